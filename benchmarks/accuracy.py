@@ -15,8 +15,8 @@ from cohorts import SHAPES, paper_replicates, synthetic
 from forest_peers import as_numbers, in_r
 from harness import report, run_r
 from subforest import SubdistributionForest
-from subforest.estimators.curves import aalen_johansen, read_steps, tabulate
-from subforest.estimators.scores import brier
+from subforest.stats.curves import aalen_johansen, read_steps, tabulate
+from subforest.stats.scores import brier
 
 HORIZONS = {"flchain": [730, 1826, 3652], "mgus2": [60, 120, 240]}
 

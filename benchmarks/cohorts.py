@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from subforest.study.generator import Scenario, interval_limits, simulate, true_cif
-from subforest.study.setups import load_setup
+from subforest.papers.behning.generator import Scenario, interval_limits, simulate, true_cif
+from subforest.papers.behning.setups import load_setup
 
 SHAPES = {
     "linear": lambda x: 0.8 * x[:, 0] - 0.6 * x[:, 1] + 0.4 * x[:, 2],

@@ -15,11 +15,11 @@ import numpy as np
 import yaml
 
 from harness import best_seconds, report
-from subforest.study import chunks, jobs
-from subforest.study.design import Design
-from subforest.study.generator import Scenario, interval_limits, simulate, stream, true_cif
-from subforest.study.replicates import run_replicates, score
-from subforest.study.setups import load_setup
+from subforest.papers.behning import chunks, jobs
+from subforest.papers.behning.design import Design
+from subforest.papers.behning.generator import Scenario, interval_limits, simulate, stream, true_cif
+from subforest.papers.behning.replicates import run_replicates, score
+from subforest.papers.behning.setups import load_setup
 
 PROJECT = Path(__file__).parents[1]
 CONFIG = yaml.safe_load((PROJECT / "config/config.yaml").read_text())

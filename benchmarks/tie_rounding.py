@@ -9,9 +9,9 @@ import numba
 import numpy as np
 
 from harness import report
-from subforest.study.generator import Scenario, interval_limits, simulate
-from subforest.study.replicates import fit_method
-from subforest.study.setups import load_setup
+from subforest.papers.behning.generator import Scenario, interval_limits, simulate
+from subforest.papers.behning.replicates import fit_method
+from subforest.papers.behning.setups import load_setup
 
 COHORTS, TREES, K = 40, 200, 20
 

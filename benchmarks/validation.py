@@ -16,11 +16,11 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from harness import best_seconds, report, run_r
-from subforest.estimators.concordance import weighted_concordance
-from subforest.estimators.followup import FollowUp
-from subforest.estimators.incidence import observed_risk
-from subforest.estimators.ranking import Ranking
-from subforest.estimators.scores import auc, brier_score
+from subforest.stats.concordance import weighted_concordance
+from subforest.stats.followup import FollowUp
+from subforest.stats.incidence import observed_risk
+from subforest.stats.ranking import Ranking
+from subforest.stats.scores import auc, brier_score
 from subforest.validation import FineGray, calibration, smoothing, validate
 from subforest.validation.sample import Sample
 

@@ -10,16 +10,16 @@ import pytest
 
 import subforest
 
-PROGRAM = "from subforest.estimators.curves import *; print(aalen_johansen(np.array([[1, 1, 2]]))[0, 0])"
+PROGRAM = "from subforest.stats.curves import *; print(aalen_johansen(np.array([[1, 1, 2]]))[0, 0])"
 CALLER = """
 from subforest.callee import number
-from subforest.compiled import kernel
+from subforest.core.compilation import kernel
 
 @kernel
 def call():
     return number()
 """
-CALLEE = "from subforest.compiled import step\n\n@step\ndef number():\n    return {}\n"
+CALLEE = "from subforest.core.compilation import step\n\n@step\ndef number():\n    return {}\n"
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import warnings
 import pytest
 
 from subforest.cli import app, plain_errors
-from subforest.cohort import read_cohort
+from subforest.cohort.reader import read_cohort
 
 
 @pytest.fixture

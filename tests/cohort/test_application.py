@@ -10,11 +10,17 @@ import pytest
 import yaml
 from sksurv.nonparametric import cumulative_incidence_competing_risks
 
-from subforest.application.comparison import METHODS, Plan, compare_methods, group_follow_up, select_subjects
-from subforest.cohort import read_cohort
-from subforest.errors import InputError
+from subforest.cohort.reader import read_cohort
+from subforest.core.errors import InputError
 from subforest.examples import KEYWORDS
 from subforest.examples.kidney import kidney_registry
+from subforest.papers.behning.application import (
+    METHODS,
+    Plan,
+    compare_methods,
+    group_follow_up,
+    select_subjects,
+)
 
 PROJECT = Path(__file__).parents[2]
 

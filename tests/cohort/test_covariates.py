@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest.cohort import read_cohort
 from subforest.cohort.describe import baseline_table
-from subforest.errors import InputError
+from subforest.cohort.reader import read_cohort
+from subforest.core.errors import InputError
 
 
 def values(cohort):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sksurv.nonparametric import cumulative_incidence_competing_risks, kaplan_meier_estimator
 
-from subforest.cohort import read_cohort
+from subforest.cohort.reader import read_cohort
 from subforest.examples import KEYWORDS
 from subforest.examples.flchain import flchain
 from subforest.examples.kidney import kidney_registry

@@ -12,9 +12,10 @@ import pyreadstat
 import pytest
 from pyarrow import parquet
 
-from subforest.cohort import cells, formats, read_cohort
-from subforest.errors import InputError
-from subforest.limits import MAX_COLUMNS, MAX_ROWS
+from subforest.cohort import cells, formats
+from subforest.cohort.reader import read_cohort
+from subforest.core.errors import InputError
+from subforest.core.limits import MAX_COLUMNS, MAX_ROWS
 
 DATA = Path(__file__).parent / "data"
 LABELS = {"status": "outcome", "event": "KF", "competing": "dead", "censored": "alive"}

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest.cohort import read_cohort
 from subforest.cohort.describe import left_out_table, participant_flow
-from subforest.errors import InputError
+from subforest.cohort.reader import read_cohort
+from subforest.core.errors import InputError
 
 LABELLED = "time,status\n1,KF\n2,dead\n3,alive\n4,KF\n5,alive\n"
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest import files
-from subforest.errors import InputError
-from subforest.files import atomic, atomic_folder
+from subforest.core import files
+from subforest.core.errors import InputError
+from subforest.core.files import atomic, atomic_folder
 from subforest.reports.tables import to_html, to_latex, write_csv
 
 

@@ -15,7 +15,7 @@ from sksurv.util import Surv
 
 import forest_twin as twin
 from subforest import InputError, SubdistributionForest
-from subforest.forest import growth
+from subforest.models.forest import growth
 
 X, Y = twin.cohort(0, 400)
 CLINICAL = X.assign(

@@ -3,10 +3,10 @@ import pytest
 
 import forest_twin as twin
 from subforest import SubdistributionForest
-from subforest.forest.growth import grow
-from subforest.forest.importance import permutation_importance
-from subforest.forest.kernels.permutation import Block
-from subforest.forest.settings import Settings
+from subforest.models.forest.growth import grow
+from subforest.models.forest.importance import permutation_importance
+from subforest.models.forest.kernels.permutation import Block
+from subforest.models.forest.settings import Settings
 
 
 def concordance(fit, tree, x, rows):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import forest_twin as twin
-from subforest.forest.growth import grow
-from subforest.forest.imputation import impute_times
-from subforest.forest.kernels.layout import HAZARD_UNITS
-from subforest.forest.settings import Departures, Settings
+from subforest.models.forest.growth import grow
+from subforest.models.forest.imputation import impute_times
+from subforest.models.forest.kernels.layout import HAZARD_UNITS
+from subforest.models.forest.settings import Departures, Settings
 
 TIME = np.array([1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 6, 6])
 STATUS = np.array([0, 1, 0, 1, 2, 0, 1, 0, 1, 0, 1, 0, 0, 1])  # one competing event, at time 3

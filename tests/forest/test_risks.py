@@ -4,10 +4,10 @@ import pytest
 
 import forest_twin as twin
 from subforest import SubdistributionForest
-from subforest.estimators.curves import aalen_johansen, read_steps, tabulate
-from subforest.forest.growth import grow
-from subforest.forest.settings import Settings
-from subforest.forest.threads import SERIAL
+from subforest.core.threads import SERIAL
+from subforest.models.forest.growth import grow
+from subforest.models.forest.settings import Settings
+from subforest.stats.curves import aalen_johansen, read_steps, tabulate
 
 AT = [0, 1, 2.5, 6, 10]
 

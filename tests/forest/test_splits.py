@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import forest_twin as twin
-from subforest.forest.growth import grow
-from subforest.forest.settings import Departures, Settings
+from subforest.models.forest.growth import grow
+from subforest.models.forest.settings import Departures, Settings
 
 
 def awkward(seed):

@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 from study.pipeline_runs import DEFAULTS, TINY
-from subforest.errors import InputError
-from subforest.plots.study.drawing import draw_figures
+from subforest.core.errors import InputError
+from subforest.papers.behning import chunks, jobs
+from subforest.papers.behning.design import Design
+from subforest.papers.behning.gather import gather
+from subforest.reports.plots.study.drawing import draw_figures
 from subforest.reports.study import write_study_page
 from subforest.reports.study_tables import write_gathered, write_paper_tables
-from subforest.study import chunks, jobs
-from subforest.study.design import Design
-from subforest.study.gather import gather
-from subforest.study.summaries import summarise
+from subforest.simulation.summaries import summarise
 
 DESIGN = Design.from_config(DEFAULTS | TINY | {"replicates": 23})
 

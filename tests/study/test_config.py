@@ -2,9 +2,9 @@ import pytest
 import yaml
 
 from study.pipeline_runs import DEFAULTS, PROJECT
-from subforest.errors import InputError
-from subforest.study.config import check_config
-from subforest.study.design import Design, fingerprint
+from subforest.core.errors import InputError
+from subforest.papers.behning.config import check_config
+from subforest.papers.behning.design import Design, fingerprint
 
 SCHEMA = PROJECT / "workflow/schemas/study.yaml"
 

@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 
 from study.pipeline_runs import DEFAULTS
-from subforest.errors import InputError
-from subforest.plots.study.data import TREES
-from subforest.study.comparison import compare, read_published, verdicts
-from subforest.study.design import Design
-from subforest.study.generator import Replicate, Scenario, interval_limits, simulate, true_cif
-from subforest.study.illustration import illustrate
-from subforest.study.replicates import fit_method, run_replicates, score
-from subforest.study.setups import load_setup
+from subforest.core.errors import InputError
+from subforest.papers.behning.comparison import compare, read_published, verdicts
+from subforest.papers.behning.design import Design
+from subforest.papers.behning.generator import Replicate, Scenario, interval_limits, simulate, true_cif
+from subforest.papers.behning.illustration import illustrate
+from subforest.papers.behning.replicates import fit_method, run_replicates, score
+from subforest.papers.behning.setups import load_setup
+from subforest.reports.plots.study.data import TREES
 
 
 @cache

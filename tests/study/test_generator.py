@@ -4,9 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest.errors import InputError
-from subforest.study.generator import Scenario, censoring_probabilities, interval_limits, simulate, true_cif
-from subforest.study.setups import PAPER_SETUPS, Setup, load_setup
+from subforest.core.errors import InputError
+from subforest.papers.behning.generator import (
+    Scenario,
+    censoring_probabilities,
+    interval_limits,
+    simulate,
+    true_cif,
+)
+from subforest.papers.behning.setups import PAPER_SETUPS, Setup, load_setup
 
 
 @cache

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest.estimators.curves import censoring_survival, count_table
-from subforest.study.measures import brier_curve, c_index, integrated_brier, marker
+from subforest.papers.behning.measures import brier_curve, c_index, integrated_brier, marker
+from subforest.stats.curves import censoring_survival, count_table
 
 
 def draw(seed, times=range(1, 9), n=60):

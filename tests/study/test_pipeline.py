@@ -12,9 +12,9 @@ import pytest
 from matplotlib.image import imread
 
 from study.pipeline_runs import DEFAULTS, PROJECT, jobs, snakemake, tables
-from subforest.study import catalogue
-from subforest.study.design import Design
-from subforest.study.snapshot import describe_run, write_snapshot
+from subforest.papers.behning import catalogue
+from subforest.papers.behning.design import Design
+from subforest.papers.behning.snapshot import describe_run, write_snapshot
 
 SETTINGS = {
     "setups": ["my setups/linear.py"],
@@ -69,7 +69,7 @@ def test_a_plot_edit_only_redraws_and_a_setup_edit_refits(whole, tmp_path):
     folder = shutil.copytree(whole, tmp_path / "run")
     assert not jobs(snakemake(folder, "-n", "study", **SETTINGS))
     shutil.copytree(PROJECT / "src", tmp_path / "src")
-    with (tmp_path / "src/subforest/plots/study/curves.py").open("a") as file:
+    with (tmp_path / "src/subforest/reports/plots/study/curves.py").open("a") as file:
         file.write("# edited\n")
     planned = jobs(snakemake(folder, "-n", "study", source=tmp_path / "src", **SETTINGS))
     assert {rule.partition("_")[0] for rule in planned} == {"draw", "study"}

@@ -15,8 +15,8 @@ import pytest
 
 import subforest
 from study.pipeline_runs import DEFAULTS, TINY, chunk_files, command, jobs, snakemake, tables
-from subforest.study import chunks
-from subforest.study.design import Design
+from subforest.papers.behning import chunks
+from subforest.papers.behning.design import Design
 
 
 def edited(tmp_path, *modules):
@@ -41,14 +41,14 @@ def test_more_replicates_run_only_the_new_ones_and_fewer_only_regather(rerun, fi
 def test_editing_the_forest_reruns_the_fits_even_without_metadata(rerun, tmp_path):
     shutil.rmtree(rerun / ".snakemake")
     planned = jobs(
-        snakemake(rerun, "-n", "study_tables", source=edited(tmp_path, "forest/kernels/logrank.py"))
+        snakemake(rerun, "-n", "study_tables", source=edited(tmp_path, "models/forest/kernels/logrank.py"))
     )
     assert (planned["fit_chunk"], planned["gather"]) == (2, 1)
 
 
 def test_editing_what_comes_after_the_fits_reruns_none(rerun, tmp_path):
-    later = ["study/gather.py", "study/chunks.py", "study/catalogue.py", "study/design.py", "plots/style.py"]
-    later += ["reports/study.py", "cli/study.py", "files.py", "forest/estimator.py"]
+    later = ["papers/behning/gather.py", "study/chunks.py", "study/catalogue.py", "study/design.py", "plots/style.py"]
+    later += ["reports/study.py", "cli/study.py", "files.py", "models/forest/estimator.py"]
     planned = jobs(snakemake(rerun, "-n", "study_tables", source=edited(tmp_path, *later)))
     assert "gather" in planned and not {"fit_chunk", "compile", "interval_limits"} & set(planned)
 
@@ -118,7 +118,8 @@ def test_a_full_disk_leaves_no_output(rerun, step):
 
 
 def test_a_fitting_job_imports_no_heavy_library():
-    code = "import sys, subforest.cli.study, subforest.study.jobs as j; j.warm_up(); print(*sys.modules)"
+    code = "import sys, subforest.cli.study, subforest.papers.behning.jobs as j; j.warm_up()"
+    code += "; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "numba" in loaded.split()
     assert not {"pandas", "sklearn", "matplotlib", "scipy.stats", "snakemake"} & set(loaded.split())

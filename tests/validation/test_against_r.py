@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest.estimators.ranking import Ranking
+from subforest.stats.ranking import Ranking
 from subforest.validation import Cox, FineGray, kfre, smoothing, validate
 
 EXACT, SMOOTH, ITERATED = 1e-10, 1e-9, 1e-6

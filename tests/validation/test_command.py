@@ -14,8 +14,8 @@ from subforest.cli import app, plain_errors
 from subforest.examples.kidney import kidney_registry
 from subforest.reports import validation as report
 from subforest.reports.validation_performance import out_of_bag_blocks
+from subforest.reports.wording import Wording
 from subforest.validation import Cox
-from subforest.validation.wording import Wording
 
 PLAIN = "--time time --status status --horizon 5"
 KIDNEY = (

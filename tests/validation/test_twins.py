@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from subforest.estimators.followup import FollowUp
-from subforest.estimators.ranking import Ranking
-from subforest.estimators.scores import brier
+from subforest.stats.followup import FollowUp
+from subforest.stats.ranking import Ranking
+from subforest.stats.scores import brier
 from subforest.validation import FineGray, smoothing, validate
 
 

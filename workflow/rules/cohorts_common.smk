@@ -41,7 +41,7 @@ def cohort_settings(wildcards):
 
 
 def cohort_inputs(wildcards):
-    code = source_hash("subforest.application.comparison", "subforest.reports.tables")
+    code = source_hash("subforest.papers.behning.application", "subforest.reports.tables")
     file = str(cohort_file(wildcards.cohort))
     return {
         "file": file,

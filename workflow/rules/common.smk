@@ -4,11 +4,11 @@ import json
 import os
 import sys
 
-from subforest.errors import InputError
-from subforest.files import atomic
-from subforest.fingerprint import source_hash
-from subforest.study.config import check_config
-from subforest.study.snapshot import RunLog
+from subforest.core.errors import InputError
+from subforest.core.files import atomic
+from subforest.core.fingerprint import source_hash
+from subforest.papers.behning.config import check_config
+from subforest.papers.behning.snapshot import RunLog
 
 try:
     DESIGN = check_config(config, sorted(PROJECT.glob("workflow/schemas/*.yaml")))
@@ -18,7 +18,7 @@ except InputError as error:
 RESULTS, FIGURES = Path(config["results"]), Path(config["figures"])
 LOGS = RESULTS / "logs"
 ENV = str(PROJECT / "envs/subforest.yaml")
-COMPILED = RESULTS / "chunks" / f"compiled_{source_hash('subforest.study.replicates')}"
+COMPILED = RESULTS / "chunks" / f"compiled_{source_hash('subforest.papers.behning.replicates')}"
 
 # Jobs find the Python that runs Snakemake even if its environment is not activated.
 if not workflow.deployment_settings.deployment_method:

@@ -35,7 +35,7 @@ rule illustrate:
             "illustrate",
             DESIGN.to_json(),
             fingerprint(DESIGN.population(DESIGN.example[0])),
-            source_hash("subforest.study.illustration"),
+            source_hash("subforest.papers.behning.illustration"),
         ),
         limits=chunks.limits_path(STORE, DESIGN, *DESIGN.example[:2]),
     output:
@@ -109,7 +109,7 @@ for section in dict.fromkeys(figure.section for figure in DRAWN):
         name:
             f"draw_{section}"
         input:
-            stamp("draw", source_hash("subforest.plots.study.drawing")),
+            stamp("draw", source_hash("subforest.reports.plots.study.drawing")),
             rules.illustrate.output if section == "design" else [],
             rules.compare.output if section == "comparison" else [],
             tables=rules.gather.output,

@@ -2,9 +2,9 @@
 
 import math
 
-from subforest.study import catalogue, chunks
-from subforest.study.config import authors_files
-from subforest.study.design import fingerprint, number
+from subforest.papers.behning import catalogue, chunks
+from subforest.papers.behning.config import authors_files
+from subforest.papers.behning.design import fingerprint, number
 
 STORE, TABLES, PLOTS = RESULTS / "chunks", RESULTS / "study", FIGURES / "study"
 CHUNKS = chunks.plan(STORE, DESIGN, int(config["chunk_size"]), check=workflow.is_main_process)

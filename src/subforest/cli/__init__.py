@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from subforest.errors import InputError
+from subforest.core.errors import InputError
 
 app = typer.Typer(
     add_completion=False,

@@ -8,8 +8,8 @@ from pathlib import Path
 import typer
 
 from subforest.cli import run
+from subforest.core.files import atomic_folder
 from subforest.examples import CREDITS
-from subforest.files import atomic_folder
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -17,9 +17,9 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 @app.command()
 def compare(file: Path, settings: str, out: Path, threads: int = 1) -> None:
     """Fit every method, and write the tidy tables. SETTINGS is JSON: name, example, read and plan."""
-    from subforest.application.comparison import Plan, compare_methods, select_subjects
     from subforest.cohort.describe import ORDER, outcome_name, warning_lines
     from subforest.cohort.reader import read_cohort
+    from subforest.papers.behning.application import Plan, compare_methods, select_subjects
     from subforest.reports.tables import write_csv
 
     given = json.loads(settings)

@@ -8,10 +8,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from subforest.cli import options
-from subforest.errors import InputError
+from subforest.core.errors import InputError
+from subforest.core.files import atomic
+from subforest.core.limits import MAX_ROWS
 from subforest.examples import CREDITS, HORIZONS, KEYWORDS
-from subforest.files import atomic
-from subforest.limits import MAX_ROWS
 
 
 class Name(StrEnum):

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Context, Option
 
 from subforest.cli import options
-from subforest.files import atomic_folder, spare_other_files
+from subforest.core.files import atomic_folder, spare_other_files
 
 
 def fit(
@@ -70,11 +70,11 @@ def _fit(
     dependence: int,
     quiet: bool,
 ) -> None:
-    from subforest.application.fitting import analyse, check_fit
     from subforest.cohort.describe import warning_lines
     from subforest.cohort.reader import read_cohort
-    from subforest.forest.estimator import SubdistributionForest
+    from subforest.models.forest.estimator import SubdistributionForest
     from subforest.reports.fit import OUTPUTS, opening_lines, write_results
+    from subforest.tasks.fit import analyse, check_fit
 
     with atomic_folder(out, inputs=[cohort], stale=OUTPUTS) as draft:
         patients = read_cohort(cohort, **keywords)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from subforest.errors import InputError, listing
+from subforest.core.errors import InputError
+from subforest.core.phrases import listing
 
 _PARTS = ("Snakefile", "workflow", "config", "envs", "profiles")
 _ENVIRONMENT = Path("envs/subforest.yaml")
@@ -21,7 +22,7 @@ def init(
     import shlex
     from importlib.util import find_spec
 
-    from subforest.files import atomic_folder
+    from subforest.core.files import atomic_folder
 
     files = _pipeline_files()
     present = [name for name in files if (folder / name).exists()]

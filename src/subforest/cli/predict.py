@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from subforest.cli import options
-from subforest.files import atomic
+from subforest.core.files import atomic
 
 
 def predict(
@@ -43,12 +43,12 @@ def predict(
     \b
     subforest predict fitted/model.npz new_patients.csv --horizon 2 --horizon 5 --out risks.csv
     """
-    from subforest.application.fitting import predictions
     from subforest.cohort.reader import read_table
-    from subforest.cohort.spelling import counted
     from subforest.cohort.table import row_list
-    from subforest.forest.estimator import SubdistributionForest
+    from subforest.core.phrases import counted
+    from subforest.models.forest.estimator import SubdistributionForest
     from subforest.reports.tables import table_writer
+    from subforest.tasks.fit import predictions
 
     write = table_writer(out)
     model = model / "model.npz" if model.is_dir() else model

@@ -21,7 +21,7 @@ app = typer.Typer(
 @app.command()
 def warm_up(flag: Path) -> None:
     """Compile the forest, then create FLAG."""
-    from subforest.study import jobs
+    from subforest.papers.behning import jobs
 
     jobs.warm_up()
     flag.touch()
@@ -30,7 +30,7 @@ def warm_up(flag: Path) -> None:
 @app.command()
 def limits(population: str, out: Path) -> None:
     """Estimate the interval limits that OUT names."""
-    from subforest.study.jobs import write_limits
+    from subforest.papers.behning.jobs import write_limits
 
     write_limits(json.loads(population), out)
 
@@ -38,7 +38,7 @@ def limits(population: str, out: Path) -> None:
 @app.command()
 def fit(recipe: str, files: list[Path]) -> None:
     """Fit the replicates that the chunks among FILES name. The others hold the interval limits."""
-    from subforest.study.jobs import write_chunks
+    from subforest.papers.behning.jobs import write_chunks
 
     write_chunks(json.loads(recipe), files)
 
@@ -46,8 +46,8 @@ def fit(recipe: str, files: list[Path]) -> None:
 @app.command()
 def gather(design: str, folder: Path, chunks: list[Path]) -> None:
     """Gather CHUNKS into the tables of FOLDER."""
+    from subforest.papers.behning.design import Design
     from subforest.reports.study_tables import write_gathered
-    from subforest.study.design import Design
 
     write_gathered(Design.from_json(design), chunks, folder)
 
@@ -55,9 +55,9 @@ def gather(design: str, folder: Path, chunks: list[Path]) -> None:
 @app.command()
 def illustrate(design: str, limits: Path, folder: Path) -> None:
     """Tabulate the imputations of one replicate."""
+    from subforest.papers.behning import chunks, illustration
+    from subforest.papers.behning.design import Design
     from subforest.reports.study_tables import write_tables
-    from subforest.study import chunks, illustration
-    from subforest.study.design import Design
 
     write_tables(illustration.illustrate(Design.from_json(design), chunks.read(limits)["limits"]), folder)
 
@@ -85,7 +85,7 @@ def draw(
     names: Annotated[list[str] | None, typer.Argument(help="The figures to draw; all by default.")] = None,
 ) -> None:
     """Draw the study's figures from its tables."""
-    from subforest.plots.study.drawing import draw_figures
+    from subforest.reports.plots.study.drawing import draw_figures
 
     draw_figures(tables, out, names)
 
@@ -101,7 +101,7 @@ def page(tables: Path, figures: Path, out: Path, compared: bool = False) -> None
 @app.command()
 def snapshot(config: str, results: Path, figures: Path, runs: Path, sources: list[Path]) -> None:
     """Copy the tables and figures among SOURCES into the snapshot. The chunks among them give the timings."""
-    from subforest.study.snapshot import describe_run, write_snapshot
+    from subforest.papers.behning.snapshot import describe_run, write_snapshot
 
     chunks = [path for path in sources if path.suffix == ".npz"]
     write_snapshot(results, figures, sources, describe_run(json.loads(config), chunks, runs))

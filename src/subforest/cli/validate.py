@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Context, Option
 
 from subforest.cli import options as o
-from subforest.errors import InputError
+from subforest.core.errors import InputError
 
 if TYPE_CHECKING:
-    from subforest.validation.request import Request
+    from subforest.tasks.request import Request
 
 _LISTING = ".validation-files"
 
@@ -152,7 +152,7 @@ def validate(
 
 
 def _request(given: dict[str, Any]) -> "Request":
-    from subforest.validation.request import Equation, Request, Training
+    from subforest.tasks.request import Equation, Request, Training
 
     given = {name: value for name, value in given.items() if value not in (None, (), [])}
     equation = {
@@ -189,7 +189,7 @@ def _run(
 ) -> None:
     from subforest.reports.validation import cautions, write_validation
     from subforest.reports.validation_findings import findings
-    from subforest.validation.cohorts import validate_cohort
+    from subforest.tasks.validate import validate_cohort
     from subforest.validation.inputs import EVERYONE
 
     if (out / "model.npz").exists() and (out / "report.html").exists() and not (out / _LISTING).exists():
@@ -216,7 +216,7 @@ def _run(
 @contextmanager
 def _replacing(folder: Path, inputs: list[Path]) -> Iterator[Path]:
     """`atomic_folder`, which also removes the files that the last run listed as its own, and no others."""
-    from subforest.files import atomic_folder, spare_other_files
+    from subforest.core.files import atomic_folder, spare_other_files
 
     listing = folder / _LISTING
     earlier = listing.read_text(errors="replace").splitlines() if listing.is_file() else []

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subforest.errors import InputError
-from subforest.limits import MAX_BYTES, MAX_CELLS, MAX_COLUMNS, MAX_ROWS
+from subforest.core.errors import InputError
+from subforest.core.limits import MAX_BYTES, MAX_CELLS, MAX_COLUMNS, MAX_ROWS
 
 
 @dataclass

@@ -10,10 +10,10 @@ import pandas as pd
 
 from subforest.cohort import screening
 from subforest.cohort.cells import as_text
-from subforest.cohort.spelling import quoted
 from subforest.cohort.table import UNNAMED, Table
-from subforest.errors import InputError, listing
-from subforest.limits import MAX_CATEGORIES
+from subforest.core.errors import InputError
+from subforest.core.limits import MAX_CATEGORIES
+from subforest.core.phrases import listing, quoted
 
 IDENTIFIER = "it looks like an identifier"
 FREE_TEXT = "it looks like an identifier or free text"

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from subforest.cohort.cells import Unusable, distinct, is_date, is_text
 from subforest.cohort.numbers import clean
-from subforest.cohort.spelling import MISSING_WORDS, quoted
-from subforest.errors import listing
+from subforest.cohort.spelling import MISSING_WORDS
+from subforest.core.phrases import listing, quoted
 
 MOMENT = "datetime64[us]"
 

@@ -14,7 +14,8 @@ import pyarrow.csv as arrow_csv
 from subforest.cohort.cells import Cells, check_size
 from subforest.cohort.layout import HEAD, find_header
 from subforest.cohort.numbers import decimal_mark
-from subforest.errors import InputError, listing
+from subforest.core.errors import InputError
+from subforest.core.phrases import listing
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 

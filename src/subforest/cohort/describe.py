@@ -7,9 +7,8 @@ import pandas as pd
 
 from subforest.cohort.covariates import CONSTANT, EMPTY
 from subforest.cohort.reader import Cohort
-from subforest.cohort.spelling import counted, quoted
 from subforest.cohort.table import row_list
-from subforest.errors import listing
+from subforest.core.phrases import counted, listing, quoted
 
 MAX_LEVELS = 12  # rows per categorical covariate; rarer categories are pooled
 ORDER = (1, 2, 0)

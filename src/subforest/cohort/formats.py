@@ -18,9 +18,10 @@ import pyarrow as pa
 from subforest.cohort.cells import Cells, as_column, check_size
 from subforest.cohort.delimited import read_delimited
 from subforest.cohort.layout import HEAD, find_header
-from subforest.cohort.spelling import fold, quoted, tidy
-from subforest.errors import InputError, listing
-from subforest.limits import MAX_BYTES
+from subforest.cohort.spelling import fold, tidy
+from subforest.core.errors import InputError
+from subforest.core.limits import MAX_BYTES
+from subforest.core.phrases import listing, quoted
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 READSTAT = {

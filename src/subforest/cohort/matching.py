@@ -9,9 +9,9 @@ import pandas as pd
 from subforest.cohort.labels import matcher
 from subforest.cohort.numbers import clean
 from subforest.cohort.reader import Cohort
-from subforest.cohort.spelling import quoted
 from subforest.cohort.table import Table
-from subforest.errors import InputError, listing
+from subforest.core.errors import InputError
+from subforest.core.phrases import listing, quoted
 
 # What programs write for a missing category. Any other new label is reported as unseen.
 _MARKS_OF_MISSING = {"na", "n/a", "<na>", "#n/a", "nan", "null", "."}

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from subforest.cohort.cells import Unusable, distinct
-from subforest.cohort.spelling import MISSING_WORDS, TRUTH, quoted
-from subforest.errors import listing
+from subforest.cohort.spelling import MISSING_WORDS, TRUTH
+from subforest.core.phrases import listing, quoted
 
 _NUMBER = r"[+-]?(?={mark}?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:{mark}\d*)?(?:e[+-]?\d+)?"
 _POINT = re.compile(_NUMBER.format(mark=r"\.", group=",") + "|[+-]?inf(?:inity)?", re.ASCII)

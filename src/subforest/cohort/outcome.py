@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from subforest.cohort.labels import matcher
-from subforest.cohort.spelling import MISSING_WORDS, loose, quoted
+from subforest.cohort.spelling import MISSING_WORDS, loose
 from subforest.cohort.table import Table
-from subforest.errors import InputError, listing
+from subforest.core.errors import InputError
+from subforest.core.phrases import listing, quoted
 
 DAYS = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 ROLES = {0: "censored", 1: "event", 2: "competing"}

@@ -13,10 +13,11 @@ from subforest.cohort.cells import check_size
 from subforest.cohort.covariates import Choice, choose_covariates
 from subforest.cohort.formats import from_frame, read_file
 from subforest.cohort.outcome import Labels
-from subforest.cohort.spelling import fold, quoted
+from subforest.cohort.spelling import fold
 from subforest.cohort.table import Table
-from subforest.errors import InputError
-from subforest.files import StrPath
+from subforest.core.errors import InputError
+from subforest.core.files import StrPath
+from subforest.core.phrases import quoted
 
 Names = str | Iterable[str] | None
 

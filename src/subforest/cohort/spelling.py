@@ -38,13 +38,3 @@ def loose(text: str) -> str:
         return repr(float(text.replace(",", ".")))
     except ValueError:
         return text
-
-
-def quoted(text: object) -> str:
-    """Users' text inside a message."""
-    text = str(text)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -18,8 +18,9 @@ from subforest.cohort import cells, dates, numbers
 from subforest.cohort.cells import Cells, Unusable
 from subforest.cohort.labels import read_labels
 from subforest.cohort.layout import patient_rows
-from subforest.cohort.spelling import MISSING_WORDS, fold, quoted, tidy
-from subforest.errors import InputError, listing
+from subforest.cohort.spelling import MISSING_WORDS, fold, tidy
+from subforest.core.errors import InputError
+from subforest.core.phrases import listing, quoted
 
 SAMPLE = 2000  # cells that tell what kind of column this is
 UNNAMED = "unnamed column"

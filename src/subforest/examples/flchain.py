@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from subforest.errors import InputError
+from subforest.core.errors import InputError
 
 
 def flchain() -> pd.DataFrame:

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from subforest.files import atomic_folder
-from subforest.plots.application import NAMES, TOP, application_figure
-from subforest.plots.style import save
+from subforest.core.files import atomic_folder
 from subforest.reports.page import Block, Bullets, Image, Notice, Section, Table, versions_table, write_page
+from subforest.reports.plots.application import NAMES, TOP, application_figure
+from subforest.reports.plots.style import save
 from subforest.reports.tables import write_csv, write_latex
-from subforest.validation.wording import Wording, percent
+from subforest.reports.wording import Wording, percent
 
 FIGURE = "figure_4_incidence_and_importance"
 MAX_ROWS_SHOWN = 200

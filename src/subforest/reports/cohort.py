@@ -7,7 +7,7 @@ import pandas as pd
 
 from subforest.cohort.describe import baseline_table, participant_flow
 from subforest.cohort.reader import Cohort
-from subforest.cohort.spelling import quoted
+from subforest.core.phrases import quoted
 from subforest.reports.page import Block, Bullets, Notice, Section, Table
 
 MAX_SHOWN = 100  # covariates in a page's baseline table

@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subforest.application.fitting import Analysis, risk_table
 from subforest.cohort.describe import baseline_table, covariate_table, left_out_table, participant_flow
 from subforest.cohort.reader import Cohort
-from subforest.cohort.spelling import counted
-from subforest.errors import listing
-from subforest.plots.fit import MAX_BARS, dependence_plot, importance_plot
-from subforest.plots.style import save
+from subforest.core.phrases import counted, listing
 from subforest.reports.cohort import MAX_SHOWN, cohort_notices, cohort_sections
 from subforest.reports.page import Block, Bullets, Image, Notice, Section, Table, versions_table, write_page
+from subforest.reports.plots.fit import MAX_BARS, dependence_plot, importance_plot
+from subforest.reports.plots.style import save
 from subforest.reports.tables import write_csv
 from subforest.reports.validation_performance import out_of_bag_blocks
-from subforest.validation.wording import Wording, percent
+from subforest.reports.wording import Wording, percent
+from subforest.tasks.fit import Analysis, risk_table
 
 _TABLES = [
     *("participant_flow", "left_out", "baseline", "covariates", "measures", "importance"),

@@ -13,7 +13,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from subforest.files import StrPath, atomic
+from subforest.core.files import StrPath, atomic
 from subforest.reports.tables import to_html
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from subforest.papers.behning import catalogue
+from subforest.papers.behning.design import Design, number
+from subforest.papers.behning.tables import Gathered, mean_and_sd
 from subforest.reports.page import Block, Bullets, Image, Notice, Section, Table, write_page
-from subforest.study import catalogue
-from subforest.study.design import Design, number
-from subforest.study.tables import Gathered, mean_and_sd
 
 _METHODS = {
     "reference": "a competing event becomes a censoring at its true censoring time, which real data lack",

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from subforest.files import atomic_folder
+from subforest.core.files import atomic_folder
+from subforest.papers.behning import catalogue
+from subforest.papers.behning.comparison import compare, read_published, verdicts
+from subforest.papers.behning.design import Design
+from subforest.papers.behning.gather import gather
+from subforest.papers.behning.tables import Gathered, mean_and_sd
 from subforest.reports.tables import write_csv, write_latex
-from subforest.study import catalogue
-from subforest.study.comparison import compare, read_published, verdicts
-from subforest.study.design import Design
-from subforest.study.gather import gather
-from subforest.study.tables import Gathered, mean_and_sd
 
 
 def write_tables(tables: dict[str, pd.DataFrame], folder: Path) -> None:

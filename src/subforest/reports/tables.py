@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from subforest.errors import InputError
-from subforest.files import StrPath, atomic
+from subforest.core.errors import InputError
+from subforest.core.files import StrPath, atomic
 
 _LONG = 50_000  # rows from which Arrow writes a table, many times faster than pandas
 

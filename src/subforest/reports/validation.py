@@ -9,10 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
-from subforest.plots.style import save
-from subforest.plots.validation import decision_plot, incidence_curves, outcome_bars
 from subforest.reports.cohort import cohort_notices, cohort_sections
 from subforest.reports.page import Block, Bullets, Image, Notice, Section, Table, versions_table, write_page
+from subforest.reports.plots.style import save
+from subforest.reports.plots.validation import decision_plot, incidence_curves, outcome_bars
 from subforest.reports.tables import write_csv, write_latex
 from subforest.reports.validation_findings import findings
 from subforest.reports.validation_performance import (
@@ -23,9 +23,9 @@ from subforest.reports.validation_performance import (
     performance_table,
     select,
 )
-from subforest.validation.cohorts import Validated
+from subforest.reports.wording import capital, patients
+from subforest.tasks.validate import Validated
 from subforest.validation.inputs import EVERYONE
-from subforest.validation.wording import capital, patients
 
 _APPROACHES = (
     "Each measure is given twice. “Ignoring” treats a competing event as if the patient had left the study, "

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from subforest.plots.style import save
-from subforest.plots.validation import calibration_plot
 from subforest.reports.page import Block, Bullets, Image, Table
+from subforest.reports.plots.style import save
+from subforest.reports.plots.validation import calibration_plot
+from subforest.reports.wording import Wording, capital, decimals, percent
 from subforest.validation.inputs import EVERYONE
 from subforest.validation.result import Validation, validate
-from subforest.validation.wording import Wording, capital, decimals, percent
 
 LABELS = {
     "mean_predicted": "Average predicted risk",

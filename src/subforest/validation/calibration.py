@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from subforest.estimators.estimate import Estimate, from_terms, undefined
-from subforest.estimators.followup import FollowUp
-from subforest.estimators.ranking import Ranking
-from subforest.estimators.scores import one_sided
+from subforest.stats.estimate import Estimate, from_terms, undefined
+from subforest.stats.followup import FollowUp
+from subforest.stats.ranking import Ranking
+from subforest.stats.scores import one_sided
 from subforest.validation.sample import Outcomes
 
 SAME_RISK = "everyone has the same predicted risk"

@@ -3,10 +3,10 @@ Mak 2008;8:53): true positives minus false positives x the threshold's odds, per
 
 import numpy as np
 
-from subforest.estimators.curves import aalen_johansen
-from subforest.estimators.estimate import Estimate, from_terms
-from subforest.estimators.followup import FollowUp
-from subforest.estimators.incidence import pseudo_values
+from subforest.stats.curves import aalen_johansen
+from subforest.stats.estimate import Estimate, from_terms
+from subforest.stats.followup import FollowUp
+from subforest.stats.incidence import pseudo_values
 
 
 def benefit(risk: np.ndarray | float, threshold: np.ndarray | float) -> np.ndarray | float:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subforest.errors import InputError, listing
-from subforest.limits import MAX_HORIZONS
-from subforest.outcomes import check_horizons, check_outcome, refuse_rows
+from subforest.core.errors import InputError
+from subforest.core.limits import MAX_HORIZONS
+from subforest.core.outcome import check_horizons, check_outcome, refuse_rows
+from subforest.core.phrases import listing
 from subforest.validation.sample import Sample
 
 EVERYONE = "all"

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from subforest.estimators.estimate import Estimate, ratio
-from subforest.estimators.followup import FollowUp
+from subforest.stats.estimate import Estimate, ratio
+from subforest.stats.followup import FollowUp
 
 # A row's interval is symmetric on its scale: the estimate itself, its logarithm, or that of 1 - estimate.
 PLAIN, LOG, LOG_COMPLEMENT = 0, 1, 2

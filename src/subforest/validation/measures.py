@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subforest.estimators.concordance import concordance, weighted_concordance
-from subforest.estimators.estimate import Estimate, undefined
-from subforest.estimators.ranking import Ranking
-from subforest.estimators.scores import auc, brier_score, ipa
+from subforest.stats.concordance import concordance, weighted_concordance
+from subforest.stats.estimate import Estimate, undefined
+from subforest.stats.ranking import Ranking
+from subforest.stats.scores import auc, brier_score, ipa
 from subforest.validation import calibration, intervals, smoothing
 from subforest.validation.decision import net_benefit
 from subforest.validation.sample import APPROACHES, Outcomes, Sample

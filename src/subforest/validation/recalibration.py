@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from subforest.errors import InputError, listing
-from subforest.estimators.ranking import Ranking
+from subforest.core.errors import InputError
+from subforest.core.phrases import listing
+from subforest.stats.ranking import Ranking
 from subforest.validation.calibration import cloglog, slope
 from subforest.validation.inputs import Data
 

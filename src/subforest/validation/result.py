@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from subforest.errors import InputError, listing
+from subforest.core.errors import InputError
+from subforest.core.phrases import listing
 from subforest.validation import tables
 from subforest.validation.inputs import Data, check_data, limit
 from subforest.validation.intervals import with_intervals

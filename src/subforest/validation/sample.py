@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from subforest.estimators.estimate import Estimate
-from subforest.estimators.followup import FollowUp
-from subforest.estimators.incidence import observed_risk, pseudo_values
-from subforest.estimators.ranking import Ranking
+from subforest.stats.estimate import Estimate
+from subforest.stats.followup import FollowUp
+from subforest.stats.incidence import observed_risk, pseudo_values
+from subforest.stats.ranking import Ranking
 
 APPROACHES = ("ignoring", "accounting")
 

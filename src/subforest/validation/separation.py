@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import ndtri
 
-from subforest.estimators.estimate import Estimate, undefined
-from subforest.estimators.ranking import Ranking
-from subforest.estimators.regression import NoMaximum, fit_hazards
-from subforest.estimators.scores import NO_EVENTS
+from subforest.stats.estimate import Estimate, undefined
+from subforest.stats.ranking import Ranking
+from subforest.stats.regression import NoMaximum, fit_hazards
+from subforest.stats.scores import NO_EVENTS
 from subforest.validation.calibration import SAME_RISK
 from subforest.validation.sample import Outcomes
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
-from subforest.estimators.ranking import Ranking
+from subforest.stats.ranking import Ranking
 
 ERRORS = ("ici", "e50", "e90", "emax")
 _BINS = 401

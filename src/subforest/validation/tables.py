@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from subforest.estimators.curves import aalen_johansen, read_steps, tabulate
-from subforest.estimators.incidence import observed_risk
+from subforest.stats.curves import aalen_johansen, read_steps, tabulate
+from subforest.stats.incidence import observed_risk
 from subforest.validation import calibration, decision, intervals, smoothing
 from subforest.validation.inputs import Data
 from subforest.validation.sample import Outcomes, Sample

@@ -1,1 +1,0 @@
-"""Forests on a real cohort: the analysis behind `subforest fit`, and the paper's application."""

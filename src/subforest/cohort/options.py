@@ -1,0 +1,61 @@
+"""The reader's options. Each is also a flag of the commands, and a key under `read` in the config."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from subforest.core.errors import InputError
+from subforest.core.phrases import option
+from subforest.core.spec import Spec, Texts, described
+
+Unit = Literal["days", "weeks", "months", "years"]
+
+
+class TableOptions(Spec):
+    """How a file and its cells are written."""
+
+    missing: Texts = described(
+        "VALUE", "A value that means missing, such as -99, or bmi=0 for one column. Repeatable.", []
+    )
+    detection_limits: bool = described("", "Read '<5' as just under 5 and '>90' as just over 90.", False)
+    sheet: str | None = described("NAME", "Sheet of a workbook that has several.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = described(
+        "ORDER", "dmy, mdy or ymd, where dates leave it open."
+    )
+    decimal: Literal["point", "comma"] | None = described(
+        "MARK", "point or comma, where numbers leave it open."
+    )
+    encoding: str | None = described("NAME", "Of a text file that is not Unicode or Windows-1252.")
+
+
+class CohortOptions(TableOptions):
+    """Which columns are the outcome, and which the covariates."""
+
+    status: str = described("COLUMN", "Column that says how follow-up ended (default status).", "status")
+    time: str | None = described("COLUMN", "Column of follow-up times. Or give a start and an end.")
+    start: str | None = described("COLUMN", "Column of the dates on which follow-up began.")
+    end: str | None = described("COLUMN", "Column of the dates of the event or of last contact.")
+    time_unit: Unit | None = described(
+        "UNIT", "days, weeks, months or years: the unit of times and horizons. Dates default to years."
+    )
+    event: Texts = described("LABEL", "Status of the event of interest (default 1).", [])
+    competing: Texts = described("LABEL", "Status of a competing event (default 2). Repeat for several.", [])
+    censored: Texts = described("LABEL", "Status of the censored (default 0). Repeat for several.", [])
+    id: str | None = described("COLUMN", "Column that identifies patients; never a covariate.")
+    covariates: Texts | None = described(
+        "COLUMNS",
+        "Use just these, separated by commas. Default: all but identifiers, dates and columns that give "
+        "the outcome away.",
+    )
+    exclude: Texts = described("COLUMNS", "Do not use these as covariates.", [])
+    keep: Texts = described("COLUMNS", "Use these although they look like identifiers or outcomes.", [])
+    categorical: Texts = described("COLUMNS", "Numbers in these are unordered codes.", [])
+
+    @model_validator(mode="after")
+    def _has_follow_up(self) -> Self:
+        if (self.time is None) == (self.start is None) or (self.start is None) != (self.end is None):
+            raise InputError(
+                f"Give follow-up either as {option('time')}, or as the dates {option('start')} and "
+                f"{option('end')}."
+            )
+        return self

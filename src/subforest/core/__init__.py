@@ -1,0 +1,1 @@
+"""What every other part stands on: outcomes, notes, errors, options, limits, files and compilation."""

@@ -1,0 +1,92 @@
+"""How the package compiles with numba, and where it keeps the result.
+
+numba's own cache misses edits to a callee in another file, and processes that save at once can overwrite
+each other's entries. So each module gets a folder named for its sources and the processor, under a lock.
+"""
+
+import atexit
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from filelock import FileLock
+from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from platformdirs import user_cache_path
+
+from subforest.core.fingerprint import source_hash
+
+# Division follows IEEE rules instead of raising, which keeps branches out of the loops.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Compile a function that only compiled code calls. It cannot allocate, so it counts no references."""
+    dispatcher = numba.njit(function, _nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    compile_ = dispatcher.compile
+    dispatcher.compile = lambda signature: compile_(tuple(map(_widened, signature)))
+    return dispatcher
+
+
+def _widened(kind: Any) -> Any:
+    """Integer arguments are int64, or numba would compile a step again for each width and each constant."""
+    kind = numba.types.unliteral(kind)
+    return numba.int64 if isinstance(kind, numba.types.Integer) and kind.bitwidth < 64 else kind
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    dispatcher = numba.njit(function, **_OPTIONS)
+    folder = _cache_root() / source_hash(function.__module__)
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)  # type: ignore[attr-defined]
+    try:
+        dispatcher.enable_caching()
+    finally:
+        numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+    dispatcher.compile = partial(_load_or_compile, dispatcher.compile, FileLock(folder / "lock"))
+    return dispatcher
+
+
+def _load_or_compile(compile_: Callable[[Any], Any], lock: FileLock, signature: Any) -> Any:
+    with global_compiler_lock, lock, event.install_listener("numba:compile", _Notice()):
+        return compile_(signature)
+
+
+class _Notice(event.Listener):
+    def on_start(self, event: event.Event) -> None:
+        _say_compiling()
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+@cache
+def _say_compiling() -> None:
+    print("subforest: compiling for this processor; this happens once, in under 30 s.", file=sys.stderr)
+
+
+@cache
+def _cache_root() -> Path:
+    config: Any = numba.config
+    processor = (
+        config.CPU_NAME or llvm.get_host_cpu_name(),
+        llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES,
+        numba.__version__,
+    )
+    root = Path(config.CACHE_DIR or user_cache_path("subforest"))
+    root /= hashlib.sha256(repr(processor).encode()).hexdigest()[:16]
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        root = Path(tempfile.mkdtemp(prefix=f"subforest-{os.getpid()}-"))
+        atexit.register(shutil.rmtree, root, ignore_errors=True)
+    return root

@@ -1,0 +1,61 @@
+"""Remarks for the user that do not stop the work.
+
+Call `note` from anywhere. The library's caller gets a warning, the command line prints that warning, and a
+report shows what `collecting` gathered while its task ran.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Literal, Self
+
+# A remark says how the input was taken. A caution may change what the results mean, and opens a report.
+Severity = Literal["remark", "caution"]
+
+
+class Note(str):
+    """A sentence. Code that must tell one note from another reads `code`, never the words."""
+
+    code: str
+    severity: Severity
+
+    def __new__(cls, text: str, code: str = "", severity: Severity = "remark") -> Self:
+        self = super().__new__(cls, text)
+        self.code, self.severity = code, severity
+        return self
+
+
+class NoteWarning(UserWarning):
+    """How a note reaches the library's caller."""
+
+    @property
+    def note(self) -> Note:
+        return self.args[0]
+
+
+# The open collections, outermost first, each with whether it passes its notes on.
+_books: ContextVar[tuple[tuple[list[Note], bool], ...]] = ContextVar("notes", default=())
+
+
+def note(code: str, text: str, severity: Severity = "remark") -> None:
+    """Tell the user. Within a collection, the same note is told once."""
+    new = Note(text, code, severity)
+    for book, passes_on in reversed(_books.get()):
+        if new in book:
+            return
+        book.append(new)
+        if not passes_on:
+            return
+    warnings.warn(NoteWarning(new), stacklevel=2)
+
+
+@contextmanager
+def collecting(pass_on: bool = True) -> Iterator[list[Note]]:
+    """Yield the list of the notes raised within the block. Without `pass_on`, nobody else hears of them."""
+    book: list[Note] = []
+    token = _books.set((*_books.get(), (book, pass_on)))
+    try:
+        yield book
+    finally:
+        _books.reset(token)

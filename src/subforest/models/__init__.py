@@ -1,0 +1,1 @@
+"""The models, which share one interface, one schema and one file format."""

@@ -1,0 +1,72 @@
+"""Out-of-bag permutation importance, and its sampling error."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from subforest.core.threads import SERIAL, Workers
+from subforest.models.forest.growth import Fit, grow, trees_per_batch
+from subforest.models.forest.kernels.descent import Walkers
+from subforest.models.forest.kernels.permutation import BLOCK, Block, permute_trees
+from subforest.models.forest.kernels.sampling import Sampler
+
+
+def permutation_importance(fit: Fit, workers: Workers = SERIAL) -> tuple[np.ndarray, np.ndarray]:
+    """Each covariate's mean fall in a tree's out-of-bag Harrell's C, and that mean's Monte Carlo error.
+
+    Trees without a comparable pair out of bag are left out; with no tree left, the result is NaN.
+    """
+    n_rows, n_columns = fit.x.shape
+    subjects, rules = fit.forest.subjects(fit.x), fit.rules._replace(lagged_draw=False)
+    n_walkers = min(BLOCK, n_rows) * min(n_columns, fit.depth)
+
+    def allocate() -> tuple[Any, ...]:
+        block = Block.allocate(n_rows, n_columns, n_walkers)
+        return block, Sampler.allocate(n_rows, fit.n_slots), Walkers.allocate(n_walkers)
+
+    def permute(numbers: range, space: tuple[Any, ...]) -> np.ndarray:
+        falls = np.empty((len(numbers), n_columns))
+        permute_trees(
+            fit.forest.trees,
+            subjects,
+            fit.observed,
+            fit.n_slots,
+            rules,
+            fit.seeds,
+            numbers.start,
+            *space,
+            falls,
+        )
+        falls = falls[~np.isnan(falls[:, 0])]
+        return np.stack([np.full(n_columns, len(falls)), falls.sum(axis=0), np.square(falls).sum(axis=0)])
+
+    batches = workers.run(permute, len(fit.seeds), trees_per_batch(n_rows), allocate, "Permuting covariates")
+    count, total, squares = sum(batches, np.zeros((3, n_columns)))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = total / count
+        return mean, np.sqrt(np.maximum(squares / count - mean**2, 0) / (count - 1))
+
+
+def sampling_variance(fit: Fit, resamples: int, workers: Workers) -> np.ndarray:
+    """How much the importance would vary between cohorts, from forests on random parts of this one.
+
+    The variance between random 1/k parts, over k - 1, estimates that of the whole (the delete-d jackknife;
+    Shao and Wu 1989), once each small forest's own Monte Carlo variance is taken off. The parts are halves,
+    or less while that leaves 20,000 subjects and 500 events.
+    """
+    settings = replace(fit.settings, n_estimators=max(len(fit.seeds) // 10, 10))
+    levels = np.diff(fit.forest.level_start)
+    k = max(min(len(fit.x) // 20_000, int((fit.status == 1).sum()) // 500), 2)
+
+    def part(number: range, _: None) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng([fit.seeds[0], number.start])
+        shuffled = rng.permutation(len(fit.x))
+        rows = np.sort(shuffled[np.argsort(fit.status[shuffled], kind="stable")][rng.integers(k) :: k])
+        training = fit.x[rows], fit.time[rows], fit.status[rows]
+        return permutation_importance(grow(*training, settings, int(rng.integers(2**63)), levels=levels))
+
+    parts = workers.run(part, resamples, 1, label="Resampling importance")
+    means, errors = (np.ma.masked_invalid(values) for values in zip(*parts, strict=True))
+    between = means.var(axis=0, ddof=1) - np.square(errors).mean(axis=0)
+    return np.maximum(between.filled(np.nan), 0) / (k - 1)

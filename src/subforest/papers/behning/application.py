@@ -1,0 +1,119 @@
+"""Behning et al.'s application: the imputation methods side by side on one cohort, in intervals of time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subforest.cohort.describe import baseline_table, covariate_table, participant_flow
+from subforest.cohort.reader import Cohort
+from subforest.core.errors import InputError
+from subforest.core.phrases import quoted
+from subforest.models.forest.estimator import SubdistributionForest
+from subforest.stats.curves import aalen_johansen, read_steps, tabulate
+from subforest.tasks.fit import check_fit
+
+METHODS = ("naive", "once", "root", "node", "calibrated")
+MAX_INTERVALS = 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The config's `application`, with one cohort's own keys."""
+
+    interval: float = 1.0
+    intervals: int | None = None
+    complete_cases: bool = False
+    groups: dict[str, list[str]] | None = None
+    trees: int = 500
+    imputations: int = 10
+    seed: int = 0
+
+
+def group_follow_up(
+    time: np.ndarray, status: np.ndarray, width: float, most: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Interval j holds the times in ((j - 1) width, j width], and time 0 is in the first.
+
+    Subjects who are followed past interval `most` are censored in it.
+    """
+    interval = np.maximum(np.ceil(np.round(time / width, 9)), 1)  # 0.3 / 0.1 is not quite 3
+    if most is None:
+        return interval, status
+    return np.minimum(interval, most), np.where(interval > most, 0, status)
+
+
+def select_subjects(cohort: Cohort, plan: Plan) -> Cohort:
+    if plan.complete_cases:
+        return cohort.without(cohort.covariates.isna().any(axis=1).to_numpy(), "A covariate is missing")
+    return cohort
+
+
+def compare_methods(cohort: Cohort, plan: Plan, n_jobs: int = 1) -> dict[str, pd.DataFrame]:
+    """The tidy tables behind Figure 4 and Tables S5-S12. None holds a subject's row."""
+    check_fit(cohort)
+    interval, status = group_follow_up(cohort.time, cohort.status, plan.interval, plan.intervals)
+    if interval.max() > MAX_INTERVALS:
+        raise InputError(
+            f"{cohort.name}: an interval of {plan.interval:g} cuts follow-up into {interval.max():,.0f}, "
+            f"past the limit of {MAX_INTERVALS}; widen `interval`, or set `intervals`."
+        )
+    baseline = _baseline_by_group(cohort, plan.groups or {})
+    grid = np.arange(1, int(interval.max()) + 1)
+    times = pd.DataFrame({"interval": grid, "time": np.round(grid * float(plan.interval), 9)})
+    outcome = pd.DataFrame({"time": interval, "status": status})
+
+    def fitted(method: str, draw: int = 0) -> tuple[SubdistributionForest, np.ndarray]:
+        seed = int(np.random.SeedSequence([plan.seed, draw]).generate_state(1)[0])
+        shared: dict[str, Any] = {"n_estimators": plan.trees, "random_state": seed, "n_jobs": n_jobs}
+        paper = method != "calibrated"
+        forest = SubdistributionForest.paper(method, **shared) if paper else SubdistributionForest(**shared)
+        return forest, np.nanmean(forest.fit(cohort.covariates, outcome).oob_cif(grid), axis=0)
+
+    curves, importance = {}, []
+    for method in METHODS:
+        forest, curves[method] = fitted(method)
+        importance.append(forest.permutation_importance(resamples=0).reset_index().assign(method=method))
+    draws = [curves["once"], *(fitted("once", draw)[1] for draw in range(1, plan.imputations))]
+    curves["aalen_johansen"] = _observed(interval, status, grid)
+    if not np.allclose(interval * plan.interval, cohort.time) or plan.intervals:
+        ends = times["time"].to_numpy()
+        exact = _observed(cohort.time, cohort.status, ends)
+        curves["aalen_johansen_ungrouped"] = np.where(ends <= cohort.time.max(), exact, np.nan)
+
+    counts = {
+        name: np.bincount(interval[status == code].astype(int), minlength=len(grid) + 1)[1:]
+        for code, name in ((1, "event"), (2, "competing"), (0, "censored"))
+    }
+    return {
+        "participant_flow": participant_flow(cohort),
+        "covariates": covariate_table(cohort),
+        "status_by_interval": times.assign(**counts),
+        "baseline": baseline,
+        "mean_cif": pd.concat(
+            times.assign(method=name, mean_cif=curve) for name, curve in curves.items()
+        ).dropna(),
+        "imputations": pd.concat(
+            times.assign(imputation=i, mean_cif=curve) for i, curve in enumerate(draws, 1)
+        ),
+        "importance": pd.concat(importance)[["method", "covariate", "importance", "mc_se"]],
+    }
+
+
+def _observed(time: np.ndarray, status: np.ndarray, at: np.ndarray) -> np.ndarray:
+    times, counts, _ = tabulate(time, status)
+    return read_steps(times, aalen_johansen(counts)[:, 0], at)
+
+
+def _baseline_by_group(cohort: Cohort, groups: dict[str, list[str]]) -> pd.DataFrame:
+    """Covariates that no group lists form a last one."""
+    members = {group: cohort.table.find_all(names) for group, names in groups.items()}
+    listed = {name for names in members.values() for name in names}
+    for name in sorted(listed - set(cohort.covariates.columns)):
+        why = cohort.set_aside.get(name, "it is not among those read")
+        raise InputError(f"{cohort.name}: `groups` lists {quoted(name)}, which is no covariate: {why}.")
+    if rest := [name for name in cohort.covariates.columns if name not in listed]:
+        members.setdefault("Other" if groups else "All covariates", []).extend(rest)
+    tables = {group: baseline_table(cohort, names) for group, names in members.items()}
+    return pd.concat(tables, names=["Group"]).reset_index(level=0).reset_index(drop=True)

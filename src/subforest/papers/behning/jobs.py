@@ -1,0 +1,56 @@
+"""The jobs that simulate and fit. There are hundreds, so they import no more than numpy and numba."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from subforest.core.errors import InputError
+from subforest.papers.behning import chunks
+from subforest.papers.behning.design import fingerprint
+from subforest.papers.behning.generator import Scenario, interval_limits
+from subforest.papers.behning.setups import load_setup
+
+
+def warm_up() -> None:
+    """Compile everything that a fit needs, once, so that the jobs do not queue for it."""
+    from subforest.papers.behning.replicates import run_replicates
+
+    scenario, limits = Scenario(load_setup(1), 0.4, 1, n=60, p=6, k=3), np.array([0.5, 1.0])
+    for method in ("once", "calibrated"):
+        run_replicates(scenario, limits, range(1), 0, method, {"n_estimators": 2}, importance=True)
+
+
+def write_limits(population: dict[str, Any], path: Path) -> None:
+    _check_current(population, path)
+    setup, q = load_setup(population["setup"]), float(chunks.identity(path)["q"])
+    limits = interval_limits(setup, q, population["p"], population["k"], population["seed"])
+    chunks.write(path, {"limits": limits})
+
+
+def write_chunks(recipe: dict[str, Any], files: list[Path]) -> None:
+    """Fit the replicates that each chunk among the files names. The others are the limits of their q."""
+    from subforest.papers.behning.replicates import run_replicates
+
+    paths = [path for path in files if "method" in chunks.identity(path)]
+    limits = [path for path in files if path not in paths]
+    by_q = {float(chunks.identity(path)["q"]): chunks.read(path)["limits"] for path in limits}
+    setup = load_setup(recipe["setup"])
+    options = {name: recipe[name] for name in ("seed", "method", "overrides", "importance")}
+    for path in paths:
+        _check_current(recipe, path)
+        chunk, start = chunks.Chunk.at(path), time.perf_counter()
+        scenario = Scenario(setup, chunk.cell.q, chunk.cell.b, recipe["n"], recipe["p"], recipe["k"])
+        numbers = range(chunk.first, chunk.last + 1)
+        results = run_replicates(scenario, by_q[scenario.q], numbers, **options)
+        seconds = np.full(len(numbers), (time.perf_counter() - start) / len(numbers))
+        chunks.write(path, results | {"seconds": seconds})
+
+
+def _check_current(settings: dict[str, Any], path: Path) -> None:
+    if fingerprint(settings) != chunks.identity(path)["key"]:
+        raise InputError(
+            f"{path} was planned for other code than this job has: the source changed during the run, or the "
+            "job's environment holds another version of subforest."
+        )

@@ -1,0 +1,76 @@
+"""The paper's test-set measures, for whole-number times 1..k. A measure that is undefined is NaN."""
+
+import numpy as np
+
+from subforest.stats.curves import censoring_survival, count_table
+
+
+def marker(cif: np.ndarray) -> np.ndarray:
+    """The cumulative hazard -log(1 - CIF) summed over time; `cif` is (subjects, k)."""
+    return -np.log1p(-np.minimum(cif, np.nextafter(1, 0))).sum(axis=1)
+
+
+def c_index(
+    time: np.ndarray, status: np.ndarray, marker: np.ndarray, train_time: np.ndarray, train_status: np.ndarray
+) -> float:
+    """discSurv's `cIndex` (Heyard et al. 2020), with competing events counted as censored.
+
+    The weighted mean, over the times before the last training time, of the chance that a subject with the
+    event at t has a higher marker than one followed past t. Times with no such pair drop out.
+    """
+    weights = _time_weights(train_time, train_status)
+    order = np.argsort(marker)
+    ranked, ranked_time = marker[order], time[order]
+    cases = np.flatnonzero((status[order] == 1) & (ranked_time <= len(weights)))
+    case_time = ranked_time[cases] - 1
+    # controls[i, t - 1]: how many of the i lowest markers belong to subjects followed past t
+    controls = np.zeros((len(time) + 1, len(weights)))
+    np.cumsum(ranked_time[:, None] > np.arange(1, len(weights) + 1), axis=0, out=controls[1:])
+    below, up_to = np.searchsorted(ranked, ranked[cases]), np.searchsorted(ranked, ranked[cases], "right")
+    wins = np.bincount(case_time, (controls[below, case_time] + controls[up_to, case_time]) / 2, len(weights))
+    pairs = np.bincount(case_time, minlength=len(weights)) * controls[-1]
+    usable = pairs > 0
+    if not weights[usable].any():
+        return np.nan
+    return float(np.average(wins[usable] / pairs[usable], weights=weights[usable]))
+
+
+def brier_curve(time: np.ndarray, status: np.ndarray, risk: np.ndarray) -> np.ndarray:
+    """pec's Brier score at t = 0..k-1, of the risks (..., subjects, k) at those times.
+
+    A subject weighs 1 / G(T - 1) after an event of either kind, 1 / G(t) while followed, and 0 once censored.
+    """
+    k = risk.shape[-1]
+    G = censoring_survival(count_table(time - 1, status, k))
+    inverse = np.divide(1, G, out=np.zeros_like(G), where=G > 0)
+    ended = time[:, None] <= np.arange(k)
+    weight = np.where(ended, (inverse[time - 1] * (status > 0))[:, None], inverse[:k])
+    return (weight * ((ended & (status == 1)[:, None]) - risk) ** 2).mean(axis=-2)
+
+
+def integrated_brier(time: np.ndarray, status: np.ndarray, cif: np.ndarray) -> tuple[float, float]:
+    """The IBS, and its published form.
+
+    The IBS is the mean of Brier(t) from 0 to the last test time - 2. The published form integrates over a
+    grid of 0 and the distinct test times (less the last, if they have no gap), and scores grid point j,
+    counted from 0, with CIF(j + 1).
+    """
+    last = int(time.max())
+    if last < 2:
+        return np.nan, np.nan
+    grid = np.append(0, np.unique(time))
+    if len(grid) == last + 1:
+        grid = grid[:-1]
+    current = np.hstack([np.zeros((len(time), 1)), cif[:, :-1]])
+    ahead = cif[:, np.searchsorted(grid, np.arange(cif.shape[1]), side="right") - 1]
+    plain, shifted = brier_curve(time, status, np.stack([current, ahead]))
+    return float(plain[: last - 1].mean()), float(shifted[grid[:-1]] @ np.diff(grid) / grid[-1])
+
+
+def _time_weights(time: np.ndarray, status: np.ndarray) -> np.ndarray:
+    """P(T = t) S(t) for t = 1..last time - 1, from the life table of the event of interest."""
+    counts = count_table(time - 1, status, int(time.max()))
+    leaving, events = counts.sum(axis=1), counts[:, 1]
+    hazard = events / (leaving[::-1].cumsum()[::-1] - (leaving - events) / 2)
+    survival = np.cumprod(1 - hazard)
+    return (hazard * np.append(1, survival[:-1]) * survival)[:-1]

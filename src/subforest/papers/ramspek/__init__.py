@@ -1,0 +1,1 @@
+"""Ramspek et al. (2021): the Kidney Failure Risk Equation, which that paper validates."""

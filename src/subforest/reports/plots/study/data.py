@@ -1,0 +1,124 @@
+"""Figures of the simulated data and of the imputations."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from subforest.papers.behning.tables import Gathered
+from subforest.reports.plots.study.panels import SYNTHETIC, Grid, over_time
+from subforest.reports.plots.style import BLACK, GREY, METHOD_COLOURS, STATUS_COLOURS, method_line, new_figure
+
+# A node is (covariate, threshold, the branch below it, the other branch); a leaf is its formula.
+TREES = {
+    1: ("X1", 0.5, ("X2", 0, "X4", "X5"), ("X3", 0, "X4", "X4 × X5")),
+    2: ("X1", 1, ("X1", 0, "−X4", "X5"), ("X3", 0, "X4", "X4 × X6")),
+}
+_STATUSES = {1: "event of\ninterest", 2: "competing\nevent", 0: "censored"}
+
+
+def predictor_trees(tables: Gathered, title: str) -> Figure:
+    figure = new_figure(height=2.5)
+    names = {1: "Event of interest, η₁", 2: "Competing event, η₂"}
+    for axes, (cause, tree) in zip(figure.subplots(1, 2), TREES.items(), strict=True):
+        _draw_node(axes, tree, 0, 0, STATUS_COLOURS[cause])
+        axes.set(title=names[cause], xlim=(-2, 2), ylim=(-2.25, 0.25))
+        axes.set_axis_off()
+    figure.suptitle(title, x=0.01, ha="left", weight="bold")
+    return figure
+
+
+def status_shares(tables: Gathered, title: str, setup: str) -> Figure:
+    grid = Grid(tables.design, title, ("", "Share of subjects"), legend_rows=0)
+    places, colours = range(3), [STATUS_COLOURS[status] for status in _STATUSES]
+    for axes, rows in grid.panels(tables.rows("status_shares", setup=setup)):
+        rows = rows.set_index("status").loc[list(_STATUSES)]
+        axes.vlines(places, rows.q025, rows.q975, BLACK, lw=0.6)
+        axes.bar(places, rows.q75 - rows.q25, 0.5, rows.q25, color=colours, edgecolor=colours, zorder=3)
+        for place, share, top in zip(places, rows.share, rows.q975, strict=True):
+            axes.text(place, top + 0.025, f"{share:.0%}", ha="center", size=7)
+        axes.set_xticks(places, _STATUSES.values())
+        axes.set(xlim=(-0.5, 2.5), ylim=(0, 1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid(axis="y", visible=True)
+    return grid.figure
+
+
+def imputed_times(tables: Gathered, title: str) -> Figure:
+    figure, k = new_figure(height=2.8), tables.design.k
+    *scatters, margins = figure.subplots(1, 3)
+    pairs = {method: tables.rows("imputed_times", method=method) for method in ("naive", "once")}
+    most = max([1, *pairs["naive"].draws, *pairs["once"].draws])
+    for axes, (method, rows) in zip(scatters, pairs.items(), strict=True):
+        axes.axline((0, 0), slope=1, color=BLACK, lw=0.5)
+        axes.scatter(rows.true_time, rows.imputed_time, 45 * rows.draws / most, METHOD_COLOURS[method], lw=0)
+        axes.set(title=f"{method}: {_error(rows)}", xlabel="True censoring time", ylim=(0, k * 1.04))
+        over_time(axes, k)
+        axes.set_xlim(0, k * 1.04)
+    scatters[0].set_ylabel("Imputed censoring time")
+    columns = [
+        ("naive", "naive", "imputed_time"),
+        ("once", "once", "imputed_time"),
+        ("truth", "once", "true_time"),
+    ]
+    for line, method, column in columns:
+        counts = pairs[method].groupby(column).draws.sum().reindex(range(1, k + 1), fill_value=0)
+        margins.plot(counts.index, counts, drawstyle="steps-mid", label=line, **method_line(line))
+    over_time(margins, k)
+    margins.set(title="Their distributions", xlabel="Censoring time", ylabel="Subjects", ylim=(0, None))
+    margins.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    margins.legend()
+    figure.suptitle(f"{title} ({SYNTHETIC.lower()})", x=0.01, ha="left", weight="bold")
+    return figure
+
+
+def censoring_curves(tables: Gathered, title: str, method: str) -> Figure:
+    figure = new_figure(5.5, 3.4)
+    axes, colour = figure.subplots(), METHOD_COLOURS[method]
+    rows, whole = (tables.rows("censoring_curves", method=name) for name in (method, "once"))
+    for low, high, alpha, label in (("q025", "q975", 0.2, "middle 95%"), ("q25", "q75", 0.45, "middle half")):
+        axes.fill_between(
+            rows.time, rows[low], rows[high], step="post", color=colour, alpha=alpha, lw=0, label=label
+        )
+    axes.step(rows.time, rows["median"], where="post", color=colour, label="median")
+    axes.step(whole.time, whole["median"], where="post", label="whole training set", **method_line("once"))
+    axes.step(rows.time, rows["true"], where="post", label="true G", **method_line("truth"))
+    over_time(axes, tables.design.k)
+    count = f"{rows.samples.iloc[0]:,} {'trees' if method == 'root' else 'nodes'}"
+    error = _error(tables.rows("imputed_times", method=method))
+    axes.set(title=f"{method}: {count}, {error}", xlabel="Time", ylabel="G(t) = P(C > t)", ylim=(-0.02, 1.02))
+    figure.legend(loc="outside right center")
+    figure.suptitle(f"{title} ({SYNTHETIC.lower()})", x=0.01, ha="left", weight="bold", size=9)
+    return figure
+
+
+def _error(pairs: pd.DataFrame) -> str:
+    if pairs.empty:
+        return "no competing events"
+    return f"MSE {np.average((pairs.true_time - pairs.imputed_time) ** 2, weights=pairs.draws):.1f}"
+
+
+def _draw_node(axes: Axes, node: Any, x: float, depth: int, colour: str) -> None:
+    leaf = isinstance(node, str)
+    box = {"boxstyle": "round,pad=0.45", "facecolor": "white", "edgecolor": colour if leaf else GREY}
+    axes.text(
+        x,
+        -depth,
+        node if leaf else node[0],
+        ha="center",
+        va="center",
+        size=9,
+        bbox=box | {"lw": 1 + leaf / 2},
+    )
+    if leaf:
+        return
+    for side, sign, child in zip((-1, 1), "<≥", node[2:], strict=True):
+        shift = side / 2**depth
+        axes.plot([x, x + shift], [-depth, -depth - 1], color=GREY, lw=0.8)
+        axes.text(
+            x + shift / 2 + side * 0.1, -depth - 0.45, f"{sign} {node[1]}", ha="right" if side < 0 else "left"
+        )
+        _draw_node(axes, child, x + shift, depth + 1, colour)

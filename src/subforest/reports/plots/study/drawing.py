@@ -1,0 +1,43 @@
+"""Draws the figures that the catalogue lists."""
+
+import gc
+from collections.abc import Callable
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from subforest.core.errors import InputError
+from subforest.core.phrases import listing
+from subforest.papers.behning import catalogue
+from subforest.papers.behning.tables import Gathered
+from subforest.reports.plots.study import curves, data, scores
+from subforest.reports.plots.style import journal, save
+
+_KINDS: dict[str, Callable[..., Figure]] = {
+    "calibration": curves.calibration,
+    "cif_limits": curves.cif_limits,
+    "bias": curves.bias,
+    "published_variants": curves.published_variants,
+    "departure_shares": curves.departure_shares,
+    "comparison": curves.comparison,
+    "score": scores.score,
+    "mse": scores.mse,
+    "importance": scores.importance,
+    "predictor_trees": data.predictor_trees,
+    "status_shares": data.status_shares,
+    "imputed_times": data.imputed_times,
+    "censoring_curves": data.censoring_curves,
+}
+
+
+@journal()
+def draw_figures(folder: Path, out: Path, names: list[str] | None = None) -> None:
+    """Write NAME.png and NAME.pdf for these names, or for every figure that the folder's tables allow."""
+    tables = Gathered(folder)
+    outputs = {o.name: o for o in catalogue.figures(tables.design, (folder / "comparison.csv").exists())}
+    if unknown := [name for name in names or () if name not in outputs]:
+        raise InputError(f"There is no figure {listing(unknown)}; {folder / 'index.csv'} lists the names.")
+    for name in names or outputs:
+        output = outputs[name]
+        save(_KINDS[output.kind](tables, output.title, *output.arguments), out / name)
+        gc.collect()  # a figure is full of cycles, and its pixels would pile up

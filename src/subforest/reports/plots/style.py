@@ -1,0 +1,118 @@
+"""One look for every figure: journal sizes, Okabe and Ito's colour-blind-safe colours, plain-text labels.
+
+Importing this module changes nothing. Draw inside `journal()`, which also works as a decorator::
+
+    @journal()
+    def calibration(table) -> Figure:
+        figure = new_figure()
+        ...
+
+    save(calibration(table), folder / "calibration")  # calibration.png and calibration.pdf
+"""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from subforest.core.files import atomic
+
+# Widths in inches of one column and of the full page.
+COLUMN, PAGE = 3.5, 7.2
+
+BLACK, GREY, ORANGE, SKY, GREEN = "#000000", "#8c8c8c", "#e69f00", "#56b4e9", "#009e73"
+BLUE, VERMILION, PURPLE, INDIGO, WINE = "#0072b2", "#d55e00", "#cc79a7", "#332288", "#882255"
+PALETTE = [BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY, BLACK]
+
+METHOD_COLOURS = {
+    "reference": BLACK,
+    "naive": GREY,
+    "once": ORANGE,
+    "root": SKY,
+    "node": GREEN,
+    "calibrated": VERMILION,
+    "root_published": INDIGO,
+    "node_published": PURPLE,
+    "truth": WINE,
+    "aalen_johansen": WINE,
+}
+# Dashes tell apart curves that lie on each other, and survive printing in grey.
+METHOD_DASHES: dict[str, Any] = {
+    "reference": (0, (1, 1.5)),
+    "root": (0, (4, 3)),
+    "root_published": (0, (5, 1.5, 1, 1.5)),
+    "node_published": (0, (5, 1.5, 1, 1.5)),
+    "truth": (0, (2.5, 2)),
+    "aalen_johansen": (0, (2.5, 2)),
+}
+APPROACH_COLOURS = {"ignoring": VERMILION, "accounting": BLUE}
+STATUS_COLOURS = {0: GREY, 1: BLUE, 2: ORANGE}
+
+_SETTINGS: Any = {
+    "text.parse_math": False,  # a user's "$" stays a "$"
+    "text.usetex": False,
+    "font.family": "DejaVu Sans",
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.labelsize": 8,
+    "figure.titlesize": 9.5,
+    "figure.labelsize": 8.5,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7.5,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 3.5,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "savefig.dpi": 200,
+}
+
+
+@contextmanager
+def journal() -> Iterator[None]:
+    """Apply the style, and restore the user's own settings afterwards."""
+    with matplotlib.rc_context(_SETTINGS):
+        yield
+
+
+def new_figure(width: float = PAGE, height: float = 3.2) -> Figure:
+    """An empty figure that pyplot knows nothing of, so it needs no screen and no closing."""
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def method_line(method: str) -> dict[str, Any]:
+    """The colour and dashes of a method's curve, as arguments to `Axes.plot`."""
+    return {"color": METHOD_COLOURS[method], "linestyle": METHOD_DASHES.get(method, "-")}
+
+
+@journal()
+def render(figure: Figure, kind: str = "png") -> bytes:
+    """The figure as the bytes of a PNG or PDF file. The same figure gives the same bytes."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, metadata={"CreationDate": None} if kind == "pdf" else None)
+    figure.set_layout_engine(None)  # the layout is the slow part, and once is enough
+    return buffer.getvalue()
+
+
+def save(figure: Figure, stem: Path) -> None:
+    """Write STEM.png and STEM.pdf, each whole or not at all."""
+    for kind in ("png", "pdf"):
+        with atomic(stem.with_name(f"{stem.name}.{kind}")) as temporary:
+            temporary.write_bytes(render(figure, kind))

@@ -1,0 +1,1 @@
+"""What any simulation study needs: chunks of replicates on disk, their summaries, and a record of the run."""

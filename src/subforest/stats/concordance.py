@@ -1,0 +1,153 @@
+"""Concordance indices up to a horizon, in O(n log n).
+
+A pair is a case and a partner who is known to outlast it. It scores 1 if the case has the higher risk and
+1/2 if the risks are equal. Two cases at the same time are never compared. The indices differ in what becomes
+of a subject with a competing event (Wolbers et al., Epidemiology 2009;20:555 and Biostatistics 2014;15:526).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from subforest.core.compilation import kernel
+from subforest.stats.estimate import Estimate, from_terms, ratio, undefined
+from subforest.stats.followup import FollowUp
+from subforest.stats.ranking import Ranking
+from subforest.stats.scores import NO_EVENTS
+
+NO_PAIRS = "nobody is known to have outlasted a subject with the event of interest"
+
+
+class Side(NamedTuple):
+    """The subjects on one side of the pairs. A case meets every partner whose `key` is higher."""
+
+    key: np.ndarray
+    rank: np.ndarray
+    weight: np.ndarray
+
+
+class Pairs(NamedTuple):
+    """Rows 0 and 1: the weighted score and the weight of the pairs that each case, or partner, is in."""
+
+    cases: np.ndarray
+    partners: np.ndarray
+
+
+def concordance(follow: FollowUp, ranking: Ranking, admin_time: np.ndarray | None = None) -> Estimate:
+    """Wolbers' C, which is Harrell's where nothing competes, with the infinitesimal jackknife's error.
+
+    A subject with a competing event stays a partner up to the horizon or, in the censoring-complete form,
+    up to the `admin_time` at which follow-up would have ended.
+    """
+    cases, competing = np.flatnonzero(follow.case), follow.status == 2
+    key = follow.row + ~follow.case
+    if admin_time is None:
+        key[competing] = len(follow.times)
+    else:
+        key[competing] = np.searchsorted(follow.times, admin_time[competing], side="right")
+    ones = np.ones(len(key))
+    pairs = _pairs(Side(key[cases], ranking.rank[cases], ones[cases]), Side(key, ranking.rank, ones))
+    score, total = pairs.cases.sum(axis=1)
+    if not total:
+        return undefined(NO_PAIRS if len(cases) else NO_EVENTS)
+    value = score / total
+    influence = _excess(pairs.partners, value)
+    influence[cases] += _excess(pairs.cases, value)
+    influence /= total
+    return Estimate(float(value), float(np.sqrt(influence @ influence)), influence)
+
+
+def weighted_concordance(follow: FollowUp, ranking: Ranking) -> Estimate:
+    """The IPCW C. For a case i, a partner j still under observation weighs 1 / (G(Ti-) G(Ti)), and one with
+    a competing event at Tj <= Ti weighs 1 / (G(Ti-) G(Tj-)).
+
+    The error is that of a U-statistic, plus the effect of estimating each of the two factors G.
+    """
+    row, rank, n = follow.row, ranking.rank, len(follow.row)
+    cases, competing = np.flatnonzero(follow.case), np.flatnonzero(follow.status == 2)
+    weight = follow.weights[cases]
+    later = _pairs(
+        Side(row[cases], rank[cases], ratio(weight, follow.uncensored[row[cases] + 1])),
+        Side(row + (follow.status == 0), rank, np.ones(n)),
+    )
+    back = len(follow.times) - row
+    earlier = _pairs(
+        Side(back[cases], rank[cases], weight),
+        Side(back[competing] + 1, rank[competing], follow.weights[competing]),
+    )
+    score, total = (later.cases + earlier.cases).sum(axis=1)
+    if not total:
+        return undefined(NO_PAIRS if len(cases) else NO_EVENTS)
+    value = score / total
+    through, before = np.zeros(n), np.zeros(n)  # the pairs' excess, by the G(T) or G(T-) in their weights
+    through[cases] = _excess(later.cases, value)
+    before[cases] = through[cases] + _excess(earlier.cases, value)
+    before[competing] = _excess(earlier.partners, value)
+    exposed = follow.later_sums(before + through) + follow.row_sums(through)
+    terms = before + _excess(later.partners, value) + follow.censoring_term(exposed)
+    return from_terms(value, terms * (n / total))
+
+
+def _excess(sums: np.ndarray, value: float) -> np.ndarray:
+    return sums[0] - value * sums[1]
+
+
+def _pairs(cases: Side, partners: Side) -> Pairs:
+    if not len(cases.key) or not len(partners.key):
+        return Pairs(np.zeros((2, len(cases.key))), np.zeros((2, len(partners.key))))
+    # Only the order against the cases matters, so the tree of sums is no larger than their number allows.
+    held = np.zeros(max(cases.rank.max(), partners.rank.max()) + 1, np.intp)
+    held[cases.rank] = 1
+    level = 2 * np.cumsum(held) - held
+    cases, partners = (side._replace(rank=level[side.rank]) for side in (cases, partners))
+    last_key, last_level = max(cases.key.max(), partners.key.max()), level[-1]
+    own, others = (Side(last_key - key, last_level - rank, weight) for key, rank, weight in (partners, cases))
+    return Pairs(_sums(cases, partners, last_key, last_level), _sums(own, others, last_key, last_level))
+
+
+def _sums(own: Side, others: Side, last_key: int, last_level: int) -> np.ndarray:
+    sums = np.empty((2, len(own.key)))
+    first = np.full((2, last_key + 1), -1, np.intp)
+    following = np.empty((2, max(len(own.key), len(others.key))), np.intp)
+    _sweep(own.key, own.rank, *others, first, following, np.zeros((2, last_level + 2)), sums)
+    return sums * own.weight
+
+
+@kernel
+def _sweep(
+    key: np.ndarray,
+    rank: np.ndarray,
+    other_key: np.ndarray,
+    other_rank: np.ndarray,
+    other_weight: np.ndarray,
+    first: np.ndarray,
+    following: np.ndarray,
+    totals: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """From the last key down, ask a Fenwick tree (totals[0]) for the weight below each rank, then add the
+    others with that key. totals[1] is the weight at each rank; `first` and `following` are lists by key."""
+    for i in range(len(key)):
+        following[0, i], first[0, key[i]] = first[0, key[i]], i
+    for j in range(len(other_key)):
+        following[1, j], first[1, other_key[j]] = first[1, other_key[j]], j
+    total = 0.0
+    for k in range(first.shape[1] - 1, -1, -1):
+        i = first[0, k]
+        while i >= 0:
+            node = rank[i]
+            score = 0.5 * totals[1, node]
+            while node > 0:
+                score += totals[0, node]
+                node &= node - 1
+            sums[0, i], sums[1, i] = score, total
+            i = following[0, i]
+        j = first[1, k]
+        while j >= 0:
+            weight, node = other_weight[j], other_rank[j] + 1
+            total += weight
+            totals[1, node - 1] += weight
+            while node < totals.shape[1]:
+                totals[0, node] += weight
+                node += node & -node
+            j = following[1, j]

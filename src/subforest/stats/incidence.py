@@ -1,0 +1,51 @@
+"""The observed risk at a horizon: its standard error and its jackknife pseudo-values, in linear time."""
+
+import numpy as np
+
+from subforest.stats.curves import aalen_johansen
+from subforest.stats.estimate import Estimate, ratio
+from subforest.stats.followup import FollowUp, at_risk
+
+
+def observed_risk(counts: np.ndarray) -> Estimate:
+    """Aalen-Johansen's F at the end of the table. Where nothing competes, 1 - Kaplan-Meier and Greenwood.
+
+    With R = F(end) - F(u), the variance is the sum over u of
+    R^2 d / (Y (Y - d)) + S(u-)^2 d1 (Y - d1) / Y^3 - 2 R S(u-) d1 / Y^2.
+    """
+    risks = aalen_johansen(counts)
+    rows = np.flatnonzero(counts[:, 1] + counts[:, 2])
+    remaining, interest = at_risk(counts)[rows], counts[rows, 1]
+    events = interest + counts[rows, 2]
+    to_come = risks[-1, 0] - risks[rows, 0]
+    share = _free_before(risks)[rows] / remaining
+    variance = np.sum(
+        to_come**2 * ratio(events, remaining * (remaining - events))
+        + share * interest * (share * (remaining - interest) - 2 * to_come) / remaining
+    )
+    return Estimate(float(risks[-1, 0]), float(np.sqrt(max(variance, 0.0))))
+
+
+def pseudo_values(follow: FollowUp) -> np.ndarray:
+    """n F - (n - 1) F(without i), exactly, for each subject. They do not lie within [0, 1].
+
+    Leaving a subject out takes one from every risk set up to its own time and changes nothing later. So one
+    curve with all risk sets reduced serves everyone up to their time, and the full curve from there on.
+    """
+    counts, row, n = follow.counts, follow.row, len(follow.row)
+    risks = aalen_johansen(counts)
+    fewer = counts.copy()
+    fewer[-1, 0] -= 1
+    reduced = aalen_johansen(fewer)
+    if_free = ratio(risks[-1, 0] - risks[:, 0], 1 - risks[:, 0] - risks[:, 1])
+    free, others = _free_before(reduced), at_risk(counts) - 1
+    share = ratio(free, others)
+    expected = counts[:, 1] + (others - counts[:, 1] - counts[:, 2]) * if_free
+    without = np.append(0.0, reduced[:-1, 0]) + share * expected
+    own = follow.case - (follow.status > 0) * if_free[row]
+    return n * risks[-1, 0] - (n - 1) * (without[row] - share[row] * own)
+
+
+def _free_before(risks: np.ndarray) -> np.ndarray:
+    """S(u-), the chance of no event of either kind before each row."""
+    return np.append(1.0, 1 - risks[:-1, 0] - risks[:-1, 1])
