@@ -54,6 +54,20 @@ def test_pooled_risks_are_one_aalen_johansen_estimate_of_the_leaves(seed):
         np.testing.assert_allclose(out_of_bag[row, :, 0], expected, atol=1e-12)
 
 
+def test_competing_causes_stay_apart_and_do_not_move_the_splits():
+    x, time, status = mixed(0)
+    causes = np.where(status == 2, 2 + np.arange(len(x)) % 3, status)
+    merged = grow(x, time, status, Settings(8), 0).forest.risks(x, AT)
+    apart = grow(x, time, causes, Settings(8), 0, n_causes=4).forest.risks(x, AT)
+    np.testing.assert_allclose(np.stack([apart[..., 0], apart[..., 1:].sum(axis=2)], 2), merged, atol=1e-12)
+    whole = grow(x, time, causes, Settings(1, max_samples=1.0, max_depth=0), 0, n_causes=4).forest.risks(
+        x, AT
+    )
+    for cause in range(1, 5):
+        expected = twin.aalen_johansen(time, causes, np.ones(len(x)), AT, cause)
+        np.testing.assert_allclose(whole[0, :, cause - 1], expected, atol=1e-12)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_the_papers_risks_come_from_the_mean_nelson_aalen_curve(seed):
     x, time, status = mixed(seed)

@@ -1,8 +1,8 @@
 """Censoring and Aalen-Johansen curves, from a table of counts by time and status.
 
-Status is 0 for censored, 1 for the event of interest and 2 for a competing event. Events come before
-censorings at the same time. The `fill_` steps read the table flat, as cell = 3 x time index + status, so
-that the forest's kernels can call them too.
+Status is 0 for censored, 1 for the event of interest and higher for a competing cause; the censoring curve
+takes two causes. Events come before censorings at the same time. The `fill_` steps read the table flat, as
+cell = (causes + 1) x time index + status, so that the forest's kernels can call them too.
 """
 
 from typing import Any
@@ -12,18 +12,21 @@ import numpy as np
 from subforest.core.compilation import kernel, step
 
 
-def tabulate(time: np.ndarray, status: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct times, the counts (times, 3) by status, and each subject's index into the times."""
+def tabulate(
+    time: np.ndarray, status: np.ndarray, n_causes: int = 2
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct times, the counts (times, causes + 1) by status, and each subject's time index."""
     times, index = np.unique(time, return_inverse=True)
-    return times, count_table(index, status, len(times)), index
+    return times, count_table(index, status, len(times), n_causes=n_causes), index
 
 
 def count_table(
-    index: np.ndarray, status: np.ndarray, n_times: int, weight: np.ndarray | None = None
+    index: np.ndarray, status: np.ndarray, n_times: int, weight: np.ndarray | None = None, n_causes: int = 2
 ) -> np.ndarray:
-    """Counts (n_times, 3) by time index and status."""
-    cells = 3 * index.astype(np.intp, copy=False) + status.astype(np.intp, copy=False)
-    return np.bincount(cells, weight, 3 * n_times).reshape(n_times, 3).astype(np.float64, copy=False)
+    """Counts (n_times, causes + 1) by time index and status."""
+    width = n_causes + 1
+    cells = width * index.astype(np.intp, copy=False) + status.astype(np.intp, copy=False)
+    return np.bincount(cells, weight, width * n_times).reshape(n_times, width).astype(np.float64, copy=False)
 
 
 def censoring_survival(counts: np.ndarray, life_table: bool = False) -> np.ndarray:
@@ -34,10 +37,10 @@ def censoring_survival(counts: np.ndarray, life_table: bool = False) -> np.ndarr
 
 
 def aalen_johansen(counts: np.ndarray) -> np.ndarray:
-    """Risk of the event of interest and of the competing one after each time: shape (times, 2)."""
-    risks = np.empty((len(counts), 2))
-    _aalen_johansen(np.array(counts, np.float64, order="C").ravel(), risks.ravel())
-    return np.minimum(risks, 1)
+    """Each cause's risk after each time, (times, causes), from counts (times, causes + 1)."""
+    risks = np.zeros((len(counts) + 1, counts.shape[1] - 1))
+    _aalen_johansen(np.array(counts, np.float64, order="C"), risks)
+    return np.minimum(risks[1:], 1)
 
 
 def read_steps(times: np.ndarray, values: np.ndarray, at: Any, before: float = 0.0) -> np.ndarray:
@@ -66,17 +69,21 @@ def fill_censoring(counts: Any, n_times: int, total: float, life_table: bool, cu
 
 
 @step
-def fill_aalen_johansen(counts: Any, n_times: int, total: float, risks: Any) -> None:
-    """F_j(t) = sum over u <= t of S(u-) d_j(u) / Y(u), flat once nobody is at risk."""
-    survival, at_risk, interest, competing = 1.0, total, 0.0, 0.0
+def fill_aalen_johansen(counts: Any, n_times: int, n_causes: int, total: float, risks: Any) -> None:
+    """F_j(t) = sum over u <= t of S(u-) d_j(u) / Y(u), flat once nobody is at risk.
+
+    `risks` is (times + 1, causes), and its first row is 0.
+    """
+    survival, at_risk = 1.0, total
     for t in range(n_times):
-        share = 1.0 / (at_risk + 1e-300)
-        first, second = share * counts[3 * t + 1], share * counts[3 * t + 2]
-        interest += survival * first
-        competing += survival * second
-        survival *= 1.0 - (first + second)
-        risks[2 * t], risks[2 * t + 1] = interest, competing
-        at_risk -= counts[3 * t] + counts[3 * t + 1] + counts[3 * t + 2]
+        share, hazard, first = 1.0 / (at_risk + 1e-300), 0.0, (n_causes + 1) * t
+        leaving = counts[first]
+        for cause in range(n_causes):
+            events = counts[first + 1 + cause]
+            risks[n_causes * (t + 1) + cause] = risks[n_causes * t + cause] + survival * (share * events)
+            hazard, leaving = hazard + share * events, leaving + events
+        survival *= 1.0 - hazard
+        at_risk -= leaving
 
 
 @kernel
@@ -86,4 +93,4 @@ def _censoring(counts: np.ndarray, life_table: bool, curve: np.ndarray) -> None:
 
 @kernel
 def _aalen_johansen(counts: np.ndarray, risks: np.ndarray) -> None:
-    fill_aalen_johansen(counts, len(counts) // 3, counts.sum(), risks)
+    fill_aalen_johansen(counts.ravel(), len(counts), risks.shape[1], counts.sum(), risks.ravel())

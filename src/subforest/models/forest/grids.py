@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subforest.models.forest.kernels.layout import MAX_SLOTS
+from subforest.core.limits import MAX_SPLIT_TIMES
 from subforest.stats.curves import aalen_johansen, count_table, tabulate
 
 EXACT_TIMES = 2048
@@ -16,7 +16,7 @@ def place_on_grid(time: np.ndarray, status: np.ndarray) -> tuple[np.ndarray, np.
     it. Beyond that, times move to the middle of GROUPED_TIMES groups, which shifts a risk by about 0.001.
     """
     grid, counts, index = tabulate(time, status)
-    if len(grid) <= MAX_SLOTS:
+    if len(grid) <= MAX_SPLIT_TIMES:
         return grid, index
     kept = counts[:, 1] + counts[:, 2] > 0
     kept[0] = True

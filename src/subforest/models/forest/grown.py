@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from subforest.core.threads import SERIAL, Workers
-from subforest.models.forest.kernels.descent import AHEAD, Reading, Subjects, Walkers, predict_block
+from subforest.models.forest.kernels.descent import TREES_AHEAD, Reading, Subjects, Walkers, predict_block
 from subforest.models.forest.kernels.layout import Trees
 
 _LEAVES_PER_BLOCK = 2**19
@@ -18,6 +18,7 @@ class Forest:
     grid: np.ndarray  # the times that leaves count on
     level_start: np.ndarray
     pooled: bool
+    n_causes: int = 2
 
     @property
     def n_trees(self) -> int:
@@ -33,13 +34,13 @@ class Forest:
     def risks(
         self, x: np.ndarray, times: Any, workers: Workers = SERIAL, skip: np.ndarray | None = None
     ) -> np.ndarray:
-        """Risks (subjects, times, 2) of the event of interest and the competing one, flat after the end.
+        """Risks (subjects, times, causes), with the event of interest first, flat after the end.
 
         A forest that is not pooled gives 1 - exp(-H) and NaN. `skip` (trees, subjects / 8) has a
         little-endian bit set where a tree is not to be used; a subject that is left with no tree gets NaN.
         """
         asked = np.searchsorted(self.grid, np.atleast_1d(times), side="right")
-        out = np.empty((len(x), len(asked), 2))
+        out = np.empty((len(x), len(asked), self.n_causes))
         share = -(-len(x) // (4 * workers.threads())) if workers.threads() > 1 else len(x)
         block = 8 * (min(share, _LEAVES_PER_BLOCK // self.n_trees, 4096) // 8 + 1)
 
@@ -47,12 +48,13 @@ class Forest:
             reading = Reading(
                 pooled=self.pooled,
                 unit=2 ** (62 - self.n_trees.bit_length()),
+                n_causes=self.n_causes,
                 n_times=int(asked.max()),
                 n_asked=len(asked),
                 asked=asked,
-                leaves=np.zeros(2 * block * self.n_trees + 2 * AHEAD, np.int64),
-                cells=np.zeros(3 * len(self.grid), np.int64),
-                curve=np.zeros(2 * len(self.grid) + 2),
+                leaves=np.zeros(2 * block * self.n_trees + 2 * TREES_AHEAD, np.int64),
+                cells=np.zeros((self.n_causes + 1) * len(self.grid), np.int64),
+                curve=np.zeros(self.n_causes * (len(self.grid) + 1)),
             )
             return reading, Walkers.allocate(block)
 
@@ -65,14 +67,14 @@ class Forest:
 
         list(workers.run(predict, len(x), block, allocate, "Predicting"))
         if not self.pooled:
-            out[..., 0], out[..., 1] = -np.expm1(-out[..., 0]), np.nan
+            out[..., 0], out[..., 1:] = -np.expm1(-out[..., 0]), np.nan
         return np.minimum(out, 1, out=out)
 
     def mean_risks(
         self, x: np.ndarray, column: int, values: np.ndarray, times: np.ndarray, workers: Workers
     ) -> np.ndarray:
-        """The mean of `risks` (values, times, 2) with one column set to each value in turn."""
-        x, means = x.copy(), np.empty((len(values), len(times), 2))
+        """The mean of `risks` (values, times, causes) with one column set to each value in turn."""
+        x, means = x.copy(), np.empty((len(values), len(times), self.n_causes))
         for i, value in enumerate(values):
             x[:, column] = value
             means[i] = self.risks(x, times, workers).mean(axis=0)

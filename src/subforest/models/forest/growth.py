@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from subforest.core.limits import MAX_CAUSES, MAX_SPLIT_TIMES
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.forest.grids import group_times, place_on_grid
 from subforest.models.forest.grown import Forest
 from subforest.models.forest.imputation import impute_times
 from subforest.models.forest.kernels.builder import Work, grow_trees
 from subforest.models.forest.kernels.categories import Levels
-from subforest.models.forest.kernels.layout import MAX_SLOTS, TREE_DTYPES, Data, Rules, Trees
+from subforest.models.forest.kernels.layout import TREE_DTYPES, Rules, TrainingSet, Trees
 from subforest.models.forest.kernels.logrank import Scan
 from subforest.models.forest.kernels.sampling import Sampler, sample_tree
 from subforest.models.forest.ranking import rank_columns
@@ -67,6 +68,7 @@ def grow(
     settings: Settings,
     seed: int | np.random.SeedSequence,
     *,
+    n_causes: int = 2,
     levels: np.ndarray | None = None,
     grid: np.ndarray | None = None,
     departures: Departures = _AS_DESCRIBED,
@@ -77,15 +79,19 @@ def grow(
 
     x (subjects, covariates) is finite, or NaN where missing. Where `levels` gives a column a number of
     unordered levels, it holds their indices. `grid` lists the possible times; by default, those observed.
+    Status runs from 0 to `n_causes`. Splits take every cause above 1 as one; the leaves keep them apart.
     """
     workers = Workers(n_jobs, verbose)
-    x, time, status = np.require(x, np.float64, ["C", "W"]), np.asarray(time), np.asarray(status)
+    x, time, cause = np.require(x, np.float64, ["C", "W"]), np.asarray(time), np.asarray(status)
+    if not cause.max() <= n_causes <= MAX_CAUSES:
+        raise ValueError(f"n_causes must be from the highest status to {MAX_CAUSES}, not {n_causes}.")
+    status = np.minimum(cause, 2)
     levels = np.zeros(x.shape[1], np.int64) if levels is None else levels
     sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
     seeds = sequence.generate_state(settings.n_estimators + 1, np.uint64)
     rules = _resolve(settings, departures, *x.shape)
 
-    if grid is None or len(grid) > MAX_SLOTS:
+    if grid is None or len(grid) > MAX_SPLIT_TIMES:
         grid, index = place_on_grid(time, status)
     else:
         index = np.searchsorted(grid, time)
@@ -101,7 +107,7 @@ def grow(
     )
 
     ranks, values = rank_columns(x, levels, workers)
-    data = Data(
+    data = TrainingSet(
         n_rows=len(x),
         n_columns=x.shape[1],
         n_slots=n_slots,
@@ -112,15 +118,16 @@ def grow(
         level_start=np.concatenate([[0], np.cumsum(levels, dtype=np.int64)]),
         codes=np.nan_to_num(x[:, levels > 0].T + 1).astype(np.uint16, order="C").ravel(),
         observed=observed,
-        cells=(3 * index + status).astype(np.uint16),
+        n_statuses=n_causes + 1,
+        cells=((n_causes + 1) * index + cause).astype(np.uint16),
     )
     if not rules.min_leaf:
         rules = rules._replace(
             min_leaf=automatic_leaf_size(len(x), x.shape[1], _signal(data, rules, seeds[:1]))
         )
     trees, depth = _grow_trees(data, rules, seeds[1:], workers)
-    forest = Forest(trees, np.array(grid, np.float64), data.level_start, rules.pooled)
-    return Fit(forest, settings, x, time, status, observed, n_slots, rules, seeds[1:], depth)
+    forest = Forest(trees, np.array(grid, np.float64), data.level_start, rules.pooled, n_causes)
+    return Fit(forest, settings, x, time, cause, observed, n_slots, rules, seeds[1:], depth)
 
 
 def trees_per_batch(n_rows: int) -> int:
@@ -147,7 +154,7 @@ def _resolve(settings: Settings, departures: Departures, n_rows: int, n_columns:
     )
 
 
-def _signal(data: Data, rules: Rules, seed: np.ndarray) -> float:
+def _signal(data: TrainingSet, rules: Rules, seed: np.ndarray) -> float:
     everything = rules._replace(
         n_draws=data.n_rows, bootstrap=False, n_candidates=data.n_columns, head_start=0.0
     )
@@ -161,7 +168,7 @@ def _sizes(trees: int, nodes: int, entries: int, levels: int) -> Trees:
     return Trees(trees + 1, trees + 1, nodes, nodes, nodes, nodes, entries, entries, trees * levels)
 
 
-def _grow_trees(data: Data, rules: Rules, seeds: np.ndarray, workers: Workers) -> tuple[Trees, int]:
+def _grow_trees(data: TrainingSet, rules: Rules, seeds: np.ndarray, workers: Workers) -> tuple[Trees, int]:
     batch, n_members, n_levels = trees_per_batch(data.n_rows), rules.n_draws, int(data.level_start[-1])
     n_nodes, n_entries = batch * (2 * (n_members // rules.min_leaf) + 1), batch * n_members + 1
     sizes = _sizes(batch, n_nodes, n_entries, n_levels)

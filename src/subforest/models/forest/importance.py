@@ -63,7 +63,7 @@ def sampling_variance(fit: Fit, resamples: int, workers: Workers) -> np.ndarray:
         rng = np.random.default_rng([fit.seeds[0], number.start])
         shuffled = rng.permutation(len(fit.x))
         rows = np.sort(shuffled[np.argsort(fit.status[shuffled], kind="stable")][rng.integers(k) :: k])
-        training = fit.x[rows], fit.time[rows], fit.status[rows]
+        training = fit.x[rows], fit.time[rows], np.minimum(fit.status[rows], 2)
         return permutation_importance(grow(*training, settings, int(rng.integers(2**63)), levels=levels))
 
     parts = workers.run(part, resamples, 1, label="Resampling importance")

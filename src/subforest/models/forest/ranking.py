@@ -10,7 +10,7 @@ _CELLS_PER_BATCH = 200_000
 
 
 def rank_columns(x: np.ndarray, levels: np.ndarray, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
-    """The ranks (rows, columns) and values (columns, ranks) of `layout.Data`.
+    """The ranks (rows, columns) and values (columns, ranks) of `layout.TrainingSet`.
 
     Past MAX_RANK distinct values, neighbours share a rank. A categorical column's ranks stand for themselves.
     """

@@ -6,9 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from subforest.core.errors import InputError
-
-MAX_TREES = 100_000
-MAX_SPLIT_TIMES = 1024
+from subforest.core.limits import MAX_SPLIT_TIMES, MAX_TREES
 
 IMPUTATIONS = ("naive", "once", "root", "node")
 

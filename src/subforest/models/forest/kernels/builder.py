@@ -7,18 +7,18 @@ import numpy as np
 from subforest.core.compilation import kernel, step
 from subforest.models.forest.kernels.categories import Levels, order_levels
 from subforest.models.forest.kernels.layout import (
-    AHEAD,
     COPIES,
     EVENT_BIT,
     HAZARD_UNITS,
+    MEMBERS_AHEAD,
     MISSING_HIGH,
     MISSING_LOW,
     OBSERVED_BIT,
     OUTCOME,
     ROW_BIT,
     SLOT_BIT,
-    Data,
     Rules,
+    TrainingSet,
     Trees,
     scratch,
     select_tree,
@@ -217,7 +217,7 @@ def _partition(
     ranks = advance(data.ranks, column)
     for i in range(node.n_members):
         if node.n_members > 4096:  # its rows have left the nearest caches since they were scored
-            prefetch(ranks, (node.members[i + AHEAD] >> ROW_BIT) * data.n_columns)
+            prefetch(ranks, (node.members[i + MEMBERS_AHEAD] >> ROW_BIT) * data.n_columns)
         member = node.members[i]
         rank = ranks[(member >> ROW_BIT) * data.n_columns]
         any_missing |= rank == MISSING_LOW
@@ -250,7 +250,7 @@ def _fill_leaf(
         slot = scan.threshold[t] >> SLOT_BIT
         marker += scan.hazard[t] * np.float64(data.n_slots - slot)
         if not pooled:
-            tree.cell[end], tree.amount[end] = 3 * slot + 1, scan.hazard[t] * HAZARD_UNITS
+            tree.cell[end], tree.amount[end] = data.n_statuses * slot + 1, scan.hazard[t] * HAZARD_UNITS
             end += 1
     if pooled:
         for i in range(node.n_members):
@@ -274,7 +274,7 @@ def _push(stack: Any, height: int, index: int, start: int, stop: int, depth: int
 
 @kernel
 def grow_trees(
-    data_: Data,
+    data_: TrainingSet,
     rules: Rules,
     seeds: np.ndarray,
     trees_: Trees,

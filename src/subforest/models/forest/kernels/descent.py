@@ -10,7 +10,7 @@ from subforest.models.forest.kernels.vectors import advance, pointers, prefetch,
 from subforest.stats.curves import fill_aalen_johansen
 
 NODE = 0xFFFFFFFF
-AHEAD = 6  # trees between the request for a leaf and its use
+TREES_AHEAD = 6  # between the request for a leaf and its use
 
 
 class Subjects(NamedTuple):
@@ -40,12 +40,13 @@ class Reading(NamedTuple):
 
     pooled: bool
     unit: int  # what one tree counts for: sums in whole numbers are faster than in floats, and exact
+    n_causes: int
     n_times: int  # of the grid, up to the last that is asked for
     n_asked: int
     asked: Any  # (asked,) int64: how many grid times each has passed
     leaves: Any  # (subjects, trees, 2) int64: first entry << 16 | entries, or -1; the factor on amounts
-    cells: Any  # (3 times of the whole grid,) int64
-    curve: Any  # (times + 1, 2) float64
+    cells: Any  # (times of the whole grid, causes + 1) int64
+    curve: Any  # (times + 1, causes) float64
 
 
 @step
@@ -95,11 +96,11 @@ def walk(walkers: Any, n_walkers: int, subjects: Any, tree: Any, borrowing: bool
 @step
 def _read_leaves(reading: Any, trees: Any, leaves: Any, n_trees: int) -> int:
     """Fill the curve of one subject. Returns the number of trees that had it."""
-    cells, curve, n_used = reading.cells, reading.curve, 0
-    for cell in range(3 * reading.n_times):
+    cells, curve, n_causes, n_used = reading.cells, reading.curve, reading.n_causes, 0
+    for cell in range((n_causes + 1) * reading.n_times):
         cells[cell] = 0
     for number in range(n_trees):
-        coming = max(leaves[2 * (number + AHEAD)], 0)
+        coming = max(leaves[2 * (number + TREES_AHEAD)], 0)
         for line in range(((coming & 0xFFFF) >> 5) + 1):
             prefetch(trees.cell, (coming >> 16) + 32 * line)
             prefetch(trees.amount, (coming >> 16) + 32 * line)
@@ -112,10 +113,11 @@ def _read_leaves(reading: Any, trees: Any, leaves: Any, n_trees: int) -> int:
             cells[cell[entry]] += factor * amount[entry]
         n_used += 1
     if reading.pooled:
-        fill_aalen_johansen(cells, reading.n_times, n_used * reading.unit, advance(curve, 2))
+        fill_aalen_johansen(cells, reading.n_times, n_causes, n_used * reading.unit, curve)
     else:
         for t in range(reading.n_times):
-            curve[2 * t + 2] = curve[2 * t] + cells[3 * t + 1] / (n_used * reading.unit)
+            hazard = cells[(n_causes + 1) * t + 1] / (n_used * reading.unit)
+            curve[n_causes * (t + 1)] = curve[n_causes * t] + hazard
     return n_used
 
 
@@ -128,7 +130,7 @@ def predict_block(
     skip: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill out (subjects, asked, 2) with both risks; if the forest is not pooled, with H and 0.
+    """Fill out (subjects, asked, causes) with the risks; if the forest is not pooled, with H and zeros.
 
     `skip` (trees, subjects / 8) has a bit set where a tree is not to be used for a subject.
     """
@@ -150,5 +152,6 @@ def predict_block(
     for i in range(n_subjects):
         n_used = _read_leaves(reading, trees, advance(reading.leaves, 2 * i * n_trees), n_trees)
         for j in range(reading.n_asked):
-            for cause in range(2):
-                out[i, j, cause] = reading.curve[2 * reading.asked[j] + cause] if n_used else np.nan
+            risks = advance(reading.curve, reading.n_causes * reading.asked[j])
+            for cause in range(reading.n_causes):
+                out[i, j, cause] = risks[cause] if n_used else np.nan

@@ -21,16 +21,15 @@ SLOT_BIT = 6
 OBSERVED_BIT = 16
 ROW_BIT = 32
 OUTCOME = 0xFFFF
-MAX_SLOTS = 1024
 HAZARD_UNITS = 2**30
-AHEAD = 48  # members between the request for a row of ranks and its use; `scratch` leaves room for them
+MEMBERS_AHEAD = 48  # between the request for a row of ranks and its use; `scratch` leaves room for them
 
 MISSING_LOW = 0  # a missing value's rank, in the data and in a lane that sends it left
 MAX_RANK = 0xFFFD
 MISSING_HIGH = 0xFFFE  # the same, in a lane that sends it right
 
 
-class Data(NamedTuple):
+class TrainingSet(NamedTuple):
     """The training set, as the builder reads it."""
 
     n_rows: int
@@ -42,8 +41,9 @@ class Data(NamedTuple):
     has_missing: Any  # (columns,) bool
     level_start: Any  # (columns + 1,) int64: where each column's levels start in a tree's order
     codes: Any  # (categorical columns, rows) uint16: level + 1, or 0 if missing
-    observed: Any  # (rows,) uint16: 4 x slot + status
-    cells: Any  # (rows,) uint16: 3 x index into the leaves' time grid + status
+    observed: Any  # (rows,) uint16: 4 x slot + status, with every competing cause as 2
+    n_statuses: int  # causes + 1
+    cells: Any  # (rows,) uint16: n_statuses x index into the leaves' time grid + status
 
 
 class Rules(NamedTuple):
@@ -74,7 +74,7 @@ class Trees(NamedTuple):
     marker: (
         Any  # (nodes,) float32: the split's statistic; in a leaf, its Nelson-Aalen curve summed over slots
     )
-    cell: Any  # (entries,) uint16: 3 x time index + status
+    cell: Any  # (entries,) uint16: (causes + 1) x time index + status
     amount: Any  # (entries,) uint32: a count if the forest is pooled, otherwise a hazard in HAZARD_UNITS
     level_rank: Any  # (trees, levels) uint16: the tree's order of each categorical column's levels
 

@@ -16,10 +16,10 @@ import numpy as np
 
 from subforest.core.compilation import step
 from subforest.models.forest.kernels.layout import (
-    AHEAD,
     COPIES,
     EVENT_BIT,
     MAX_RANK,
+    MEMBERS_AHEAD,
     MISSING_HIGH,
     MISSING_LOW,
     OBSERVED_BIT,
@@ -118,7 +118,7 @@ def _fill_keys(scan: Any, data: Any, node: Node, first: int, observed: bool, lar
     for row in range((node.n_members + 1) >> 1):
         a, b = members[2 * row], members[2 * row + 1]
         if large:
-            for coming in (members[2 * row + AHEAD], members[2 * row + AHEAD + 1]):
+            for coming in (members[2 * row + MEMBERS_AHEAD], members[2 * row + MEMBERS_AHEAD + 1]):
                 prefetch(data.ranks, (coming >> ROW_BIT) * data.n_columns)
                 prefetch(data.ranks, ((coming >> ROW_BIT) + 1) * data.n_columns - 1)
         ranks = gather(
