@@ -4,6 +4,7 @@ import pytest
 
 from subforest.cli import app, plain_errors
 from subforest.cohort.reader import read_cohort
+from subforest.core.phrases import entered_by
 
 
 @pytest.fixture
@@ -13,7 +14,8 @@ def read(tmp_path):
     def read_text(text, name="cohort.csv", **keywords):
         path = tmp_path / name
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_cohort(path, **({} if "start" in keywords else {"time": "time"}) | keywords)
+        with entered_by("command"):
+            return read_cohort(path, **({} if "start" in keywords else {"time": "time"}) | keywords)
 
     return read_text
 

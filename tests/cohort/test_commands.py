@@ -172,6 +172,7 @@ def test_bad_input_gets_one_sentence_and_changes_nothing(command, fitted, tmp_pa
     for out in (fitted, tmp_path / "new" / "deep"):
         code, errors = command("fit", tmp_path / "bad.csv", *FIT[:-1], "--out", out)
         assert code == 1
+        errors = "".join(line for line in errors.splitlines(True) if not line.startswith("Warning: "))
         assert errors.startswith("Error: bad.csv")
         assert message in errors
         assert errors.count("\n") == 1

@@ -53,7 +53,7 @@ def test_one_stray_word_far_down_a_long_column_is_found(column):
     cells[5001] = "haemolysed"
     with pytest.raises(InputError, match=r"\('haemolysed'\) in row 5003"):
         column(*cells)
-    assert "haemolysed" in column(*cells, strict=False).set_aside["x"]
+    assert "text where numbers belong in row 5003" in column(*cells, strict=False).set_aside["x"]
 
 
 def test_a_mark_that_could_be_either_is_never_guessed(column):

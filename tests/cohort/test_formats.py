@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyreadstat
 import pytest
 from pyarrow import parquet
 
 from subforest.cohort import cells, formats
+from subforest.cohort.options import CohortOptions, TableOptions
 from subforest.cohort.reader import read_cohort
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_COLUMNS, MAX_ROWS
@@ -80,6 +82,15 @@ def test_files_that_python_wrote(tmp_path, name):
     WRITERS[name](frame, tmp_path / name)
     assert_clean(read_cohort(tmp_path / name, time="time"))
     assert_clean(read_cohort(frame, time="time"))
+
+
+def test_polars_and_arrow_tables_read_as_pandas_does():
+    frame = pl.read_csv(CLEAN.encode())
+    for kind in (pl.String, pl.Categorical, pl.Enum(["None", "Zürich"])):
+        assert_clean(read_cohort(frame.cast({"region": kind}), time="time"))
+    assert_clean(read_cohort(frame.to_arrow(), CohortOptions(time="time")))
+    with pytest.raises(InputError, match="a table with named columns, not ndarray"):
+        read_cohort(np.ones((3, 3)), time="time")
 
 
 def test_parquets_own_types(tmp_path):
@@ -191,7 +202,7 @@ def test_the_sheet_is_the_one_with_the_columns_and_a_tie_is_the_users_to_break(t
     path = workbook(tmp_path / "a.xlsx", codebook=[["name", "meaning"], ["time", "years"]], data=rows)
     assert read_cohort(path, time="time").covariates["x"].tolist() == [5, 6]
     path = workbook(tmp_path / "b.xlsx", men=rows, women=rows[:2])
-    with pytest.raises(InputError, match="'men', 'women': choose with --sheet"):
+    with pytest.raises(InputError, match="'men', 'women': choose with `sheet`"):
         read_cohort(path, time="time")
     assert len(read_cohort(path, time="time", sheet="Women")) == 1
 
@@ -219,7 +230,7 @@ def test_packed_files_are_measured_unpacked(read, tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet1.xml", " " * 10**6)
     with pytest.raises(InputError, match="limit of 100,000 bytes"):
-        formats.read_file(tmp_path / "a.xlsx", frozenset(), None, None)
+        formats.read_file(tmp_path / "a.xlsx", frozenset(), TableOptions())
 
 
 def test_a_stray_cell_in_a_sheets_far_corner_is_refused(tmp_path):

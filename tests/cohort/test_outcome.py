@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest.cohort.describe import left_out_table, participant_flow
+from subforest.cohort.describe import baseline_table, left_out_table, participant_flow
 from subforest.cohort.reader import read_cohort
 from subforest.core.errors import InputError
+from subforest.core.notes import NoteWarning
 
 LABELLED = "time,status\n1,KF\n2,dead\n3,alive\n4,KF\n5,alive\n"
 
@@ -33,9 +34,30 @@ def test_censoring_is_never_guessed(read):
 @pytest.mark.parametrize("competing", [[2, 3], ["2", "3.0"], "2,3"])
 def test_several_competing_causes(read, competing):
     text = "time,status\n1,1\n2,2\n3,3\n4,0\n"
-    assert read(text, competing=competing).status.tolist() == [1, 2, 2, 0]
-    with pytest.raises(InputError, match=r"no stated meaning \('3'\) in row 4"):
+    assert read(text, competing=competing).status.tolist() == [1, 2, 3, 0]
+    with pytest.raises(InputError, match=r"no stated meaning \('3'\) in row 4; .* say --competing 2,3,"):
         read(text)
+
+
+def test_causes_stay_apart_in_the_order_named(read):
+    text = "time,status\n1,KF\n2,dead\n3,moved\n4,alive\n,lost\n5,graft\n"
+    competing = ["moved", "lost", "nobody", "dead"]
+    cohort = read(text, event=["KF", "graft"], competing=competing, censored="alive", time_unit="days")
+    assert cohort.status.tolist() == [1, 3, 2, 0, 1]
+    assert cohort.outcome.attrs == {"causes": ["KF, graft", "moved", "dead"], "unit": "days"}
+    assert list(baseline_table(cohort))[-3:] == ["Moved (n=1)", "Dead (n=1)", "Alive (n=1)"]
+    assert "Included: competing event (dead)" in participant_flow(cohort)["Step"].tolist()
+    with pytest.raises(InputError, match="21 causes, past the limit of 20"):
+        read("time,status\n" + "".join(f"1,{i}\n" for i in range(22)), competing=range(2, 22))
+
+
+def test_notes_reach_the_caller_in_the_librarys_words():
+    frame = pd.DataFrame({"time": [1, 2, None], "status": [1, 2, 1], "x": 5})
+    with pytest.warns(NoteWarning) as heard:
+        cohort = read_cohort(frame, time="time")
+    assert [warning.message.note for warning in heard] == cohort.notes
+    assert [note.code for note in cohort.notes] == ["left-out", "set-aside", "nobody-censored"]
+    assert "censored=1 event=2" in cohort.notes[-1]
 
 
 def test_status_one_and_two_is_taken_as_given_and_said_plainly(read):

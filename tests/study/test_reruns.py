@@ -47,7 +47,13 @@ def test_editing_the_forest_reruns_the_fits_even_without_metadata(rerun, tmp_pat
 
 
 def test_editing_what_comes_after_the_fits_reruns_none(rerun, tmp_path):
-    later = ["papers/behning/gather.py", "study/chunks.py", "study/catalogue.py", "study/design.py", "plots/style.py"]
+    later = [
+        "papers/behning/gather.py",
+        "study/chunks.py",
+        "study/catalogue.py",
+        "study/design.py",
+        "plots/style.py",
+    ]
     later += ["reports/study.py", "cli/study.py", "files.py", "models/forest/estimator.py"]
     planned = jobs(snakemake(rerun, "-n", "study_tables", source=edited(tmp_path, *later)))
     assert "gather" in planned and not {"fit_chunk", "compile", "interval_limits"} & set(planned)

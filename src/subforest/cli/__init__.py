@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from subforest.core.errors import InputError
+from subforest.core.phrases import entered_by
 
 app = typer.Typer(
     add_completion=False,
@@ -56,7 +57,7 @@ def plain_errors() -> Iterator[None]:
             shown.add(text)
             print(f"Warning: {text}", file=sys.stderr)
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), entered_by("command"):
         warnings.showwarning = show
         try:
             yield

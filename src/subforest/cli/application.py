@@ -1,7 +1,6 @@
 """The pipeline's jobs on a cohort: `python -m subforest.cli.application`."""
 
 import json
-import warnings
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,7 +16,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 @app.command()
 def compare(file: Path, settings: str, out: Path, threads: int = 1) -> None:
     """Fit every method, and write the tidy tables. SETTINGS is JSON: name, example, read and plan."""
-    from subforest.cohort.describe import ORDER, outcome_name, warning_lines
+    from subforest.cohort.describe import outcome_name, statuses
     from subforest.cohort.reader import read_cohort
     from subforest.papers.behning.application import Plan, compare_methods, select_subjects
     from subforest.reports.tables import write_csv
@@ -26,14 +25,12 @@ def compare(file: Path, settings: str, out: Path, threads: int = 1) -> None:
     plan = Plan(**given["plan"])
     with atomic_folder(out, inputs=[file]) as draft:
         cohort = select_subjects(read_cohort(file, **given["read"]), plan)
-        for line in warning_lines(cohort):
-            warnings.warn(line, stacklevel=1)
         for name, table in compare_methods(cohort, plan, threads).items():
             write_csv(table.assign(data="synthetic") if cohort.synthetic else table, draft / f"{name}.csv")
         about = {
             "name": given["name"],
             "event": cohort.event_name,
-            "outcomes": ", ".join(outcome_name(cohort, code) for code in ORDER),
+            "outcomes": ", ".join(outcome_name(cohort, code) for code in statuses(cohort)),
             "time_unit": cohort.time_unit,
             "synthetic": cohort.synthetic,
             "credit": CREDITS.get(given["example"], "Synthetic data: no real patients." * cohort.synthetic),

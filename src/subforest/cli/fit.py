@@ -1,7 +1,6 @@
 """`subforest fit`."""
 
 import sys
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,7 +69,6 @@ def _fit(
     dependence: int,
     quiet: bool,
 ) -> None:
-    from subforest.cohort.describe import warning_lines
     from subforest.cohort.reader import read_cohort
     from subforest.models.forest.estimator import SubdistributionForest
     from subforest.reports.fit import OUTPUTS, opening_lines, write_results
@@ -80,8 +78,6 @@ def _fit(
         patients = read_cohort(cohort, **keywords)
         horizons = check_fit(patients, horizon)
         spare_other_files(out, OUTPUTS, mark="model.npz")
-        for line in warning_lines(patients):
-            warnings.warn(line, stacklevel=1)
         if not quiet:
             print(*opening_lines(patients), sep="\n", file=sys.stderr)
         forest = SubdistributionForest(**settings, verbose=not quiet)

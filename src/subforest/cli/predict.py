@@ -1,7 +1,6 @@
 """`subforest predict`."""
 
 import sys
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +43,6 @@ def predict(
     subforest predict fitted/model.npz new_patients.csv --horizon 2 --horizon 5 --out risks.csv
     """
     from subforest.cohort.reader import read_table
-    from subforest.cohort.table import row_list
     from subforest.core.phrases import counted
     from subforest.models.forest.estimator import SubdistributionForest
     from subforest.reports.tables import table_writer
@@ -59,12 +57,6 @@ def predict(
         if id:
             forest.metadata_["id"] = table.find(id)
         risks = predictions(forest, table, horizon, table.find_all(copy))
-        for reason, rows in table.skipped.items():
-            warnings.warn(
-                f"{table.name}: no prediction for {row_list(rows)} ({reason.lower()}).", stacklevel=1
-            )
-        for note in table.notes:
-            warnings.warn(note, stacklevel=1)
         write(risks, draft)
     if not quiet:
         unit = forest.metadata_.get("time_unit")

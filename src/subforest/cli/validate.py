@@ -203,7 +203,7 @@ def _run(
         drawn = stack.enter_context(_replacing(figures, inputs)) if figures and apart else draft / "figures"
         validated = validate_cohort(cohort, keywords, request)
         write_validation(validated, draft, drawn)
-    for caution in dict.fromkeys([*validated.remarks, *validated.cohort.notes, *cautions(validated)]):
+    for caution in dict.fromkeys([*validated.remarks, *cautions(validated)]):
         warnings.warn(caution, stacklevel=1)
     if not quiet:
         dropped = sum(map(len, validated.cohort.left_out.values()))

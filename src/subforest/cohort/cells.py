@@ -29,9 +29,11 @@ class Cells:
 class Unusable(Exception):
     """Cells that cannot be read as asked. `bad` marks them; the table adds the file, column and rows."""
 
-    def __init__(self, problem: str, bad: np.ndarray | None = None, remedy: str = "") -> None:
+    def __init__(
+        self, problem: str, bad: np.ndarray | None = None, remedy: str = "", examples: str = ""
+    ) -> None:
         super().__init__(problem)
-        self.problem, self.bad, self.remedy = problem, bad, remedy
+        self.problem, self.bad, self.remedy, self.examples = problem, bad, remedy, examples
 
 
 def check_size(name: str, rows: int = 0, columns: int = 0, size: int = 0) -> None:

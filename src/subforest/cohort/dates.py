@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from subforest.cohort.cells import Unusable, distinct, is_date, is_text
 from subforest.cohort.numbers import clean
 from subforest.cohort.spelling import MISSING_WORDS
-from subforest.core.phrases import listing, quoted
+from subforest.core.phrases import listing, option, quoted
 
 MOMENT = "datetime64[us]"
 
@@ -56,13 +56,14 @@ def spelled_dates(column: pa.ChunkedArray, order: str | None, missing: frozenset
         which = which & ~np.array(absent, bool)
         if which.any():
             examples = listing((quoted(cells[i]) for i in np.flatnonzero(which)), 3)
-            raise Unusable(f"{problem} ({examples})", which[index], remedy)
+            raise Unusable(problem, which[index], remedy, examples)
 
     refuse(np.isnat(dates), "has cells that are not dates", "write them as YYYY-MM-DD")
     if order is None:
         other = _parse(plain, "mdy")
         problem = "has dates that could have the day or the month first"
-        refuse(~np.isnat(other) & (other != dates), problem, "say --date-order dmy or --date-order mdy")
+        remedy = f"say {option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
+        refuse(~np.isnat(other) & (other != dates), problem, remedy)
     return np.where(absent, np.datetime64("NaT", "us"), dates)[index]
 
 

@@ -15,7 +15,7 @@ from subforest.cohort.cells import Cells, check_size
 from subforest.cohort.layout import HEAD, find_header
 from subforest.cohort.numbers import decimal_mark
 from subforest.core.errors import InputError
-from subforest.core.phrases import listing
+from subforest.core.phrases import listing, option
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 
@@ -28,7 +28,7 @@ def read_delimited(data: bytes, name: str, wanted: frozenset[str], encoding: str
     if not any(line.strip() for line in lines):
         raise InputError(f"{name} is empty.")
     if sum(line.count("\0") for line in lines) > 0.2 * sum(map(len, lines)) or data.startswith(b"PK\x03"):
-        raise InputError(f"{name} is not a text file: check its extension or --encoding.")
+        raise InputError(f"{name} is not a text file: check its extension or {option('encoding')}.")
     separator, head, at = _dialect(lines, wanted, name)
     n_lines = _count_lines(data) - data.endswith(b"\n") - at
     check_size(name, n_lines, len(head[at]))

@@ -5,13 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.covariates import CONSTANT, EMPTY
 from subforest.cohort.reader import Cohort
-from subforest.cohort.table import row_list
-from subforest.core.phrases import counted, listing, quoted
+from subforest.core.phrases import listing
 
 MAX_LEVELS = 12  # rows per categorical covariate; rarer categories are pooled
-ORDER = (1, 2, 0)
 
 
 def participant_flow(cohort: Cohort) -> pd.DataFrame:
@@ -23,26 +20,11 @@ def participant_flow(cohort: Cohort) -> pd.DataFrame:
     steps = [("Rows in the file", len(cohort) + sum(count for _, count, _ in left_out), ""), *left_out]
     steps.append(("Included", len(cohort), ""))
     steps += [
-        (f"Included: {outcome_name(cohort, code)}", int(np.sum(cohort.status == code)), "") for code in ORDER
+        (f"Included: {outcome_name(cohort, code)}", int(np.sum(cohort.status == code)), "")
+        for code in statuses(cohort)
     ]
     flow = pd.DataFrame(steps, columns=["Step", "Subjects", "Rows"])
     return flow if left_out else flow.drop(columns="Rows")
-
-
-def warning_lines(cohort: Cohort) -> list[str]:
-    """What the user must hear even with --quiet: rows and columns that go unused, and doubts."""
-    lines = [
-        f"{counted(len(rows), 'row')} left out ({reason[:1].lower()}{reason[1:]}): {row_list(rows)}."
-        for reason, rows in cohort.left_out.items()
-    ]
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in cohort.set_aside.items():
-        by_reason.setdefault(reason, []).append(name)
-    for reason, names in by_reason.items():
-        if not (names == ["synthetic"] and cohort.synthetic):
-            overrule = "" if reason in (CONSTANT, EMPTY) or " holds " in reason else " --keep overrules this."
-            lines.append(f"Not used as a covariate: {listing(map(quoted, names))} ({reason}).{overrule}")
-    return lines + cohort.notes[:20]
 
 
 def left_out_table(cohort: Cohort) -> pd.DataFrame:
@@ -64,22 +46,32 @@ def covariate_table(cohort: Cohort) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["Column", "Use", "Note"])
 
 
+def statuses(cohort: Cohort) -> list[int]:
+    """In the order of reports: the event, each competing cause (a line even for none), the censored."""
+    return [*range(1, max(len(cohort.causes), 2) + 1), 0]
+
+
 def outcome_name(cohort: Cohort, code: int) -> str:
-    role, label = ("censored", "event of interest", "competing event")[code], cohort.labels[code]
-    return role if label.lower() == role else f"{role} ({label})"
+    role, label = ("censored", "event of interest", "competing event")[min(code, 2)], _label(cohort, code)
+    return label.lower() if label.lower().startswith(role) else f"{role} ({label})"
+
+
+def _label(cohort: Cohort, code: int) -> str:
+    if code < 2 or len(cohort.causes) <= 2:
+        return cohort.labels[code]
+    cause = cohort.causes[code - 1]
+    return f"competing event {cause}" if cause.isdigit() else cause
 
 
 def baseline_table(cohort: Cohort, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """Median (quartiles) or count (share of those with a value), overall and by outcome, and missingness."""
-    codes = [code for code in ORDER if np.any(cohort.status == code)]
+    codes = [code for code in statuses(cohort) if np.any(cohort.status == code)]
     groups = [np.flatnonzero(cohort.status == code) for code in codes]
     titles = [f"All (n={len(cohort):,})"]
     for code, group in zip(codes, groups, strict=True):
-        label = (
-            cohort.labels[code]
-            if len(cohort.labels[code]) <= 40
-            else ("censored", "event", "competing")[code]
-        )
+        label = _label(cohort, code)
+        if len(label) > 40:
+            label = ("censored", "event")[code] if code < 2 else label[:37] + "..."
         titles.append(f"{label[:1].upper()}{label[1:]} (n={len(group):,})")
     lines = []
     for name in cohort.covariates.columns if columns is None else columns:

@@ -18,10 +18,11 @@ import pyarrow as pa
 from subforest.cohort.cells import Cells, as_column, check_size
 from subforest.cohort.delimited import read_delimited
 from subforest.cohort.layout import HEAD, find_header
+from subforest.cohort.options import TableOptions
 from subforest.cohort.spelling import fold, tidy
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_BYTES
-from subforest.core.phrases import listing, quoted
+from subforest.core.phrases import listing, option, quoted
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 READSTAT = {
@@ -35,7 +36,7 @@ READSTAT = {
 _PACKED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
-def read_file(path: Path, wanted: frozenset[str], sheet: str | None, encoding: str | None) -> Cells:
+def read_file(path: Path, wanted: frozenset[str], spec: TableOptions) -> Cells:
     """The extension names the format, and any unknown one means text. `wanted` helps to find the header."""
     if not path.exists() or path.is_dir():
         raise InputError(f"{path} {'is a folder, not a file' if path.is_dir() else 'does not exist'}.")
@@ -44,18 +45,24 @@ def read_file(path: Path, wanted: frozenset[str], sheet: str | None, encoding: s
         raise InputError(f"{path.name} is an R workspace: save the one data frame with saveRDS().")
     with _damage_named(path):
         if suffix in WORKBOOKS:
-            return _workbook(path, wanted, sheet)
+            return _workbook(path, wanted, spec.sheet)
         if suffix in READSTAT:
-            return _readstat(path, READSTAT[suffix], encoding)
+            return _readstat(path, READSTAT[suffix], spec.encoding)
         if suffix in (".parquet", ".pq"):
             return _parquet(path)
         data = _unpacked(path)
         if suffix == ".rds":
             return _rds(data, path.name)
-    return read_delimited(data, path.name, wanted, encoding)
+    return read_delimited(data, path.name, wanted, spec.encoding)
 
 
-def from_frame(frame: pd.DataFrame) -> Cells:
+def from_frame(frame: Any) -> Cells:
+    """A table of pandas, or of any library that hands its columns to Arrow."""
+    if not isinstance(frame, pd.DataFrame):
+        if not hasattr(frame, "__arrow_c_stream__"):
+            raise InputError(f"A cohort is a file or a table with named columns, not {type(frame).__name__}.")
+        return _arrow(pa.table(frame))
+    check_size("The table", *frame.shape)
     return _records([str(name) for name in frame.columns], [column for _, column in frame.items()])
 
 
@@ -96,7 +103,10 @@ def _parquet(path: Path) -> Cells:
 
     with ParquetFile(path) as file:
         check_size(path.name, file.metadata.num_rows, file.metadata.num_columns)
-        table = file.read()
+        return _arrow(file.read())
+
+
+def _arrow(table: pa.Table) -> Cells:
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
     # Parquet itself forgets that a column of numbers was categorical, but pandas leaves a note.
     noted = (table.schema.pandas_metadata or {}).get("columns", ())
@@ -105,9 +115,17 @@ def _parquet(path: Path) -> Cells:
         for column in noted
         if column["pandas_type"] == "categorical" and not column["metadata"]["ordered"]
     }
-    columns = [c.cast(pa.string()) if c.type == pa.string_view() else c for c in table.columns]
+    columns = [_without_views(column) for column in table.columns]
     columns = [c.dictionary_encode() if name in codes else c for name, c in zip(names, columns, strict=True)]
     return Cells(names, columns, np.arange(1, len(table) + 1))
+
+
+def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """polars stores text as views, on which few of Arrow's functions work."""
+    kind = column.type
+    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+        return column.cast(pa.dictionary(pa.int32(), pa.string(), kind.ordered))
+    return column.cast(pa.string()) if kind == pa.string_view() else column
 
 
 def _workbook(path: Path, wanted: frozenset[str], sheet: str | None) -> Cells:
@@ -129,7 +147,8 @@ def _workbook(path: Path, wanted: frozenset[str], sheet: str | None) -> Cells:
         found = {title: find_header(head, wanted) for title, head in heads.items()}
         best = [title for title in found if found[title][1] == max(matches for _, matches in found.values())]
         if len(best) > 1:
-            raise InputError(f"{path.name} has the sheets {listing(map(quoted, best))}: choose with --sheet.")
+            there = listing(map(quoted, best))
+            raise InputError(f"{path.name} has the sheets {there}: choose with {option('sheet')}.")
         rows = sheets[best[0]].to_python(skip_empty_area=False)
     at = found[best[0]][0]
     grid = np.array(rows[at + 1 :], dtype=object).reshape(-1, len(rows[at]))

@@ -1,6 +1,5 @@
 """A new file's columns, read as a fitted model knows them, whichever formats the two files have."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,24 +7,12 @@ import pandas as pd
 
 from subforest.cohort.labels import matcher
 from subforest.cohort.numbers import clean
-from subforest.cohort.reader import Cohort
 from subforest.cohort.table import Table
 from subforest.core.errors import InputError
 from subforest.core.phrases import listing, quoted
 
 # What programs write for a missing category. Any other new label is reported as unseen.
 _MARKS_OF_MISSING = {"na", "n/a", "<na>", "#n/a", "nan", "null", "."}
-
-
-def reading_rules(cohort: Cohort) -> dict[str, Any]:
-    """What a model stores under the metadata key 'reading', so that new files are read as this one was."""
-    table = cohort.table
-    books = {
-        name: {code: label for code, label in book.items() if label in cohort.covariates[name].cat.categories}
-        for name, book in table.value_labels.items()
-        if name in cohort.covariates and cohort.covariates[name].dtype == "category"
-    }
-    return {"missing": list(table.missing), "detection_limits": table.detection_limits, "value_labels": books}
 
 
 def model_covariates(table: Table, model: Any) -> pd.DataFrame:
@@ -38,11 +25,7 @@ def model_covariates(table: Table, model: Any) -> pd.DataFrame:
         lacking = f"column{'s' * (len(absent) > 1)} {listing(map(quoted, absent), 10)}"
         raise InputError(f"{table.name} lacks the model's {lacking}.")
     rules = (getattr(model, "metadata_", None) or {}).get("reading", {})
-    table = replace(
-        table,
-        missing=(*table.missing, *rules.get("missing", ())),
-        detection_limits=table.detection_limits or rules.get("detection_limits", False),
-    )
+    table = table.read_like(rules)
     books = rules.get("value_labels", {})
     columns = {
         name: _as_levels(table, name, list(model.categories_[name]), books.get(name, {}))

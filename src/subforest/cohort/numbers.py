@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from subforest.cohort.cells import Unusable, distinct
 from subforest.cohort.spelling import MISSING_WORDS, TRUTH
-from subforest.core.phrases import listing, quoted
+from subforest.core.phrases import listing, option, quoted
 
 _NUMBER = r"[+-]?(?={mark}?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:{mark}\d*)?(?:e[+-]?\d+)?"
 _POINT = re.compile(_NUMBER.format(mark=r"\.", group=",") + "|[+-]?inf(?:inity)?", re.ASCII)
@@ -65,16 +65,17 @@ def spelled_numbers(
 
     stray = np.isnan(values) & ~absent
     if stray.any():
-        remedy = "correct them, or use --missing, --categorical or --exclude"
+        remedy = f"correct them, or use {option('missing')}, {option('categorical')} or {option('exclude')}"
         if valid[stray].any():
             remedy = "write the whole column with one decimal mark"
         elif any(_LIMIT.fullmatch(plain[i]) for i in np.flatnonzero(stray)):
-            remedy = "use --detection-limits to read them as just past the limit, or --missing or --exclude"
-        raise Unusable(f"has text where numbers belong ({examples(stray)})", stray[index], remedy)
+            remedy = f"{option('detection_limits', True)} reads them as just past the limit"
+        raise Unusable("has text where numbers belong", stray[index], remedy, examples(stray))
     open_ = valid.all(axis=1) & (readings[:, 0] != readings[:, 1])
     if decimal is None and open_.any():
-        problem = f"has numbers whose mark could be decimal or could group thousands ({examples(open_)})"
-        raise Unusable(problem, open_[index], "say --decimal point or --decimal comma")
+        problem = "has numbers whose mark could be decimal or could group thousands"
+        remedy = f"say {option('decimal', 'point')} or {option('decimal', 'comma')}"
+        raise Unusable(problem, open_[index], remedy, examples(open_))
     return values[index]
 
 

@@ -1,7 +1,8 @@
 """`read_cohort`: the one reader behind every command."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,14 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort import outcome
-from subforest.cohort.cells import check_size
-from subforest.cohort.covariates import Choice, choose_covariates
+from subforest.cohort.covariates import choose_covariates
 from subforest.cohort.formats import from_frame, read_file
-from subforest.cohort.outcome import Labels
+from subforest.cohort.options import CohortOptions, TableOptions
 from subforest.cohort.spelling import fold
-from subforest.cohort.table import Table
+from subforest.cohort.table import Table, note_left_out
 from subforest.core.errors import InputError
-from subforest.core.files import StrPath
-from subforest.core.phrases import quoted
-
-Names = str | Iterable[str] | None
+from subforest.core.notes import Note, collecting, note
+from subforest.core.phrases import option, quoted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,13 +26,15 @@ class Cohort:
 
     table: Table  # every column, for these subjects
     time: np.ndarray
-    status: np.ndarray  # 0 censored, 1 event of interest, 2 competing
+    status: np.ndarray  # 0 censored, 1 the event of interest, and from 2 each competing cause
+    causes: list[str]  # the user's labels for status 1, 2, ...
     covariates: pd.DataFrame  # floats and categoricals
     time_unit: str | None
-    labels: dict[int, str]  # the user's names for each status
+    labels: dict[int, str]  # names for the censored (0), the event (1) and all competing causes (2)
     left_out: dict[str, np.ndarray]  # reason -> the file's row numbers
     set_aside: dict[str, str]  # column -> why it is not a covariate
     roles: dict[str, str]  # 'status', 'time', 'start', 'end', 'id' -> column
+    notes: list[Note] = field(default_factory=list)  # what the user was told as the file was read
 
     def __len__(self) -> int:
         return len(self.time)
@@ -48,7 +48,9 @@ class Cohort:
 
     @property
     def outcome(self) -> pd.DataFrame:
-        return pd.DataFrame({"time": self.time, "status": self.status})
+        frame = pd.DataFrame({"time": self.time, "status": self.status})
+        frame.attrs = {"causes": list(self.causes), "unit": self.time_unit}
+        return frame
 
     @property
     def event_name(self) -> str:
@@ -58,22 +60,7 @@ class Cohort:
     @property
     def synthetic(self) -> bool:
         """Whether a column `synthetic` says yes, as in the kidney example."""
-        if "synthetic" not in self.table:
-            return False
-        return {fold(label) for label in self.table.labels("synthetic").categories} in ({"yes"}, {"true"})
-
-    @property
-    def notes(self) -> list[str]:
-        """What the user should know about how the file was read."""
-        notes = sorted(self.table.notes)
-        if not np.any(self.status == 0):
-            notes.append(
-                "Nobody is censored: every subject has an event. If the status is coded 1 for censored "
-                "and 2 for the event, say --censored 1 --event 2."
-            )
-        if not np.any(self.status == 2):
-            notes.append("Nobody has a competing event, so risks are those of ordinary survival analysis.")
-        return notes
+        return self.table.synthetic
 
     def subset(self, mask: np.ndarray) -> "Cohort":
         covariates = self.covariates[mask].reset_index(drop=True)
@@ -82,12 +69,14 @@ class Cohort:
             self, table=table, time=self.time[mask], status=self.status[mask], covariates=covariates
         )
 
-    def without(self, mask: np.ndarray, reason: str) -> "Cohort":
-        """The cohort with these subjects counted as left out."""
+    def without(self, mask: np.ndarray, reason: str, tell: bool = False) -> "Cohort":
+        """The cohort with these subjects counted as left out. With `tell`, a note says so."""
         if not mask.any():
             return self
         if mask.all():
             raise InputError(f"{self.name}: every row is left out ({reason[:1].lower() + reason[1:]}).")
+        if tell:
+            note_left_out(reason, self.table.rows[mask])
         rows = np.union1d(self.left_out.get(reason, np.empty(0, int)), self.table.rows[mask])
         return replace(self.subset(~mask), left_out=self.left_out | {reason: rows})
 
@@ -97,7 +86,7 @@ class Cohort:
         if end in self.table and (start is None or not self._holds_dates(end)):
             return outcome.read_time(self.table, end, self.time_unit)
         if start is None:
-            raise InputError(f"{self.name} has no column {quoted(end)}, and a date needs --start and --end.")
+            raise InputError(f"{self.name} has no column {quoted(end)}, and a date needs {option('start')}.")
         if end in self.table:
             until = self.table.dates(end, [start, self.roles["end"]])
         else:
@@ -119,128 +108,86 @@ class Cohort:
 
 
 def read_table(
-    source: StrPath | pd.DataFrame,
-    wanted: Iterable[str] = (),
-    *,
-    missing: Labels = None,
-    detection_limits: bool = False,
-    sheet: str | None = None,
-    date_order: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
+    source: Any, wanted: Iterable[str] = (), spec: TableOptions | None = None, **options: Any
 ) -> Table:
     """A file's columns, with no outcome. The `wanted` names show which row is the header, on which sheet."""
-    _check_choice("date_order", date_order, ("dmy", "mdy", "ymd"))
-    _check_choice("decimal", decimal, ("point", "comma"))
-    if isinstance(source, pd.DataFrame):
-        check_size("The table", *source.shape)
-        table = Table.from_cells("The table", from_frame(source))
-    else:
+    spec = type(spec).of(**dict(spec) | options) if spec else TableOptions.of(**options)
+    if isinstance(source, str | PathLike):
         path = Path(source)
-        table = Table.from_cells(path.name, read_file(path, frozenset(map(fold, wanted)), sheet, encoding))
-    for entry in outcome.texts(missing):
+        table = Table.from_cells(path.name, read_file(path, frozenset(map(fold, wanted)), spec))
+    else:
+        table = Table.from_cells("The table", from_frame(source))
+    for entry in spec.missing:
         column, equals, _ = entry.rpartition("=")
         if equals and any(map(str.isalpha, column)):
             table.find(column)  # a misspelt name would leave the code among the measurements
+    for reason, rows in table.skipped.items():
+        note_left_out(reason, rows)
     return replace(
         table,
-        missing=tuple(outcome.texts(missing)),
-        detection_limits=detection_limits,
-        date_order=date_order,
-        decimal=decimal or table.decimal,
+        missing=tuple(spec.missing),
+        detection_limits=spec.detection_limits,
+        date_order=spec.date_order,
+        decimal=spec.decimal or table.decimal,
     )
 
 
 def read_cohort(
-    source: StrPath | pd.DataFrame,
-    *,
-    status: str = "status",
-    time: str | None = None,
-    start: str | None = None,
-    end: str | None = None,
-    time_unit: str | None = None,
-    event: Labels = None,
-    competing: Labels = None,
-    censored: Labels = None,
-    id: str | None = None,
-    covariates: Names = None,
-    exclude: Names = None,
-    keep: Names = None,
-    categorical: Names = None,
-    strict: bool = True,
-    **spelling: Any,
+    source: Any, spec: CohortOptions | None = None, *, strict: bool = True, **options: Any
 ) -> Cohort:
-    """Read a cohort from a file or a DataFrame. docs/cohorts.md gives the formats and the rules.
+    """Read a cohort from a file, or from a table of pandas, polars or Arrow.
 
-    Follow-up is the column `time`, or the `time_unit`s (years by default) from the date `start` to the date
-    `end`. `event`, `competing` and `censored` are one or more labels each, by default 1, 2 and 0.
-
-    The covariates are those in `covariates`, or else all but `exclude`, identifiers, dates and columns that
-    give the outcome away; `keep` overrules that screen. Numbers in `categorical` are unordered codes.
-    Without `strict`, a covariate that cannot be read is set aside, and an `id` may repeat.
-    `spelling` is passed to `read_table`: missing, detection_limits, sheet, date_order, decimal, encoding.
+    The options are the fields of `CohortOptions`; docs/cohorts.md gives the formats and the rules.
+    Without `strict`, a covariate that cannot be read is set aside in silence, and an `id` may repeat.
     """
-    if (time is None) == (start is None) or (start is None) != (end is None):
-        raise InputError("Give follow-up either as --time, or as the dates --start and --end.")
-    _check_choice("time_unit", time_unit, tuple(outcome.DAYS))
-    given = {"status": status, "time": time, "start": start, "end": end, "id": id}
-    named = {role: str(column) for role, column in given.items() if column is not None}
-    table = read_table(source, named.values(), **spelling)
-    roles = {role: table.find(column) for role, column in named.items()}
-    if len(set(roles.values())) < len(roles):
-        raise InputError(
-            f"{table.name}: {', '.join('--' + role for role in roles)} must be different columns."
-        )
-    choice = _choice(table, roles, covariates, exclude, keep, categorical, strict)
-
-    labels = {0: censored, 1: event, 2: competing}
-    cohort = _follow_up(table, roles, labels, time_unit or (None if time else "years"))
-    if id is not None and strict:
-        repeated = cohort.table.repeats(id)
-        cohort.table.refuse(repeated, id, "repeats identifiers", "a cohort has one row per patient")
-    frame, set_aside = choose_covariates(cohort.table, choice, cohort.time, cohort.status)
-    return replace(cohort, covariates=frame, set_aside=set_aside)
+    spec = type(spec).of(**dict(spec) | options) if spec else CohortOptions.of(**options)
+    given = {role: getattr(spec, role) for role in ("status", "time", "start", "end", "id")}
+    named = {role: column for role, column in given.items() if column is not None}
+    with collecting() as notes:
+        table = read_table(source, named.values(), spec)
+        roles = {role: table.find(column) for role, column in named.items()}
+        if len(set(roles.values())) < len(roles):
+            raise InputError(f"{table.name}: {', '.join(map(option, roles))} must be different columns.")
+        cohort = _follow_up(table, roles, spec)
+        if spec.id is not None and strict:
+            repeated = cohort.table.repeats(spec.id)
+            cohort.table.refuse(repeated, spec.id, "repeats identifiers", "a cohort has one row per patient")
+        frame, set_aside = choose_covariates(cohort.table, spec, roles, cohort.time, cohort.status, strict)
+        _note_absent_outcomes(cohort.status)
+    return replace(cohort, covariates=frame, set_aside=set_aside, notes=notes)
 
 
-def _choice(
-    table: Table,
-    roles: dict[str, str],
-    covariates: Names,
-    exclude: Names,
-    keep: Names,
-    categorical: Names,
-    strict: bool,
-) -> Choice:
-    chosen, kept, excluded = table.find_all(covariates), table.find_all(keep), set(table.find_all(exclude))
-    for role, column in roles.items():
-        if column in chosen or column in kept:
-            raise InputError(f"{table.name}: column {quoted(column)} is the --{role}, so it is no covariate.")
-    excluded |= set(roles.values())
-    names = table.names if covariates is None else dict.fromkeys(chosen + kept)
-    candidates = [name for name in names if name not in excluded]
-    return Choice(candidates, frozenset(chosen + kept), frozenset(table.find_all(categorical)), strict)
-
-
-def _follow_up(table: Table, roles: dict[str, str], named: dict[int, Labels], unit: str | None) -> Cohort:
+def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Cohort:
     """The subjects who have a status and a time. Rows without a status are not read any further."""
-    status, found = outcome.read_status(table, roles["status"], named)
-    plain = {0: "censored", 1: "event of interest", 2: "competing event"}
-    labels = {
-        role: ", ".join(found[role]) if any(not x.isdigit() for x in found[role]) else plain[role]
-        for role in plain
-    }
+    unit = spec.time_unit or (None if spec.time else "years")
+    status, causes, labels = outcome.read_status(table, roles["status"], spec)
     empty = pd.DataFrame(index=pd.RangeIndex(len(table)))
-    cohort = Cohort(table, np.zeros(len(table)), status, empty, unit, labels, table.skipped, {}, roles)
-    cohort = cohort.without(status == outcome.MISSING, f"No status in column {quoted(roles['status'])}")
+    time = np.zeros(len(table))
+    cohort = Cohort(table, time, status, causes, empty, unit, labels, table.skipped, {}, roles)
+    reason = f"No status in column {quoted(roles['status'])}"
+    cohort = cohort.without(status == outcome.MISSING, reason, tell=True)
     if "time" in roles:
         time = outcome.read_time(cohort.table, roles["time"], unit)
         reason = f"No time in column {quoted(roles['time'])}"
     else:
         time = outcome.read_dates_apart(cohort.table, roles["start"], roles["end"], unit or "years")
         reason = f"No date in column {quoted(roles['start'])} or {quoted(roles['end'])}"
-    return replace(cohort, time=time).without(np.isnan(time), reason)
+    cohort = replace(cohort, time=time).without(np.isnan(time), reason, tell=True)
+    if len(cohort) < len(time):
+        status, causes = outcome.causes_found(cohort.status, causes)
+        cohort = replace(cohort, status=status, causes=causes)
+    return cohort
 
 
-def _check_choice(keyword: str, value: str | None, allowed: tuple[str, ...]) -> None:
-    if value is not None and value not in allowed:
-        raise InputError(f"{keyword} is {quoted(value)}, but must be one of {', '.join(allowed)}.")
+def _note_absent_outcomes(status: np.ndarray) -> None:
+    if status.min() > 0:
+        note(
+            "nobody-censored",
+            "Nobody is censored: every subject has an event. If the status is coded 1 for censored "
+            f"and 2 for the event, say {option('censored', 1)} {option('event', 2)}.",
+            "caution",
+        )
+    if status.max() < 2:
+        note(
+            "no-competing", "Nobody has a competing event, so risks are those of ordinary survival analysis."
+        )

@@ -60,6 +60,7 @@ def outcome_leaks(
     """
     if not columns:
         return {}
+    status = np.minimum(status, 2)
     rng = np.random.default_rng(0)
     size = int(np.clip(5_000_000 // len(columns), 200, SAMPLE))
     groups = [np.flatnonzero(status == code) for code in range(3)]

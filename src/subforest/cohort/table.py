@@ -5,9 +5,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -20,11 +20,18 @@ from subforest.cohort.labels import read_labels
 from subforest.cohort.layout import patient_rows
 from subforest.cohort.spelling import MISSING_WORDS, fold, tidy
 from subforest.core.errors import InputError
-from subforest.core.phrases import listing, quoted
+from subforest.core.notes import note
+from subforest.core.phrases import counted, listing, quoted
 
 SAMPLE = 2000  # cells that tell what kind of column this is
 UNNAMED = "unnamed column"
 _PADDED = re.compile(r"0\d")  # a few whole numbers with leading zeros are codes, not measurements
+
+
+class ColumnError(InputError):
+    """A column that cannot be read as asked. `problem` can follow 'it', and quotes no cell."""
+
+    problem = ""
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,6 @@ class Table:
     date_order: str | None = None
     missing: tuple[str, ...] = ()  # VALUE, or COLUMN=VALUE
     detection_limits: bool = False
-    notes: dict[str, None] = field(default_factory=dict)  # remarks on what has been read, each once
 
     @classmethod
     def from_cells(cls, name: str, content: Cells) -> "Table":
@@ -65,6 +71,17 @@ class Table:
     @property
     def names(self) -> list[str]:
         return list(self.stored)
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether a column `synthetic` says yes, as in the kidney example."""
+        labels = self.labels("synthetic").categories if "synthetic" in self else ()
+        return set(map(fold, labels)) in ({"yes"}, {"true"})
+
+    def read_like(self, reading: dict[str, Any]) -> "Table":
+        """This table, to be read as the cohort was whose `covariates.attrs["reading"]` is given."""
+        limits = self.detection_limits or reading.get("detection_limits", False)
+        return replace(self, missing=(*self.missing, *reading.get("missing", ())), detection_limits=limits)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -132,7 +149,7 @@ class Table:
             )
         if merged:
             pairs = listing(f"{quoted(rare)} as {quoted(usual)}" for rare, usual in merged.items())
-            self.notes[f"In column {quoted(column)}, spellings of one label were merged: {pairs}."] = None
+            note("merged", f"In column {quoted(column)}, spellings of one label were merged: {pairs}.")
         return result
 
     def dates(self, column: str, beside: Sequence[str] = ()) -> np.ndarray:
@@ -181,7 +198,7 @@ class Table:
     def refuse(self, bad: np.ndarray, column: str, problem: str, remedy: str = "") -> None:
         """Raise if any row is bad. `problem` follows the column's name: 'is negative'."""
         if bad.any():
-            self._fail(column, Unusable(problem, bad, remedy))
+            self.fail(column, Unusable(problem, bad, remedy))
 
     @cached_property
     def _in_order(self) -> bool:
@@ -229,15 +246,22 @@ class Table:
         try:
             yield
         except Unusable as fault:
-            self._fail(column, fault)
+            self.fail(column, fault)
 
-    def _fail(self, column: str, fault: Unusable) -> NoReturn:
+    def fail(self, column: str, fault: Unusable) -> NoReturn:
+        examples = f" ({fault.examples})" if fault.examples else ""
         where = "" if fault.bad is None else f" in {row_list(self.rows[fault.bad])}"
         remedy = f"; {fault.remedy}" if fault.remedy else ""
-        raise InputError(
-            f"{self.name}: column {quoted(self.find(column))} {fault.problem}{where}{remedy}."
-        ) from None
+        name = quoted(self.find(column))
+        error = ColumnError(f"{self.name}: column {name} {fault.problem}{examples}{where}{remedy}.")
+        error.problem = fault.problem + where
+        raise error from None
 
 
 def row_list(rows: np.ndarray) -> str:
-    return f"row{'s' * (len(rows) > 1)} {listing(rows.tolist())}"
+    return f"{'rows' if len(rows) > 1 else 'row'} {listing(rows.tolist())}"
+
+
+def note_left_out(reason: str, rows: np.ndarray) -> None:
+    why = reason[:1].lower() + reason[1:]
+    note("left-out", f"{counted(len(rows), 'row')} left out ({why}): {row_list(rows)}.")

@@ -15,9 +15,7 @@ MAX_SHOWN = 100  # covariates in a page's baseline table
 
 def cohort_notices(cohort: Cohort) -> list[Block]:
     """What belongs above everything else."""
-    notices = [
-        note for note in cohort.notes if note.startswith("Nobody is censored") or "outcome away" in note
-    ]
+    notices: list[str] = [note for note in cohort.notes if note.severity == "caution"]
     if cohort.synthetic:
         notices.insert(
             0, "Synthetic data: no row is a real patient, and no result here is clinical evidence."

@@ -33,7 +33,7 @@ FEW_AT_RISK = 10
 
 
 def opening_lines(cohort: Cohort) -> list[str]:
-    censored, events, competing = np.bincount(cohort.status, minlength=3)
+    censored, events, competing = np.bincount(np.minimum(cohort.status, 2), minlength=3)
     return [
         f"{cohort.name}{' (synthetic data)' * cohort.synthetic}: {counted(len(cohort), 'subject')}, of whom "
         f"{events:,} had the event of interest, {competing:,} a competing event, "

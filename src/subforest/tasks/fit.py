@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.matching import model_covariates, reading_rules
+from subforest.cohort.matching import model_covariates
 from subforest.cohort.reader import Cohort
 from subforest.cohort.screening import named_as_identifier
 from subforest.cohort.table import Table
@@ -55,7 +55,7 @@ def analyse(
         "event": cohort.labels[1],
         "id": cohort.roles.get("id"),
         "synthetic": cohort.synthetic,
-        "reading": reading_rules(cohort),
+        "reading": cohort.covariates.attrs["reading"],
     }
     risks = forest.oob_cif(horizons)
     importance = forest.permutation_importance().reset_index()

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from subforest.cohort.describe import warning_lines
 from subforest.cohort.reader import Cohort, read_cohort
 from subforest.cohort.subgroups import subgroup_masks
 from subforest.core.errors import InputError
+from subforest.core.notes import collecting
 from subforest.core.outcome import check_horizons
 from subforest.core.phrases import listing
 from subforest.reports.wording import Wording
@@ -23,7 +23,7 @@ from subforest.validation.result import Validation, validate
 class Validated:
     """`cohort` holds each patient once, even if the file stacks imputed data sets.
 
-    `cautions` bear on the results; `remarks` say what in the files went unused.
+    `cautions` bear on the results; `remarks` say how the training file was read.
     """
 
     cohort: Cohort
@@ -48,7 +48,6 @@ def validate_cohort(path: Path, keywords: dict[str, Any], request: Request) -> V
     horizons = request.horizons
     cautions: list[str] = []
     check_horizons(horizons, cohort.time.max())
-    remarks = warning_lines(cohort if request.training.holdout else replace(cohort, set_aside={}))
     columns = sources.risk_columns(cohort.table, request.risks, len(horizons))
     if request.imputation:
         cohort = _without_original(cohort, request.imputation)
@@ -63,7 +62,6 @@ def validate_cohort(path: Path, keywords: dict[str, Any], request: Request) -> V
     found += [sources.from_saved(cohort, model, request) for model in request.models]
     given = [source.name for source in found]
     if training is not None:
-        remarks += [f"{training.name}: {line}" for line in warning_lines(training) if request.training.train]
         kinds = dict.fromkeys(request.training.models)
         found += [sources.from_training(cohort, training, kind, request) for kind in kinds]
     cautions += [caution for source in found for caution in source.cautions]
@@ -85,6 +83,7 @@ def validate_cohort(path: Path, keywords: dict[str, Any], request: Request) -> V
     if request.imputation:
         numbering = cohort.table.find(request.imputation)
         cohort = replace(cohort, covariates=cohort.covariates.drop(columns=numbering, errors="ignore"))
+    remarks = [f"{training.name}: {x}" for x in training.notes] if training and request.training.train else []
     return Validated(cohort, request, found, result, cautions, remarks)
 
 
@@ -114,7 +113,8 @@ def _split(
 ) -> tuple[Cohort, Cohort | None]:
     """The patients to validate on, and those to fit on."""
     if request.training.train:
-        training = read_cohort(request.training.train, **keywords)
+        with collecting(pass_on=False):
+            training = read_cohort(request.training.train, **keywords)
         if np.array_equal(training.time, cohort.time):
             raise InputError("--train holds the patients to validate on; use other patients, or --holdout.")
         if column := keywords.get("id"):
@@ -137,7 +137,7 @@ def _admin_time(cohort: Cohort, request: Request) -> np.ndarray | None:
     if request.admin_time is None:
         return None
     admin_time = cohort.time_until(request.admin_time)
-    early = (cohort.status == 2) & ~(admin_time >= cohort.time)
+    early = (cohort.status >= 2) & ~(admin_time >= cohort.time)
     if request.admin_time in cohort.table:
         cohort.table.refuse(early, request.admin_time, "is missing or comes before the competing event")
     elif early.any():

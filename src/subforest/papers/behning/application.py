@@ -46,14 +46,18 @@ def group_follow_up(
 
 def select_subjects(cohort: Cohort, plan: Plan) -> Cohort:
     if plan.complete_cases:
-        return cohort.without(cohort.covariates.isna().any(axis=1).to_numpy(), "A covariate is missing")
+        return cohort.without(
+            cohort.covariates.isna().any(axis=1).to_numpy(), "A covariate is missing", tell=True
+        )
     return cohort
 
 
 def compare_methods(cohort: Cohort, plan: Plan, n_jobs: int = 1) -> dict[str, pd.DataFrame]:
     """The tidy tables behind Figure 4 and Tables S5-S12. None holds a subject's row."""
     check_fit(cohort)
-    interval, status = group_follow_up(cohort.time, cohort.status, plan.interval, plan.intervals)
+    interval, status = group_follow_up(
+        cohort.time, np.minimum(cohort.status, 2), plan.interval, plan.intervals
+    )
     if interval.max() > MAX_INTERVALS:
         raise InputError(
             f"{cohort.name}: an interval of {plan.interval:g} cuts follow-up into {interval.max():,.0f}, "
@@ -102,7 +106,7 @@ def compare_methods(cohort: Cohort, plan: Plan, n_jobs: int = 1) -> dict[str, pd
 
 
 def _observed(time: np.ndarray, status: np.ndarray, at: np.ndarray) -> np.ndarray:
-    times, counts, _ = tabulate(time, status)
+    times, counts, _ = tabulate(time, np.minimum(status, 2))
     return read_steps(times, aalen_johansen(counts)[:, 0], at)
 
 
