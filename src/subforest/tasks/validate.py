@@ -23,7 +23,7 @@ from subforest.validation.result import Validation, validate
 class Validated:
     """`cohort` holds each patient once, even if the file stacks imputed data sets.
 
-    `cautions` bear on the results; `remarks` say how the training file was read.
+    `cautions` bear on the results; `remarks` say how the files were read.
     """
 
     cohort: Cohort
@@ -84,7 +84,7 @@ def validate_cohort(path: Path, keywords: dict[str, Any], request: Request) -> V
         numbering = cohort.table.find(request.imputation)
         cohort = replace(cohort, covariates=cohort.covariates.drop(columns=numbering, errors="ignore"))
     remarks = [f"{training.name}: {x}" for x in training.notes] if training and request.training.train else []
-    return Validated(cohort, request, found, result, cautions, remarks)
+    return Validated(cohort, request, found, result, cautions, [*cohort.notes, *remarks])
 
 
 def _with_kfre_inputs(cohort: Cohort, request: Request) -> tuple[Cohort, list[str]]:
