@@ -215,7 +215,7 @@ def test_fit_spares_a_users_files_that_have_its_names(command, fitted, tmp_path)
     (tmp_path / "covariates.csv").write_text("my only copy")
     code, errors = command("fit", fitted / "cohort.csv", *FIT, "--out", tmp_path)
     assert code == 1
-    assert "would replace (covariates.csv)" in errors
+    assert "covariates.csv, which this command has no record" in errors
     assert contents(tmp_path) == {tmp_path / "covariates.csv": b"my only copy"}
 
 
@@ -231,7 +231,7 @@ def test_users_text_stays_text_and_a_rerun_leaves_nothing_stale(command, tmp_pat
     for table in (tmp_path / "out").glob("*.csv"):
         assert table.read_text().count("=A1") == table.read_text().count("'=A1")
     written = {path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.*")}
-    assert written == {"model.npz", *OUTPUTS}
+    assert written == {"model.npz", ".subforest-fit.json", *OUTPUTS}
     assert command(*arguments, "--dependence", 0)[0] == 0
     assert not [*(tmp_path / "out").glob("tuning*"), *(tmp_path / "out").glob("figures/partial*")]
 

@@ -1,7 +1,11 @@
-"""Atomic files, and tables in which text stays text."""
+"""Results that replace only their own, and tables in which text stays text."""
 
+import json
 import os
 import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -9,12 +13,34 @@ import pytest
 
 from subforest.core import files
 from subforest.core.errors import InputError
-from subforest.core.files import atomic, atomic_folder
+from subforest.core.files import atomic, result_file, result_folder, result_folders
 from subforest.reports.tables import to_html, to_latex, write_csv
 
 
 def texts(folder):
-    return {path.name: path.read_text() for path in folder.iterdir()}
+    """Every file's text, but for the records. A draft that was left behind would show."""
+    found = [path for path in folder.rglob("*") if path.is_file() and not path.name.startswith(".subforest-")]
+    return {path.relative_to(folder).as_posix(): path.read_text() for path in found}
+
+
+def put(folder, contents):
+    for name, text in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def run(folder, command, contents, **options):
+    with result_folder(folder, command, **options) as draft:
+        put(draft, contents)
+
+
+def run_file(path, command, text, **options):
+    with result_file(path, command, **options) as draft:
+        draft.write_text(text)
+
+
+def refused():
+    return pytest.raises(InputError, match="would replace")
 
 
 def test_a_file_is_replaced_whole_and_keeps_its_permissions(tmp_path):
@@ -36,7 +62,7 @@ def test_an_input_is_known_under_another_name(tmp_path):
     (tmp_path / "link.csv").symlink_to(tmp_path / "cohort.csv")
     with (
         pytest.raises(InputError, match="is an input"),
-        atomic(tmp_path / "link.csv", [tmp_path / "cohort.csv"]),
+        result_file(tmp_path / "link.csv", "predict", inputs=[tmp_path / "cohort.csv"], force=True),
     ):
         pass
 
@@ -48,11 +74,23 @@ def test_a_pipe_is_not_replaced(tmp_path):
     assert (tmp_path / "pipe").is_fifo()
 
 
-@pytest.mark.parametrize("moves", range(6))
+@pytest.mark.parametrize("redirection", ["| cat >> out.csv", ">> out.csv"])
+def test_standard_output_is_written_to_and_not_replaced(tmp_path, redirection):
+    (tmp_path / "out.csv").write_text("old ")
+    code = (
+        "from subforest.core.files import *\nwith result_file('/dev/stdout', 'x') as d: d.write_text('new')"
+    )
+    subprocess.run(
+        ["sh", "-c", f'"$0" -c "$1" {redirection}', sys.executable, code], cwd=tmp_path, check=True
+    )
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.csv": "old new"}
+
+
+@pytest.mark.parametrize("moves", range(8))
 def test_a_folder_is_all_old_or_all_new_wherever_it_is_interrupted(tmp_path, monkeypatch, moves):
-    old = {"a": "old", "b": "old", "stale": "old", "notes": "mine"}
-    for name, text in old.items():
-        (tmp_path / name).write_text(text)
+    put(tmp_path, {"notes": "mine"})
+    run(tmp_path, "fit", {"a": "old", "b": "old", "stale": "old"})
+    old = texts(tmp_path)
     replace, left = os.replace, iter(range(moves, -99, -1))
 
     def interrupted(source, destination):
@@ -62,12 +100,112 @@ def test_a_folder_is_all_old_or_all_new_wherever_it_is_interrupted(tmp_path, mon
 
     monkeypatch.setattr(files.os, "replace", interrupted)
     try:
-        with atomic_folder(tmp_path, stale=["stale"]) as draft:
-            (draft / "a").write_text("new")
-            (draft / "b").write_text("new")
+        run(tmp_path, "fit", {"a": "new", "b": "new"})
     except KeyboardInterrupt:
-        assert moves < 5
-    assert texts(tmp_path) == (old if moves < 5 else {"a": "new", "b": "new", "notes": "mine"})
+        assert moves < 7
+    assert texts(tmp_path) == (old if moves < 7 else {"a": "new", "b": "new", "notes": "mine"})
+    monkeypatch.undo()
+    run(tmp_path, "fit", {"a": "again"})
+    assert texts(tmp_path) == {"a": "again", "notes": "mine"}
+
+
+def test_a_command_replaces_and_removes_only_its_own_files(tmp_path):
+    put(tmp_path, {"tuning.csv": "mine"})
+    run(tmp_path, "fit", {"report.html": "fit", "figures/a.png": "fit", "gone.csv": "fit"})
+    run_file(tmp_path / "risks.csv", "predict", "predict")
+    before = texts(tmp_path)
+    for name in ("tuning.csv", "risks.csv"):
+        with refused():
+            run(tmp_path, "fit", {"report.html": "new", name: "new"})
+    with refused():
+        run(tmp_path, "validate", {"report.html": "validate"})
+    with refused():
+        run(tmp_path, None, {"report.html": "a job"})
+    with refused():
+        run_file(tmp_path / "gone.csv", "predict", "predict")
+    assert texts(tmp_path) == before
+    (tmp_path / "gone.csv").unlink()  # as Snakemake does before a job
+    run(tmp_path, "fit", {"report.html": "new"})
+    assert texts(tmp_path) == {"tuning.csv": "mine", "risks.csv": "predict", "report.html": "new"}
+
+
+def test_the_refusal_comes_before_the_work(tmp_path):
+    put(tmp_path, {"model.npz": "mine"})
+    with refused(), result_folder(tmp_path, "fit", names=["model.npz"]):
+        pytest.fail("the work began")
+    with refused(), result_file(tmp_path / "model.npz", "predict"):
+        pytest.fail("the work began")
+    run(tmp_path, "fit", {"a.csv": "1"})
+    put(tmp_path, {"a.csv": "2"})
+    with refused(), result_folder(tmp_path, "fit"):
+        pytest.fail("the work began")
+    assert texts(tmp_path) == {"model.npz": "mine", "a.csv": "2"}
+
+
+def test_an_edit_during_the_work_is_kept_and_two_folders_change_together(tmp_path):
+    folders = [tmp_path / "out", tmp_path / "figures"]
+    with result_folders(folders, "validate") as drafts:
+        for draft in drafts:
+            put(draft, {"a": "old"})
+    with refused(), result_folders(folders, "validate") as drafts:
+        put(drafts[0], {"a": "new"})
+        put(folders[1], {"a": "edited"})
+    assert texts(tmp_path) == {"out/a": "old", "figures/a": "edited"}
+
+
+def test_a_single_file_keeps_its_link_and_permissions(tmp_path):
+    path = tmp_path / "risks.csv"
+    path.touch(0o600)  # as mktemp leaves it
+    (tmp_path / "link.csv").symlink_to(path)
+    run_file(path, "predict", "first")
+    run_file(tmp_path / "link.csv", "predict", "second")
+    assert (path.read_text(), stat.S_IMODE(path.stat().st_mode)) == ("second", 0o600)
+    path.write_text("edited")
+    with refused():
+        run_file(path, "predict", "third")
+    run_file(path, "predict", "third", force=True)
+    assert path.read_text() == "third"
+
+
+def test_jobs_that_share_a_folder_keep_their_records(tmp_path):
+    paths = [tmp_path / "new" / f"{number}.csv" for number in range(16)]
+    for text in ("first", "second"):
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(run_file, paths, ["predict"] * 16, [text] * 16))
+    assert texts(tmp_path / "new") == {path.name: "second" for path in paths}
+
+
+def test_a_damaged_record_claims_nothing(tmp_path):
+    run(tmp_path / "out", "fit", {"a": "same"})
+    put(tmp_path, {"outside": "same"})
+    record = tmp_path / "out" / ".subforest-fit.json"
+    digest = json.loads(record.read_text())["a"]
+    for text in ("{", "3", json.dumps({"../outside": digest, str(tmp_path / "outside"): digest})):
+        record.write_text(text)
+        with refused():
+            run(tmp_path / "out", "fit", {"a": "new"})
+        run(tmp_path / "out", "fit", {})
+    assert texts(tmp_path) == {"outside": "same", "out/a": "same"}
+
+
+def test_the_commands_spare_a_users_files(command, tmp_path):
+    cohort, out = tmp_path / "cohort.csv", tmp_path / "out"
+    rows = [f"{1 + i % 7},{i % 3},{i % 11},{0.1 + i % 5 / 10}" for i in range(90)]
+    put(tmp_path, {"cohort.csv": "\n".join(["time,status,x,p", *rows]), "out/tuning.csv": "mine"})
+    outcome = [cohort, "--time", "time", "--status", "status", "--horizon", 5]
+    fit = ["fit", *outcome, "--trees", 10, "--dependence", 0, "--out"]
+    assert command(*fit, out)[0] == 0
+    assert (out / "tuning.csv").read_text() == "mine"
+    for name, arguments in {
+        "model.npz": [*fit, tmp_path],
+        "patients.csv": ["predict", out, cohort, "--out", tmp_path / "patients.csv"],
+        "kidney.csv": ["example", "kidney", "--out", tmp_path / "kidney.csv"],
+        "measures.csv": ["validate", *outcome, "--risk", "p", "--out", tmp_path],
+    }.items():
+        put(tmp_path, {name: "mine"})
+        code, errors = command(*arguments)
+        assert (code, errors.count("\n"), (tmp_path / name).read_text()) == (1, 1, "mine")
+        assert name in errors
 
 
 @pytest.mark.parametrize("repeats", [1, 10_000])

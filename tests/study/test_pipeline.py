@@ -89,9 +89,15 @@ def test_the_snapshot_redraws_the_figures_names_no_path_and_saves_no_work(whole,
     config = DEFAULTS | json.loads((folder / "test.yaml").read_text())
     config |= {"setups": [str(folder / "my setups/linear.py")], "authors_results": "../private/authors"}
     record = describe_run(config, sorted(results.glob("chunks/*/*/*.npz")), results / "runs")
-    (figures / "snapshot").mkdir()
-    (figures / "snapshot/outdated.png").touch()
+    (figures / "outdated.pdf").write_text("outdated")
+    write_snapshot(results, figures, [figures / "outdated.pdf"], record)
+    (results / "snapshot/notes.md").write_text("mine")
     write_snapshot(results, figures, [results / "study", figures / "study"], record)
+    assert (results / "snapshot/notes.md").read_text() == "mine"
+    assert {path.name for path in folder.glob("*/snapshot/**/.*")} == {
+        ".subforest-snapshot.json",
+        ".subforest-snapshot-2.json",
+    }
     assert record["paper_forests"]["forests"] == 24 and record["wall_seconds"] > 0
     assert not re.search("private|my setups|pytest", (results / "snapshot/record.json").read_text())
     columns = {
@@ -105,7 +111,7 @@ def test_the_snapshot_redraws_the_figures_names_no_path_and_saves_no_work(whole,
             shutil.rmtree(path)
     redraw = [sys.executable, "-m", "subforest.cli.study", "draw", results / "snapshot", figures / "redrawn"]
     subprocess.run(redraw, check=True)
-    kept, redrawn = (sorted((figures / name).iterdir()) for name in ("snapshot", "redrawn"))
+    kept, redrawn = (sorted((figures / name).glob("[!.]*")) for name in ("snapshot", "redrawn"))
     for old, new in zip(kept, redrawn, strict=True):
         if old.suffix == ".pdf":
             assert old.read_bytes() == new.read_bytes()

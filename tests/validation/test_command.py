@@ -185,7 +185,7 @@ def test_the_report_of_a_fit_is_not_overwritten(run, simulate):
     Path("out").mkdir()
     for name in ("model.npz", "report.html"):
         Path("out", name).write_text("fit")
-    assert "choose another --out" in run(simulate(100), f"{PLAIN} --risk good", fails=True)
+    assert "would replace out/report.html" in run(simulate(100), f"{PLAIN} --risk good", fails=True)
     assert set(contents("out").values()) == {b"fit"}
 
 

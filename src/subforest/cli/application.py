@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from subforest.cli import run
-from subforest.core.files import atomic_folder
+from subforest.core.files import result_folder
 from subforest.examples import CREDITS
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -23,7 +23,7 @@ def compare(file: Path, settings: str, out: Path, threads: int = 1) -> None:
 
     given = json.loads(settings)
     plan = Plan(**given["plan"])
-    with atomic_folder(out, inputs=[file]) as draft:
+    with result_folder(out, inputs=[file]) as draft:
         cohort = select_subjects(read_cohort(file, **given["read"]), plan)
         for name, table in compare_methods(cohort, plan, threads).items():
             write_csv(table.assign(data="synthetic") if cohort.synthetic else table, draft / f"{name}.csv")

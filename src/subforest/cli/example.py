@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from subforest.cli import options
 from subforest.core.errors import InputError
-from subforest.core.files import atomic
+from subforest.core.files import result_file
 from subforest.core.limits import MAX_ROWS
 from subforest.examples import CREDITS, HORIZONS, KEYWORDS
 
@@ -26,7 +26,7 @@ def example(
     patients: Annotated[
         int | None, Option(metavar="N", min=1, max=MAX_ROWS, help="kidney: how many (default 13,489).")
     ] = None,
-    force: Annotated[bool, Option("--force", help="Replace FILE if it holds something else.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace FILE even if it is no example.")] = False,
     quiet: options.Quiet = False,
 ) -> None:
     """Write an example cohort to a file.
@@ -41,11 +41,8 @@ def example(
     if name == Name.flchain and (seed or patients):
         raise InputError("flchain is a real cohort, so --seed and --patients do not apply.")
     write = table_writer(out)
-    with atomic(out) as draft:
+    with result_file(out, "example", force=force) as draft:
         write(flchain() if name == Name.flchain else kidney_registry(patients or PATIENTS, seed), draft)
-        # The tutorial's file names are likely ones for the user's own data too.
-        if not force and out.is_file() and out.stat().st_size and out.read_bytes() != draft.read_bytes():
-            raise InputError(f"{out} exists and holds something else: choose another --out, or add --force.")
     if not quiet:
         command = ["subforest", "fit", str(out)]
         for keyword, value in KEYWORDS[name].items():

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Context, Option
 
 from subforest.cli import options
-from subforest.core.files import atomic_folder, spare_other_files
+from subforest.core.files import result_folder
 
 
 def fit(
@@ -74,10 +74,11 @@ def _fit(
     from subforest.reports.fit import OUTPUTS, opening_lines, write_results
     from subforest.tasks.fit import analyse, check_fit
 
-    with atomic_folder(out, inputs=[cohort], stale=OUTPUTS) as draft:
+    unwritten = {"tuning": not tune, "figures/partial_dependence": not dependence}
+    names = [name for name in ("model.npz", *OUTPUTS) if not unwritten.get(name.partition(".")[0])]
+    with result_folder(out, "fit", names=names, inputs=[cohort]) as draft:
         patients = read_cohort(cohort, **keywords)
         horizons = check_fit(patients, horizon)
-        spare_other_files(out, OUTPUTS, mark="model.npz")
         if not quiet:
             print(*opening_lines(patients), sep="\n", file=sys.stderr)
         forest = SubdistributionForest(**settings, verbose=not quiet)

@@ -22,13 +22,13 @@ def init(
     import shlex
     from importlib.util import find_spec
 
-    from subforest.core.files import atomic_folder
+    from subforest.core.files import result_folder
 
     files = _pipeline_files()
     present = [name for name in files if (folder / name).exists()]
     if changed := [name for name in present if (folder / name).read_bytes() != files[name]]:
         raise InputError(f"{folder} already has its own {listing(changed)}: choose another folder.")
-    with atomic_folder(folder) as draft:
+    with result_folder(folder) as draft:
         for name in files.keys() - present:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(files[name])

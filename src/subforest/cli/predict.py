@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from subforest.cli import options
-from subforest.core.files import atomic
+from subforest.core.files import result_file
 
 
 def predict(
@@ -50,7 +50,7 @@ def predict(
 
     write = table_writer(out)
     model = model / "model.npz" if model.is_dir() else model
-    with atomic(out, inputs=[model, cohort]) as draft:
+    with result_file(out, "predict", inputs=[model, cohort]) as draft:
         forest = SubdistributionForest.load(model).set_params(n_jobs=threads or -1, verbose=not quiet)
         spelling = {key: value for key, value in options.cohort_keywords(context).items() if key != "id"}
         table = read_table(cohort, getattr(forest, "feature_names_in_", ()), **spelling)

@@ -1,10 +1,7 @@
 """`subforest validate`."""
 
-import re
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,11 +10,10 @@ from typer import Context, Option
 
 from subforest.cli import options as o
 from subforest.core.errors import InputError
+from subforest.core.files import result_folders
 
 if TYPE_CHECKING:
     from subforest.tasks.request import Request
-
-_LISTING = ".validation-files"
 
 AcrUnit = StrEnum("AcrUnit", {"mg_g": "mg/g", "mg_mmol": "mg/mmol"})
 Region = StrEnum("Region", {"other": "non-north-america", "north_america": "north-america"})
@@ -192,15 +188,9 @@ def _run(
     from subforest.tasks.validate import validate_cohort
     from subforest.validation.inputs import EVERYONE
 
-    if (out / "model.npz").exists() and (out / "report.html").exists() and not (out / _LISTING).exists():
-        raise InputError(
-            f"{out} holds the report of a fit, which this one would overwrite: choose another --out."
-        )
-    with ExitStack() as stack:
-        inputs = [cohort, *request.files]
-        draft = stack.enter_context(_replacing(out, inputs))
-        apart = figures is not None and figures.resolve() != out.resolve()
-        drawn = stack.enter_context(_replacing(figures, inputs)) if figures and apart else draft / "figures"
+    folders = [out, out / "figures" if figures is None or figures.resolve() == out.resolve() else figures]
+    names = ["report.html", "measures.csv", "tables/counts.csv", "tables/risk_groups.csv"]
+    with result_folders(folders, "validate", names=names, inputs=[cohort, *request.files]) as (draft, drawn):
         validated = validate_cohort(cohort, keywords, request)
         write_validation(validated, draft, drawn)
     for caution in dict.fromkeys([*validated.remarks, *cautions(validated)]):
@@ -211,18 +201,3 @@ def _run(
         print(f"{len(validated.cohort):,} {'synthetic ' * validated.cohort.synthetic}patients{left_out}.")
         print(*findings(validated.result, EVERYONE, validated.words), sep="\n")
         print(f"Report: {out / 'report.html'}")
-
-
-@contextmanager
-def _replacing(folder: Path, inputs: list[Path]) -> Iterator[Path]:
-    """`atomic_folder`, which also removes the files that the last run listed as its own, and no others."""
-    from subforest.core.files import atomic_folder, spare_other_files
-
-    listing = folder / _LISTING
-    earlier = listing.read_text(errors="replace").splitlines() if listing.is_file() else []
-    own = [name for name in earlier if re.fullmatch(r"([a-z]+/)?[\w-]+\.[a-z]+", name)]
-    with atomic_folder(folder, inputs, own) as draft:
-        yield draft
-        names = sorted(file.relative_to(draft).as_posix() for file in draft.rglob("*") if file.is_file())
-        spare_other_files(folder, names, mark=_LISTING)
-        (draft / _LISTING).write_text("\n".join(names))

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from subforest.core.files import atomic_folder
+from subforest.core.files import result_folder
 from subforest.reports.page import Block, Bullets, Image, Notice, Section, Table, versions_table, write_page
 from subforest.reports.plots.application import NAMES, TOP, application_figure
 from subforest.reports.plots.style import save
@@ -36,7 +36,7 @@ def write_report(tidy: Path, figures: Path) -> None:
     baseline = _baselines(_read(tidy, "baseline", dtype=str))
     pooled = {"table_S11_pooled_imputations": _pooled(_read(tidy, "imputations"), words)}
     ranks = {"table_S12_importance": _importance(importance)}
-    with atomic_folder(tidy / "tables", stale=["table_S*"]) as folder:
+    with result_folder(tidy / "tables", "tables") as folder:
         for stem, table in (status | baseline | pooled | ranks).items():
             caption = table.caption.split(". ", 1)[1] + " Synthetic data." * words.synthetic
             write_csv(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from subforest.core.files import atomic_folder
+from subforest.core.files import result_folder
 from subforest.papers.behning import catalogue
 from subforest.papers.behning.comparison import compare, read_published, verdicts
 from subforest.papers.behning.design import Design
@@ -13,15 +13,15 @@ from subforest.papers.behning.tables import Gathered, mean_and_sd
 from subforest.reports.tables import write_csv, write_latex
 
 
-def write_tables(tables: dict[str, pd.DataFrame], folder: Path) -> None:
-    with atomic_folder(folder) as draft:
+def write_tables(tables: dict[str, pd.DataFrame], folder: Path, command: str | None = None) -> None:
+    with result_folder(folder, command) as draft:
         for name, table in tables.items():
             write_csv(table, draft / f"{name}.csv")
 
 
 def write_gathered(design: Design, chunks: list[Path], folder: Path) -> None:
     """An earlier comparison with the authors goes, since it would pass for one of these tables."""
-    with atomic_folder(folder, stale=[f"{name}.csv" for name in catalogue.COMPARISON]) as draft:
+    with result_folder(folder, "comparison"), result_folder(folder) as draft:
         for name, table in gather(design, chunks).items():
             write_csv(table, draft / f"{name}.csv")
         (draft / "design.json").write_text(design.without_paths().to_json() + "\n", encoding="utf-8")
@@ -30,7 +30,7 @@ def write_gathered(design: Design, chunks: list[Path], folder: Path) -> None:
 def write_comparison(folder: Path, files: dict[str, str]) -> None:
     published = pd.concat([read_published(Path(file), setup) for setup, file in files.items()])
     comparison = compare(Gathered(folder), published)
-    write_tables({"comparison": comparison, "comparison_summary": verdicts(comparison)}, folder)
+    write_tables({"comparison": comparison, "comparison_summary": verdicts(comparison)}, folder, "comparison")
 
 
 def write_paper_tables(folder: Path, compared: bool) -> None:
@@ -42,7 +42,7 @@ def write_paper_tables(folder: Path, compared: bool) -> None:
         for formats, listed in (("png pdf", catalogue.figures(tables.design, compared)), ("csv tex", outputs))
         for output in listed
     ]
-    with atomic_folder(folder) as draft:
+    with result_folder(folder) as draft:
         for output in outputs:
             table = mean_and_sd(tables, *output.arguments)
             write_csv(table, draft / f"{output.name}.csv")

@@ -1,6 +1,5 @@
 """A publishable copy of the results, and the record of how they were made."""
 
-import glob
 import json
 import os
 import platform
@@ -8,14 +7,13 @@ import shutil
 import subprocess
 import time
 from collections import defaultdict
-from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path, PurePath
 from typing import Any
 
 from subforest.core.errors import InputError
-from subforest.core.files import atomic, atomic_folder
+from subforest.core.files import atomic, result_folders
 from subforest.papers.behning.chunks import by_cell, read_cell
 from subforest.papers.behning.design import PAPER_METHODS, Design
 
@@ -51,9 +49,7 @@ def write_snapshot(results: Path, figures: Path, sources: list[Path], record: di
     files = [
         file for source in sources for file in (sorted(source.rglob("*")) if source.is_dir() else [source])
     ]
-    with ExitStack() as stack:
-        drafts = {top: stack.enter_context(_replacing(top / "snapshot")) for top in {results, figures}}
-        tables, images = drafts[results], drafts[figures]
+    with result_folders([results / "snapshot", figures / "snapshot"], "snapshot") as (tables, images):
         for file in files:
             if file.suffix not in _KEPT or file.name.startswith("."):
                 continue
@@ -97,12 +93,6 @@ def _fit_times(design: Design, paths: list[Path]) -> dict[str, dict[str, int]]:
     return {
         method: {"forests": len(each), "job_seconds": round(sum(each))} for method, each in seconds.items()
     }
-
-
-def _replacing(folder: Path) -> AbstractContextManager[Path]:
-    """The old files are listed first, since the draft lies inside the folder and a pattern would match it."""
-    old = [glob.escape(str(file.relative_to(folder))) for file in folder.rglob("*")]
-    return atomic_folder(folder, stale=old)
 
 
 def _copy(source: Path, target: Path) -> None:

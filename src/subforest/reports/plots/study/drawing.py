@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from subforest.core.errors import InputError
+from subforest.core.files import result_folder
 from subforest.core.phrases import listing
 from subforest.papers.behning import catalogue
 from subforest.papers.behning.tables import Gathered
@@ -37,7 +38,9 @@ def draw_figures(folder: Path, out: Path, names: list[str] | None = None) -> Non
     outputs = {o.name: o for o in catalogue.figures(tables.design, (folder / "comparison.csv").exists())}
     if unknown := [name for name in names or () if name not in outputs]:
         raise InputError(f"There is no figure {listing(unknown)}; {folder / 'index.csv'} lists the names.")
-    for name in names or outputs:
-        output = outputs[name]
-        save(_KINDS[output.kind](tables, output.title, *output.arguments), out / name)
-        gc.collect()  # a figure is full of cycles, and its pixels would pile up
+    # Jobs draw different figures into one folder at once, so each set of names has a record of its own.
+    with result_folder(out, "-".join(["draw", *(names or ())[:1]])) as draft:
+        for name in names or outputs:
+            output = outputs[name]
+            save(_KINDS[output.kind](tables, output.title, *output.arguments), draft / name)
+            gc.collect()  # a figure is full of cycles, and its pixels would pile up
