@@ -16,7 +16,7 @@ from forest_peers import as_numbers, in_r
 from harness import report, run_r
 from subforest import SubdistributionForest
 from subforest.stats.curves import aalen_johansen, read_steps, tabulate
-from subforest.stats.scores import brier
+from subforest.stats.scores import mean_brier
 
 HORIZONS = {"flchain": [730, 1826, 3652], "mgus2": [60, 120, 240]}
 
@@ -105,7 +105,7 @@ def real(_):
         for method in (ours, src, comprisk, no_covariates):
             risks = np.concatenate(method(splits))[order].T
             scores = [
-                100 * brier(y.time.to_numpy(), y.status.to_numpy(), r, h)
+                100 * mean_brier(y.time.to_numpy(), y.status.to_numpy(), r[:, None], [h])
                 for r, h in zip(risks, times, strict=True)
             ]
             rows.append(

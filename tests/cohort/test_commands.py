@@ -129,11 +129,11 @@ def test_one_patient_gets_the_risk_that_they_get_among_many(predict):
 @pytest.mark.parametrize("name", ["new.csv", "new.xlsx", "new.parquet"])
 def test_unseen_categories_and_codes_for_missing_are_missing(predict, name):
     frame = patients(40)
-    expected, errors = predict(frame.assign(ward=None, sex=np.nan, lab=None), name)
-    assert errors == ""
-    risks, errors = predict(frame.assign(ward="unknown", sex="NA", lab=-99), name)
-    assert errors.count("\n") == 1
-    assert "'ward' has 40 values in categories not seen in training ('unknown')" in errors
+    expected, errors = predict(frame.assign(ward=[None] * 39 + ["01"], sex=np.nan, lab=None), name)
+    assert errors == "Warning: Nobody has a value of 'sex', 'lab'.\n"
+    risks, errors = predict(frame.assign(ward=["unknown"] * 39 + ["01"], sex="NA", lab=-99), name)
+    assert errors.count("\n") == 2
+    assert "'ward' has 39 values in categories not seen in training ('unknown')" in errors
     pd.testing.assert_frame_equal(risks, expected)
 
 

@@ -153,10 +153,10 @@ def test_ctrl_c_leaves_the_remaining_trees_ungrown(monkeypatch):
         (X, Y.assign(time=Y.time.mask(Y.index == 7)), "time is missing.* 7"),
         (X, Y.assign(status="dead"), "status must hold numbers"),
         (X[:9], Y, "9 rows but y has 400"),
-        (X.assign(lab=["<5", *map(str, X.x0[1:])]), Y, "'lab' holds numbers, but also '<5' in rows 0"),
+        (X.assign(lab=["<5", *map(str, X.x0[1:])]), Y, "'lab' has text where numbers .*'<5'. in row 0"),
         (X.assign(id=[f"p{i}" for i in range(400)]), Y, "'id' .* identifier"),
         (X.assign(seen=pd.Timestamp("2020-01-01")), Y, "'seen' holds datetime"),
-        (X.assign(x1=X.x1.mask(X.index == 3, np.inf)), Y, "'x1' is infinite in rows 3"),
+        (X.assign(x1=X.x1.mask(X.index == 3, np.inf)), Y, "'x1' is infinite in row 3"),
         (X.join(Y.status), Y, "'status' of X is the outcome"),
         (pd.concat([X, X.x1], axis=1), Y, "more than one column named 'x1'"),
         (pd.DataFrame({"code": pd.Categorical(range(1001))}), Y, "1,001 categories"),
@@ -180,9 +180,9 @@ def test_bad_settings_are_named(setting):
 def test_bad_questions_are_refused(forest):
     with pytest.raises(InputError, match="past the last follow-up time, 10"):
         forest.predict_cif(CLINICAL, 10.5)
-    with pytest.raises(InputError, match="not there: 'drug'"):
+    with pytest.raises(InputError, match="lacks the model's columns 'drug'"):
         forest.predict(CLINICAL.drop(columns="drug"))
     with pytest.raises(InputError, match="nothing is out of bag"):
         small(max_samples=1.0).fit(X, Y).oob_cif(1)
-    with pytest.raises(InputError, match="Only a pooled forest"):
+    with pytest.raises(InputError, match="the event of interest alone"):
         small(prediction="hazard").fit(X, Y).predict_cif(X, 1, cause=2)

@@ -51,7 +51,8 @@ def test_missing_values_and_unseen_categories(d):
     fit = FineGray(missing="indicator").fit(X, d)
     assert fit.terms_ == ["x", "sex=male", "x missing"]
     with pytest.warns(UserWarning, match="'sex' has 1 value"):
-        female, other, male = fit.predict(X[1:4].assign(x=0.0, sex=["female", "other", "male"]))
+        risks = fit.predict_cif(X[1:4].assign(x=0.0, sex=["female", "other", "male"]), 5)[:, 0]
+    female, other, male = np.log(-np.log1p(-risks))
     assert (other - female) / (male - female) == pytest.approx(np.mean(d.sex == "male"))
 
 
@@ -64,7 +65,7 @@ def test_no_finite_estimate_is_named(d, column):
 
 
 def test_no_events_is_refused(d):
-    with pytest.raises(InputError, match="Nobody had the event"):
+    with pytest.raises(InputError, match="Nobody has the event"):
         FineGray().fit(d[["x"]], d.assign(status=2))
 
 

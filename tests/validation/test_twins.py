@@ -5,7 +5,7 @@ import pytest
 
 from subforest.stats.followup import FollowUp
 from subforest.stats.ranking import Ranking
-from subforest.stats.scores import brier
+from subforest.stats.scores import mean_brier
 from subforest.validation import FineGray, smoothing, validate
 
 
@@ -61,7 +61,7 @@ def test_scores_and_pseudo_values(simulate, seed):
         with np.errstate(all="ignore"):
             expected = naive_measures(time, status, risk, close, horizon)
         assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-12, nan_ok=True)
-        assert brier(time, status, risk, horizon) == pytest.approx(expected["brier"])
+        assert mean_brier(time, status, risk[:, None], [horizon]) == pytest.approx(expected["brier"])
         assert FollowUp.at(time, status, horizon).weights.sum() == pytest.approx(40)
         without = [incidence(np.delete(time, i), np.delete(status, i), horizon) for i in range(40)]
         pseudo = 40 * expected["observed"] - 39 * np.array(without)

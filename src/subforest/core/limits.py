@@ -1,5 +1,7 @@
 """The largest input that the package takes. Anything larger is refused at once."""
 
+from subforest.core.errors import InputError
+
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 100_000
 MAX_CATEGORIES = 1_000  # per column
@@ -10,3 +12,15 @@ MAX_TREES = 100_000
 MAX_SPLIT_TIMES = 1024  # the tree builder gives a time 10 bits
 MAX_CELLS = 500_000_000  # of a file
 MAX_BYTES = 4 * 10**9  # of a text file, workbook or RDS file, once unpacked
+MAX_TERMS = 2_000  # of a regression
+MAX_MODELS = 50  # in one validation
+MAX_SUBGROUPS = 200
+MAX_IMPUTATIONS = 1_000
+MAX_REPLICATES = 100_000  # of a bootstrap
+
+MIN_CATEGORY = 5  # a category of fewer patients is named in no report or model file
+
+
+def limit(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise InputError(f"There are {count:,} {what}, but the limit is {most:,}.")

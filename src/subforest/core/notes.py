@@ -38,16 +38,19 @@ class NoteWarning(UserWarning):
 _books: ContextVar[tuple[tuple[list[Note], bool], ...]] = ContextVar("notes", default=())
 
 
-def note(code: str, text: str, severity: Severity = "remark") -> None:
-    """Tell the user. Within a collection, the same note is told once."""
+def note(code: str, text: str, severity: Severity = "remark", once: bool = False, aside: str = "") -> None:
+    """Tell the user. Within a collection the same note is told once, or with `once` one of this code.
+
+    `aside` is for what may single out a patient: the user reads it, but no report does.
+    """
     new = Note(text, code, severity)
     for book, passes_on in reversed(_books.get()):
-        if new in book:
+        if new in book or (once and any(old.code == code for old in book)):
             return
         book.append(new)
         if not passes_on:
             return
-    warnings.warn(NoteWarning(new), stacklevel=2)
+    warnings.warn(NoteWarning(Note(f"{text} {aside}".rstrip(), code, severity)), stacklevel=2)
 
 
 @contextmanager

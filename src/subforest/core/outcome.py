@@ -1,70 +1,120 @@
-"""The one check of coded outcomes: time >= 0, and status 0 (censored), 1 (of interest) or 2 (competing)."""
+"""How long each subject was followed, and how that ended. It is checked here, once, for every use."""
 
-from typing import Any
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from subforest.core.errors import InputError
-from subforest.core.phrases import listing
+from subforest.core.inputs import as_floats, as_pandas, check_aligned, refuse_rows
+from subforest.core.limits import MAX_CAUSES
+from subforest.core.phrases import listing, quoted
+
+CENSORED, EVENT, COMPETING = 0, 1, 2  # statuses; further competing causes are 3, 4 and so on
+DAYS = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
+
+_ENTRY = re.compile(r"entry|enter|start|trunc|^t(ime)?_?0$")
 
 
-def check_outcome(time: Any, status: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Time as float64 and status as int8. Every status above 1 is a competing cause and becomes 2."""
-    time, status = _numbers(time, "time"), _numbers(status, "status")
-    if len(time) != len(status):
-        raise InputError(f"time has {len(time)} values but status has {len(status)}.")
-    if not len(time):
-        raise InputError("There are no subjects.")
-    refuse_rows(~(np.isfinite(time) & (time >= 0)), "time is missing, negative or infinite")
-    refuse_rows(
-        ~(np.isfinite(status) & (status >= 0) & (status == np.floor(status))),
-        "status is not 0 (censored), 1 (the event of interest) or a higher whole number (competing)",
-    )
-    return time, np.minimum(status, 2).astype(np.int8)
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Status k stands for `causes[k - 1]`, so the event of interest is the first cause."""
 
+    time: np.ndarray  # float64
+    status: np.ndarray  # int8
+    causes: list[Any]  # the user's own labels or codes
+    unit: str | None = None
 
-def split_outcome(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Checked time and status from a table or record array that names them, a scikit-survival outcome
-    array (event indicator first, whatever the names), or an array with the columns time, status."""
-    records = getattr(getattr(y, "dtype", None), "names", None)
-    names = {str(name).lower(): name for name in records or getattr(y, "columns", ())}
-    if "time" in names and "status" in names:
-        return check_outcome(y[names["time"]], y[names["status"]])
-    if records and len(records) == 2 and y.dtype[0].kind == "b":
-        return check_outcome(y[records[1]], y[records[0]])
-    if names:
-        raise InputError(f"y needs the columns time and status, but has {listing(names.values())}.")
-    y = np.asarray(y)
-    if y.ndim != 2 or y.shape[1] != 2:
-        raise InputError(f"y needs two columns, time and status, but has the shape {y.shape}.")
-    return check_outcome(y[:, 0], y[:, 1])
+    @classmethod
+    def of(cls, y: Any) -> "Outcome":
+        """From a table or record array that names time and status, a scikit-survival outcome array (event
+        indicator first, whatever the names), or an array with the columns time, status."""
+        if isinstance(y, Outcome):
+            return y
+        y = as_pandas(y)
+        records = getattr(getattr(y, "dtype", None), "names", None)
+        names = {str(name).lower(): name for name in records or getattr(y, "columns", ())}
+        if "time" in names and "status" in names:
+            labels = getattr(y, "attrs", {})  # where `Cohort.outcome` leaves them
+            outcome = cls.coded(
+                y[names["time"]], y[names["status"]], labels.get("causes"), labels.get("unit")
+            )
+            _refuse_entry({name: y[names[name]] for name in names if _ENTRY.search(name)}, outcome.time)
+            return outcome
+        if records and len(records) == 2 and y.dtype[0].kind == "b":
+            return cls.coded(y[records[1]], y[records[0]])
+        if names:
+            raise InputError(f"y needs the columns time and status, but has {listing(names.values())}.")
+        y = np.asanyarray(y)
+        if y.ndim != 2 or y.shape[1] != 2:
+            raise InputError(f"y needs two columns, time and status, but has the shape {y.shape}.")
+        return cls.coded(y[:, 0], y[:, 1])
 
-
-def check_horizons(horizons: Any, last_time: float) -> np.ndarray:
-    """Horizons as a float64 vector, each within follow-up."""
-    horizons = _numbers(np.atleast_1d(horizons), "the horizon")
-    if not len(horizons) or not np.all(horizons >= 0):
-        raise InputError("Give at least one horizon, each a number that is 0 or more.")
-    if horizons.max() > last_time:
-        raise InputError(
-            f"The horizon {horizons.max():.10g} is past the last follow-up time, {last_time:.10g}."
+    @classmethod
+    def coded(cls, time: Any, status: Any, causes: list[Any] | None = None, unit: str | None = None) -> Self:
+        """From times and the codes 0, 1, 2 and higher. Without `causes`, each code is its own label."""
+        check_aligned({"time": time, "status": status})
+        time, status = settled(time, "time"), as_floats(status, "status")
+        if time.ndim != 1 or time.shape != status.shape:
+            raise InputError(
+                f"time and status must be two columns of one length, not {time.shape} and {status.shape}."
+            )
+        if not len(time):
+            raise InputError("There are no subjects.")
+        refuse_rows(~(np.isfinite(time) & (time >= 0)), "time is missing, negative or infinite")
+        refuse_rows(
+            ~(np.isfinite(status) & (status >= 0) & (status == np.floor(status))),
+            "status is not 0 (censored), 1 (the event of interest) or a higher whole number (competing)",
         )
+        if not causes or status.max() > len(causes):
+            codes = np.union1d([CENSORED, EVENT], status[status > EVENT])
+            status, causes = np.searchsorted(codes, status), [int(code) for code in codes[1:]]
+        if len(causes) > MAX_CAUSES:
+            raise InputError(
+                f"status has {len(causes):,} causes, past the limit of {MAX_CAUSES}: group them."
+            )
+        return cls(time, status.astype(np.int8), list(causes), unit)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, time=self.time[rows], status=self.status[rows])
+
+    def against_rest(self, *causes: int) -> np.ndarray:
+        """The statuses with these causes (by default the first) as EVENT, and all others as COMPETING."""
+        roles = np.array([CENSORED] + [COMPETING] * len(self.causes), np.int8)
+        roles[list(causes or [EVENT])] = EVENT
+        return roles[self.status]
+
+
+def settled(times: Any, name: str = "a time") -> np.ndarray:
+    """Times to ten significant digits, or seven if single precision, so that 64.4 - 59.4 ties with 5."""
+    digits = 7 if getattr(times, "dtype", None) == np.float32 else 10
+    times = as_floats(times, name)
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.clip(digits - 1 - np.floor(np.log10(np.abs(times))), 0, 22)
+        return np.round(times * scale) / scale
+
+
+def check_horizons(horizons: Any, last_time: float, of: str = "", unit: str | None = None) -> np.ndarray:
+    """Horizons as a float64 vector, each within the follow-up `of` something. Compare them `settled`."""
+    horizons = as_floats(np.atleast_1d(horizons), "the horizon")
+    start = f"{of}: the" if of else "The"
+    if horizons.ndim != 1 or not len(horizons) or not np.all(horizons >= 0):
+        raise InputError("Give at least one horizon, each a number that is 0 or more.")
+    if settled(horizons.max()) > settled(last_time):
+        end = f"{last_time:.10g} {unit or ''}".rstrip()
+        raise InputError(f"{start} horizon {horizons.max():.10g} is past the last follow-up time, {end}.")
     return horizons
 
 
-def refuse_rows(bad: np.ndarray, problem: str) -> None:
-    """Raise, naming the first positions, if any row is bad."""
-    if bad.any():
-        raise InputError(f"{problem} at positions {listing(np.flatnonzero(bad))} (counted from 0).")
-
-
-def _numbers(values: Any, name: str) -> np.ndarray:
-    try:
-        if np.asarray(values).dtype.kind in "mM":
-            raise TypeError("dates and durations have no unit here")
-        numbers = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}.") from error
-    if numbers.ndim != 1:
-        raise InputError(f"{name} must be one column of numbers, but has the shape {numbers.shape}.")
-    return numbers
+def _refuse_entry(columns: dict[str, Any], time: np.ndarray) -> None:
+    for name, column in columns.items():
+        entry = as_floats(column, name) if column.dtype.kind in "iuf" else np.zeros(len(time))
+        if np.any(entry > 0) and (name == "entry" or not np.any(settled(entry) > time)):
+            raise InputError(
+                f"y has the column {quoted(name)}, but there is no delayed entry: every subject must be "
+                "at risk from time 0."
+            )

@@ -14,13 +14,23 @@ NO_EVENTS = "nobody had the event of interest by the horizon"
 NO_CONTROLS = "everyone with a known outcome had the event of interest"
 
 
-def brier(time: np.ndarray, status: np.ndarray, risk: np.ndarray, horizon: float) -> float:
-    """The mean of weight x (case - risk)^2."""
-    return float(_losses(FollowUp.at(time, status, horizon), risk).mean())
+def mean_brier(time: np.ndarray, status: np.ndarray, risks: np.ndarray | None, horizons: np.ndarray) -> float:
+    """The mean over horizons of the Brier score of risks (subjects, horizons), or of no covariates."""
+    scores = []
+    for column, horizon in enumerate(horizons):
+        follow = FollowUp.at(time, status, horizon)
+        risk = np.mean(follow.weights * follow.case) if risks is None else risks[:, column]
+        scores.append(_losses(follow, risk).mean())
+    return float(np.mean(scores))
+
+
+def mean_ipa(time: np.ndarray, status: np.ndarray, risks: np.ndarray, horizons: np.ndarray) -> float:
+    null = mean_brier(time, status, None, horizons)
+    return 1 - mean_brier(time, status, risks, horizons) / null if null else np.nan
 
 
 def brier_score(follow: FollowUp, risk: np.ndarray | float) -> Estimate:
-    """`brier`, with its standard error."""
+    """The mean of weight x (case - risk)^2."""
     losses = _losses(follow, risk)
     return from_terms(losses.mean(), _with_censoring(follow, losses))
 

@@ -18,7 +18,7 @@ from subforest.papers.ramspek.kfre import ALLOWED, BASELINES, kfre
 from subforest.tasks.request import Equation, Request
 
 if TYPE_CHECKING:
-    from subforest.models.regression import FineGray
+    from subforest.models.regression import HazardRegression
 
 _REGION_NAMES = {"non-north-america": "KFRE (non-North American)", "north-america": "KFRE (North American)"}
 _MEN, _WOMEN = {"male", "m", "man", "men"}, {"female", "f", "w", "woman", "women"}
@@ -32,7 +32,7 @@ class Source(NamedTuple):
     name: str
     risks: np.ndarray
     origin: str
-    regression: "FineGray | None" = None
+    regression: "HazardRegression | None" = None
     cautions: Sequence[str] = ()
 
 
@@ -132,7 +132,7 @@ def _doubts(forest: Any, cohort: Cohort, path: Path) -> list[str]:
     if len({event, cohort.labels[1]} - {None, "event of interest"}) > 1:
         doubts.append(f"{path.name} predicts '{event}', but the event here is '{cohort.labels[1]}'.")
     landmarks = [cohort.time.max(), *np.quantile(times, [0.25, 0.5, 0.75])] if len(times) else []
-    if landmarks == [forest.last_time_, *forest.event_quartiles_]:
+    if landmarks and np.allclose(landmarks, [forest.last_time_, *forest.event_quartiles_], 1e-9, 0):
         doubts.append(
             f"The follow-up times match those that {path.name} was fitted on. If these are the same "
             "patients, the results flatter it: see the out-of-bag section of its own report."
@@ -142,8 +142,9 @@ def _doubts(forest: Any, cohort: Cohort, path: Path) -> list[str]:
 
 def from_training(cohort: Cohort, training: Cohort, kind: str, request: Request) -> Source:
     """Fit a forest, Fine-Gray or Cox model to the covariates of `training`."""
+    from subforest.models.cox import Cox
+    from subforest.models.fine_gray import FineGray
     from subforest.models.forest.estimator import SubdistributionForest
-    from subforest.models.regression import Cox, FineGray
 
     x, y = training.covariates, np.column_stack([training.time, training.status])
     fitted_to = f"fitted to {len(training):,} other patients of {training.name}, on {listing(x.columns, 40)}"

@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_HORIZONS
-from subforest.core.outcome import check_horizons, check_outcome, refuse_rows
+from subforest.core.inputs import as_floats, as_pandas, check_aligned, refuse_rows
+from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_MODELS, MAX_SUBGROUPS, limit
+from subforest.core.outcome import Outcome, check_horizons, settled
 from subforest.core.phrases import listing
 from subforest.validation.sample import Sample
 
 EVERYONE = "all"
-MAX_MODELS = 50
-MAX_SUBGROUPS = 200
-MAX_IMPUTATIONS = 1000
 
 
 @dataclass(frozen=True)
@@ -51,23 +49,28 @@ class Data:
 def check_data(
     time: Any, status: Any, risk: Any, horizon: Any, admin_time: Any, subgroups: Any, imputation: Any
 ) -> Data:
-    time, status = check_outcome(time, status)
+    risk, subgroups = as_pandas(risk), as_pandas(subgroups)
+    inputs = {"time": time, "status": status, "admin_time": admin_time, "imputation": imputation}
+    for name, given in ("risk", risk), ("subgroups", subgroups):
+        inputs |= (
+            {f"{name} '{k}'": v for k, v in given.items()} if isinstance(given, Mapping) else {name: given}
+        )
+    check_aligned(inputs)
+    outcome = Outcome.coded(time, status)
+    time, status = outcome.time, outcome.against_rest()
     sets = _imputed_sets(imputation, len(time))
     horizons = check_horizons(horizon, min(time[rows].max() for rows in sets))
     if len(set(horizons)) < len(horizons):
         raise InputError(f"A horizon is given twice: {listing(f'{h:g}' for h in horizons)}.")
     limit(len(horizons), MAX_HORIZONS, "horizons")
+    for horizon in horizons:
+        time[time == settled(horizon)] = horizon
     if admin_time is not None:
-        admin_time = _column(admin_time, "admin_time", len(time))
-        early = (status == 2) & ~(admin_time >= time)
+        admin_time = _column(settled(admin_time, "admin_time"), "admin_time", len(time))
+        early = (status == 2) & ~(admin_time >= settled(time))
         refuse_rows(early, "admin_time is missing or comes before the competing event")
     risks = _risks(risk, len(time), len(horizons))
     return Data(time, status, horizons, risks, admin_time, _subgroups(subgroups, len(time)), sets)
-
-
-def limit(count: int, most: int, what: str) -> None:
-    if count > most:
-        raise InputError(f"There are {count:,} {what}, but the limit is {most:,}.")
 
 
 def _risks(risk: Any, n: int, n_horizons: int) -> dict[str, np.ndarray]:
@@ -81,7 +84,7 @@ def _risks(risk: Any, n: int, n_horizons: int) -> dict[str, np.ndarray]:
     limit(len(named), MAX_MODELS, "models")
     risks = {}
     for name, values in named:
-        values = _floats(values, f"The risk '{name}'")
+        values = as_floats(values, f"The risk '{name}'")
         if values.shape != (n, n_horizons) and not (n_horizons == 1 and values.shape == (n,)):
             raise InputError(
                 f"The risk '{name}' needs a row for each of the {n} subjects and a column for each of the "
@@ -135,18 +138,7 @@ def _codes(labels: Any, name: str, n: int) -> tuple[np.ndarray, Any]:
 
 
 def _column(values: Any, name: str, n: int) -> np.ndarray:
-    values = _floats(values, name)
+    values = as_floats(values, name)
     if values.shape != (n,):
         raise InputError(f"{name} needs a value for each of the {n} rows, but has the shape {values.shape}.")
     return values
-
-
-def _floats(values: Any, name: str) -> np.ndarray:
-    try:
-        if np.asarray(values).dtype.kind in "mM":
-            raise TypeError("dates and durations have no unit here")
-        if isinstance(values, pd.Series | pd.DataFrame):
-            return values.to_numpy(np.float64, copy=True, na_value=np.nan)
-        return np.array(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}.") from error

@@ -12,9 +12,10 @@ import pandas as pd
 from tqdm import tqdm
 
 from subforest.core.errors import InputError
+from subforest.core.limits import MAX_REPLICATES, limit
 from subforest.core.phrases import listing
 from subforest.validation import tables
-from subforest.validation.inputs import Data, check_data, limit
+from subforest.validation.inputs import Data, check_data
 from subforest.validation.intervals import with_intervals
 from subforest.validation.measures import MEASURES, Plan, measure
 from subforest.validation.recalibration import (
@@ -26,7 +27,6 @@ from subforest.validation.recalibration import (
 from subforest.validation.separation import explained
 
 THRESHOLDS = (0.1, 0.2, 0.4)
-MAX_REPLICATES = 100_000
 
 
 def validate(

@@ -1,34 +1,28 @@
 """The forest in scikit-learn's conventions."""
 
 import itertools
-import zipfile
 from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
-from pathlib import Path
-from tokenize import TokenError
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from subforest.core.errors import InputError
-from subforest.core.outcome import check_horizons, split_outcome
-from subforest.core.phrases import listing
+from subforest.core.outcome import Outcome
 from subforest.core.threads import Workers
 from subforest.models.forest import storage
-from subforest.models.forest.covariates import Coding
 from subforest.models.forest.growth import Fit, grow
 from subforest.models.forest.importance import permutation_importance, sampling_variance
 from subforest.models.forest.settings import Settings
-from subforest.stats.curves import aalen_johansen, read_steps, tabulate
-from subforest.stats.scores import brier
+from subforest.models.interface import RiskModel
+from subforest.stats.scores import mean_brier
 
 _DEFAULT = Settings()
 
 
-class SubdistributionForest(BaseEstimator):
+class SubdistributionForest(RiskModel):
     """A random survival forest for absolute risk when events compete.
 
     Trees split on the log-rank statistic of the subdistribution of the event of interest. By default a
@@ -99,51 +93,24 @@ class SubdistributionForest(BaseEstimator):
         """The forest of Behning et al. (2024). Under heavy censoring it underestimates late risks."""
         return cls(**asdict(Settings.paper(imputation)) | parameters)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Grow the forest. y has the columns time and status, or is a scikit-survival outcome array.
-
-        Status is 0 for censored, 1 for the event of interest, and 2 or more for a competing event.
-        """
+    def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-        time, status = split_outcome(y)
-        coding = Coding.learn(X)
-        x = coding.encode(X)
-        _check_training(x, time, status, coding.names)
-        fit = self._grow(x, time, status, settings, coding)
-        self._training: Fit | None = fit
-        self._forest, self._coding = fit.forest, coding
-        self.last_time_ = float(time.max())
-        self.event_quartiles_ = np.quantile(time[status == 1], [0.25, 0.5, 0.75]).tolist()
-        self.metadata_: dict[str, Any] = {}
-        return self
+        self._grown: Fit | None = self._grow(x, outcome, settings)
+        self._forest = self._grown.forest
 
-    def predict_cif(self, X: Any, times: Any, cause: int = 1) -> np.ndarray:
-        """Absolute risk (subjects, times) of the event of interest, or with cause=2 of a competing one."""
-        return self.predict_risks(X, self._times(times, cause))[..., cause - 1].copy()
+    def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return self._forest.risks(x, times, Workers(self.n_jobs, self.verbose and len(x) > 10_000))
 
-    def predict_risks(self, X: Any, times: Any) -> np.ndarray:
-        """Both causes at once: (subjects, times, 2). The second is NaN unless the forest is pooled."""
-        times = self._times(times, 1)
-        return self._forest.risks(self._coding.encode(X), times, self._workers)
+    def _state(self) -> dict[str, Any]:
+        return storage.as_state(self._forest)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Each subject's risk at `horizon`; without one, its mean at the quartiles of the event times."""
-        return self.predict_cif(X, self._horizons()).mean(axis=1)
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._forest, self._grown = storage.from_state(state, self.schema_.levels(), len(self.causes_)), None
 
-    def score(self, X: Any, y: Any) -> float:
-        """The index of prediction accuracy, 1 - Brier / Brier without covariates: 1 is perfect, 0 useless."""
-        time, status = split_outcome(y)
-        horizons = check_horizons(self._horizons(), time.max())
-        risks = self.predict_cif(X, horizons)
-        grid, counts, _ = tabulate(time, status)
-        overall = read_steps(grid, aalen_johansen(counts)[:, 0], horizons)
-        null = _mean_brier(time, status, np.broadcast_to(overall, risks.shape), horizons)
-        return 1 - _mean_brier(time, status, risks, horizons) / null if null else np.nan
-
-    def oob_cif(self, times: Any, cause: int = 1) -> np.ndarray:
+    def oob_cif(self, times: Any, cause: int | str = 1) -> np.ndarray:
         """As `predict_cif` for the training rows, each from the trees that did not see it; NaN if all did."""
-        times = self._times(times, cause)
-        return self._out_of_bag().out_of_bag_risks(times, self._workers)[..., cause - 1].copy()
+        risks = self._out_of_bag().out_of_bag_risks(self._times(times), self._workers)
+        return risks[..., self._chosen(cause)].sum(axis=2)
 
     def permutation_importance(self, resamples: int | None = None) -> pd.DataFrame:
         """The fall in a tree's out-of-bag concordance when a covariate is permuted, highest first.
@@ -164,34 +131,8 @@ class SubdistributionForest(BaseEstimator):
             variance = sampling_variance(fit, resamples, self._workers) + error**2
             margin = stdtrit(resamples - 1, 0.975) * np.sqrt(variance)
             columns |= {"lower": mean - margin, "upper": mean + margin}
-        table = pd.DataFrame(columns, pd.Index(self._coding.names, name="covariate"))
+        table = pd.DataFrame(columns, pd.Index(self.schema_.names, name="covariate"))
         return table.sort_values("importance", ascending=False, kind="stable")
-
-    def partial_dependence(
-        self,
-        column: str | int,
-        times: Any,
-        *,
-        X: Any = None,
-        values: Any = None,
-        cause: int = 1,
-        subjects: int = 300,
-    ) -> pd.DataFrame:
-        """The mean risk if everyone had each value of one covariate: columns value, time and risk.
-
-        The mean is over X (by default the training set), or a fixed random choice of `subjects` from it.
-        The default values are the 20 commonest levels, or up to 20 quantiles from 2.5% to 97.5%.
-        """
-        times, names = self._times(times, cause), self._coding.names
-        name = names[column] if isinstance(column, int) and str(column) not in names else str(column)
-        if name not in names:
-            raise InputError(f"The forest has no covariate {name!r}; it has {listing(map(repr, names))}.")
-        x = self._kept().x if X is None else self._coding.encode(X)
-        values, coded = self._coding.grid(name, x[:, names.index(name)], values)
-        x = x[np.random.default_rng(0).choice(len(x), min(subjects, len(x)), replace=False)]
-        risks = self._forest.mean_risks(x, names.index(name), coded, times, Workers(self.n_jobs))
-        rows = pd.MultiIndex.from_product([values, times], names=["value", "time"])
-        return pd.DataFrame({"risk": risks[..., cause - 1].ravel()}, rows).reset_index()
 
     def tune(self, X: Any, y: Any, horizon: Any = None, grid: dict[str, Sequence[Any]] | None = None) -> Self:
         """Fit with the settings of lowest out-of-bag Brier score at `horizon`; `tuning_` lists them all.
@@ -200,158 +141,74 @@ class SubdistributionForest(BaseEstimator):
         the present ones. The winner's out-of-bag scores are a little optimistic afterwards.
         """
         fit = self.fit(X, y)._out_of_bag()
-        horizons = self._times(self._horizons() if horizon is None else horizon, 1)
+        horizons = self._times(self._horizons() if horizon is None else horizon)
         leaf, tried, n_columns = fit.rules.min_leaf, fit.rules.n_candidates, fit.x.shape[1]
         grid = grid or {
             "min_samples_leaf": sorted({max(leaf // 2, 1), leaf, 2 * leaf, 4 * leaf}),
             "max_features": sorted({max(tried // 2, 1), tried, min(2 * tried, n_columns)}),
         }
         choices = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-        scores = []
-        for choice in self._workers.track(choices, len(choices), "Tuning"):
-            other = self._grow(
-                fit.x, fit.time, fit.status, replace(fit.settings, **choice), self._coding, fit
-            )
+        outcome, scores = self._kept()[1], np.full(len(choices), np.nan)
+        for i, choice in enumerate(self._workers.track(choices, len(choices), "Tuning")):
+            other = self._grow(fit.x, outcome, replace(fit.settings, **choice), like=fit)
             risks = other.out_of_bag_risks(horizons, Workers(self.n_jobs))[..., 0]
             known = ~np.isnan(risks[:, 0])
-            scores.append(_mean_brier(fit.time[known], fit.status[known], risks[known], horizons))
+            if known.mean() >= 0.9:  # a score of a few subjects cannot be compared with the others
+                scores[i] = mean_brier(
+                    outcome.time[known], outcome.against_rest()[known], risks[known], horizons
+                )
+        if np.isnan(scores).all():
+            raise InputError("No setting leaves enough subjects out of bag to be scored: grow more trees.")
         self.tuning_ = pd.DataFrame(choices).assign(brier=scores)
-        return self.set_params(**choices[int(np.argmin(scores))]).fit(X, y)
+        return self.set_params(**choices[int(np.nanargmin(scores))]).fit(X, y)
 
-    def save(self, path: str | Path, metadata: dict[str, Any] | None = None) -> None:
-        """Write the model file, which holds no subject's row. `metadata` (JSON) returns as `metadata_`."""
-        check_is_fitted(self)
-        parameters = self.get_params() | {"n_jobs": None, "verbose": False}
-        if not isinstance(self.random_state, int | np.integer):
-            parameters["random_state"] = None
-        header = {
-            "parameters": parameters,
-            "coding": asdict(self._coding),
-            "last_time": self.last_time_,
-            "event_quartiles": self.event_quartiles_,
-            "metadata": self.metadata_ if metadata is None else metadata,
-        }
-        storage.write_model(Path(path), self._forest, header)
-
-    @classmethod
-    def load(cls, path: str | Path) -> Self:
-        """Read a model file, running no code. The result predicts, but has no out-of-bag results."""
-        try:
-            header = storage.read_header(Path(path))
-            self = cls(**header["parameters"])
-            self._coding, self._training = Coding(**header["coding"]), None
-            self._forest = storage.read_model(Path(path), bool(header["pooled"]), self._coding.levels())
-            self.last_time_, self.metadata_ = float(header["last_time"]), header["metadata"]
-            self.event_quartiles_ = header["event_quartiles"]
-        except InputError:
-            raise
-        except OSError as error:
-            raise InputError(f"Cannot read the model {path}: {error.strerror or error}.") from error
-        except _DAMAGE as error:
-            raise InputError(f"{path} is damaged, or is not a subforest model file ({error}).") from error
-        return self
-
-    @property
-    def n_features_in_(self) -> int:
-        return len(self._coding.names)
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        if not self._coding.by_name:
-            raise AttributeError("The forest was fitted without column names.")
-        return np.array(self._coding.names, object)
-
-    @property
-    def categories_(self) -> dict[str, list[str]]:
-        return self._coding.categories
+    def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
+        if not hasattr(self, "tuning_"):
+            return {}
+        return {"tuning": (self.tuning_, "Out-of-bag Brier score of each setting tried.")}
 
     @property
     def settings_(self) -> dict[str, Any]:
         """The settings that were used, with numbers in place of "auto"."""
-        settings, rules = self._kept().settings, self._kept().rules
+        settings, rules = self._with_rows().settings, self._with_rows().rules
         numbers = {"max_features": rules.n_candidates, "min_samples_leaf": rules.min_leaf}
         return asdict(settings) | numbers | {"head_start": round(rules.head_start, 2)}
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_forest")
+    @property
+    def _predicts_competing(self) -> bool:  # type: ignore[override]
+        return self._forest.pooled
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
-        tags.target_tags.required = True
-        return tags
+    @property
+    def _keeps_rare_levels(self) -> bool:  # type: ignore[override]
+        return self.prediction == "hazard"
 
     @property
     def _workers(self) -> Workers:
         return Workers(self.n_jobs, self.verbose)
 
-    def _grow(
-        self,
-        x: np.ndarray,
-        time: np.ndarray,
-        status: np.ndarray,
-        settings: Settings,
-        coding: Coding,
-        like: Fit | None = None,
-    ) -> Fit:
+    def _grow(self, x: np.ndarray, outcome: Outcome, settings: Settings, like: Fit | None = None) -> Fit:
         """Forests that are grown `like` another share their samples, which sharpens their comparison."""
-        seed = int(like.seeds[0] if like else np.random.default_rng(self.random_state).integers(2**63))
-        verbose = self.verbose and not like
         return grow(
-            x, time, status, settings, seed, levels=coding.levels(), n_jobs=self.n_jobs, verbose=verbose
+            *(x, outcome.time, outcome.status, settings),
+            seed=int(like.seeds[0] if like else np.random.default_rng(self.random_state).integers(2**63)),
+            n_causes=len(outcome.causes),
+            levels=self.schema_.levels(),
+            n_jobs=self.n_jobs,
+            verbose=self.verbose and not like,
         )
 
-    def _horizons(self) -> Any:
-        check_is_fitted(self)
-        return self.event_quartiles_ if self.horizon is None else self.horizon
+    def _kept(self) -> tuple[np.ndarray, Outcome]:
+        fit = self._with_rows()
+        return fit.x, Outcome(fit.time, fit.status, self.causes_, self.time_unit_)
 
-    def _times(self, times: Any, cause: int) -> np.ndarray:
+    def _with_rows(self) -> Fit:
         check_is_fitted(self)
-        if cause not in (1, 2):
-            raise InputError(f"cause must be 1 (of interest) or 2 (all competing events), not {cause!r}.")
-        if cause == 2 and not self._forest.pooled:
-            raise InputError("Only a pooled forest predicts the competing event.")
-        return check_horizons(times, self.last_time_)
-
-    def _kept(self) -> Fit:
-        check_is_fitted(self)
-        if self._training is None:
+        if self._grown is None:
             raise InputError("This needs the training rows, which a model file does not hold; fit again.")
-        return self._training
+        return self._grown
 
     def _out_of_bag(self) -> Fit:
-        fit = self._kept()
+        fit = self._with_rows()
         if fit.rules.n_draws == len(fit.x) and not fit.rules.bootstrap:
             raise InputError("Every tree saw every subject, so nothing is out of bag; lower max_samples.")
         return fit
-
-
-_DAMAGE = (
-    zipfile.BadZipFile,
-    TokenError,
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    LookupError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-)
-
-
-def _check_training(x: np.ndarray, time: np.ndarray, status: np.ndarray, names: list[str]) -> None:
-    if len(x) != len(time):
-        raise InputError(f"X has {len(x)} rows but y has {len(time)}.")
-    if not (status == 1).any():
-        raise InputError("Nobody has the event of interest (status 1), so there is nothing to fit.")
-    for outcome, values in {"time": time, "status": status}.items():
-        for position, name in enumerate(names):
-            if name.lower() == outcome and np.array_equal(x[:, position].clip(max=values.max()), values):
-                raise InputError(f"Column {name!r} of X is the outcome itself; leave it out.")
-
-
-def _mean_brier(time: np.ndarray, status: np.ndarray, risks: np.ndarray, horizons: np.ndarray) -> float:
-    if len(risks) != len(time):
-        raise InputError(f"X has {len(risks)} rows but y has {len(time)}.")
-    return float(np.mean([brier(time, status, risk, h) for risk, h in zip(risks.T, horizons, strict=True)]))

@@ -69,13 +69,3 @@ class Forest:
         if not self.pooled:
             out[..., 0], out[..., 1:] = -np.expm1(-out[..., 0]), np.nan
         return np.minimum(out, 1, out=out)
-
-    def mean_risks(
-        self, x: np.ndarray, column: int, values: np.ndarray, times: np.ndarray, workers: Workers
-    ) -> np.ndarray:
-        """The mean of `risks` (values, times, causes) with one column set to each value in turn."""
-        x, means = x.copy(), np.empty((len(values), len(times), self.n_causes))
-        for i, value in enumerate(values):
-            x[:, column] = value
-            means[i] = self.risks(x, times, workers).mean(axis=0)
-        return means

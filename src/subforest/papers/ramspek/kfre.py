@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.errors import InputError
-from subforest.core.outcome import refuse_rows
+from subforest.core.inputs import as_floats, check_aligned, refuse_rows
 from subforest.core.phrases import listing
 
 # Survival free of kidney failure at the mean covariates, by region and years.
@@ -37,12 +37,11 @@ def kfre(age: Any, male: Any, egfr: Any, acr: Any, *, acr_unit: str, years: Any,
     factor = _choose(MG_PER_G, str(acr_unit).lower(), "acr_unit")
     baseline = _choose(BASELINES, str(region).lower(), "region")
     survival = np.array([_choose(baseline, year, "The KFRE's years") for year in np.ravel(years).tolist()])
-    try:
-        columns = np.broadcast_arrays(*(np.asarray(x, np.float64) for x in (age, male, egfr, acr)))
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"age, male, egfr and acr must be columns of numbers, of one length: {error}."
-        ) from None
+    inputs = {"age": age, "male": male, "egfr": egfr, "acr": acr}
+    check_aligned(inputs)
+    columns = [as_floats(values, name) for name, values in inputs.items()]
+    if len({values.shape for values in columns if values.size != 1}) > 1:
+        raise InputError("age, male, egfr and acr must be columns of one length.")
     for (name, allowed), values in zip(ALLOWED.items(), columns, strict=True):
         refuse_rows(~(allowed.test(values) | np.isnan(values)), f"{name} is not {allowed.wording}")
     age, male, egfr, acr = columns

@@ -1,0 +1,48 @@
+"""Checks of the arrays and tables that the library is given."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from subforest.core.errors import InputError
+from subforest.core.phrases import listing
+
+
+def as_pandas(values: Any) -> Any:
+    """A table or column of polars or Arrow as one of pandas. Anything else stays as it is."""
+    return values.to_pandas() if hasattr(values, "to_pandas") else values
+
+
+def as_floats(values: Any, name: str) -> np.ndarray:
+    """A new float64 array, with NaN for what is missing or masked."""
+    try:
+        if np.asarray(values).dtype.kind in "mM":
+            raise TypeError("dates and durations have no unit here")
+        if hasattr(values, "iloc"):
+            return values.to_numpy(np.float64, copy=True, na_value=np.nan)
+        return np.ma.array(values, np.float64, copy=True).filled(np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}.") from error
+
+
+def refuse_rows(bad: np.ndarray, problem: str) -> None:
+    """Raise, naming the first positions, if any row is bad."""
+    if bad.any():
+        raise InputError(f"{problem} at positions {listing(np.flatnonzero(bad))} (counted from 0).")
+
+
+def check_aligned(inputs: dict[str, Any]) -> None:
+    """Rows are matched by position, so pandas inputs with the same labels must have them in one order."""
+    pandas = sys.modules.get("pandas")
+    labelled = [
+        name for name, x in inputs.items() if pandas and isinstance(x, pandas.Series | pandas.DataFrame)
+    ]
+    for i, name in enumerate(labelled):
+        for other in labelled[:i]:
+            ours, theirs = inputs[name].index, inputs[other].index
+            if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
+                raise InputError(
+                    f"{other} and {name} have the same index labels in different orders, but rows are "
+                    "matched by position: put them in one order, as with .sort_index()."
+                )

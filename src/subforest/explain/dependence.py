@@ -1,0 +1,31 @@
+"""Partial dependence: the mean risk if everyone had the same value of one covariate (Friedman 2001)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Predict = Callable[[np.ndarray], np.ndarray]  # from coded covariates to risks (subjects, times, causes)
+POINTS = 20
+
+
+def typical_values(column: np.ndarray, levels: list[str] | None) -> tuple[list[Any], np.ndarray]:
+    """Values that span a coded column: as users know them, and as coded."""
+    present = column[~np.isnan(column)]
+    chosen, counts = np.unique(present, return_counts=True)
+    if levels is not None:
+        chosen = np.sort(chosen[np.argsort(-counts, kind="stable")[:POINTS]])
+        return [levels[int(index)] for index in chosen], chosen
+    if len(chosen) > POINTS:
+        chosen = np.unique(np.quantile(present, np.linspace(0.025, 0.975, POINTS), method="nearest"))
+    return chosen.tolist(), chosen
+
+
+def mean_risks(predict: Predict, x: np.ndarray, column: int, values: np.ndarray, subjects: int) -> np.ndarray:
+    """(values, times, causes), over a fixed random choice of the subjects."""
+    x = x[np.random.default_rng(0).choice(len(x), min(subjects, len(x)), replace=False)]
+    means = np.empty((len(values), *predict(x[:0]).shape[1:]))
+    for i, value in enumerate(values):
+        x[:, column] = value
+        means[i] = predict(x).mean(axis=0)
+    return means

@@ -1,0 +1,27 @@
+"""Cox regression that ignores competing events."""
+
+import numpy as np
+
+from subforest.core.outcome import Outcome
+from subforest.models.regression import Hazard, HazardRegression
+from subforest.stats.regression import fit_hazards
+
+
+class Cox(HazardRegression):
+    """Cox regression with competing events censored, Efron's ties and model-based errors, as R's `coxph`.
+
+    Its risks are those of a world without competing events: the usual model, here to be compared with.
+    `HazardRegression` describes the parameters.
+    """
+
+    _predicts_competing = False
+
+    def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
+        status = (outcome.status == cause).astype(np.int8)
+        fit = fit_hazards(matrix, outcome.time, status, efron=True, penalty=penalty)
+        return Hazard.of(fit, fit.model_covariance)
+
+    def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        risks = np.full((len(x), len(times), len(self.causes_)), np.nan)
+        risks[..., 0] = self._hazards[0].risk(self._design.matrix(x), times)
+        return risks

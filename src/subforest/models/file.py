@@ -1,0 +1,121 @@
+"""The model file: an uncompressed .npz of numbers and one JSON header. Loading it runs no code.
+
+The header has the model's kind, schema and causes, and the part of its state that is not arrays. Parameters
+are kept for the record: prediction does not read them. A new layout takes a new VERSION and a migration.
+"""
+
+import json
+import math
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from subforest.core.errors import InputError
+from subforest.core.files import StrPath, atomic
+from subforest.core.limits import MAX_CAUSES
+from subforest.models.migrations import MIGRATIONS
+from subforest.models.registry import METHODS, method_of
+from subforest.models.schema import Schema
+
+if TYPE_CHECKING:
+    from subforest.models.interface import RiskModel
+
+FORMAT = "subforest model"
+VERSION = 2
+RUN_TIME = ("n_jobs", "verbose")  # parameters that belong to a run, not to the model
+_ARRAY = "array in"  # in the header, {_ARRAY: name} stands for an array
+
+
+def save(model: "RiskModel", path: StrPath, metadata: dict[str, Any]) -> None:
+    arrays: dict[str, Any] = {}
+
+    def without_arrays(state: Any, name: str) -> Any:
+        if isinstance(state, np.ndarray):
+            arrays[name] = state
+            return {_ARRAY: name}
+        if isinstance(state, dict):
+            return {key: without_arrays(part, f"{name}.{key}".lstrip(".")) for key, part in state.items()}
+        return state
+
+    parameters = {name: value for name, value in model.get_params().items() if name not in RUN_TIME}
+    if not isinstance(parameters.get("random_state", 0), int | np.integer):
+        parameters["random_state"] = None
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "kind": method_of(model).name,
+        "parameters": parameters,
+        "schema": asdict(model.schema_.unnamed()),
+        "causes": model.causes_,
+        "time_unit": metadata.get("time_unit", model.time_unit_),
+        "last_time": model.last_time_,
+        "event_quartiles": model.event_quartiles_,
+        "metadata": metadata,
+        "state": without_arrays(model._state(), ""),
+    }
+    text = json.dumps(header, default=lambda value: value.tolist())
+    with atomic(path) as temporary, open(temporary, "wb") as file:
+        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def load(path: StrPath) -> "RiskModel":
+    """Read a model of any kind. It predicts, but has none of the results that need the training rows."""
+    try:
+        arrays = _read_arrays(Path(path))
+        header = json.loads(arrays.pop("header").tobytes())
+        require(header["format"] == FORMAT, "format")
+        if header["version"] > VERSION:
+            raise InputError(f"{path} is in model format {header['version']}; upgrade subforest to read it.")
+        header["state"] = _with_arrays(header["state"], arrays) if "state" in header else arrays
+        for version in range(header["version"], VERSION):
+            header = MIGRATIONS[version](header)
+        return _restored(header)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror or error}.") from error
+    except Exception as error:  # zipfile, numpy and json each fail in ways of their own
+        raise InputError(f"{path} is damaged, or is not a subforest model file ({error}).") from error
+
+
+def require(holds: Any, part: str) -> None:
+    """For a model's `_restore`: the file is damaged unless this holds."""
+    if not holds:
+        raise ValueError(f"bad {part}")
+
+
+def _restored(header: dict[str, Any]) -> "RiskModel":
+    model = METHODS[header["kind"]].build(**header["parameters"])
+    model.schema_, model.causes_ = Schema(**header["schema"]), list(header["causes"])
+    require(0 < len(model.causes_) <= MAX_CAUSES, "causes")
+    model.time_unit_, model.last_time_ = header["time_unit"], float(header["last_time"])
+    model.event_quartiles_, model.metadata_ = header["event_quartiles"], header["metadata"]
+    model._restore(header["state"])
+    model._training, model._is_fitted = None, True
+    return model
+
+
+def _with_arrays(state: Any, arrays: dict[str, np.ndarray]) -> Any:
+    if not isinstance(state, dict):
+        return state
+    if _ARRAY in state:
+        return arrays[state[_ARRAY]]
+    return {key: _with_arrays(part, arrays) for key, part in state.items()}
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Arrays that take no more memory than the file does, whatever their headers claim."""
+    arrays = {}
+    with zipfile.ZipFile(path) as archive:
+        require(sum(member.file_size for member in archive.infolist()) <= path.stat().st_size, "sizes")
+        for member in archive.infolist():
+            with archive.open(member) as file:
+                np.lib.format.read_magic(file)
+                shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+                require(math.prod(shape) * dtype.itemsize == member.file_size - file.tell(), member.filename)
+                file.seek(0)
+                arrays[member.filename.removesuffix(".npy")] = np.lib.format.read_array(file)
+    return arrays

@@ -1,0 +1,250 @@
+"""What every model can do. A new one supplies `_fit`, `_risks`, `_state` and `_restore`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from subforest.core.errors import InputError
+from subforest.core.files import StrPath
+from subforest.core.inputs import check_aligned
+from subforest.core.notes import note
+from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
+from subforest.core.phrases import listing, quoted
+from subforest.explain import dependence
+from subforest.models import file
+from subforest.models.ranges import flag_rows
+from subforest.models.schema import Schema
+from subforest.stats.scores import mean_ipa
+
+UNITS_APART = 5  # days and weeks, the closest units, differ by more
+
+
+class RiskModel(BaseEstimator, ABC):
+    """A model of absolute risk, in scikit-learn's conventions.
+
+    X is a table of pandas, polars or Arrow, whose columns are matched by name, or an array. y has the
+    columns time and status: 0 for censored, 1 for the event of interest, and a higher code for each
+    competing cause. After `fit` there are `causes_`, `time_unit_`, `last_time_` and `schema_`.
+    """
+
+    # A model that follows one cause alone gives NaN for the others.
+    _predicts_competing = True
+    # A model that must equal a published one keeps categories of a few subjects, though its file does not
+    # name them. Any other treats them as missing.
+    _keeps_rare_levels = False
+
+    @abstractmethod
+    def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
+        """Learn from x (subjects, covariates), coded as `schema_` says. A cause may have no event."""
+
+    @abstractmethod
+    def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """A new array (subjects, times, causes), from coded covariates and checked times in any order."""
+
+    @abstractmethod
+    def _state(self) -> dict[str, Any]:
+        """All that `_risks` needs, without parameters or any subject's row: arrays, JSON, or such dicts."""
+
+    @abstractmethod
+    def _restore(self, state: dict[str, Any]) -> None:
+        """Take up what `_state` gave. It comes from a file, so check whatever compiled code will trust."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        check_aligned({"X": X, "y": y})
+        outcome = Outcome.of(y)
+        schema, x = Schema.learn(X, self._keeps_rare_levels)
+        _check_training(x, outcome, schema.names)
+        self._training: tuple[np.ndarray, Outcome] | None = None
+        self.schema_, self.causes_, self.time_unit_ = schema, outcome.causes, outcome.unit
+        self.last_time_ = float(outcome.time.max())
+        self.event_quartiles_ = np.quantile(outcome.time[outcome.status == EVENT], [0.25, 0.5, 0.75]).tolist()
+        self.metadata_: dict[str, Any] = {}
+        self._is_fitted = False
+        self._fit(x, outcome)
+        self._training, self._is_fitted = (x, outcome), True
+        return self
+
+    def tune(self, X: Any, y: Any, horizon: Any = None) -> Self:
+        """Fit with the settings that predict best at `horizon`, in a model that has any to choose."""
+        note("no-tuning", f"{type(self).__name__} has no settings to tune, so it was fitted as it is.")
+        return self.fit(X, y)
+
+    def predict_causes(self, X: Any, times: Any) -> np.ndarray:
+        """The risk of each cause by each time: (subjects, times, causes), in the order of `causes_`."""
+        return self.predict_flagged(X, times)[0]
+
+    def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
+        """As `predict_causes`, and what is odd about any subject's covariates, by position."""
+        times = self._times(times)
+        x = self.schema_.encode(X)
+        flags = flag_rows(self.schema_, x)
+        return self._risks(x, times), flags
+
+    def predict_risks(self, X: Any, times: Any) -> np.ndarray:
+        """The risks (subjects, times, 2) of the event of interest, and of all other causes together."""
+        risks = self.predict_causes(X, times)
+        others = risks[..., 1:].sum(axis=2) if self._predicts_competing else np.full(risks.shape[:2], np.nan)
+        return np.stack([risks[..., 0], others], axis=2)
+
+    def predict_cif(self, X: Any, times: Any, cause: int | str = EVENT) -> np.ndarray:
+        """The risk (subjects, times) of one `cause`: 1, or 2 for all that compete with it, or a label."""
+        chosen = self._chosen(cause)
+        return self.predict_causes(X, times)[..., chosen].sum(axis=2)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each subject's risk at `horizon`; without one, its mean at the quartiles of the event times."""
+        return self.predict_cif(X, self._horizons()).mean(axis=1)
+
+    def score(self, X: Any, y: Any) -> float:
+        """The index of prediction accuracy, 1 - Brier / Brier without covariates: 1 is perfect, 0 useless."""
+        check_aligned({"X": X, "y": y})
+        outcome, horizons = Outcome.of(y), self._horizons()
+        if self.on_another_scale(outcome):
+            raise InputError("The times of y are on another scale than those that the model was fitted on.")
+        risks = self.predict_cif(X, check_horizons(horizons, outcome.time.max()))
+        _check_lengths(risks, outcome)
+        return mean_ipa(outcome.time, outcome.against_rest(), risks, settled(horizons))
+
+    def on_another_scale(self, outcome: Outcome) -> bool:
+        """Whether both the end of follow-up and the typical event lie too far from the training cohort's."""
+        events = outcome.time[outcome.status == EVENT]
+        theirs = np.array([outcome.time.max(), np.median(events if len(events) else outcome.time)])
+        ours = np.array([self.last_time_, self.event_quartiles_[1]])
+        return bool(np.all(theirs > UNITS_APART * ours) or np.all(ours > UNITS_APART * theirs))
+
+    def extrapolate(self, columns: str | Iterable[str]) -> Self:
+        """Accept values of these covariates that are unlike any in training, such as later years."""
+        names = [self._name(column) for column in ([columns] if isinstance(columns, str) else columns)]
+        self.schema_ = replace(self.schema_, trusted=[*self.schema_.trusted, *names])
+        return self
+
+    def save(self, path: StrPath, metadata: dict[str, Any] | None = None) -> None:
+        """Write the model file, which holds no subject's row. `metadata` (JSON) returns as `metadata_`."""
+        check_is_fitted(self)
+        file.save(self, path, self.metadata_ if metadata is None else metadata)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        """Read a model of this kind. `subforest.load` reads any."""
+        model = file.load(path)
+        if not isinstance(model, cls):
+            raise InputError(f"{path} holds a {type(model).__name__}: read it with subforest.load.")
+        return model
+
+    def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
+        """Tables that describe this model in a report, by name, each with its caption."""
+        return {}
+
+    @property
+    def settings_(self) -> dict[str, Any]:
+        """The settings that decide the results."""
+        return {name: value for name, value in self.get_params().items() if name not in file.RUN_TIME}
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.schema_.by_name:
+            raise AttributeError("The model was fitted without column names.")
+        return np.array(self.schema_.names, object)
+
+    @property
+    def categories_(self) -> dict[str, list[str]]:
+        return self.schema_.categories
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return getattr(self, "_is_fitted", False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        tags.target_tags.required = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_training": None}  # so that a pickle holds no patients
+
+    def _horizons(self) -> Any:
+        check_is_fitted(self)
+        horizon = getattr(self, "horizon", None)
+        return np.atleast_1d(self.event_quartiles_ if horizon is None else horizon)
+
+    def _times(self, times: Any) -> np.ndarray:
+        check_is_fitted(self)
+        check_horizons(times, self.last_time_, unit=self.time_unit_)
+        return settled(np.atleast_1d(times))
+
+    def _chosen(self, cause: int | str) -> list[int]:
+        """The places in `causes_` that `cause` stands for."""
+        check_is_fitted(self)
+        choices: dict[int | str, list[int]] = {str(label): [i] for i, label in enumerate(self.causes_)}
+        choices |= {EVENT: [0], COMPETING: list(range(1, len(self.causes_)))}
+        if cause not in choices:
+            labels = listing((quoted(label) for label in self.causes_), 20)
+            raise InputError(
+                f"cause must be 1, 2 for all competing events, or one of {labels}, not {cause!r}."
+            )
+        if choices[cause] != [0] and not self._predicts_competing:
+            raise InputError("This model predicts the event of interest alone.")
+        return choices[cause]
+
+    def _name(self, column: str | int) -> str:
+        names = self.schema_.names
+        name = names[column] if isinstance(column, int) and str(column) not in names else str(column)
+        if name not in names:
+            raise InputError(f"The model has no covariate {name!r}; it has {listing(map(repr, names))}.")
+        return name
+
+    def _kept(self) -> tuple[np.ndarray, Outcome]:
+        check_is_fitted(self)
+        if self._training is None:
+            raise InputError("This needs the training rows, which a stored model does not hold; fit again.")
+        return self._training
+
+    def partial_dependence(
+        self,
+        column: str | int,
+        times: Any,
+        *,
+        X: Any = None,
+        values: Any = None,
+        cause: int | str = EVENT,
+        subjects: int = 300,
+    ) -> pd.DataFrame:
+        """The mean risk if everyone had each value of one covariate: columns value, time and risk.
+
+        The mean is over X (by default the training set), or a fixed random choice of `subjects` from it.
+        The default values are the 20 commonest levels, or up to 20 quantiles from 2.5% to 97.5%.
+        """
+        chosen, name, asked = self._chosen(cause), self._name(column), self._times(times)
+        x, position = self._kept()[0] if X is None else self.schema_.encode(X), self.schema_.names.index(name)
+        if values is None:
+            values, coded = dependence.typical_values(x[:, position], self.categories_.get(name))
+        else:
+            coded = self.schema_.only(name).encode(pd.DataFrame({name: values}))[:, 0]
+        risks = dependence.mean_risks(lambda x: self._risks(x, asked), x, position, coded, subjects)
+        rows = pd.MultiIndex.from_product([list(values), np.atleast_1d(times)], names=["value", "time"])
+        return pd.DataFrame({"risk": risks[..., chosen].sum(axis=2).ravel()}, rows).reset_index()
+
+
+def _check_lengths(x: np.ndarray, outcome: Outcome) -> None:
+    if len(x) != len(outcome):
+        raise InputError(f"X has {len(x)} rows but y has {len(outcome)}.")
+
+
+def _check_training(x: np.ndarray, outcome: Outcome, names: list[str]) -> None:
+    _check_lengths(x, outcome)
+    if not (outcome.status == EVENT).any():
+        raise InputError("Nobody has the event of interest (status 1), so there is nothing to fit.")
+    for position, name in enumerate(names):
+        values = {"time": outcome.time, "status": outcome.against_rest()}.get(name.lower())
+        if values is not None and np.allclose(x[:, position].clip(max=values.max()), values):
+            raise InputError(f"Column {name!r} of X is the outcome itself; leave it out.")

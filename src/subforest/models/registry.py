@@ -1,0 +1,65 @@
+"""Every kind of model, under the name that the commands, the config and the model file use for it."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import subforest
+from subforest.core.errors import InputError
+
+if TYPE_CHECKING:
+    from subforest.models.interface import RiskModel
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    public_name: str  # of its class, in the package's __init__.pyi
+    label: str
+    description: str  # for reports
+    for_cohorts: dict[str, Any] = field(default_factory=dict)  # parameters with which it fits any cohort
+    is_linear: bool = False  # so that `--log` applies
+
+    def build(self, **parameters: Any) -> "RiskModel":
+        """An unfitted model, with those of the parameters that it has."""
+        model = getattr(subforest, self.public_name)()
+        return model.set_params(**{name: parameters[name] for name in parameters.keys() & model.get_params()})
+
+
+_ANY_COHORT = {"missing": "indicator", "penalty": 1.0}  # slight, but it keeps every coefficient finite
+_LINEAR = "Terms are linear, with a slight ridge penalty; a missing value takes the mean and an indicator."
+
+_RECORDS = [
+    Method(
+        "forest",
+        "SubdistributionForest",
+        "Forest",
+        "A random survival forest. A risk comes from the pooled leaves that a patient falls in.",
+    ),
+    Method(
+        "fine-gray",
+        "FineGray",
+        "Fine-Gray",
+        f"Fine-Gray regression of each cause's subdistribution hazard. {_LINEAR}",
+        _ANY_COHORT,
+        is_linear=True,
+    ),
+    Method(
+        "cox",
+        "Cox",
+        "Cox",
+        f"Cox regression with competing events censored, so its risks are too high. {_LINEAR}",
+        _ANY_COHORT,
+        is_linear=True,
+    ),
+]
+METHODS = {method.name: method for method in _RECORDS}
+DEFAULT = "forest"
+
+
+def method_of(model: "RiskModel") -> Method:
+    """The record of a model's class, or of the nearest one that it derives from."""
+    by_class = {method.public_name: method for method in _RECORDS}
+    for kind in type(model).__mro__:
+        if kind.__name__ in by_class:
+            return by_class[kind.__name__]
+    raise InputError(f"{type(model).__name__} is not among subforest's models, so it cannot be stored.")

@@ -1,0 +1,224 @@
+"""What a model knows of its covariates, and the one way in which they become numbers.
+
+Files and tables alike are read by the cohort reader's `Table`, so the command and the library agree.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from subforest.cohort.labels import matcher
+from subforest.cohort.numbers import clean
+from subforest.cohort.reader import read_table
+from subforest.cohort.table import Table
+from subforest.core.errors import InputError
+from subforest.core.inputs import as_pandas
+from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS, MIN_CATEGORY
+from subforest.core.notes import note
+from subforest.core.phrases import counted, listing, option, quoted
+from subforest.models.ranges import FEW, plausible_ranges
+
+# What programs write for a missing category. Any other new label is reported as unseen.
+_MARKS_OF_MISSING = {"na", "n/a", "<na>", "#n/a", "nan", "null", "."}
+
+
+@dataclass(frozen=True)
+class Schema:
+    names: list[str]
+    by_name: bool  # false if the training covariates came without names
+    categories: dict[str, list[str]]  # a level is coded by its index here
+    ordered: list[str]  # the categorical columns whose order means something
+    reading: dict[str, Any] = field(default_factory=dict)  # missing codes and so on, from `read_cohort`
+    ranges: dict[str, list[float]] = field(default_factory=dict)  # where a number is plausible
+    rare: dict[str, list[str]] = field(default_factory=dict)  # levels that are too rare to be named
+    trusted: list[str] = field(default_factory=list)  # columns in which the user expects new values
+
+    @classmethod
+    def learn(cls, X: Any, keep_rare: bool = False) -> tuple[Self, np.ndarray]:
+        """The schema of training covariates, and those coded. Rare levels are missing, unless kept."""
+        frame, by_name = _as_frame(X)
+        if not 0 < len(frame) <= MAX_ROWS or not 0 < frame.shape[1] <= MAX_COLUMNS:
+            raise InputError(
+                f"X has {len(frame):,} rows and {frame.shape[1]:,} columns; a model takes up to "
+                f"{MAX_ROWS:,} rows and from 1 to {MAX_COLUMNS:,} columns."
+            )
+        self = cls(list(frame.columns), by_name, {}, [], frame.attrs.get("reading", {}))
+        x, table = self._split(frame)
+        for position, name in self._positions(table):
+            assert table is not None
+            labels = _training_labels(table, name, frame[name].dtype)
+            x[:, position] = table.numbers(name) if labels is None else self._learn(name, labels, keep_rare)
+        numeric = [name not in self.categories for name in self.names]
+        ranges = zip(self.names, numeric, plausible_ranges(x), strict=True)
+        self.ranges.update({name: span for name, is_number, span in ranges if is_number and span})
+        return self, x
+
+    def encode(self, X: Any) -> np.ndarray:
+        """A new (rows, columns) float64 array, with NaN for missing values and unseen categories."""
+        x, table = self._split(self._match(X))
+        for position, name in self._positions(table):
+            assert table is not None
+            x[:, position] = self._indices(table, name) if name in self.categories else table.numbers(name)
+        return x
+
+    def levels(self) -> np.ndarray:
+        """Each column's number of unordered levels, or 0 if trees can take it as a number."""
+        ordered = set(self.ordered)
+        counts = [0 if name in ordered else len(self.categories.get(name, ())) for name in self.names]
+        return np.array([count if count > 2 else 0 for count in counts], np.int64)
+
+    def only(self, name: str) -> Self:
+        """The schema of one covariate, which may take any value."""
+        return replace(self, names=[name], trusted=[name])
+
+    def unnamed(self) -> Self:
+        """The schema as a file may hold it: a rare level keeps its place, and loses its name."""
+        categories = {
+            name: [
+                f"(rare {i + 1})" if level in self.rare.get(name, ()) else level
+                for i, level in enumerate(levels)
+            ]
+            for name, levels in self.categories.items()
+        }
+        books = {
+            name: {code: label for code, label in book.items() if label in categories.get(name, ())}
+            for name, book in self.reading.get("value_labels", {}).items()
+        }
+        return replace(self, categories=categories, rare={}, reading=self.reading | {"value_labels": books})
+
+    def _learn(self, name: str, labels: pd.Categorical, keep_rare: bool) -> np.ndarray:
+        counts = dict(zip(labels.categories, np.bincount(labels.codes + 1)[1:].tolist(), strict=False))
+        levels = [level for level, count in counts.items() if count]
+        if not labels.ordered:
+            levels.sort(key=lambda label: (len(label) if label.isdigit() else np.inf, label))
+        if rare := [level for level in levels if counts[level] < MIN_CATEGORY]:
+            if keep_rare:
+                self.rare[name] = rare
+            else:
+                levels = [level for level in levels if counts[level] >= MIN_CATEGORY]
+                values = counted(sum(counts[level] for level in rare), "value")
+                text = f"Column {quoted(name)} has {values} in categories of under {MIN_CATEGORY} subjects"
+                note("rare-category", f"{text}; they are treated as missing.")
+        self.categories[name] = levels
+        if labels.ordered:
+            self.ordered.append(name)
+        index = {level: i for i, level in enumerate(levels)}
+        return np.array([*(index.get(label, np.nan) for label in labels.categories), np.nan])[labels.codes]
+
+    def _match(self, X: Any) -> pd.DataFrame | Table:
+        """The model's columns: by name where both sides have names, and otherwise by position."""
+        source, named = (X, True) if isinstance(X, Table) else _as_frame(X)
+        if isinstance(source, Table) and not self.by_name:
+            raise InputError("The model was fitted without column names, so it cannot be matched to a file.")
+        if isinstance(source, pd.DataFrame) and not (named and self.by_name):
+            if source.shape[1] != len(self.names):
+                raise InputError(f"X has {source.shape[1]} columns, but the model has {len(self.names)}.")
+            return source.set_axis(self.names, axis=1)
+        if isinstance(source, pd.DataFrame):
+            found = matcher(source.columns) if not set(self.names) <= set(source.columns) else str
+            spelled = {name: found(name) for name in self.names}
+        else:
+            spelled = {name: name if name in source else None for name in self.names}
+        if absent := [quoted(name) for name in self.names if spelled[name] is None]:
+            where = source.name if isinstance(source, Table) else "X"
+            raise InputError(f"{where} lacks the model's columns {listing(absent, 10)}.")
+        if isinstance(source, Table) or list(source.columns) == self.names:
+            return source
+        source = source[list(spelled.values())]
+        _refuse_repeats(source.columns)
+        return source.set_axis(self.names, axis=1)
+
+    def _split(self, source: pd.DataFrame | Table) -> tuple[np.ndarray, Table | None]:
+        """The array to fill, with plain numbers in place already, and a table of the columns left to read."""
+        x = np.empty((len(source), len(self.names)))
+        if isinstance(source, pd.DataFrame):
+            _refuse_repeats(source.columns)
+            plain = np.array([isinstance(t, np.dtype) and t.kind in "biuf" for t in source.dtypes.tolist()])
+            plain &= ~source.columns.isin(list(self.categories)) & (not self.reading.get("missing"))
+            if plain.all():
+                x[:] = source.to_numpy(np.float64)
+            else:
+                x[:, plain], x[:, ~plain] = source.loc[:, plain].to_numpy(np.float64), 0
+            plain &= ~np.isinf(x).any(axis=0)  # the table refuses these, naming the rows
+            if plain.all() or not len(source):
+                return x, None
+            source = replace(read_table(source.loc[:, ~plain]), name="X", rows=source.index.to_numpy())
+        return x, source.read_like(self.reading)
+
+    def _positions(self, table: Table | None) -> list[tuple[int, str]]:
+        return [(i, name) for i, name in enumerate(self.names) if name in table] if table else []
+
+    def _indices(self, table: Table, name: str) -> np.ndarray:
+        """Match by label; failing that, by the code that either file has for the label."""
+        values, levels = table.labels(name, merge=False), self.categories[name]
+        own_book = self.reading.get("value_labels", {}).get(name, {})
+        code_of = {label: code for code, label in table.value_labels.get(table.find(name), {}).items()}
+        level_of, known_code = matcher(levels), matcher(own_book)
+        index, indices, unseen = {level: i for i, level in enumerate(levels)}, [], []
+        for i, label in enumerate(values.categories):
+            level = level_of(label)
+            if level is None and not (own_book and label in code_of):  # two code books may disagree
+                code = code_of.get(label, label)
+                level = level_of(own_book.get(known_code(code), code))
+            if level is None and clean(label) not in _MARKS_OF_MISSING:
+                unseen.append(i)
+            indices.append(index.get(level, np.nan))
+        coded = np.array([*indices, np.nan])[values.codes]
+        if unseen and levels:
+            self._report_unseen(name, values, unseen, recognised=not np.isnan(coded).all())
+        return coded
+
+    def _report_unseen(self, name: str, values: pd.Categorical, unseen: list[int], recognised: bool) -> None:
+        counts = np.bincount(values.codes + 1)[1:][unseen]
+        common = listing(quoted(label) for label in values.categories[unseen][counts >= MIN_CATEGORY])
+        text = (
+            f"Column {quoted(name)} has {counted(counts.sum(), 'value')} in categories not seen in training"
+        )
+        text += f" ({common})" if common else ""
+        if not recognised and counts.sum() >= FEW and name not in self.trusted:
+            known = listing(map(quoted, self.unnamed().categories[name]))
+            raise InputError(
+                f"{text}, and none that the model knows ({known}): recode it, or if these are truly new, "
+                f"say {option('extrapolate', name)}."
+            )
+        rare = listing(quoted(label) for label in values.categories[unseen][counts < MIN_CATEGORY])
+        aside = f"Among them: {rare}." if rare else ""
+        note("unseen-category", f"{text}; they are treated as missing.", "caution", aside=aside)
+
+
+def _as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
+    """Covariates as a DataFrame with text for column names, and whether those are the user's."""
+    X = as_pandas(X)
+    if isinstance(X, pd.DataFrame):
+        return X.set_axis([str(name) for name in X.columns.tolist()], axis=1), True
+    array = X.toarray() if hasattr(X, "toarray") else np.asanyarray(X)
+    if array.ndim != 2:
+        raise InputError(
+            f"X needs a row per subject and a column per covariate, not the shape {array.shape}."
+        )
+    return pd.DataFrame(array, columns=[f"x{j}" for j in range(array.shape[1])], copy=False), False
+
+
+def _refuse_repeats(names: pd.Index) -> None:
+    if names.has_duplicates:
+        raise InputError(f"X has more than one column named {listing(map(repr, names[names.duplicated()]))}.")
+
+
+def _training_labels(table: Table, name: str, dtype: Any) -> pd.Categorical | None:
+    """A column's categories, or None if it holds numbers."""
+    kind, declared = table.kind(name), isinstance(dtype, pd.CategoricalDtype)
+    if kind == "numbers":
+        return None
+    if kind != "labels":
+        raise InputError(
+            f"Column {quoted(name)} holds {dtype} values; make numbers of them, or leave it out."
+        )
+    labels = table.labels(name, merge=not declared)
+    count = len(labels.categories)
+    if not declared and count >= 20 and count == np.count_nonzero(labels.codes >= 0):
+        raise InputError(f"Column {quoted(name)} differs in every row, like an identifier; leave it out.")
+    if count > MAX_CATEGORIES:
+        raise InputError(f"Column {quoted(name)} has {count:,} categories; the limit is {MAX_CATEGORIES:,}.")
+    return labels
