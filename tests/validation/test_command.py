@@ -302,3 +302,19 @@ def test_a_report_that_is_not_an_earlier_validation_is_not_overwritten(run, simu
     cohort = simulate(200).assign(predicted=0.3)
     assert "report.html" in run(cohort, f"{PLAIN} --risk predicted", fails=True)
     assert [file.read_text() for file in Path("out").iterdir()] == ["the report of fit"]
+
+
+def test_the_summary_judges_every_horizon_and_flags_one_that_few_reach(run, simulate, undrawn):
+    d = simulate(2000).assign(high=lambda d: d.good**0.5)
+    last = np.sort(d.time)[-4].round(3)
+    run(d, f"--time time --status status --horizon 5 --horizon {last} --risk m=high,high")
+    brief = page().partition("<h2>In brief")[2].partition("<h2>")[0]
+    assert re.search(r"on average by time 5, which is [\d.]+ percentage points too high", brief)
+    assert f"on average by time {last}" in brief and brief.count("still at risk by then") == 1
+
+
+def test_the_median_follow_up_is_by_reverse_kaplan_meier(run, simulate, undrawn):
+    d = simulate(5000, rate=0.3)
+    run(d, f"{PLAIN} --risk good")
+    median = float(re.search(r"reverse Kaplan-Meier, is ([\d.]+)", page())[1])
+    assert d.time.median() < 2 and median == pytest.approx(d.close.median(), abs=0.3)

@@ -154,3 +154,28 @@ def test_defaults_follow_rare_events(simulate):
     ]
     widened = validate(d.time, d.status, d.good, 5, bootstrap=0, bandwidth=3 / events)
     pd.testing.assert_frame_equal(result.calibration_curves, widened.calibration_curves)
+
+
+@pytest.mark.parametrize("proportional", [True, False])
+def test_recalibrated_risks_never_fall_with_time(simulate, proportional):
+    d = simulate(3000)
+    late = d.good**0.3
+    early = 1 - (1 - late) ** 0.5 if proportional else np.where(d.index % 2, late, late / 50)
+    result = validate(
+        d.time, d.status, np.column_stack([late, early]), [5, 4.5], recalibrate=True, bootstrap=0
+    )
+    fits = result.recalibrations["risk"]
+    assert (np.diff(fits.apply(np.column_stack([late, early]))) <= 0).all()
+    if proportional:  # then each horizon's formula is safe by itself, however extreme a new patient is
+        new = np.geomspace(1e-12, 0.999999, 200)
+        assert (fits[4.5].apply(1 - (1 - new) ** 0.5) <= fits[5].apply(new)).all()
+        oe = result.measures.query("measure == 'oe' and approach == 'accounting' and model != 'risk'")
+        assert oe.estimate.tolist() == pytest.approx([1, 1])
+
+
+def test_times_that_differ_by_rounding_alone_are_tied():
+    status, risk = [1, 0, 0], [0.5, 0.2, 0.1]
+    for time, horizon in [([64.4 - 59.4, 6, 7], 5), (np.float32([2.2, 6, 7]), 2.2), ([1 / 3, 6, 7], 1 / 3)]:
+        result = validate(time, status, risk, horizon, bootstrap=0)
+        assert accounting(result.measures).estimate["observed"] == pytest.approx(1 / 3)
+        assert result.horizons == [horizon]

@@ -9,6 +9,7 @@ from subforest.cohort.describe import baseline_table, participant_flow
 from subforest.cohort.reader import Cohort
 from subforest.core.phrases import quoted
 from subforest.reports.page import Block, Bullets, Notice, Section, Table
+from subforest.stats.curves import censoring_survival, tabulate
 
 MAX_SHOWN = 100  # covariates in a page's baseline table
 
@@ -33,8 +34,8 @@ def cohort_sections(
         f"is column {roles['time']}" if "time" in roles else f"runs from {roles['start']} to {roles['end']}"
     )
     included: list[Block] = [
-        f"Follow-up {source}, and column {roles['status']} says how it ended. Its median is "
-        f"{np.median(cohort.time):.4g}{unit} and its maximum {cohort.time.max():.5g}{unit}.",
+        f"Follow-up {source}, and column {roles['status']} says how it ended. Its median, by "
+        f"reverse Kaplan-Meier, is {_median_follow_up(cohort, unit)} and its maximum {cohort.time.max():.5g}{unit}.",
         Table(participant_flow(cohort), f"Participant flow for {cohort.name}."),
     ]
     if cohort.notes:
@@ -50,3 +51,10 @@ def cohort_sections(
     if names:
         sections.append(Section("Baseline characteristics", [Table(baseline, caption)]))
     return sections
+
+
+def _median_follow_up(cohort: Cohort, unit: str) -> str:
+    """How long half of the subjects would have been followed, had no event ended it (Schemper and Smith)."""
+    times, counts, _ = tabulate(cohort.time, np.minimum(cohort.status, 2))
+    ended = times[censoring_survival(counts)[1:] <= 0.5 + 1e-12]
+    return f"{ended[0]:.4g}{unit}" if len(ended) else "not reached"

@@ -1,31 +1,48 @@
 """A few plain sentences, made from the numbers, on what ignoring the competing event would have changed."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
+from subforest.core.phrases import counted
 from subforest.reports.validation_performance import select
 from subforest.reports.wording import Wording, capital, decimals, percent
-from subforest.validation.measures import FEW_EVENTS
+from subforest.validation.measures import FEW_AT_RISK, FEW_EVENTS
 from subforest.validation.recalibration import RECALIBRATED
 from subforest.validation.result import Validation
 
 
 def findings(result: Validation, subgroup: str, words: Wording, most_models: int = 50) -> list[str]:
-    """The observed risk at up to three horizons; then the models at the last that the subgroup reaches."""
+    """For each horizon that the subgroup reaches: the observed risk, and how each model did."""
     measures = select(result.measures, subgroup=subgroup)
     observed = select(measures, model=result.models[0], measure="observed", approach="accounting")
     reached = sorted(observed["horizon"][observed["estimate"].notna()])
     if not reached:
         return [f"Nothing could be measured: {observed['note'].iloc[0]}."]
-    sentences = [_observed(_Numbers(measures, result.models[0], h), words) for h in reached[-3:]]
-    horizon = reached[-1]
-    events = select(result.counts, subgroup=subgroup, horizon=horizon)["events"].item()
-    if not events:
-        return sentences
-    if events < FEW_EVENTS:
-        sentences.append(f"Only {events} had the event by then, so what follows is very uncertain.")
     copies = {RECALIBRATED.format(model) for model in result.recalibrations}
     models = [model for model in result.models if model not in copies][:most_models]
+    return [line for h in reached for line in _at_horizon(result, measures, models, h, subgroup, words)]
+
+
+def _at_horizon(
+    result: Validation,
+    measures: pd.DataFrame,
+    models: list[str],
+    horizon: float,
+    subgroup: str,
+    words: Wording,
+) -> Iterator[str]:
+    counts = select(result.counts, subgroup=subgroup, horizon=horizon).iloc[0]
+    parts = [_observed(_Numbers(measures, models[0], horizon), words)]
+    if counts["event_free"] < FEW_AT_RISK and counts["censored"]:
+        left = counted(counts["event_free"], "patient")
+        parts.append(f"With only {left} still at risk by then, this horizon is very uncertain.")
+    if 0 < counts["events"] < FEW_EVENTS:
+        parts.append(f"Only {counts['events']} had the event by then, so what follows is very uncertain.")
+    yield " ".join(parts)
+    if not counts["events"]:
+        return
     for model in models:
         numbers = _Numbers(measures, model, horizon)
         groups = select(result.risk_groups, model=model, subgroup=subgroup, horizon=horizon)
@@ -33,10 +50,9 @@ def findings(result: Validation, subgroup: str, words: Wording, most_models: int
         parts += [_top_group(groups), _concordance(numbers)] if model == models[0] else []
         if model in result.recalibrations:
             parts.append(_recalibrated(numbers, _Numbers(measures, RECALIBRATED.format(model), horizon)))
-        sentences.append(" ".join(filter(None, parts)))
+        yield " ".join(filter(None, parts))
     if len(models) > 1:
-        sentences.append(_comparison(result, measures, models, horizon, subgroup))
-    return sentences
+        yield f"At {words.at(horizon)}, {_comparison(result, measures, models, horizon, subgroup)}"
 
 
 class _Numbers:
@@ -127,7 +143,7 @@ def _comparison(
     clear = "within chance" if pair["lower"] <= 0 <= pair["upper"] else "more than chance explains"
     places = decimals(scores[second] - scores[best], 4) - 1
     return (
-        f"The smallest overall error is that of {_named(best)} (Brier score {scores[best]:.{places}f}). "
+        f"the smallest overall error is that of {_named(best)} (Brier score {scores[best]:.{places}f}). "
         f"Its lead over {_named(second)} ({scores[second]:.{places}f}) is {clear}."
     )
 

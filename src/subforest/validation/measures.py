@@ -16,6 +16,7 @@ from subforest.validation.sample import APPROACHES, Outcomes, Sample
 from subforest.validation.separation import explained_variation, royston_d
 
 FEW_EVENTS = 10
+FEW_AT_RISK = 10
 _SHARE, _ANY = (0.0, 1.0), (-np.inf, np.inf)
 
 # In the order of the tables, with the range that each can lie in.

@@ -1,6 +1,8 @@
 """Recalibration to the real risk in the whole cohort.
 
-The slope is the calibration slope, or 1. The intercept then makes the mean risk equal Aalen-Johansen's.
+The slope is the calibration slope, or 1. At each horizon, the intercept then makes the mean risk equal
+Aalen-Johansen's. All horizons share the slope, since lines of different slopes cross, and beyond that point
+a patient's risk would fall with time.
 """
 
 from collections.abc import Mapping
@@ -10,7 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.errors import InputError
+from subforest.core.notes import note
 from subforest.core.phrases import listing
+from subforest.stats.estimate import Estimate
 from subforest.stats.ranking import Ranking
 from subforest.validation.calibration import cloglog, slope
 from subforest.validation.inputs import Data
@@ -28,46 +32,57 @@ class Recalibration(NamedTuple):
         return _risk(self.intercept + self.slope * cloglog(np.asarray(risk, np.float64)))
 
 
-Recalibrations = dict[str, dict[float, Recalibration]]
+class Recalibrations(dict[float, Recalibration]):
+    """One model's, by horizon."""
+
+    def apply(self, risks: Any) -> np.ndarray:
+        """New risks (subjects, horizons), none of them below the same subject's at an earlier horizon."""
+        risks = np.asarray(risks, np.float64).reshape(-1, len(self))
+        new = np.column_stack([fit.apply(risk) for fit, risk in zip(self.values(), risks.T, strict=True)])
+        order = np.argsort(list(self))
+        new[:, order] = np.maximum.accumulate(new[:, order], axis=1)
+        return new
 
 
-def fit_recalibrations(data: Data, request: Any) -> tuple[Recalibrations, list[str]]:
-    """By model and horizon, averaged over imputed data sets; and notes on slopes that were left alone."""
-    wanted = _wanted(request, list(data.risks))
-    found: Recalibrations = {model: {} for model in wanted}
-    notes = []
-    for column, horizon in enumerate(data.horizons.tolist() if wanted else []):
-        fits: dict[str, list[Recalibration]] = {model: [] for model in wanted}
-        for rows in data.sets:
-            sample = data.sample(rows, column)
-            outcomes = sample.outcomes["accounting"]
-            if not 0 < outcomes.observed.value < 1 - 1e-12:
-                raise InputError(f"Recalibration at {horizon:g} needs subjects with and without the event.")
-            for model, how in wanted.items():
-                ranking = Ranking(sample.risks[model])
-                gradient = 1.0 if how == "intercept" else slope(outcomes, ranking).value
-                if not gradient > 0:
-                    gradient = 1.0
-                    notes.append(
-                        f"'{model}' has no finite, positive calibration slope at {horizon:g}, so only its "
-                        "level was recalibrated."
-                    )
-                fits[model].append(_matching_level(ranking, outcomes.observed.value, gradient))
-        for model, each in fits.items():
-            found[model][horizon] = Recalibration(*np.mean(each, axis=0).tolist())
-    return found, list(dict.fromkeys(notes))
+def fit_recalibrations(data: Data, request: Any) -> dict[str, Recalibrations]:
+    """By model and horizon, averaged over imputed data sets."""
+    found = {}
+    for model, how in _wanted(request, list(data.risks)).items():
+        fits = [_fit_horizons(data, rows, model, how) for rows in data.sets]
+        means = map(Recalibration._make, np.mean(fits, axis=0).tolist())
+        found[model] = Recalibrations(zip(data.horizons.tolist(), means, strict=True))
+    return found
 
 
-def with_recalibrated(data: Data, recalibrations: Recalibrations) -> Data:
+def _fit_horizons(data: Data, rows: np.ndarray, model: str, how: bool | str) -> list[Recalibration]:
+    samples = [data.sample(rows, column) for column in range(len(data.horizons))]
+    pairs = [(sample.outcomes["accounting"], Ranking(sample.risks[model])) for sample in samples]
+    for outcomes, _ in pairs:
+        if not 0 < outcomes.observed.value < 1 - 1e-12:
+            horizon = outcomes.follow.horizon
+            raise InputError(f"Recalibration at {horizon:g} needs subjects with and without the event.")
+    gradient = 1.0 if how == "intercept" else _shared_slope([slope(*pair) for pair in pairs])
+    if not gradient > 0:
+        gradient = 1.0
+        text = f"'{model}' has no finite, positive calibration slope, so only its level was recalibrated."
+        note("level-only", text, "caution")
+    return [_matching_level(ranking, outcomes.observed.value, gradient) for outcomes, ranking in pairs]
+
+
+def _shared_slope(slopes: list[Estimate]) -> float:
+    """The mean of those that are known, weighted by their precision."""
+    known = [each for each in slopes if each.se > 0]
+    total = sum(each.se**-2 for each in known)
+    return sum(each.se**-2 / total * each.value for each in known)
+
+
+def with_recalibrated(data: Data, recalibrations: dict[str, Recalibrations]) -> Data:
     """The data with each recalibrated model after its original."""
     risks = {}
     for model, risk in data.risks.items():
         risks[model] = risk
         if model in recalibrations:
-            columns = zip(recalibrations[model].values(), risk.T, strict=True)
-            risks[RECALIBRATED.format(model)] = np.column_stack(
-                [fit.apply(column) for fit, column in columns]
-            )
+            risks[RECALIBRATED.format(model)] = recalibrations[model].apply(risk)
     return replace(data, risks=risks)
 
 

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_REPLICATES, limit
+from subforest.core.notes import Note, collecting
 from subforest.core.phrases import listing
 from subforest.validation import tables
 from subforest.validation.inputs import Data, check_data
@@ -20,7 +21,7 @@ from subforest.validation.intervals import with_intervals
 from subforest.validation.measures import MEASURES, Plan, measure
 from subforest.validation.recalibration import (
     RECALIBRATED,
-    Recalibration,
+    Recalibrations,
     fit_recalibrations,
     with_recalibrated,
 )
@@ -76,7 +77,8 @@ def validate(
         bandwidth=bandwidth,
         replicates=_replicates(bootstrap, len(data.sets[0]), len(data.sets)),
     )
-    recalibrations, notes = fit_recalibrations(data, recalibrate)
+    with collecting() as notes:
+        recalibrations = fit_recalibrations(data, recalibrate)
     plan = replace(plan, pairs=(*plan.pairs, *((RECALIBRATED.format(name), name) for name in recalibrations)))
     data = with_recalibrated(data, recalibrations)
     return Validation(data, plan, groups, recalibrations, notes, random_state, verbose)
@@ -97,8 +99,8 @@ class Validation:
         data: Data,
         plan: Plan,
         groups: int | None,
-        recalibrations: dict[str, dict[float, Recalibration]],
-        notes: list[str],
+        recalibrations: dict[str, Recalibrations],
+        notes: list[Note],
         seed: int,
         verbose: bool,
     ) -> None:
