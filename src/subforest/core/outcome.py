@@ -82,6 +82,14 @@ class Outcome:
     def take(self, rows: Any) -> Self:
         return replace(self, time=self.time[rows], status=self.status[rows])
 
+    def among(self, causes: list[Any]) -> Self:
+        """This outcome with the statuses of another's `causes`. The event of interest stays the first."""
+        codes = {str(cause): status for status, cause in enumerate(causes, 1)}
+        if unknown := [quoted(cause) for cause in self.causes[1:] if str(cause) not in codes]:
+            raise InputError(f"y has causes that the model does not know: {listing(unknown)}.")
+        statuses = np.array([CENSORED, EVENT, *(codes[str(cause)] for cause in self.causes[1:])], np.int8)
+        return replace(self, status=statuses[self.status], causes=causes)
+
     def against_rest(self, *causes: int) -> np.ndarray:
         """The statuses with these causes (by default the first) as EVENT, and all others as COMPETING."""
         roles = np.array([CENSORED] + [COMPETING] * len(self.causes), np.int8)

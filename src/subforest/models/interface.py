@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from subforest.core.errors import InputError
@@ -17,7 +17,9 @@ from subforest.core.notes import note
 from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
 from subforest.core.phrases import listing, quoted
 from subforest.explain import dependence
+from subforest.explain.importance import HeldOut, Importance
 from subforest.models import file
+from subforest.models.folds import assign_folds, cross_fit
 from subforest.models.ranges import flag_rows
 from subforest.models.schema import Schema
 from subforest.stats.scores import mean_ipa
@@ -120,9 +122,61 @@ class RiskModel(BaseEstimator, ABC):
 
     def extrapolate(self, columns: str | Iterable[str]) -> Self:
         """Accept values of these covariates that are unlike any in training, such as later years."""
-        names = [self._name(column) for column in ([columns] if isinstance(columns, str) else columns)]
+        names = [columns] if isinstance(columns, str) else list(columns)
+        for name in set(names) - set(self.schema_.names):
+            self._name(name)  # refuses it
         self.schema_ = replace(self.schema_, trusted=[*self.schema_.trusted, *names])
         return self
+
+    def partial_dependence(
+        self,
+        column: str | int,
+        times: Any,
+        *,
+        X: Any = None,
+        values: Any = None,
+        cause: int | str = EVENT,
+        subjects: int = 300,
+    ) -> pd.DataFrame:
+        """The mean risk if everyone had each value of one covariate: columns value, time and risk.
+
+        The mean is over X (by default the training set), or a fixed random choice of `subjects` from it.
+        The default values are the 20 commonest levels, or up to 20 quantiles from 2.5% to 97.5%.
+        """
+        chosen, name, asked = self._chosen(cause), self._name(column), self._times(times)
+        x, position = self._kept()[0] if X is None else self.schema_.encode(X), self.schema_.names.index(name)
+        if values is None:
+            values, coded = dependence.typical_values(x[:, position], self.categories_.get(name))
+        else:
+            coded = self.schema_.only(name).encode(pd.DataFrame({name: values}))[:, 0]
+        risks = dependence.mean_risks(lambda x: self._risks(x, asked), x, position, coded, subjects)
+        rows = pd.MultiIndex.from_product([list(values), np.atleast_1d(times)], names=["value", "time"])
+        return pd.DataFrame({"risk": risks[..., chosen].sum(axis=2).ravel()}, rows).reset_index()
+
+    def permutation_importance(
+        self, *, cause: int | str = EVENT, X: Any = None, y: Any = None
+    ) -> pd.DataFrame:
+        """The fall in the scaled Brier score when a covariate is shuffled, highest first, with 95% limits.
+
+        It is measured on new subjects X and y, or else by cross-validation in the training set.
+        """
+        chosen, horizons = self._chosen(cause), self._times(self._horizons())
+        if X is None:
+            x, outcome = self._kept()
+            folds = assign_folds(outcome, 0)
+            parts = cross_fit(
+                lambda X, y: clone(self).fit(X, y), self.schema_.decode(x), outcome, folds, horizons
+            )
+        else:
+            check_aligned({"X": X, "y": y})
+            x, outcome = self.schema_.encode(X), Outcome.of(y).among(self.causes_)
+            _check_lengths(x, outcome)
+            check_horizons(horizons, outcome.time.max())
+            parts = iter([HeldOut(np.arange(len(x)), x, lambda x: self._risks(x, horizons))])
+        importance = Importance(outcome, horizons, [chosen], self.schema_.names, 0)
+        for part in parts:
+            importance.add(part)
+        return importance.table()
 
     def save(self, path: StrPath, metadata: dict[str, Any] | None = None) -> None:
         """Write the model file, which holds no subject's row. `metadata` (JSON) returns as `metadata_`."""
@@ -208,31 +262,6 @@ class RiskModel(BaseEstimator, ABC):
         if self._training is None:
             raise InputError("This needs the training rows, which a stored model does not hold; fit again.")
         return self._training
-
-    def partial_dependence(
-        self,
-        column: str | int,
-        times: Any,
-        *,
-        X: Any = None,
-        values: Any = None,
-        cause: int | str = EVENT,
-        subjects: int = 300,
-    ) -> pd.DataFrame:
-        """The mean risk if everyone had each value of one covariate: columns value, time and risk.
-
-        The mean is over X (by default the training set), or a fixed random choice of `subjects` from it.
-        The default values are the 20 commonest levels, or up to 20 quantiles from 2.5% to 97.5%.
-        """
-        chosen, name, asked = self._chosen(cause), self._name(column), self._times(times)
-        x, position = self._kept()[0] if X is None else self.schema_.encode(X), self.schema_.names.index(name)
-        if values is None:
-            values, coded = dependence.typical_values(x[:, position], self.categories_.get(name))
-        else:
-            coded = self.schema_.only(name).encode(pd.DataFrame({name: values}))[:, 0]
-        risks = dependence.mean_risks(lambda x: self._risks(x, asked), x, position, coded, subjects)
-        rows = pd.MultiIndex.from_product([list(values), np.atleast_1d(times)], names=["value", "time"])
-        return pd.DataFrame({"risk": risks[..., chosen].sum(axis=2).ravel()}, rows).reset_index()
 
 
 def _check_lengths(x: np.ndarray, outcome: Outcome) -> None:

@@ -63,6 +63,16 @@ class Schema:
             x[:, position] = self._indices(table, name) if name in self.categories else table.numbers(name)
         return x
 
+    def decode(self, x: np.ndarray) -> pd.DataFrame:
+        """A table that `encode` turns into x."""
+        frame = pd.DataFrame(x, columns=self.names)
+        for name, levels in self.categories.items():
+            codes = frame[name].fillna(-1).to_numpy(int)
+            frame[name] = pd.Categorical.from_codes(
+                codes, pd.Index(levels, dtype=object), name in self.ordered
+            )
+        return frame
+
     def levels(self) -> np.ndarray:
         """Each column's number of unordered levels, or 0 if trees can take it as a number."""
         ordered = set(self.ordered)

@@ -35,7 +35,8 @@ def cohort_sections(
     )
     included: list[Block] = [
         f"Follow-up {source}, and column {roles['status']} says how it ended. Its median, by "
-        f"reverse Kaplan-Meier, is {_median_follow_up(cohort, unit)} and its maximum {cohort.time.max():.5g}{unit}.",
+        f"reverse Kaplan-Meier, is {_median_follow_up(cohort, unit)} and its maximum "
+        f"{cohort.time.max():.5g}{unit}.",
         Table(participant_flow(cohort), f"Participant flow for {cohort.name}."),
     ]
     if cohort.notes:

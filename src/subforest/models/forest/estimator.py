@@ -112,13 +112,18 @@ class SubdistributionForest(RiskModel):
         risks = self._out_of_bag().out_of_bag_risks(self._times(times), self._workers)
         return risks[..., self._chosen(cause)].sum(axis=2)
 
-    def permutation_importance(self, resamples: int | None = None) -> pd.DataFrame:
+    def permutation_importance(
+        self, resamples: int | None = None, *, cause: int | str = 1, X: Any = None, y: Any = None
+    ) -> pd.DataFrame:
         """The fall in a tree's out-of-bag concordance when a covariate is permuted, highest first.
 
         `mc_se` is the error that more trees would remove. The 95% limits `lower` and `upper` also hold the
         variation between cohorts, from smaller forests on `resamples` random parts of this one: by default
-        20 for a pooled forest and none for the paper's.
+        20 for a pooled forest and none for the paper's. For another `cause`, or on new subjects, it is measured
+        as for every model.
         """
+        if self._chosen(cause) != [0] or X is not None:
+            return super().permutation_importance(cause=cause, X=X, y=y)
         fit = self._out_of_bag()
         resamples = 20 * fit.forest.pooled if resamples is None else resamples
         if resamples < 0 or resamples == 1:

@@ -1,0 +1,106 @@
+"""Permutation importance for any model: how much worse it predicts once a covariate is shuffled.
+
+The loss is the Brier score, weighted for censoring and averaged over the horizons. It is given as a share of
+the Brier score without covariates, so an importance is a fall in the scaled Brier score.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.outcome import Outcome
+from subforest.explain.dependence import Predict
+from subforest.stats.estimate import ratio
+from subforest.stats.followup import FollowUp
+
+PREDICTIONS = 200_000  # rows to predict in all; a larger job takes a sample of the subjects
+MOST_COLUMNS = 100  # of more, only those that move the risks most are measured
+SHUFFLES = 2
+
+
+class HeldOut(NamedTuple):
+    """Some rows of the outcome, their coded covariates, and the risks of a model that never saw them."""
+
+    rows: np.ndarray
+    x: np.ndarray
+    predict: Predict
+
+
+class Importance:
+    """Add every held-out part, then ask for the table. Each of `targets` lists causes, by position."""
+
+    def __init__(
+        self, outcome: Outcome, horizons: np.ndarray, targets: list[list[int]], names: list[str], seed: int
+    ) -> None:
+        self.names, self.rng, self.columns = names, np.random.default_rng(seed), np.empty(0, int)
+        self.members = np.array(
+            [[k in target for target in targets] for k in range(len(outcome.causes))], float
+        )
+        follows = [FollowUp.at(outcome.time, outcome.against_rest(), horizon) for horizon in horizons]
+        self.weights = np.column_stack([follow.weights for follow in follows])[..., None]
+        ended = outcome.time[:, None] <= horizons
+        self.cases = np.vstack([np.zeros(len(targets)), self.members]).astype(bool)[outcome.status, None]
+        self.cases = self.cases & ended[..., None]  # (subjects, horizons, targets)
+        self.null = (self.weights * (self.cases - (self.weights * self.cases).mean(axis=0)) ** 2).sum(
+            axis=(0, 1)
+        )
+        self.chance = _chances(outcome.status * ended.any(axis=1), min(len(names), MOST_COLUMNS))
+        self.sums = np.zeros((3, len(names), len(targets)))  # of the rises, their squares, and the noise
+        self.n_subjects = 0
+
+    def add(self, part: HeldOut) -> None:
+        if not len(self.columns):
+            self.columns = _most_used(part.predict, part.x, self.rng)
+        drawn = self.rng.random(len(part.rows)) < self.chance[part.rows]
+        rows, x = part.rows[drawn], part.x[drawn]
+        weights, cases = self.weights[rows] / self.chance[rows, None, None], self.cases[rows]
+        self.n_subjects += len(part.rows)
+
+        def loss() -> np.ndarray:
+            return (weights * (cases - np.nan_to_num(part.predict(x)) @ self.members) ** 2).sum(axis=1)
+
+        before = loss()
+        for column in self.columns:
+            kept, rises = x[:, column].copy(), np.empty((SHUFFLES, *before.shape))
+            for rise in rises:
+                x[:, column] = self.rng.choice(part.x[:, column], len(x))
+                rise[:] = loss() - before
+            x[:, column], mean = kept, rises.mean(axis=0)
+            self.sums[:, column] += np.sum([mean, mean**2, rises.var(axis=0, ddof=1) / SHUFFLES], axis=1)
+
+    def table(self, target: int = 0) -> pd.DataFrame:
+        """By covariate, highest first. The limits take the fitted models as given; `mc_se` is the part of
+        their error that comes from the shuffles. A covariate that was not measured has NaN."""
+        total, squares, noise = self.sums[..., target]
+        error = np.sqrt(np.maximum(squares - total**2 / max(self.n_subjects, 1), 0))
+        values = np.column_stack([total, np.sqrt(noise), total - 1.96 * error, total + 1.96 * error])
+        measured = np.isin(np.arange(len(self.names)), self.columns)
+        values = ratio(values, (self.null[target] * measured)[:, None], np.nan)
+        table = pd.DataFrame(
+            values, pd.Index(self.names, name="covariate"), ["importance", "mc_se", "lower", "upper"]
+        )
+        return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def _chances(status: np.ndarray, n_columns: int) -> np.ndarray:
+    """Each subject's chance to be used. Every status gets as many places, so rare events all count."""
+    sizes = np.bincount(status)
+    places = max(PREDICTIONS, len(status)) / (SHUFFLES * n_columns)
+    if places >= len(status):
+        return np.ones(len(status))
+    return np.minimum(places / np.count_nonzero(sizes) / sizes[status], 1)
+
+
+def _most_used(predict: Predict, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Shuffle groups of columns, keep the quarter of the groups that move the risks most, and repeat."""
+    columns, x = np.arange(x.shape[1]), x[rng.permutation(len(x))[:50]]
+    while len(columns) > MOST_COLUMNS:
+        groups, before, moves = np.array_split(columns, min(len(columns), 4 * MOST_COLUMNS)), predict(x), []
+        for group in groups:
+            kept = x[:, group]
+            x[:, group] = np.roll(kept, 1, axis=0)
+            moves.append(np.nansum((predict(x) - before) ** 2))
+            x[:, group] = kept
+        columns = np.sort(np.concatenate([groups[i] for i in np.argsort(moves)[-MOST_COLUMNS:]]))
+    return columns
