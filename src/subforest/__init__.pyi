@@ -1,6 +1,7 @@
 from .cohort.reader import read_cohort as read_cohort
 from .core.errors import InputError as InputError
 from .core.notes import NoteWarning as NoteWarning
+from .models.cause_specific import CauseSpecificCox as CauseSpecificCox
 from .models.cox import Cox as Cox
 from .models.file import load as load
 from .models.fine_gray import FineGray as FineGray

@@ -19,6 +19,7 @@ MAX_IMPUTATIONS = 1_000
 MAX_REPLICATES = 100_000  # of a bootstrap
 
 MIN_CATEGORY = 5  # a category of fewer patients is named in no report or model file
+MIN_PATIENTS = 10  # no leaf, cut, knot or mean in a model file rests on fewer
 
 
 def limit(count: int, most: int, what: str) -> None:

@@ -57,6 +57,10 @@ class RiskModel(BaseEstimator, ABC):
     def _restore(self, state: dict[str, Any]) -> None:
         """Take up what `_state` gave. It comes from a file, so check whatever compiled code will trust."""
 
+    def _limits(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """As `_risks`, but (subjects, times, 2): 95% limits of the first cause's risk. It is optional."""
+        raise InputError(f"{type(self).__name__} gives no intervals.", code="no-intervals")
+
     def fit(self, X: Any, y: Any) -> Self:
         check_aligned({"X": X, "y": y})
         outcome = Outcome.of(y)
@@ -98,6 +102,11 @@ class RiskModel(BaseEstimator, ABC):
         """The risk (subjects, times) of one `cause`: 1, or 2 for all that compete with it, or a label."""
         chosen = self._chosen(cause)
         return self.predict_causes(X, times)[..., chosen].sum(axis=2)
+
+    def predict_interval(self, X: Any, times: Any) -> np.ndarray:
+        """The lower and upper 95% limits (subjects, times, 2) of the risk of the event of interest."""
+        times = self._times(times)
+        return self._limits(self.schema_.encode(X), times)
 
     def predict(self, X: Any) -> np.ndarray:
         """Each subject's risk at `horizon`; without one, its mean at the quartiles of the event times."""

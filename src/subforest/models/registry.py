@@ -36,6 +36,14 @@ _RECORDS = [
         "A random survival forest. A risk comes from the pooled leaves that a patient falls in.",
     ),
     Method(
+        "cause-specific",
+        "CauseSpecificCox",
+        "Cause-specific Cox",
+        f"Cox regression of each cause's hazard, combined into absolute risks. {_LINEAR}",
+        _ANY_COHORT,
+        is_linear=True,
+    ),
+    Method(
         "fine-gray",
         "FineGray",
         "Fine-Gray",

@@ -26,6 +26,8 @@ class Hazard(NamedTuple):
     times: np.ndarray
     log_baseline: np.ndarray
     loglik: float
+    events: np.ndarray = np.empty(0)  # this and `means` are as in `Regression`, for a model with intervals
+    means: np.ndarray = np.empty(0)
 
     @classmethod
     def of(cls, fit: Regression, covariance: np.ndarray) -> "Hazard":

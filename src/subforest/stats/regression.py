@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subforest.core.compilation import kernel
+from subforest.core.limits import MIN_PATIENTS
 from subforest.stats.curves import tabulate
 from subforest.stats.followup import add_censoring_term, at_risk
 
@@ -29,7 +30,8 @@ class NoMaximum(ArithmeticError):
 
 class Regression(NamedTuple):
     """`influence` (p, n) gives the robust covariance; `log_baseline` is ln of the cumulative hazard at the
-    event `times` of a subject whose covariates are all 0."""
+    event `times` of a subject whose covariates are all 0, and `events` counts the events at them. `means`
+    (pools, p) holds the covariates' weighted means among those at risk, pooled as `pooled_ends` says."""
 
     coef: np.ndarray
     model_covariance: np.ndarray
@@ -37,6 +39,8 @@ class Regression(NamedTuple):
     loglik: float
     times: np.ndarray
     log_baseline: np.ndarray
+    events: np.ndarray
+    means: np.ndarray
 
 
 class _State(NamedTuple):
@@ -52,12 +56,18 @@ class _State(NamedTuple):
 
 
 def fit_hazards(
-    X: np.ndarray, time: np.ndarray, status: np.ndarray, efron: bool = False, penalty: float = 0.0
+    X: np.ndarray,
+    time: np.ndarray,
+    status: np.ndarray,
+    efron: bool = False,
+    penalty: float = 0.0,
+    robust: bool = True,
 ) -> Regression:
     """Newton's method with step halving. X is (n, p); there must be an event.
 
     Ties are Breslow's, or with `efron` Efron's, which is meant for data without competing events.
     `penalty` / 2 x the sum of the squared standardised coefficients is taken from the log likelihood.
+    Without `robust`, the influence is left empty.
     """
     Z = np.array(X.T, np.float64, order="C")
     varies = Z.max(axis=1) > Z.min(axis=1)
@@ -68,14 +78,30 @@ def fit_hazards(
     likelihood = _Likelihood(Z, time, status, efron, penalty)
     coef, state = _maximise(likelihood)
     inverse = np.linalg.inv(state.information) / scale[:, None]
+    jumps, drift = likelihood.by_time(state.hazard), likelihood.by_time(state.hazard * state.means)
+    pools = np.append(0, pooled_ends(likelihood.tied)[:-1] + 1)
     return Regression(
         coef=coef / scale,
         model_covariance=inverse / scale,
-        influence=inverse @ likelihood.residuals(state),
+        influence=inverse @ likelihood.residuals(state) if robust else np.empty((len(coef), 0)),
         loglik=state.loglik,
         times=likelihood.times[likelihood.event_rows],
-        log_baseline=np.log(np.cumsum(likelihood.by_time(state.hazard))) - (coef / scale) @ centre,
+        log_baseline=np.log(np.cumsum(jumps)) - (coef / scale) @ centre,
+        events=likelihood.tied,
+        means=(np.add.reduceat(drift, pools, axis=1) / np.add.reduceat(jumps, pools)).T * scale + centre,
     )
+
+
+def pooled_ends(events: np.ndarray) -> np.ndarray:
+    """The last event time in each of up to 32 pools of enough events. Means at single times would give
+    patients away: the difference of two is the patient who left in between."""
+    reached = np.cumsum(events)
+    size, ends = max(reached[-1] / 32, MIN_PATIENTS), []
+    end = np.searchsorted(reached, size)
+    while end < len(events) and reached[-1] - reached[end] >= size:
+        ends.append(end)
+        end = np.searchsorted(reached, reached[end] + size)
+    return np.array([*ends, len(events) - 1])
 
 
 def _maximise(likelihood: "_Likelihood") -> tuple[np.ndarray, _State]:

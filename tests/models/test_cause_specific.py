@@ -1,0 +1,97 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from subforest import CauseSpecificCox, InputError, load
+from subforest.stats.piecewise import sensitivity
+from subforest.stats.product_limit import Baselines
+from subforest.stats.regression import pooled_ends
+
+DATA = Path(__file__).parent / "data"
+COHORT = pd.read_csv(DATA / "three_causes.csv")
+FROM_R = json.loads((DATA / "cause_specific_expected.json").read_text())
+X, TIMES = COHORT[["x", "z", "group"]], FROM_R["times"]
+
+
+def outcome(column="exact", n_causes=3):
+    return pd.DataFrame({"time": COHORT[column], "status": COHORT.status.clip(upper=n_causes)})
+
+
+@pytest.mark.parametrize("n_causes", [2, 3])
+@pytest.mark.parametrize("column", ["exact", "tied"])
+def test_it_matches_riskregression(column, n_causes, tmp_path):
+    model, expected = CauseSpecificCox().fit(X, outcome(column, n_causes)), FROM_R[f"{column} {n_causes}"]
+    model.save(tmp_path / "model.npz")
+    model = load(tmp_path / "model.npz")
+    for name in ("coef", "se"):
+        ours = [model.summary(str(cause))[name] for cause in model.causes_]
+        np.testing.assert_allclose(ours, expected[name], rtol=0, atol=1e-6)
+    risks = np.transpose(expected["risks"], (1, 2, 0))
+    np.testing.assert_allclose(model.predict_causes(X[:8], TIMES), risks, rtol=0, atol=1e-6)
+    # R's errors are a sandwich, and ours come from the model, so they agree only as two estimates do.
+    ours, limits = model.predict_interval(X[:8], TIMES), np.transpose(expected["limits"], (1, 2, 0))
+    assert np.all(np.abs(ours - limits) < 0.1 * np.diff(limits))
+
+
+def test_intervals_cover_the_truth():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(150):
+        x = rng.standard_normal((400, 2))
+        rates = 0.2 * np.exp(x * [0.7, -0.5])
+        latent = np.column_stack([rng.uniform(0, 8, 400), rng.exponential(1 / rates)])
+        model = CauseSpecificCox().fit(x, np.column_stack([latent.min(axis=1), latent.argmin(axis=1)]))
+        truth = rates[:, 0] / rates.sum(axis=1) * -np.expm1(-3 * rates.sum(axis=1))
+        lower, upper = model.predict_interval(x, 3)[:, 0].T
+        covered.append((lower < truth) & (truth < upper))
+    assert 0.93 < np.mean(covered) < 0.97
+
+
+def test_risks_never_fall_nor_sum_past_one_where_jumps_do():
+    model = CauseSpecificCox().fit(X, outcome("tied"))
+    risks = model._risks(np.array([[x, 1, 2] for x in (-900, -9, 0, 4, 9, 900)], float), np.arange(28.0))
+    assert np.diff(risks, axis=1).min() >= 0
+    assert risks.sum(axis=2).max() == pytest.approx(1, abs=1e-12)
+
+
+@pytest.mark.parametrize("n_times", [3, 2000, 50_000])
+def test_runs_of_jumps_give_what_single_jumps_do(n_times):
+    rng = np.random.default_rng(n_times)
+    jumps = rng.exponential(2 / n_times, (n_times, 3)) * (rng.random((n_times, 3)) < [0.6, 0.3, 0.01])
+    jumps[n_times // 2] += 0.01
+    relative, times = np.exp(2 * rng.standard_normal((40, 3))), np.array([n_times - 1, -1, n_times // 3])
+    baselines = Baselines.of([(np.arange(n_times), np.cumsum(own)) for own in jumps.T])
+    steps = relative[:, None] * jumps
+    steps /= np.maximum(steps.sum(axis=2, keepdims=True), 1)
+    free = np.cumprod(np.column_stack([np.ones(40), 1 - steps.sum(axis=2)]), axis=1)[:, :-1]
+    naive = np.cumsum(free[..., None] * steps, axis=1)[:, times] * (times >= 0)[:, None]
+    np.testing.assert_allclose(baselines.risks(relative, times), naive, rtol=0, atol=1e-7)
+
+
+def test_sensitivity_is_the_derivative():
+    hazards = np.random.default_rng(1).exponential(0.3, (5, 4, 3))
+    risk, slopes = sensitivity(hazards)
+    for place in np.ndindex(4, 3):
+        moved = hazards.copy()
+        moved[:, *place] *= 1 + 1e-7
+        np.testing.assert_allclose((sensitivity(moved)[0] - risk) / 1e-7, slopes[:, *place], atol=1e-6)
+
+
+@pytest.mark.parametrize("events", [[3], [1] * 25, [1, 1, 30, 1, 1, 12, 2], [1] * 1000])
+def test_stored_means_pool_at_least_ten_events(events):
+    sizes = np.diff(np.cumsum(events)[pooled_ends(np.array(events))], prepend=0)
+    assert sizes.sum() == sum(events) and sizes.min() >= min(10, sum(events)) and len(sizes) <= 32
+
+
+def test_gaps_and_a_cause_without_events():
+    gappy, y = X.assign(x=X.x.mask(X.index % 7 == 0)), outcome(n_causes=2)
+    y.attrs["causes"] = ["relapse", "death", "never seen"]
+    with pytest.raises(InputError, match="missing"):
+        CauseSpecificCox().fit(gappy, y)
+    model = CauseSpecificCox(missing="indicator", penalty=1).fit(gappy, y)
+    risks, limits = model.predict_causes(gappy, [0, 9]), model.predict_interval(gappy, [0, 9])
+    assert "x missing" in model.terms_ and not risks[..., 2].any() and not limits[:, 0].any()
+    assert np.all((limits[:, 1, 0] < risks[:, 1, 0]) & (risks[:, 1, 0] < limits[:, 1, 1]))
+    assert model._limits(np.empty((0, 3)), np.array([1.0])).shape == (0, 1, 2)
