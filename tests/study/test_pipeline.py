@@ -70,11 +70,11 @@ def test_a_plot_edit_only_redraws_and_a_setup_edit_refits(whole, tmp_path):
     assert not jobs(snakemake(folder, "-n", "study", **SETTINGS))
     shutil.copytree(PROJECT / "src", tmp_path / "src")
     with (tmp_path / "src/subforest/reports/plots/study/curves.py").open("a") as file:
-        file.write("# edited\n")
+        file.write("EDITED = 1\n")
     planned = jobs(snakemake(folder, "-n", "study", source=tmp_path / "src", **SETTINGS))
     assert {rule.partition("_")[0] for rule in planned} == {"draw", "study"}
     with (folder / "my setups/linear.py").open("a") as file:
-        file.write("# edited\n")
+        file.write("EDITED = 1\n")
     assert jobs(snakemake(folder, "-n", "study", **SETTINGS))["fit_grid"] == 6
 
 

@@ -19,12 +19,13 @@ from subforest.papers.behning import chunks
 from subforest.papers.behning.design import Design
 
 
-def edited(tmp_path, *modules):
+def edited(tmp_path, *modules, line="EDITED = 1\n"):
     source = tmp_path / "source"
     shutil.copytree(Path(subforest.__file__).parent, source / "subforest")
     for module in modules:
+        assert (source / "subforest" / module).exists()
         with (source / "subforest" / module).open("a") as file:
-            file.write("# edited\n")
+            file.write(line)
     return source
 
 
@@ -46,15 +47,23 @@ def test_editing_the_forest_reruns_the_fits_even_without_metadata(rerun, tmp_pat
     assert (planned["fit_chunk"], planned["gather"]) == (2, 1)
 
 
+def test_a_comment_in_every_file_reruns_nothing(rerun, tmp_path):
+    package = Path(subforest.__file__).parent
+    modules = [file.relative_to(package) for file in package.rglob("*.py")]
+    assert not jobs(
+        snakemake(rerun, "-n", "study_tables", source=edited(tmp_path, *modules, line="# note\n"))
+    )
+
+
 def test_editing_what_comes_after_the_fits_reruns_none(rerun, tmp_path):
     later = [
         "papers/behning/gather.py",
-        "study/chunks.py",
-        "study/catalogue.py",
-        "study/design.py",
-        "plots/style.py",
+        "papers/behning/chunks.py",
+        "papers/behning/catalogue.py",
+        "papers/behning/design.py",
+        "reports/plots/style.py",
     ]
-    later += ["reports/study.py", "cli/study.py", "files.py", "models/forest/estimator.py"]
+    later += ["reports/study.py", "cli/study.py", "core/files.py", "models/forest/estimator.py"]
     planned = jobs(snakemake(rerun, "-n", "study_tables", source=edited(tmp_path, *later)))
     assert "gather" in planned and not {"fit_chunk", "compile", "interval_limits"} & set(planned)
 

@@ -44,7 +44,7 @@ def validation_models(entry):
 
 def validation_inputs(wildcards):
     entry = VALIDATIONS[wildcards.validation]
-    code = source_hash("subforest.cli.validate")
+    code = source_hash("subforest.tasks.validate", "subforest.reports.validation")
     return {
         "file": str(cohort_file(entry["cohort"])),
         "others": validation_models(entry)

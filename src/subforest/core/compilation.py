@@ -20,9 +20,9 @@ import numba
 from filelock import FileLock
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
-from platformdirs import user_cache_path
 
 from subforest.core.fingerprint import source_hash
+from subforest.core.syntax import cache_folder
 
 # Division follows IEEE rules instead of raising, which keeps branches out of the loops.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -81,7 +81,7 @@ def _cache_root() -> Path:
         llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES,
         numba.__version__,
     )
-    root = Path(config.CACHE_DIR or user_cache_path("subforest"))
+    root = Path(config.CACHE_DIR or cache_folder())
     root /= hashlib.sha256(repr(processor).encode()).hexdigest()[:16]
     try:
         root.mkdir(parents=True, exist_ok=True)

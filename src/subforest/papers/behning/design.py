@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from subforest.core.fingerprint import source_hash
+from subforest.core.fingerprint import file_hash, source_hash
 
 PAPER_METHODS = ("reference", "naive", "once", "root", "node")
 PUBLISHED_VARIANTS = ("root_published", "node_published")
@@ -107,7 +107,7 @@ def fingerprint(settings: dict[str, Any]) -> str:
         else "subforest.papers.behning.generator"
     )
     source = settings["setup"]
-    setup = Path(source).read_bytes().hex() if source.endswith(".py") else source
+    setup = file_hash(Path(source)) if source.endswith(".py") else source
     described = json.dumps([code, settings | {"setup": setup}], sort_keys=True)
     return hashlib.sha256(described.encode()).hexdigest()[:12]
 

@@ -1,6 +1,7 @@
 """The predictors of the two causes: the paper's two setups (its section 2.4), or a user's own file."""
 
 import runpy
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,6 +71,8 @@ def load_setup(source: int | str) -> Setup:
     """Setup 1 or 2, or the one that a Python file defines by eta1(X) and eta2(X), named for that file."""
     if str(source) in PAPER_SETUPS:
         return PAPER_SETUPS[str(source)]
+    if (folder := str(Path(str(source)).parent.absolute())) not in sys.path:
+        sys.path.append(folder)  # it may import the modules beside it
     try:
         names = runpy.run_path(str(source))
     except Exception as error:
