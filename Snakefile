@@ -2,7 +2,7 @@ from pathlib import Path
 
 from snakemake.utils import min_version
 
-min_version("9.10")
+min_version("9.14")
 
 PROJECT = Path(workflow.snakefile).parent
 

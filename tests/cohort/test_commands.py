@@ -181,7 +181,7 @@ def test_bad_input_gets_one_sentence_and_changes_nothing(command, fitted, tmp_pa
 
 def test_predict_refuses_plainly_and_keeps_the_old_result(command, fitted, tmp_path):
     model, cohort, out = fitted / "model.npz", fitted / "cohort.csv", tmp_path / "risks.csv"
-    out.write_text("earlier")
+    assert command("predict", model, cohort, "--out", out)[0] == 0
     patients().drop(columns=["lab", "sex"]).to_csv(tmp_path / "narrow.csv")
     patients().assign(lab="high").to_csv(tmp_path / "text.csv")
     before = contents(fitted), contents(tmp_path)
