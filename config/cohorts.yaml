@@ -1,4 +1,7 @@
-# The paper's application, for each cohort listed here. docs/cohorts.md explains the keys.
+# Cohorts, the models to fit to them, and the paper's application on each. docs/cohorts.md explains the keys.
+fits:
+  flchain: {horizons: [1826, 3652]}  # 5 and 10 years, by the default method
+
 application:
   trees: 500
   imputations: 10

@@ -1,6 +1,6 @@
 # External validation in cohorts of config/cohorts.yaml. docs/validation.md explains the keys.
 validation:
-  trees: 500
+  trees: null  # each method's own
   seed: 0
 
 cohorts:

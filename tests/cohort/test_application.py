@@ -115,7 +115,7 @@ def test_the_rules_take_a_users_file_whatever_its_names(tmp_path):
     assert "\n=A1 &" in (tables / "table_S12_importance.tex").read_text()
     ranked = pd.read_csv(tables / "table_S12_importance.csv", keep_default_na=False)
     assert {"'=A1", "NA"} < set(ranked["Covariate"])
-    assert set(ranked["data"]) == {"synthetic"}
+    assert set(ranked["synthetic"]) == {"yes"}
     pooled = pd.read_csv(tables / "table_S11_pooled_imputations.csv")
     np.testing.assert_allclose(pooled["Pooled"], (pooled["1"] + pooled["2"]) / 2)
     assert len(list((tmp_path / "figures/cohorts/mine").glob("figure_4_*"))) == 2

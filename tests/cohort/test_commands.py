@@ -14,9 +14,21 @@ import pytest
 
 from subforest import SubdistributionForest
 from subforest.cli import app
-from subforest.reports.fit import OUTPUTS
+from subforest.reports.fit import ALWAYS_WRITTEN
 
-FIT = ["--time", "time", "--status", "status", "--horizon", "0.5", "--trees", "30", "--quiet"]
+FIT = [
+    "--time",
+    "time",
+    "--status",
+    "status",
+    "--horizon",
+    "0.5",
+    "--method",
+    "forest",
+    "--trees",
+    "30",
+    "--quiet",
+]
 ODD_NAMES = ["=A1", "<b>", "a_b%$^$"]
 
 
@@ -78,8 +90,10 @@ def test_fit_gives_the_librarys_forest(fitted, predict):
     assert risks["row"].tolist() == list(range(2, 302))
     np.testing.assert_allclose(risks.iloc[:, 2:4], forest.predict_cif(covariates, [0.5, 1.25]), atol=1e-12)
     np.testing.assert_allclose(risks.iloc[:, 4:], forest.predict_cif(covariates, [0.5, 1.25], 2), atol=1e-12)
-    out_of_bag = pd.read_csv(fitted / "out_of_bag_risks.csv")["risk_0.5"]
-    np.testing.assert_allclose(out_of_bag, forest.oob_cif(0.5)[:, 0], atol=1e-12)
+    held_out = pd.read_csv(fitted / "out_of_bag_risks.csv")
+    rest, covariates = held_out["fold"] != 1, covariates.astype({"grade": "category"})
+    expected = forest.fit(covariates[rest], frame[rest]).predict_cif(covariates[~rest], 0.5)[:, 0]
+    np.testing.assert_allclose(held_out["risk_0.5"][~rest], expected, atol=1e-12)
 
 
 def test_the_report_is_whole_and_self_contained(fitted):
@@ -87,16 +101,18 @@ def test_the_report_is_whole_and_self_contained(fitted):
     for heading in (
         "Who was included",
         "Baseline",
-        "Out-of-bag",
+        "Cross-validated",
         "Importance",
         "Partial dependence",
         "Settings",
     ):
         assert f"<h2>{heading}" in page
-    assert page.count("src=") == page.count('src="data:image/png') == 3
+    assert page.count("src=") == page.count('src="data:image/png') == 6
     assert "http" not in page.replace("http-equiv", "").split("<img")[0]
     assert str(fitted) not in page
-    measures = pd.read_csv(fitted / "measures.csv").set_index(["horizon", "measure"])["estimate"]
+    measures = (
+        pd.read_csv(fitted / "measures.csv").query("cause == 1").set_index(["horizon", "measure"])["estimate"]
+    )
     assert measures[0.5, "auc"] > 0.7
     assert f"{measures[0.5, 'auc']:.3f}" in page
     assert b"00123" not in (fitted / "model.npz").read_bytes()
@@ -190,7 +206,7 @@ def test_predict_refuses_plainly_and_keeps_the_old_result(command, fitted, tmp_p
         ((model, tmp_path / "text.csv", "--out", out), "text.csv: column 'lab' has text"),
         ((model, tmp_path / "absent.csv", "--out", out), "absent.csv does not exist"),
         ((model, cohort, "--horizon", 99, "--out", out), "past the last follow-up time"),
-        ((model, cohort, "--horizon", "nan", "--out", out), "a number that is 0 or more"),
+        ((model, cohort, "--horizon", "nan", "--out", out), "should be a finite number"),
         ((cohort, cohort, "--out", out), "not a subforest model"),
         ((model, cohort, "--out", cohort), "is an input"),
         ((model, cohort, "--out", tmp_path / "risks.xlsx"), "must end in .csv"),
@@ -231,7 +247,7 @@ def test_users_text_stays_text_and_a_rerun_leaves_nothing_stale(command, tmp_pat
     for table in (tmp_path / "out").glob("*.csv"):
         assert table.read_text().count("=A1") == table.read_text().count("'=A1")
     written = {path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.*")}
-    assert written == {"model.npz", ".subforest-fit.json", *OUTPUTS}
+    assert written > {"model.npz", "tuning.csv", "figures/partial_dependence.pdf", *ALWAYS_WRITTEN}
     assert command(*arguments, "--dependence", 0)[0] == 0
     assert not [*(tmp_path / "out").glob("tuning*"), *(tmp_path / "out").glob("figures/partial*")]
 

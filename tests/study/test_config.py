@@ -3,30 +3,35 @@ import yaml
 
 from study.pipeline_runs import DEFAULTS, PROJECT
 from subforest.core.errors import InputError
-from subforest.papers.behning.config import check_config
 from subforest.papers.behning.design import Design, fingerprint
+from subforest.tasks.config import Config
 
-SCHEMA = PROJECT / "workflow/schemas/study.yaml"
+OTHERS = [yaml.safe_load((PROJECT / f"config/{name}.yaml").read_text()) for name in ("cohorts", "validation")]
+WHOLE = DEFAULTS | OTHERS[0] | OTHERS[1] | {"cohorts": OTHERS[0]["cohorts"] | OTHERS[1]["cohorts"]}
+
+
+def check_config(change):
+    return Config.checked(WHOLE | change)[1]
 
 
 def test_the_schema_and_the_defaults_have_the_same_keys():
-    assert set(yaml.safe_load(SCHEMA.read_text())["properties"]) == set(DEFAULTS)
-    assert check_config(DEFAULTS, [SCHEMA]).example == ("1", 0.2, 0.85)
+    assert set(Config.model_json_schema()["properties"]) == set(WHOLE)
+    assert check_config({}).example == ("1", 0.2, 0.85)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"replicate": 5}, "replicate is not a key; allowed there: .*replicates"),
-        ({"replicates": 0}, "replicates cannot be 0; it is a whole number from 1"),
-        ({"q": 0.2}, "q cannot be 0.2; it is a list"),
-        ({"q": ["0,2"]}, "q.0 cannot be '0,2'; it is a decimal number"),
-        ({"b": [1, 1.0]}, "b cannot be .*different numbers"),
-        ({"b": [float("nan")]}, "b cannot hold .nan"),
-        ({"methods": ["Once"]}, "methods.0 cannot be 'Once'; it is one of reference, naive"),
-        ({"setups": [3]}, "setups.0 cannot be 3; it is 1, 2, or the path"),
+        ({"replicate": 5}, "replicate is not an option; there are .*replicates"),
+        ({"replicates": 0}, "replicates cannot be 0: it should be greater than or equal to 1"),
+        ({"q": 0.2}, "q cannot be 0.2: it should be a valid list"),
+        ({"q": ["0,2"]}, "q.0 cannot be '0,2': it should be a valid number"),
+        ({"b": [1, 1.0]}, "b cannot be .*different values"),
+        ({"b": [float("nan")]}, "b.0 cannot be nan"),
+        ({"methods": ["Once"]}, "methods.0 cannot be 'Once': it should be 'reference', 'naive'"),
+        ({"setups": [3]}, "setups.0 cannot be 3: it should be 1, 2, or the path"),
         ({"setups": ["absent.py"]}, "setups: The setup absent.py could not be loaded"),
-        ({"setups": [1, "1"]}, "setups needs a different"),
+        ({"setups": [1, "1"]}, "setups cannot be .*different values"),
         ({"p": 6}, "p is 6, but setup 2 needs at least 7"),
         ({"n": 1_000_000, "p": 10_000}, "n times p"),
         ({"forest": {"ntree": 5}}, "forest.ntree is not a key; allowed there: n_estimators"),
@@ -34,14 +39,19 @@ def test_the_schema_and_the_defaults_have_the_same_keys():
         ({"forest": {"max_features": 51}}, "forest.max_features cannot be 51; it is at most p"),
         ({"calibrated": {"n_estimators": 0}}, "calibrated.n_estimators must be a whole number"),
         ({"showcase": {"q": 0.3}}, "showcase.q cannot be 0.3; it is one of 0.2, 0.4, 0.8"),
-        ({"showcase": {"c": 1}}, "showcase.c is not a key; allowed there: setup, q, b"),
+        ({"showcase": {"c": 1}}, "showcase.c is not an option; there are setup, q, b"),
+        ({"fits": {"flchain": {"horizons": [1], "method": "tree"}}}, "fits.flchain.method cannot be 'tree'"),
+        ({"fits": {"other": {"horizons": [1]}}}, "fits.other: other is not among the cohorts"),
+        ({"fits": {"a b": {"horizons": [1], "cohort": "kidney"}}}, "fits.a b: A name is a letter"),
+        ({"cohorts": {"mine": {"example": "kidney", "read": {"tim": "t"}}}}, "mine.read.tim is not .* time,"),
+        ({"cohorts": {"mine": {"file": "absent.csv", "read": {"time": "t"}}}}, "mine: The file absent.csv"),
         ({"authors_results": "nowhere"}, "nowhere/setup1_results_data.rda does not exist"),
         ({"authors_results": ".", "n": 500}, "authors_results needs n 1000"),
     ],
 )
 def test_a_bad_config_names_the_key_and_what_is_allowed(change, message):
     with pytest.raises(InputError, match=message):
-        check_config(DEFAULTS | change, [SCHEMA])
+        check_config(change)
 
 
 def test_numbers_typed_on_the_command_line_are_numbers():
@@ -51,7 +61,7 @@ def test_numbers_typed_on_the_command_line_are_numbers():
         "q": ["1e-3", "0.4"],
         "showcase": {"q": "0.4"},
     }
-    design = check_config(DEFAULTS | typed, [SCHEMA])
+    design = check_config(typed)
     assert design.forest == {"n_estimators": 50, "bootstrap": False} and design.example[1] == 0.4
     assert design.q == [0.001, 0.4]
 

@@ -123,7 +123,7 @@ def test_a_full_disk_leaves_no_output(rerun, step):
         arguments = [design.to_json(), rerun / "results/new", *paths]
     before = set((rerun / "results").rglob("*"))
     done = subprocess.run(
-        [sys.executable, "-B", "-m", "subforest.cli.study", step, *arguments],
+        [sys.executable, "-B", "-m", "subforest", step.replace("fit", "fit-chunks"), *arguments],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
         capture_output=True,
         text=True,

@@ -13,8 +13,6 @@ from subforest import SubdistributionForest, kfre, validate
 from subforest.cli import app, plain_errors
 from subforest.examples.kidney import kidney_registry
 from subforest.reports import validation as report
-from subforest.reports.validation_performance import out_of_bag_blocks
-from subforest.reports.wording import Wording
 from subforest.validation import Cox
 
 PLAIN = "--time time --status status --horizon 5"
@@ -106,7 +104,7 @@ def test_units_of_time_for_the_kfre(run, undrawn):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (f"{KIDNEY} --horizon 2 --kfre --acr acr_mg_mmol", "unit of ACR"),
+        (f"{KIDNEY} --horizon 2 --kfre --acr acr_mg_mmol", "--acr-unit is needed"),
         (f"{KFRE} --horizon 3", "2 and 5 years only"),
         (f"{KFRE} --horizon 2 --time-unit months", "not at 2 months"),
         (f"{KFRE} --horizon 2 --sex diabetes", "no, yes: say which means male"),
@@ -137,8 +135,8 @@ def test_kfre_refusals(run, options, message):
         ("--risk good --admin-time poor", "'poor' is missing or comes before the competing event in rows"),
         ("--risk good --id sex", "repeats identifiers"),
         ("--risk good --acr x", "goes with --kfre"),
-        ("--compare cox", "--train FILE"),
-        ("--compare cox --train cohort.csv", "use other patients"),
+        ("--compare cox", "one of --train and --holdout"),
+        ("--compare cox --train cohort.csv", "use others, or --holdout"),
         ("--model cohort.csv", "not a subforest model"),
     ],
 )
@@ -270,16 +268,6 @@ def test_a_failed_run_leaves_the_last_results(run, simulate, undrawn, monkeypatc
     monkeypatch.setattr(report, "write_page", fail)
     run(d, f"{PLAIN} --risk poor --figures plots", fails=1 if isinstance(fault, OSError) else 130)
     assert contents(".") == before
-
-
-def test_the_section_of_the_fit_report(simulate, tmp_path):
-    d = simulate(300)
-    blocks, measures = out_of_bag_blocks(
-        d.time, d.status, d[["good"]].to_numpy(), [5], tmp_path / "plot", Wording()
-    )
-    auc = validate(d.time, d.status, d.good, 5).measures.query("measure == 'auc'").estimate.iloc[-1]
-    assert measures.query("measure == 'auc'").estimate.item() == auc
-    assert f"{auc:.3f} (" in blocks[0].html() and (tmp_path / "plot.pdf").exists()
 
 
 def test_the_examples_in_the_manual(tmp_path, monkeypatch, undrawn):

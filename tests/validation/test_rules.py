@@ -41,8 +41,8 @@ def test_own_cohort_with_awkward_names(simulate, tmp_path):
     ("entry", "message"),
     [
         ({"kfre": {"acr": "acr"}}, "acr_unit"),
-        ({"compare": ["cox"]}, "validations.mine.compare goes with exactly one of train and holdout"),
-        ({"compare": ["cox"], "train": "other"}, "validations.mine.train is other, which is not among"),
+        ({"compare": ["cox"]}, "validations.mine: `compare` goes with exactly one of `train` and `holdout`"),
+        ({"compare": ["cox"], "train": "other"}, "validations.mine: other is not among"),
     ],
 )
 def test_a_bad_entry_stops_before_any_job(tmp_path, entry, message):

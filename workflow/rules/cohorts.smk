@@ -21,26 +21,24 @@ rule example_cohort:
 rule compare_on_cohort:
     input:
         ancient(COMPILED),
-        unpack(cohort_inputs),
+        inputs_of("apply"),
     output:
-        [RESULTS / "cohorts" / "{cohort}" / f"{name}.csv" for name in COHORT_TABLES],
-        RESULTS / "cohorts" / "{cohort}" / "cohort.json",
+        [RESULTS / "cohorts" / "{name}" / f"{table}.csv" for table in COHORT_TABLES],
+        RESULTS / "cohorts" / "{name}" / "cohort.json",
     log:
-        LOGS / "compare_on_{cohort}.log",
+        LOGS / "compare_on_{name}.log",
     wildcard_constraints:
-        cohort="[A-Za-z][A-Za-z0-9_-]*",
+        name=NAME,
     conda:
         ENV
-    threads: 1 if config["application"]["trees"] <= 100 else 4
+    threads: 1 if CONFIG.application.trees <= 100 else 4
     resources:
         mem_mb=cohort_memory,
         runtime=cohort_minutes,
     params:
-        settings=cohort_settings,
-        folder=subpath(output[0], parent=True),
+        spec=spec_of("apply"),
     shell:
-        "python -m subforest.cli.application compare --threads {threads} --"
-        " {input.file:q} {params.settings:q} {params.folder:q} 2>&1 | tee {log:q} >&2"
+        "python -m subforest run apply {params.spec:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule cohort_page:
@@ -49,23 +47,23 @@ rule cohort_page:
         tidy=rules.compare_on_cohort.output,
     output:
         page=report(
-            RESULTS / "cohorts" / "{cohort}" / "report.html",
+            RESULTS / "cohorts" / "{name}" / "report.html",
             category="Cohorts",
-            subcategory="{cohort}",
+            subcategory="{name}",
             labels={"Shows": "Figure 4 and Tables S5-S12"},
         ),
-        tables=directory(RESULTS / "cohorts" / "{cohort}" / "tables"),
+        tables=directory(RESULTS / "cohorts" / "{name}" / "tables"),
         png=report(
-            FIGURES / "cohorts" / "{cohort}" / "figure_4_incidence_and_importance.png",
+            FIGURES / "cohorts" / "{name}" / "figure_4_incidence_and_importance.png",
             category="Cohorts",
-            subcategory="{cohort}",
+            subcategory="{name}",
             labels={"Shows": "Figure 4: cumulative incidence and importance by method"},
         ),
-        pdf=FIGURES / "cohorts" / "{cohort}" / "figure_4_incidence_and_importance.pdf",
+        pdf=FIGURES / "cohorts" / "{name}" / "figure_4_incidence_and_importance.pdf",
     log:
-        LOGS / "cohort_page_{cohort}.log",
+        LOGS / "cohort_page_{name}.log",
     wildcard_constraints:
-        cohort="[A-Za-z][A-Za-z0-9_-]*",
+        name=NAME,
     conda:
         ENV
     resources:
@@ -75,12 +73,12 @@ rule cohort_page:
         tidy=subpath(output.page, parent=True),
         figures=subpath(output.png, parent=True),
     shell:
-        "python -m subforest.cli.application report {params.tidy:q} {params.figures:q} 2>&1 | tee {log:q} >&2"
+        "python -m subforest application-page {params.tidy:q} {params.figures:q} 2>&1 | tee {log:q} >&2"
 
 
 rule cohorts:
     input:
-        expand(rules.cohort_page.output, cohort=APPLIED),
+        expand(rules.cohort_page.output, name=APPLIED),
     localrule: True
 
 
@@ -88,5 +86,5 @@ COHORT_TARGETS = list(rules.cohorts.input)
 # Only the examples: even summaries of a user's own patients are theirs to publish.
 COHORT_SNAPSHOT = expand(
     [*rules.compare_on_cohort.output, *rules.cohort_page.output],
-    cohort=[name for name in APPLIED if "example" in COHORTS[name]],
+    name=[name for name in APPLIED if CONFIG.cohorts[name].example],
 )

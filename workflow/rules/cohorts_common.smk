@@ -1,9 +1,6 @@
-# The cohorts in the config, and the functions that their rules use.
+# The cohorts in the config, and the functions that the rules on them use. Each such rule passes one spec.
 
-from subforest.examples import KEYWORDS
-
-COHORTS = {name: entry for name, entry in config["cohorts"].items() if entry}
-APPLIED = [name for name, entry in COHORTS.items() if entry.get("application", True)]
+APPLIED = [name for name in CONFIG.active("cohorts") if CONFIG.cohorts[name].application]
 COHORT_TABLES = [
     "participant_flow",
     "covariates",
@@ -13,69 +10,77 @@ COHORT_TABLES = [
     "imputations",
     "importance",
 ]
+# Each task's spec, and the modules whose code its results depend on.
+TASKS = {
+    "apply": (CONFIG.application_spec, "subforest.tasks.application", "subforest.reports.tables"),
+    "fit": (CONFIG.fit_spec, "subforest.reports.fit"),
+    "validate": (CONFIG.validation_spec, "subforest.reports.validation"),
+}
 
 
-def cohort_file(name):
-    entry = COHORTS[name]
-    if "file" in entry:
-        return Path(entry["file"]).expanduser()
-    return RESULTS / "examples" / f"{entry['example']}_{int(entry.get('seed', 0))}.csv"
+def spec_of(task):
+    return lambda wildcards: TASKS[task][0](wildcards.name).model_dump_json(exclude_unset=True)
 
 
-def cohort_keywords(name):
-    """How `read_cohort` reads this cohort."""
-    return KEYWORDS.get(COHORTS[name].get("example"), {}) | COHORTS[name].get("read", {})
+def cohort_files(spec):
+    return [path for path in (spec.cohort, getattr(spec, "train", None)) if path]
 
 
-def cohort_settings(wildcards):
-    entry = COHORTS[wildcards.cohort]
-    own = {key: entry[key] for key in ("interval", "intervals", "complete_cases", "groups") if key in entry}
-    return json.dumps(
-        {
-            "name": wildcards.cohort,
-            "example": entry.get("example"),
-            "read": cohort_keywords(wildcards.cohort),
-            "plan": config["application"] | own,
-        }
+def inputs_of(task):
+    """The files that the task reads, and a stamp of its spec and code."""
+
+    def inputs(wildcards):
+        make_spec, *modules = TASKS[task]
+        spec = make_spec(wildcards.name)
+        changes = stamp(f"{task}_{wildcards.name}", spec_of(task)(wildcards), source_hash(*modules))
+        return [str(path) for path in (*cohort_files(spec), *getattr(spec, "model", ()), changes)]
+
+    return inputs
+
+
+def is_example(path):
+    return path.parent == RESULTS / "examples"
+
+
+def megabytes(paths):
+    """The size of cohorts as text. Other formats are taken to be packed fivefold."""
+    return sum(
+        2 if is_example(path) else path.stat().st_size / 1e6 * (1 if path.suffix in (".csv", ".tsv") else 5)
+        for path in paths
     )
-
-
-def cohort_inputs(wildcards):
-    code = source_hash("subforest.papers.behning.application", "subforest.reports.tables")
-    file = str(cohort_file(wildcards.cohort))
-    return {
-        "file": file,
-        "stamp": str(stamp(f"cohort_{wildcards.cohort}", file, cohort_settings(wildcards), code)),
-    }
-
-
-def cohort_megabytes(wildcards):
-    """The size of the cohort as text. Other formats are taken to be packed fivefold."""
-    file = cohort_file(wildcards.cohort)
-    if "example" in COHORTS[wildcards.cohort]:
-        return 2
-    return file.stat().st_size / 1e6 * (1 if file.suffix.lower() in (".csv", ".tsv", ".txt") else 5)
 
 
 def cohort_memory(wildcards, attempt):
     """The paper's trees have small leaves, so they take most of it."""
-    return int(attempt * (400 + cohort_megabytes(wildcards) * (10 + 0.12 * config["application"]["trees"])))
+    size = megabytes([CONFIG.cohort_file(wildcards.name)])
+    return int(attempt * (400 + size * (10 + 0.12 * CONFIG.application.trees)))
 
 
 def cohort_minutes(wildcards, attempt):
-    trees = config["application"]["trees"] * (4 + config["application"]["imputations"])
-    return int(attempt * (5 + trees * cohort_megabytes(wildcards) / 1000))
+    trees = CONFIG.application.trees * (4 + CONFIG.application.imputations)
+    return int(attempt * (5 + trees * megabytes([CONFIG.cohort_file(wildcards.name)]) / 1000))
 
 
-def check_cohorts():
-    for name, entry in COHORTS.items():
-        given = {key for key in ("time", "start", "end") if key in cohort_keywords(name)}
-        if given not in ({"time"}, {"start", "end"}):
-            sys.exit(f"Error: Config: cohorts.{name}.read needs either time, or both start and end.")
-        if "file" in entry and not cohort_file(name).is_file():
-            sys.exit(f"Error: Config: cohorts.{name}.file is {entry['file']}, which does not exist.")
-        if "seed" in entry and entry.get("example") != "kidney":
-            sys.exit(f"Error: Config: cohorts.{name}.seed is only for the kidney example.")
+def model_memory(wildcards, attempt):
+    spec = CONFIG.fit_spec(wildcards.name)
+    return int(attempt * (600 + megabytes([spec.cohort]) * (20 + 0.12 * (spec.trees or 500))))
 
 
-check_cohorts()
+def model_minutes(wildcards, attempt):
+    spec = CONFIG.fit_spec(wildcards.name)
+    return int(
+        attempt * (5 + megabytes([spec.cohort]) * (spec.trees or 500) / 100 * (13 if spec.tune else 1))
+    )
+
+
+def validation_memory(wildcards, attempt):
+    spec = CONFIG.validation_spec(wildcards.name)
+    size, trees = megabytes(cohort_files(spec)), (spec.trees or 500) if spec.compare else 0
+    saved = sum(path.stat().st_size / 1e6 if path.exists() else 50 for path in spec.model)
+    return int(attempt * (440 + size * (10 + 0.06 * trees) + 5 * saved))
+
+
+def validation_minutes(wildcards, attempt):
+    spec = CONFIG.validation_spec(wildcards.name)
+    size, trees = megabytes(cohort_files(spec)), (spec.trees or 500) * len(spec.compare)
+    return int(attempt * (5 + size / 20 + size * trees / 2000))

@@ -7,15 +7,15 @@ import sys
 from subforest.core.errors import InputError
 from subforest.core.files import atomic
 from subforest.core.fingerprint import source_hash
-from subforest.papers.behning.config import check_config
 from subforest.papers.behning.snapshot import RunLog
+from subforest.tasks.config import NAME, Config
 
 try:
-    DESIGN = check_config(config, sorted(PROJECT.glob("workflow/schemas/*.yaml")))
+    CONFIG, DESIGN = Config.checked(config)
 except InputError as error:
     sys.exit(f"Error: {error}")
 
-RESULTS, FIGURES = Path(config["results"]), Path(config["figures"])
+RESULTS, FIGURES = Path(CONFIG.results), Path(CONFIG.figures)
 LOGS = RESULTS / "logs"
 ENV = str(PROJECT / "envs/subforest.yaml")
 COMPILED = RESULTS / "chunks" / f"compiled_{source_hash('subforest.papers.behning.replicates')}"

@@ -12,7 +12,7 @@ rule compile:
         mem_mb=500,
         runtime=5,
     shell:
-        "python -m subforest.cli.study warm-up {output:q} 2>&1 | tee {log:q} >&2"
+        "python -m subforest warm-up {output:q} 2>&1 | tee {log:q} >&2"
 
 
 rule interval_limits:
@@ -30,7 +30,7 @@ rule interval_limits:
     params:
         population=population_of,
     shell:
-        "python -m subforest.cli.study limits {params.population:q} {output:q} 2>&1 | tee {log:q} >&2"
+        "python -m subforest limits {params.population:q} {output:q} 2>&1 | tee {log:q} >&2"
 
 
 rule fit_chunk:
@@ -51,10 +51,10 @@ rule fit_chunk:
     params:
         recipe=recipe_of,
     shell:
-        "python -m subforest.cli.study fit {params.recipe:q} {input.limits:q} {output:q} 2>&1 | tee {log:q} >&2"
+        "python -m subforest fit-chunks {params.recipe:q} {input.limits:q} {output:q} 2>&1 | tee {log:q} >&2"
 
 
-if config["whole_grid_jobs"]:
+if CONFIG.whole_grid_jobs:
 
     use rule fit_chunk as fit_grid with:
         output:

@@ -17,5 +17,5 @@ rule snapshot:
         config=json.dumps(config, default=str),
         folders=lambda wildcards: [RESULTS, FIGURES, RESULTS / "runs"],
     shell:
-        "python -m subforest.cli.study snapshot {params.config:q} {params.folders:q} {input.kept:q}"
+        "python -m subforest snapshot {params.config:q} {params.folders:q} {input.kept:q}"
         " 2>&1 | tee {log:q} >&2"

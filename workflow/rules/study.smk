@@ -24,7 +24,7 @@ rule gather:
         design=DESIGN.to_json(),
         folder=subpath(output[0], parent=True),
     shell:
-        "python -m subforest.cli.study gather {params.design:q} {params.folder:q} {input.chunks:q}"
+        "python -m subforest gather {params.design:q} {params.folder:q} {input.chunks:q}"
         " 2>&1 | tee {log:q} >&2"
 
 
@@ -51,7 +51,7 @@ rule illustrate:
         design=DESIGN.to_json(),
         folder=subpath(output[0], parent=True),
     shell:
-        "python -m subforest.cli.study illustrate {params.design:q} {input.limits:q} {params.folder:q}"
+        "python -m subforest illustrate {params.design:q} {input.limits:q} {params.folder:q}"
         " 2>&1 | tee {log:q} >&2"
 
 
@@ -75,7 +75,7 @@ if AUTHORS:
             files=json.dumps(AUTHORS, default=str),
             folder=subpath(output[0], parent=True),
         shell:
-            "python -m subforest.cli.study compare {params.folder:q} {params.files:q} 2>&1 | tee {log:q} >&2"
+            "python -m subforest compare {params.folder:q} {params.files:q} 2>&1 | tee {log:q} >&2"
 
 
 rule paper_tables:
@@ -98,7 +98,7 @@ rule paper_tables:
         compared=COMPARED,
         captions=captions(catalogue.tables(DESIGN)),
     shell:
-        "python -m subforest.cli.study tabulate {params.folder:q} {params.compared} 2>&1 | tee {log:q} >&2"
+        "python -m subforest tabulate {params.folder:q} {params.compared} 2>&1 | tee {log:q} >&2"
 
 
 # A job per section, since importing matplotlib takes longer than drawing a figure.
@@ -129,7 +129,7 @@ for section in dict.fromkeys(figure.section for figure in DRAWN):
             names=[figure.name for figure in figures],
             captions=captions(figures),
         shell:
-            "python -m subforest.cli.study draw {params.tables:q} {params.folder:q} {params.names:q}"
+            "python -m subforest draw {params.tables:q} {params.folder:q} {params.names:q}"
             " 2>&1 | tee {log:q} >&2"
 
 
@@ -166,7 +166,7 @@ rule study_page:
         figures=lambda wildcards, input: Path(input.figures[0]).parent,
         compared=COMPARED,
     shell:
-        "python -m subforest.cli.study page {params.tables:q} {params.figures:q} {output:q} {params.compared}"
+        "python -m subforest page {params.tables:q} {params.figures:q} {output:q} {params.compared}"
         " 2>&1 | tee {log:q} >&2"
 
 

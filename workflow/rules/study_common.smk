@@ -7,8 +7,8 @@ from subforest.papers.behning.config import authors_files
 from subforest.papers.behning.design import fingerprint, number
 
 STORE, TABLES, PLOTS = RESULTS / "chunks", RESULTS / "study", FIGURES / "study"
-CHUNKS = chunks.plan(STORE, DESIGN, int(config["chunk_size"]), check=workflow.is_main_process)
-AUTHORS = authors_files(DESIGN, config["authors_results"])
+CHUNKS = chunks.plan(STORE, DESIGN, CONFIG.chunk_size, check=workflow.is_main_process)
+AUTHORS = authors_files(DESIGN, CONFIG.authors_results)
 DRAWN = catalogue.figures(DESIGN, compared=bool(AUTHORS))
 COMPARED = "--compared" if AUTHORS else "--no-compared"
 

@@ -4,45 +4,43 @@
 rule validate_cohort:
     input:
         ancient(COMPILED),
-        unpack(validation_inputs),
+        inputs_of("validate"),
     output:
         page=report(
-            RESULTS / "validation" / "{validation}" / "report.html",
+            RESULTS / "validation" / "{name}" / "report.html",
             category="Validation",
-            subcategory="{validation}",
+            subcategory="{name}",
             labels={"Shows": "The whole report"},
         ),
-        measures=RESULTS / "validation" / "{validation}" / "measures.csv",
-        tables=directory(RESULTS / "validation" / "{validation}" / "tables"),
-        curves=directory(RESULTS / "validation" / "{validation}" / "curves"),
+        measures=RESULTS / "validation" / "{name}" / "measures.csv",
+        tables=directory(RESULTS / "validation" / "{name}" / "tables"),
+        curves=directory(RESULTS / "validation" / "{name}" / "curves"),
         figures=report(
-            directory(FIGURES / "validation" / "{validation}"),
+            directory(FIGURES / "validation" / "{name}"),
             patterns=["{figure}.png"],
             category="Validation",
-            subcategory="{validation}",
+            subcategory="{name}",
             labels={"Shows": "{figure}"},
         ),
     log:
-        LOGS / "validate_{validation}.log",
+        LOGS / "validate_{name}.log",
     wildcard_constraints:
-        validation="[A-Za-z][A-Za-z0-9_-]*",
+        name=NAME,
     conda:
         ENV
-    threads: 1 if config["validation"]["trees"] <= 100 else 4
+    threads: 1 if (CONFIG.validation.trees or 500) <= 100 else 4
     resources:
         mem_mb=validation_memory,
         runtime=validation_minutes,
     params:
-        options=validation_options,
-        folder=subpath(output.page, parent=True),
+        spec=spec_of("validate"),
     shell:
-        "python -m subforest validate {params.options:q} --threads {threads} --out {params.folder:q}"
-        " --figures {output.figures:q} -- {input.file:q} 2>&1 | tee {log:q} >&2"
+        "python -m subforest run validate {params.spec:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule validations:
     input:
-        expand(rules.validate_cohort.output, validation=VALIDATIONS),
+        expand(rules.validate_cohort.output, name=CONFIG.active("validations")),
     localrule: True
 
 
@@ -50,9 +48,9 @@ VALIDATION_TARGETS = list(rules.validations.input)
 # Only the examples: even summaries of a user's own patients are theirs to publish.
 VALIDATION_SNAPSHOT = expand(
     [getattr(rules.validate_cohort.output, name) for name in ("measures", "tables", "figures")],
-    validation=[
+    name=[
         name
-        for name, entry in VALIDATIONS.items()
-        if all("example" in COHORTS[entry.get(key) or entry["cohort"]] for key in ("cohort", "train"))
+        for name in CONFIG.active("validations")
+        if all(map(is_example, cohort_files(CONFIG.validation_spec(name))))
     ],
 )

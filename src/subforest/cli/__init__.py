@@ -1,15 +1,17 @@
-"""The `subforest` command. Each command's module imports the heavy libraries only when it runs."""
+"""The `subforest` command. Each command imports the heavy libraries only when it runs."""
 
 import signal
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
+from subforest.cli import commands, jobs
+from subforest.cli.flags import with_flags
+from subforest.cli.init import init
 from subforest.core.errors import InputError
 from subforest.core.phrases import entered_by
 
@@ -36,12 +38,16 @@ def _subforest(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Absolute risk when events compete: fit a survival forest, predict from it, validate any model."""
+    """Absolute risk when events compete: fit a model, predict from it, and validate any model's risks."""
 
 
-# Imported by name, so that one command's `source_hash` does not take in all the others.
-for _name in ("fit", "predict", "validate", "example", "init"):
-    app.command(_name, no_args_is_help=True)(getattr(import_module(f"subforest.cli.{_name}"), _name))
+app.command("fit", no_args_is_help=True)(with_flags(commands.fit, "cohort"))
+app.command("predict", no_args_is_help=True)(with_flags(commands.predict, "model", "cohort"))
+app.command("validate", no_args_is_help=True)(with_flags(commands.validate, "cohort"))
+app.command("example", no_args_is_help=True)(with_flags(commands.example, "name"))
+app.command("init", no_args_is_help=True)(init)
+for _job in jobs.JOBS:
+    app.command(hidden=True)(_job)
 
 
 @contextmanager
@@ -70,14 +76,10 @@ def plain_errors() -> Iterator[None]:
 
 
 def main() -> None:
-    run(app)
-
-
-def run(commands: typer.Typer) -> None:
     # A scheduler's SIGTERM unwinds like Ctrl-C, so that drafts are removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     with plain_errors():
-        commands(prog_name="subforest")
+        app(prog_name="subforest")
 
 
 def _stop(message: str) -> None:

@@ -14,7 +14,7 @@ class Cox(HazardRegression):
     `HazardRegression` describes the parameters.
     """
 
-    _predicts_competing = False
+    predicts_competing = False
 
     def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         status = (outcome.status == cause).astype(np.int8)

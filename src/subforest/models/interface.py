@@ -36,7 +36,7 @@ class RiskModel(BaseEstimator, ABC):
     """
 
     # A model that follows one cause alone gives NaN for the others.
-    _predicts_competing = True
+    predicts_competing = True
     # A model that must equal a published one keeps categories of a few subjects, though its file does not
     # name them. Any other treats them as missing.
     _keeps_rare_levels = False
@@ -95,7 +95,7 @@ class RiskModel(BaseEstimator, ABC):
     def predict_risks(self, X: Any, times: Any) -> np.ndarray:
         """The risks (subjects, times, 2) of the event of interest, and of all other causes together."""
         risks = self.predict_causes(X, times)
-        others = risks[..., 1:].sum(axis=2) if self._predicts_competing else np.full(risks.shape[:2], np.nan)
+        others = risks[..., 1:].sum(axis=2) if self.predicts_competing else np.full(risks.shape[:2], np.nan)
         return np.stack([risks[..., 0], others], axis=2)
 
     def predict_cif(self, X: Any, times: Any, cause: int | str = EVENT) -> np.ndarray:
@@ -255,7 +255,7 @@ class RiskModel(BaseEstimator, ABC):
             raise InputError(
                 f"cause must be 1, 2 for all competing events, or one of {labels}, not {cause!r}."
             )
-        if choices[cause] != [0] and not self._predicts_competing:
+        if choices[cause] != [0] and not self.predicts_competing:
             raise InputError("This model predicts the event of interest alone.")
         return choices[cause]
 

@@ -65,7 +65,7 @@ class HazardRegression(RiskModel):
         if self.missing not in ("refuse", "indicator") or not 0 <= self.penalty < np.inf:
             raise InputError("missing must be 'refuse' or 'indicator', and penalty 0 or more.")
         self._design, matrix = Design.learn(self.schema_, x, self.missing == "indicator")
-        causes = range(1, len(outcome.causes) + 1 if self._predicts_competing else 2)
+        causes = range(1, len(outcome.causes) + 1 if self.predicts_competing else 2)
         self._hazards = [self._hazard(matrix, outcome, cause) for cause in causes]
 
     def _hazard(self, matrix: np.ndarray, outcome: Outcome, cause: int) -> Hazard:
@@ -103,7 +103,9 @@ class HazardRegression(RiskModel):
         return pd.DataFrame(columns, index=pd.Index(self.terms_, name="term"))
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
-        causes = {str(cause): self.summary(str(cause)) for cause in self.causes_[: len(self._hazards)]}
+        terms = pd.Index(self._design.terms(self.schema_.unnamed()), name="term")
+        labels = map(str, self.causes_[: len(self._hazards)])
+        causes = {label: self.summary(label).set_axis(terms) for label in labels}
         return {"coefficients": (pd.concat(causes, names=["cause"]).reset_index(), "Coefficients.")}
 
     @property
@@ -133,7 +135,7 @@ class HazardRegression(RiskModel):
     def _restore(self, state: dict[str, Any]) -> None:
         self._design = Design(self.schema_, **state["design"])
         self._hazards = [Hazard(**hazard) for hazard in state["hazards"].values()]
-        require(len(self._hazards) == (len(self.causes_) if self._predicts_competing else 1), "causes")
+        require(len(self._hazards) == (len(self.causes_) if self.predicts_competing else 1), "causes")
         for hazard in self._hazards:
             require(hazard.coef.shape == self._design.means.shape == (len(self.terms_),), "terms")
             require(hazard.times.shape == hazard.log_baseline.shape, "baseline")

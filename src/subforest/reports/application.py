@@ -3,16 +3,20 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from subforest.core.files import result_folder
+from subforest.examples import CREDITS
 from subforest.reports.page import Block, Bullets, Image, Notice, Section, Table, versions_table, write_page
 from subforest.reports.plots.application import NAMES, TOP, application_figure
 from subforest.reports.plots.style import save
 from subforest.reports.tables import write_csv, write_latex
 from subforest.reports.wording import Wording, percent
+
+if TYPE_CHECKING:
+    from subforest.tasks.application import Applied
 
 FIGURE = "figure_4_incidence_and_importance"
 MAX_ROWS_SHOWN = 200
@@ -23,6 +27,28 @@ _METHODS = (
     "where censoring is heavy.",
     "calibrated: the default forest, which pools its leaves' counts into one Aalen-Johansen estimate.",
 )
+
+
+def write_tidy(applied: "Applied", folder: Path) -> None:
+    """The tables that `write_report` reads, and what it needs to know of the cohort."""
+    from subforest.cohort.describe import outcome_name, statuses
+
+    spec, cohort = applied.spec, applied.cohort
+    for name, table in applied.tables.items():
+        write_csv(table, folder / f"{name}.csv", synthetic=cohort.synthetic)
+    about = {
+        "name": spec.name,
+        "event": cohort.event_name,
+        "outcomes": ", ".join(outcome_name(cohort, code) for code in statuses(cohort)),
+        "time_unit": cohort.time_unit,
+        "synthetic": cohort.synthetic,
+        "credit": CREDITS.get(
+            str(spec.example), "Synthetic data: no real patients." if cohort.synthetic else ""
+        ),
+        "notes": applied.notes,
+        "plan": spec.plan.model_dump(exclude={"groups"}, exclude_none=True),
+    }
+    (folder / "cohort.json").write_text(json.dumps(about, indent=1), encoding="utf-8")
 
 
 def write_report(tidy: Path, figures: Path) -> None:
@@ -38,11 +64,8 @@ def write_report(tidy: Path, figures: Path) -> None:
     ranks = {"table_S12_importance": _importance(importance)}
     with result_folder(tidy / "tables", "tables") as folder:
         for stem, table in (status | baseline | pooled | ranks).items():
-            caption = table.caption.split(". ", 1)[1] + " Synthetic data." * words.synthetic
-            write_csv(
-                table.table.assign(data="synthetic") if words.synthetic else table.table,
-                folder / f"{stem}.csv",
-            )
+            caption = table.caption.split(". ", 1)[1] + (" Synthetic data." if words.synthetic else "")
+            write_csv(table.table, folder / f"{stem}.csv", synthetic=words.synthetic)
             write_latex(table.table, folder / f"{stem}.tex", caption, table.digits)
 
     caption = (
@@ -75,7 +98,7 @@ def _read(folder: Path, name: str, dtype: Any = None) -> pd.DataFrame:
     numbers = dict.fromkeys(("importance", "mc_se"), ("",))
     dtype = dtype or {"covariate": str, "Rows": str}
     table = pd.read_csv(folder / f"{name}.csv", dtype=dtype, keep_default_na=False, na_values=numbers)
-    return table.drop(columns="data", errors="ignore").replace(r"^'(\s*[=@+-])", r"\1", regex=True)
+    return table.drop(columns="synthetic", errors="ignore").replace(r"^'(\s*[=@+-])", r"\1", regex=True)
 
 
 def _findings(curves: pd.DataFrame, words: Wording) -> list[Block]:

@@ -7,25 +7,23 @@ import pandas as pd
 
 from subforest.cohort.describe import baseline_table, participant_flow
 from subforest.cohort.reader import Cohort
+from subforest.core.notes import Note
 from subforest.core.phrases import quoted
 from subforest.reports.page import Block, Bullets, Notice, Section, Table
 from subforest.stats.curves import censoring_survival, tabulate
 
 MAX_SHOWN = 100  # covariates in a page's baseline table
+SYNTHETIC = "Synthetic data: no row is a real patient, and no result here is clinical evidence."
 
 
-def cohort_notices(cohort: Cohort) -> list[Block]:
+def notices(cohort: Cohort, notes: Sequence[Note]) -> list[Block]:
     """What belongs above everything else."""
-    notices: list[str] = [note for note in cohort.notes if note.severity == "caution"]
-    if cohort.synthetic:
-        notices.insert(
-            0, "Synthetic data: no row is a real patient, and no result here is clinical evidence."
-        )
-    return [Notice(text) for text in notices]
+    cautions = [Notice(note) for note in notes if note.severity == "caution"]
+    return [Notice(SYNTHETIC), *cautions] if cohort.synthetic else [*cautions]
 
 
 def cohort_sections(
-    cohort: Cohort, columns: Sequence[str] | None = None, baseline: pd.DataFrame | None = None
+    cohort: Cohort, notes: Sequence[Note], baseline: pd.DataFrame | None = None
 ) -> list[Section]:
     """'Who was included' and 'Baseline characteristics'. Pass `baseline` if the table is already made."""
     unit = f" {cohort.time_unit}" if cohort.time_unit else ""
@@ -39,11 +37,11 @@ def cohort_sections(
         f"{cohort.time.max():.5g}{unit}.",
         Table(participant_flow(cohort), f"Participant flow for {cohort.name}."),
     ]
-    if cohort.notes:
-        included.append(Bullets(cohort.notes[:50]))
+    if remarks := [note for note in notes if note.severity == "remark"]:
+        included.append(Bullets(remarks))
     sections = [Section("Who was included", included)]
 
-    names = list(cohort.covariates.columns if columns is None else columns)
+    names = list(cohort.covariates.columns)
     if baseline is None or len(names) > MAX_SHOWN:
         baseline = baseline_table(cohort, names[:MAX_SHOWN])
     caption = "Median (quartiles), or number (share of those with a value), by how follow-up ended."

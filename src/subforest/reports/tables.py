@@ -41,13 +41,16 @@ _LATEX = str.maketrans(
 )
 
 
-def write_csv(table: pd.DataFrame, path: StrPath, separator: str = ",") -> None:
-    """Write atomically, at full precision. Text that a spreadsheet would run gets a leading apostrophe."""
-    safe = table.copy(deep=False)
-    for position, dtype in enumerate(table.dtypes):
+def write_csv(table: pd.DataFrame, path: StrPath, separator: str = ",", synthetic: bool = False) -> None:
+    """Write atomically, at full precision. Text that a spreadsheet would run gets a leading apostrophe.
+
+    Results from synthetic data get the column that marks such data everywhere: `synthetic`, which says yes.
+    """
+    safe = table.assign(synthetic="yes") if synthetic else table.copy(deep=False)
+    for position, dtype in enumerate(safe.dtypes):
         if dtype.kind == "O":
-            safe.isetitem(position, _defuse(table.iloc[:, position]))
-    safe.columns = pd.Index(_defuse(pd.Series([str(name) for name in table.columns], dtype=object)))
+            safe.isetitem(position, _defuse(safe.iloc[:, position]))
+    safe.columns = pd.Index(_defuse(pd.Series([str(name) for name in safe.columns], dtype=object)))
     with atomic(path) as draft:
         if len(table) > _LONG and all(
             dtype.kind in "fi" or dtype == "string" or dtype == "str" for dtype in safe.dtypes

@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
-from subforest.reports.cohort import cohort_notices, cohort_sections
-from subforest.reports.page import Block, Bullets, Image, Notice, Section, Table, versions_table, write_page
+from subforest.reports.cohort import cohort_sections, notices
+from subforest.reports.page import Block, Bullets, Image, Section, Table, versions_table, write_page
 from subforest.reports.plots.style import save
 from subforest.reports.plots.validation import decision_plot, incidence_curves, outcome_bars
 from subforest.reports.tables import write_csv, write_latex
@@ -21,12 +21,13 @@ from subforest.reports.validation_performance import (
     glossary,
     groups_table,
     performance_table,
-    select,
 )
-from subforest.reports.wording import capital, patients
+from subforest.reports.wording import Wording, capital, patients
 from subforest.tasks.validate import Validated
 from subforest.validation.inputs import EVERYONE
+from subforest.validation.tables import select
 
+ALWAYS_WRITTEN = ["report.html", "measures.csv", "tables/counts.csv", "tables/risk_groups.csv"]
 _APPROACHES = (
     "Each measure is given twice. “Ignoring” treats a competing event as if the patient had left the study, "
     "as Kaplan-Meier and Cox do; it describes a world in which that event cannot happen. “Accounting” "
@@ -40,8 +41,9 @@ _ASSUMPTIONS = (
 _SIGNS = {">=": " ge ", "<=": " le ", "!=": " not ", ">": " gt ", "<": " lt ", "≥": " ge ", "≤": " le "}
 
 
-def write_validation(validated: Validated, folder: Path, figures: Path) -> None:
-    result, report = validated.result, _Report(validated, folder, figures)
+def write_validation(validated: Validated, folder: Path, figures: Path) -> list[str]:
+    """Write everything, and return the main findings as sentences."""
+    cohort, result, report = validated.cohort, validated.result, _Report(validated, folder, figures)
     report.write(result.measures, "measures.csv")
     if len(result.models) > 1:
         report.write(result.differences, "tables/differences.csv")
@@ -49,22 +51,21 @@ def write_validation(validated: Validated, folder: Path, figures: Path) -> None:
         report.write(getattr(result, name), f"tables/{name}.csv")
     for name in ("incidence", "calibration_curves", "decision_curves"):
         report.write(getattr(result, name), f"curves/{name}.csv")
-    verbose = validated.request.verbose
+    verbose = not validated.spec.quiet
     sections = [
         report.summary(),
-        *cohort_sections(validated.cohort),
+        *cohort_sections(cohort, validated.notes),
         report.models(),
         *map(report.subgroup, tqdm(result.subgroups, "Drawing", disable=not verbose, leave=False, delay=1)),
         Section("Methods and settings", report.methods()),
     ]
-    lead = [*cohort_notices(validated.cohort), *map(Notice, cautions(validated))]
-    write_page(folder / "report.html", f"Validation in {validated.cohort.name}", sections, lead)
-
-
-def cautions(validated: Validated) -> list[str]:
-    """What the reader must not miss, beyond the notes of the cohort itself."""
-    known = ("Nobody is censored", "Nobody had a competing")
-    return validated.cautions + [note for note in validated.result.notes if not note.startswith(known)]
+    write_page(
+        folder / "report.html", f"Validation in {cohort.name}", sections, notices(cohort, validated.notes)
+    )
+    dropped = sum(map(len, cohort.left_out.values()))
+    who = f"{len(cohort):,} synthetic patients" if cohort.synthetic else f"{len(cohort):,} patients"
+    opening = f"{who}; {dropped:,} rows left out, as the report lists." if dropped else f"{who}."
+    return [opening, *findings(result, EVERYONE, report.words)]
 
 
 @dataclass
@@ -74,7 +75,7 @@ class _Report:
     figures: Path
 
     def __post_init__(self) -> None:
-        self.result, self.words = self.validated.result, self.validated.words
+        self.result, self.words = self.validated.result, Wording.of(self.validated.cohort)
 
     @cached_property
     def slugs(self) -> dict[str, str]:
@@ -89,7 +90,7 @@ class _Report:
         return slugs
 
     def write(self, table: pd.DataFrame, name: str) -> None:
-        write_csv(table.assign(synthetic="yes") if self.words.synthetic else table, self.folder / name)
+        write_csv(table, self.folder / name, synthetic=self.words.synthetic)
 
     def summary(self) -> Section:
         blocks: list[Block] = [Bullets(findings(self.result, EVERYONE, self.words))]
@@ -101,12 +102,14 @@ class _Report:
     def models(self) -> Section:
         sources = self.validated.sources
         blocks: list[Block] = [Bullets([f"{source.name}: {source.origin}" for source in sources])]
-        if self.validated.request.training.models and self.validated.remarks:
-            blocks.append(Bullets(self.validated.remarks))
-        if fitted := {s.name: s.regression.summary() for s in sources if s.regression is not None}:
-            table = pd.concat(fitted, names=["model"]).reset_index()
-            self.write(table, "tables/coefficients.csv")
-            blocks.append(Table(table, "Coefficients of the fitted regressions.", folded=True))
+        details: dict[tuple[str, str], dict[str, pd.DataFrame]] = {}
+        for source in sources:
+            for name, (table, caption) in source.model.details().items() if source.model else ():
+                details.setdefault((name, caption), {})[source.name] = table
+        for (name, caption), tables in details.items():
+            table = pd.concat(tables, names=["model"]).reset_index(level=0)
+            self.write(table, f"tables/{name}.csv")
+            blocks.append(Table(table, caption, folded=True))
         if self.result.recalibrations:
             rows = [(m, h, *fit) for m, fits in self.result.recalibrations.items() for h, fit in fits.items()]
             table = pd.DataFrame(rows, columns=["model", "horizon", "intercept", "slope"])
@@ -139,20 +142,25 @@ class _Report:
         return Section(f"Results in {patients(subgroup)}", blocks)
 
     def methods(self) -> list[Block]:
-        request, result = self.validated.request, self.result
+        spec, result = self.validated.spec, self.result
         settings = {
             "Horizons": ", ".join(map(self.words.at, result.horizons)),
-            "Bandwidth of the calibration curve": request.options.get("bandwidth") or "plug-in",
+            "Bandwidth of the calibration curve": spec.bandwidth or "plug-in",
             "Bootstrap replicates (ICI, E50, E90, Emax)": result.replicates,
-            "Seed": request.seed,
-            "Administrative end of follow-up": request.admin_time or "not given",
+            "Seed": spec.seed,
+            "Administrative end of follow-up": spec.admin_time or "not given",
         }
         if result.imputations > 1:
             settings["Imputed data sets"] = f"{result.imputations}, pooled by Rubin's rules; curves averaged"
         table = pd.DataFrame(
             {"Setting": list(settings), "Value": [str(value) for value in settings.values()]}
         )
-        return [_ASSUMPTIONS, glossary(folded=False), Table(table, "Settings."), versions_table()]
+        return [
+            _ASSUMPTIONS,
+            glossary(result.measures, folded=False),
+            Table(table, "Settings."),
+            versions_table(),
+        ]
 
     def _outcomes(self, subgroup: str) -> list[Block]:
         words, who = self.words, patients(subgroup)
@@ -198,9 +206,8 @@ class _Report:
             sections.append(Section(model, blocks))
         table = pd.concat(tables, names=["Model"]).reset_index(level=0)
         name = f"tables/performance_{self.slugs[subgroup]}"
-        caption = (
-            f"Performance in {patients(subgroup)}{' (synthetic data)' * words.synthetic}, with 95% intervals."
-        )
+        who = f"{patients(subgroup)} (synthetic data)" if words.synthetic else patients(subgroup)
+        caption = f"Performance in {who}, with 95% intervals."
         self.write(table, f"{name}.csv")
         write_latex(table, self.folder / f"{name}.tex", caption)
         return sections

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.phrases import counted
-from subforest.reports.validation_performance import select
 from subforest.reports.wording import Wording, capital, decimals, percent
-from subforest.validation.measures import FEW_AT_RISK, FEW_EVENTS
+from subforest.validation.measuring import FEW_AT_RISK, FEW_EVENTS
 from subforest.validation.recalibration import RECALIBRATED
 from subforest.validation.result import Validation
+from subforest.validation.tables import select
 
 
 def findings(result: Validation, subgroup: str, words: Wording, most_models: int = 50) -> list[str]:

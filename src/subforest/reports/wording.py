@@ -2,10 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from subforest.validation.inputs import EVERYONE
 
+if TYPE_CHECKING:
+    from subforest.cohort.reader import Cohort
+
 APPROACH_NAMES = {"ignoring": "Ignoring competing events", "accounting": "Accounting for competing events"}
+_UNNAMED = ("event of interest", "competing event")
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,12 @@ class Wording:
     competing: str = "competing events"
     unit: str | None = None
     synthetic: bool = False
+
+    @classmethod
+    def of(cls, cohort: "Cohort") -> "Wording":
+        names = {"event": cohort.labels[1], "competing": cohort.labels[2]}
+        own = {key: name.replace(", ", " or ") for key, name in names.items() if name not in _UNNAMED}
+        return cls(**own, unit=cohort.time_unit, synthetic=cohort.synthetic)
 
     def at(self, horizon: float) -> str:
         """'5 years', '1 year', or 'time 5' where the unit is unknown."""

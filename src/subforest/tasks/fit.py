@@ -1,110 +1,136 @@
-"""One forest on one cohort, with everything that its report shows; and that forest's predictions."""
+"""One model on one cohort, with everything that its report shows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.matching import model_covariates
-from subforest.cohort.reader import Cohort
-from subforest.cohort.screening import named_as_identifier
-from subforest.cohort.table import Table
+from subforest.cohort.reader import Cohort, read_cohort
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_HORIZONS
-from subforest.core.outcome import check_horizons
-from subforest.core.phrases import listing, quoted
-from subforest.models.forest.estimator import SubdistributionForest
+from subforest.core.notes import Note, collecting, note
+from subforest.core.outcome import EVENT, Outcome, check_horizons, settled
+from subforest.core.phrases import counted, listing, option, quoted
+from subforest.core.threads import Workers
+from subforest.explain.importance import Importance
+from subforest.models.folds import FOLDS, assign_folds, cross_fit
+from subforest.models.interface import RiskModel
+from subforest.models.registry import METHODS
+from subforest.tasks.predict import risk_table
+from subforest.tasks.specs import FitSpec
+from subforest.validation.resampling import CrossValidation, validate_folds
+
+FEW_EVENTS = 50
+FEW_AT_RISK = 10
 
 
-@dataclass(frozen=True, eq=False)
-class Analysis:
-    cohort: Cohort
-    forest: SubdistributionForest
-    horizons: list[float]
-    risks: np.ndarray  # (subjects, horizons), out of bag; NaN for a subject whom every tree saw
+class CauseResults(NamedTuple):
+    label: str
+    performance: CrossValidation | None  # None if no fold could be fitted and followed to a horizon
     importance: pd.DataFrame  # covariate, importance, mc_se, lower, upper
     dependence: pd.DataFrame  # covariate, value, time, risk
 
 
-def check_fit(cohort: Cohort, horizons: Sequence[float] = (0,)) -> list[float]:
-    """The distinct horizons in order, if a forest can be fitted and judged at them."""
-    if not np.any(cohort.status == 1):
+class Fitted(NamedTuple):
+    spec: FitSpec
+    cohort: Cohort
+    model: RiskModel
+    horizons: list[float]
+    risks: pd.DataFrame  # each patient's, from the model without their fold
+    causes: list[CauseResults]  # the event of interest first
+    notes: list[Note]
+
+
+def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
+    with collecting() as notes:
+        cohort = read_cohort(spec.cohort, spec.read)
+        check_fit(cohort)
+        horizons = np.unique(check_horizons(spec.horizon, cohort.time.max(), cohort.name, cohort.time_unit))
+        announce(cohort)
+        outcome = Outcome.of(cohort.outcome)
+        _note_scarcity(outcome, horizons)
+        model = _fit(spec, cohort.covariates, outcome, verbose=not spec.quiet)
+        model.metadata_ = {
+            "horizons": horizons.tolist(),
+            "id": cohort.roles.get("id"),
+            "synthetic": cohort.synthetic,
+        }
+        folds = assign_folds(outcome, spec.seed)
+        risks, importance = _cross_validate(spec, cohort.covariates, outcome, folds, horizons)
+        causes = []
+        for k, label in enumerate(outcome.causes if model.predicts_competing else outcome.causes[:1]):
+            performance = _measure(outcome, k + 1, risks[..., k], folds, horizons, spec.method)
+            table = importance.table(k).reset_index()
+            curves = _dependence(model, table["covariate"][: spec.dependence], horizons, label)
+            causes.append(CauseResults(label, performance, table, curves))
+    table = risk_table(cohort.table, model, horizons, risks, cohort.roles.get("id")).assign(fold=folds + 1)
+    return Fitted(spec, cohort, model, horizons.tolist(), table, causes, notes)
+
+
+def check_fit(cohort: Cohort) -> None:
+    if not np.any(cohort.status == EVENT):
         raise InputError(
             f"{cohort.name}: nobody has the event of interest in column {quoted(cohort.roles['status'])}, "
-            "so there is nothing to fit; name its label with --event."
+            f"so there is nothing to fit; name its label with {option('event')}."
         )
     if not cohort.covariates.shape[1]:
         why = listing((f"{quoted(name)}: {reason}" for name, reason in cohort.set_aside.items()), 3)
-        raise InputError(f"{cohort.name} has no column to use as a covariate{f' ({why})' * bool(why)}.")
-    return _horizons(horizons, float(cohort.time.max()), cohort.name, cohort.time_unit)
+        raise InputError(f"{cohort.name} has no column to use as a covariate{f' ({why})' if why else ''}.")
 
 
-def analyse(
-    cohort: Cohort, forest: SubdistributionForest, horizons: list[float], tune: bool, shown: int
-) -> Analysis:
-    """Fit the forest. Partial dependence is for the `shown` most important covariates."""
-    if tune:
-        forest.tune(cohort.covariates, cohort.outcome, horizons)
-    else:
-        forest.fit(cohort.covariates, cohort.outcome)
-    forest.metadata_ = {
-        "time_unit": cohort.time_unit,
-        "horizons": horizons,
-        "event": cohort.labels[1],
-        "id": cohort.roles.get("id"),
-        "synthetic": cohort.synthetic,
-        "reading": cohort.covariates.attrs["reading"],
-    }
-    risks = forest.oob_cif(horizons)
-    importance = forest.permutation_importance().reset_index()
-    curves = [
-        forest.partial_dependence(name, horizons).astype({"value": object}).assign(covariate=name)
-        for name in importance["covariate"][:shown]
-    ]
+def _fit(spec: FitSpec, X: Any, y: Outcome, verbose: bool = False) -> RiskModel:
+    """Everything that is learnt from the data is learnt here, so each fold learns it anew."""
+    method = METHODS[spec.method]
+    model = method.build(**method.for_cohorts | spec.settings | spec.parameters | {"verbose": verbose})
+    if idle := [name for name in spec.settings if name not in model.get_params() and name != "random_state"]:
+        note("unused-setting", f"The method {method.name} has no trees, so {listing(idle)} does not apply.")
+    horizons = np.minimum(spec.horizon, y.time.max())
+    return model.tune(X, y, horizons) if spec.tune else model.fit(X, y)
+
+
+def _cross_validate(
+    spec: FitSpec, X: pd.DataFrame, outcome: Outcome, folds: np.ndarray, horizons: np.ndarray
+) -> tuple[np.ndarray, Importance]:
+    risks = np.full((len(outcome), len(horizons), len(outcome.causes)), np.nan)
+    targets = [[k] for k in range(len(outcome.causes))]
+    importance = Importance(outcome, settled(horizons), targets, list(X.columns), spec.seed)
+    parts = cross_fit(lambda X, y: _fit(spec, X, y), X, outcome, folds, horizons)
+    for part in Workers(verbose=not spec.quiet).track(parts, FOLDS, "Cross-validating"):
+        risks[part.rows] = part.predict(part.x)
+        importance.add(part)
+    return risks, importance
+
+
+def _measure(
+    outcome: Outcome, cause: int, risks: np.ndarray, folds: np.ndarray, horizons: np.ndarray, name: str
+) -> CrossValidation | None:
+    known = ~np.isnan(risks[:, 0])
+    reached = settled(horizons) <= outcome.time[known].max(initial=-1)
+    if not reached.any():
+        return None
+    time, status = outcome.time[known], outcome.against_rest(cause)[known]
+    return validate_folds(
+        time, status, risks[known][:, reached], folds[known], horizons[reached].tolist(), name
+    )
+
+
+def _dependence(model: RiskModel, names: pd.Series, horizons: np.ndarray, cause: str) -> pd.DataFrame:
     columns = ["covariate", "value", "time", "risk"]
-    dependence = pd.concat(curves)[columns] if curves else pd.DataFrame(columns=columns)
-    return Analysis(cohort, forest, horizons, risks, importance, dependence)
+    curves = [
+        model.partial_dependence(name, horizons, cause=cause).astype({"value": object}).assign(covariate=name)
+        for name in names
+    ]
+    return pd.concat(curves)[columns] if curves else pd.DataFrame(columns=columns)
 
 
-def predictions(
-    forest: SubdistributionForest, table: Table, horizons: Sequence[float] | None, copied: Sequence[str]
-) -> pd.DataFrame:
-    """Each row's number, identifier and `copied` columns, and its risks of both kinds of event."""
-    horizons = horizons or forest.metadata_.get("horizons")
-    if not horizons:
-        raise InputError("The model names no horizon of its own: give one with --horizon.")
-    horizons = _horizons(horizons, forest.last_time_, "The model", forest.metadata_.get("time_unit"))
-    covariates = model_covariates(table, forest)
-    risks = forest.predict_risks(covariates, horizons)
-    result = risk_table(table, horizons, risks[..., 0], forest.metadata_.get("id"), copied)
-    if forest.prediction == "pooled":
-        for horizon, risk in zip(horizons, risks[..., 1].T, strict=True):
-            result[f"competing_{horizon:.10g}"] = risk
-    if forest.metadata_.get("synthetic"):
-        result["model_data"] = "synthetic"
-    return result
-
-
-def risk_table(
-    table: Table, horizons: Sequence[float], risks: np.ndarray, id: str | None, copied: Sequence[str] = ()
-) -> pd.DataFrame:
-    """Risks beside what leads back to each patient: the row number, and the identifier if there is one."""
-    ids = [id] if id and id in table else [name for name in table.names if named_as_identifier(name)][:3]
-    columns: dict[str, Any] = {"row": table.rows}
-    results = {f"risk_{horizon:.10g}": risk for horizon, risk in zip(horizons, risks.T, strict=True)}
-    taken = {*columns, *results, *(name.replace("risk", "competing") for name in results)}
-    for name in table.find_all([*ids, *copied]):
-        columns[f"input_{name}" if name in taken else name] = table.text(name)
-    return pd.DataFrame(columns | results)
-
-
-def _horizons(horizons: Sequence[float], last_time: float, source: str, unit: str | None) -> list[float]:
-    if len(horizons) > MAX_HORIZONS:
-        raise InputError(f"{len(horizons)} horizons are past the limit of {MAX_HORIZONS}.")
-    try:
-        return np.unique(check_horizons(horizons, last_time)).tolist()
-    except InputError as error:
-        sentence = str(error).rstrip(".") + (f" {unit}" if unit and "past" in str(error) else "")
-        raise InputError(f"{source}: {sentence[0].lower()}{sentence[1:]}.") from None
+def _note_scarcity(outcome: Outcome, horizons: np.ndarray) -> None:
+    doubts = []
+    for horizon in settled(horizons):
+        events = int(np.sum((outcome.status == EVENT) & (outcome.time <= horizon)))
+        followed, when = int(np.sum(outcome.time >= horizon)), f"{horizon:g} {outcome.unit or ''}".rstrip()
+        if events < FEW_EVENTS:
+            doubts.append(f"by {when}, only {counted(events, 'subject')} had the event")
+        elif followed < FEW_AT_RISK:
+            doubts.append(f"at {when}, follow-up goes on for only {counted(followed, 'subject')}")
+    if doubts:
+        note("few-events", f"Risks are uncertain: {'; '.join(doubts[:3])}.", "caution")

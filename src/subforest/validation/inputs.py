@@ -18,7 +18,7 @@ EVERYONE = "all"
 
 
 @dataclass(frozen=True)
-class Data:
+class Inputs:
     """`risks` are (subjects, horizons); `subgroups` are masks; `sets` are each imputed data set's rows."""
 
     time: np.ndarray
@@ -46,9 +46,9 @@ class Data:
                     yield {"horizon": horizon, "subgroup": subgroup}, number, self.sample(rows, column)
 
 
-def check_data(
+def check_inputs(
     time: Any, status: Any, risk: Any, horizon: Any, admin_time: Any, subgroups: Any, imputation: Any
-) -> Data:
+) -> Inputs:
     risk, subgroups = as_pandas(risk), as_pandas(subgroups)
     inputs = {"time": time, "status": status, "admin_time": admin_time, "imputation": imputation}
     for name, given in ("risk", risk), ("subgroups", subgroups):
@@ -70,7 +70,7 @@ def check_data(
         early = (status == 2) & ~(admin_time >= settled(time))
         refuse_rows(early, "admin_time is missing or comes before the competing event")
     risks = _risks(risk, len(time), len(horizons))
-    return Data(time, status, horizons, risks, admin_time, _subgroups(subgroups, len(time)), sets)
+    return Inputs(time, status, horizons, risks, admin_time, _subgroups(subgroups, len(time)), sets)
 
 
 def _risks(risk: Any, n: int, n_horizons: int) -> dict[str, np.ndarray]:

@@ -1,157 +1,193 @@
-"""Every measure of one sample, for each model and approach, and the differences between models."""
+"""Every measure, each in one record. docs/validation.md defines them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from subforest.stats.concordance import concordance, weighted_concordance
-from subforest.stats.estimate import Estimate, undefined
+from subforest.stats.estimate import Estimate
+from subforest.stats.followup import FollowUp
 from subforest.stats.ranking import Ranking
 from subforest.stats.scores import auc, brier_score, ipa
-from subforest.validation import calibration, intervals, smoothing
+from subforest.validation import calibration, separation
 from subforest.validation.decision import net_benefit
-from subforest.validation.sample import APPROACHES, Outcomes, Sample
-from subforest.validation.separation import explained_variation, royston_d
-
-FEW_EVENTS = 10
-FEW_AT_RISK = 10
-_SHARE, _ANY = (0.0, 1.0), (-np.inf, np.inf)
-
-# In the order of the tables, with the range that each can lie in.
-MEASURES = {
-    "mean_predicted": _SHARE,
-    "observed": _SHARE,
-    "oe": (0.0, np.inf),
-    "calibration_intercept": _ANY,
-    "calibration_slope": _ANY,
-    **dict.fromkeys(smoothing.ERRORS, (0.0, np.inf)),
-    **dict.fromkeys(("c_harrell", "c_wolbers", "c_wolbers_admin", "c_ipcw", "auc", "brier"), _SHARE),
-    "ipa": (-np.inf, 1.0),
-    "royston_d": _ANY,
-    "r2_d": _SHARE,
-    "net_benefit": (-np.inf, 1.0),
-}
-_ONLY_UNDER = {"c_harrell": "ignoring", "c_wolbers": "accounting", "c_wolbers_admin": "accounting"}
-_FORMULAS: dict[str, Callable[[Outcomes, Ranking], Estimate]] = {
-    "mean_predicted": lambda _, ranking: calibration.mean_predicted(ranking),
-    "calibration_intercept": calibration.intercept,
-    "calibration_slope": calibration.slope,
-    "c_harrell": lambda outcomes, ranking: concordance(outcomes.follow, ranking),
-    "c_wolbers": lambda outcomes, ranking: concordance(outcomes.follow, ranking),
-    "c_wolbers_admin": lambda outcomes, ranking: concordance(outcomes.follow, ranking, outcomes.admin_time),
-    "c_ipcw": lambda outcomes, ranking: weighted_concordance(outcomes.follow, ranking),
-    "auc": lambda outcomes, ranking: auc(outcomes.follow, ranking),
-    "brier": lambda outcomes, ranking: brier_score(outcomes.follow, ranking.risk),
-    "ipa": lambda outcomes, ranking: ipa(outcomes.follow, ranking.risk),
-    "royston_d": royston_d,
-}
+from subforest.validation.intervals import LOG, RISK_SCALES
+from subforest.validation.sample import APPROACHES, Outcomes
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What to measure. `pairs` are (model, the model it is compared with)."""
+class Case:
+    """One model's risks against the outcomes as one approach sees them: what a formula is given."""
 
-    measures: tuple[str, ...]
-    thresholds: tuple[float, ...]
-    pairs: tuple[tuple[str, str], ...]
-    bandwidth: float | None
-    replicates: int
+    outcomes: Outcomes
+    ranking: Ranking
+    paired: bool  # whether models are compared, which needs influence values
+    curve_error: Callable[[str], Estimate]  # all models and approaches share one bootstrap
+
+    @property
+    def follow(self) -> FollowUp:
+        return self.outcomes.follow
+
+    @cached_property
+    def d(self) -> Estimate:
+        return separation.royston_d(self.outcomes, self.ranking)
 
 
-class Measured(NamedTuple):
-    """One measure under one approach. `name` adds the threshold to net benefit."""
-
-    approach: str
-    measure: str
+@dataclass(frozen=True)
+class Measure:
     name: str
-    by_model: dict[str, Estimate]
+    label: str
+    formula: Callable[..., Estimate]  # of a Case, and a threshold if it is `by_threshold`
+    meaning: str = ""  # for the glossary, if the measure before it does not say it all
+    within: tuple[float, float] = (0.0, 1.0)
+    decimals: int | None = 3  # None for a percentage
+    approaches: tuple[str, ...] = APPROACHES
+    by_threshold: bool = False
+    needs_admin_time: bool = False
+    uses_risks: bool = True
+    uses_outcomes: bool = True
+    # For a multiple of the observed risk: the scale of its interval by approach, and what it divides it by.
+    scales: dict[str, int] | None = None
+    divisor: Callable[[Case], float] = lambda case: 1.0
+    # The measure whose estimate and limits, so transformed, are this one's.
+    transforms: tuple[str, Callable[[np.ndarray], np.ndarray]] | None = None
 
 
-def measure(sample: Sample, plan: Plan, rng: np.random.Generator) -> tuple[list[dict], list[dict]]:
-    """Rows for `intervals.with_intervals`: the measures, and the paired differences."""
-    rows, differences, events = [], [], sample.events
-    few = f"only {events} had the event: the interval is unreliable" if 0 < events < FEW_EVENTS else ""
-    for approach, kind, name, by_model in _estimates(sample, plan, rng):
-        keys = {"approach": approach, "measure": name}
-        scale = {"observed": intervals.RISK_SCALES[approach], "oe": intervals.LOG}.get(kind, intervals.PLAIN)
-        for model, estimate in by_model.items():
-            caution = estimate.note or ("" if kind == "mean_predicted" else few)
-            row = intervals.row(estimate._replace(note=caution), scale, MEASURES[kind])
-            if scale != intervals.PLAIN and np.isfinite(estimate.value):
-                expected = sample.risks[model].mean() if kind == "oe" else 1.0
-                row["margin"] = intervals.edge_margin(sample.outcomes[approach].follow) / expected
-            rows.append({"model": model, **keys, **row})
-        for model, versus in plan.pairs if kind != "observed" else ():
-            change = _difference(by_model[model], by_model[versus])
-            row = intervals.row(change._replace(note=change.note or few))
-            differences.append({"model": model, "versus": versus, **keys, **row})
-    return rows, differences
+_ANY, _POSITIVE, _BELOW_1 = (-np.inf, np.inf), (0.0, np.inf), (-np.inf, 1.0)
+
+_RECORDS = [
+    Measure(
+        "mean_predicted",
+        "Average predicted risk",
+        lambda case: calibration.mean_predicted(case.ranking),
+        decimals=None,
+        uses_outcomes=False,
+    ),
+    Measure(
+        "observed",
+        "Observed risk",
+        lambda case: case.outcomes.observed,
+        "The share of patients who have the event by the horizon, allowing for censoring.",
+        decimals=None,
+        uses_risks=False,
+        scales=RISK_SCALES,
+    ),
+    Measure(
+        "oe",
+        "Observed / expected (O/E)",
+        lambda case: calibration.observed_over_expected(case.outcomes, case.ranking, case.paired),
+        "Observed over average predicted risk. 1 is ideal; below 1, the model predicts too much risk.",
+        _POSITIVE,
+        decimals=2,
+        scales=dict.fromkeys(APPROACHES, LOG),
+        divisor=lambda case: case.ranking.risk.mean(),
+    ),
+    Measure(
+        "calibration_intercept",
+        "Calibration intercept",
+        lambda case: calibration.intercept(case.outcomes, case.ranking),
+        "Ideally 0. Below 0, the model predicts too much risk.",
+        _ANY,
+        decimals=2,
+    ),
+    Measure(
+        "calibration_slope",
+        "Calibration slope",
+        lambda case: calibration.slope(case.outcomes, case.ranking),
+        "Ideally 1. Below 1, the risks are too extreme.",
+        _ANY,
+        decimals=2,
+    ),
+    Measure(
+        "ici",
+        "Mean calibration error (ICI)",
+        lambda case: case.curve_error("ici"),
+        "With E50, E90 and Emax, the distance between predicted risks and the calibration curve. Chance "
+        "alone keeps them above 0, more so in small groups. Emax often reflects the curve's flattened end.",
+        _POSITIVE,
+    ),
+    Measure("e50", "Median error (E50)", lambda case: case.curve_error("e50"), within=_POSITIVE),
+    Measure("e90", "90th percentile of error (E90)", lambda case: case.curve_error("e90"), within=_POSITIVE),
+    Measure("emax", "Largest error (Emax)", lambda case: case.curve_error("emax"), within=_POSITIVE),
+    Measure(
+        "c_harrell", "C-index", lambda case: concordance(case.follow, case.ranking), approaches=("ignoring",)
+    ),
+    Measure(
+        "c_wolbers",
+        "C-index",
+        lambda case: concordance(case.follow, case.ranking),
+        "How often, of two patients, the one who has the event first had the higher risk: 0.5 is chance. "
+        "Harrell's form ignores competing events; in Wolbers' form those patients stay event-free.",
+        approaches=("accounting",),
+    ),
+    Measure(
+        "c_wolbers_admin",
+        "C-index, censoring complete",
+        lambda case: concordance(case.follow, case.ranking, case.outcomes.admin_time),
+        "Patients with a competing event count until their follow-up would have closed.",
+        approaches=("accounting",),
+        needs_admin_time=True,
+    ),
+    Measure(
+        "c_ipcw",
+        "C-index, IPCW",
+        lambda case: weighted_concordance(case.follow, case.ranking),
+        "The C-index with pairs weighted for censoring.",
+    ),
+    Measure(
+        "auc",
+        "AUC",
+        lambda case: auc(case.follow, case.ranking),
+        "How often a patient with the event by the horizon had a higher risk than one without.",
+    ),
+    Measure(
+        "brier",
+        "Brier score",
+        lambda case: brier_score(case.follow, case.ranking.risk),
+        "The mean squared error of the risks.",
+    ),
+    Measure(
+        "ipa",
+        "Scaled Brier score (IPA)",
+        lambda case: ipa(case.follow, case.ranking.risk),
+        "The share of the Brier score that is removed, compared with giving everyone the same risk.",
+        _BELOW_1,
+        decimals=None,
+    ),
+    Measure(
+        "royston_d",
+        "D statistic",
+        lambda case: case.d,
+        "The log hazard ratio between the halves with higher and lower risks: by Cox when ignoring competing "
+        "events, and by Fine-Gray when accounting for them.",
+        _ANY,
+        decimals=2,
+    ),
+    Measure(
+        "r2_d",
+        "Explained variation (R²D)",
+        lambda case: separation.explained_variation(case.d),
+        "The share of the variation that D explains.",
+        decimals=None,
+        transforms=("royston_d", separation.explained_limits),
+    ),
+    Measure(
+        "net_benefit",
+        "Net benefit",
+        lambda case, threshold: net_benefit(case.follow, case.ranking.risk, threshold),
+        "True positives per patient, less false positives weighted by the odds of the threshold.",
+        _BELOW_1,
+        by_threshold=True,
+    ),
+]
+MEASURES = {measure.name: measure for measure in _RECORDS}  # in the order of the tables
 
 
-def _estimates(sample: Sample, plan: Plan, rng: np.random.Generator) -> Iterator[Measured]:
-    """One measure at a time, so that few vectors of influence values are held at once."""
-    problem = sample.problem
-    wants_curve = not problem and any(kind in plan.measures for kind in smoothing.ERRORS)
-    curve_errors = _curve_errors(sample, plan, rng) if wants_curve else {}
-    for approach in APPROACHES:
-        found: dict[str, Estimate] = {}
-        for kind, name, threshold in _names(plan, approach):
-            if problem:
-                found = dict.fromkeys(sample.risks, undefined(problem))
-            elif kind in smoothing.ERRORS:
-                found = curve_errors[approach, kind]
-            elif kind == "r2_d":  # follows D
-                found = {model: explained_variation(d) for model, d in found.items()}
-            elif kind == "observed":
-                found = dict.fromkeys(sample.risks, sample.outcomes[approach].observed)
-            else:
-                formula = _formula(kind, threshold, paired=bool(plan.pairs))
-                found = {m: formula(sample.outcomes[approach], r) for m, r in sample.rankings.items()}
-            yield Measured(approach, kind, name, found)
-
-
-def _names(plan: Plan, approach: str) -> Iterator[tuple[str, str, float]]:
-    for kind in plan.measures:
-        if kind == "net_benefit":
-            yield from ((kind, f"net_benefit_{threshold:.10g}", threshold) for threshold in plan.thresholds)
-        elif _ONLY_UNDER.get(kind, approach) == approach:
-            yield kind, kind, np.nan
-
-
-def _formula(kind: str, threshold: float, paired: bool) -> Callable[[Outcomes, Ranking], Estimate]:
-    if kind == "net_benefit":
-        return lambda outcomes, ranking: net_benefit(outcomes.follow, ranking.risk, threshold)
-    if kind == "oe":
-        return lambda outcomes, ranking: calibration.observed_over_expected(outcomes, ranking, paired)
-    return _FORMULAS[kind]
-
-
-def _curve_errors(
-    sample: Sample, plan: Plan, rng: np.random.Generator
-) -> dict[tuple[str, str], dict[str, Estimate]]:
-    """ICI, E50, E90 and Emax. The bootstrap's deviations stand in for influence values: models share them."""
-    pseudo = np.stack([sample.outcomes[approach].pseudo for approach in APPROACHES])
-    rankings = list(sample.rankings.values())
-    reaches = [smoothing.radius(ranking, plan.bandwidth, sample.events) for ranking in rankings]
-    if plan.replicates:
-        resampled = smoothing.resampled_errors(rankings, reaches, pseudo, plan.replicates, rng)
-        deviations = (resampled - resampled.mean(axis=-1, keepdims=True)) / np.sqrt(plan.replicates - 1)
-    found: dict[tuple[str, str], dict[str, Estimate]] = {}
-    for m, (model, ranking) in enumerate(sample.rankings.items()):
-        sums = np.stack([ranking.sums(values) for values in pseudo])
-        errors = smoothing.curve_errors(ranking.values, ranking.sizes, sums, reaches[m])
-        for (a, e), value in np.ndenumerate(errors):
-            estimate = Estimate(value, np.nan, None, "no interval without the bootstrap")
-            if plan.replicates:
-                estimate = Estimate(value, float(np.linalg.norm(deviations[m, a, e])), deviations[m, a, e])
-            found.setdefault((APPROACHES[a], smoothing.ERRORS[e]), {})[model] = estimate
-    return found
-
-
-def _difference(first: Estimate, second: Estimate) -> Estimate:
-    value = first.value - second.value
-    if first.influence is None or second.influence is None:
-        return Estimate(value, np.nan, None, first.note if first.influence is None else second.note)
-    return Estimate(value, float(np.linalg.norm(first.influence - second.influence)))
+def look_up(name: str) -> tuple[Measure, str]:
+    """The record and the label for a name in a table, which may end in a threshold: net_benefit_0.1."""
+    if name in MEASURES:
+        return MEASURES[name], MEASURES[name].label
+    kind, _, threshold = name.rpartition("_")
+    return MEASURES[kind], f"{MEASURES[kind].label} at {100 * float(threshold):.8g}%"

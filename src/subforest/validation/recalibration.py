@@ -17,7 +17,7 @@ from subforest.core.phrases import listing
 from subforest.stats.estimate import Estimate
 from subforest.stats.ranking import Ranking
 from subforest.validation.calibration import cloglog, slope
-from subforest.validation.inputs import Data
+from subforest.validation.inputs import Inputs
 
 RECALIBRATED = "{}, recalibrated"
 
@@ -44,7 +44,7 @@ class Recalibrations(dict[float, Recalibration]):
         return new
 
 
-def fit_recalibrations(data: Data, request: Any) -> dict[str, Recalibrations]:
+def fit_recalibrations(data: Inputs, request: Any) -> dict[str, Recalibrations]:
     """By model and horizon, averaged over imputed data sets."""
     found = {}
     for model, how in _wanted(request, list(data.risks)).items():
@@ -54,7 +54,7 @@ def fit_recalibrations(data: Data, request: Any) -> dict[str, Recalibrations]:
     return found
 
 
-def _fit_horizons(data: Data, rows: np.ndarray, model: str, how: bool | str) -> list[Recalibration]:
+def _fit_horizons(data: Inputs, rows: np.ndarray, model: str, how: bool | str) -> list[Recalibration]:
     samples = [data.sample(rows, column) for column in range(len(data.horizons))]
     pairs = [(sample.outcomes["accounting"], Ranking(sample.risks[model])) for sample in samples]
     for outcomes, _ in pairs:
@@ -76,7 +76,7 @@ def _shared_slope(slopes: list[Estimate]) -> float:
     return sum(each.se**-2 / total * each.value for each in known)
 
 
-def with_recalibrated(data: Data, recalibrations: dict[str, Recalibrations]) -> Data:
+def with_recalibrated(data: Inputs, recalibrations: dict[str, Recalibrations]) -> Inputs:
     """The data with each recalibrated model after its original."""
     risks = {}
     for model, risk in data.risks.items():

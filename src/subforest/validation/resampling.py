@@ -47,4 +47,4 @@ def align(risk: np.ndarray, folds: np.ndarray) -> np.ndarray:
         ranking = Ranking(risk[folds == fold])
         quantile[folds == fold] = ranking.weight_below(np.ones(len(ranking.risk))) / len(ranking.risk)
         curves.append(ranking.ascending)
-    return sum(curve[(quantile * len(curve)).astype(np.intp)] for curve in curves) / np.float64(len(curves))
+    return np.mean([curve[(quantile * len(curve)).astype(np.intp)] for curve in curves], axis=0)

@@ -1,10 +1,8 @@
 """`validate`, and the tables that it returns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,20 +10,21 @@ import pandas as pd
 from tqdm import tqdm
 
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_REPLICATES, limit
-from subforest.core.notes import Note, collecting
+from subforest.core.notes import Note, collecting, note
+from subforest.core.outcome import CENSORED, COMPETING
 from subforest.core.phrases import listing
 from subforest.validation import tables
-from subforest.validation.inputs import Data, check_data
+from subforest.validation.inputs import EVERYONE, Inputs, check_inputs
 from subforest.validation.intervals import with_intervals
-from subforest.validation.measures import MEASURES, Plan, measure
+from subforest.validation.measures import MEASURES, Measure
+from subforest.validation.measuring import Selection, measure_sample
+from subforest.validation.options import MeasureOptions
 from subforest.validation.recalibration import (
     RECALIBRATED,
     Recalibrations,
     fit_recalibrations,
     with_recalibrated,
 )
-from subforest.validation.separation import explained
 
 THRESHOLDS = (0.1, 0.2, 0.4)
 
@@ -41,12 +40,9 @@ def validate(
     imputation: Any = None,
     recalibrate: bool | str | Mapping[str, bool | str] = False,
     measures: Sequence[str] | None = None,
-    thresholds: Sequence[float] | None = None,
-    groups: int | None = None,
-    bandwidth: float | None = None,
-    bootstrap: int | None = None,
     random_state: int = 0,
     verbose: bool = False,
+    **options: Any,
 ) -> "Validation":
     """Measure how well predicted risks hold, both ignoring and accounting for competing events.
 
@@ -59,29 +55,27 @@ def validate(
     imputation: for stacked imputed data sets, the set that each row belongs to. Pooled by Rubin's rules.
     recalibrate: True adds each model with level and slope refitted; "intercept", the level; or a dict.
     measures: the names of those wanted; by default all.
-    thresholds: for `net_benefit_<threshold>`; by default 0.1, 0.2 and 0.4, or tenths of them for low risks.
-    groups: the number of risk groups; by default 10, or fewer with under 40 events.
-    bandwidth: the share of subjects on each side that the calibration curve averages; by default plug-in.
-    bootstrap: replicates for ICI, E50, E90 and Emax, or 0 for no interval; by default 200, or 50 if large.
+    options: thresholds, groups, bandwidth and bootstrap, which `MeasureOptions` describes.
     """
-    data = check_data(time, status, risk, horizon, admin_time, subgroups, imputation)
-    if groups is not None:
-        _check_number(groups, Integral, 1, 1000, "groups")
-    _check_number(random_state, Integral, 0, 2**64, "random_state")
-    if bandwidth is not None:
-        _check_number(bandwidth, Real, 0, 1, "bandwidth")
-    plan = Plan(
-        measures=_chosen(measures, admin_time is not None),
-        thresholds=_thresholds(thresholds, data),
-        pairs=tuple((second, first) for first, second in combinations(data.risks, 2)),
-        bandwidth=bandwidth,
-        replicates=_replicates(bootstrap, len(data.sets[0]), len(data.sets)),
-    )
+    data = check_inputs(time, status, risk, horizon, admin_time, subgroups, imputation)
+    spec = MeasureOptions.of(**options)
+    if not isinstance(random_state, int | np.integer) or random_state < 0:
+        raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
     with collecting() as notes:
+        _note_doubts(data)
         recalibrations = fit_recalibrations(data, recalibrate)
-    plan = replace(plan, pairs=(*plan.pairs, *((RECALIBRATED.format(name), name) for name in recalibrations)))
-    data = with_recalibrated(data, recalibrations)
-    return Validation(data, plan, groups, recalibrations, notes, random_state, verbose)
+        pairs = [(second, first) for first, second in combinations(data.risks, 2)]
+        plan = Selection(
+            measures=_chosen(measures, admin_time is not None),
+            thresholds=_thresholds(spec.threshold, data),
+            pairs=(*pairs, *((RECALIBRATED.format(name), name) for name in recalibrations)),
+            bandwidth=spec.bandwidth,
+            replicates=_replicates(spec.bootstrap, len(data.sets[0]), len(data.sets)),
+        )
+        data = with_recalibrated(data, recalibrations)
+        result = Validation(data, plan, spec.groups, recalibrations, notes, random_state, verbose)
+        _note_backwards(result)
+    return result
 
 
 class Validation:
@@ -96,8 +90,8 @@ class Validation:
 
     def __init__(
         self,
-        data: Data,
-        plan: Plan,
+        data: Inputs,
+        plan: Selection,
         groups: int | None,
         recalibrations: dict[str, Recalibrations],
         notes: list[Note],
@@ -108,17 +102,17 @@ class Validation:
         self.models, self.horizons = list(data.risks), data.horizons.tolist()
         self.subgroups, self.imputations = list(data.subgroups), len(data.sets)
         self.replicates = plan.replicates * self.imputations
-        self.recalibrations, self.notes = recalibrations, _remarks(data) + notes
+        self.recalibrations, self.notes = recalibrations, notes
         rows, differences = [], []
         total = len(self.subgroups) * len(self.horizons) * self.imputations
         for keys, number, sample in tqdm(
             data.samples(), "Validating", total, disable=not verbose, leave=False, delay=1
         ):
-            found, changes = measure(sample, plan, np.random.default_rng([seed, number]))
+            found, changes = measure_sample(sample, plan, np.random.default_rng([seed, number]))
             rows += [keys | row for row in found]
             differences += [keys | row for row in changes]
         rows.sort(key=lambda row: self.models.index(row["model"]))
-        self.measures = _r2_from_d(with_intervals(rows, [*tables.KEYS, "measure"]))
+        self.measures = _transformed(with_intervals(rows, [*tables.KEYS, "measure"]), plan.measures)
         self._differences = differences
 
     @cached_property
@@ -168,64 +162,68 @@ class Validation:
         return "\n".join([*self.notes, repr(self.measures.drop(columns=["se", "note"]))])
 
 
-def _r2_from_d(table: pd.DataFrame) -> pd.DataFrame:
-    """R2 and its limits are those of D, transformed. An interval of D that spans 0 gives one from 0."""
-    rows = np.flatnonzero(table["measure"].to_numpy() == "r2_d")
-    if len(rows):
-        names = ["estimate", "lower", "upper"]
-        d, low, high = (table[name].to_numpy()[rows - 1] for name in names)
-        nearest, farthest = np.clip(0, low, high), np.maximum(-low, high)
-        table.loc[rows, names] = explained(np.column_stack([d, nearest, farthest]))
+def _transformed(table: pd.DataFrame, measures: Sequence[Measure]) -> pd.DataFrame:
+    names, numbers = table["measure"].to_numpy(), ["estimate", "lower", "upper"]
+    for measure in measures:
+        if measure.transforms:
+            source, transform = measure.transforms
+            table.loc[names == measure.name, numbers] = transform(table[numbers].to_numpy()[names == source])
     return table
 
 
-def _remarks(data: Data) -> list[str]:
-    notes = []
-    if not (data.status == 0).any():
-        notes.append("Nobody is censored: every subject had the event of interest or a competing event.")
-    if not (data.status == 2).any():
-        notes.append("Nobody had a competing event, so ignoring and accounting for them come to the same.")
+def _note_doubts(data: Inputs) -> None:
+    if not (data.status == CENSORED).any():
+        text = "Nobody is censored: every subject had the event of interest or a competing event."
+        note("nobody-censored", text, "caution", once=True)
+    if not (data.status == COMPETING).any():
+        text = "Nobody had a competing event, so ignoring and accounting for them come to the same."
+        note("no-competing", text, once=True)
     for model, risk in data.risks.items() if len(data.horizons) > 1 else ():
         if (np.diff(risk.mean(axis=0)[np.argsort(data.horizons)]) < 0).any():
-            notes.append(
-                f"The mean risk of '{model}' falls with time: are its columns in the horizons' order?"
+            text = f"The mean risk of '{model}' falls with time: are its columns in the horizons' order?"
+            note("falling-risk", text, "caution")
+
+
+def _note_backwards(result: Validation) -> None:
+    """Risks that rank patients the wrong way round are 1 - risk, as a rule."""
+    where = {"horizon": max(result.horizons), "subgroup": EVERYONE, "approach": "accounting"}
+    rows = tables.select(result.measures, **where)
+    for model in result.models:
+        own = tables.select(rows, model=model)
+        value, upper = (dict(zip(own["measure"], own[name], strict=True)) for name in ("estimate", "upper"))
+        name = next((name for name in ("c_wolbers", "c_ipcw", "auc") if name in value), None)
+        mirrored = (value.get("mean_predicted", np.nan) - 0.5) * (value.get("observed", np.nan) - 0.5) < 0
+        if name and (upper[name] < 0.5 or (value[name] < 0.5 and mirrored)):
+            note(
+                "backwards",
+                f"'{model}' is lower in those who have the event ({MEASURES[name].label} {value[name]:.2f}). "
+                "Its values look like survival probabilities; if they are, give 1 minus them.",
+                "caution",
             )
-    return notes
 
 
-def _chosen(measures: Sequence[str] | None, has_admin_time: bool) -> tuple[str, ...]:
-    if measures is None:
-        return tuple(name for name in MEASURES if has_admin_time or name != "c_wolbers_admin")
-    wanted = {measures} if isinstance(measures, str) else set(measures)
+def _chosen(measures: Sequence[str] | None, has_admin_time: bool) -> tuple[Measure, ...]:
+    possible = {name for name, measure in MEASURES.items() if has_admin_time or not measure.needs_admin_time}
+    wanted = possible if measures is None else {measures} if isinstance(measures, str) else set(measures)
     if not wanted or wanted - set(MEASURES):
         raise InputError(
             f"measures must be among {', '.join(MEASURES)}, not '{listing(wanted - set(MEASURES))}'."
         )
-    if "c_wolbers_admin" in wanted and not has_admin_time:
-        raise InputError("c_wolbers_admin needs admin_time.")
-    return tuple(name for name in MEASURES if name in wanted or (name == "royston_d" and "r2_d" in wanted))
+    if wanted - possible:
+        raise InputError(f"{listing(wanted - possible)} needs admin_time.")
+    wanted |= {source[0] for name in wanted if (source := MEASURES[name].transforms)}
+    return tuple(measure for name, measure in MEASURES.items() if name in wanted)
 
 
-def _thresholds(thresholds: Any, data: Data) -> tuple[float, ...]:
-    if thresholds is None:
+def _thresholds(thresholds: Sequence[float], data: Inputs) -> tuple[float, ...]:
+    if not thresholds:
         typical = max(risk.mean(axis=0).max() for risk in data.risks.values())
-        thresholds = np.array(THRESHOLDS) / 10 ** sum(typical < 0.03 / 10**k for k in range(3))
-    values = np.ravel(thresholds).tolist()
-    if not values or not all(isinstance(value, float) and 0 < value < 1 for value in values):
-        raise InputError(f"Give thresholds as probabilities between 0 and 1, not '{listing(values)}'.")
-    limit(len(values), 1000, "thresholds")
-    return tuple(sorted({float(f"{value:.10g}") for value in values}))
+        thresholds = [value / 10 ** sum(typical < 0.03 / 10**k for k in range(3)) for value in THRESHOLDS]
+    return tuple(sorted({float(f"{value:.10g}") for value in thresholds}))
 
 
 def _replicates(bootstrap: int | None, n: int, imputations: int) -> int:
     """For each imputed data set. Their variances are averaged, so the sets can share the work."""
     if bootstrap is None:
         bootstrap = min(max(20_000_000 // n, 50), 200)
-    _check_number(bootstrap, Integral, 0, MAX_REPLICATES, "bootstrap")
     return bootstrap and max(-(-bootstrap // imputations), 2)
-
-
-def _check_number(value: Any, kind: type, least: float, most: float, name: str) -> None:
-    if not (isinstance(value, kind) and least <= value <= most):  # type: ignore[operator]
-        whole = "whole " if kind is Integral else ""
-        raise InputError(f"{name} must be a {whole}number from {least} to {most}, not {value!r}.")

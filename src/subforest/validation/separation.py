@@ -35,6 +35,12 @@ def explained(d: np.ndarray | float) -> np.ndarray | float:
     return d**2 / (d**2 + _NOISE)
 
 
+def explained_limits(d: np.ndarray) -> np.ndarray:
+    """From D and its limits, as columns, to R2 and its. An interval of D that spans 0 gives one from 0."""
+    estimate, low, high = d.T
+    return np.asarray(explained(np.column_stack([estimate, np.clip(0, low, high), np.maximum(-low, high)])))
+
+
 def explained_variation(d: Estimate) -> Estimate:
     if d.influence is None:
         return d

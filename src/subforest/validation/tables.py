@@ -8,7 +8,7 @@ import pandas as pd
 from subforest.stats.curves import aalen_johansen, read_steps, tabulate
 from subforest.stats.incidence import observed_risk
 from subforest.validation import calibration, decision, intervals, smoothing
-from subforest.validation.inputs import Data
+from subforest.validation.inputs import Inputs
 from subforest.validation.sample import Outcomes, Sample
 
 KEYS = ["model", "horizon", "subgroup", "approach"]
@@ -16,7 +16,12 @@ _PERCENTILES = np.linspace(0, 100, 501).round(1)
 _TIME_POINTS = 400
 
 
-def counts(data: Data) -> pd.DataFrame:
+def select(table: pd.DataFrame, **values: object) -> pd.DataFrame:
+    """The rows with these values in these columns."""
+    return table[np.all([table[name].to_numpy() == value for name, value in values.items()], axis=0)]
+
+
+def counts(data: Inputs) -> pd.DataFrame:
     parts = []
     for keys, _, sample in data.samples():
         ended = np.bincount(sample.status[sample.time <= sample.horizon], minlength=3)
@@ -28,7 +33,7 @@ def counts(data: Data) -> pd.DataFrame:
     return table.round(dict.fromkeys(table.columns[2:], 0)).astype(dict.fromkeys(table.columns[2:], int))
 
 
-def incidence(data: Data) -> pd.DataFrame:
+def incidence(data: Inputs) -> pd.DataFrame:
     parts = []
     grid = np.union1d(np.linspace(0, data.horizons.max(), _TIME_POINTS + 1).round(12), data.horizons)
     for subgroup in data.subgroups:
@@ -47,7 +52,7 @@ def incidence(data: Data) -> pd.DataFrame:
     return _averaged(parts, ["subgroup", "approach", "time"])
 
 
-def risk_groups(data: Data, groups: int | None) -> pd.DataFrame:
+def risk_groups(data: Inputs, groups: int | None) -> pd.DataFrame:
     rows = []
     counted: dict[tuple, int] = {}  # so that imputed data sets have the same number of groups
     for keys, sample, outcomes in _measurable(data):
@@ -62,7 +67,7 @@ def risk_groups(data: Data, groups: int | None) -> pd.DataFrame:
     return table.assign(n=table["n"].round().astype(int)).rename(columns={"estimate": "observed"})
 
 
-def calibration_curves(data: Data, bandwidth: float | None) -> pd.DataFrame:
+def calibration_curves(data: Inputs, bandwidth: float | None) -> pd.DataFrame:
     parts = []
     for keys, sample, outcomes in _measurable(data):
         ranking = sample.rankings[keys["model"]]
@@ -75,7 +80,7 @@ def calibration_curves(data: Data, bandwidth: float | None) -> pd.DataFrame:
     return _averaged(parts, [*KEYS, "percentile"])
 
 
-def decision_curves(data: Data) -> pd.DataFrame:
+def decision_curves(data: Inputs) -> pd.DataFrame:
     parts = []
     highest = np.max([np.quantile(risk, 0.99, axis=0) for risk in data.risks.values()], axis=0)
     grids = dict(zip(data.horizons, map(decision.threshold_grid, highest), strict=True))
@@ -87,7 +92,7 @@ def decision_curves(data: Data) -> pd.DataFrame:
     return _averaged(parts, [*KEYS, "threshold"])
 
 
-def _measurable(data: Data) -> Iterator[tuple[dict, Sample, Outcomes]]:
+def _measurable(data: Inputs) -> Iterator[tuple[dict, Sample, Outcomes]]:
     for keys, _, sample in data.samples():
         for model in () if sample.problem else sample.risks:
             for approach, outcomes in sample.outcomes.items():

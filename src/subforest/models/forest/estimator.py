@@ -119,8 +119,8 @@ class SubdistributionForest(RiskModel):
 
         `mc_se` is the error that more trees would remove. The 95% limits `lower` and `upper` also hold the
         variation between cohorts, from smaller forests on `resamples` random parts of this one: by default
-        20 for a pooled forest and none for the paper's. For another `cause`, or on new subjects, it is measured
-        as for every model.
+        20 for a pooled forest and none for the paper's. For another `cause`, or on new subjects, it is
+        measured as for every model.
         """
         if self._chosen(cause) != [0] or X is not None:
             return super().permutation_importance(cause=cause, X=X, y=y)
@@ -177,10 +177,10 @@ class SubdistributionForest(RiskModel):
         """The settings that were used, with numbers in place of "auto"."""
         settings, rules = self._with_rows().settings, self._with_rows().rules
         numbers = {"max_features": rules.n_candidates, "min_samples_leaf": rules.min_leaf}
-        return asdict(settings) | numbers | {"head_start": round(rules.head_start, 2)}
+        return super().settings_ | asdict(settings) | numbers | {"head_start": round(rules.head_start, 2)}
 
     @property
-    def _predicts_competing(self) -> bool:  # type: ignore[override]
+    def predicts_competing(self) -> bool:  # type: ignore[override]
         return self._forest.pooled
 
     @property

@@ -1,6 +1,5 @@
 """Behning et al.'s application: the imputation methods side by side on one cohort, in intervals of time."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,26 +8,13 @@ import pandas as pd
 from subforest.cohort.describe import baseline_table, covariate_table, participant_flow
 from subforest.cohort.reader import Cohort
 from subforest.core.errors import InputError
+from subforest.core.limits import MAX_INTERVALS
 from subforest.core.phrases import quoted
 from subforest.models.forest.estimator import SubdistributionForest
+from subforest.papers.behning.options import Plan
 from subforest.stats.curves import aalen_johansen, read_steps, tabulate
-from subforest.tasks.fit import check_fit
 
 METHODS = ("naive", "once", "root", "node", "calibrated")
-MAX_INTERVALS = 200
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The config's `application`, with one cohort's own keys."""
-
-    interval: float = 1.0
-    intervals: int | None = None
-    complete_cases: bool = False
-    groups: dict[str, list[str]] | None = None
-    trees: int = 500
-    imputations: int = 10
-    seed: int = 0
 
 
 def group_follow_up(
@@ -54,7 +40,6 @@ def select_subjects(cohort: Cohort, plan: Plan) -> Cohort:
 
 def compare_methods(cohort: Cohort, plan: Plan, n_jobs: int = 1) -> dict[str, pd.DataFrame]:
     """The tidy tables behind Figure 4 and Tables S5-S12. None holds a subject's row."""
-    check_fit(cohort)
     interval, status = group_follow_up(
         cohort.time, np.minimum(cohort.status, 2), plan.interval, plan.intervals
     )

@@ -1,48 +1,29 @@
-"""Checks the pipeline's config before any job runs. Each message names the key and what is allowed."""
+"""Checks of the study's options that take more than one of them, or a look at a file."""
 
-import json
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import fields
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
-from jsonschema import Draft202012Validator, ValidationError
-from jsonschema.exceptions import best_match
 
 from subforest.core.errors import InputError
 from subforest.models.forest.settings import Settings
 from subforest.papers.behning.design import PAPER_METHODS, PUBLISHED_VARIANTS, Design
+from subforest.papers.behning.options import StudyOptions
 from subforest.papers.behning.setups import load_setup
 
 AUTHORS_FILE = "setup{}_results_data.rda"
 _MOST_VALUES = 100_000_000
 
 
-def check_config(config: dict[str, Any], schema_files: Iterable[Path]) -> Design:
-    """The study's design, if the config follows every schema and has no key that they all lack."""
-    schemas = [yaml.safe_load(path.read_text(encoding="utf-8")) for path in schema_files]
-    _restore_types(config, schemas)
-    known = {key: True for schema in schemas for key in schema["properties"]}
-    for schema in [{"properties": known, "additionalProperties": False}, *schemas]:
-        if error := best_match(Draft202012Validator(schema).iter_errors(config)):
-            raise InputError(_explain(error))
-    design = Design.from_config(config)
-    for key, values in (("q", design.q), ("b", design.b)):
-        if np.isnan(values).any():
-            raise InputError(f"Config: {key} cannot hold .nan; it is a list of numbers.")
+def check_study(options: StudyOptions) -> Design:
+    design = Design.from_config(dict(options) | {"showcase": options.showcase.model_dump(exclude_none=True)})
     if design.n * max(design.p, design.k) > _MOST_VALUES:
-        raise InputError(f"Config: n times p, and n times k, are each at most {_MOST_VALUES:,}.")
-    for problem in (
-        *_setup_problems(design),
-        *_forest_problems(design),
-        *_comparison_problems(design, config),
-    ):
-        raise InputError(f"Config: {problem}")
+        raise InputError(f"n times p, and n times k, are each at most {_MOST_VALUES:,}.")
+    comparison = _comparison_problems(design, options.authors_results)
+    for problem in (*_setup_problems(design), *_forest_problems(design), *comparison):
+        raise InputError(problem)
     return design
 
 
@@ -50,34 +31,6 @@ def authors_files(design: Design, folder: str | None) -> dict[str, Path]:
     """The authors' result file for each of the paper's setups in the design."""
     setups = [setup for setup in design.sources if setup in ("1", "2") and folder]
     return {setup: Path(str(folder)).expanduser() / AUTHORS_FILE.format(setup) for setup in setups}
-
-
-def _restore_types(config: dict[str, Any], schemas: list[Any]) -> None:
-    """Snakemake hands over all that is nested in --config as text, and YAML reads 1e-3 as text."""
-    errors = [error for schema in schemas for error in Draft202012Validator(schema).iter_errors(config)]
-    paths = [list(error.absolute_path) for error in errors if error.validator == "type"]
-    for key in ("forest", "calibrated"):
-        paths += [[key, name] for name in config[key]] if isinstance(config[key], dict) else []
-    for *parents, last in paths:
-        holder: Any = reduce(getitem, parents, config)
-        if isinstance(holder[last], str):
-            with suppress(ValueError):
-                holder[last] = json.loads(holder[last].lower())
-
-
-def _explain(error: ValidationError) -> str:
-    while error.parent is not None and "description" not in error.schema:
-        error = error.parent
-    path = list(map(str, error.absolute_path))
-    if error.validator == "additionalProperties":
-        allowed = error.schema.get("properties", {})
-        unknown = next(key for key in error.instance if key not in allowed)
-        return f"Config: {'.'.join([*path, str(unknown)])} is not a key; allowed there: {', '.join(allowed)}."
-    allowed = error.schema.get("description")
-    problem = f"cannot be {error.instance!r}; it is {allowed}" if allowed else f"is wrong: {error.message}"
-    if error.validator == "required":
-        problem = f"is incomplete: {error.message}"
-    return f"Config: {'.'.join(path) or 'the file'} {problem.rstrip('.')}."
 
 
 def _setup_problems(design: Design) -> Iterator[str]:
@@ -116,10 +69,10 @@ def _forest_problems(design: Design) -> Iterator[str]:
             yield f"{key}.max_features cannot be {wanted}; it is at most p, {design.p}."
 
 
-def _comparison_problems(design: Design, config: dict[str, Any]) -> Iterator[str]:
-    if not config["authors_results"]:
+def _comparison_problems(design: Design, folder: str | None) -> Iterator[str]:
+    if not folder:
         return
-    files = authors_files(design, config["authors_results"])
+    files = authors_files(design, folder)
     shared = (
         files,
         {0.2, 0.4, 0.8} & set(design.q),

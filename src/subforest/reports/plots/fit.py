@@ -1,4 +1,4 @@
-"""A fitted forest's importance and partial dependence."""
+"""A fitted model's importance and partial dependence."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ def titled(title: str, synthetic: bool) -> str:
 @journal()
 def importance_plot(importance: pd.DataFrame, words: Wording) -> Figure:
     """The most important covariates, with their 95% intervals."""
-    top = importance.head(MAX_BARS)
+    top = importance.dropna().head(MAX_BARS)
     figure = new_figure(PAGE, 1.0 + 0.19 * len(top))
     axes, places = figure.subplots(), np.arange(len(top))
     axes.axvline(0, color=GREY, linewidth=0.8)
@@ -40,10 +40,11 @@ def importance_plot(importance: pd.DataFrame, words: Wording) -> Figure:
     axes.plot(top["importance"], places, "o", color=BLUE)
     axes.set_yticks(places, [short(name, 40) for name in top["covariate"]])
     axes.set(
-        ylim=(len(top) - 0.5, -0.5), xlabel="Fall in out-of-bag concordance when the covariate is shuffled"
+        ylim=(len(top) - 0.5, -0.5), xlabel="Fall in the scaled Brier score when the covariate is shuffled"
     )
     axes.grid(axis="x")
-    axes.set_title(titled("Permutation importance", words.synthetic))
+    axes.xaxis.set_major_formatter(as_percent)
+    axes.set_title(titled(f"Importance for {short(words.event, 40)}", words.synthetic))
     return figure
 
 

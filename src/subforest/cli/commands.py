@@ -1,0 +1,109 @@
+"""The users' commands. Each runs a task, has its report written, and says a few words."""
+
+import shlex
+import sys
+
+from subforest.core.errors import InputError
+from subforest.core.files import result_file, result_folder, result_folders
+from subforest.core.phrases import counted, option
+from subforest.examples import CREDITS, HORIZONS, KEYWORDS
+from subforest.tasks.specs import ApplicationSpec, ExampleSpec, FitSpec, PredictSpec, ValidateSpec
+
+
+def fit(spec: FitSpec) -> None:
+    """Fit a model to a cohort, cross-validate it, and report on it.
+
+    Writes DIR/model.npz, the self-contained DIR/report.html, and the report's tables and figures.
+
+    \b
+    subforest fit cohort.csv --time years --status status --horizon 5 --out fitted
+    subforest fit registry.xlsx --start included --end last_seen --status outcome \\
+        --event dialysis --event transplant --competing died --censored alive \\
+        --horizon 2 --horizon 5 --out fitted
+    """
+    from subforest.reports.fit import ALWAYS_WRITTEN, opening_lines, write_fit
+    from subforest.tasks.fit import fit_cohort
+
+    with result_folder(spec.out, "fit", names=["model.npz", *ALWAYS_WRITTEN], inputs=[spec.cohort]) as draft:
+        fitted = fit_cohort(spec, lambda cohort: _say(spec.quiet, *opening_lines(cohort)))
+        fitted.model.save(draft / "model.npz")
+        findings = write_fit(fitted, draft)
+    if not spec.quiet:
+        print(*findings, f"Wrote {spec.out / 'report.html'} and {spec.out / 'model.npz'}.", sep="\n")
+
+
+def predict(spec: PredictSpec) -> None:
+    """Predict each patient's absolute risk from a saved model.
+
+    Columns are matched by name, and no outcome is needed. FILE gets a line per patient: the row number, the
+    identifier, and for each horizon H the risk of the event (risk_H) and of a competing one (competing_H).
+
+    \b
+    subforest predict fitted/model.npz new_patients.csv --horizon 2 --horizon 5 --out risks.csv
+    """
+    from subforest.reports.tables import table_writer
+    from subforest.tasks.predict import model_file, predict_cohort
+
+    write = table_writer(spec.out)
+    with result_file(spec.out, "predict", inputs=[model_file(spec.model), spec.cohort]) as draft:
+        risks, unit = predict_cohort(spec)
+        write(risks, draft)
+    units = f" Horizons are in {unit}." if unit else ""
+    _say(spec.quiet, f"Wrote the risks of {counted(len(risks), 'patient')} to {spec.out}.{units}")
+
+
+def validate(spec: ValidateSpec) -> None:
+    """Validate predicted risks, ignoring and accounting for competing events.
+
+    \b
+    Give any of --risk, --model, --kfre and --compare. Writes measures.csv, report.html, tables and figures.
+    subforest validate cohort.csv --time years --status status --horizon 5 --risk risk_5y --out results"""
+    from subforest.reports.validation import ALWAYS_WRITTEN, write_validation
+    from subforest.tasks.validate import validate_cohort
+
+    apart = spec.figures and spec.figures.resolve() != spec.out.resolve()
+    folders = [spec.out, spec.figures if spec.figures and apart else spec.out / "figures"]
+    inputs = [spec.cohort, *spec.model, *filter(None, [spec.train])]
+    with result_folders(folders, "validate", names=ALWAYS_WRITTEN, inputs=inputs) as (draft, figures):
+        findings = write_validation(validate_cohort(spec), draft, figures)
+    if not spec.quiet:
+        print(*findings, f"Report: {spec.out / 'report.html'}", sep="\n")
+
+
+def example(spec: ExampleSpec) -> None:
+    """Write an example cohort to a file.
+
+    flchain is a real cohort of 7,874 subjects, with circulatory and other deaths; it needs scikit-survival.
+    kidney is a synthetic registry of kidney failure and death, with dates, labels and missing lab values.
+    """
+    from subforest.examples.flchain import flchain
+    from subforest.examples.kidney import PATIENTS, kidney_registry
+    from subforest.reports.tables import table_writer
+
+    name, write = spec.name, table_writer(spec.out)
+    if name == "flchain" and (spec.seed or spec.patients):
+        raise InputError(
+            f"flchain is a real cohort, so {option('seed')} and {option('patients')} do not apply."
+        )
+    with result_file(spec.out, "example", force=spec.force) as draft:
+        write(
+            flchain() if name == "flchain" else kidney_registry(spec.patients or PATIENTS, spec.seed), draft
+        )
+    command = ["subforest", "fit", str(spec.out)]
+    for keyword, value in (KEYWORDS[name] | {"horizon": [HORIZONS[name]], "out": f"{name}_fit"}).items():
+        command += [option(keyword), value if isinstance(value, str) else str(value[0])]
+    _say(spec.quiet, CREDITS[name], f"Wrote {spec.out}. To fit a model:", shlex.join(command))
+
+
+def apply(spec: ApplicationSpec) -> None:
+    """Repeat the application of Behning et al. on a cohort. Only the pipeline runs this."""
+    from subforest.reports.application import write_tidy
+    from subforest.tasks.application import apply_to_cohort
+
+    with result_folder(spec.out, inputs=[spec.cohort]) as draft:
+        write_tidy(apply_to_cohort(spec), draft)
+
+
+def _say(quiet: bool, *lines: str) -> None:
+    if not quiet:
+        print(*lines, sep="\n", file=sys.stderr)

@@ -1,0 +1,123 @@
+"""The commands behind the pipeline's rules. Each imports only what it needs, and decides no result."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from subforest.cli import commands
+from subforest.core.phrases import entered_by
+
+JOBS: list[Callable[..., None]] = []
+
+
+def job(function: Callable[..., None]) -> Callable[..., None]:
+    JOBS.append(function)
+    return function
+
+
+@job
+def run(task: str, spec: str, threads: int = 1) -> None:
+    """Run the TASK fit, validate or apply. SPEC is its spec, as JSON."""
+    function: Any = getattr(commands, task)
+    with entered_by("config"):
+        function(function.__annotations__["spec"].of(**json.loads(spec) | {"threads": threads}))
+
+
+@job
+def application_page(tidy: Path, figures: Path) -> None:
+    """Make Figure 4, Tables S5-S12 and the page from a cohort's tidy tables."""
+    from subforest.reports.application import write_report
+
+    write_report(tidy, figures)
+
+
+@job
+def warm_up(flag: Path) -> None:
+    """Compile the forest, then create FLAG."""
+    from subforest.papers.behning import jobs
+
+    jobs.warm_up()
+    flag.touch()
+
+
+@job
+def limits(population: str, out: Path) -> None:
+    """Estimate the interval limits that OUT names."""
+    from subforest.papers.behning.jobs import write_limits
+
+    write_limits(json.loads(population), out)
+
+
+@job
+def fit_chunks(recipe: str, files: list[Path]) -> None:
+    """Fit the replicates that the chunks among FILES name. The others hold the interval limits."""
+    from subforest.papers.behning.jobs import write_chunks
+
+    write_chunks(json.loads(recipe), files)
+
+
+@job
+def gather(design: str, folder: Path, chunks: list[Path]) -> None:
+    """Gather CHUNKS into the tables of FOLDER."""
+    from subforest.papers.behning.design import Design
+    from subforest.reports.study_tables import write_gathered
+
+    write_gathered(Design.from_json(design), chunks, folder)
+
+
+@job
+def illustrate(design: str, limits: Path, folder: Path) -> None:
+    """Tabulate the imputations of one replicate."""
+    from subforest.papers.behning import chunks, illustration
+    from subforest.papers.behning.design import Design
+    from subforest.reports.study_tables import write_tables
+
+    write_tables(illustration.illustrate(Design.from_json(design), chunks.read(limits)["limits"]), folder)
+
+
+@job
+def compare(folder: Path, files: str) -> None:
+    """Compare the tables of FOLDER with the authors' result FILES, a JSON object by setup."""
+    from subforest.reports.study_tables import write_comparison
+
+    write_comparison(folder, json.loads(files))
+
+
+@job
+def tabulate(folder: Path, compared: bool = False) -> None:
+    """Write the paper's tables, and the index of all outputs, from the gathered tables of FOLDER."""
+    from subforest.reports.study_tables import write_paper_tables
+
+    write_paper_tables(folder, compared)
+
+
+@job
+def draw(
+    tables: Annotated[Path, typer.Argument(help="A folder of gathered tables, such as results/snapshot.")],
+    out: Annotated[Path, typer.Argument(help="The folder for the figures.")],
+    names: Annotated[list[str] | None, typer.Argument(help="The figures to draw; all by default.")] = None,
+) -> None:
+    """Draw the study's figures from its tables."""
+    from subforest.reports.plots.study.drawing import draw_figures
+
+    draw_figures(tables, out, names)
+
+
+@job
+def page(tables: Path, figures: Path, out: Path, compared: bool = False) -> None:
+    """Write the study's page."""
+    from subforest.reports.study import write_study_page
+
+    write_study_page(tables, figures, out, compared)
+
+
+@job
+def snapshot(config: str, results: Path, figures: Path, runs: Path, sources: list[Path]) -> None:
+    """Copy the tables and figures among SOURCES into the snapshot. The chunks among them give the timings."""
+    from subforest.papers.behning.snapshot import describe_run, write_snapshot
+
+    chunks = [path for path in sources if path.suffix == ".npz"]
+    write_snapshot(results, figures, sources, describe_run(json.loads(config), chunks, runs))

@@ -1,0 +1,153 @@
+"""The pipeline's config, checked before any job runs, and the spec that each of its entries makes."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from subforest.cohort.options import CohortOptions
+from subforest.core.errors import InputError
+from subforest.core.phrases import entered_by
+from subforest.examples import KEYWORDS
+from subforest.papers.behning.config import check_study
+from subforest.papers.behning.design import Design
+from subforest.papers.behning.options import Forests, Grouping, Plan, StudyOptions
+from subforest.tasks.specs import (
+    ApplicationSpec,
+    FitOptions,
+    FitSpec,
+    Fitting,
+    ValidateSpec,
+    ValidationOptions,
+)
+
+_Plain = Annotated[str, Field(pattern="^[^{}]+$")]  # Snakemake would take braces for a wildcard
+NAME = "[A-Za-z][A-Za-z0-9_-]*"
+
+
+class CohortEntry(Grouping):
+    file: _Plain | None = None
+    example: Literal["flchain", "kidney"] | None = None
+    seed: int | None = Field(None, ge=0)
+    read: CohortOptions
+    application: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_as_the_example_is(cls, entry: Any) -> Any:
+        if isinstance(entry, dict) and isinstance(read := entry.get("read", {}), dict):
+            return entry | {"read": KEYWORDS.get(str(entry.get("example")), {}) | read}
+        return entry
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.file) == bool(self.example):
+            raise InputError("Give either `file` or `example`.")
+        if self.file and not Path(self.file).expanduser().is_file():
+            raise InputError(f"The file {self.file} does not exist.")
+        if self.seed is not None and self.example != "kidney":
+            raise InputError("`seed` is only for the kidney example.")
+        return self
+
+
+class FitEntry(FitOptions):
+    cohort: str | None = None
+
+
+class ValidationEntry(ValidationOptions):
+    cohort: str | None = None
+
+
+class Config(StudyOptions):
+    """An entry of None is switched off, and so is one whose cohort is."""
+
+    results: _Plain
+    figures: _Plain
+    application: Forests
+    cohorts: dict[str, CohortEntry | None]
+    fits: dict[str, FitEntry | None] = Field({})
+    validation: Fitting
+    validations: dict[str, ValidationEntry | None]
+
+    @classmethod
+    def checked(cls, config: dict[str, Any]) -> tuple[Self, Design]:
+        with entered_by("config"):
+            try:
+                self = cls.of(**config)
+                self._check_entries()
+                return self, check_study(self)
+            except InputError as error:
+                raise InputError(f"Config: {error}") from None
+
+    def active(self, section: str) -> list[str]:
+        """The names in `cohorts`, `fits` or `validations` that are switched on."""
+        entries = getattr(self, section).items()
+        return [name for name, entry in entries if entry and self.cohorts.get(_cohort_of(name, entry), True)]
+
+    def cohort_file(self, name: str) -> Path:
+        entry = self._cohort(name)
+        example = Path(self.results, "examples", f"{entry.example}_{entry.seed or 0}.csv")
+        return Path(entry.file).expanduser() if entry.file else example
+
+    def application_spec(self, name: str) -> ApplicationSpec:
+        entry = self._cohort(name)
+        plan = Plan(**dict(self.application), **entry.model_dump(include=set(Grouping.model_fields)))
+        return ApplicationSpec(name=name, example=entry.example, plan=plan, **self._places("cohorts", name))
+
+    def fit_spec(self, name: str) -> FitSpec:
+        return FitSpec(**_given(self.fits[name]) | self._places("fits", name, self.fits[name]))
+
+    def validation_spec(self, name: str) -> ValidateSpec:
+        values = _given(self.validation) | _given(self.validations[name])
+        values |= {"train": self.cohort_file(str(values["train"]))} if values.get("train") else {}
+        places = self._places("validation", name, self.validations[name])
+        return ValidateSpec(**values | places, figures=Path(self.figures, "validation", name))
+
+    def _cohort(self, name: str) -> CohortEntry:
+        if not (entry := self.cohorts.get(name)):
+            raise InputError(f"{name} is not among the cohorts: {', '.join(self.active('cohorts'))}.")
+        return entry
+
+    def _places(self, folder: str, name: str, entry: Any = None) -> dict[str, Any]:
+        cohort = _cohort_of(name, entry)
+        out = Path(self.results, folder, name)
+        return {"cohort": self.cohort_file(cohort), "read": self._cohort(cohort).read, "out": out}
+
+    def _check_entries(self) -> None:
+        makers = {
+            "cohorts": self.application_spec,
+            "fits": self.fit_spec,
+            "validations": self.validation_spec,
+        }
+        fitted = [Path(self.results, "fits", name, "model.npz") for name in self.active("fits")]
+        for section, make in makers.items():
+            for name in self.active(section):
+                try:
+                    if not re.fullmatch(NAME, name):
+                        raise InputError("A name is a letter, then letters, digits, hyphens or underscores.")
+                    spec = make(name)
+                    for path in getattr(spec, "model", ()):
+                        if not path.is_file() and path not in fitted:
+                            raise InputError(f"The model {path} does not exist.")
+                    for risk in getattr(spec, "risk", ()):
+                        if risk.count(",") + 1 < len(spec.horizon):  # type: ignore[attr-defined]
+                            raise InputError("Each of `risks` needs one column per horizon.")
+                except InputError as error:
+                    raise InputError(self._placed([section, name], str(error))) from None
+
+    @classmethod
+    def _named(cls, path: list[str]) -> str:
+        return ".".join(path)
+
+    @classmethod
+    def _placed(cls, path: list[str], message: str) -> str:
+        return f"{'.'.join(path)}: {message}"
+
+
+def _cohort_of(name: str, entry: Any) -> str:
+    return getattr(entry, "cohort", None) or name
+
+
+def _given(spec: Any) -> dict[str, Any]:
+    return {name: getattr(spec, name) for name in spec.model_fields_set}

@@ -1,0 +1,174 @@
+"""What each task can be asked to do. The commands' flags and the config's keys are made from these.
+
+`FitOptions` and `ValidationOptions` are what a command and an entry of the config have in common.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, field_validator, model_validator
+
+from subforest.cohort.options import CohortOptions, TableOptions, Unit
+from subforest.core.errors import InputError
+from subforest.core.limits import MAX_HORIZONS, MAX_ROWS, MAX_TREES
+from subforest.core.phrases import option
+from subforest.core.spec import Spec, Texts, described, several
+from subforest.models.registry import DEFAULT, METHODS
+from subforest.papers.behning.options import Plan
+from subforest.papers.ramspek.options import KfreOptions
+from subforest.validation.options import MeasureOptions
+
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[tuple(METHODS)]
+
+_COHORT = described("COHORT", "One row per patient: CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or RDS.", ...)
+_FOLDER = described("DIR", "Folder for the results.", ...)
+_FILE = described("FILE", "File for the result: .csv, .tsv or .parquet.", ...)
+_QUIET = described("", "No progress bars or summary; warnings still show.", False)
+_HORIZONS = described(
+    "H",
+    "Time at which risk is wanted, in the unit of follow-up. Repeat for several.",
+    ...,
+    alias="horizons",
+    min_length=1,
+    max_length=MAX_HORIZONS,
+)
+_EXTRAPOLATE = described("COLUMNS", "Accept values of these that are unlike any in training.", [])
+
+
+class Running(Spec):
+    threads: int | None = described("N", "Default: every core. Results do not depend on it.", ge=1)
+    quiet: bool = _QUIET
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """As the models name them."""
+        return {"n_jobs": self.threads or -1, "verbose": not self.quiet}
+
+
+class Fitting(Spec):
+    trees: int | None = described("N", "Number of trees (default: the method's own).", ge=1, le=MAX_TREES)
+    leaf_size: int | None = described("N", "Fewest subjects in a leaf (default: by the data).", ge=1)
+    seed: int = described("N", "The same seed gives the same result.", 0, ge=0, lt=2**32)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As the models name them."""
+        given = {"n_estimators": self.trees, "min_samples_leaf": self.leaf_size, "random_state": self.seed}
+        return {name: value for name, value in given.items() if value is not None}
+
+
+class FitOptions(Fitting):
+    horizon: list[float] = _HORIZONS
+    method: MethodName = described("NAME", f"{', '.join(METHODS)} (default {DEFAULT}).", DEFAULT)
+    tune: bool = described("", "Choose a forest's leaf size and covariates per node. Slower.", False)
+    dependence: int = described("N", "Covariates whose effect to plot (default 6).", 6, ge=0, le=24)
+
+
+class FitSpec(Running, FitOptions):
+    cohort: Path = _COHORT
+    out: Path = _FOLDER
+    read: CohortOptions
+
+
+class PredictSpec(Running):
+    model: Path = described("MODEL", "model.npz from `subforest fit`, or its folder.", ...)
+    cohort: Path = _COHORT
+    out: Path = _FILE
+    horizon: list[float] = described(
+        "H",
+        "In the model's unit. Repeat for several. Default: those of the fit.",
+        [],
+        max_length=MAX_HORIZONS,
+    )
+    id: str | None = CohortOptions.model_fields["id"]  # type: ignore[assignment]
+    copy_: Texts = described("COLUMNS", "Copy these into the result.", [])
+    extrapolate: Texts = _EXTRAPOLATE
+    read: TableOptions
+
+
+def _named_columns(risks: Any) -> Any:
+    """The config maps each model's name to its columns."""
+    if isinstance(risks, dict):
+        return [f"{name}={','.join(several(columns))}" for name, columns in risks.items()]
+    return several(risks)
+
+
+class ValidationOptions(Fitting, MeasureOptions):
+    horizon: list[float] = _HORIZONS
+    risk: Annotated[list[str], BeforeValidator(_named_columns)] = described(
+        "COLUMNS",
+        "Predicted risks, from 0 to 1: a column per horizon, as [NAME=]r2,r5. Repeat per model.",
+        [],
+        alias="risks",
+    )
+    model: list[Path] = described("FILE", "A saved model. Repeat for several.", [], alias="models")
+    model_unit: Unit | None = described("UNIT", "The unit of time of a saved model that records none.")
+    extrapolate: Texts = _EXTRAPOLATE
+    kfre: KfreOptions | None = described("", "The 4-variable Kidney Failure Risk Equation, at 2 or 5 years.")
+    compare: list[MethodName] = described(
+        "MODEL", f"Also fit one of {', '.join(METHODS)} to other patients. Repeat for several.", []
+    )
+    train: Path | None = described("FILE", "The other patients, in a file laid out like COHORT.")
+    holdout: float | None = described("SHARE", "Or validate on this share, and fit on the rest.", gt=0, lt=1)
+    log: Texts = described("COLUMN", "A covariate that the regressions take the logarithm of.", [])
+    subgroup: Texts = described(
+        "RULE",
+        "Such as 'age>=70', 'sex=female & egfr<15', or a column, for each value. Repeatable.",
+        [],
+        alias="subgroups",
+    )
+    admin_time: str | None = described(
+        "COLUMN", "When follow-up would have closed: a column, or one date. Adds the censoring-complete C."
+    )
+    imputation: str | None = described(
+        "COLUMN", "Numbers stacked imputed data sets, to pool by Rubin's rules."
+    )
+    recalibrate: bool | Literal["intercept"] = described(
+        "", "Add each given model with level and slope refitted.", False
+    )
+    recalibrate_intercept: bool = described("", "Add each given model with its level refitted.", False)
+
+    @field_validator("model")
+    @classmethod
+    def _in_full(cls, paths: list[Path]) -> list[Path]:
+        return [path.expanduser() for path in paths]
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        train, holdout = option("train"), option("holdout")
+        if not (self.risk or self.model or self.kfre or self.compare):
+            sources = ", ".join(map(option, ("risk", "model", "kfre")))
+            raise InputError(f"Say what to validate: {sources} or {option('compare')}.")
+        if bool(self.train) + bool(self.holdout) != bool(self.compare):
+            raise InputError(f"{option('compare')} goes with exactly one of {train} and {holdout}.")
+        if self.holdout and self.imputation:
+            raise InputError(f"{holdout} would put copies of a patient on both sides; use {train} instead.")
+        return self
+
+
+class ValidateSpec(Running, ValidationOptions):
+    cohort: Path = _COHORT
+    out: Path = _FOLDER
+    figures: Path | None = described("DIR", "Folder for the figures (default figures, among the results).")
+    read: CohortOptions
+
+
+class ExampleSpec(Spec):
+    name: Literal["flchain", "kidney"] = described("NAME", "flchain or kidney.", ...)
+    out: Path = _FILE
+    seed: int = described("N", "kidney: each seed gives other patients.", 0, ge=0)
+    patients: int | None = described("N", "kidney: how many (default 13,489).", ge=1, le=MAX_ROWS)
+    force: bool = described("", "Replace FILE even if it is no example.", False)
+    quiet: bool = _QUIET
+
+
+class ApplicationSpec(Running):
+    name: str
+    example: str | None
+    cohort: Path
+    out: Path
+    read: CohortOptions
+    plan: Plan

@@ -1,0 +1,100 @@
+"""Every measure of one sample, for each model and approach, and the differences between models."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from subforest.stats.estimate import Estimate, undefined
+from subforest.validation import intervals, smoothing
+from subforest.validation.measures import Case, Measure
+from subforest.validation.sample import APPROACHES, Sample
+
+FEW_EVENTS = 10
+FEW_AT_RISK = 10
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What to measure. `pairs` are (model, the model it is compared with)."""
+
+    measures: tuple[Measure, ...]
+    thresholds: tuple[float, ...]
+    pairs: tuple[tuple[str, str], ...]
+    bandwidth: float | None
+    replicates: int
+
+    def names(self, approach: str) -> list[tuple[Measure, str, tuple[float, ...]]]:
+        """Each measure under an approach, with its name in the tables and its formula's further arguments."""
+        plain: list[tuple[str, tuple[float, ...]]] = [("", ())]
+        by_threshold: list[tuple[str, tuple[float, ...]]] = [(f"_{t:.10g}", (t,)) for t in self.thresholds]
+        return [
+            (measure, measure.name + suffix, arguments)
+            for measure in self.measures
+            for suffix, arguments in (by_threshold if measure.by_threshold else plain)
+            if approach in measure.approaches
+        ]
+
+
+def measure_sample(
+    sample: Sample, plan: Selection, rng: np.random.Generator
+) -> tuple[list[dict], list[dict]]:
+    """Rows for `intervals.with_intervals`: the measures, and the paired differences.
+
+    One measure is taken at a time, so that few vectors of influence values are held at once.
+    """
+    rows, differences, events, problem = [], [], sample.events, sample.problem
+    few = f"only {events} had the event: the interval is unreliable" if 0 < events < FEW_EVENTS else ""
+    curve_errors = cache(partial(_curve_errors, sample, plan, rng))
+
+    def case(approach: str, model: str) -> Case:
+        outcomes, ranking = sample.outcomes[approach], sample.rankings[model]
+        return Case(outcomes, ranking, bool(plan.pairs), lambda name: curve_errors()[approach, name][model])
+
+    for approach in APPROACHES:
+        cases = {model: case(approach, model) for model in sample.risks if not problem}
+        for measure, name, arguments in plan.names(approach):
+            keys, found = {"approach": approach, "measure": name}, {}
+            scale = measure.scales[approach] if measure.scales else intervals.PLAIN
+            for model in sample.risks:
+                estimate = undefined(problem) if problem else measure.formula(cases[model], *arguments)
+                caution = estimate.note or (few if measure.uses_outcomes else "")
+                row = intervals.row(estimate._replace(note=caution), scale, measure.within)
+                if measure.scales and np.isfinite(estimate.value):
+                    row["margin"] = intervals.edge_margin(cases[model].follow) / measure.divisor(cases[model])
+                rows.append({"model": model, **keys, **row})
+                found[model] = estimate
+            for model, versus in plan.pairs if measure.uses_risks else ():
+                change = _difference(found[model], found[versus])
+                row = intervals.row(change._replace(note=change.note or few))
+                differences.append({"model": model, "versus": versus, **keys, **row})
+    return rows, differences
+
+
+def _curve_errors(
+    sample: Sample, plan: Selection, rng: np.random.Generator
+) -> dict[tuple[str, str], dict[str, Estimate]]:
+    """ICI, E50, E90 and Emax. The bootstrap's deviations stand in for influence values: models share them."""
+    pseudo = np.stack([sample.outcomes[approach].pseudo for approach in APPROACHES])
+    rankings = list(sample.rankings.values())
+    reaches = [smoothing.radius(ranking, plan.bandwidth, sample.events) for ranking in rankings]
+    if plan.replicates:
+        resampled = smoothing.resampled_errors(rankings, reaches, pseudo, plan.replicates, rng)
+        deviations = (resampled - resampled.mean(axis=-1, keepdims=True)) / np.sqrt(plan.replicates - 1)
+    found: dict[tuple[str, str], dict[str, Estimate]] = {}
+    for m, (model, ranking) in enumerate(sample.rankings.items()):
+        sums = np.stack([ranking.sums(values) for values in pseudo])
+        errors = smoothing.curve_errors(ranking.values, ranking.sizes, sums, reaches[m])
+        for (a, e), value in np.ndenumerate(errors):
+            estimate = Estimate(value, np.nan, None, "no interval without the bootstrap")
+            if plan.replicates:
+                estimate = Estimate(value, float(np.linalg.norm(deviations[m, a, e])), deviations[m, a, e])
+            found.setdefault((APPROACHES[a], smoothing.ERRORS[e]), {})[model] = estimate
+    return found
+
+
+def _difference(first: Estimate, second: Estimate) -> Estimate:
+    value = first.value - second.value
+    if first.influence is None or second.influence is None:
+        return Estimate(value, np.nan, None, first.note if first.influence is None else second.note)
+    return Estimate(value, float(np.linalg.norm(first.influence - second.influence)))

@@ -1,0 +1,36 @@
+# Any method on any cohort of the config, as `subforest fit` would: one job for each entry of `fits`.
+
+
+rule fit_model:
+    input:
+        ancient(COMPILED),
+        inputs_of("fit"),
+    output:
+        page=report(
+            RESULTS / "fits" / "{name}" / "report.html",
+            category="Models",
+            subcategory="{name}",
+            labels={"Shows": "The whole report"},
+        ),
+        model=RESULTS / "fits" / "{name}" / "model.npz",
+        measures=RESULTS / "fits" / "{name}" / "measures.csv",
+    log:
+        LOGS / "fit_{name}.log",
+    wildcard_constraints:
+        name=NAME,
+    conda:
+        ENV
+    threads: 4
+    resources:
+        mem_mb=model_memory,
+        runtime=model_minutes,
+    params:
+        spec=spec_of("fit"),
+    shell:
+        "python -m subforest run fit {params.spec:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+
+
+rule fits:
+    input:
+        expand(rules.fit_model.output, name=CONFIG.active("fits")),
+    localrule: True
