@@ -1,0 +1,48 @@
+"""How sure the risks of a proportional hazards regression are, from a model that holds no patients.
+
+Each jump of the baseline varies as a count of events does, and falls as the coefficients raise the mean
+hazard of those then at risk (Tsiatis, Annals of Statistics 1981;9:93).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from subforest.stats.curves import read_steps
+from subforest.stats.estimate import ratio
+from subforest.stats.regression import pooled_ends
+
+
+class Baseline(NamedTuple):
+    """Running sums over a baseline's jumps, with an element for each of some times."""
+
+    hazard: np.ndarray
+    variance: np.ndarray  # of the hazard, if the coefficients were known
+    drift: np.ndarray  # (times, terms): each jump, times the mean terms of those at risk
+
+    @classmethod
+    def at(
+        cls, times: np.ndarray, steps: np.ndarray, hazard: np.ndarray, events: np.ndarray, means: np.ndarray
+    ) -> "Baseline":
+        """From the cumulative `hazard` at its `steps`, and the `events` and `means` of a `Regression`."""
+        reached, jumps = read_steps(steps, hazard, times), np.diff(hazard, prepend=0.0)
+        knots = np.append(0.0, hazard[pooled_ends(events)])
+        within_pools = (reached[..., None] - knots[:-1]).clip(0, np.diff(knots))
+        return cls(reached, read_steps(steps, np.cumsum(jumps**2 / events), times), within_pools @ means)
+
+    def log_error(self, matrix: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+        """The standard error (subjects, times) of the logarithm of each subject's cumulative hazard."""
+        means = ratio(self.drift, self.hazard[:, None])
+        ours, theirs = matrix - means[-1], means - means[-1]  # centred, so that no digits cancel
+        pulled = ours @ covariance
+        variance = np.vecdot(pulled, ours)[:, None] - 2 * pulled @ theirs.T
+        variance += np.vecdot(theirs @ covariance, theirs) + ratio(self.variance, self.hazard**2)
+        return np.sqrt(variance.clip(0))
+
+
+def hazard_limits(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """95% limits (..., 2) of risks 1 - exp(-H), from the standard error of ln(H)."""
+    reach = np.minimum(ndtri(0.975) * error, 30)
+    with np.errstate(divide="ignore"):
+        return -np.expm1(np.log1p(-risk)[..., None] * np.exp(np.stack([-reach, reach], axis=-1)))
