@@ -21,6 +21,7 @@ include: "workflow/rules/fits.smk"
 include: "workflow/rules/study.smk"
 include: "workflow/rules/cohorts_common.smk"
 include: "workflow/rules/cohorts.smk"
+include: "workflow/rules/incidence.smk"
 include: "workflow/rules/models.smk"
 include: "workflow/rules/validation.smk"
 
@@ -30,6 +31,7 @@ rule all:
     input:
         STUDY_TARGETS,
         COHORT_TARGETS,
+        rules.incidences.input,
         rules.fits.input,
         VALIDATION_TARGETS,
 

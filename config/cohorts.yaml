@@ -1,4 +1,7 @@
 # Cohorts, the models to fit to them, and the paper's application on each. docs/cohorts.md explains the keys.
+incidences:
+  flchain: {by: sex}
+
 fits:
   flchain: {horizons: [1826, 3652]}  # 5 and 10 years, by the default method
 

@@ -41,6 +41,7 @@ def _subforest(
     """Absolute risk when events compete: fit a model, predict from it, and validate any model's risks."""
 
 
+app.command("incidence", no_args_is_help=True)(with_flags(commands.incidence, "cohort"))
 app.command("fit", no_args_is_help=True)(with_flags(commands.fit, "cohort"))
 app.command("predict", no_args_is_help=True)(with_flags(commands.predict, "model", "cohort"))
 app.command("validate", no_args_is_help=True)(with_flags(commands.validate, "cohort"))

@@ -7,7 +7,31 @@ from subforest.core.errors import InputError
 from subforest.core.files import result_file, result_folder, result_folders
 from subforest.core.phrases import counted, option
 from subforest.examples import CREDITS, HORIZONS, KEYWORDS
-from subforest.tasks.specs import ApplicationSpec, ExampleSpec, FitSpec, PredictSpec, ValidateSpec
+from subforest.tasks.specs import (
+    ApplicationSpec,
+    ExampleSpec,
+    FitSpec,
+    IncidenceSpec,
+    PredictSpec,
+    ValidateSpec,
+)
+
+
+def incidence(spec: IncidenceSpec) -> None:
+    """Describe a cohort: the cumulative incidence of each cause by group, and Gray's test.
+
+    Writes DIR/incidence.csv and tests.csv, a figure and a table for a journal, and report.html.
+
+    \b
+    subforest incidence cohort.csv --time years --status status --by sex --out described
+    """
+    from subforest.reports.incidence import ALWAYS_WRITTEN, write_incidence
+    from subforest.tasks.incidence import describe_cohort
+
+    with result_folder(spec.out, "incidence", names=ALWAYS_WRITTEN, inputs=[spec.cohort]) as draft:
+        findings = write_incidence(describe_cohort(spec), draft)
+    if not spec.quiet:
+        print(*findings, f"Report: {spec.out / 'report.html'}", sep="\n")
 
 
 def fit(spec: FitSpec) -> None:

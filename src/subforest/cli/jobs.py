@@ -20,7 +20,7 @@ def job(function: Callable[..., None]) -> Callable[..., None]:
 
 @job
 def run(task: str, spec: str, threads: int = 1) -> None:
-    """Run the TASK fit, validate or apply. SPEC is its spec, as JSON."""
+    """Run the TASK, which names a function of `commands`. SPEC is its spec, as JSON."""
     function: Any = getattr(commands, task)
     with entered_by("config"):
         function(function.__annotations__["spec"].of(**json.loads(spec) | {"threads": threads}))

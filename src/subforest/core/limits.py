@@ -15,6 +15,7 @@ MAX_BYTES = 4 * 10**9  # of a text file, workbook or RDS file, once unpacked
 MAX_TERMS = 2_000  # of a regression
 MAX_MODELS = 50  # in one validation
 MAX_SUBGROUPS = 200
+MAX_GROUPS = 30  # whose incidence is compared
 MAX_INTERVALS = 200  # of the application
 MAX_IMPUTATIONS = 1_000
 MAX_REPLICATES = 100_000  # of a bootstrap

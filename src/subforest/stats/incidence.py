@@ -1,4 +1,4 @@
-"""The observed risk at a horizon: its standard error and its jackknife pseudo-values, in linear time."""
+"""The observed risk: its standard error and its jackknife pseudo-values, in linear time."""
 
 import numpy as np
 
@@ -14,16 +14,37 @@ def observed_risk(counts: np.ndarray) -> Estimate:
     R^2 d / (Y (Y - d)) + S(u-)^2 d1 (Y - d1) / Y^3 - 2 R S(u-) d1 / Y^2.
     """
     risks = aalen_johansen(counts)
+    rows, (square, line, constant) = _variance_terms(counts, risks)
+    to_come = risks[-1, 0] - risks[rows, 0]
+    variance = np.sum((square * to_come + line) * to_come + constant)
+    return Estimate(float(risks[-1, 0]), float(np.sqrt(max(variance, 0.0))))
+
+
+def observed_curve(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`observed_risk` and its standard error after every row, by multiplying out R and summing as we go."""
+    risks = aalen_johansen(counts)
+    rows, (square, line, constant) = _variance_terms(counts, risks)
+    risk, sums = risks[:, 0], np.zeros((3, len(counts)))
+    sums[:, rows] = (
+        square,
+        line - 2 * square * risk[rows],
+        (square * risk[rows] - line) * risk[rows] + constant,
+    )
+    square, line, constant = np.cumsum(sums, axis=1)
+    return risk, np.sqrt(np.maximum((square * risk + line) * risk + constant, 0))
+
+
+def _variance_terms(counts: np.ndarray, risks: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The rows that have an event, and there the factors on R^2, R and 1 in the variance."""
     rows = np.flatnonzero(counts[:, 1] + counts[:, 2])
     remaining, interest = at_risk(counts)[rows], counts[rows, 1]
-    events = interest + counts[rows, 2]
-    to_come = risks[-1, 0] - risks[rows, 0]
-    share = _free_before(risks)[rows] / remaining
-    variance = np.sum(
-        to_come**2 * ratio(events, remaining * (remaining - events))
-        + share * interest * (share * (remaining - interest) - 2 * to_come) / remaining
-    )
-    return Estimate(float(risks[-1, 0]), float(np.sqrt(max(variance, 0.0))))
+    events, share = interest + counts[rows, 2], _free_before(risks)[rows] / remaining
+    step = share * interest / remaining
+    return rows, [
+        ratio(events, remaining * (remaining - events)),
+        -2 * step,
+        step * share * (remaining - interest),
+    ]
 
 
 def pseudo_values(follow: FollowUp) -> np.ndarray:

@@ -18,6 +18,8 @@ from subforest.tasks.specs import (
     FitOptions,
     FitSpec,
     Fitting,
+    IncidenceOptions,
+    IncidenceSpec,
     ValidateSpec,
     ValidationOptions,
 )
@@ -59,6 +61,10 @@ class ValidationEntry(ValidationOptions):
     cohort: str | None = None
 
 
+class IncidenceEntry(IncidenceOptions):
+    cohort: str | None = None
+
+
 class Config(StudyOptions):
     """An entry of None is switched off, and so is one whose cohort is."""
 
@@ -67,6 +73,7 @@ class Config(StudyOptions):
     application: Forests
     cohorts: dict[str, CohortEntry | None]
     fits: dict[str, FitEntry | None] = Field({})
+    incidences: dict[str, IncidenceEntry | None] = Field({})
     validation: Fitting
     validations: dict[str, ValidationEntry | None]
 
@@ -81,7 +88,7 @@ class Config(StudyOptions):
                 raise InputError(f"Config: {error}") from None
 
     def active(self, section: str) -> list[str]:
-        """The names in `cohorts`, `fits` or `validations` that are switched on."""
+        """The names in a section, such as `cohorts`, that are switched on."""
         entries = getattr(self, section).items()
         return [name for name, entry in entries if entry and self.cohorts.get(_cohort_of(name, entry), True)]
 
@@ -97,6 +104,10 @@ class Config(StudyOptions):
 
     def fit_spec(self, name: str) -> FitSpec:
         return FitSpec(**_given(self.fits[name]) | self._places("fits", name, self.fits[name]))
+
+    def incidence_spec(self, name: str) -> IncidenceSpec:
+        entry = self.incidences[name]
+        return IncidenceSpec(**_given(entry) | self._places("incidence", name, entry))
 
     def validation_spec(self, name: str) -> ValidateSpec:
         values = _given(self.validation) | _given(self.validations[name])
@@ -117,6 +128,7 @@ class Config(StudyOptions):
     def _check_entries(self) -> None:
         makers = {
             "cohorts": self.application_spec,
+            "incidences": self.incidence_spec,
             "fits": self.fit_spec,
             "validations": self.validation_spec,
         }

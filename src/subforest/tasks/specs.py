@@ -156,6 +156,23 @@ class ValidateSpec(Running, ValidationOptions):
     read: CohortOptions
 
 
+class IncidenceOptions(Spec):
+    by: str | None = described("COLUMN", "Column of the groups to compare. Default: one curve for everyone.")
+    horizon: list[float] = described(
+        "H",
+        "A time for the table. Repeat for several; the figure ends at the last. Default: round times.",
+        [],
+        alias="horizons",
+        max_length=MAX_HORIZONS,
+    )
+
+
+class IncidenceSpec(Running, IncidenceOptions):
+    cohort: Path = _COHORT
+    out: Path = _FOLDER
+    read: CohortOptions
+
+
 class ExampleSpec(Spec):
     name: Literal["flchain", "kidney"] = described("NAME", "flchain or kidney.", ...)
     out: Path = _FILE

@@ -1,0 +1,98 @@
+"""The files of `subforest incidence`: tidy tables, a figure and a table for a journal, and a short page."""
+
+from pathlib import Path
+from textwrap import shorten
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.limits import MIN_CATEGORY
+from subforest.reports.cohort import cohort_sections, notices
+from subforest.reports.page import Image, Section, Table, versions_table, write_page
+from subforest.reports.plots.incidence import incidence_plot, round_times
+from subforest.reports.plots.style import save
+from subforest.reports.tables import write_csv, write_latex
+from subforest.reports.wording import Wording, capital, percent
+from subforest.tasks.incidence import Described, Incidence
+
+ALWAYS_WRITTEN = ["report.html", "incidence.csv", "tests.csv", "table.csv", "table.tex", "incidence.png"]
+_METHODS = (
+    "Curves are Aalen-Johansen estimates, so each is the real risk of its cause while the others compete. "
+    "Their 95% limits are pointwise. Gray's test compares the groups' curves over the whole of follow-up, "
+    "and is not adjusted for anything. Censoring must be unrelated to the outcome within each group."
+)
+
+
+def write_incidence(described: Described, folder: Path) -> list[str]:
+    """Write everything, and return a sentence on each cause."""
+    spec, cohort, result = described.spec, described.cohort, described.result
+    words, groups, causes = Wording.of(cohort), _group_names(result), _cause_names(result)
+    last_few = min(10, len(cohort) // 10)  # by default, the figure ends before it rests on them alone
+    ticks = round_times(end := max(spec.horizon, default=np.sort(cohort.time)[-1 - last_few]))
+    horizons = sorted(set(spec.horizon)) or ticks[1:] or [end]
+    curves, tests = result.curves, dict(zip(result.tests["cause"], map(_p, result.tests["p"]), strict=True))
+    tidy = pd.concat([curves, result.at(horizons).dropna()]).drop_duplicates(["cause", "group", "time"])
+    order = tidy.groupby(["cause", "group"], sort=False).ngroup()
+    write_csv(
+        tidy.iloc[np.lexsort([tidy["time"], order])], folder / "incidence.csv", synthetic=words.synthetic
+    )
+    write_csv(result.tests, folder / "tests.csv", synthetic=words.synthetic)
+
+    title = f"Cumulative incidence by {spec.by}" if spec.by else "Cumulative incidence"
+    title += " (synthetic data)" if words.synthetic else ""
+    at_risk = result.at(ticks).pivot_table("at_risk", "group", "time", "first", sort=False).rename(groups)
+    headings = {c: name + (f"\nGray's test: p {tests[c]}" if tests else "") for c, name in causes.items()}
+    shown = curves.assign(group=curves["group"].map(groups))
+    save(incidence_plot(shown, at_risk, headings, end, title, words.time_axis), folder / "incidence")
+
+    table = _journal_table(result, horizons, words, tests)
+    caption = f"{title}, in percent with 95% intervals."
+    write_csv(table, folder / "table.csv", synthetic=words.synthetic)
+    write_latex(table, folder / "table.tex", caption)
+    legend = f"{title}, with 95% bands for up to six groups, and the numbers at risk."
+    lead = [*notices(cohort, described.notes), Image(folder / "incidence.png", legend), Table(table, caption)]
+    sections = [*cohort_sections(cohort, described.notes), Section("Methods", [_METHODS, versions_table()])]
+    write_page(folder / "report.html", f"Cumulative incidence in {cohort.name}", sections, lead)
+
+    findings = []
+    for cause, rows in result.at(horizons[-1]).groupby("cause", sort=False):
+        risks = ", ".join(f"{groups[row.group]} {_risk(row.estimate)}" for row in rows.itertuples())
+        test = f"; Gray's p {tests[cause]}" if tests else ""
+        findings.append(f"{causes[cause]} by {words.at(horizons[-1])}: {risks}{test}.")
+    return findings
+
+
+def _journal_table(result: Incidence, horizons: list[float], words: Wording, tests: dict) -> pd.DataFrame:
+    groups, causes, lines = _group_names(result), _cause_names(result), []
+    totals = result.at(result.last_time).set_index(["cause", "group"])["events"]
+    for (cause, group), rows in result.at(horizons).groupby(["cause", "group"], sort=False):
+        place = result.groups.index(group)
+        line = {"Cause": "" if place else causes[cause], "Group": groups[group]}
+        line |= {"Patients": result.sizes[place], "Events": totals[cause, group]}
+        for row in rows.itertuples():
+            estimate, lower, upper = (f"{100 * value:.1f}" for value in (row.estimate, row.lower, row.upper))
+            cell = f"{estimate} ({lower}–{upper})" if row.events else estimate
+            line[capital(words.at(row.time))] = "–" if np.isnan(row.estimate) else cell
+        lines.append(line | ({"Gray's p": "" if place else tests[cause].removeprefix("= ")} if tests else {}))
+    return pd.DataFrame(lines)
+
+
+def _group_names(result: Incidence) -> dict[str, str]:
+    """Short, distinct, and without the name of a group so small that it may single out a patient."""
+    names: dict[str, str] = {}
+    for number, (group, size) in enumerate(zip(result.groups, result.sizes, strict=True), 1):
+        name = shorten(group, 26, placeholder="…") if size >= MIN_CATEGORY else "…"
+        names[group] = f"(group {number})" if name in ("…", *names.values()) else name
+    return names
+
+
+def _cause_names(result: Incidence) -> dict[str, str]:
+    return {cause: f"Cause {cause}" if cause.isdigit() else capital(cause[:45]) for cause in result.causes}
+
+
+def _risk(estimate: float) -> str:
+    return "not followed so long" if np.isnan(estimate) else percent(estimate)
+
+
+def _p(p: float) -> str:
+    return "not defined" if np.isnan(p) else "< 0.001" if p < 0.001 else f"= {p:.{3 if p < 0.1 else 2}f}"

@@ -1,0 +1,82 @@
+"""Cumulative incidence by group, with the numbers at risk beneath, as journals print it."""
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from subforest.reports.plots.style import PAGE, PALETTE, journal
+
+_STEPS = 600  # more than print can show
+_MOST_BANDS = 6  # more would hide each other
+
+
+def round_times(end: float) -> list[float]:
+    """Up to six round times from 0 to the end."""
+    ticks = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end or 1)
+    return [float(f"{tick:.10g}") for tick in ticks if tick <= end]
+
+
+@journal()
+def incidence_plot(
+    curves: pd.DataFrame, at_risk: pd.DataFrame, panels: dict[str, str], end: float, title: str, axis: str
+) -> Figure:
+    """A panel for each cause in `panels`, under its heading. `at_risk` is (groups, times)."""
+    columns = min(len(panels), 2)
+    rows, line = -(-len(panels) // columns), 0.15
+    head, height, gap, foot = 0.7, 2.3, 0.95, 0.75 + line * len(at_risk)
+    tall = head + rows * height + (rows - 1) * gap + foot
+    figure = Figure(figsize=(PAGE, tall))
+    figure.suptitle(title, y=1 - 0.08 / tall)
+    left = (0.6 + 0.062 * max(6, *map(len, at_risk.index))) / PAGE
+    margins = {"top": 1 - head / tall, "bottom": foot / tall, "hspace": gap / height, "wspace": 0.22}
+    grid = figure.add_gridspec(rows, columns, left=left, right=0.96 if columns > 1 else 0.8, **margins)
+    many = matplotlib.colormaps["turbo"](np.linspace(0.02, 0.98, len(at_risk)))
+    colours = dict(zip(at_risk.index, PALETTE if len(at_risk) <= len(PALETTE) else many, strict=False))
+    for place, (cause, heading) in enumerate(panels.items()):
+        axes = figure.add_subplot(grid[place])
+        _draw_curves(axes, curves[curves["cause"] == cause], colours, end)
+        axes.set(title=heading, xlabel=axis, xlim=(0, end or 1), xticks=list(at_risk.columns))
+        axes.set_ylabel("" if place % columns else "Cumulative incidence")
+        if not place and 1 < len(colours) <= _MOST_BANDS:
+            axes.legend(axes.lines, list(colours), loc="best", handlelength=1.2)
+        if place >= (rows - 1) * columns:
+            _write_numbers(axes, at_risk, colours, 72 * line, named=not place % columns)
+    return figure
+
+
+def _draw_curves(axes: Axes, curves: pd.DataFrame, colours: dict, end: float) -> None:
+    top = 0.0
+    for group, curve in curves.groupby("group", sort=False):
+        last = min(end, curve["time"].max())
+        times = curve["time"][curve["time"] < last] if len(curve) < _STEPS else np.linspace(0, last, _STEPS)
+        times = np.append(times, last)
+        shown = curve.iloc[np.searchsorted(curve["time"], times, side="right") - 1]
+        axes.step(times, shown["estimate"], where="post", color=colours[group])
+        top = max(top, shown["estimate"].max())
+        if len(colours) <= _MOST_BANDS:
+            band = {"step": "post", "color": colours[group], "alpha": 0.15, "linewidth": 0}
+            axes.fill_between(times, shown["lower"], shown["upper"], **band)
+            top = max(top, min(shown["upper"].max(), 3 * shown["estimate"].max()))
+    axes.set_ylim(0, min(1.05 * top, 1) or 1)
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if top > 0.06 else None))
+    axes.grid(axis="y")
+
+
+def _write_numbers(axes: Axes, at_risk: pd.DataFrame, colours: dict, line: float, named: bool) -> None:
+    """Where groups are many, their coloured names here are the only legend."""
+
+    def write(text: str, time: float, row: int, shift: float = 0, **look: object) -> None:
+        place, offset = (time, 0), (shift, -36 - line * row)
+        axes.annotate(text, place, offset, ("data", "axes fraction"), "offset points", size=7, **look)  # type: ignore[arg-type]
+
+    if named:
+        write("At risk", 0, 0, -24, ha="right", weight="bold")
+    for row, (group, numbers) in enumerate(at_risk.iterrows(), 1):
+        if named:
+            write(str(group), 0, row, -24, ha="right", color=colours[group], weight="bold")
+        for time, number in numbers.items():
+            write(f"{number:,}", time, row, ha="center")

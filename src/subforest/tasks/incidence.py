@@ -1,0 +1,149 @@
+"""The cumulative incidence of each cause, by group: in the library, and for a cohort file."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from subforest.cohort.reader import Cohort, read_cohort
+from subforest.core.errors import InputError
+from subforest.core.inputs import as_pandas, check_aligned
+from subforest.core.limits import MAX_GROUPS
+from subforest.core.notes import Note, collecting, note
+from subforest.core.outcome import Outcome, check_horizons, settled
+from subforest.core.phrases import counted, quoted
+from subforest.stats.curves import count_table, read_steps
+from subforest.stats.estimate import ratio
+from subforest.stats.followup import at_risk
+from subforest.stats.gray import gray_test
+from subforest.stats.incidence import observed_curve
+from subforest.tasks.specs import IncidenceSpec
+
+MOST_STEPS = 10_000  # of a curve in `Incidence.curves`
+
+
+def incidence(y: Any, by: Any = None) -> "Incidence":
+    """Aalen-Johansen's estimate for each cause and group, with 95% limits, and Gray's test.
+
+    y has the columns time and status, as for a model. `by` gives each subject's group; those without one are
+    left out. For example, `incidence(cohort.outcome, cohort.covariates["sex"]).at([2, 5])`.
+    """
+    check_aligned({"y": y, "by": by})
+    outcome = Outcome.of(y)
+    if by is None:
+        return Incidence(outcome, np.zeros(len(outcome), np.intp), ["all"])
+    if np.shape(by := as_pandas(by)) != (len(outcome),):
+        raise InputError(
+            f"by needs a group for each of {len(outcome):,} subjects, not the shape {np.shape(by)}."
+        )
+    codes, groups = pd.factorize(pd.Series(by), sort=True)
+    if not 0 < len(groups) <= MAX_GROUPS:
+        raise InputError(f"There are {len(groups):,} groups, but from 1 to {MAX_GROUPS} can be compared.")
+    if absent := int(np.sum(codes < 0)):
+        note("left-out", f"{counted(absent, 'subject')} without a group left out.")
+    return Incidence(outcome.take(codes >= 0), codes[codes >= 0], groups.tolist())
+
+
+class _Curve(NamedTuple):
+    """One cause in one group, after each of the group's distinct times."""
+
+    times: np.ndarray
+    at_risk: np.ndarray
+    events: np.ndarray
+    estimate: np.ndarray
+    se: np.ndarray
+
+
+class Incidence:
+    """`curves` and `at` have the columns cause, group, time, at_risk, events, estimate, lower, upper and se.
+
+    `events` are those so far. The limits are symmetric on the log scale, as in R's `survfit`. `tests` has
+    Gray's statistic, df and p for each cause, or no row if there is one group.
+    """
+
+    def __init__(self, outcome: Outcome, codes: np.ndarray, groups: list[Any]) -> None:
+        self.causes, self.groups, self.sizes = outcome.causes, groups, np.bincount(codes).tolist()
+        self.last_time = float(outcome.time.max())
+        order = np.argsort(outcome.time, kind="stable")
+        outcome, codes = outcome.take(order), codes[order]
+        members = [np.flatnonzero(codes == code) for code in range(len(groups))]
+        self._curves, tests = {}, []
+        for k, cause in enumerate(self.causes, 1):
+            status = outcome.against_rest(k)
+            for group, rows in zip(groups, members, strict=True):
+                times, index = _steps(outcome.time[rows])
+                counts = count_table(index, status[rows], len(times))
+                events = np.cumsum(counts[:, 1])
+                self._curves[cause, group] = _Curve(times, at_risk(counts), events, *observed_curve(counts))
+            if len(groups) > 1:
+                tests.append((cause, *gray_test(_steps(outcome.time)[1], status, members)))
+        self.tests = pd.DataFrame(tests, columns=["cause", "statistic", "df", "p"])
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """Each curve at 0, at its steps (or 10,000 of them, evenly chosen) and at its end."""
+        parts = []
+        for key, curve in self._curves.items():
+            steps = curve.times[np.diff(curve.events, prepend=0) > 0]
+            steps = steps[:: len(steps) // MOST_STEPS + 1]
+            parts.append(self._read(key, np.unique([0, *steps, curve.times[-1]])))
+        return pd.concat(parts, ignore_index=True)
+
+    def at(self, times: Any) -> pd.DataFrame:
+        """The curves at these times. Past the end of a group's follow-up its estimate is missing."""
+        times = check_horizons(times, self.last_time)
+        return pd.concat([self._read(key, times) for key in self._curves], ignore_index=True)
+
+    def _read(self, key: tuple[Any, Any], times: np.ndarray) -> pd.DataFrame:
+        curve, asked = self._curves[key], settled(times)
+        events, estimate, se = (read_steps(curve.times, values, asked) for values in curve[2:])
+        estimate[asked > curve.times[-1]] = se[asked > curve.times[-1]] = np.nan
+        factor = np.exp(ndtri(0.975) * ratio(se, estimate))
+        return pd.DataFrame(
+            {
+                "cause": key[0],
+                "group": key[1],
+                "time": times,
+                "at_risk": np.append(curve.at_risk, 0)[np.searchsorted(curve.times, asked)].astype(int),
+                "events": events.astype(int),
+                "estimate": estimate,
+                "lower": estimate / factor,
+                "upper": np.minimum(estimate * factor, 1),
+                "se": se,
+            }
+        )
+
+    def __repr__(self) -> str:
+        return f"<Incidence of {counted(len(self.causes), 'cause')} in {counted(len(self.groups), 'group')}>"
+
+
+def _steps(ascending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct times, and each subject's index into them."""
+    is_new = np.diff(ascending, prepend=-1) > 0
+    return ascending[is_new], np.cumsum(is_new) - 1
+
+
+class Described(NamedTuple):
+    spec: IncidenceSpec
+    cohort: Cohort
+    result: Incidence
+    notes: list[Note]
+
+
+def describe_cohort(spec: IncidenceSpec) -> Described:
+    with collecting() as notes:
+        cohort = read_cohort(spec.cohort, spec.read, covariates=[], keep=[])
+        by = None
+        if spec.by is not None:
+            by = cohort.table.labels(spec.by)
+            if len(by.categories) > MAX_GROUPS:
+                raise InputError(
+                    f"{cohort.name}: column {quoted(spec.by)} has {len(by.categories):,} values, but at most "
+                    f"{MAX_GROUPS} groups can be compared: group them first."
+                )
+            cohort = cohort.without(by.codes < 0, f"No group in column {quoted(spec.by)}", tell=True)
+            by = by[by.codes >= 0]
+        if spec.horizon:
+            check_horizons(spec.horizon, cohort.time.max(), cohort.name, cohort.time_unit)
+        return Described(spec, cohort, incidence(cohort.outcome, by), notes)
