@@ -7,11 +7,13 @@ import pytest
 from study.pipeline_runs import DEFAULTS, TINY
 from subforest.core.errors import InputError
 from subforest.papers.behning import chunks, jobs
+from subforest.papers.behning.chunks import CHUNK
 from subforest.papers.behning.design import Design
 from subforest.papers.behning.gather import gather
 from subforest.reports.plots.study.drawing import draw_figures
 from subforest.reports.study import write_study_page
 from subforest.reports.study_tables import write_gathered, write_paper_tables
+from subforest.simulation.chunks import cover
 from subforest.simulation.summaries import summarise
 
 DESIGN = Design.from_config(DEFAULTS | TINY | {"replicates": 23})
@@ -21,7 +23,7 @@ def fit(folder, size, design=DESIGN, order=1):
     paths, limits = chunks.plan(folder, design, size), chunks.limits_path(folder, design, "1", design.q[0])
     jobs.write_limits(design.population("1"), limits)
     for path in paths[::order]:
-        jobs.write_chunks(design.recipe("1", chunks.Chunk.at(path).cell.method), [limits, path])
+        jobs.write_chunks(design.recipe("1", CHUNK.fields(path)["method"]), [limits, path])
     return paths
 
 
@@ -79,11 +81,11 @@ def test_a_plan_covers_every_replicate_and_repeats_none_that_is_done(seed):
     rng = np.random.default_rng(seed)
     done = [tuple(sorted(rng.integers(0, 60, 2).tolist())) for _ in range(rng.integers(0, 4))]
     total, size = rng.integers(1, 50, 2).tolist()
-    plan = chunks.cover(total, size, done)
+    plan = cover(total, size, done)
     new = [n for bounds in plan if bounds not in done for n in range(bounds[0], bounds[1] + 1)]
     assert new == [n for n in range(total) if not any(first <= n <= last for first, last in done)]
     assert all(any(first <= n <= last for first, last in plan) for n in range(total))
-    assert chunks.cover(total, 7, done + plan) == plan
+    assert cover(total, 7, done + plan) == plan
 
 
 def test_gathering_refuses_gaps_other_settings_and_any_flipped_value(paths, tmp_path):
@@ -94,8 +96,8 @@ def test_gathering_refuses_gaps_other_settings_and_any_flipped_value(paths, tmp_
         gather(other, paths)
     with pytest.raises(InputError, match="planned for other code"):
         jobs.write_chunks(other.recipe("1", "reference"), [paths[0]])
-    content, copy = bytearray(paths[0].read_bytes()), chunks.Chunk.at(paths[0]).path(tmp_path)
-    content[content.index(chunks.read(paths[0])["ibs"].tobytes())] ^= 1
+    content, copy = bytearray(paths[0].read_bytes()), tmp_path.joinpath(*paths[0].parts[-3:])
+    content[content.index(CHUNK.read(paths[0])["ibs"].tobytes())] ^= 1
     copy.parent.mkdir(parents=True)
     copy.write_bytes(content)
     with pytest.raises(InputError, match=f"{copy.name} is truncated"):
@@ -104,7 +106,7 @@ def test_gathering_refuses_gaps_other_settings_and_any_flipped_value(paths, tmp_
 
 def test_a_chunk_of_format_1_still_opens():
     (path,) = (Path(__file__).parent / "stored").rglob("*.npz")
-    arrays = chunks.read(path)
-    assert chunks.Chunk.at(path).cell == ("1", 0.4, 1.0, "node")
+    arrays = CHUNK.read(path)
+    assert list(CHUNK.fields(path).values())[:4] == ["1", "0.4", "1", "node"]
     assert arrays["mean_cif"].shape == (2, 6) and arrays["importance"].shape == (2, 7)
     np.testing.assert_allclose(arrays["status_shares"].sum(axis=1), 1)

@@ -14,7 +14,9 @@ from matplotlib.image import imread
 from study.pipeline_runs import DEFAULTS, PROJECT, jobs, snakemake, tables
 from subforest.papers.behning import catalogue
 from subforest.papers.behning.design import Design
-from subforest.papers.behning.snapshot import describe_run, write_snapshot
+from subforest.papers.behning.gather import timings
+from subforest.simulation.runs import describe_run
+from subforest.simulation.snapshot import write_snapshot
 
 SETTINGS = {
     "setups": ["my setups/linear.py"],
@@ -88,7 +90,11 @@ def test_the_snapshot_redraws_the_figures_names_no_path_and_saves_no_work(whole,
     results, figures = folder / "results", folder / "figures"
     config = DEFAULTS | json.loads((folder / "test.yaml").read_text())
     config |= {"setups": [str(folder / "my setups/linear.py")], "authors_results": "../private/authors"}
-    record = describe_run(config, sorted(results.glob("chunks/*/*/*.npz")), results / "runs")
+    record = describe_run(
+        config,
+        results / "runs",
+        timings(Design.from_config(config), sorted(results.glob("chunks/*/*/*.npz"))),
+    )
     (figures / "outdated.pdf").write_text("outdated")
     write_snapshot(results, figures, [figures / "outdated.pdf"], record)
     (results / "snapshot/notes.md").write_text("mine")

@@ -33,7 +33,7 @@ def test_more_replicates_run_only_the_new_ones_and_fewer_only_regather(rerun, fi
     before = {path: path.stat().st_mtime_ns for path in chunk_files(rerun)}
     assert jobs(snakemake(rerun, "study_tables", replicates=7))["fit_chunk"] == 2
     assert {path: path.stat().st_mtime_ns for path in before} == before
-    assert [chunks.Chunk.at(path)[2:] for path in chunk_files(rerun) if path not in before] == [(4, 6)] * 2
+    assert [chunks.CHUNK.bounds(path) for path in chunk_files(rerun) if path not in before] == [(4, 6)] * 2
     assert tables(rerun)["replicates.csv"].count(b"\n") == 1 + 2 * 7
     assert "fit_chunk" not in jobs(snakemake(rerun, "study_tables"))
     assert tables(rerun) == tables(finished)
@@ -59,6 +59,7 @@ def test_editing_what_comes_after_the_fits_reruns_none(rerun, tmp_path):
     later = [
         "papers/behning/gather.py",
         "papers/behning/chunks.py",
+        "simulation/chunks.py",
         "papers/behning/catalogue.py",
         "papers/behning/design.py",
         "reports/plots/style.py",
@@ -105,7 +106,7 @@ def test_a_stopped_run_resumes_to_the_tables_of_other_cores_and_chunks(finished,
         os.killpg(run.pid, ending)
     assert run.returncode and not (tmp_path / "results/study/index.csv").exists()
     for path in chunk_files(tmp_path):
-        chunks.read(path)
+        chunks.CHUNK.read(path)
     if ending == signal.SIGKILL:
         snakemake(tmp_path, "--unlock")
     snakemake(tmp_path, "study_tables", **settings)

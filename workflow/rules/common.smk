@@ -7,7 +7,7 @@ import sys
 from subforest.core.errors import InputError
 from subforest.core.files import atomic
 from subforest.core.fingerprint import source_hash
-from subforest.papers.behning.snapshot import RunLog
+from subforest.simulation.runs import RunLog
 from subforest.tasks.config import NAME, Config
 
 try:

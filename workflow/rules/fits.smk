@@ -17,11 +17,11 @@ rule compile:
 
 rule interval_limits:
     output:
-        STORE / chunks.LIMITS,
+        STORE / chunks.LIMITS.template,
     log:
         LOGS / "limits/setup{setup}_q{q}_{key}.log",
     wildcard_constraints:
-        **chunks.FIELDS,
+        **chunks.CHUNK.patterns,
     conda:
         ENV
     resources:
@@ -38,11 +38,11 @@ rule fit_chunk:
         ancient(COMPILED),
         limits=limits_of,
     output:
-        STORE / chunks.CHUNK,
+        STORE / chunks.CHUNK.template,
     log:
         LOGS / "fits/setup{setup}_q{q}_b{b}_{method}_{key}_{first}-{last}.log",
     wildcard_constraints:
-        **chunks.FIELDS,
+        **chunks.CHUNK.patterns,
     conda:
         ENV
     resources:
@@ -58,10 +58,15 @@ if CONFIG.whole_grid_jobs:
 
     use rule fit_chunk as fit_grid with:
         output:
-            expand(STORE / chunks.CHUNK, q=map(number, DESIGN.q), b=map(number, DESIGN.b), allow_missing=True),
+            expand(
+                STORE / chunks.CHUNK.template,
+                q=map(number, DESIGN.q),
+                b=map(number, DESIGN.b),
+                allow_missing=True,
+            ),
         log:
             LOGS / "fits/setup{setup}_{method}_{key}_{first}-{last}.log",
         wildcard_constraints:
-            **(chunks.FIELDS | {"method": "|".join(DESIGN.methods)}),
+            **(chunks.CHUNK.patterns | {"method": "|".join(DESIGN.methods)}),
 
     ruleorder: fit_grid > fit_chunk

@@ -6,7 +6,7 @@ rule gather:
         stamp(
             "gather",
             DESIGN.to_json(),
-            sorted({chunks.Chunk.at(path).key for path in CHUNKS}),
+            sorted({chunks.CHUNK.fields(path)["key"] for path in CHUNKS}),
             source_hash("subforest.reports.study_tables"),
         ),
         chunks=CHUNKS,

@@ -75,7 +75,8 @@ def illustrate(design: str, limits: Path, folder: Path) -> None:
     from subforest.papers.behning.design import Design
     from subforest.reports.study_tables import write_tables
 
-    write_tables(illustration.illustrate(Design.from_json(design), chunks.read(limits)["limits"]), folder)
+    tables = illustration.illustrate(Design.from_json(design), chunks.LIMITS.read(limits)["limits"])
+    write_tables(tables, folder)
 
 
 @job
@@ -117,7 +118,11 @@ def page(tables: Path, figures: Path, out: Path, compared: bool = False) -> None
 @job
 def snapshot(config: str, results: Path, figures: Path, runs: Path, sources: list[Path]) -> None:
     """Copy the tables and figures among SOURCES into the snapshot. The chunks among them give the timings."""
-    from subforest.papers.behning.snapshot import describe_run, write_snapshot
+    from subforest.papers.behning.design import Design
+    from subforest.papers.behning.gather import timings
+    from subforest.simulation.runs import describe_run
+    from subforest.simulation.snapshot import write_snapshot
 
-    chunks = [path for path in sources if path.suffix == ".npz"]
-    write_snapshot(results, figures, sources, describe_run(json.loads(config), chunks, runs))
+    settings, chunks = json.loads(config), [path for path in sources if path.suffix == ".npz"]
+    record = describe_run(settings, runs, timings(Design.from_config(settings), chunks))
+    write_snapshot(results, figures, sources, record)

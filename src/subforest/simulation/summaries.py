@@ -3,12 +3,13 @@
 import numpy as np
 
 BATCHES = 10
+_QUANTILES = {"q025": 0.025, "q25": 0.25, "median": 0.5, "q75": 0.75, "q975": 0.975}
 
 
 def summarise(values: np.ndarray) -> dict[str, np.ndarray]:
     """Summaries over axis 0, whose index is the replicate's number.
 
-    As in the paper, replicates fall into ten batches by their number modulo 10. The Monte Carlo error of the
+    Replicates fall into ten batches by their number modulo 10. The Monte Carlo error of the
     mean or of the SD is its SD over the batches, divided by the root of the number of batches that have one.
     """
     defined, mean, sd = moments(values)
@@ -21,6 +22,10 @@ def summarise(values: np.ndarray) -> dict[str, np.ndarray]:
         "mean_mc_error": standard_error(np.array([batch[1] for batch in batches])),
         "sd_mc_error": standard_error(np.array([batch[2] for batch in batches])),
     }
+
+
+def quantiles(values: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: np.quantile(values, level, axis=0) for name, level in _QUANTILES.items()}
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

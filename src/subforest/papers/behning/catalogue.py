@@ -34,7 +34,7 @@ COMPARISON = {
 }
 _GRID = "Rows raise the censoring (b), columns the share of events of interest (q)."
 _BARS = "Bars span 1.96 Monte Carlo errors, from ten batches, to each side."
-_SCORES = {"c_index": "C-index", "ibs": "integrated Brier score"}
+SCORES = {"c_index": "C-index", "ibs": "integrated Brier score"}
 
 
 class Output(NamedTuple):
@@ -65,7 +65,7 @@ def tables(design: Design) -> list[Output]:
     legend = "Mean (SD) over replicates. Square brackets count the replicates in which it is undefined."
     return [
         _per_setup(setup, measure, "scores", _paper("Table S", first, setup), f"The {label}", legend, measure)
-        for (measure, label), first in zip(_SCORES.items(), (1, 3), strict=True)
+        for (measure, label), first in zip(SCORES.items(), (1, 3), strict=True)
         for setup in design.sources
     ]
 
@@ -133,7 +133,7 @@ def _of_risks(design: Design, setup: str, compared: bool) -> Iterator[Output]:
 
 
 def _of_scores(design: Design, setup: str) -> Iterator[Output]:
-    for (measure, label), first in zip(_SCORES.items(), (8, 12), strict=True):
+    for (measure, label), first in zip(SCORES.items(), (8, 12), strict=True):
         for statistic, word, offset in (("mean", "Mean", 0), ("sd", "SD", 2)):
             paper, title = _paper("Figure S", first + offset, setup), f"{word} of the {label}"
             output = _per_setup(

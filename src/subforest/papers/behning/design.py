@@ -78,8 +78,13 @@ class Design:
         return {"reference", "root", "node", *PUBLISHED_VARIANTS} <= set(self.methods)
 
     def cells(self) -> list[Cell]:
-        grid = [Cell(*cell) for cell in product(self.sources, self.q, self.b, self.methods)]
-        return grid + [Cell(*self.example, method) for method in PARTIAL_VARIANTS if self.explains_departures]
+        """Scenario by scenario."""
+        partial = {self.example: PARTIAL_VARIANTS} if self.explains_departures else {}
+        return [
+            Cell(*scenario, method)
+            for scenario in product(self.sources, self.q, self.b)
+            for method in (*self.methods, *partial.get(scenario, ()))
+        ]
 
     def replicates_of(self, method: str) -> int:
         variant = method in PUBLISHED_VARIANTS + PARTIAL_VARIANTS
@@ -101,11 +106,7 @@ class Design:
 
 def fingerprint(settings: dict[str, Any]) -> str:
     """A hash of a population or a recipe, of the code that carries it out, and of a user's setup file."""
-    code = source_hash(
-        "subforest.papers.behning.replicates"
-        if "method" in settings
-        else "subforest.papers.behning.generator"
-    )
+    code = source_hash(f"subforest.papers.behning.{'replicates' if 'method' in settings else 'generator'}")
     source = settings["setup"]
     setup = file_hash(Path(source)) if source.endswith(".py") else source
     described = json.dumps([code, settings | {"setup": setup}], sort_keys=True)

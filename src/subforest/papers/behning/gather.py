@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from subforest.papers.behning.chunks import by_cell, read_cell
-from subforest.papers.behning.design import PARTIAL_VARIANTS, Cell, Design
-from subforest.simulation.summaries import summarise
+from subforest.papers.behning.chunks import read_cells
+from subforest.papers.behning.design import PAPER_METHODS, PARTIAL_VARIANTS, Cell, Design
+from subforest.simulation.chunks import Arrays
+from subforest.simulation.summaries import quantiles, summarise
 
-Arrays = dict[str, np.ndarray]
 SCENARIO, CELL = ["setup", "q", "b"], list(Cell._fields)
-QUANTILES = {"q025": 0.025, "q25": 0.25, "median": 0.5, "q75": 0.75, "q975": 0.975}
 _EMPTY = {
     "importance": [*CELL, "rank", "covariate", "importance", "mc_error", "undefined"],
     "differences": [*CELL, "time", "replicates", "difference", "mc_error"],
@@ -23,12 +23,9 @@ _EMPTY = {
 
 def gather(design: Design, paths: list[Path]) -> dict[str, pd.DataFrame]:
     """Every table, by name. Only one scenario's replicates are in memory at a time."""
-    files, by_scenario = by_cell(paths), defaultdict(list)
-    for cell in design.cells():
-        by_scenario[cell[:3]].append(cell)
     parts = defaultdict(list)
-    for scenario, cells in by_scenario.items():
-        results = {cell.method: read_cell(files[cell], design, cell) for cell in cells}
+    for scenario, cells in groupby(read_cells(design, paths), lambda found: found[0][:3]):
+        results = {cell.method: rows for cell, rows in cells}
         for name, columns in _scenario_rows(results):
             parts[name].append(pd.DataFrame(dict(zip(SCENARIO, scenario, strict=True)) | columns))
     tables = {name: pd.DataFrame(columns=columns) for name, columns in _EMPTY.items()}
@@ -37,8 +34,20 @@ def gather(design: Design, paths: list[Path]) -> dict[str, pd.DataFrame]:
     return tables | {"scores": _scores(tables["measures"])}
 
 
+def timings(design: Design, paths: list[Path]) -> dict[str, Any]:
+    """How many forests each method grew, and the seconds that its jobs spent on them."""
+    seconds: dict[str, list[float]] = defaultdict(list)
+    for cell, rows in read_cells(design, paths):
+        seconds[cell.method] += rows["seconds"].tolist()
+    fits = {method: {"forests": len(own), "job_seconds": round(sum(own))} for method, own in seconds.items()}
+    paper = [fits[method] for method in PAPER_METHODS if method in fits]
+    totals = {name: sum(fit[name] for fit in paper) for name in ("forests", "job_seconds")}
+    return {"paper_forests": totals, "methods": fits}
+
+
 def _scenario_rows(results: dict[str, Arrays]) -> Iterator[tuple[str, dict[str, Any]]]:
-    yield "status_shares", _status_shares(max((rows["status_shares"] for rows in results.values()), key=len))
+    shares = max((rows["status_shares"] for rows in results.values()), key=len)
+    yield "status_shares", {"status": np.arange(3), "share": shares.mean(axis=0)} | quantiles(shares)
     for method, rows in results.items():
         tables: dict[str, dict[str, Any]] = {}
         if method != "reference" and "reference" in results:
@@ -102,11 +111,6 @@ def _importance(values: np.ndarray) -> dict[str, Any]:
         "mc_error": summary["mean_mc_error"][order],
         "undefined": summary["undefined"][order],
     }
-
-
-def _status_shares(shares: np.ndarray) -> Arrays:
-    spread = {name: np.quantile(shares, level, axis=0) for name, level in QUANTILES.items()}
-    return {"status": np.arange(3), "share": shares.mean(axis=0)} | spread
 
 
 def _scores(measures: pd.DataFrame) -> pd.DataFrame:

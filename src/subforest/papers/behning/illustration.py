@@ -7,10 +7,10 @@ import pandas as pd
 
 from subforest.models.forest.imputation import impute_times
 from subforest.papers.behning.design import Design
-from subforest.papers.behning.gather import QUANTILES
 from subforest.papers.behning.generator import Replicate, Scenario, censoring_probabilities, simulate, stream
 from subforest.papers.behning.replicates import fit_method
 from subforest.papers.behning.setups import load_setup
+from subforest.simulation.summaries import quantiles
 from subforest.stats.curves import censoring_survival, count_table
 
 _MOST_TREES, _MOST_NODE_TREES = 500, 25
@@ -41,15 +41,8 @@ def illustrate(design: Design, limits: np.ndarray) -> dict[str, pd.DataFrame]:
     pairs, spreads = {"naive": _pairs(train, train.time, train.status == 2, design.k)}, []
     for method, weights in sampled.items():
         pairs[method], curves = _impute(train, weights, design.k, rng)
-        columns = {
-            "method": method,
-            "time": np.arange(design.k + 1),
-            "samples": len(curves),
-            "true": true_curve,
-        }
-        spreads.append(
-            pd.DataFrame(columns | {n: np.quantile(curves, at, axis=0) for n, at in QUANTILES.items()})
-        )
+        columns = {"method": method, "time": np.arange(design.k + 1), "samples": len(curves)}
+        spreads.append(pd.DataFrame(columns | {"true": true_curve} | quantiles(curves)))
     return {"imputed_times": _tidy(pairs), "censoring_curves": pd.concat(spreads, ignore_index=True)}
 
 

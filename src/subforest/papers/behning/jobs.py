@@ -1,16 +1,18 @@
 """The jobs that simulate and fit. There are hundreds, so they import no more than numpy and numba."""
 
 import time
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from subforest.core.errors import InputError
-from subforest.papers.behning import chunks
+from subforest.papers.behning.chunks import CHUNK, LIMITS
 from subforest.papers.behning.design import fingerprint
 from subforest.papers.behning.generator import Scenario, interval_limits
 from subforest.papers.behning.setups import load_setup
+from subforest.simulation.chunks import Store
 
 
 def warm_up() -> None:
@@ -23,34 +25,31 @@ def warm_up() -> None:
 
 
 def write_limits(population: dict[str, Any], path: Path) -> None:
-    _check_current(population, path)
-    setup, q = load_setup(population["setup"]), float(chunks.identity(path)["q"])
+    setup, q = load_setup(population["setup"]), float(_current(population, LIMITS, path)["q"])
     limits = interval_limits(setup, q, population["p"], population["k"], population["seed"])
-    chunks.write(path, {"limits": limits})
+    LIMITS.write(path, {"limits": limits})
 
 
 def write_chunks(recipe: dict[str, Any], files: list[Path]) -> None:
     """Fit the replicates that each chunk among the files names. The others are the limits of their q."""
     from subforest.papers.behning.replicates import run_replicates
 
-    paths = [path for path in files if "method" in chunks.identity(path)]
-    limits = [path for path in files if path not in paths]
-    by_q = {float(chunks.identity(path)["q"]): chunks.read(path)["limits"] for path in limits}
+    limits = {LIMITS.fields(path)["q"]: LIMITS.read(path)["limits"] for path in filter(LIMITS.holds, files)}
     setup = load_setup(recipe["setup"])
     options = {name: recipe[name] for name in ("seed", "method", "overrides", "importance")}
-    for path in paths:
-        _check_current(recipe, path)
-        chunk, start = chunks.Chunk.at(path), time.perf_counter()
-        scenario = Scenario(setup, chunk.cell.q, chunk.cell.b, recipe["n"], recipe["p"], recipe["k"])
-        numbers = range(chunk.first, chunk.last + 1)
-        results = run_replicates(scenario, by_q[scenario.q], numbers, **options)
+    for path in filterfalse(LIMITS.holds, files):
+        fields, (first, last), start = _current(recipe, CHUNK, path), CHUNK.bounds(path), time.perf_counter()
+        scenario = Scenario(setup, float(fields["q"]), float(fields["b"]), *(recipe[size] for size in "npk"))
+        numbers = range(first, last + 1)
+        results = run_replicates(scenario, limits[fields["q"]], numbers, **options)
         seconds = np.full(len(numbers), (time.perf_counter() - start) / len(numbers))
-        chunks.write(path, results | {"seconds": seconds})
+        CHUNK.write(path, results | {"seconds": seconds})
 
 
-def _check_current(settings: dict[str, Any], path: Path) -> None:
-    if fingerprint(settings) != chunks.identity(path)["key"]:
+def _current(settings: dict[str, Any], store: Store, path: Path) -> dict[str, str]:
+    if fingerprint(settings) != store.fields(path)["key"]:
         raise InputError(
             f"{path} was planned for other code than this job has: the source changed during the run, or the "
             "job's environment holds another version of subforest."
         )
+    return store.fields(path)

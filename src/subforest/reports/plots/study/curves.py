@@ -8,15 +8,16 @@ from matplotlib.lines import Line2D
 
 from subforest.papers.behning.design import PUBLISHED_VARIANTS, Design
 from subforest.papers.behning.tables import Gathered, select
-from subforest.reports.plots.study.panels import SYNTHETIC, Grid, band, key, over_time
+from subforest.reports.plots.study.panels import Grid, band, key, over_time, titled
 from subforest.reports.plots.style import BLACK, METHOD_COLOURS, method_line, new_figure
 
+_INCIDENCE = ("Time", "Mean cumulative incidence")
 _DIFFERENCE = "Mean CIF less the reference's"
 
 
 def calibration(tables: Gathered, title: str, setup: str) -> Figure:
     design, methods = tables.design, _as_described(tables.design)
-    grid = Grid(design, title, ("Time", "Mean cumulative incidence"))
+    grid = Grid(design, title, _INCIDENCE)
     for axes, rows in grid.panels(tables.rows("mean_cif", setup=setup)):
         for method in methods:
             curve = select(rows, method=method)
@@ -32,10 +33,7 @@ def cif_limits(tables: Gathered, title: str, setup: str) -> Figure:
     design, methods = tables.design, _as_described(tables.design)
     times = sorted({design.k // 2, 3 * design.k // 4, design.k})
     places, offsets = np.arange(len(times)), (np.arange(len(methods)) - (len(methods) - 1) / 2) * 0.12
-    grid, curves = (
-        Grid(design, title, ("Time", "Mean cumulative incidence")),
-        tables.rows("curves", setup=setup),
-    )
+    grid, curves = Grid(design, title, _INCIDENCE), tables.rows("curves", setup=setup)
     for axes, rows in grid.panels(curves[curves.time.isin(times)]):
         for method, offset in zip(methods, offsets, strict=True):
             points, colour = select(rows, method=method), METHOD_COLOURS[method]
@@ -92,14 +90,13 @@ def departure_shares(tables: Gathered, title: str) -> Figure:
         axes.set(title=method, xlabel="Time")
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2, columnspacing=1, fontsize=7)
     figure.axes[0].set_ylabel(_DIFFERENCE)
-    figure.suptitle(f"{title} ({SYNTHETIC.lower()})", x=0.01, ha="left", weight="bold")
-    return figure
+    return titled(figure, title)
 
 
 def comparison(tables: Gathered, title: str, setup: str) -> Figure:
     curves = tables.rows("comparison", setup=setup, measure="mean_cif")
     methods = list(curves.method.unique())
-    grid = Grid(tables.design, title, ("Time", "Mean cumulative incidence"))
+    grid = Grid(tables.design, title, _INCIDENCE)
     for axes, rows in grid.panels(curves):
         for method in methods:
             curve, size = select(rows, method=method), 1.2 if method == "reference" else 3

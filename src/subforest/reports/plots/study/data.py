@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from subforest.papers.behning.tables import Gathered
-from subforest.reports.plots.study.panels import SYNTHETIC, Grid, over_time
+from subforest.reports.plots.study.panels import Grid, over_time, titled
 from subforest.reports.plots.style import BLACK, GREY, METHOD_COLOURS, STATUS_COLOURS, method_line, new_figure
 
 # A node is (covariate, threshold, the branch below it, the other branch); a leaf is its formula.
@@ -71,8 +71,7 @@ def imputed_times(tables: Gathered, title: str) -> Figure:
     margins.set(title="Their distributions", xlabel="Censoring time", ylabel="Subjects", ylim=(0, None))
     margins.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     margins.legend()
-    figure.suptitle(f"{title} ({SYNTHETIC.lower()})", x=0.01, ha="left", weight="bold")
-    return figure
+    return titled(figure, title)
 
 
 def censoring_curves(tables: Gathered, title: str, method: str) -> Figure:
@@ -91,8 +90,7 @@ def censoring_curves(tables: Gathered, title: str, method: str) -> Figure:
     error = _error(tables.rows("imputed_times", method=method))
     axes.set(title=f"{method}: {count}, {error}", xlabel="Time", ylabel="G(t) = P(C > t)", ylim=(-0.02, 1.02))
     figure.legend(loc="outside right center")
-    figure.suptitle(f"{title} ({SYNTHETIC.lower()})", x=0.01, ha="left", weight="bold", size=9)
-    return figure
+    return titled(figure, title, size=9)
 
 
 def _error(pairs: pd.DataFrame) -> str:
@@ -104,15 +102,8 @@ def _error(pairs: pd.DataFrame) -> str:
 def _draw_node(axes: Axes, node: Any, x: float, depth: int, colour: str) -> None:
     leaf = isinstance(node, str)
     box = {"boxstyle": "round,pad=0.45", "facecolor": "white", "edgecolor": colour if leaf else GREY}
-    axes.text(
-        x,
-        -depth,
-        node if leaf else node[0],
-        ha="center",
-        va="center",
-        size=9,
-        bbox=box | {"lw": 1 + leaf / 2},
-    )
+    text = node if leaf else node[0]
+    axes.text(x, -depth, text, ha="center", va="center", size=9, bbox=box | {"lw": 1 + leaf / 2})
     if leaf:
         return
     for side, sign, child in zip((-1, 1), "<≥", node[2:], strict=True):

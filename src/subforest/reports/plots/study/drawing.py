@@ -1,10 +1,7 @@
 """Draws the figures that the catalogue lists."""
 
 import gc
-from collections.abc import Callable
 from pathlib import Path
-
-from matplotlib.figure import Figure
 
 from subforest.core.errors import InputError
 from subforest.core.files import result_folder
@@ -14,21 +11,7 @@ from subforest.papers.behning.tables import Gathered
 from subforest.reports.plots.study import curves, data, scores
 from subforest.reports.plots.style import journal, save
 
-_KINDS: dict[str, Callable[..., Figure]] = {
-    "calibration": curves.calibration,
-    "cif_limits": curves.cif_limits,
-    "bias": curves.bias,
-    "published_variants": curves.published_variants,
-    "departure_shares": curves.departure_shares,
-    "comparison": curves.comparison,
-    "score": scores.score,
-    "mse": scores.mse,
-    "importance": scores.importance,
-    "predictor_trees": data.predictor_trees,
-    "status_shares": data.status_shares,
-    "imputed_times": data.imputed_times,
-    "censoring_curves": data.censoring_curves,
-}
+_KINDS = vars(curves) | vars(data) | vars(scores)  # a figure's kind is the name of its function
 
 
 @journal()

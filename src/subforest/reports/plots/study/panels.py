@@ -18,7 +18,7 @@ from subforest.papers.behning.tables import select
 from subforest.reports.plots.style import PAGE, method_line
 
 Z = 1.96
-SYNTHETIC = "Synthetic data"
+_SYNTHETIC = "Synthetic data"
 
 
 class Grid:
@@ -39,19 +39,14 @@ class Grid:
         width, height = max(PAGE, 2.1 * columns + 0.9), max(1.8 * rows, 2.6) + top + bottom
         self.design, self.figure = design, Figure(figsize=(width, height))
         spacing = {"wspace": 0.26 if own_y else 0.13, "hspace": 0.24 if own_x else 0.11}
-        box = {
-            "left": left / width,
-            "right": 1 - right / width,
-            "bottom": bottom / height,
-            "top": 1 - top / height,
-        }
+        box = {"left": left / width, "right": 1 - right / width}
+        box |= {"bottom": bottom / height, "top": 1 - top / height}
         self.axes = self.figure.subplots(
             rows, columns, sharex=not own_x, sharey=not own_y, squeeze=False, gridspec_kw=box | spacing
         )
-        self._centre = (box["left"] + box["right"]) / 2
         self.figure.text(0.08 / width, 1 - 0.08 / height, title, va="top", size=9.5, weight="bold")
-        self.figure.text(1 - 0.08 / width, 0.08 / height, SYNTHETIC, ha="right", size=7, color="#555555")
-        self.figure.supxlabel(labels[0], x=self._centre, y=0.08 / height)
+        self.figure.text(1 - 0.08 / width, 0.08 / height, _SYNTHETIC, ha="right", size=7, color="#555555")
+        self.figure.supxlabel(labels[0], x=(box["left"] + box["right"]) / 2, y=0.08 / height)
         self.figure.supylabel(labels[1], x=0.08 / width, y=(box["bottom"] + box["top"]) / 2)
         for axes, q in zip(self.axes[0], design.q, strict=True):
             axes.set_title(f"q = {number(q)}", y=1, pad=4)
@@ -73,6 +68,12 @@ class Grid:
             handles=handles, loc="upper center", bbox_to_anchor=anchor, ncols=columns, columnspacing=1.3
         )
         return self.figure
+
+
+def titled(figure: Figure, title: str, **font: Any) -> Figure:
+    """A finished figure that is no grid."""
+    figure.suptitle(f"{title} ({_SYNTHETIC.lower()})", x=0.01, ha="left", weight="bold", **font)
+    return figure
 
 
 def key(method: str, label: str | None = None, **changes: Any) -> Line2D:

@@ -6,16 +6,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from subforest.papers.behning.catalogue import SCORES
 from subforest.papers.behning.tables import Gathered, select
 from subforest.reports.plots.study.panels import Grid, Z, key
 from subforest.reports.plots.style import BLACK, GREY, METHOD_COLOURS, method_line
 
-_LABELS = {"c_index": "C-index", "ibs": "integrated Brier score"}
 _TOP = 10
 
 
 def score(tables: Gathered, title: str, setup: str, measure: str, statistic: str) -> Figure:
-    label = f"{'Mean' if statistic == 'mean' else 'SD of the'} {_LABELS[measure]}"
+    label = f"{'Mean' if statistic == 'mean' else 'SD of the'} {SCORES[measure]}"
     grid = Grid(tables.design, title, (label, ""), left=1.0, legend_rows=0, own_x=True)
     for axes, rows in grid.panels(tables.rows("measures", setup=setup, measure=measure)):
         _dots(axes, rows, statistic)

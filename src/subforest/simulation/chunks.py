@@ -1,0 +1,103 @@
+"""Finished replicates on disk: how a chunk is named, written and checked, and which chunks a run needs.
+
+A file's path says what it holds and under which fingerprint. Its header repeats that, so a file that was
+renamed or copied from another run is told apart, and the archive's checksums catch a damaged one.
+"""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from subforest.core.errors import InputError
+from subforest.core.files import atomic
+
+Arrays = dict[str, np.ndarray]
+FORMAT = 1
+_REMEDY = "When the pipeline starts, it sets such a file aside and redoes it."
+
+
+class Store:
+    """Files whose paths follow a template, given a regular expression for each field of the study's own.
+
+    {key} is the fingerprint. A chunk holds the replicates {first} to {last}, inclusive and counted from 0.
+    """
+
+    def __init__(self, template: str, **patterns: str) -> None:
+        self.template = template
+        self.patterns = patterns | {"key": "[0-9a-f]{12}", "first": "[0-9]+", "last": "[0-9]+"}
+        groups = {name: f"(?P<{name}>{pattern})" for name, pattern in self.patterns.items()}
+        self._path = re.compile(template.replace(".", r"\.").format(**groups) + "$")
+
+    def holds(self, path: Path) -> bool:
+        return bool(self._path.search(path.as_posix()))
+
+    def fields(self, path: Path) -> dict[str, str]:
+        if match := self._path.search(path.as_posix()):
+            return match.groupdict()
+        raise InputError(f"{path} is not the name of a chunk.")
+
+    def bounds(self, path: Path) -> tuple[int, int]:
+        return int(self.fields(path)["first"]), int(self.fields(path)["last"])
+
+    def write(self, path: Path, arrays: Arrays) -> None:
+        header = json.dumps({"format": FORMAT} | self.fields(path))
+        with atomic(path) as draft:
+            np.savez(draft, header=header, allow_pickle=False, **arrays)
+
+    def read(self, path: Path) -> Arrays:
+        """The arrays of a file that is whole, and is what its path says."""
+        with path.open("rb") as file:
+            try:
+                with np.load(file) as archive:
+                    arrays = dict(archive)
+                header = json.loads(str(arrays.pop("header")))
+            except Exception as error:  # zipfile, zlib, numpy and json each fail in ways of their own
+                raise InputError(f"{path} is truncated or is not a chunk. {_REMEDY}") from error
+        if header != {"format": FORMAT} | self.fields(path):
+            raise InputError(f"{path} holds other results than its name says. {_REMEDY}")
+        return arrays
+
+    def check(self, path: Path) -> bool:
+        """Whether the file is sound. A bad one is named, and set aside as NAME.rejected."""
+        try:
+            self.read(path)
+        except InputError as error:
+            print(f"Warning: {error}", file=sys.stderr)
+            path.replace(path.with_suffix(".rejected"))
+            return False
+        return True
+
+    def plan(self, folder: Path, fields: dict[str, str], total: int, size: int, check: bool) -> list[Path]:
+        """The chunks that cover `total` replicates: those on disk, whatever their size, and new ones."""
+        found = filter(self.holds, folder.glob(self.template.format(**fields, first="*", last="*")))
+        ranges = cover(total, size, [self.bounds(path) for path in found if not check or self.check(path)])
+        return [folder / self.template.format(**fields, first=first, last=last) for first, last in ranges]
+
+    def join(self, paths: list[Path], fields: dict[str, str], total: int) -> Arrays:
+        """The replicates, each once and in order, from the chunks that `plan` chose for these fields."""
+        parts, start = [], 0
+        for path in paths:
+            (first, last), arrays = self.bounds(path), self.read(path)
+            if not fields.items() <= self.fields(path).items():
+                raise InputError(f"{path} comes from other settings or other code; start the run again.")
+            if not first <= start <= last:
+                break
+            parts.append({name: rows[start - first : total - first] for name, rows in arrays.items()})
+            start = last + 1
+        if start < total:
+            raise InputError(f"No chunk holds replicate {start} of {', '.join(fields.values())}.")
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def cover(total: int, size: int, done: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Ranges (first, last) that cover 0..total-1 in order, and use those `done` wherever they reach."""
+    ranges, start = [], 0
+    while start < total:
+        reaching = [bounds for bounds in done if bounds[0] <= start <= bounds[1]]
+        stop = min(total, (start // size + 1) * size, *(first for first, _ in done if first > start))
+        ranges.append(max(reaching, key=lambda bounds: bounds[::-1], default=(start, stop - 1)))
+        start = ranges[-1][1] + 1
+    return ranges
