@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -62,19 +63,24 @@ def test_measures_without_usable_times_are_missing():
     assert np.isnan(integrated_brier(0 * time + 1, status, cif)).all()
 
 
-def test_measures_match_discsurv_and_pec(reference):
-    expected = json.loads((reference / "study/metrics_expected.json").read_text())
-    test, train = (pd.read_csv(reference / f"study/metrics_{part}.csv") for part in ("test", "train"))
+def check_against_r(folder):
+    expected = json.loads((folder / "metrics_expected.json").read_text())
+    test, train = (pd.read_csv(folder / f"metrics_{part}.csv") for part in ("test", "train"))
     time, status, cif = test.time.to_numpy(), test.status.to_numpy(), test.filter(like="cif_").to_numpy()
-    trained = train.time.to_numpy(), train.status.to_numpy()
-    counts = count_table(trained[0] - 1, trained[1], 20)
-    ibs, shifted = integrated_brier(time, status, cif)
-    found = {
-        "c_index": c_index(time, status, test.marker.to_numpy(), *trained),
-        "ibs": ibs,
-        "ibs_shifted": shifted,
-        "brier_0_to_19": brier_curve(time, status, np.hstack([0 * cif[:, :1], cif[:, :-1]])),
-        "censoring_survival_life_table_0_to_k": censoring_survival(counts, life_table=True)[:20],
-    }
-    for name, value in expected.items():
-        np.testing.assert_allclose(found[name], value, rtol=0, atol=1e-10, err_msg=name)
+    trained, k = (train.time.to_numpy(), train.status.to_numpy()), cif.shape[1]
+    found = [
+        c_index(time, status, np.asarray(test.get("marker", marker(cif))), *trained),
+        *integrated_brier(time, status, cif),
+        brier_curve(time, status, np.hstack([0 * cif[:, :1], cif[:, :-1]])),
+        censoring_survival(count_table(trained[0] - 1, trained[1], k), life_table=True)[:k],
+    ]
+    for ours, (name, value) in zip(found, expected.items(), strict=True):
+        np.testing.assert_allclose(ours, value, rtol=0, atol=1e-10, err_msg=name)
+
+
+def test_measures_match_pec_and_rs_life_table():
+    check_against_r(Path(__file__).parent / "data")
+
+
+def test_measures_match_discsurv_and_pec(reference):
+    check_against_r(reference / "study")
