@@ -14,6 +14,7 @@ MAX_CELLS = 500_000_000  # of a file
 MAX_BYTES = 4 * 10**9  # of a text file, workbook or RDS file, once unpacked
 MAX_TERMS = 2_000  # of a regression
 MAX_MODELS = 50  # in one validation
+MAX_SIMULATED_VALUES = 100_000_000  # subjects times covariates, or times intervals, in one replicate
 MAX_SUBGROUPS = 200
 MAX_GROUPS = 30  # whose incidence is compared
 MAX_INTERVALS = 200  # of the application

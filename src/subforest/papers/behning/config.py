@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from subforest.core.errors import InputError
+from subforest.core.limits import MAX_SIMULATED_VALUES
 from subforest.models.forest.settings import Settings
 from subforest.papers.behning.design import PAPER_METHODS, PUBLISHED_VARIANTS, Design
 from subforest.papers.behning.options import StudyOptions
 from subforest.papers.behning.setups import load_setup
 
 AUTHORS_FILE = "setup{}_results_data.rda"
-_MOST_VALUES = 100_000_000
 
 
 def check_study(options: StudyOptions) -> Design:
     design = Design.from_config(dict(options) | {"showcase": options.showcase.model_dump(exclude_none=True)})
-    if design.n * max(design.p, design.k) > _MOST_VALUES:
-        raise InputError(f"n times p, and n times k, are each at most {_MOST_VALUES:,}.")
+    if design.n * max(design.p, design.k) > MAX_SIMULATED_VALUES:
+        raise InputError(f"n times p, and n times k, are each at most {MAX_SIMULATED_VALUES:,}.")
     comparison = _comparison_problems(design, options.authors_results)
     for problem in (*_setup_problems(design), *_forest_problems(design), *comparison):
         raise InputError(problem)
