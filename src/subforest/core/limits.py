@@ -16,6 +16,7 @@ MAX_TERMS = 2_000  # of a regression
 MAX_MODELS = 50  # in one validation
 MAX_SIMULATED_VALUES = 100_000_000  # subjects times covariates, or times intervals, in one replicate
 MAX_SUBGROUPS = 200
+MAX_CENTRES = 200  # that are left out in turn
 MAX_GROUPS = 30  # whose incidence is compared
 MAX_INTERVALS = 200  # of the application
 MAX_IMPUTATIONS = 1_000

@@ -35,7 +35,21 @@ _HORIZONS = described(
     min_length=1,
     max_length=MAX_HORIZONS,
 )
+_SAVED_MODEL = described("MODEL", "model.npz from `subforest fit`, or its folder.", ...)
+_SAVED_HORIZONS = described(
+    "H",
+    "In the model's unit. Repeat for several. Default: those of the fit.",
+    [],
+    alias="horizons",
+    max_length=MAX_HORIZONS,
+)
 _EXTRAPOLATE = described("COLUMNS", "Accept values of these that are unlike any in training.", [])
+_SUBGROUPS = described(
+    "RULE",
+    "Such as 'age>=70', 'sex=female & egfr<15', or a column, for each value. Repeatable.",
+    [],
+    alias="subgroups",
+)
 
 
 class Running(Spec):
@@ -60,11 +74,15 @@ class Fitting(Spec):
         return {name: value for name, value in given.items() if value is not None}
 
 
-class FitOptions(Fitting):
+class FitOptions(Fitting, MeasureOptions):
     horizon: list[float] = _HORIZONS
     method: MethodName = described("NAME", f"{', '.join(METHODS)} (default {DEFAULT}).", DEFAULT)
     tune: bool = described("", "Choose a forest's leaf size and covariates per node. Slower.", False)
     dependence: int = described("N", "Covariates whose effect to plot (default 6).", 6, ge=0, le=24)
+    centre: str | None = described(
+        "COLUMN", "Of centres or periods (of dates, their years): also leave each out in turn, and pool."
+    )
+    subgroup: Texts = _SUBGROUPS
 
 
 class FitSpec(Running, FitOptions):
@@ -73,20 +91,28 @@ class FitSpec(Running, FitOptions):
     read: CohortOptions
 
 
-class PredictSpec(Running):
-    model: Path = described("MODEL", "model.npz from `subforest fit`, or its folder.", ...)
+class PredictOptions(Spec):
+    horizon: list[float] = _SAVED_HORIZONS
+    id: str | None = CohortOptions.model_fields["id"]  # type: ignore[assignment]
+    copy_: Texts = described("COLUMNS", "Copy these into the result.", [], alias="copy")
+    extrapolate: Texts = _EXTRAPOLATE
+    explain: bool = described("", "Add the points of risk that each covariate adds or takes away.", False)
+    cause: str | None = described("LABEL", "Explain this cause's risk (default: the event of interest).")
+
+
+class PredictSpec(Running, PredictOptions):
+    model: Path = _SAVED_MODEL
     cohort: Path = _COHORT
     out: Path = _FILE
-    horizon: list[float] = described(
-        "H",
-        "In the model's unit. Repeat for several. Default: those of the fit.",
-        [],
-        max_length=MAX_HORIZONS,
-    )
-    id: str | None = CohortOptions.model_fields["id"]  # type: ignore[assignment]
-    copy_: Texts = described("COLUMNS", "Copy these into the result.", [])
-    extrapolate: Texts = _EXTRAPOLATE
     read: TableOptions
+
+
+class ServeSpec(Spec):
+    model: Path = _SAVED_MODEL
+    horizon: list[float] = _SAVED_HORIZONS
+    title: str = described("TEXT", "The page's heading.", "Risk calculator")
+    host: str = described("ADDRESS", "Where to listen (default 127.0.0.1: this computer alone).", "127.0.0.1")
+    port: int = described("N", "Default 8000. With 0, any free port.", 8000, ge=0, le=65535)
 
 
 def _named_columns(risks: Any) -> Any:
@@ -114,12 +140,7 @@ class ValidationOptions(Fitting, MeasureOptions):
     train: Path | None = described("FILE", "The other patients, in a file laid out like COHORT.")
     holdout: float | None = described("SHARE", "Or validate on this share, and fit on the rest.", gt=0, lt=1)
     log: Texts = described("COLUMN", "A covariate that the regressions take the logarithm of.", [])
-    subgroup: Texts = described(
-        "RULE",
-        "Such as 'age>=70', 'sex=female & egfr<15', or a column, for each value. Repeatable.",
-        [],
-        alias="subgroups",
-    )
+    subgroup: Texts = _SUBGROUPS
     admin_time: str | None = described(
         "COLUMN", "When follow-up would have closed: a column, or one date. Adds the censoring-complete C."
     )
