@@ -45,8 +45,8 @@ def best_statistic(x, time, event, weight, min_leaf, side_time=None):
     return max((value for value in found if value == value), default=None)
 
 
-def goes_right(fit, tree, node, x):
-    trees, level_start = fit.forest.trees, fit.forest.level_start
+def goes_right(pool, tree, node, x):
+    trees, level_start = pool.trees, pool.level_start
     node += trees.node_start[tree]
     column, missing_right = divmod(int(trees.column[node]), 2)
     values, missing = x[:, column], np.isnan(x[:, column])
@@ -54,23 +54,26 @@ def goes_right(fit, tree, node, x):
         values = trees.level_rank[
             tree * level_start[-1] + level_start[column] + np.nan_to_num(values).astype(int)
         ]
+        missing = missing | (values == 0)
     return np.where(missing, bool(missing_right), values > trees.cut[node])
 
 
-def nodes(fit, tree, x):
+def nodes(pool, tree, x):
     """Each node's index, whether it is a leaf, and the rows of x that reach it, in the order of growth."""
-    trees, pending = fit.forest.trees, [(0, np.ones(len(x), bool))]
+    trees, pending = pool.trees, [(0, np.ones(len(x), bool))]
     while pending:
         node, inside = pending.pop()
         leaf = trees.column[trees.node_start[tree] + node] < 0
         yield node, leaf, inside
         if not leaf:
-            right, left_child = goes_right(fit, tree, node, x), trees.child[trees.node_start[tree] + node]
+            right, left_child = goes_right(pool, tree, node, x), trees.child[trees.node_start[tree] + node]
             pending += [(left_child + 1, inside & right), (left_child, inside & ~right)]
 
 
-def leaf_of(fit, tree, x):
-    return sum(node * inside for node, leaf, inside in nodes(fit, tree, x) if leaf)
+def leaf_of(pool, tree, x):
+    """Each row's leaf, by its number among those of all the trees."""
+    numbers = pool.trees.leaf[pool.trees.node_start[tree] :]
+    return sum(numbers[node] * inside for node, leaf, inside in nodes(pool, tree, x) if leaf)
 
 
 def nelson_aalen(time, event, weight, at):
@@ -102,3 +105,11 @@ def censoring(time, status, k, life_table):
         exposed -= life_table * np.sum((time == t + 1) & (status > 0)) / 2
         curve.append(curve[-1] * (1 - np.sum((time == t) & (status == 0)) / exposed if exposed else 1))
     return np.array(curve)
+
+
+def explained(scores, side):
+    """The sum of squares that a split explains."""
+    return sum(
+        len(part) * np.square(part.mean(axis=0) - scores.mean(axis=0)).sum()
+        for part in (scores[side], scores[~side])
+    )

@@ -15,7 +15,7 @@ from sksurv.util import Surv
 
 import forest_twin as twin
 from subforest import InputError, SubdistributionForest
-from subforest.models.forest import growth
+from subforest.models.forest import building
 
 X, Y = twin.cohort(0, 400)
 CLINICAL = X.assign(
@@ -45,7 +45,7 @@ def test_results_do_not_depend_on_threads_or_batches(imputation, monkeypatch):
 
     expected = results(1)
     assert all(np.array_equal(a, b) for a, b in zip(results(3), expected, strict=True))
-    monkeypatch.setattr(growth, "_ROWS_PER_BATCH", 1)
+    monkeypatch.setattr(building, "_ROWS_PER_BATCH", 1)
     assert np.array_equal(results(2)[0], expected[0])
 
 
@@ -131,7 +131,7 @@ def test_leaves_are_larger_when_the_signal_is_weak():
 
 
 def test_ctrl_c_leaves_the_remaining_trees_ungrown(monkeypatch):
-    batches, real = [], growth.grow_trees
+    batches, real = [], building.grow_trees
 
     def interrupted(*arguments):
         batches.append(None)
@@ -139,7 +139,7 @@ def test_ctrl_c_leaves_the_remaining_trees_ungrown(monkeypatch):
             _thread.interrupt_main()
         return real(*arguments)
 
-    monkeypatch.setattr(growth, "grow_trees", interrupted)
+    monkeypatch.setattr(building, "grow_trees", interrupted)
     threads = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         small(n_estimators=100_000, n_jobs=2).fit(X, Y)

@@ -10,7 +10,7 @@ from subforest.models.forest.settings import Settings
 
 
 def concordance(fit, tree, x, rows):
-    marker = fit.forest.trees.marker[fit.forest.trees.node_start[tree] + twin.leaf_of(fit, tree, x)]
+    marker = fit.built.found.marker[twin.leaf_of(fit.forest.pool, tree, x)]
     return twin.harrell(fit.time[rows], fit.status[rows] == 1, marker.astype(float))
 
 
@@ -22,7 +22,9 @@ def test_one_tree_matches_scoring_everything_again(seed, monkeypatch):
         x[:, 2], x[::7, 0] = np.arange(len(x)) % 4, np.nan
     settings = Settings.paper("naive", n_estimators=1)
     fit = grow(x, y.time.to_numpy(), y.status.to_numpy(), settings, seed, levels=levels)
-    block = Block.allocate(len(x), 5, 5 * len(x))  # kept, to learn which permutations were drawn
+    block = Block.allocate(
+        fit.built.found.marker, len(x), 5, 5 * len(x)
+    )  # kept, to learn which permutations were drawn
     monkeypatch.setattr(Block, "allocate", lambda *_: block)
     importance, _ = permutation_importance(fit)
     size = np.sum(fit.sample(0) == 0)
@@ -55,9 +57,9 @@ def test_a_leafs_marker_is_its_cumulative_hazard_summed_over_time():
     x, y = twin.cohort(0, discrete=True)
     time, status = y.time.to_numpy(), y.status.to_numpy()
     fit = grow(x.to_numpy(), time, status, Settings.paper("naive", n_estimators=1), 0)
-    leaves = np.flatnonzero(fit.forest.trees.column < 0)
+    leaves = np.flatnonzero(fit.built.trees.column < 0)
     sums = [twin.nelson_aalen(time, status == 1, w, range(1, 11)).sum() for w in fit.node_samples(0)[leaves]]
-    np.testing.assert_allclose(fit.forest.trees.marker[leaves], sums, rtol=1e-6)
+    np.testing.assert_allclose(fit.built.found.marker[fit.built.trees.leaf[leaves]], sums, rtol=1e-6)
 
 
 def test_intervals_cover_the_mean_over_cohorts():

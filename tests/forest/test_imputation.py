@@ -4,7 +4,6 @@ import pytest
 import forest_twin as twin
 from subforest.models.forest.growth import grow
 from subforest.models.forest.imputation import impute_times
-from subforest.models.forest.kernels.layout import HAZARD_UNITS
 from subforest.models.forest.settings import Departures, Settings
 
 TIME = np.array([1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 6, 6])
@@ -39,19 +38,17 @@ def test_draws_follow_the_censoring_curve(life_table):
 @pytest.mark.parametrize("departs", [False, True])
 def test_each_tree_draws_afresh(imputation, departs):
     settings = Settings.paper(imputation, n_estimators=20_000, bootstrap=False, max_depth=0)
-    trees = grow(
+    found = grow(
         np.zeros((14, 1)), TIME, STATUS, settings, 0, departures=Departures(draw=departs)
-    ).forest.trees
-    at_risk = np.round(
-        HAZARD_UNITS / trees.amount.reshape(-1, 6)[:, ::-1]
-    )  # an event at each time, last first
+    ).built.found
+    at_risk = np.round(1 / found.hazard.reshape(-1, 6)[:, ::-1])  # an event at each time, last first
     others = np.array([np.sum(TIME[STATUS != 2] >= t) for t in range(1, 7)])
     assert_shares((at_risk - others).sum(axis=1).astype(int), published() if departs else described(True))
 
 
 def test_once_draws_once():
     settings = Settings.paper("once", n_estimators=50, bootstrap=False, max_depth=0)
-    hazards = grow(np.zeros((14, 1)), TIME, STATUS, settings, 0).forest.trees.amount.reshape(-1, 6)
+    hazards = grow(np.zeros((14, 1)), TIME, STATUS, settings, 0).built.found.hazard.reshape(-1, 6)
     assert len(np.unique(hazards, axis=0)) == 1
 
 

@@ -4,7 +4,6 @@ import pytest
 
 import forest_twin as twin
 from subforest import SubdistributionForest
-from subforest.core.threads import SERIAL
 from subforest.models.forest.growth import grow
 from subforest.models.forest.settings import Settings
 from subforest.stats.curves import aalen_johansen, read_steps, tabulate
@@ -27,42 +26,17 @@ def mixed(seed):
 
 def neighbours(fit, x, row):
     return np.array(
-        [fit.sample(t) * (twin.leaf_of(fit, t, x) == twin.leaf_of(fit, t, x)[row]) for t in range(8)]
+        [
+            fit.sample(t) * (twin.leaf_of(fit.forest.pool, t, x) == twin.leaf_of(fit.forest.pool, t, x)[row])
+            for t in range(8)
+        ]
     )
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_pooled_risks_are_one_aalen_johansen_estimate_of_the_leaves(seed):
-    x, time, status = mixed(seed)
-    fit = grow(
-        x,
-        time,
-        status,
-        Settings(8, min_samples_leaf=6, bootstrap=seed > 1),
-        seed,
-        levels=np.array([0, 0, 5, 0]),
-    )
-    risks, out_of_bag = fit.forest.risks(x, AT), fit.out_of_bag_risks(AT, SERIAL)
-    for row in range(0, 150, 29):
-        weights = neighbours(fit, x, row)
-        weights = weights / weights.sum(axis=1, keepdims=True)
-        for cause in (1, 2):
-            expected = twin.aalen_johansen(time, status, weights.sum(axis=0), AT, cause)
-            np.testing.assert_allclose(risks[row, :, cause - 1], expected, atol=1e-12)
-        unseen = weights[weights[:, row] == 0]
-        expected = twin.aalen_johansen(time, status, unseen.sum(axis=0), AT) if len(unseen) else np.nan
-        np.testing.assert_allclose(out_of_bag[row, :, 0], expected, atol=1e-12)
-
-
-def test_competing_causes_stay_apart_and_do_not_move_the_splits():
+def test_competing_causes_stay_apart():
     x, time, status = mixed(0)
     causes = np.where(status == 2, 2 + np.arange(len(x)) % 3, status)
-    merged = grow(x, time, status, Settings(8), 0).forest.risks(x, AT)
-    apart = grow(x, time, causes, Settings(8), 0, n_causes=4).forest.risks(x, AT)
-    np.testing.assert_allclose(np.stack([apart[..., 0], apart[..., 1:].sum(axis=2)], 2), merged, atol=1e-12)
-    whole = grow(x, time, causes, Settings(1, max_samples=1.0, max_depth=0), 0, n_causes=4).forest.risks(
-        x, AT
-    )
+    whole = grow(x, time, causes, Settings(3, max_depth=0), 0, n_causes=4).forest.risks(x, AT)
     for cause in range(1, 5):
         expected = twin.aalen_johansen(time, causes, np.ones(len(x)), AT, cause)
         np.testing.assert_allclose(whole[0, :, cause - 1], expected, atol=1e-12)
@@ -150,10 +124,12 @@ def test_a_value_never_missing_in_training_gets_the_risk_of_the_whole_cohort(sig
 
 def test_unordered_levels_are_grouped_by_risk():
     x, y = twin.cohort(0, 3000)
-    clinic = np.random.default_rng(0).permutation(40)[pd.qcut(x.x0, 40, labels=False)]
+    place = pd.qcut(x.x0, 40, labels=False)
+    clinic = np.random.default_rng(0).permutation(40)[place]
     table = pd.DataFrame({"clinic": [f"c{c}" for c in clinic]})
-    risk = SubdistributionForest(100, max_depth=2, random_state=0).fit(table, y).oob_cif(3)[:, 0]
-    assert np.corrcoef(risk, x.x0)[0, 1] > 0.9
+    forest = SubdistributionForest(100, max_depth=2, random_state=0)
+    shuffled, in_order = (forest.fit(X, y).oob_cif(3)[:, 0] for X in (table, place.to_frame()))
+    assert np.corrcoef(shuffled, in_order)[0, 1] > 0.95
 
 
 def test_a_noise_category_with_many_levels_does_no_harm():

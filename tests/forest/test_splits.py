@@ -22,7 +22,7 @@ def awkward(seed):
 
 def check_tree(fit, x, time, event, min_leaf, side_time=None):
     copies = fit.sample(0).astype(float)
-    for node, leaf, inside in twin.nodes(fit, 0, x):
+    for node, leaf, inside in twin.nodes(fit.forest.pool, 0, x):
         rows = inside & (copies > 0)
         data = time[rows], event[rows], copies[rows]
         observed = None if side_time is None else side_time[rows]
@@ -30,10 +30,10 @@ def check_tree(fit, x, time, event, min_leaf, side_time=None):
         if leaf:
             assert best is None
             continue
-        right = twin.goes_right(fit, 0, node, x[rows])
+        right = twin.goes_right(fit.forest.pool, 0, node, x[rows])
         assert min(copies[rows][right].sum(), copies[rows][~right].sum()) >= min_leaf
         assert twin.logrank(*data, right, observed) == pytest.approx(best, rel=1e-5, abs=1e-8)
-        assert fit.forest.trees.marker[node] == pytest.approx(best, rel=1e-4, abs=1e-6)
+        assert fit.built.found.statistic[node] == pytest.approx(best, rel=1e-4, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(80))
@@ -58,7 +58,7 @@ def test_the_sort_handles_every_size(n):
     settings = Settings.paper("naive", n_estimators=1, max_features=2, bootstrap=False, max_depth=1)
     fit = grow(x, time, event.astype(int), settings, 0)
     best = twin.best_statistic(x, time, event, np.ones(n), 3)
-    assert twin.logrank(time, event, np.ones(n), twin.goes_right(fit, 0, 0, x)) == pytest.approx(
+    assert twin.logrank(time, event, np.ones(n), twin.goes_right(fit.forest.pool, 0, 0, x)) == pytest.approx(
         best, rel=1e-5
     )
 
@@ -68,8 +68,8 @@ def test_a_binned_split_has_the_statistic_that_it_claims(n):
     x, y = twin.cohort(0, n, discrete=True)
     x, time, event = x.to_numpy(), y.time.to_numpy(), y.status.to_numpy() == 1
     fit = grow(x, time, event.astype(int), Settings(1, 1.0, 15, 1.0, max_depth=1), 0)
-    claimed = fit.forest.trees.marker[0]
-    assert twin.logrank(time, event, np.ones(n), twin.goes_right(fit, 0, 0, x)) == pytest.approx(
+    claimed = fit.built.found.statistic[0]
+    assert twin.logrank(time, event, np.ones(n), twin.goes_right(fit.forest.pool, 0, 0, x)) == pytest.approx(
         claimed, rel=1e-3
     )
     assert claimed > 0.97 * max(
@@ -82,7 +82,7 @@ def test_a_huge_node_finds_a_step_whether_or_not_a_sample_shows_it(effect):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((200_000, 8))
     time = rng.exponential(np.exp(-effect * (x[:, 5] > 0.5)))
-    trees = grow(x, time, np.ones(len(x), int), Settings(10, 1.0, 15, max_depth=1), 0).forest.trees
+    trees = grow(x, time, np.ones(len(x), int), Settings(10, 1.0, 15, max_depth=1), 0).built.trees
     assert set(trees.column[::3] >> 1) == {5}
     np.testing.assert_allclose(trees.cut[::3], 0.5, atol=0.15)
 
@@ -91,15 +91,15 @@ def test_a_huge_node_finds_a_step_whether_or_not_a_sample_shows_it(effect):
 def test_covariates_in_use_have_a_head_start(seed):
     x, y = twin.cohort(seed, 60, 10, discrete=True)
     x, time, event, used = x.to_numpy(), y.time.to_numpy(), y.status.to_numpy() == 1, np.zeros(10)
-    settings = Settings(1, 1.0, 8, 1.0, head_start=3)
+    settings = Settings(1, 1.0, 8, 1.0, head_start=3, prediction="hazard")
     fit = grow(x, time, event.astype(int), settings, 0)
-    for node, leaf, rows in twin.nodes(fit, 0, x):
+    for node, leaf, rows in twin.nodes(fit.forest.pool, 0, x):
         if not leaf:
             best = [
                 twin.best_statistic(x[rows][:, [j]], time[rows], event[rows], np.ones(rows.sum()), 8)
                 for j in range(10)
             ]
-            scores, column = np.array(best, float) + 3 * used, fit.forest.trees.column[node] >> 1
+            scores, column = np.array(best, float) + 3 * used, fit.built.trees.column[node] >> 1
             assert scores[column] == pytest.approx(np.nanmax(scores), rel=1e-5)
             used[column] = 1
 
@@ -110,7 +110,7 @@ def test_of_equal_splits_the_lowest_cut_of_a_random_covariate_wins():
     x = np.arange(15.0)[:, None] * [1, -1]
     trees = grow(
         x, time, status, Settings.paper(n_estimators=2000, bootstrap=False, max_depth=1), 0
-    ).forest.trees
+    ).built.trees
     assert set(trees.cut[::3]) == {2.5, -5.5}
     assert np.mean(trees.column[::3] >> 1) == pytest.approx(0.5, abs=0.04)
 
@@ -118,7 +118,7 @@ def test_of_equal_splits_the_lowest_cut_of_a_random_covariate_wins():
 def test_a_cut_is_midway_between_the_nodes_own_values():
     x, time = np.array([[0.0], [1], [2], [10], [11], [12]]), np.array([1.0, 1, 1, 2, 2, 2])
     fit = grow(x, time, np.ones(6, int), Settings.paper(n_estimators=1, bootstrap=False), 0)
-    assert fit.forest.trees.cut[0] == 6
+    assert fit.built.trees.cut[0] == 6
 
 
 @pytest.mark.parametrize("imputation", ["root", "node"])

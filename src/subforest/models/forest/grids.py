@@ -1,4 +1,4 @@
-"""The time grids of a forest: a fine one that leaves count on, and a coarse one that splits are scored on."""
+"""The time grids that splits are scored on."""
 
 import numpy as np
 
@@ -23,24 +23,27 @@ def place_on_grid(time: np.ndarray, status: np.ndarray) -> tuple[np.ndarray, np.
     grid, index = grid[kept], (np.cumsum(kept) - 1)[index]
     if len(grid) <= EXACT_TIMES:
         return grid, index
-    group, middle = group_times(index, status, len(grid), GROUPED_TIMES)
+    group, middle = group_times(count_table(index, status, len(grid)), GROUPED_TIMES)
     left_early = (status == 0) & (index < middle[group[index]])
     return grid[middle], np.maximum(group[index] - left_early, 0)
 
 
-def group_times(
-    index: np.ndarray, status: np.ndarray, n_times: int, size: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each grid time's group, of at most `size` in order, and the index of each group's median time.
+def progress(counts: np.ndarray) -> np.ndarray:
+    """How much has happened by each time, from 0 to 1.
 
-    Groups hold equal parts of the incidence and of the events of interest together, so that neither a thin
-    late risk set nor a rare event is lumped.
+    It is the mean of the share of the incidence and that of the events of interest, so that equal parts of
+    it lump neither a thin late risk set nor a rare event.
     """
+    incidence, events = aalen_johansen(counts).sum(axis=1), np.cumsum(counts[:, 1])
+    return (incidence / max(incidence[-1], 1e-300) + events / max(events[-1], 1)) / 2
+
+
+def group_times(counts: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each time's group, of at most `size` equal parts of `progress`, and the index of each one's median."""
+    n_times = len(counts)
     if n_times <= size:
         return np.arange(n_times), np.arange(n_times)
-    counts = count_table(index, status, n_times)
-    incidence, events = aalen_johansen(counts).sum(axis=1), np.cumsum(counts[:, 1])
-    done = np.r_[0, incidence / max(incidence[-1], 1e-300) + events / max(events[-1], 1)] / 2
+    done = np.r_[0, progress(counts)]
     starts = np.diff(np.minimum(size * done[:-1], size - 1).astype(np.intp), prepend=-1) > 0
     edges = np.r_[np.flatnonzero(starts), n_times]
     middle = np.searchsorted(done[1:], (done[edges[:-1]] + done[edges[1:]]) / 2)

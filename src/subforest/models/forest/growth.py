@@ -5,20 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from subforest.core.limits import MAX_CAUSES, MAX_SPLIT_TIMES
+from subforest.core.limits import MAX_CAUSES, MAX_SPLIT_TIMES, MIN_PATIENTS
 from subforest.core.threads import SERIAL, Workers
+from subforest.models.forest.building import Built, Seed, build, in_bag, tree_seeds, with_contents
 from subforest.models.forest.grids import group_times, place_on_grid
-from subforest.models.forest.grown import Forest
+from subforest.models.forest.grown import Forest, HazardForest, PooledForest
 from subforest.models.forest.imputation import impute_times
-from subforest.models.forest.kernels.builder import Work, grow_trees
-from subforest.models.forest.kernels.categories import Levels
-from subforest.models.forest.kernels.layout import TREE_DTYPES, Rules, TrainingSet, Trees
-from subforest.models.forest.kernels.logrank import Scan
+from subforest.models.forest.kernels.layout import Rules, TrainingSet
+from subforest.models.forest.kernels.leaves import SparseLeaves
+from subforest.models.forest.kernels.logrank import LogRank
 from subforest.models.forest.kernels.sampling import Sampler, sample_tree
-from subforest.models.forest.ranking import rank_columns
+from subforest.models.forest.pooling import Pool
+from subforest.models.forest.ranking import training_set
 from subforest.models.forest.settings import Departures, Settings, automatic_leaf_size
+from subforest.models.forest.timeline import group_outcomes
+from subforest.stats.curves import count_table, tabulate
 
-_ROWS_PER_BATCH = 40_000
+HAZARD_UNITS = 2.0**30  # hazards are whole numbers of these, so that their sums are exact
 _AS_DESCRIBED = Departures()
 
 
@@ -31,11 +34,10 @@ class Fit:
     x: np.ndarray
     time: np.ndarray
     status: np.ndarray
-    observed: np.ndarray
-    n_slots: int
+    criterion: LogRank
     rules: Rules
     seeds: np.ndarray
-    depth: int
+    built: Built
 
     def sample(self, tree: int) -> np.ndarray:
         """The copies of each subject in a tree's sample."""
@@ -45,7 +47,7 @@ class Fit:
 
     def node_samples(self, tree: int) -> np.ndarray:
         """The copies (nodes, subjects) in each node of a tree, for complete numeric covariates."""
-        trees = self.forest.trees
+        trees = self.built.trees
         nodes = range(*trees.node_start[tree : tree + 2])
         copies = np.zeros((len(nodes), len(self.x)), np.int64)
         copies[0] = self.sample(tree)
@@ -57,8 +59,7 @@ class Fit:
 
     def out_of_bag_risks(self, times: Any, workers: Workers) -> np.ndarray:
         """As `Forest.risks`, with each subject's from the trees that did not see it."""
-        in_bag = [np.packbits(self.sample(tree), bitorder="little") for tree in range(len(self.seeds))]
-        return self.forest.risks(self.x, times, workers, skip=np.array(in_bag))
+        return self.forest.risks(self.x, times, workers, in_bag(self.rules, len(self.x), self.seeds))
 
 
 def grow(
@@ -66,7 +67,7 @@ def grow(
     time: np.ndarray,
     status: np.ndarray,
     settings: Settings,
-    seed: int | np.random.SeedSequence,
+    seed: Seed,
     *,
     n_causes: int = 2,
     levels: np.ndarray | None = None,
@@ -86,111 +87,75 @@ def grow(
     if not cause.max() <= n_causes <= MAX_CAUSES:
         raise ValueError(f"n_causes must be from the highest status to {MAX_CAUSES}, not {n_causes}.")
     status = np.minimum(cause, 2)
-    levels = np.zeros(x.shape[1], np.int64) if levels is None else levels
-    sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
-    seeds = sequence.generate_state(settings.n_estimators + 1, np.uint64)
-    rules = _resolve(settings, departures, *x.shape)
-
-    if grid is None or len(grid) > MAX_SPLIT_TIMES:
+    pooled, rules = settings.prediction == "pooled", _resolve(settings, departures, *x.shape)
+    data = training_set(x, levels, pooled, workers)
+    if pooled:
+        grid, counts, index = tabulate(time, cause, n_causes)
+        timeline, outcomes = group_outcomes(grid, counts, index, cause)
+    elif grid is None or len(grid) > MAX_SPLIT_TIMES:
         grid, index = place_on_grid(time, status)
     else:
         index = np.searchsorted(grid, time)
-    group, middle = group_times(index, status, len(grid), settings.split_times)
-    slots, n_slots = group[index], len(middle)
-    if not rules.pooled:
-        grid = grid[middle]
-    if settings.imputation == "once":
-        rng = np.random.default_rng(seeds[0])
-        slots = impute_times(slots, status, rng, rules.life_table, grid=np.arange(n_slots))
-    observed = (4 * slots + (status if settings.imputation in ("root", "node") else status & 1)).astype(
-        np.uint16
-    )
-
-    ranks, values = rank_columns(x, levels, workers)
-    data = TrainingSet(
-        n_rows=len(x),
-        n_columns=x.shape[1],
-        n_slots=n_slots,
-        ranks=ranks,
-        values=values,
-        n_ranks=values.shape[1],
-        has_missing=~ranks.all(axis=0),
-        level_start=np.concatenate([[0], np.cumsum(levels, dtype=np.int64)]),
-        codes=np.nan_to_num(x[:, levels > 0].T + 1).astype(np.uint16, order="C").ravel(),
-        observed=observed,
-        n_statuses=n_causes + 1,
-        cells=((n_causes + 1) * index + cause).astype(np.uint16),
-    )
+    group, middle = group_times(count_table(index, status, len(grid)), settings.split_times)
+    secret = 4 * group[index] + status.astype(np.int64) if pooled else None
+    seeds = tree_seeds(seed, settings.n_estimators + 1, secret)
+    criterion = _log_rank(group[index], len(middle), status, settings, departures, seeds[0])
     if not rules.min_leaf:
-        rules = rules._replace(
-            min_leaf=automatic_leaf_size(len(x), x.shape[1], _signal(data, rules, seeds[:1]))
-        )
-    trees, depth = _grow_trees(data, rules, seeds[1:], workers)
-    forest = Forest(trees, np.array(grid, np.float64), data.level_start, rules.pooled, n_causes)
-    return Fit(forest, settings, x, time, cause, observed, n_slots, rules, seeds[1:], depth)
+        leaf = automatic_leaf_size(len(x), x.shape[1], _signal(data, criterion, rules, seeds[:1]))
+        rules = rules._replace(min_leaf=leaf, striking_leaf=MIN_PATIENTS)
+    if pooled:
+        data = with_contents(data, outcomes, np.ones(timeline.table.size), rules, settings.n_estimators)
+    built = build(data, criterion, rules, seeds[1:], workers)
+    forest: Forest
+    if pooled:
+        forest = PooledForest(built.dense_pool(data), timeline, 1 / rules.min_leaf)
+    else:
+        forest = _hazard_forest(built, data, np.array(grid[middle], np.float64), n_causes)
+    return Fit(forest, settings, x, time, cause, criterion, rules, seeds[1:], built)
 
 
-def trees_per_batch(n_rows: int) -> int:
-    return min(max(_ROWS_PER_BATCH // n_rows, 1), 64)
+def _hazard_forest(built: Built, data: TrainingSet, grid: np.ndarray, n_causes: int) -> HazardForest:
+    start = np.concatenate([[0], np.cumsum(built.found.n_steps, dtype=np.int64)])
+    steps = np.floor(built.found.hazard * HAZARD_UNITS).astype(np.float64) / HAZARD_UNITS
+    leaves = SparseLeaves(len(grid), start, built.found.slot, steps)
+    return HazardForest(Pool(built.trees, leaves, data.level_start), grid, n_causes)
+
+
+def _log_rank(
+    slots: np.ndarray, n_slots: int, status: np.ndarray, settings: Settings, departures: Departures, seed: Any
+) -> LogRank:
+    life_table = settings.censoring == "life-table"
+    if settings.imputation == "once":
+        slots = impute_times(slots, status, np.random.default_rng(seed), life_table, grid=np.arange(n_slots))
+    status = status if settings.imputation in ("root", "node") else status & 1
+    return LogRank(
+        n_slots=n_slots,
+        observed=(4 * slots + status).astype(np.uint16),
+        life_table=life_table,
+        impute_in_nodes=settings.imputation == "node",
+        observed_child_counts=departures.child_counts,
+        lagged_draw=departures.draw,
+        keeps_hazards=settings.prediction == "hazard",
+    )
 
 
 def _resolve(settings: Settings, departures: Departures, n_rows: int, n_columns: int) -> Rules:
-    in_nodes = settings.imputation == "node"
     # Bins need each node's members to stay in order of time.
-    exact = settings.max_exact_node is None or in_nodes or departures.child_counts
+    exact = settings.max_exact_node is None or settings.imputation == "node" or departures.child_counts
+    leaf = 0 if settings.min_samples_leaf == "auto" else int(settings.min_samples_leaf)
     return Rules(
         n_draws=max(round(float(settings.max_samples) * n_rows), 1),
         bootstrap=bool(settings.bootstrap),
         n_candidates=settings.candidates(n_columns),
-        min_leaf=0 if settings.min_samples_leaf == "auto" else int(settings.min_samples_leaf),
+        min_leaf=leaf,
+        striking_leaf=leaf,
         max_depth=n_rows if settings.max_depth is None else int(settings.max_depth),
         max_exact=n_rows if exact else int(settings.max_exact_node or 0),
         head_start=settings.head_start_for(n_columns),
-        pooled=settings.prediction == "pooled",
-        life_table=settings.censoring == "life-table",
-        impute_in_nodes=in_nodes,
-        observed_child_counts=departures.child_counts,
-        lagged_draw=departures.draw,
     )
 
 
-def _signal(data: TrainingSet, rules: Rules, seed: np.ndarray) -> float:
-    everything = rules._replace(
-        n_draws=data.n_rows, bootstrap=False, n_candidates=data.n_columns, head_start=0.0
-    )
-    pilot, _ = _grow_trees(
-        data, everything._replace(max_depth=2, min_leaf=max(data.n_rows // 40, 10)), seed, SERIAL
-    )
-    return float(pilot.marker[pilot.column >= 0].max(initial=0))
-
-
-def _sizes(trees: int, nodes: int, entries: int, levels: int) -> Trees:
-    return Trees(trees + 1, trees + 1, nodes, nodes, nodes, nodes, entries, entries, trees * levels)
-
-
-def _grow_trees(data: TrainingSet, rules: Rules, seeds: np.ndarray, workers: Workers) -> tuple[Trees, int]:
-    batch, n_members, n_levels = trees_per_batch(data.n_rows), rules.n_draws, int(data.level_start[-1])
-    n_nodes, n_entries = batch * (2 * (n_members // rules.min_leaf) + 1), batch * n_members + 1
-    sizes = _sizes(batch, n_nodes, n_entries, n_levels)
-
-    def allocate() -> tuple[Any, ...]:
-        return (
-            data._replace(ranks=data.ranks.copy()) if n_levels else data,
-            Trees(*map(np.zeros, sizes, TREE_DTYPES)),
-            Work.allocate(n_members, data.n_columns, max(int(data.cells.max()) + 1, 2 * data.n_slots)),
-            Sampler.allocate(data.n_rows, data.n_slots),
-            Scan.allocate(data.n_slots, 2 * rules.n_candidates, n_members, min(n_members, rules.max_exact)),
-            Levels.allocate(data.n_slots, int(np.diff(data.level_start).max())),
-        )
-
-    def grow_batch(numbers: range, space: tuple[Any, ...]) -> tuple[Trees, int]:
-        own_data, trees, *scratch = space
-        count = len(numbers)
-        depth = grow_trees(own_data, rules, seeds[numbers.start : numbers.stop], trees, *scratch)
-        used = _sizes(count, trees.node_start[count], trees.entry_start[count], n_levels)
-        return Trees(*(array[:size].copy() for array, size in zip(trees, used, strict=True))), depth
-
-    batches, depths = zip(*workers.run(grow_batch, len(seeds), batch, allocate, "Growing trees"), strict=True)
-    fields = Trees(*zip(*batches, strict=True))
-    starts = (np.cumsum(np.concatenate([[0], *map(np.diff, parts)])) for parts in fields[:2])
-    return Trees(*starts, *map(np.concatenate, fields[2:])), max(depths)
+def _signal(data: TrainingSet, criterion: LogRank, rules: Rules, seed: np.ndarray) -> float:
+    leaf = max(data.n_rows // 40, MIN_PATIENTS)
+    pilot = Rules(data.n_rows, False, data.n_columns, leaf, leaf, 2, rules.max_exact, 0.0)
+    return float(build(data, criterion, pilot, seed, SERIAL).found.statistic.max(initial=0))

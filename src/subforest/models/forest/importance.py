@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from subforest.core.threads import SERIAL, Workers
-from subforest.models.forest.growth import Fit, grow, trees_per_batch
+from subforest.models.forest.building import trees_per_batch
+from subforest.models.forest.growth import Fit, grow
 from subforest.models.forest.kernels.descent import Walkers
 from subforest.models.forest.kernels.permutation import BLOCK, Block, permute_trees
 from subforest.models.forest.kernels.sampling import Sampler
@@ -18,21 +19,22 @@ def permutation_importance(fit: Fit, workers: Workers = SERIAL) -> tuple[np.ndar
     Trees without a comparable pair out of bag are left out; with no tree left, the result is NaN.
     """
     n_rows, n_columns = fit.x.shape
-    subjects, rules = fit.forest.subjects(fit.x), fit.rules._replace(lagged_draw=False)
-    n_walkers = min(BLOCK, n_rows) * min(n_columns, fit.depth)
+    subjects, test = fit.forest.pool.subjects(fit.x), fit.criterion
+    n_walkers = min(BLOCK, n_rows) * min(n_columns, fit.built.depth)
 
     def allocate() -> tuple[Any, ...]:
-        block = Block.allocate(n_rows, n_columns, n_walkers)
-        return block, Sampler.allocate(n_rows, fit.n_slots), Walkers.allocate(n_walkers)
+        block = Block.allocate(fit.built.found.marker, n_rows, n_columns, n_walkers)
+        return block, Sampler.allocate(n_rows, test.n_slots), Walkers.allocate(n_walkers)
 
     def permute(numbers: range, space: tuple[Any, ...]) -> np.ndarray:
         falls = np.empty((len(numbers), n_columns))
         permute_trees(
-            fit.forest.trees,
+            fit.built.trees,
             subjects,
-            fit.observed,
-            fit.n_slots,
-            rules,
+            test.observed,
+            test.n_slots,
+            test.life_table,
+            fit.rules,
             fit.seeds,
             numbers.start,
             *space,
@@ -56,7 +58,7 @@ def sampling_variance(fit: Fit, resamples: int, workers: Workers) -> np.ndarray:
     or less while that leaves 20,000 subjects and 500 events.
     """
     settings = replace(fit.settings, n_estimators=max(len(fit.seeds) // 10, 10))
-    levels = np.diff(fit.forest.level_start)
+    levels = np.diff(fit.forest.pool.level_start)
     k = max(min(len(fit.x) // 20_000, int((fit.status == 1).sum()) // 500), 2)
 
     def part(number: range, _: None) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_SPLIT_TIMES, MAX_TREES
+from subforest.core.limits import MAX_SPLIT_TIMES, MAX_TREES, MIN_PATIENTS
 
 IMPUTATIONS = ("naive", "once", "root", "node")
 
@@ -108,7 +108,7 @@ def automatic_leaf_size(n_rows: int, n_columns: int, statistic: float) -> int:
     """
     noise = 4 + 2 * math.log(n_columns)  # about what the best of so many useless covariates reaches
     size = 0.07 * n_rows * math.sqrt(noise / max(statistic - noise, 1e-9))
-    return max(int(min(size, 2 * math.sqrt(n_rows), n_rows / 8, 150)), 5)
+    return max(int(min(size, 2 * math.sqrt(n_rows), n_rows / 8, 150)), MIN_PATIENTS)
 
 
 @dataclass(frozen=True)

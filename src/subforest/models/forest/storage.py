@@ -1,52 +1,92 @@
-"""A forest in the model file: its splits, and each leaf's counts by time and status.
-
-The kernels trust their indices, so loading checks every one.
-"""
+"""Trees in the model file. The kernels trust their indices, so loading checks every one."""
 
 from typing import Any
 
 import numpy as np
 
 from subforest.models.file import require
-from subforest.models.forest.grown import Forest
+from subforest.models.forest.grown import Forest, HazardForest, PooledForest
 from subforest.models.forest.kernels.layout import TREE_DTYPES, Trees
+from subforest.models.forest.kernels.leaves import DenseLeaves, Leaves, SparseLeaves
+from subforest.models.forest.pooling import Pool
+from subforest.models.forest.ranking import vector_rows
+from subforest.models.forest.timeline import Timeline
 
 
 def as_state(forest: Forest) -> dict[str, Any]:
-    arrays = forest.trees._asdict()
-    del arrays["marker"]  # markers serve importance, which needs the rows
-    arrays["amount"] = arrays["amount"].astype(np.min_scalar_type(arrays["amount"].max(initial=0)))
-    return {"pooled": forest.pooled, "grid": forest.grid, **arrays}
+    if isinstance(forest, HazardForest):
+        return {"grid": forest.grid, "trees": pool_state(forest.pool, len(forest.grid))}
+    trees = pool_state(forest.pool, forest.timeline.table.size)
+    return {"timeline": forest.timeline._asdict(), "prior": forest.prior, "trees": trees}
 
 
 def from_state(state: dict[str, Any], levels: np.ndarray, n_causes: int) -> Forest:
-    state = state | {"marker": np.zeros(0, np.float32)}
-    kinds = TREE_DTYPES._asdict().items()
-    trees = Trees(*(state[name].astype(dtype, casting="safe", copy=False).ravel() for name, dtype in kinds))
-    grid, level_start = state["grid"].astype(np.float64).ravel(), np.r_[0, np.cumsum(levels)]
-    forest = Forest(trees, grid, level_start, bool(state["pooled"]), n_causes)
-    _check(forest)
-    return forest
+    if "timeline" not in state:
+        grid = _times(state["grid"])
+        return HazardForest(restore_pool(state["trees"], levels, len(grid)), grid, n_causes)
+    line = Timeline(**state["timeline"])
+    line = line._replace(grid=_times(line.grid), group=_cast(line.group, np.int64))
+    require(line.table.shape[1:] == (n_causes + 1,) and np.isfinite(line.table).all(), "times")
+    require(len(line.group) == len(line.grid) and _within(line.group, len(line.table)), "times")
+    require(line.elapsed.shape == (len(line.grid), n_causes) and _within(line.elapsed, 1.001), "times")
+    return PooledForest(restore_pool(state["trees"], levels, line.table.size), line, float(state["prior"]))
 
 
-def _check(forest: Forest) -> None:
-    trees, n_nodes, n_entries = (
-        forest.trees,
-        np.diff(forest.trees.node_start),
-        np.diff(forest.trees.entry_start),
-    )
-    require(len(n_nodes) == len(n_entries) > 0 and trees.node_start[0] == trees.entry_start[0] == 0, "trees")
-    require(all(np.all((a >= 0) & (a < 2**40)) for a in (trees.node_start, trees.entry_start)), "trees")
-    require(n_nodes.min() > 0 and n_entries.min() >= 0, "trees")
-    require(len(trees.column) == len(trees.child) == len(trees.cut) == trees.node_start[-1], "nodes")
-    require(len(trees.cell) == len(trees.amount) == trees.entry_start[-1], "leaves")
-    require(len(trees.level_rank) == forest.n_trees * forest.level_start[-1], "categories")
-    require(len(forest.grid) > 0 and np.all(np.diff(forest.grid) >= 0), "times")
-    require(trees.cell.max(initial=0) < (forest.n_causes + 1) * len(forest.grid), "leaves")
-    require(trees.column.max() < 2 * (len(forest.level_start) - 1) and trees.child.min() >= 0, "splits")
-    for number in range(forest.n_trees):
-        nodes = slice(*trees.node_start[number : number + 2])
-        column, child, cut = trees.column[nodes], trees.child[nodes].astype(np.int64), trees.cut[nodes]
-        leaf = (child - 1 - column <= n_entries[number]) & (column > -(2**16)) & (cut >= 1)
-        split = (child > np.arange(len(child))) & (child + 1 < len(child)) & (cut == cut)
-        require(np.where(column < 0, leaf, split).all(), "links")
+def pool_state(pool: Pool, n_cells: int) -> dict[str, np.ndarray]:
+    leaves = pool.leaves
+    if isinstance(leaves, DenseLeaves):
+        return pool.trees._asdict() | {"means": leaves.means[:, :n_cells].ravel()}
+    return pool.trees._asdict() | {"start": leaves.start, "cell": leaves.cell, "amount": leaves.amount}
+
+
+def restore_pool(state: dict[str, Any], levels: np.ndarray, n_cells: int) -> Pool:
+    leaves: Leaves
+    if "means" in state:
+        stored = _cast(state["means"], np.float32).reshape(-1, n_cells)
+        means, n_leaves = vector_rows(len(stored), n_cells), len(stored)
+        means[:, :n_cells] = stored
+        leaves = DenseLeaves(means.shape[1], means)
+    else:
+        start, cell = _cast(state["start"], np.int64), _cast(state["cell"], np.uint16)
+        leaves, n_leaves = (
+            SparseLeaves(n_cells, start, cell, _cast(state["amount"], np.float64)),
+            len(start) - 1,
+        )
+        require(
+            _bounds(start, len(cell)) and len(cell) == len(leaves.amount) and _within(cell, n_cells), "leaves"
+        )
+    require(np.isfinite(leaves[-1]).all(), "leaves")
+    trees = Trees(*(_cast(state[name], dtype) for name, dtype in TREE_DTYPES._asdict().items()))
+    _check_trees(trees, levels, n_leaves)
+    return Pool(trees, leaves, np.r_[0, np.cumsum(levels)])
+
+
+def _check_trees(trees: Trees, levels: np.ndarray, n_leaves: int) -> None:
+    sizes = np.diff(trees.node_start)
+    require(_bounds(trees.node_start, len(trees.column)) and sizes.min() > 0, "trees")
+    require(len(trees.column) == len(trees.child) == len(trees.cut) == len(trees.leaf), "nodes")
+    require(len(trees.level_rank) == len(sizes) * levels.sum(), "categories")
+    require(_within(trees.column.astype(np.int64) + 1, 2 * len(levels) + 1), "splits")
+    child = trees.child + np.repeat(trees.node_start[:-1], sizes)
+    linked = (child > np.arange(len(child))) & (child + 1 < np.repeat(trees.node_start[1:], sizes))
+    leaf = (trees.leaf >= 0) & (trees.leaf < n_leaves)
+    require(np.where(trees.column < 0, leaf, linked & (trees.cut == trees.cut)).all(), "links")
+
+
+def _times(grid: np.ndarray) -> np.ndarray:
+    grid = _cast(grid, np.float64)
+    require(len(grid) > 0 and np.all(np.diff(grid) >= 0), "times")
+    return grid
+
+
+def _cast(array: np.ndarray, dtype: Any) -> np.ndarray:
+    return array.astype(dtype, casting="safe", copy=False).ravel()
+
+
+def _bounds(start: np.ndarray, end: int) -> bool:
+    """Whether these are the starts of stretches that fill 0 to `end`."""
+    return start[0] == 0 and start[-1] == end and bool(np.all(start[1:] >= start[:-1]))
+
+
+def _within(values: np.ndarray, bound: float) -> bool:
+    return values.min(initial=0) >= 0 and values.max(initial=0) < bound

@@ -1,11 +1,10 @@
 """The arrays and bit fields that the kernels share.
 
-A *slot* is an index into the time grid that splits are scored on. A *member* is a subject of a node, packed
-into one int64; its low 16 bits, under a covariate's 16-bit rank, make the key that a node is sorted by:
+A *member* is a subject of a node, packed into one int64:
 
-    row (32 bits) | observed slot (14) | observed status (2) | slot (10) | event (1) | copies (5)
+    row (32 bits) | the criterion's own (27) | copies (5)
 
-Slot and event are the training outcome, after imputation.
+Its low 16 bits, under a covariate's 16-bit rank, make the key that a node is sorted by.
 """
 
 from typing import Any, NamedTuple
@@ -16,13 +15,9 @@ from subforest.core.compilation import step
 from subforest.models.forest.kernels.vectors import LANES, advance
 
 COPIES = 31  # a mask, and the most copies of one subject; a bootstrap passes it with a chance of 1e-35
-EVENT_BIT = 5
-SLOT_BIT = 6
-OBSERVED_BIT = 16
 ROW_BIT = 32
-OUTCOME = 0xFFFF
-HAZARD_UNITS = 2**30
-MEMBERS_AHEAD = 48  # between the request for a row of ranks and its use; `scratch` leaves room for them
+KEY_BITS = 0xFFFF
+MEMBERS_AHEAD = 48  # between the request for a member's row and its use; `scratch` leaves room for them
 
 MISSING_LOW = 0  # a missing value's rank, in the data and in a lane that sends it left
 MAX_RANK = 0xFFFD
@@ -30,58 +25,71 @@ MISSING_HIGH = 0xFFFE  # the same, in a lane that sends it right
 
 
 class TrainingSet(NamedTuple):
-    """The training set, as the builder reads it."""
+    """The covariates as the builder reads them, and what leaves are to hold."""
 
     n_rows: int
     n_columns: int
-    n_slots: int
     ranks: Any  # (rows, columns) uint16, from 1; each tree writes its own into categorical columns
-    values: Any  # (columns, n_ranks) float64: the value that each rank stands for
     n_ranks: int
+    values: Any  # (columns, n_ranks) float64: the value that each rank stands for
+    banded: bool  # whether a rank stands for a band of values, of which `values` has the upper edge
     has_missing: Any  # (columns,) bool
     level_start: Any  # (columns + 1,) int64: where each column's levels start in a tree's order
     codes: Any  # (categorical columns, rows) uint16: level + 1, or 0 if missing
-    observed: Any  # (rows,) uint16: 4 x slot + status, with every competing cause as 2
-    n_statuses: int  # causes + 1
-    cells: Any  # (rows,) uint16: n_statuses x index into the leaves' time grid + status
+    common: Any  # (levels,) bool: any other level counts as missing
+    n_vectors: int
+    contents: Any  # (rows, n_vectors x LANES) float32: the numbers that a leaf takes the mean of
+    noise: Any  # (n_vectors x LANES,) float32: the standard deviation of what is added to a leaf's sums
 
 
 class Rules(NamedTuple):
-    """`Settings` and `Departures`, resolved for one training set."""
+    """How trees grow, whatever the criterion."""
 
     n_draws: int
     bootstrap: bool
     n_candidates: int
     min_leaf: int
+    striking_leaf: int  # the smallest leaf for a group that stands out beyond doubt
     max_depth: int
     max_exact: int
     head_start: float
-    pooled: bool
-    life_table: bool
-    impute_in_nodes: bool
-    observed_child_counts: bool
-    lagged_draw: bool
+
+
+class Node(NamedTuple):
+    members: Any
+    n_members: int
+    size: int  # with copies
+    n_terms: int  # in the criterion's statistic; with none, there is nothing to split on
 
 
 class Trees(NamedTuple):
-    """Trees laid end to end. A right child follows its left sibling; links count from the tree's start."""
+    """Trees laid end to end."""
 
     node_start: Any  # (trees + 1,) int64
-    entry_start: Any  # (trees + 1,) int64
-    column: Any  # (nodes,) int32: 2 x column + (missing goes right); in a leaf, -1 - its number of entries
-    child: Any  # (nodes,) int32: the left child; in a leaf, its first entry
-    cut: Any  # (nodes,) float64: larger values go right; in a leaf, what its amounts are shares of
-    marker: (
-        Any  # (nodes,) float32: the split's statistic; in a leaf, its Nelson-Aalen curve summed over slots
-    )
-    cell: Any  # (entries,) uint16: (causes + 1) x time index + status
-    amount: Any  # (entries,) uint32: a count if the forest is pooled, otherwise a hazard in HAZARD_UNITS
-    level_rank: Any  # (trees, levels) uint16: the tree's order of each categorical column's levels
+    column: Any  # (nodes,) int32: 2 x column + (missing goes right), or -1 in a leaf
+    child: Any  # (nodes,) int32: a split's left child, counted from the tree's start; the right follows it
+    cut: Any  # (nodes,) float64: larger values go right
+    leaf: Any  # (nodes,) int32: a leaf's number among those of all the trees
+    level_rank: Any  # (trees, levels) uint16: the tree's order of each categorical column's levels; 0 if rare
 
 
-TREE_DTYPES = Trees(
-    np.int64, np.int64, np.int32, np.int32, np.float64, np.float32, np.uint16, np.uint32, np.uint16
-)
+TREE_DTYPES = Trees(np.int64, np.int32, np.int32, np.float64, np.int32, np.uint16)
+
+
+class Findings(NamedTuple):
+    """What the builder finds in the trees' nodes."""
+
+    statistic: Any  # (nodes,) float32: a split's
+    size: Any  # (leaves,) float32
+    means: Any  # (leaves, n_vectors x LANES) float32: the mean contents, less those of the tree's sample
+    # From the log-rank criterion.
+    marker: Any  # (leaves,) float32: the Nelson-Aalen curve, summed over slots
+    n_steps: Any  # (leaves,) int32: the steps of that curve, if they are kept
+    slot: Any  # (steps,) uint16
+    hazard: Any  # (steps,) float32
+
+
+FINDING_DTYPES = Findings(np.float32, np.float32, np.float32, np.float32, np.int32, np.uint16, np.float32)
 
 
 def scratch(size: int, dtype: Any) -> np.ndarray:
@@ -93,15 +101,12 @@ def scratch(size: int, dtype: Any) -> np.ndarray:
 @step
 def select_tree(trees: Any, data: Any, number: int) -> Trees:
     """Pointers to one tree of many."""
-    node, entry = trees.node_start[number], trees.entry_start[number]
+    node = trees.node_start[number]
     return Trees(
         trees.node_start,
-        trees.entry_start,
         advance(trees.column, node),
         advance(trees.child, node),
         advance(trees.cut, node),
-        advance(trees.marker, node),
-        advance(trees.cell, entry),
-        advance(trees.amount, entry),
+        advance(trees.leaf, node),
         advance(trees.level_rank, number * data.level_start[data.n_columns]),
     )

@@ -1,13 +1,14 @@
-"""The best log-rank split of a node, among eight covariates at a time.
+"""The log-rank criterion, on the subdistribution of one cause.
 
 With d events among Y at risk at each of the node's event times, and Y_L of those on one side, the statistic
 is N^2 / V, where N = (events on that side) - sum(Y_L d / Y) and V = sum(c Y_L (Y - Y_L)), with
-c = d (Y - d) / (Y^2 (Y - 1)). It is the same from either side, so the lower half of a vector adds subjects
-from the smallest value up while the upper half adds them from the largest down. Counts in float32 are exact
-up to 2^24, and so is V = 0; the statistic itself has about six digits.
+c = d (Y - d) / (Y^2 (Y - 1)). It is the same from either side. Counts in float32 are exact up to 2^24, and so
+is V = 0; the statistic itself has about six digits.
 
-A *candidate* is the gap after one position. A small node has a position per subject, and a large one has
-one per bin of its own range of ranks.
+A *slot* is an index into the time grid that splits are scored on. A member carries its outcome as observed,
+and then as it is after imputation:
+
+    row (32 bits) | observed slot (14) | observed status (2) | slot (10) | event (1) | copies (5)
 """
 
 from typing import Any, NamedTuple
@@ -15,132 +16,212 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.compilation import step
-from subforest.models.forest.kernels.layout import (
-    COPIES,
-    EVENT_BIT,
-    MAX_RANK,
-    MEMBERS_AHEAD,
-    MISSING_HIGH,
-    MISSING_LOW,
-    OBSERVED_BIT,
-    OUTCOME,
-    ROW_BIT,
-    SLOT_BIT,
-    scratch,
+from subforest.models.forest.kernels.layout import COPIES, KEY_BITS, ROW_BIT, Node, scratch
+from subforest.models.forest.kernels.sampling import (
+    count_observed,
+    draw_slot,
+    prepare_draws,
+    prepare_root_draws,
 )
-from subforest.models.forest.kernels.sorting import BLOCK, sort_folded, unfolded
+from subforest.models.forest.kernels.scan import BINS, bin_keys, sort_keys
 from subforest.models.forest.kernels.vectors import (
     HALF,
     LANES,
     advance,
-    first_lane,
     floats,
-    gather,
     integers,
-    largest,
     load,
     lower_half,
-    maximum,
-    minimum,
     multiply_add,
-    prefetch,
     store,
-    swap_halves,
     where,
 )
 
-BINS = 64  # the first and last hold missing values
-NOBODY = 0xFFFF << 16  # the key that evens out an odd node: no copies, and above every rank
+EVENT_BIT = 5
+SLOT_BIT = 6
+OBSERVED_BIT = 16
+OUTCOME = KEY_BITS
+SLOT_FIELD = OUTCOME >> SLOT_BIT << SLOT_BIT
 
 
-class Scan(NamedTuple):
+class LogRank(NamedTuple):
+    """A criterion, as `builder` describes it. Members are kept in order of outcome, latest first."""
+
+    n_slots: int
+    observed: Any  # (rows,) uint16: 4 x slot + status, with every competing cause as 2
+    life_table: bool
+    impute_in_nodes: bool
+    observed_child_counts: bool
+    lagged_draw: bool
+    keeps_hazards: bool
     # The node's event times, latest first, then zeros.
-    threshold: Any  # a member is at risk if its outcome bits exceed this
-    at_risk: Any  # Y
-    hazard: Any  # d / Y
-    spread: Any  # c
-    excess: Any  # Y less its count by observed times, for `Departures.child_counts`; otherwise 0
-    # The lanes.
-    columns: Any
-    missing_as: Any  # MISSING_LOW or MISSING_HIGH
-    head_start: Any  # added to the statistic
-    # A vector per position.
-    keys: Any
-    sorted_keys: Any
-    copies: Any
-    numerator: Any
-    variance: Any
-    histogram: Any  # BINS / 2 vectors of subjects, then as many of events
-    lanes: Any  # one vector, to read a lane from
+    threshold: Any = None  # a member is at risk if its outcome bits exceed this
+    at_risk: Any = None  # Y
+    hazard: Any = None  # d / Y
+    spread: Any = None  # c
+    excess: Any = None  # Y less its count by observed times, for `Departures.child_counts`; otherwise 0
+    # Room to work in.
+    tally: Any = None  # counts by outcome; all zero between uses
+    cumulative: Any = None  # the root's hazard, by slot
+    histogram: Any = None  # BINS / 2 vectors of subjects, then as many of events
 
-    @classmethod
-    def allocate(cls, n_slots: int, n_lanes: int, n_members: int, n_sorted: int) -> "Scan":
-        def positions(subjects: int, dtype: Any) -> np.ndarray:
-            return scratch((max(subjects, BINS) // 2 + 1 + BLOCK) * LANES, dtype)
-
-        return cls(
-            threshold=scratch(n_slots, np.uint32),
-            at_risk=scratch(n_slots, np.float32),
-            hazard=scratch(n_slots, np.float32),
-            spread=scratch(n_slots, np.float32),
-            excess=scratch(n_slots, np.float32),
-            columns=scratch(n_lanes, np.uint32),
-            missing_as=scratch(n_lanes, np.uint32),
-            head_start=scratch(n_lanes, np.float32),
-            keys=positions(n_members, np.uint32),
-            sorted_keys=positions(n_sorted, np.uint32),
-            copies=positions(n_sorted, np.float32),
-            numerator=positions(n_sorted, np.float32),
-            variance=positions(n_sorted, np.float32),
+    def with_room(self) -> "LogRank":
+        names = ("at_risk", "hazard", "spread", "excess", "cumulative")
+        curves: dict[str, Any] = {name: scratch(self.n_slots, np.float32) for name in names}
+        return self._replace(
+            threshold=scratch(self.n_slots, np.uint32),
+            tally=scratch(2 * self.n_slots, np.int32),
             histogram=scratch(BINS * LANES, np.uint32),
-            lanes=scratch(LANES, np.uint32),
+            **curves,
         )
 
+    @step
+    def plant(self, sampler: Any, n_rows: int, drawn: Any, members: Any, n_members: int) -> None:
+        prepare_root_draws(sampler, self.observed, n_rows, self.n_slots, self.life_table, self.lagged_draw)
+        n_competing = 0
+        for i in range(n_members):
+            observed = np.int64(self.observed[drawn[i] >> ROW_BIT])
+            drawn[i] |= (
+                (observed << OBSERVED_BIT) | (observed >> 2 << SLOT_BIT) | ((observed & 1) << EVENT_BIT)
+            )
+            members[n_competing] = i
+            n_competing += (drawn[i] >> (OBSERVED_BIT + 1)) & 1
+        for j in range(n_competing):
+            i = members[j]
+            if self.impute_in_nodes:  # any slot will do; the first keeps them together, at each node's end
+                drawn[i] &= ~SLOT_FIELD
+            else:
+                drawn[i] = _imputed(self, sampler, drawn[i])
+        for i in range(n_members):
+            self.tally[(drawn[i] & OUTCOME) >> EVENT_BIT] += 1
+        end = n_members
+        for outcome in range(2 * self.n_slots):
+            end -= self.tally[outcome]
+            self.tally[outcome] = end
+        for i in range(n_members):
+            outcome = (drawn[i] & OUTCOME) >> EVENT_BIT
+            members[self.tally[outcome]] = drawn[i]
+            self.tally[outcome] += 1
+        for outcome in range(2 * self.n_slots):
+            self.tally[outcome] = 0
 
-class Node(NamedTuple):
-    members: Any
-    n_members: int
-    size: int  # with copies
-    n_times: int
+    @step
+    def enter(self, sampler: Any, members: Any, n_members: int) -> None:
+        if not self.impute_in_nodes:
+            return
+        size, statuses = 0, 0
+        for i in range(n_members):
+            statuses |= _observed(members[i])
+        if statuses & 3 != 3:  # nothing to impute, or no event that it could matter to
+            return
+        for i in range(n_members):
+            count_observed(sampler, _observed(members[i]), members[i] & COPIES)
+            size += members[i] & COPIES
+        prepare_draws(sampler, self.n_slots, size, self.life_table, self.lagged_draw)
+        for i in range(n_members):
+            if _observed(members[i]) & 2:
+                members[i] = _imputed(self, sampler, members[i])
+
+    @step
+    def describe(self, members: Any, n_members: int) -> Node:
+        tally = self.tally
+        for i in range(n_members):
+            tally[(members[i] & OUTCOME) >> EVENT_BIT] += members[i] & COPIES
+        size, n_times = 0, 0
+        for back in range(self.n_slots):
+            slot = self.n_slots - 1 - back
+            events = tally[2 * slot + 1]
+            size += tally[2 * slot] + events
+            tally[2 * slot] = tally[2 * slot + 1] = 0
+            self.threshold[n_times], self.at_risk[n_times], self.hazard[n_times] = (
+                slot << SLOT_BIT,
+                size,
+                events,
+            )
+            n_times += events > 0
+        for t in range(n_times, n_times + 4):
+            self.threshold[t] = self.at_risk[t] = self.hazard[t] = 0
+        zero = floats(0)
+        for row in range((n_times + 3 + LANES) >> 4):
+            events, at_risk = load(self.hazard, row), load(self.at_risk, row)
+            hazard = where(at_risk > 0, events / at_risk, zero)
+            store(self.hazard, row, hazard)
+            spread = hazard * (at_risk - events) / (at_risk * (at_risk - 1))
+            store(self.spread, row, where(at_risk > 1, spread, zero))
+        return Node(members, n_members, size, n_times)
+
+    @step
+    def score(self, state: Any, scan: Any, node: Node, binned: bool) -> int:
+        if self.observed_child_counts:
+            _use_observed_times(self, scan, node)
+        return _score_bins(self, state, scan, node) if binned else _score_subjects(self, scan, node)
+
+    @step
+    def prepare_residuals(self, state: Any, root: Node) -> None:
+        cumulative, t = 0.0, root.n_terms - 1
+        for slot in range(self.n_slots):
+            if t >= 0 and self.threshold[t] == slot << SLOT_BIT:
+                cumulative += self.hazard[t]
+                t -= 1
+            self.cumulative[slot] = cumulative
+
+    @step
+    def residual(self, member: int) -> tuple[Any, Any]:
+        expected = self.cumulative[(member & OUTCOME) >> SLOT_BIT]
+        return np.float32((member >> EVENT_BIT) & 1) - expected, expected
+
+    @step
+    def close_leaf(self, node: Node, found: Any, leaf: int, n_steps: int) -> int:
+        marker = 0.0
+        for t in range(node.n_terms):
+            slot = self.threshold[t] >> SLOT_BIT
+            marker += self.hazard[t] * np.float64(self.n_slots - slot)
+            found.slot[n_steps + t], found.hazard[n_steps + t] = slot, self.hazard[t]
+        found.marker[leaf], found.n_steps[leaf] = marker, node.n_terms if self.keeps_hazards else 0
+        return n_steps + found.n_steps[leaf]
 
 
 @step
-def _both_halves(lanes: Any, first: int) -> Any:
-    vector = load(advance(lanes, first), 0)
-    return where(lower_half(), vector, swap_halves(vector))
+def _observed(member: int) -> int:
+    return (member >> OBSERVED_BIT) & 0xFFFF
 
 
 @step
-def _fill_keys(scan: Any, data: Any, node: Node, first: int, observed: bool, large: bool) -> None:
-    """One row of keys for each two members. An odd node reads one past its end, to be discarded."""
-    columns, missing_as = load(advance(scan.columns, first), 0), _both_halves(scan.missing_as, first)
-    members = node.members
+def _imputed(test: Any, sampler: Any, member: int) -> int:
+    slot = draw_slot(sampler, test.n_slots, _observed(member) >> 2, test.lagged_draw)
+    return (member & ~SLOT_FIELD) | (slot << SLOT_BIT)
+
+
+@step
+def _use_observed_times(test: Any, scan: Any, node: Node) -> None:
+    """For `Departures.child_counts`: put observed times into the keys, and count what they leave out."""
+    tally = test.tally
+    for i in range(node.n_members):
+        tally[_observed(node.members[i]) >> 2] += node.members[i] & COPIES
+    at_risk, t = 0, 0
+    for back in range(test.n_slots):
+        slot = test.n_slots - 1 - back
+        at_risk, tally[slot] = at_risk + tally[slot], 0
+        if t < node.n_terms and test.threshold[t] == slot << SLOT_BIT:
+            test.excess[t] = test.at_risk[t] - at_risk
+            t += 1
     for row in range((node.n_members + 1) >> 1):
-        a, b = members[2 * row], members[2 * row + 1]
-        if large:
-            for coming in (members[2 * row + MEMBERS_AHEAD], members[2 * row + MEMBERS_AHEAD + 1]):
-                prefetch(data.ranks, (coming >> ROW_BIT) * data.n_columns)
-                prefetch(data.ranks, ((coming >> ROW_BIT) + 1) * data.n_columns - 1)
-        ranks = gather(
-            advance(data.ranks, (a >> ROW_BIT) * data.n_columns),
-            advance(data.ranks, (b >> ROW_BIT) * data.n_columns),
-            columns,
+        both = where(lower_half(), integers(node.members[2 * row]), integers(node.members[2 * row + 1]))
+        store(
+            scan.keys,
+            row,
+            load(scan.keys, row) ^ ((both ^ (both >> (OBSERVED_BIT + 2 - SLOT_BIT))) & SLOT_FIELD),
         )
-        outcome = where(lower_half(), integers(a), integers(b))
-        if observed:
-            outcome = (outcome >> (OBSERVED_BIT + 2) << SLOT_BIT) | (outcome & ((1 << SLOT_BIT) - 1))
-        ranks = where(ranks == MISSING_LOW, missing_as, ranks)
-        store(scan.keys, row, (ranks << 16) | (outcome & OUTCOME))
 
 
 @step
-def _time(scan: Any, t: int) -> tuple[Any, Any, Any, Any]:
+def _time(test: Any, t: int) -> tuple[Any, Any, Any, Any]:
     """One event time's constants, read before a loop so that they stay in registers."""
     return (
-        integers(scan.threshold[t]),
-        floats(scan.at_risk[t]),
-        floats(scan.hazard[t]),
-        floats(scan.spread[t]),
+        integers(test.threshold[t]),
+        floats(test.at_risk[t]),
+        floats(test.hazard[t]),
+        floats(test.spread[t]),
     )
 
 
@@ -152,28 +233,22 @@ def _add_time(time: Any, side: Any, numerator: Any, variance: Any) -> tuple[Any,
 
 
 @step
-def _score_subjects(scan: Any, node: Node) -> int:
-    """Sort the keys and score every gap between subjects. Returns the number of positions."""
-    n_rows = (node.n_members + 1) >> 1
-    if node.n_members & 1:
-        store(scan.keys, n_rows - 1, where(lower_half(), load(scan.keys, n_rows - 1), integers(NOBODY)))
-    sort_folded(scan.keys, n_rows)
+def _score_subjects(test: Any, scan: Any, node: Node) -> int:
+    """Score every gap between subjects."""
+    n_rows = sort_keys(scan, node.n_members)
     zero = events = floats(0)
     for row in range(n_rows):
-        keys = unfolded(scan.keys, n_rows, row)
-        copies = floats(keys & COPIES)
-        events = where((keys & (1 << EVENT_BIT)) > 0, events - copies, events)
-        store(scan.sorted_keys, row, keys)
-        store(scan.copies, row, copies)
+        event = (load(scan.sorted_keys, row) & (1 << EVENT_BIT)) > 0
+        events = where(event, events - load(scan.copies, row), events)
         store(scan.numerator, row, events)
         store(scan.variance, row, zero)
-    for block in range((node.n_times + 3) >> 2):
+    for block in range((node.n_terms + 3) >> 2):
         t = 4 * block
-        a = where(lower_half(), floats(scan.excess[t]), zero)
-        b = where(lower_half(), floats(scan.excess[t + 1]), zero)
-        c = where(lower_half(), floats(scan.excess[t + 2]), zero)
-        d = where(lower_half(), floats(scan.excess[t + 3]), zero)
-        at_a, at_b, at_c, at_d = _time(scan, t), _time(scan, t + 1), _time(scan, t + 2), _time(scan, t + 3)
+        a = where(lower_half(), floats(test.excess[t]), zero)
+        b = where(lower_half(), floats(test.excess[t + 1]), zero)
+        c = where(lower_half(), floats(test.excess[t + 2]), zero)
+        d = where(lower_half(), floats(test.excess[t + 3]), zero)
+        at_a, at_b, at_c, at_d = _time(test, t), _time(test, t + 1), _time(test, t + 2), _time(test, t + 3)
         for row in range(n_rows):
             outcome, copies = load(scan.sorted_keys, row) & OUTCOME, load(scan.copies, row)
             a = where(outcome > at_a[0], a + copies, a)
@@ -190,47 +265,19 @@ def _score_subjects(scan: Any, node: Node) -> int:
 
 
 @step
-def _bin_keys(scan: Any, n_rows: int) -> None:
-    """Replace each key by its cell in the folded histogram, and give each bin its highest rank."""
-    low, high = integers(MISSING_HIGH), integers(0)
-    for row in range(n_rows):
-        ranks = load(scan.keys, row) >> 16
-        low = minimum(low, where(ranks == MISSING_LOW, low, ranks))
-        high = maximum(high, where(ranks == MISSING_HIGH, high, ranks))
-    high = maximum(high, swap_halves(high))
-    low = minimum(minimum(low, swap_halves(low)), high)
-    width = (high - low) / (BINS - 2) + 1
-    scale = floats(1) / floats(width)
-    for lane in range(LANES):
-        scan.lanes[lane] = lane & (HALF - 1)
-    lanes = load(scan.lanes, 0)
-    for row in range(n_rows):
-        ranks = load(scan.keys, row) >> 16
-        bins = integers((floats(ranks - low) + 0.5) * scale) + 1
-        bins = where(
-            ranks == MISSING_LOW, integers(0), where(ranks == MISSING_HIGH, integers(BINS - 1), bins)
-        )
-        store(scan.keys, row, minimum(bins << 4, ((bins ^ (BINS - 1)) << 4) + HALF) + lanes)
-    for row in range(BINS // 2):
-        bins = where(lower_half(), integers(row), integers(BINS - 1 - row))
-        edges = where(bins == 0, integers(MISSING_LOW), minimum(low + bins * width - 1, high))
-        store(scan.sorted_keys, row, where(bins == BINS - 1, integers(MISSING_HIGH), edges) << 16)
-
-
-@step
-def _score_bins(scan: Any, node: Node) -> int:
+def _score_bins(test: Any, state: Any, scan: Any, node: Node) -> int:
     """Score every gap between bins. Members come latest first, so the histogram grows with the risk set."""
-    _bin_keys(scan, (node.n_members + 1) >> 1)
+    bin_keys(scan, node.n_members, BINS, state, False)
     n_rows = BINS // 2
-    subjects, events = scan.histogram, advance(scan.histogram, n_rows * LANES)
+    subjects, events = test.histogram, advance(test.histogram, n_rows * LANES)
     for row in range(n_rows):
         store(subjects, row, integers(0))
         store(events, row, integers(0))
         store(scan.numerator, row, floats(0))
         store(scan.variance, row, floats(0))
     i = 0
-    for t in range(node.n_times + 1):  # the zeros after the last time bring in everyone else
-        while i < node.n_members and node.members[i] & OUTCOME > scan.threshold[t]:
+    for t in range(node.n_terms + 1):  # the zeros after the last time bring in everyone else
+        while i < node.n_members and node.members[i] & OUTCOME > test.threshold[t]:
             member, cells = node.members[i], advance(scan.keys, HALF * i)
             for lane in range(HALF):
                 subjects[cells[lane]] += member & COPIES
@@ -238,7 +285,7 @@ def _score_bins(scan: Any, node: Node) -> int:
                 for lane in range(HALF):
                     events[cells[lane]] += member & COPIES
             i += 1
-        side, time = integers(0), _time(scan, t)
+        side, time = integers(0), _time(test, t)
         for row in range(n_rows):
             side += load(subjects, row)
             numerator, variance = load(scan.numerator, row), load(scan.variance, row)
@@ -251,53 +298,3 @@ def _score_bins(scan: Any, node: Node) -> int:
         store(scan.numerator, row, load(scan.numerator, row) - floats(side))
         store(scan.copies, row, floats(load(subjects, row)))
     return n_rows
-
-
-@step
-def _best_candidate(
-    scan: Any, n_rows: int, size: int, min_leaf: int, first: int
-) -> tuple[Any, int, Any, Any]:
-    """The largest statistic (-1 if there is none), its lane, and the ranks below and above its gap.
-
-    Ties are common under heavy censoring, and how they are broken moves the risks. As in ranger, the
-    covariate that was drawn first wins, and then the lowest cut.
-    """
-    store(scan.sorted_keys, n_rows, swap_halves(load(scan.sorted_keys, n_rows - 1)))
-    later_wins = where(lower_half(), floats(1), floats(1 + 2.0**-22))
-    best, best_row, side = floats(-1), integers(0), floats(0)
-    for row in range(n_rows):
-        side += load(scan.copies, row)
-        numerator, variance = load(scan.numerator, row), load(scan.variance, row)
-        statistic = numerator * numerator / variance
-        allowed = (load(scan.sorted_keys, row) ^ load(scan.sorted_keys, row + 1)) >> 16 > 0
-        allowed &= (side >= min_leaf) & (side < size - min_leaf + 1) & (variance > 0)
-        statistic = where(allowed, statistic, floats(-2))
-        better = statistic * later_wins > best
-        best, best_row = where(better, statistic, best), where(better, integers(row), best_row)
-    best = where(best >= 0, best + _both_halves(scan.head_start, first), best)
-    statistic = largest(best)
-    tied = best >= statistic - abs(statistic) * np.float32(2.0**-19)  # the halves round differently
-    lane = min(2 * first_lane(tied), 2 * first_lane(swap_halves(tied)) + 1)
-    lane = (lane >> 1) + HALF * (lane & 1)
-    store(scan.lanes, 0, best_row)
-    here = scan.lanes[lane] * LANES + lane
-    one, other = np.int64(scan.sorted_keys[here]) >> 16, np.int64(scan.sorted_keys[here + LANES]) >> 16
-    return statistic, lane & (HALF - 1), min(one, other), max(one, other)
-
-
-@step
-def best_split(scan: Any, data: Any, rules: Any, node: Node, n_lanes: int) -> tuple[Any, int, int, int]:
-    """As `_best_candidate`, over all the lanes that `scan.columns` lists."""
-    binned = node.n_members > rules.max_exact
-    best, best_lane, best_below, best_above = np.float32(-1), 0, 0, 0
-    for group in range((n_lanes + HALF - 1) >> 3):
-        _fill_keys(scan, data, node, HALF * group, rules.observed_child_counts, binned)
-        n_rows = _score_bins(scan, node) if binned else _score_subjects(scan, node)
-        statistic, lane, below, above = _best_candidate(scan, n_rows, node.size, rules.min_leaf, HALF * group)
-        if statistic > best:
-            best, best_lane, best_below, best_above = statistic, HALF * group + lane, below, above
-    if best_above == MISSING_HIGH and best_below != MISSING_LOW:
-        best_below = MAX_RANK
-    elif binned and best_below != MISSING_LOW:
-        best_above = best_below + 1
-    return best, best_lane, best_below, best_above

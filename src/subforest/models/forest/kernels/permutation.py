@@ -35,6 +35,7 @@ BLOCK = 512
 
 
 class Block(NamedTuple):
+    of_leaf: Any  # each leaf's marker
     out_of_bag: Any  # where each one's values start in x, shuffled
     outcome: Any  # 2 x slot + 1 for an event, + 2 otherwise
     # Each subject of the block, events first.
@@ -51,12 +52,12 @@ class Block(NamedTuple):
     turned: Any  # (columns, BLOCK) uint8; all zero between uses
     change: Any  # twice the concordant pairs gained
     # Each walker.
-    subject: Any
     earlier: Any  # the walker before it that borrows the same column, or -1
 
     @classmethod
-    def allocate(cls, n_rows: int, n_columns: int, n_walkers: int) -> "Block":
+    def allocate(cls, markers: np.ndarray, n_rows: int, n_columns: int, n_walkers: int) -> "Block":
         return cls(
+            of_leaf=markers,
             out_of_bag=scratch(n_rows, np.int64),
             outcome=scratch(n_rows, np.uint32),
             row=scratch(BLOCK, np.int64),
@@ -70,15 +71,14 @@ class Block(NamedTuple):
             latest=scratch(n_columns, np.int32),
             turned=scratch(n_columns * BLOCK, np.uint8),
             change=scratch(n_columns, np.int64),
-            subject=scratch(n_walkers, np.int32),
             earlier=scratch(n_walkers, np.int32),
         )
 
 
 @step
-def _marker(tree: Any, leaf: int) -> Any:
+def _marker(markers: Any, tree: Any, node: int) -> Any:
     """A positive integer in the order of the leaves' markers: floats from 0 up sort as their bits do."""
-    return np.float32(tree.marker[leaf]).view(np.int32) + 1
+    return np.float32(markers[tree.leaf[node]]).view(np.int32) + 1
 
 
 @step
@@ -151,13 +151,17 @@ def _descend(block: Any, size: int, walkers: Any, subjects: Any, tree: Any) -> i
         for turn in range(n_turns):
             i, node = turns[turn] >> 32, turns[turn] & NODE
             column, other = tree.column[node] >> 1, 2 * tree.child[node] + 1 - block.node[i]
-            walkers.node[n_walkers], walkers.borrowed[n_walkers], block.subject[n_walkers] = other, column, i
+            walkers.node[n_walkers], walkers.borrowed[n_walkers], walkers.subject[n_walkers] = (
+                other,
+                column,
+                i,
+            )
             n_walkers += 1 - block.turned[column * BLOCK + i]
             block.turned[column * BLOCK + i] = 1
     for i in range(size):
-        block.marker[i] = _marker(tree, block.node[i])
+        block.marker[i] = _marker(block.of_leaf, tree, block.node[i])
     for walker in range(n_walkers):
-        i, column = block.subject[walker], walkers.borrowed[walker]
+        i, column = walkers.subject[walker], walkers.borrowed[walker]
         walkers.row[walker], walkers.donor[walker] = block.row[i], block.donors[i + block.shift[column]]
         block.turned[column * BLOCK + i] = 0
     return n_walkers
@@ -193,7 +197,7 @@ def _score(
     n_moved = 0
     for walker in range(n_walkers):
         walkers.active[n_moved] = walker
-        n_moved += _marker(tree, walkers.node[walker]) != block.marker[block.subject[walker]]
+        n_moved += _marker(block.of_leaf, tree, walkers.node[walker]) != block.marker[walkers.subject[walker]]
     for position in range(n_moved):
         walker = walkers.active[position]
         block.earlier[walker] = block.latest[walkers.borrowed[walker]]
@@ -201,12 +205,14 @@ def _score(
     for column in range(n_columns):
         walker = block.latest[column]
         while walker >= 0:
-            new = _marker(tree, walkers.node[walker])
-            block.change[column] += _move(block, size, n_events, block.subject[walker], new)
+            new = _marker(block.of_leaf, tree, walkers.node[walker])
+            block.change[column] += _move(block, size, n_events, walkers.subject[walker], new)
             walker = block.earlier[walker]
         walker = block.latest[column]
         while walker >= 0:
-            block.marker[block.subject[walker]] = _marker(tree, block.node[block.subject[walker]])
+            block.marker[walkers.subject[walker]] = _marker(
+                block.of_leaf, tree, block.node[walkers.subject[walker]]
+            )
             walker = block.earlier[walker]
 
 
@@ -216,6 +222,7 @@ def permute_trees(
     subjects_: Subjects,
     observed: np.ndarray,
     n_slots: int,
+    life_table: bool,
     rules: Rules,
     seeds: np.ndarray,
     first: int,
@@ -232,7 +239,7 @@ def permute_trees(
         tree = select_tree(trees, subjects, first + number)
         draw_sample(sampler, rules, n_rows, seeds[first + number])
         sampler.state[0] = ~sampler.state[0]  # a stream apart from the one that grew the tree
-        prepare_root_draws(sampler, rules, observed, n_rows, n_slots)
+        prepare_root_draws(sampler, observed, n_rows, n_slots, life_table, False)
         n_out = _shuffle_out_of_bag(block, sampler, observed, n_rows, n_slots, n_columns)
         for column in range(n_columns):
             block.change[column] = 0

@@ -45,6 +45,14 @@ def uniform(state: Any) -> Any:
 
 
 @step
+def normal(state: Any) -> Any:
+    """Close to a standard normal: the sum of four random bytes, scaled."""
+    bits = random_bits(state)
+    pairs = (bits & 0xFF00FF) + ((bits >> 8) & 0xFF00FF)
+    return np.float32((pairs & 0xFFFF) + (pairs >> 16) - 510) * np.float32(1 / 147.8)
+
+
+@step
 def draw_sample(sampler: Any, rules: Rules, n_rows: int, seed: Any) -> None:
     """Start a tree's random stream and draw its sample, which can so be drawn again and is never stored."""
     state, copies = sampler.state, sampler.copies
@@ -87,12 +95,14 @@ def prepare_draws(sampler: Any, n_slots: int, size: int, life_table: bool, lagge
 
 
 @step
-def prepare_root_draws(sampler: Any, rules: Rules, observed: Any, n_rows: int, n_slots: int) -> None:
+def prepare_root_draws(
+    sampler: Any, observed: Any, n_rows: int, n_slots: int, life_table: bool, lagged: bool
+) -> None:
     size = 0
     for row in range(n_rows):
         count_observed(sampler, observed[row], sampler.copies[row])
         size += sampler.copies[row]
-    prepare_draws(sampler, n_slots, size, rules.life_table, rules.lagged_draw)
+    prepare_draws(sampler, n_slots, size, life_table, lagged)
 
 
 @step
@@ -112,6 +122,19 @@ def draw_slot(sampler: Any, n_slots: int, slot: int, lagged: bool) -> int:
 @kernel
 def sample_tree(sampler: Sampler, rules: Rules, n_rows: int, seed: Any) -> None:
     draw_sample(pointers(sampler), rules, n_rows, seed)
+
+
+@kernel
+def mark_samples(sampler_: Sampler, rules: Rules, n_rows: int, seeds: np.ndarray, bits: np.ndarray) -> None:
+    """Set the bits (trees, rows / 8), lowest first, of the rows in each tree's sample."""
+    sampler = pointers(sampler_)
+    for number in range(len(seeds)):
+        draw_sample(sampler, rules, n_rows, seeds[number])
+        for byte in range(bits.shape[1]):
+            marks = 0
+            for bit in range(8):
+                marks |= (sampler.copies[8 * byte + bit] > 0) << bit
+            bits[number, byte] = marks
 
 
 @kernel

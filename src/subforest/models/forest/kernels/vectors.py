@@ -119,6 +119,12 @@ def pointers(_: Any, bundle: Any) -> Any:
     return result(bundle), emit
 
 
+@instruction(lambda bundle: types.Module(bundle.instance_class))
+def class_of(context: Any, builder: Any, signature: Any, bundle: Any) -> Any:
+    """A named tuple's class, to call its steps by: `class_of(a).f(a)` is `a.f()`, fixed when compiled."""
+    return context.get_dummy_value()
+
+
 @instruction(lambda pointer, index: pointer)
 def advance(context: Any, builder: Any, signature: Any, pointer: Any, index: Any) -> Any:
     """The pointer to pointer[index]."""
@@ -227,6 +233,14 @@ def largest(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
 def total(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
     """The sum of integer lanes, read as signed."""
     return _call(builder, "vector.reduce.add", _INDEX, vector)
+
+
+@instruction(lambda vector: types.float32)
+def sum_lanes(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
+    """The sum of float lanes, added in pairs, in the same order on every processor."""
+    for gap in (8, 4, 2, 1):
+        vector = builder.fadd(vector, _shuffle(builder, vector, [lane ^ gap for lane in range(LANES)]))
+    return builder.extract_element(vector, _INDEX(0))
 
 
 def _bits(builder: Any, mask: Any) -> Any:

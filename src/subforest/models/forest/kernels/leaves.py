@@ -1,0 +1,76 @@
+"""What leaves hold: how the builder fills them, and how prediction adds them up."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subforest.core.compilation import step
+from subforest.models.forest.kernels.layout import COPIES, MEMBERS_AHEAD, ROW_BIT, Node
+from subforest.models.forest.kernels.sampling import normal
+from subforest.models.forest.kernels.vectors import (
+    LANES,
+    advance,
+    floats,
+    load,
+    multiply_add,
+    prefetch,
+    store,
+)
+
+
+class DenseLeaves(NamedTuple):
+    """Every leaf has a number for each cell."""
+
+    width: int  # a multiple of LANES
+    means: Any  # (leaves, width) float32
+
+    @step
+    def add(self, leaf: int, sums: Any) -> None:
+        means = advance(self.means, leaf * self.width)
+        for row in range(self.width >> 4):
+            store(sums, row, load(sums, row) + load(means, row))
+
+
+class SparseLeaves(NamedTuple):
+    """Every leaf lists a few of many cells."""
+
+    width: int
+    start: Any  # (leaves + 1,) int64
+    cell: Any  # (entries,) uint16
+    amount: Any  # (entries,) float64
+
+    @step
+    def add(self, leaf: int, sums: Any) -> None:
+        for entry in range(self.start[leaf], self.start[leaf + 1]):
+            sums[self.cell[entry]] += self.amount[entry]
+
+
+Leaves = DenseLeaves | SparseLeaves
+
+
+@step
+def sum_leaf(data: Any, node: Node, found: Any, leaf: int) -> None:
+    found.size[leaf] = node.size
+    for part in range(data.n_vectors):
+        sums = floats(0)
+        for i in range(node.n_members):
+            member, coming = node.members[i], node.members[i + MEMBERS_AHEAD // 4]
+            prefetch(data.contents, ((coming >> ROW_BIT) * data.n_vectors + part) * LANES)
+            contents = load(data.contents, (member >> ROW_BIT) * data.n_vectors + part)
+            sums = multiply_add(contents, floats(member & COPIES), sums)
+        store(found.means, leaf * data.n_vectors + part, sums)
+
+
+@step
+def blur_leaves(data: Any, state: Any, found: Any, first: int, stop: int) -> None:
+    """Add noise to the sums in one tree's leaves, and turn them into departures from that tree's mean."""
+    width = data.n_vectors * LANES
+    for cell in range(width):
+        total, size = 0.0, 0.0
+        for leaf in range(first, stop):
+            if data.noise[cell] > 0:
+                found.means[leaf * width + cell] += data.noise[cell] * normal(state)
+            total, size = total + found.means[leaf * width + cell], size + found.size[leaf]
+        for leaf in range(first, stop):
+            mean = np.float64(found.means[leaf * width + cell]) / found.size[leaf]
+            found.means[leaf * width + cell] = mean - total / size

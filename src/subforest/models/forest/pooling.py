@@ -1,0 +1,61 @@
+"""Grown trees, and the mean of the leaves that a subject falls into."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from subforest.core.threads import Workers
+from subforest.models.forest.kernels.descent import Pooled, Subjects, Walkers, pool_leaves
+from subforest.models.forest.kernels.layout import Trees
+from subforest.models.forest.kernels.leaves import Leaves
+
+_CELLS_PER_BLOCK = 2**19
+_STEPS_PER_BLOCK = 2**22  # subjects x trees: short enough for Ctrl-C to be answered
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Trees whose leaves each hold a number for each of `leaves.width` cells."""
+
+    trees: Trees
+    leaves: Leaves
+    level_start: np.ndarray
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.trees.node_start) - 1
+
+    def subjects(self, x: np.ndarray) -> Subjects:
+        if x.shape[1] != len(self.level_start) - 1:
+            raise ValueError(f"The trees have {len(self.level_start) - 1} covariates, not {x.shape[1]}.")
+        n_levels = int(self.level_start[-1])
+        plain = not (n_levels or np.isnan(x).any())
+        return Subjects(x.shape[1], np.require(x, np.float64, ["C", "W"]), self.level_start, n_levels, plain)
+
+    def mean(self, x: np.ndarray, rows: slice, skip: np.ndarray | None = None) -> np.ndarray:
+        """The mean leaf (rows, cells) of a block from `by_blocks`; NaN for a subject with no tree.
+
+        `skip` (trees, subjects / 8) has a bit set, lowest first, where a tree is not to be used.
+        """
+        x = x[rows]
+        if skip is None:
+            bits = np.zeros((self.n_trees, -(-len(x) // 8)), np.uint8)
+        else:
+            bits = skip[:, rows.start // 8 : -(-rows.stop // 8)].copy()
+        out = Pooled(np.zeros((len(x), self.leaves.width), self.leaves[-1].dtype), np.zeros(len(x), np.int32))
+        pool_leaves(self.trees, self.leaves, self.subjects(x), Walkers.allocate(len(x)), bits, out)
+        with np.errstate(invalid="ignore"):
+            return out.sums / out.n_trees[:, None]
+
+    def by_blocks(self, read: Callable[[slice], np.ndarray], out: np.ndarray, workers: Workers) -> np.ndarray:
+        """Set out[rows] = read(rows) for blocks of rows that suit these trees."""
+        share = -(-len(out) // (2 * workers.threads())) if workers.threads() > 1 else len(out)
+        most = min(_CELLS_PER_BLOCK // self.leaves.width, _STEPS_PER_BLOCK // self.n_trees, 4096)
+
+        def fill(block: range, _: None) -> None:
+            rows = slice(block.start, block.stop)
+            out[rows] = read(rows)
+
+        list(workers.run(fill, len(out), 8 * (min(share, most) // 8 + 1), label="Predicting"))
+        return out

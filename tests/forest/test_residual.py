@@ -1,0 +1,86 @@
+"""The trees on residuals against the naive twin."""
+
+import numpy as np
+import pytest
+
+import forest_twin as twin
+from subforest.core.threads import Workers
+from subforest.models.forest.residual import ResidualSettings, ResidualTrees, grow_on_residuals
+
+LEVELS = np.array([0, 0, 5, 0, 0, 0, 0, 0, 0, 0])
+
+
+def residuals(seed, n=300, shape=(3, 2)):
+    """Few values, so that every cut is a candidate. The base knows nothing of x0."""
+    rng = np.random.default_rng(seed)
+    x = rng.integers(0, 5, (n, len(LEVELS))).astype(float)
+    expected = rng.uniform(0.05, 0.2, (n, *shape))
+    observed = rng.random(expected.shape) < expected * np.where(x[:, :1, None] > 2, 3, 1)
+    x[:, 1:3][rng.random((n, 2)) < 0.2] = np.nan
+    return x, observed.astype(float), expected
+
+
+def samples(fit):
+    return np.unpackbits(fit.in_bag(), axis=1, count=len(fit.x), bitorder="little") > 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_every_cut_tried_each_node_takes_the_best(seed):
+    x, observed, expected = residuals(seed)
+    scores = np.cumsum(observed - expected, axis=1).reshape(len(x), -1)
+    scores /= scores.std(axis=0)
+    fit = grow_on_residuals(x, observed, expected, seed, settings=ResidualSettings(1, 0.8, n_cuts=61))
+    for node, leaf, inside in twin.nodes(fit.trees.leaves, 0, x):
+        rows = inside & samples(fit)[0]
+        sides = [
+            (column > cut) | (np.isnan(column) & missing_right)
+            for column in x[rows].T
+            for cut in range(-1, 5)
+            for missing_right in (False, True)
+        ]
+        found = [twin.explained(scores[rows], side) for side in sides if 10 <= side.sum() <= rows.sum() - 10]
+        assert leaf == (not found)
+        if not leaf:
+            side = twin.goes_right(fit.trees.leaves, 0, node, x[rows])
+            assert twin.explained(scores[rows], side) == pytest.approx(max(found), rel=1e-4)
+
+
+def test_one_cut_falls_in_any_gap_alike():
+    x, observed, expected = residuals(0)
+    settings = ResidualSettings(2000, max_depth=1)
+    trees = grow_on_residuals(x[:, :1], observed, expected, 0, settings=settings).trees.leaves.trees
+    cuts, counts = np.unique(trees.cut[::3], return_counts=True)
+    assert list(cuts) == [0.5, 1.5, 2.5, 3.5] and np.abs(counts - 500).max() < 70
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (5, 7)])
+def test_pooled_sums_are_the_cohorts_plus_the_leaves_mean_departure(shape):
+    x, observed, expected = residuals(1, shape=shape)
+    fit = grow_on_residuals(x, observed, expected, 0, levels=LEVELS, settings=ResidualSettings(6, noise=0))
+    both, drawn = np.stack([observed, expected], axis=1), samples(fit)
+    leaves = [twin.leaf_of(fit.trees.leaves, tree, x) for tree in range(6)]
+    pooled, out_of_bag = np.stack(fit.trees.pool(x), axis=1), np.stack(fit.out_of_bag(), axis=1)
+    for row in range(0, len(x), 13):
+        near = [
+            both[d & (leaf == leaf[row])].mean(0) - both[d].mean(0)
+            for leaf, d in zip(leaves, drawn, strict=True)
+        ]
+        sums = np.array(near) + both.mean(axis=0)
+        np.testing.assert_allclose(pooled[row], sums.mean(axis=0).clip(0), atol=1e-6)
+        unseen = sums[~drawn[:, row]]
+        np.testing.assert_allclose(
+            out_of_bag[row], unseen.mean(axis=0).clip(0) if len(unseen) else 0, atol=1e-6
+        )
+
+
+def test_they_find_what_the_base_misses_on_any_threads_and_from_a_file():
+    x, observed, expected = residuals(2, 20_000)
+    fit, again = (
+        grow_on_residuals(x, observed, expected, 0, levels=LEVELS, workers=Workers(n)) for n in (1, 3)
+    )
+    ratio = np.divide(*(part.sum(axis=(1, 2)) for part in fit.out_of_bag()))
+    assert ratio[x[:, 0] > 2].mean() == pytest.approx(3, abs=0.1)
+    assert ratio[x[:, 0] <= 2].mean() == pytest.approx(1, abs=0.1)
+    restored = ResidualTrees.from_arrays(again.trees.arrays(), LEVELS, (3, 2))
+    assert np.array_equal(restored.pool(x, Workers(2)), fit.trees.pool(x))
+    assert restored.pool(x[:0])[0].shape == (0, 3, 2)
