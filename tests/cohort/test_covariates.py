@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from subforest.cohort.describe import baseline_table
-from subforest.cohort.reader import read_cohort
+from subforest.cohort.reader import read_cohort, read_table
 from subforest.core.errors import InputError
 
 
@@ -42,10 +42,48 @@ def test_detection_limits_keep_their_order(column):
     assert 90 == ninety < over < 90.001
 
 
-def test_bands_are_categories_but_measurements_with_units_are_not(column):
-    assert values(column("<5", "5-10", ">10")) == ["<5", "5-10", ">10"]
-    with pytest.raises(InputError, match="text where numbers belong"):
-        column(*[f"{i} mg/l" for i in range(30)] * 3)
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("<5", "5-10", ">10"),
+        ("<5 mg", "5-10 mg", ">10 mg"),
+        ("1a", "2a", "2b", "3a"),
+        ("1st", "2nd", "3rd", "4th", "5th", "6th"),
+        ("1 Low", "2 High"),
+        ("placebo", "5 mg", "10 mg"),
+    ],
+)
+def test_bands_and_stages_are_categories(column, cells):
+    assert values(column(*cells)) == list(cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "unit"),
+    [
+        (("36 g/L", "41.5 g/l", "NA", "1,200g/L"), "g/L"),
+        (("36%", "41,5%", "", "1.200%"), "%"),
+        (("$36", "$41.50", "", "$1,200"), "$"),
+        (("36 ml/min/1.73m²", "41.5 ml/min/1.73m²", "-9", "1200 ml/min/1.73m²"), "ml/min/1.73m²"),
+    ],
+)
+def test_measurements_in_one_unit_are_numbers(column, cells, unit):
+    cohort = column(*cells, missing="-9")
+    assert values(cohort) == [36, 41.5, None, 1200]
+    assert cohort.covariates.attrs["reading"]["units"] == {"x": unit}
+
+
+@pytest.mark.parametrize("odd", ["3.6 g/dL", "3.6"])
+def test_a_change_of_unit_is_refused(column, odd):
+    with pytest.raises(InputError, match=rf"changes its unit \('30 g/L' but '{odd}'\) in row 12"):
+        column(*[f"{i} g/L" for i in range(30, 40)], odd)
+
+
+def test_new_cells_must_have_the_models_unit(column):
+    reading = column("36 g/L", "41 g/L").covariates.attrs["reading"]
+    new = read_table(pd.DataFrame({"X": ["30 G/L"], "y": ["3 g/dL"]})).read_like(reading)
+    assert new.numbers("x").tolist() == [30]
+    with pytest.raises(InputError, match="is in 'g/dL', but the model has 'g/L'"):
+        read_table(pd.DataFrame({"x": ["3 g/dL"]})).read_like(reading).numbers("x")
 
 
 def test_one_stray_word_far_down_a_long_column_is_found(column):
@@ -85,8 +123,8 @@ def test_codes_are_categories_when_declared_or_padded(column):
 
 
 def test_spellings_of_a_label_are_merged_but_genotypes_are_not(column):
-    cohort = column("Male", "male ", "male", "MALE.", "female")
-    assert values(cohort) == ["male"] * 4 + ["female"]
+    cohort = column("Male", "male ", "male", "male", "MALE.", "female")
+    assert values(cohort) == ["male"] * 5 + ["female"]
     assert "'Male' as 'male'" in cohort.notes[0]
     assert values(column("AA", "Aa", "aa")) == ["AA", "Aa", "aa"]
 
@@ -99,7 +137,7 @@ def test_too_many_categories_are_refused():
 
 RNG = np.random.default_rng(5)
 SUSPECTS = {
-    "PatientID": lambda d: RNG.integers(10**4, size=len(d)),
+    "PatientID": lambda d: RNG.choice(10**4, len(d), replace=False),
     "serial": lambda d: RNG.permutation(len(d)) + 1000,
     "nhs": lambda d: RNG.integers(10**9, 10**10, len(d)),
     "name": lambda d: [f"P{i}" for i in range(len(d))],
@@ -151,13 +189,9 @@ def test_honest_covariates_pass_the_screen(n):
     assert cohort.covariates["centre_id"].dtype == "category"
 
 
-def test_the_outcome_is_no_covariate_and_an_identifier_does_not_repeat(read):
-    text = "id,time,status,x\na,1,1,1\nb,2,0,2\na,3,0,3\n"
+def test_the_outcome_is_no_covariate(read):
     with pytest.raises(InputError, match="'time' is the --time"):
-        read(text, covariates=["x", "time"])
-    with pytest.raises(InputError, match="'id' repeats identifiers in rows 2, 4"):
-        read(text, id="id")
-    assert "'id' repeats" in read(text).notes[0]
+        read("time,status,x\n1,1,1\n2,0,2\n", covariates=["x", "time"])
 
 
 def test_a_cohort_can_be_edited_without_touching_its_source():

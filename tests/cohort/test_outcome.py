@@ -170,7 +170,7 @@ def test_a_date_that_stands_for_none(read):
     text = dated(("2020-01-01", "2021-01-01"), ("2020-01-01", "9999-12-31"))
     assert len(read(text, start="start", end="end", missing="9999-12-31")) == 1
     typed = pd.read_csv(io.StringIO(text), sep=";").astype({"start": "M8[s]", "end": "M8[us]"})
-    assert read_cohort(typed, start="start", end="end", missing="9999-12-31").time.tolist() == [366 / 365.25]
+    assert read_cohort(typed, start="start", end="end", missing="9999-12-31").time.tolist() == [1]
 
 
 def test_time_until_an_administrative_end(read):

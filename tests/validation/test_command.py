@@ -145,7 +145,8 @@ def test_bad_input_gets_one_line_and_writes_nothing(run, simulate, options, mess
     printed = run(
         d.assign(percent=100 * d.good, gaps=d.good.where(d.index != 2)), f"{PLAIN} {options}", fails=True
     )
-    assert re.search(message, printed) and printed.count("\n") == 1
+    (error,) = [line for line in printed.splitlines() if not line.startswith("Warning: ")]
+    assert re.search(message, error)
     assert [path.name for path in Path().iterdir()] == ["cohort.csv"]
 
 

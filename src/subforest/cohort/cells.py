@@ -23,6 +23,7 @@ class Cells:
     decimal: str | None = "point"  # None if the file leaves it open
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # column -> code -> label
     skipped: dict[str, np.ndarray] = field(default_factory=dict)  # reason -> rows that are no patient's
+    units: dict[str, str] = field(default_factory=dict)  # column -> the unit that the file records
     is_sheet: bool = False  # text or a workbook, which may have empty rows and totals
 
 
@@ -48,8 +49,24 @@ def check_size(name: str, rows: int = 0, columns: int = 0, size: int = 0) -> Non
             raise InputError(f"{name} is past the limit of {limit:,} {unit}.")
 
 
+def from_columns(names: list[str], columns: list[Any]) -> Cells:
+    stored = [as_column(column) for column in columns]
+    return Cells(names, stored, np.arange(1, len(stored[0]) + 1 if stored else 1))
+
+
+def take(column: pa.ChunkedArray, positions: np.ndarray) -> pa.ChunkedArray:
+    """The cells at rising positions. Arrow's own `take` would first join all pieces of a long column."""
+    ends = np.cumsum([len(piece) for piece in column.chunks])
+    parts = np.split(positions, np.searchsorted(positions, ends[:-1]))
+    pieces = zip(column.chunks, parts, ends, strict=True)
+    return pa.chunked_array([piece.take(at - (end - len(piece))) for piece, at, end in pieces], column.type)
+
+
 def as_column(values: Any) -> pa.ChunkedArray:
     """Values of one type as they are, and a mixture, such as a spreadsheet's column, as text."""
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind not in "biuf":
+        values = pd.Categorical(values).rename_categories(str)  # such as the intervals of pd.cut
     kinds = set(map(type, values)) - {type(None)} if getattr(values, "dtype", object) == "O" else set()
     try:
         if len(kinds) > 1 and not kinds <= {int, float}:
@@ -74,6 +91,7 @@ def is_number(column: pa.ChunkedArray) -> bool:
         pa.types.is_integer,
         pa.types.is_boolean,
         pa.types.is_decimal,
+        pa.types.is_duration,
         pa.types.is_null,
     )
     return any(test(column.type) for test in tests)
@@ -95,7 +113,7 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def distinct(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     """The distinct cells as text, and each row's index into them. A missing cell is empty text."""
-    if pa.types.is_nested(column.type):
+    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
         raise Unusable("holds neither numbers nor text")
     if pa.types.is_dictionary(column.type):
         encoded = column.unify_dictionaries().combine_chunks()

@@ -1,26 +1,32 @@
 """Which columns become covariates, and why each of the others does not."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from subforest.cohort import screening
-from subforest.cohort.cells import Unusable, as_text
+from subforest.cohort import leaks, screening
+from subforest.cohort.cells import Unusable
+from subforest.cohort.endpoints import Endpoint, other_endpoints
 from subforest.cohort.options import CohortOptions
+from subforest.cohort.sample import Sample, Values, as_floats, draw, peek
 from subforest.cohort.table import UNNAMED, ColumnError, Table
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_CATEGORIES
+from subforest.core.limits import MAX_CATEGORIES, MIN_CATEGORY
 from subforest.core.notes import Note, collecting, note
 from subforest.core.phrases import listing, option, quoted
 
 IDENTIFIER = "it looks like an identifier"
 FREE_TEXT = "it looks like an identifier or free text"
 GIVES_AWAY = "it gives the outcome away"
+FORM = "it says whether a REDCap form is complete"
 CONSTANT = "it is the same in every row"
 EMPTY = "it is empty"
 _KINDS = {
@@ -28,14 +34,20 @@ _KINDS = {
     "other": "it holds neither numbers nor text",
 }
 
-Values: TypeAlias = np.ndarray | pd.Categorical
-
 
 @dataclass(frozen=True)
 class Choice:
     candidates: list[str]
     insisted: frozenset[str]  # used whatever they look like
     categorical: frozenset[str]
+    excluded: frozenset[str]
+    outcome: frozenset[str]  # and the other columns that have a role
+
+
+class Chosen(NamedTuple):
+    frame: pd.DataFrame
+    set_aside: dict[str, str]  # column -> why
+    questions: list[InputError]  # what the user must settle before the cohort can be used
 
 
 def choose_covariates(
@@ -45,23 +57,33 @@ def choose_covariates(
     time: np.ndarray,
     status: np.ndarray,
     strict: bool,
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The covariates, and the reason for each column that was set aside."""
+) -> Chosen:
     choice = _choice(table, spec, roles)
     results = _read_all(table, choice, strict)
     columns = {name: values for name, (values, _) in results.items() if not isinstance(values, str)}
     reasons = {name: reason for name, (reason, _) in results.items() if isinstance(reason, str)}
 
-    leaks = {name: "its name suggests" for name in columns if screening.named_as_outcome(name)}
-    for name, why in (leaks | screening.outcome_leaks(columns, time, status)).items():
-        if name in choice.insisted:
-            text = f"Column {quoted(name)} is used as asked, but may give the outcome away, as {why}."
-            note("outcome-leak", text, "caution")
-        else:
-            reasons[name] = f"{GIVES_AWAY}, as {why}"
+    # Columns that are not used can still show that there is another endpoint.
+    unread = [name for name in table.names if name not in columns and name not in choice.outcome]
+    sample = draw(table, columns, unread, roles.get("start"), time, status)
+    endpoints = other_endpoints(sample, table.names, choice.excluded)
+    suspects = _suspects(sample, endpoints, list(columns))
+    for name in list(columns):
+        if name in suspects and name in choice.insisted:
+            text = f"Column {quoted(name)} is used as asked, but may give the outcome away"
+            note("outcome-leak", f"{text}, as {suspects[name]}.", "caution")
+        elif name in suspects:
+            reasons[name] = f"{GIVES_AWAY}, as {suspects[name]}"
             del columns[name]
-    for _, notes in results.values():
-        for each in notes:
+        elif strict and name not in choice.insisted and screening.named_as_outcome(name):
+            text = f"Column {quoted(name)} is used: its name suggests the outcome, but its values do not"
+            note(
+                "outcome-name", f"{text}. If it was recorded after follow-up began, use {option('exclude')}."
+            )
+    unasked = set(columns) - choice.insisted if strict else set()
+    questions = [error for endpoint in endpoints for error in _questions(table, endpoint, choice, unasked)]
+    for name in columns:
+        for each in results[name][1]:
             note(each.code, each, each.severity)
     _note_doubts(table, columns)
     reasons = {name: reasons[name] for name in choice.candidates if name in reasons}
@@ -69,7 +91,7 @@ def choose_covariates(
         _note_set_aside(table, reasons)
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=len(columns) > 100)
     frame.attrs["reading"] = _reading(table, columns)
-    return frame, reasons
+    return Chosen(frame, reasons, questions)
 
 
 def _choice(table: Table, spec: CohortOptions, roles: dict[str, str]) -> Choice:
@@ -77,11 +99,43 @@ def _choice(table: Table, spec: CohortOptions, roles: dict[str, str]) -> Choice:
     for role, column in roles.items():
         if column in insisted:
             raise InputError(f"{table.name}: column {quoted(column)} is the {option(role)}, so no covariate.")
-    excluded = {*table.find_all(spec.exclude), *roles.values()}
-    candidates = [
-        name for name in (table.names if spec.covariates is None else insisted) if name not in excluded
-    ]
-    return Choice(candidates, frozenset(insisted), frozenset(table.find_all(spec.categorical)))
+    outcome = frozenset([*roles.values(), *table.find_all([*spec.competing_status, *spec.competing_time])])
+    excluded = frozenset(table.find_all(spec.exclude))
+    names = table.names if spec.covariates is None else insisted
+    candidates = [name for name in names if name not in excluded and name not in outcome]
+    return Choice(
+        candidates, frozenset(insisted), frozenset(table.find_all(spec.categorical)), excluded, outcome
+    )
+
+
+def _suspects(sample: Sample, endpoints: list[Endpoint], names: list[str]) -> dict[str, str]:
+    """Why columns seem to give the outcome away. Of several reasons, the plainest is given."""
+    named = [name for name in names if screening.named_as_outcome(name) and leaks.bears_out(sample, name)]
+    suspects = dict.fromkeys(named, "its name and its values suggest")
+    for endpoint in endpoints:
+        suspects |= endpoint.reasons
+    return suspects | leaks.outcome_leaks(sample)
+
+
+def _questions(table: Table, endpoint: Endpoint, choice: Choice, unasked: set[str]) -> Iterator[InputError]:
+    """What another endpoint leaves open. `unasked` are the covariates that the user did not name."""
+    if endpoint.censors:
+        indicator = endpoint.indicators[0]
+        problem = "records another event in patients who count as censored, which overstates the risk"
+        remedy = f"if that event competes say {option('competing_status', indicator)}"
+        if endpoint.time:
+            remedy += f" {option('competing_time', endpoint.time)}"
+        if indicator in choice.excluded or indicator in choice.insisted:
+            note("censored-event", f"Column {quoted(indicator)} {problem}; {remedy}.", "caution")
+        else:
+            yield table.error(
+                indicator, Unusable(problem, None, f"{remedy}, or else {option('exclude', indicator)}")
+            )
+    doubtful = [quoted(name) for name in endpoint.doubtful if name in unasked]
+    if doubtful and not choice.excluded.intersection(endpoint.doubtful):
+        problem = f"is the time of another endpoint, whose indicator may be {listing(doubtful)}"
+        remedy = f"list the {option('covariates')}, or name such columns with {option('exclude')}"
+        yield table.error(str(endpoint.time), Unusable(problem, None, f"{remedy} or {option('keep')}"))
 
 
 def _read_all(table: Table, choice: Choice, strict: bool) -> dict[str, tuple[Values | str, list[Note]]]:
@@ -105,12 +159,17 @@ def _read_all(table: Table, choice: Choice, strict: bool) -> dict[str, tuple[Val
 
 def _reading(table: Table, columns: dict[str, Values]) -> dict[str, Any]:
     """What a model remembers, so that new files are read as this one was."""
-    books = {
-        name: {code: label for code, label in book.items() if label in values.categories}
-        for name, book in table.value_labels.items()
-        if isinstance(values := columns.get(name), pd.Categorical)
+    books = {}
+    for name, book in table.value_labels.items():
+        if isinstance(values := columns.get(name), pd.Categorical):
+            common = values.categories[values.value_counts().to_numpy() >= MIN_CATEGORY]
+            books[name] = {code: label for code, label in book.items() if label in common}
+    return {
+        "missing": list(table.missing),
+        "detection_limits": table.detection_limits,
+        "value_labels": books,
+        "units": {name: table.units[name] for name in columns if name in table.units},
     }
-    return {"missing": list(table.missing), "detection_limits": table.detection_limits, "value_labels": books}
 
 
 def _read(table: Table, name: str, choice: Choice) -> Values | str:
@@ -121,29 +180,43 @@ def _read(table: Table, name: str, choice: Choice) -> Values | str:
             remedy = "derive a number from it, such as an age or a calendar year"
             table.fail(name, Unusable(f"cannot be a covariate, as {_KINDS[kind]}", None, remedy))
         return _KINDS[kind]
-    named_id = screening.named_as_identifier(name)
+    screened = not insisted and name not in choice.categorical
     if not insisted and name.startswith(UNNAMED):
         return "it has no name"
-    if kind == "numbers" and name not in choice.categorical and (insisted or not named_id):
-        values = table.numbers(name)
-        return (
-            values if insisted else _idle(values) or (IDENTIFIER if screening.counts_rows(values) else values)
-        )
+    if not insisted and screening.marks_a_form(name, table.column(name)):
+        return FORM
+    is_code = screened and screening.named_as_identifier(name)
+    if kind == "numbers" and name not in choice.categorical:
+        values = peek(table.subset(slice(1000)), name) if is_code else None
+        if not is_code or (values is not None and np.any(as_floats(values) % 1 > 0)):
+            values = table.numbers(name)
+            return (
+                values
+                if insisted
+                else _idle(values) or (IDENTIFIER if screening.counts_rows(values) else values)
+            )
 
     stored = table.column(name)
-    count = len(as_text(stored).unique())
-    if not insisted and name not in choice.categorical:
-        if named_id and count > min(len(table) / 10, MAX_CATEGORIES):
-            if count < len(stored) - stored.null_count and "name" not in name.lower():
-                note("repeats", f"Column {quoted(name)} repeats, but each row is taken as another patient.")
-            return IDENTIFIER
-        if count >= 20 and 2 * count > len(stored) - stored.null_count:
-            return FREE_TEXT
-    labels = table.labels(name) if count <= 10 * MAX_CATEGORIES else None
+    if pa.types.is_dictionary(stored.type):
+        stored = stored.unify_dictionaries()
+    if screened and len(stored.slice(0, 20 * MAX_CATEGORIES).unique()) > 10 * MAX_CATEGORIES:
+        return IDENTIFIER if is_code else FREE_TEXT  # without counting a million of them
+    tally = pc.value_counts(stored)
+    if is_code and _identifies(name, len(tally), len(stored) - stored.null_count):
+        return IDENTIFIER
+    if screened and screening.is_free_text(tally):
+        return FREE_TEXT
+    labels = table.labels(name) if len(tally) <= 10 * MAX_CATEGORIES else None
     if labels is None or len(labels.categories) > MAX_CATEGORIES:
-        problem = f"has {count:,} categories, past the limit of {MAX_CATEGORIES:,}"
+        problem = f"has {len(tally):,} categories, past the limit of {MAX_CATEGORIES:,}"
         table.fail(name, Unusable(problem, None, f"group them, or use {option('exclude')}"))
-    return labels if insisted else _idle(np.where(labels.codes < 0, np.nan, labels.codes)) or labels
+    return labels if insisted else _idle(as_floats(labels)) or labels
+
+
+def _identifies(name: str, distinct: int, present: int) -> bool:
+    """Whether a column that is named as an identifier tells patients apart, and not hospitals or regions."""
+    of_patients = screening.named_as_patient(name) and not screening.named_ambiguously(name)
+    return distinct > min(present / 3, MAX_CATEGORIES) or (of_patients and distinct >= 10)
 
 
 def _idle(values: np.ndarray) -> str:
@@ -159,12 +232,19 @@ def _note_doubts(table: Table, columns: dict[str, Values]) -> None:
     if with_na:
         names, remedy = listing(map(quoted, with_na)), option("missing", "NA")
         note("na-category", f"'NA' is a category in {names}; if it means missing, say {remedy}.")
+    units = [f"{quoted(name)} ({table.units[name]})" for name in columns if name in table.units]
+    if units:
+        note("units", f"Read as numbers, each in one unit: {listing(units)}.")
     for name, book in table.value_labels.items():
         values = columns.get(name)
         if isinstance(values, np.ndarray):
-            codes = [code for code in book if code.lstrip("-").isdigit() and np.any(values == float(code))]
-            if codes:
-                pairs = listing(f"{code} for {quoted(book[code])}" for code in codes)
+            counts = {code: np.sum(values == float(code)) for code in book if code.lstrip("-").isdigit()}
+            if any(counts.values()):
+                pairs = listing(
+                    f"{code} for {quoted(book[code])}" if count >= MIN_CATEGORY else code
+                    for code, count in counts.items()
+                    if count
+                )
                 text = f"Column {quoted(name)} is read as numbers, but has the codes {pairs}"
                 note("labelled-codes", f"{text}; see {option('missing')}.")
 

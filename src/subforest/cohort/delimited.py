@@ -1,6 +1,5 @@
 """CSV, TSV and their kin. Every cell is kept as text, so that '007' and 'NA' survive until their use."""
 
-import codecs
 import csv
 import io
 import re
@@ -50,15 +49,21 @@ def read_delimited(data: bytes, name: str, wanted: frozenset[str], encoding: str
 
 
 def _as_utf8(data: bytes, name: str, encoding: str | None) -> bytes:
-    try:
-        stated = [codecs.lookup(encoding).name] if encoding else []
-    except LookupError:
-        raise InputError(f"{encoding!r} is no encoding; some are cp1250, cp1251 and shift_jis.") from None
-    if data.isascii() and not stated:
+    if encoding:
+        try:
+            return data.decode(encoding).removeprefix("\ufeff").encode()
+        except LookupError:
+            raise InputError(f"{encoding!r} is no encoding; some are cp1250, cp1251 and shift_jis.") from None
+        except UnicodeError as error:
+            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise InputError(
+                f"{name} is not in {encoding}, as line {line} shows: give another {option('encoding')}."
+            ) from None
+    if data.isascii():
         return data
     from bs4 import UnicodeDammit
 
-    return (UnicodeDammit(data, stated, user_encodings=["utf-8", "cp1252"]).unicode_markup or "").encode()
+    return (UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or "").encode()
 
 
 def _count_lines(data: bytes) -> int:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.reader import Cohort
-from subforest.core.phrases import listing
+from subforest.core.limits import MIN_CATEGORY
+from subforest.core.phrases import counted, listing, quoted
 
 MAX_LEVELS = 12  # rows per categorical covariate; rarer categories are pooled
 
@@ -27,6 +28,17 @@ def participant_flow(cohort: Cohort) -> pd.DataFrame:
     return flow if left_out else flow.drop(columns="Rows")
 
 
+def follow_up_sentence(cohort: Cohort) -> str:
+    roles = {role: quoted(column) for role, column in cohort.roles.items()}
+    span = (
+        f"is column {roles['time']}" if "time" in roles else f"runs from {roles['start']} to {roles['end']}"
+    )
+    sentence = f"Follow-up {span}, and column {roles['status']} says how it ended"
+    if cohort.indicators:
+        return f"{sentence}, unless an event in {listing(map(quoted, cohort.indicators))} came first."
+    return f"{sentence}."
+
+
 def left_out_table(cohort: Cohort) -> pd.DataFrame:
     """Every row that was left out, with its reason."""
     rows = np.concatenate([np.empty(0, int), *cohort.left_out.values()])
@@ -38,9 +50,14 @@ def covariate_table(cohort: Cohort) -> pd.DataFrame:
     """How each covariate was read, and why each other candidate was set aside."""
     lines = []
     for name, dtype in cohort.covariates.dtypes.items():
-        note = "numbers"
+        note = f"numbers, in {cohort.table.units[name]}" if name in cohort.table.units else "numbers"
         if isinstance(dtype, pd.CategoricalDtype):
-            note = f"{'ordered' if dtype.ordered else 'unordered'} categories: {listing(dtype.categories, 8)}"
+            named = dtype.categories[cohort.covariates[name].values.value_counts().to_numpy() >= MIN_CATEGORY]
+            rare = len(dtype.categories) - len(named)
+            parts = [listing(named, 8), f"{rare:,} of under {MIN_CATEGORY} patients" if rare else ""]
+            note = (
+                f"{'ordered' if dtype.ordered else 'unordered'} categories: {'; '.join(filter(None, parts))}"
+            )
         lines.append((name, "covariate", note))
     lines += [(name, "set aside", reason) for name, reason in cohort.set_aside.items()]
     return pd.DataFrame(lines, columns=["Column", "Use", "Note"])
@@ -114,14 +131,16 @@ def _quartiles(ordered: np.ndarray, digits: int) -> str:
 
 
 def _count_rows(values: pd.Categorical, groups: list[np.ndarray]) -> list[tuple[str, list[str]]]:
+    values = values.remove_unused_categories()
     levels = [str(level) for level in values.categories]
     codes = values.codes.astype(np.intp) + 1
     counts = np.array([np.bincount(codes[group], minlength=len(levels) + 1)[1:] for group in groups])
     counts = np.vstack([counts.sum(axis=0), counts]).T
     totals = counts.sum(axis=0)
-    if len(levels) > MAX_LEVELS:
-        common = np.sort(np.argsort(-counts[:, 0], kind="stable")[: MAX_LEVELS - 1])
-        levels = [*(levels[i] for i in common), f"{len(levels) - len(common)} others"]
+    common = np.flatnonzero(counts[:, 0] >= MIN_CATEGORY)
+    if len(levels) > MAX_LEVELS or len(common) < len(levels):
+        common = np.sort(common[np.argsort(-counts[common, 0], kind="stable")[: MAX_LEVELS - 1]])
+        levels = [*(levels[i] for i in common), counted(len(levels) - len(common), "other")]
         counts = np.vstack([counts[common], totals - counts[common].sum(axis=0)])
     rows = [(level, list(map(_share, row, totals))) for level, row in zip(levels, counts, strict=True)]
     if [level.lower() for level in levels] == ["no", "yes"]:

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from subforest.cohort.cells import Unusable, distinct
 from subforest.cohort.spelling import MISSING_WORDS, TRUTH
+from subforest.cohort.units import are_measurements, split_unit, unit_key
 from subforest.core.phrases import listing, option, quoted
 
 _NUMBER = r"[+-]?(?={mark}?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:{mark}\d*)?(?:e[+-]?\d+)?"
@@ -20,7 +22,6 @@ _FROM_POINT = str.maketrans("", "", ", '")
 _FROM_COMMA = str.maketrans(",", ".", ". '")
 _EIGHT_DECIMALS = re.compile(r"(?:-?\d+\.\d+(?:\n|$)){8}")
 _LIMIT = re.compile(r"([<>]=?|[≤≥]) ?(.+)")
-_WITH_UNIT = re.compile(r"[$€£~]? ?[+-]?\d[\d.,]* ?([^\d\s.,-][^-]*)?")
 _COMMON_MISSING = pa.array(["", "NA", "N/A", "n/a", ".", "NULL", "null", "#N/A"])
 
 
@@ -47,11 +48,13 @@ def begins_with_decimals(text: pa.ChunkedArray) -> bool:
 
 def spelled_numbers(
     text: pa.ChunkedArray, decimal: str | None, missing: frozenset[str], detection_limits: bool
-) -> np.ndarray:
-    """Read each distinct cell. The column's own cells settle the decimal mark, or else the file's."""
+) -> tuple[np.ndarray, str]:
+    """Read each distinct cell, and their unit. The column settles the decimal mark, or else the file."""
     cells, index = distinct(text)
     plain = [clean(cell) for cell in cells]
     absent = np.array([cell in MISSING_WORDS or cell in missing for cell in plain], bool)
+    plain, unit = _without_unit(cells, plain, absent, index)
+    absent |= np.array([cell in missing for cell in plain], bool)
     readings = np.array([_both_ways(cell, detection_limits) for cell in plain]).reshape(-1, 2)
     readings[absent] = np.nan
     valid = ~np.isnan(readings)
@@ -76,7 +79,29 @@ def spelled_numbers(
         problem = "has numbers whose mark could be decimal or could group thousands"
         remedy = f"say {option('decimal', 'point')} or {option('decimal', 'comma')}"
         raise Unusable(problem, open_[index], remedy, examples(open_))
-    return values[index]
+    return values[index], unit
+
+
+def _without_unit(
+    cells: list[str], plain: list[str], absent: np.ndarray, index: np.ndarray
+) -> tuple[list[str], str]:
+    """The cleaned cells without the unit that most have, and that unit. A number in any other is refused."""
+    parts = [split_unit(cell) for cell in plain]
+    with_unit = np.array([bool(unit) for _, unit in parts], bool) & ~absent
+    if 2 * with_unit.sum() <= np.sum(~absent):
+        return plain, ""
+    keys = np.array([unit_key(unit) for _, unit in parts])
+    usual = Counter(keys[with_unit].tolist()).most_common(1)[0][0]
+    first = int(np.argmax(with_unit & (keys == usual)))
+    is_bare = np.array(
+        [bool(_POINT.fullmatch(cell) or _COMMA.fullmatch(cell)) and cell != "0" for cell in plain]
+    )
+    other = (with_unit | (is_bare & ~absent)) & (keys != usual)
+    if other.any():
+        examples = f"{quoted(cells[first])} but {quoted(cells[int(np.argmax(other))])}"
+        remedy = f"convert them to one unit, or use {option('categorical')} or {option('exclude')}"
+        raise Unusable("changes its unit", other[index], remedy, examples)
+    return [number for number, _ in parts], split_unit(cells[first].strip())[1] or parts[first][1]
 
 
 def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
@@ -97,11 +122,10 @@ def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
 def are_numbers(cells: dict[str, int]) -> bool:
     """Whether a column with these counts of cleaned cells is meant as numbers, stray text or not.
 
-    Bands ('<5', '5-10') and a few doses ('5 mg', '10 mg') are categories; measurements with units are not.
+    Bands ('<5', '5-10') are categories; measurements with a unit are not.
     """
     plain = {cell for cell in cells if cell in TRUTH or _POINT.fullmatch(cell) or _COMMA.fullmatch(cell)}
-    measured = [cell for cell in cells if _WITH_UNIT.fullmatch(cell) and re.search(r"\d[.,]\d| |%", cell)]
-    if len(cells) > 20 and 2 * len(measured) > len(cells):
+    if are_measurements(cells):
         return True
     numeric = plain | {cell for cell in cells if _LIMIT.fullmatch(cell)}
     by_rows = 2 * sum(cells[cell] for cell in numeric) >= sum(cells.values())

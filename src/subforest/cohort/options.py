@@ -41,6 +41,15 @@ class CohortOptions(TableOptions):
     event: Texts = described("LABEL", "Status of the event of interest (default 1).", [])
     competing: Texts = described("LABEL", "Status of a competing event (default 2). Repeat for several.", [])
     censored: Texts = described("LABEL", "Status of the censored (default 0). Repeat for several.", [])
+    competing_status: Texts = described(
+        "COLUMNS", "Indicator of a competing event, in a file with one per event. The first event counts.", []
+    )
+    competing_time: Texts = described(
+        "COLUMNS", "Time or date that goes with each such indicator. Default: that of the status.", []
+    )
+    allow_repeats: bool = described(
+        "", "Take each row as another patient, although rows seem to repeat.", False
+    )
     id: str | None = described("COLUMN", "Column that identifies patients; never a covariate.")
     covariates: Texts | None = described(
         "COLUMNS",
@@ -58,4 +67,6 @@ class CohortOptions(TableOptions):
                 f"Give follow-up either as {option('time')}, or as the dates {option('start')} and "
                 f"{option('end')}."
             )
+        if self.competing_time and not self.competing_status:
+            raise InputError(f"{option('competing_time')} needs its indicator, {option('competing_status')}.")
         return self

@@ -1,12 +1,13 @@
 """Follow-up time and status, from the user's own columns and labels."""
 
 import numpy as np
-import pyarrow as pa
 
+from subforest.cohort.cells import Unusable
 from subforest.cohort.labels import matcher
 from subforest.cohort.options import CohortOptions
 from subforest.cohort.spelling import MISSING_WORDS, loose
 from subforest.cohort.table import Table
+from subforest.cohort.units import unit_key
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_CAUSES
 from subforest.core.notes import note
@@ -15,7 +16,18 @@ from subforest.core.phrases import listing, option, quoted
 DAYS = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 ROLES = {0: "censored", 1: "event", 2: "competing"}
 MISSING = -1
-_PLAIN = {0: "censored", 1: "event of interest", 2: "competing event"}
+PLAIN = {0: "censored", 1: "event of interest", 2: "competing event"}
+# How files write a unit of time, and the days in one.
+_WRITTEN = {
+    unit_key(word): days
+    for names, days in [
+        *zip(("days d", "weeks wks w", "months mos mths", "years yrs y"), DAYS.values(), strict=True),
+        ("hours hrs h", 1 / 24),
+        ("minutes mins", 1 / 1440),
+        ("seconds secs", 1 / 86_400),
+    ]
+    for word in names.split()
+}
 
 
 def read_status(
@@ -24,7 +36,8 @@ def read_status(
     """Each row's status or MISSING, the causes' labels, and a name for each of the three roles."""
     values = table.labels(column)
     found = list(values.categories)
-    role_of = _roles(found, table.value_labels.get(column, {}), spec)
+    named = {role: getattr(spec, name) for role, name in ROLES.items()}
+    role_of = label_roles(found, table.value_labels.get(column, {}), named, tell=not spec.competing_status)
     absent = MISSING_WORDS - {"unknown"}
     left_over = [label for label in found if label not in role_of and label.lower() not in absent]
     if left_over:
@@ -36,14 +49,14 @@ def read_status(
         )
     by_role = {role: [label for label in role_of if role_of[label] == role] for role in ROLES}
     causes = [", ".join(by_role[1] or spec.event or ["1"]), *by_role[2]]
-    if len(causes) > MAX_CAUSES:
+    if len(causes) + len(spec.competing_status) > MAX_CAUSES:
         raise InputError(
             f"{table.name}: column {quoted(column)} has {len(causes):,} causes, past the limit of "
             f"{MAX_CAUSES}; give the rarer ones a common label."
         )
     code_of = role_of | {label: code for code, label in enumerate(by_role[2], 2)}
     status = np.array([*(code_of.get(label, MISSING) for label in found), MISSING], np.int8)[values.codes]
-    names = {role: _PLAIN[role] if all(map(str.isdigit, x)) else ", ".join(x) for role, x in by_role.items()}
+    names = {role: PLAIN[role] if all(map(str.isdigit, x)) else ", ".join(x) for role, x in by_role.items()}
     return status, causes, names
 
 
@@ -54,23 +67,63 @@ def causes_found(status: np.ndarray, causes: list[str]) -> tuple[np.ndarray, lis
     return (np.cumsum(kept) - 1).astype(np.int8)[status], [causes[i] for i in np.flatnonzero(kept[1:])]
 
 
-def read_time(table: Table, column: str, unit: str | None) -> np.ndarray:
-    values = table.column(column)
-    if pa.types.is_duration(values.type):
-        time = values.to_numpy() / np.timedelta64(1, "D") / DAYS[unit or "days"]
-    elif table.kind(column) == "dates":
-        raise InputError(
-            f"{table.name}: column {quoted(column)} holds dates: use {option('start')} and {option('end')}, "
-            f"not {option('time')}."
+def read_time(table: Table, column: str, unit: str | None) -> tuple[np.ndarray, str | None]:
+    """Times and their unit. Where the file records a unit, they are converted to the one asked for."""
+    if table.kind(column) == "dates":
+        table.fail(
+            column, Unusable(f"holds dates: use {option('start')} and {option('end')}, not {option('time')}")
         )
-    else:
-        time = table.numbers(column)
+    time = table.numbers(column)
     table.refuse(time < 0, column, "is negative")
-    return time
+    written = table.units.get(table.find(column))
+    if written is None:
+        return time, unit
+    if unit_key(written) not in _WRITTEN:
+        table.fail(column, Unusable(f"is in {quoted(written)}, which is no known unit of time"))
+    days = _WRITTEN[unit_key(written)]
+    unit = unit or next((name for name in DAYS if DAYS[name] == days), "days")
+    if days == DAYS[unit]:
+        return time, unit
+    note("converted", f"Column {quoted(column)} was converted from {written} to {unit}.")
+    return time * days / DAYS[unit], unit
 
 
 def time_between(start: np.ndarray, end: np.ndarray, unit: str) -> np.ndarray:
-    return (end - start) / np.timedelta64(1, "D") / DAYS[unit]
+    """A year has 365.25 days. But where follow-up is planned to end on an anniversary, that is exact.
+
+    Or else 730 days would fall short of 2 years, and a complete follow-up would count as censored.
+    """
+    start, end = np.broadcast_arrays(start, end)
+    time = (end - start) / np.timedelta64(1, "D") / DAYS[unit]
+    if unit not in ("months", "years"):
+        return time
+    per_unit = round(DAYS[unit] / DAYS["months"])
+    few = slice(None, None, len(time) // 5000 + 1)
+    _, months, days_past = _anniversaries(start[few], end[few], time[few] * per_unit, 1)
+    on_the_day, n = months[days_past == 0], len(time[few])
+    # By chance, one follow-up in 30 ends on the same day of a month, and one in 365 on that of a year.
+    if np.sum(on_the_day % 12 > 0) > 2 * n / 30 + np.sqrt(n) / 2:
+        step = 1
+    elif np.sum(on_the_day % 12 == 0) > 3 * n / 365:
+        step = 12
+    else:
+        return time
+    rows, months, days_past = _anniversaries(start, end, time * per_unit, step)
+    wrong_side = np.sign(days_past) != np.sign(time[rows] - months / per_unit)
+    time[rows[wrong_side]] = (months / per_unit + days_past / DAYS[unit])[wrong_side]
+    return time
+
+
+def _anniversaries(
+    start: np.ndarray, end: np.ndarray, months: np.ndarray, step: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows that end near a multiple of `step` months, that multiple, and their days past its date."""
+    whole = np.rint(months / step) * step
+    rows = np.flatnonzero((np.abs(months - whole) < 4 / DAYS["months"]) & (whole > 0))
+    whole, first = whole[rows].astype(int), start[rows].astype("M8[D]")
+    month, day = first.astype("M8[M]"), np.timedelta64(1, "D")
+    anniversary = np.minimum((month + whole) + (first - month), (month + whole + 1) - day)
+    return rows, whole, (end[rows].astype("M8[D]") - anniversary) / day
 
 
 def read_dates_apart(table: Table, start: str, end: str, unit: str) -> np.ndarray:
@@ -92,8 +145,11 @@ def _settling(left_over: list[str], role_of: dict[str, int]) -> str:
     return f"if they are competing events say {option('competing', competing)}, or else {general}"
 
 
-def _roles(found: list[str], book: dict[str, str], spec: CohortOptions) -> dict[str, int]:
+def label_roles(
+    found: list[str], book: dict[str, str], named: dict[int, list[str]], tell: bool
+) -> dict[str, int]:
     """Each found label's role, in the user's order. A file's code for a label also names it."""
+    book = {label.partition(":")[0].strip(): label for label in found if ":" in label} | book  # 1:DECEASED
     by_label, by_code = matcher(found), matcher(book)
 
     def spelled(text: str) -> list[str]:
@@ -102,17 +158,18 @@ def _roles(found: list[str], book: dict[str, str], spec: CohortOptions) -> dict[
         return [label] if label and not any(map(str.isdigit, same)) else same
 
     role_of: dict[str, int] = {}
-    for role, name in ROLES.items():
-        for entry in getattr(spec, name):
+    for role, entries in named.items():
+        name = ROLES[role]
+        for entry in entries:
             for text in [entry] if spelled(entry) else entry.split(","):
-                if not spelled(text):
+                if tell and not spelled(text):
                     note("unused-label", f"No row has the status {quoted(text)}, given as {option(name)}.")
                 for label in spelled(text):
                     if role_of.setdefault(label, role) != role:
                         both = f"{option(ROLES[role_of[label]])} and {option(name)}"
                         raise InputError(f"The status {quoted(label)} is given as both {both}.")
-    for role, name in ROLES.items():
-        if not getattr(spec, name):
+    for role, entries in named.items():
+        if not entries:
             for label in spelled(str(role)):
                 role_of.setdefault(label, role)
     return role_of

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subforest.cohort import outcome
+from subforest.cohort import outcome, repeats
 from subforest.cohort.covariates import choose_covariates
+from subforest.cohort.first_event import first_event
 from subforest.cohort.formats import from_frame, read_file
 from subforest.cohort.options import CohortOptions, TableOptions
 from subforest.cohort.spelling import fold
@@ -33,7 +34,8 @@ class Cohort:
     labels: dict[int, str]  # names for the censored (0), the event (1) and all competing causes (2)
     left_out: dict[str, np.ndarray]  # reason -> the file's row numbers
     set_aside: dict[str, str]  # column -> why it is not a covariate
-    roles: dict[str, str]  # 'status', 'time', 'start', 'end', 'id' -> column
+    roles: dict[str, str]  # 'status', 'time', 'start', 'end', 'id', 'imputation' -> column
+    indicators: list[str] = field(default_factory=list)  # columns of competing events, beside the status
     notes: list[Note] = field(default_factory=list)  # what the user was told as the file was read
 
     def __len__(self) -> int:
@@ -84,7 +86,7 @@ class Cohort:
         """Each subject's time until a column of dates or one date. A column of times is given as it is."""
         start = self.roles.get("start")
         if end in self.table and (start is None or not self._holds_dates(end)):
-            return outcome.read_time(self.table, end, self.time_unit)
+            return outcome.read_time(self.table, end, self.time_unit)[0]
         if start is None:
             raise InputError(f"{self.name} has no column {quoted(end)}, and a date needs {option('start')}.")
         if end in self.table:
@@ -133,50 +135,75 @@ def read_table(
 
 
 def read_cohort(
-    source: Any, spec: CohortOptions | None = None, *, strict: bool = True, **options: Any
+    source: Any,
+    spec: CohortOptions | None = None,
+    *,
+    strict: bool = True,
+    imputation: str | None = None,
+    **options: Any,
 ) -> Cohort:
     """Read a cohort from a file, or from a table of pandas, polars or Arrow.
 
     The options are the fields of `CohortOptions`; docs/cohorts.md gives the formats and the rules.
-    Without `strict`, a covariate that cannot be read is set aside in silence, and an `id` may repeat.
+    Without `strict`, the covariates only describe the cohort, and doubtful ones are set aside in silence.
+    The column `imputation` numbers stacked imputed data sets, between which patients repeat on purpose.
     """
     spec = type(spec).of(**dict(spec) | options) if spec else CohortOptions.of(**options)
     given = {role: getattr(spec, role) for role in ("status", "time", "start", "end", "id")}
-    named = {role: column for role, column in given.items() if column is not None}
+    named = {
+        role: column for role, column in (given | {"imputation": imputation}).items() if column is not None
+    }
     with collecting() as notes:
         table = read_table(source, named.values(), spec)
         roles = {role: table.find(column) for role, column in named.items()}
         if len(set(roles.values())) < len(roles):
             raise InputError(f"{table.name}: {', '.join(map(option, roles))} must be different columns.")
         cohort = _follow_up(table, roles, spec)
-        if spec.id is not None and strict:
-            repeated = cohort.table.repeats(spec.id)
-            cohort.table.refuse(repeated, spec.id, "repeats identifiers", "a cohort has one row per patient")
-        frame, set_aside = choose_covariates(cohort.table, spec, roles, cohort.time, cohort.status, strict)
+        chosen = choose_covariates(cohort.table, spec, roles, cohort.time, cohort.status, strict)
+        cohort = replace(cohort, covariates=chosen.frame, set_aside=chosen.set_aside, notes=notes)
+        if not spec.allow_repeats:
+            one = cohort.subset(_last_set(cohort.table, imputation)) if imputation else cohort
+            repeats.refuse_copies(one.table, one.time, one.status, one.covariates)
+        if chosen.questions:  # only now, since repeated patients would also explain them
+            raise chosen.questions[0]
         _note_absent_outcomes(cohort.status)
-    return replace(cohort, covariates=frame, set_aside=set_aside, notes=notes)
+    return cohort
+
+
+def _last_set(table: Table, imputation: str) -> np.ndarray:
+    codes = table.labels(imputation).codes
+    return codes == codes.max()
 
 
 def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Cohort:
     """The subjects who have a status and a time. Rows without a status are not read any further."""
-    unit = spec.time_unit or (None if spec.time else "years")
     status, causes, labels = outcome.read_status(table, roles["status"], spec)
+    known = status != outcome.MISSING
+    if not spec.allow_repeats and known.any():
+        rows = _last_set(table, roles["imputation"]) if "imputation" in roles else slice(None)
+        repeats.refuse_repeated_identifiers(table.subset(rows), roles.get("id"), known[rows])
     empty = pd.DataFrame(index=pd.RangeIndex(len(table)))
-    time = np.zeros(len(table))
-    cohort = Cohort(table, time, status, causes, empty, unit, labels, table.skipped, {}, roles)
-    reason = f"No status in column {quoted(roles['status'])}"
-    cohort = cohort.without(status == outcome.MISSING, reason, tell=True)
+    cohort = Cohort(
+        table, np.zeros(len(table)), status, causes, empty, None, labels, table.skipped, {}, roles
+    )
+    cohort = cohort.without(~known, f"No status in column {quoted(roles['status'])}", tell=True)
+    table, status = cohort.table, cohort.status
+    unit: str | None = spec.time_unit or (None if spec.time else "years")
     if "time" in roles:
-        time = outcome.read_time(cohort.table, roles["time"], unit)
+        time, unit = outcome.read_time(table, roles["time"], unit)
         reason = f"No time in column {quoted(roles['time'])}"
     else:
-        time = outcome.read_dates_apart(cohort.table, roles["start"], roles["end"], unit or "years")
+        time = outcome.read_dates_apart(table, roles["start"], roles["end"], unit or "years")
         reason = f"No date in column {quoted(roles['start'])} or {quoted(roles['end'])}"
-    cohort = replace(cohort, time=time).without(np.isnan(time), reason, tell=True)
-    if len(cohort) < len(time):
+    if spec.competing_status:
+        time, status, indicators = first_event(table, spec, unit, time, status, len(causes))
+        causes, reason = [*causes, *indicators], "No time or no indicator for one of the events"
+        cohort = replace(cohort, indicators=indicators, labels=labels | {2: ", ".join(causes[1:])})
+    cohort = replace(cohort, time=time, status=status, time_unit=unit)
+    cohort = cohort.without(np.isnan(time), reason, tell=True)
+    if len(cohort) < len(time) or spec.competing_status:
         status, causes = outcome.causes_found(cohort.status, causes)
-        cohort = replace(cohort, status=status, causes=causes)
-    return cohort
+    return replace(cohort, status=status, causes=causes)
 
 
 def _note_absent_outcomes(status: np.ndarray) -> None:

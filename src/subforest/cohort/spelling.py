@@ -8,6 +8,7 @@ from functools import lru_cache
 MISSING_WORDS = frozenset(
     {"", ".", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n"}
     | {"missing", "unknown", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+    | {"[not available]", "[not applicable]", "[unknown]"}
 )
 TRUTH = {"true": "1", "false": "0"}
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from subforest.cohort.table import Table
 from subforest.core.errors import InputError
+from subforest.core.limits import MIN_CATEGORY
+from subforest.core.notes import note
 from subforest.core.phrases import listing
 
 MAX_LEVELS = 30
@@ -29,7 +31,13 @@ def subgroup_masks(table: Table, texts: Sequence[str]) -> dict[str, np.ndarray]:
                     f"The column '{text}' has {len(labels.categories):,} values, too many to make a subgroup "
                     f"of each (at most {MAX_LEVELS}); give a condition, such as '{text}>=70'."
                 )
-            masks |= {f"{text}={label}": labels.codes == k for k, label in enumerate(labels.categories)}
+            common = np.flatnonzero(labels.value_counts().to_numpy() >= MIN_CATEGORY)
+            if len(common) < len(labels.categories):
+                note(
+                    "rare-subgroup",
+                    f"Values of '{text}' that under {MIN_CATEGORY} patients have form no subgroup.",
+                )
+            masks |= {f"{text}={labels.categories[k]}": labels.codes == k for k in common}
         else:
             parts = text.split("&")
             joined = all(_ANY_OPERATOR.search(part) for part in parts)

@@ -5,8 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,8 +17,11 @@ from subforest.cohort import cells, dates, numbers
 from subforest.cohort.cells import Cells, Unusable
 from subforest.cohort.labels import read_labels
 from subforest.cohort.layout import patient_rows
+from subforest.cohort.precision import as_doubles, without_widening
 from subforest.cohort.spelling import MISSING_WORDS, fold, tidy
+from subforest.cohort.units import unit_key
 from subforest.core.errors import InputError
+from subforest.core.limits import MIN_CATEGORY
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, quoted
 
@@ -39,7 +41,7 @@ class Table:
     name: str
     stored: dict[str, pa.ChunkedArray]
     rows: np.ndarray  # as a spreadsheet numbers them; in other formats, records from 1
-    positions: np.ndarray  # of these rows among the stored ones
+    positions: np.ndarray  # of these rows among the stored ones, rising
     spellings: dict[str, list[str]]  # folded name -> names
     value_labels: dict[str, dict[str, str]]
     skipped: dict[str, np.ndarray]  # reason -> rows that are no patient's
@@ -47,6 +49,8 @@ class Table:
     date_order: str | None = None
     missing: tuple[str, ...] = ()  # VALUE, or COLUMN=VALUE
     detection_limits: bool = False
+    units: dict[str, str] = field(default_factory=dict)  # column -> its unit, as far as it has been read
+    model_units: dict[str, str] = field(default_factory=dict)  # column -> the unit that it must have
 
     @classmethod
     def from_cells(cls, name: str, content: Cells) -> "Table":
@@ -59,13 +63,17 @@ class Table:
             if not tidy(title) and column.null_count == len(column):
                 continue
             title = tidy(title) or f"{UNNAMED} {number}"
+            if title == "Complete?" and title in stored:  # REDCap's heading for every form
+                title = f"{title} {number}"
             if title in stored:
                 raise InputError(f"{name} has two columns named {quoted(title)}: rename or remove one.")
             stored[title] = column
             spellings[fold(title)].append(title)
         books = {tidy(title): book for title, book in content.value_labels.items()}
+        units = {tidy(title): unit for title, unit in content.units.items()}
+        rows = content.rows[positions]
         return cls(
-            name, stored, content.rows[positions], positions, dict(spellings), books, skipped, content.decimal
+            name, stored, rows, positions, dict(spellings), books, skipped, content.decimal, units=units
         )
 
     @property
@@ -80,8 +88,14 @@ class Table:
 
     def read_like(self, reading: dict[str, Any]) -> "Table":
         """This table, to be read as the cohort was whose `covariates.attrs["reading"]` is given."""
-        limits = self.detection_limits or reading.get("detection_limits", False)
-        return replace(self, missing=(*self.missing, *reading.get("missing", ())), detection_limits=limits)
+        return replace(
+            self,
+            missing=(*self.missing, *reading.get("missing", ())),
+            detection_limits=self.detection_limits or reading.get("detection_limits", False),
+            model_units={
+                self.find(name): unit for name, unit in reading.get("units", {}).items() if name in self
+            },
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -109,13 +123,13 @@ class Table:
         names = (name for entry in entries for name in ([entry] if entry in self else entry.split(",")))
         return list(dict.fromkeys(self.find(name) for name in names if name.strip()))
 
-    def subset(self, mask: np.ndarray) -> "Table":
+    def subset(self, mask: np.ndarray | slice) -> "Table":
         return replace(self, rows=self.rows[mask], positions=self.positions[mask])
 
     def column(self, column: str) -> pa.ChunkedArray:
         """These rows' cells, as stored."""
         values = self.stored[self.find(column)]
-        return values if self._in_order and len(values) == len(self) else values.take(self.positions)
+        return values if len(values) == len(self) else cells.take(values, self.positions)
 
     def text(self, column: str) -> pd.Series:
         """The cells as they were written, as an identifier needs."""
@@ -123,13 +137,24 @@ class Table:
             return pc.utf8_trim_whitespace(cells.as_text(self.column(column))).to_pandas()
 
     def numbers(self, column: str) -> np.ndarray:
-        """float64, with NaN where missing. Other text, and infinity, are refused."""
+        """float64, with NaN where missing. Other text, and infinity, are refused. A unit goes to `units`."""
+        column = self.find(column)
         values, missing = self.column(column), self._missing(column)
+        unit = self.units.get(column, "")
         with self._naming(column):
-            if cells.is_number(values):
-                result = values.cast(pa.float64(), safe=False).to_numpy()
-            else:
-                result = self._parsed(cells.as_text(values), missing)
+            if pa.types.is_duration(values.type):
+                result, unit = values.to_numpy() / np.timedelta64(1, "D"), "days"
+            elif cells.is_number(values):
+                result = as_doubles(values)
+            elif (result := numbers.plain_numbers(text := cells.as_text(values), self.decimal)) is None:
+                result, unit = numbers.spelled_numbers(text, self.decimal, missing, self.detection_limits)
+            if unit:
+                self.units[column], wanted = unit, self.model_units.get(column, unit)
+                if unit_key(unit) != unit_key(wanted):
+                    raise Unusable(
+                        f"is in {quoted(unit)}, but the model has {quoted(wanted)}", None, "convert it"
+                    )
+        result = without_widening(result)
         self.refuse(np.isinf(result), column, "is infinite")
         codes = [
             float(word.replace(",", ".")) for word in missing if re.fullmatch(r"[+-]?\d+([.,]\d+)?", word)
@@ -148,8 +173,13 @@ class Table:
                 self.column(column), self.value_labels.get(column, {}), self._missing(column), merge
             )
         if merged:
+            common = result.categories[result.value_counts().to_numpy() >= MIN_CATEGORY]
+            merged = {rare: usual for rare, usual in merged.items() if usual in common}
             pairs = listing(f"{quoted(rare)} as {quoted(usual)}" for rare, usual in merged.items())
-            note("merged", f"In column {quoted(column)}, spellings of one label were merged: {pairs}.")
+            note(
+                "merged",
+                f"In column {quoted(column)}, spellings of one label were merged: {pairs or 'a rare one'}.",
+            )
         return result
 
     def dates(self, column: str, beside: Sequence[str] = ()) -> np.ndarray:
@@ -182,27 +212,31 @@ class Table:
             return "numbers"
         values = values.drop_null() if values.null_count else values
         if len(values) > SAMPLE:
-            values = values.take(np.linspace(0, len(values) - 1, SAMPLE).astype(int))
+            values = cells.take(values, np.linspace(0, len(values) - 1, SAMPLE).astype(int))
         return self._kind_of(column, cells.as_text(values))
 
     def repeats(self, column: str) -> np.ndarray:
         """Marks the rows whose cell is also another row's."""
         values = self.column(column)
-        if (cells.is_text(values) or pa.types.is_integer(values.type)) and not values.null_count:
+        if pa.types.is_integer(values.type) or cells.is_text(values):
             rising = pc.less(values[:-1], values[1:])  # identifiers mostly are, which saves hashing them
-            if pc.all(rising).as_py():
+            if not values.null_count and pc.all(rising).as_py():
                 return np.zeros(len(self), bool)
-        text = self.text(column)
-        return (text.duplicated(keep=False) & text.notna() & (text != "")).to_numpy()
+        with self._naming(column):
+            if not cells.is_number(values):
+                values = pc.utf8_trim_whitespace(cells.as_text(values))
+        encoded = pc.dictionary_encode(values).combine_chunks()
+        if len(encoded.dictionary) == len(values):
+            return np.zeros(len(self), bool)
+        text = pc.utf8_lower(cells.as_text(pa.chunked_array([encoded.dictionary])).fill_null(""))
+        absent = pc.is_in(text, pa.array(MISSING_WORDS | self._missing(column))).to_numpy()
+        index = encoded.indices.fill_null(len(absent)).to_numpy()
+        return ((np.bincount(index, minlength=len(absent) + 1) > 1) & np.append(~absent, False))[index]
 
     def refuse(self, bad: np.ndarray, column: str, problem: str, remedy: str = "") -> None:
         """Raise if any row is bad. `problem` follows the column's name: 'is negative'."""
         if bad.any():
             self.fail(column, Unusable(problem, bad, remedy))
-
-    @cached_property
-    def _in_order(self) -> bool:
-        return bool(np.all(self.positions[1:] > self.positions[:-1]))
 
     def _kind_of(self, column: str, sample: pa.ChunkedArray) -> str:
         book, missing = self.value_labels.get(column), self._missing(column)
@@ -225,12 +259,6 @@ class Table:
             return "numbers"
         return "labels"
 
-    def _parsed(self, text: pa.ChunkedArray, missing: frozenset[str]) -> np.ndarray:
-        result = numbers.plain_numbers(text, self.decimal)
-        if result is None:
-            result = numbers.spelled_numbers(text, self.decimal, missing, self.detection_limits)
-        return result
-
     def _missing(self, column: str) -> frozenset[str]:
         words = []
         for entry in self.missing:
@@ -249,13 +277,16 @@ class Table:
             self.fail(column, fault)
 
     def fail(self, column: str, fault: Unusable) -> NoReturn:
+        raise self.error(column, fault) from None
+
+    def error(self, column: str, fault: Unusable) -> ColumnError:
         examples = f" ({fault.examples})" if fault.examples else ""
         where = "" if fault.bad is None else f" in {row_list(self.rows[fault.bad])}"
         remedy = f"; {fault.remedy}" if fault.remedy else ""
         name = quoted(self.find(column))
         error = ColumnError(f"{self.name}: column {name} {fault.problem}{examples}{where}{remedy}.")
         error.problem = fault.problem + where
-        raise error from None
+        return error
 
 
 def row_list(rows: np.ndarray) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.describe import baseline_table, participant_flow
+from subforest.cohort.describe import baseline_table, follow_up_sentence, participant_flow
 from subforest.cohort.reader import Cohort
 from subforest.core.notes import Note
-from subforest.core.phrases import quoted
 from subforest.reports.page import Block, Bullets, Notice, Section, Table
 from subforest.stats.curves import censoring_survival, tabulate
 
@@ -27,12 +26,8 @@ def cohort_sections(
 ) -> list[Section]:
     """'Who was included' and 'Baseline characteristics'. Pass `baseline` if the table is already made."""
     unit = f" {cohort.time_unit}" if cohort.time_unit else ""
-    roles = {role: quoted(column) for role, column in cohort.roles.items()}
-    source = (
-        f"is column {roles['time']}" if "time" in roles else f"runs from {roles['start']} to {roles['end']}"
-    )
     included: list[Block] = [
-        f"Follow-up {source}, and column {roles['status']} says how it ended. Its median, by "
+        f"{follow_up_sentence(cohort)} Its median, by "
         f"reverse Kaplan-Meier, is {_median_follow_up(cohort, unit)} and its maximum "
         f"{cohort.time.max():.5g}{unit}.",
         Table(participant_flow(cohort), f"Participant flow for {cohort.name}."),

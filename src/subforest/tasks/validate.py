@@ -29,14 +29,14 @@ class Validated(NamedTuple):
 def validate_cohort(spec: ValidateSpec) -> Validated:
     """All models are validated on the same patients."""
     with collecting() as notes:
-        cohort = read_cohort(spec.cohort, spec.read, strict=spec.holdout is not None)
+        cohort = read_cohort(spec.cohort, spec.read, strict=bool(spec.holdout), imputation=spec.imputation)
         check_horizons(spec.horizon, cohort.time.max(), cohort.name, cohort.time_unit)
         columns = sources.risk_columns(cohort.table, spec.risk, len(spec.horizon))
         cohort = _without_original(cohort, spec.imputation) if spec.imputation else cohort
         cohort = with_inputs(cohort, spec.kfre) if spec.kfre else cohort
         cohort, training = _split(cohort, spec, [column for _, each in columns for column in each])
         subgroups, admin_time = subgroup_masks(cohort.table, spec.subgroup), _admin_time(cohort, spec)
-        imputation = _imputed_sets(cohort, spec.imputation, spec.read.id)
+        imputation = _imputed_sets(cohort, spec.imputation, None if spec.read.allow_repeats else spec.read.id)
 
         found = [sources.from_columns(cohort.table, name, each, spec.horizon) for name, each in columns]
         found += sources.from_kfre(cohort, spec.kfre, spec.horizon) if spec.kfre else []
@@ -60,10 +60,8 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
             verbose=not spec.quiet,
             **spec.model_dump(include=set(MeasureOptions.model_fields), by_alias=True),
         )
-    if spec.imputation and imputation is not None:
+    if imputation is not None:
         cohort = cohort.without(imputation > 0, "Copy of a patient in a further imputed data set")
-        numbering = cohort.table.find(spec.imputation)
-        cohort = replace(cohort, covariates=cohort.covariates.drop(columns=numbering, errors="ignore"))
     return Validated(spec, cohort, found, result, notes)
 
 
@@ -126,9 +124,8 @@ def _imputed_sets(cohort: Cohort, column: str | None, identifier: str | None) ->
         labels = cohort.table.labels(column).remove_unused_categories()
         cohort.table.refuse(labels.codes < 0, column, "is missing")
         sets = labels.codes.astype(np.intp)
-    if identifier:
+    if column and identifier:  # the reader has checked one set
         ids = cohort.table.text(identifier)
         repeated = ids.to_frame("id").assign(set=sets).duplicated(keep=False) & ids.notna() & (ids != "")
-        remedy = "" if column else f"stacked imputed data sets need {option('imputation')}"
-        cohort.table.refuse(repeated.to_numpy(), identifier, "repeats identifiers", remedy)
+        cohort.table.refuse(repeated.to_numpy(), identifier, "repeats identifiers")
     return sets

@@ -1,0 +1,192 @@
+"""Other endpoints among the columns: a time, its indicator, and what is recorded with them.
+
+Overall survival beside relapse-free survival is no baseline covariate. It shows itself by equalling
+follow-up in those who were censored, which a real predictor does only by chance.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from subforest.cohort.leaks import knows
+from subforest.cohort.sample import Sample, correlation
+from subforest.cohort.screening import words
+from subforest.core.phrases import quoted
+
+# What a column may be of follow-up: the same, or days, weeks, months or years against each other.
+_RATIOS = (7, 12, 30, 365.25 / 12, 365.25 / 7, 365, 365.25, 365.25 / 84)
+SCALES = (1, *_RATIOS, *(1 / ratio for ratio in _RATIOS))
+
+_GENERIC = re.compile(
+    r"status|stat|event|censor(ed|ing)?|cens|indicator|flag|time|days?|weeks?|months?|years?|date"
+    r"|\b(to|tte?|t|s|yn|ind|mos?|yrs?|dt)\b| "
+)
+_DEATH = r"death|died|dead|deceased|vital status"
+_EVENTFUL = re.compile(rf"{_DEATH}|alive|^.{{0,6}}stat(us)?$|event|\bcens|relaps|recur|progr|^fail")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    time: str | None  # None for an indicator of death that has no time of its own
+    indicators: list[str]
+    companions: list[str]  # recorded only with that event, such as its year or its kind
+    doubtful: list[str]  # if no indicator is known, the columns that could be it
+    censors: bool  # whether this event ended follow-up in some who count as censored
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        if self.time is None:
+            return dict.fromkeys(self.indicators, "it tells of death during follow-up")
+        name = quoted(self.time)
+        return (
+            dict.fromkeys(self.companions, f"it goes with another endpoint, {name}")
+            | dict.fromkeys(self.indicators, f"it is the indicator of another endpoint, {name}")
+            | {self.time: "it is the time of another endpoint or of the study's end"}
+        )
+
+
+def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str]) -> list[Endpoint]:
+    """`order` is that of the file's columns, in which an indicator mostly stands beside its time."""
+    found: list[Endpoint] = []
+    times = _endpoint_times(sample)
+    flags = [sample.names[j] for j in np.flatnonzero((sample.distinct >= 2) & (sample.distinct <= 4))]
+    for name, (apart, lag) in times.items():
+        at = order.index(name)
+        beside = [other for other in order[max(at - 1, 0) : at + 2] if other in flags]
+        blank = np.isnan(sample.column(name))
+        # An earlier endpoint differs from follow-up, or has a time at all, just in those who reached it.
+        marks = [mark for mark in (~blank, apart & (lag < 0)) if mark.any() and not mark.all()]
+        indicators = _named_for(sample, name, flags, beside, excluded)
+        marks += [sample.column(flag) == np.nanmax(sample.column(flag)) for flag in indicators]
+        known = np.any([np.logical_or(*knows(sample, mark, ~mark)) for mark in marks], axis=0)
+        companions = [sample.names[j] for j in np.flatnonzero(known)]
+        companions += [flag for flag in flags if apart.any() and _spares_the_censored(sample, flag)]
+        doubtful = []
+        if apart.any() and blank.mean() < 0.2 and not indicators and not set(companions) & set(flags):
+            doubtful = [flag for flag in flags if _could_indicate(sample, flag, name, flag in beside)]
+        later = np.sum(apart & (lag < 0)) <= 0.02 * np.sum(~blank)
+        ended = (sample.status == 0) & ~blank & ~apart
+        censors = later and any(_varies(sample.column(flag)[ended]) for flag in indicators[:1])
+        found.append(Endpoint(name, indicators, companions, doubtful, bool(censors)))
+    claimed = {flag for endpoint in found for flag in endpoint.indicators}
+    for flag in flags:
+        if flag not in claimed and re.fullmatch(_DEATH, words(flag)):
+            censors = _varies(sample.column(flag)[sample.status == 0]) and sample.status.max() < 2
+            found.append(Endpoint(None, [flag], [], [], bool(censors)))
+    return found
+
+
+def _endpoint_times(sample: Sample) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For each such column: the rows in which it differs from follow-up, and by how much it is later."""
+    enough = sample.distinct >= np.clip(len(np.unique(sample.time)) // 2, 3, 8)
+    columns = np.flatnonzero(~sample.is_label & enough & (np.mean(sample.matrix < 0, axis=0) < 0.02))
+    x, time = sample.matrix[:, columns], sample.time[:, None]
+    x_step, time_step = _steps(x[:300]), _steps(time[:300])
+    censored, ended = np.flatnonzero(sample.status == 0)[:500], np.flatnonzero(sample.status > 0)[:500]
+    censored = censored if len(censored) >= 5 or not len(ended) else ended
+    # Only what grows with follow-up can be follow-up in another unit.
+    centred = time[censored, 0] - time[censored].mean()
+    grows = centred @ np.nan_to_num(x[censored] - np.nansum(x[censored], axis=0) / len(censored)) >= 0
+    sparse = np.isnan(x).mean(axis=0) > 0.05
+    found: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+    for scale in SCALES:
+        slack = np.maximum(x_step, time_step) if scale == 1 else x_step + scale * time_step
+        slack = 0.5001 * slack
+        tried = np.flatnonzero(grows | (scale == 1))
+        hits = tried[_equals(x[censored][:, tried], scale * time[censored], slack[tried])]
+        if scale == 1:  # an event that nearly all reach early equals follow-up only in those who die first
+            hits = np.union1d(hits, np.flatnonzero(_equals(x[ended], time[ended], slack)))
+        tried = np.flatnonzero((sample.distinct[columns] > 10) & (sparse | (scale == 1)))
+        for j in (*hits, *tried[_precedes(x[:, tried], scale * time, slack[tried])]):
+            lag = x[:, j] - scale * time[:, 0]
+            found.setdefault(sample.names[columns[j]], (np.abs(lag) > slack[j], lag))
+    return found
+
+
+def _steps(matrix: np.ndarray) -> np.ndarray:
+    """The decimal place to which each column is rounded."""
+    steps = np.full(matrix.shape[1], 1e-5)
+    for places in range(4, -1, -1):
+        steps[~np.any(np.abs(matrix - matrix.round(places)) > 1e-9, axis=0)] = 10.0**-places
+    return steps
+
+
+def _equals(x: np.ndarray, time: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """Whether a tenth or more equal their own follow-up, far beyond how many equal somebody else's."""
+    same = (np.abs(x - time) <= slack) & (x > 0)
+    count, present = same.sum(axis=0), np.sum(~np.isnan(x), axis=0)
+    result = (count >= 5) & (count >= 0.1 * present)
+    for j in np.flatnonzero(result):
+        share = count[j] / present[j]
+        chance = np.sum(np.abs(x[x[:, j] > 0, j] - time) <= slack[j]) / len(time) / present[j]
+        beyond = share > 3 * chance or share - chance > 0.5 * (1 - chance)
+        sure = share - chance > 5 * np.sqrt(chance * (1 - chance) / present[j])
+        # Where a study closes at a fixed time, everyone's follow-up is somebody else's too.
+        result[j] = (beyond and sure) or (share > 0.95 and slack[j] < 0.15 * np.median(time))
+    return result
+
+
+def _precedes(x: np.ndarray, time: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """Whether the values lie within their own follow-up, though many lie beyond somebody else's."""
+    past = np.sum(x > time + slack, axis=0)
+    result = past <= 0.01 * len(x)
+    ordered = np.sort(time[:, 0])
+    for j in np.flatnonzero(result):
+        values = x[~np.isnan(x[:, j]), j]
+        expected = np.searchsorted(ordered, values - slack[j]).sum() / len(ordered)
+        result[j] = expected >= max(12, 0.03 * len(values), 30 * past[j])
+    return result
+
+
+def _named_for(
+    sample: Sample, time: str, flags: list[str], beside: list[str], excluded: Collection[str]
+) -> list[str]:
+    """The indicators that names point to, by the best evidence: os_status, ptime's pstat, t1's d1."""
+
+    def stem(name: str) -> str:
+        return _GENERIC.sub("", words(name))
+
+    own = stem(time)
+    linked = [flag for flag in beside if _link(sample, flag, time) > 0.1]
+    for found in (
+        [flag for flag in flags if own and stem(flag) == own],
+        [flag for flag in flags if len(time) == 2 and flag[1:] == time[1:] and flag[0] in "dDeEsS"],
+        [flag for flag in beside if re.search(_DEATH, words(flag))],
+        [flag for flag in linked if min(len(own), len(stem(flag))) > 2 and own[:3] == stem(flag)[:3]],
+        [flag for flag in flags if re.fullmatch(_DEATH, words(flag))],
+        [flag for flag in linked if _EVENTFUL.search(words(flag))],
+        [flag for flag in linked if flag in excluded],
+    ):
+        if found:
+            return found
+    return []
+
+
+def _spares_the_censored(sample: Sample, flag: str) -> bool:
+    """Whether one of two values never occurs in the censored, though chance would give them many."""
+    values, censored = sample.column(flag), sample.status == 0
+    levels = np.unique(values[~np.isnan(values)])
+    marks = [values == level for level in levels] if len(levels) == 2 else []
+    return any(not mark[censored].any() and mark[~censored].mean() * censored.sum() >= 12 for mark in marks)
+
+
+def _could_indicate(sample: Sample, flag: str, time: str, beside: bool) -> bool:
+    """A real predictor goes with the outcome too, so without a telling place or name it takes more."""
+    if beside or _EVENTFUL.search(words(flag)):
+        return _link(sample, flag, time) > 0.2
+    return sample.distinct[sample.names.index(flag)] == 2 and _link(sample, flag, time) > 0.35
+
+
+def _link(sample: Sample, flag: str, time: str) -> float:
+    """The stronger correlation, with that time or with having an event; 0 if chance could explain both."""
+    others = sample.column(time), (sample.status > 0).astype(float)
+    links = (correlation(sample.column(flag), other) for other in others)
+    return max(abs(r) if abs(z) > 2.5 else 0 for r, z in links)
+
+
+def _varies(values: np.ndarray) -> bool:
+    """Whether more than a stray few differ from the commonest value."""
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    return counts.sum() - counts.max(initial=0) >= max(3, 0.01 * counts.sum())

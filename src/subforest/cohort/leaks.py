@@ -1,0 +1,112 @@
+"""Columns that know the outcome better than any baseline covariate could."""
+
+import numpy as np
+import pandas as pd
+
+from subforest.cohort.sample import FEW_VALUES, Sample, correlation
+
+MAX_PAIRED = 300  # numeric columns whose differences are compared with time
+
+
+def outcome_leaks(sample: Sample) -> dict[str, str]:
+    """Why each such column is suspect.
+
+    Subjects with each kind of event are compared with the censored, or with each other if nobody is.
+    """
+    time, status = sample.time, sample.status
+    reasons = np.full(len(sample.names), "", dtype=object)
+    for a, b in [(1, 0), (2, 0)] if np.any(status == 0) else [(1, 2)]:
+        telling, after = knows(sample, status == a, status == b)
+        reasons[telling] = "its values tell how follow-up ended"
+        reasons[after] = "it is recorded only after an event"
+    numeric = np.flatnonzero(~sample.is_label)
+    for code in (1, 2):
+        cases = status == code
+        follows = _follows(sample.matrix[cases][:, numeric], time[cases])
+        reasons[numeric[follows]] = "it follows the time of the event"
+    paired = np.flatnonzero(~sample.is_label & (reasons == "") & (sample.distinct > 5))[:MAX_PAIRED]
+    for later, earlier in _spans(sample.matrix[status > 0][:, paired], time[status > 0]):
+        reasons[paired[later]] = f"it is {sample.names[paired[earlier]]!r} plus the time of the event"
+    return {name: reason for name, reason in zip(sample.names, reasons, strict=True) if reason}
+
+
+def knows(sample: Sample, cases: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Marks the columns whose values tell these two groups apart, and those recorded in the cases alone."""
+    if min(cases.sum(), others.sum()) < 8 or cases.sum() + others.sum() < 30:
+        return np.zeros(len(sample.names), bool), np.zeros(len(sample.names), bool)
+    a, b = sample.levels[cases], sample.levels[others]
+    return _tells_apart(a, b), _recorded_after(a > 0, b > 0)
+
+
+def bears_out(sample: Sample, name: str) -> bool:
+    """Whether the values agree with a name that suggests the outcome.
+
+    A category, or having a value at all, then goes with the status; an age or a year grows with follow-up.
+    """
+    at = sample.names.index(name)
+    values, few = sample.matrix[:, at], sample.is_label[at] or sample.distinct[at] <= 10
+    levels = sample.levels[:, at] if few else np.isnan(values).astype(int)
+    counts = np.bincount(3 * levels + sample.status, minlength=3 * (FEW_VALUES + 1)).reshape(-1, 3)
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    chi_square, freedom = np.sum((counts - expected) ** 2 / expected), np.prod(np.array(counts.shape) - 1)
+    if freedom and chi_square > freedom + 4 * np.sqrt(2 * freedom):
+        return True
+    r, z = correlation(values, sample.time)
+    return not sample.is_label[at] and r > 0.2 and z > 2.5
+
+
+def _tells_apart(cases: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Whether over 90% of each group have a value that is 20 times as common in it as in the other.
+
+    A subject's own row is not counted, or any column of many values would pass.
+    """
+    width = FEW_VALUES + 1
+    offsets = width * np.arange(cases.shape[1])
+    a, b = (
+        np.bincount((g + offsets).ravel(), minlength=width * len(offsets)).reshape(-1, width)
+        for g in (cases, others)
+    )
+
+    def share(own: np.ndarray, other: np.ndarray, n_own: int, n_other: int) -> np.ndarray:
+        return np.sum(own * ((own - 1) / n_own > 20 * other / n_other), axis=1) / n_own
+
+    # Rare causes of death may each occur once, but then no censored subject shares them.
+    exclusive = np.all((a == 0) | (b == 0), axis=1) & (np.count_nonzero(b, axis=1) == 1)
+    n_cases, n_others = len(cases), len(others)
+    return exclusive | ((share(a, b, n_cases, n_others) > 0.9) & (share(b, a, n_others, n_cases) > 0.9))
+
+
+def _recorded_after(cases: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Whether a value is there for many cases and next to no others, where chance would give them many."""
+    in_cases, in_others = cases.mean(axis=0), others.mean(axis=0)
+    enough = in_cases * min(len(cases), len(others)) >= 8
+    return enough & (in_cases >= 0.2) & (in_others <= 0.01 * in_cases)
+
+
+def _follows(matrix: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Whether Spearman's correlation with time is past 0.97, over at least 15 subjects."""
+    present = ~np.isnan(matrix)
+    n = present.sum(axis=0)
+    x = pd.DataFrame(matrix).rank().to_numpy()
+    t = pd.Series(time).rank().to_numpy()[:, None] * present
+    x, t = np.nan_to_num(x - (n + 1) / 2), (t - t.sum(axis=0) / np.maximum(n, 1)) * present
+    return (n >= 15) & (np.sum(x * t, axis=0) ** 2 > 0.97**2 * np.sum(x * x, axis=0) * np.sum(t * t, axis=0))
+
+
+def _spans(matrix: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Pairs whose difference follows time far better than either does: an age at death and at entry."""
+    if len(time) < 30:
+        return np.empty((0, 2), int)
+    has = (~np.isnan(matrix)).astype(float)
+    x = np.nan_to_num(matrix - np.nansum(matrix, axis=0) / np.maximum(has.sum(axis=0), 1))
+    t = (time - time.mean())[:, None] * has
+    # Sums over the subjects who have both columns of a pair.
+    n = has.T @ has
+    sum_x, sum_xx, sum_xt, sum_t, sum_tt = (each.T @ has for each in (x, x * x, x * t, t, t * t))
+    with np.errstate(all="ignore"):
+        tt, xt, xx = sum_tt - sum_t**2 / n, sum_xt - sum_x * sum_t / n, sum_xx - sum_x**2 / n
+        spread = xx + xx.T - 2 * (x.T @ x - sum_x * sum_x.T / n)
+        together, alone = (xt - xt.T) / np.sqrt(spread * tt), xt**2 / (xx * tt)
+        gain = (1 - together**2) / (1 - np.maximum(alone, alone.T))
+    return np.argwhere((n >= 30) & (spread > 1e-9 * xx) & (together > 0.85) & (gain < 0.35))

@@ -1,0 +1,177 @@
+"""Patients who fill several rows. A model that meets them twice seems to predict what it only recalls."""
+
+from collections.abc import Iterable
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+
+from subforest.cohort import screening
+from subforest.cohort.cells import Unusable
+from subforest.cohort.sample import MAX_UNREAD, Values, as_floats, peek
+from subforest.cohort.table import Table, row_list
+from subforest.core.errors import InputError
+from subforest.core.phrases import option, quoted
+
+ROWS = 4000  # that the comparisons use
+_IMPUTATION = (".imp", "_mi_m", "_mj", "imputation_", "_imputation_")  # of mice, Stata, ice, SPSS and SAS
+_REDCAP = ("redcap_event_name", "redcap_repeat_instance", "event name", "repeat instance")
+
+
+def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.ndarray) -> None:
+    """Stop at a column that numbers imputed sets, or at a patient's identifier that is in several rows."""
+    for name in _IMPUTATION:
+        if name in table and len(table.column(name).unique()) > 1:
+            table.fail(
+                name, Unusable("numbers stacked imputed data sets, so patients repeat", None, _stacked())
+            )
+
+    def refuse(name: str, repeated: np.ndarray) -> None:
+        if np.any(repeated & ~has_outcome):
+            remedy = "records span rows, as in REDCap's longitudinal exports: reshape to one row per patient"
+            table.refuse(repeated, name, "repeats identifiers", remedy)
+        table.refuse(repeated, name, "repeats identifiers", _remedy())
+
+    first, named = table.names[0], [name for name in table.names if screening.named_as_patient(name)]
+    if id:
+        refuse(id, table.repeats(id))
+    elif any(name in table for name in _REDCAP) or has_outcome.mean() < 0.7:
+        # One row has a record's outcome and others its covariates, under whatever name in the first column.
+        repeated = table.repeats(first)
+        if repeated[has_outcome].mean() > 0.5 and not table.subset(has_outcome).repeats(first).any():
+            refuse(first, repeated)
+    unique = bool(id)
+    for name in sorted(named, key=screening.named_ambiguously):
+        if name == id or (unique and screening.named_ambiguously(name)):
+            continue
+        repeated = table.repeats(name)
+        if not repeated.any():
+            unique = True
+        elif _could_identify(table, name):
+            refuse(name, repeated)
+
+
+def refuse_copies(table: Table, time: np.ndarray, status: np.ndarray, frame: pd.DataFrame) -> None:
+    """Stop if the values show repeated patients, whatever the columns are called."""
+    covariates = {name: frame[name].values for name in frame.columns[:MAX_UNREAD]}
+    if (copies := _copies_of_all(time, status)) > 1:
+        rows = table.rows[(time == time[0]) & (status == status[0])]
+        found = f"every outcome occurs {copies} times or a multiple of that, as in {row_list(rows)}"
+        _stop(table, found)
+    if len(rows := _twins(time, status, covariates)):
+        found = "far more rows share outcome and covariates than chance allows"
+        _stop(table, f"{found}, such as {row_list(table.rows[rows])}")
+
+    head = table.subset(slice(ROWS))
+    columns = {
+        name: covariates[name][:ROWS] if name in covariates else peek(head, name)
+        for name in table.names[:MAX_UNREAD]
+    }
+    numbers = {name: values for name, values in columns.items() if isinstance(values, np.ndarray)}
+    for name, values in numbers.items():
+        if _continues(values, time[:ROWS]):
+            _stop(table, f"column {quoted(name)} starts each row where follow-up ends in the row above")
+        if _numbers_patients(values, numbers.values()):
+            _stop(table, f"column {quoted(name)} numbers groups of rows that share other values too")
+
+
+def _stacked() -> str:
+    return f"keep one set, or validate them all with {option('imputation')}"
+
+
+def _remedy() -> str:
+    return (
+        f"a cohort has one row per patient (of stacked imputed sets, {_stacked()}), but if these are "
+        f"different patients say {option('allow_repeats', True)}"
+    )
+
+
+def _stop(table: Table, evidence: str) -> NoReturn:
+    raise InputError(f"{table.name} repeats patients: {evidence}; {_remedy()}.")
+
+
+def _could_identify(table: Table, name: str) -> bool:
+    """Measurements and a few categories are no identifiers, whatever their name."""
+    head = table.subset(slice(100 * ROWS))
+    values = peek(head, name) if table.kind(name) == "numbers" else None
+    if isinstance(values, np.ndarray) and np.any(values % 1 > 0):
+        return False
+    distinct = len(head.column(name).unique())
+    if screening.named_ambiguously(name):
+        return distinct > max(len(head) / 5, 2)
+    return distinct >= 10 or distinct > len(head) / 2
+
+
+def _copies_of_all(time: np.ndarray, status: np.ndarray) -> int:
+    """The common divisor of the counts of the outcomes, as when a whole cohort is stacked.
+
+    However coarse the times, each count is even only by the toss of a coin, so 20 of them settle it.
+    """
+    divisor = 0
+    probes = np.linspace(0, len(time) - 1, 97).astype(int)
+    outcomes = set(zip(time[probes].tolist(), status[probes].tolist(), strict=True))
+    for at, code in sorted(outcomes) if len(outcomes) >= 20 else ():
+        divisor = int(np.gcd(divisor, np.count_nonzero(status[time == at] == code)))
+        if divisor == 1:
+            break
+    return divisor
+
+
+def _twins(time: np.ndarray, status: np.ndarray, covariates: dict[str, Values]) -> np.ndarray:
+    """Some rows with one event and equal covariates, if such pairs are far more common than after shuffling.
+
+    Few and coarse covariates give as many pairs when shuffled. The censored are not compared, since those
+    who entered together leave together.
+    """
+    rows = np.flatnonzero(status > 0)
+    if len(rows) > ROWS:  # a span of time, which keeps twins together
+        times = time[rows]
+        low, high = np.quantile(times[:: len(times) // ROWS], [0.25, min(0.25 + ROWS / len(rows), 1)])
+        rows = rows[(times >= low) & (times <= high)][: 2 * ROWS]
+    outcome = _joined(pd.factorize(time[rows])[0], status[rows])
+    least = max(10, len(rows) // 25)
+    if len(rows) - outcome.max(initial=-1) - 1 < least:
+        return rows[:0]
+    shuffled = np.random.default_rng(0).permutation(len(rows))
+    shuffled = shuffled[np.argsort(status[rows][shuffled], kind="stable")]  # within each cause
+    shuffled = shuffled[np.argsort(np.argsort(status[rows], kind="stable"))]
+    whole = np.zeros(len(rows), np.int64)
+    for values in covariates.values():
+        codes = pd.factorize(as_floats(values[rows]))[0] + 1
+        whole = _joined(whole, codes)
+        # Each covariate alone finds visits, whose other values differ; all so far find plain copies.
+        for key in (np.where(codes, codes, len(rows) + 1 + np.arange(len(rows))), whole):
+            groups = _joined(outcome, key)
+            found, chance = np.bincount(groups), np.bincount(_joined(outcome, key[shuffled]))
+            if len(chance) - len(found) >= least and _pairs(found) > 3 * _pairs(chance) + 5:
+                return rows[groups == np.argmax(found)]
+    return rows[:0]
+
+
+def _joined(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Numbers from 0 for the distinct pairs of two codes."""
+    return pd.factorize(a * 2**32 + b)[0]
+
+
+def _pairs(counts: np.ndarray) -> int:
+    return int(counts @ (counts - 1)) // 2
+
+
+def _continues(values: np.ndarray, time: np.ndarray) -> bool:
+    """Whether these are the starts of intervals, as in a file with time-dependent covariates."""
+    joins = (values[1:] == time[:-1]) & (values[1:] < time[1:]) & (values[1:] > 0)
+    return joins.sum() >= max(10, 0.8 * np.sum(values[1:] > 0)) and len(np.unique(values[1:][joins])) > 2
+
+
+def _numbers_patients(key: np.ndarray, columns: Iterable[np.ndarray]) -> bool:
+    """Whether this rises in many short runs, within which some unrelated measurement never changes."""
+    steps = np.diff(key)
+    runs = np.count_nonzero(steps) + 1
+    if not np.all(steps >= 0) or not max(30, len(key) / 8) <= runs <= 0.8 * len(key) or np.any(key % 1):
+        return False
+    for values in columns:
+        changes = np.diff(values)
+        within, between = changes[steps == 0], changes[steps > 0]
+        if np.mean(within == 0) > 0.95 and min(np.mean(between > 0), np.mean(between < 0)) > 0.25:
+            return True
+    return False

@@ -1,0 +1,95 @@
+"""The few thousand subjects on whom columns are screened, however large the file."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from subforest.cohort.table import ColumnError, Table
+from subforest.core.notes import collecting
+
+PER_STATUS = 2000
+MAX_UNREAD = 100  # columns that are looked at one by one, or only to screen them
+FEW_VALUES = 50
+
+Values: TypeAlias = np.ndarray | pd.Categorical
+
+
+@dataclass(frozen=True)
+class Sample:
+    names: list[str]  # in the file's order
+    matrix: np.ndarray  # (subjects, names), with categories as their codes, and NaN where missing
+    is_label: np.ndarray
+    time: np.ndarray
+    status: np.ndarray  # every competing cause as 2
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """How many values each column has."""
+        ordered = np.sort(self.matrix, axis=0)
+        return np.sum(np.diff(ordered, axis=0) > 0, axis=0) + ~np.isnan(ordered[0])
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """Each value's number among its column's few values, with 0 for missing. Many values count as one."""
+        few = self.distinct <= FEW_VALUES
+        levels = (~np.isnan(self.matrix)).astype(np.int64)
+        levels[:, few] = pd.DataFrame(self.matrix[:, few]).rank(method="dense").fillna(0).to_numpy(np.int64)
+        return levels
+
+    def column(self, name: str) -> np.ndarray:
+        return self.matrix[:, self.names.index(name)]
+
+
+def draw(
+    table: Table,
+    read: dict[str, Values],
+    unread: list[str],
+    start: str | None,
+    time: np.ndarray,
+    status: np.ndarray,
+) -> Sample:
+    """The columns already `read`, and the first of the `unread`. Dates become days since the date `start`."""
+    rng, status = np.random.default_rng(0), np.minimum(status, 2)
+    size = int(np.clip(5_000_000 // max(len(read), 1), 200, PER_STATUS))
+    groups = [np.flatnonzero(status == code) for code in range(3)]
+    rows = np.sort(
+        np.concatenate([rng.choice(g, size, replace=False) if len(g) > size else g for g in groups])
+    )
+    few = table.subset(rows)
+    found = {name: peek(few, name, start) for name in unread[:MAX_UNREAD]}
+    found |= {name: values[rows] for name, values in read.items()}
+    columns = {name: values for name in table.names if (values := found.get(name)) is not None}
+    matrix = np.array([as_floats(values) for values in columns.values()]).reshape(-1, len(rows)).T
+    is_label = np.array([isinstance(values, pd.Categorical) for values in columns.values()], bool)
+    return Sample(list(columns), matrix, is_label, time[rows], status[rows])
+
+
+def peek(table: Table, name: str, start: str | None = None) -> Values | None:
+    """A column that the user did not ask for: nothing is said about it, and it need not be readable."""
+    try:
+        with collecting(pass_on=False):
+            kind = table.kind(name)
+            if kind == "dates" and start:
+                return (table.dates(name, [start]) - table.dates(start, [name])) / np.timedelta64(1, "D")
+            if kind == "numbers":
+                return table.numbers(name)
+            if kind == "labels" and len(table.column(name).unique()) <= FEW_VALUES:
+                return table.labels(name)
+    except ColumnError:
+        pass
+    return None
+
+
+def as_floats(values: Values) -> np.ndarray:
+    return np.where(values.codes < 0, np.nan, values.codes) if isinstance(values, pd.Categorical) else values
+
+
+def correlation(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
+    """Spearman's, where both have a value, and how many standard errors it is from 0."""
+    both = ~np.isnan(a + b)
+    x, y = (pd.Series(values[both]).rank().to_numpy() - (both.sum() + 1) / 2 for values in (a, b))
+    r = float(x @ y / (np.sqrt((x @ x) * (y @ y)) or 1))
+    return r, r * np.sqrt(both.sum())
