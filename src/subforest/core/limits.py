@@ -13,6 +13,7 @@ MAX_SPLIT_TIMES = 1024  # the tree builder gives a time 10 bits
 MAX_CELLS = 500_000_000  # of a file
 MAX_BYTES = 4 * 10**9  # of a text file, workbook or RDS file, once unpacked
 MAX_TERMS = 2_000  # of a regression
+MAX_EQUATION_BYTES = 10**8
 MAX_MODELS = 50  # in one validation
 MAX_SIMULATED_VALUES = 100_000_000  # subjects times covariates, or times intervals, in one replicate
 MAX_SUBGROUPS = 200
