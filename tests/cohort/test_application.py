@@ -124,11 +124,11 @@ def test_the_rules_take_a_users_file_whatever_its_names(tmp_path):
 @pytest.mark.parametrize(
     ("mine", "message"),
     [
-        ({"example": "kidney", "read": {"evnt": 1}}, "cohorts.mine.read.evnt is not a key"),
+        ({"example": "kidney", "read": {"evnt": 1}}, "cohorts.mine.read.evnt is not an option"),
         ({"example": "kidney", "read": {"event": True}}, "true and false in quotes"),
         (
             {"file": "absent.csv", "read": {"time": "t"}},
-            "cohorts.mine.file is absent.csv, which does not exist",
+            "cohorts.mine: The file absent.csv does not exist",
         ),
     ],
 )

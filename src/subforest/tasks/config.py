@@ -39,6 +39,11 @@ class CohortEntry(Grouping):
     @classmethod
     def _read_as_the_example_is(cls, entry: Any) -> Any:
         if isinstance(entry, dict) and isinstance(read := entry.get("read", {}), dict):
+            for key in read.keys() & {"event", "competing", "censored", "missing"}:
+                if any(
+                    isinstance(x, bool) for x in (read[key] if isinstance(read[key], list) else [read[key]])
+                ):
+                    raise InputError(f"`{key}` takes labels, with yes, no, true and false in quotes.")
             return entry | {"read": KEYWORDS.get(str(entry.get("example")), {}) | read}
         return entry
 
