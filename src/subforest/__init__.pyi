@@ -7,4 +7,5 @@ from .models.file import load as load
 from .models.fine_gray import FineGray as FineGray
 from .models.forest.estimator import SubdistributionForest as SubdistributionForest
 from .papers.ramspek.kfre import kfre as kfre
+from .tasks.incidence import incidence as incidence
 from .validation.result import validate as validate
