@@ -1,6 +1,6 @@
 """Every kind of model, under the name that the commands, the config and the model file use for it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import subforest
@@ -26,7 +26,6 @@ class Method:
 
 
 _ANY_COHORT = {"missing": "indicator", "penalty": 1.0}  # slight, but it keeps every coefficient finite
-_LINEAR = "Terms are linear, with a slight ridge penalty; a missing value takes the mean and an indicator."
 
 _RECORDS = [
     Method(
@@ -39,7 +38,7 @@ _RECORDS = [
         "cause-specific",
         "CauseSpecificCox",
         "Cause-specific Cox",
-        f"Cox regression of each cause's hazard, combined into absolute risks. {_LINEAR}",
+        "Cox regression of each cause's hazard, combined into absolute risks.",
         _ANY_COHORT,
         is_linear=True,
     ),
@@ -47,7 +46,7 @@ _RECORDS = [
         "fine-gray",
         "FineGray",
         "Fine-Gray",
-        f"Fine-Gray regression of each cause's subdistribution hazard. {_LINEAR}",
+        "Fine-Gray regression of each cause's subdistribution hazard.",
         _ANY_COHORT,
         is_linear=True,
     ),
@@ -55,19 +54,29 @@ _RECORDS = [
         "cox",
         "Cox",
         "Cox",
-        f"Cox regression with competing events censored, so its risks are too high. {_LINEAR}",
+        "Cox regression with competing events censored, so its risks are too high.",
         _ANY_COHORT,
         is_linear=True,
     ),
 ]
 METHODS = {method.name: method for method in _RECORDS}
+# Models that are stored and used like the others, but that no method fits to a cohort.
+_DERIVED = [
+    Method("equation", "Equation", "Equation", "An equation, read from its file."),
+    Method("recalibrated", "Recalibrated", "Recalibrated", "A model recalibrated to another cohort."),
+]
+KINDS = METHODS | {kind.name: kind for kind in _DERIVED}
 DEFAULT = "forest"
 
 
 def method_of(model: "RiskModel") -> Method:
-    """The record of a model's class, or of the nearest one that it derives from."""
-    by_class = {method.public_name: method for method in _RECORDS}
+    """The record of a model's class, or of the nearest one that it derives from.
+
+    Its description ends with what the model says of itself, as its `specification`.
+    """
+    by_class = {method.public_name: method for method in KINDS.values()}
     for kind in type(model).__mro__:
         if kind.__name__ in by_class:
-            return by_class[kind.__name__]
+            method, own = by_class[kind.__name__], getattr(model, "specification", "")
+            return replace(method, description=f"{method.description} {own}".rstrip())
     raise InputError(f"{type(model).__name__} is not among subforest's models, so it cannot be stored.")
