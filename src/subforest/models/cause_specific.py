@@ -7,11 +7,11 @@ import numpy as np
 from subforest.core.outcome import Outcome
 from subforest.models.file import require
 from subforest.models.regression import Hazard, HazardRegression
-from subforest.stats.curves import read_steps
+from subforest.stats.bands import Baseline
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise import log_log_error, log_log_limits, sensitivity
 from subforest.stats.product_limit import Baselines
-from subforest.stats.regression import fit_hazards, pooled_ends
+from subforest.stats.regression import fit_hazards
 
 _INTERVALS = 48  # of follow-up, over which errors are added up
 _CELLS = 2**17  # worked on at once
@@ -54,39 +54,38 @@ class CauseSpecificCox(HazardRegression):
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self._baselines.risks(self._relative(self._design.matrix(x)), times)
 
-    def _limits(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+    def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
         matrix, errors = self._design.matrix(x), np.empty((len(x), len(times)))
         relative, size = self._relative(matrix), _CELLS // (_INTERVALS * len(self._hazards))
-        for column, time in enumerate(times):
-            passed = np.append(-1.0, self._baselines.times[self._baselines.times <= time])
-            edges = passed[np.linspace(0, len(passed) - 1, _INTERVALS + 1).astype(int)]
-            pieces = [_pieces(*both, edges) for both in zip(self._hazards, self._curves, strict=True)]
+        steps = np.append(-1.0, self._baselines.times)
+        passed = np.searchsorted(self._baselines.times, times, side="right")
+        edges = steps[np.linspace(0, passed, _INTERVALS + 1, axis=1).astype(int)]
+        order = [cause, *(k for k, hazard in enumerate(self._hazards) if k != cause and len(hazard.times))]
+        if not len(self._hazards[cause].times):
+            return np.zeros((len(x), len(times), 2))
+        hazards = [self._hazards[k] for k in order]
+        pieces = [_pieces(self._hazards[k], self._curves[k], edges) for k in order]
+        for column in range(len(times)):
+            own = [[part[column] for part in piece] for piece in pieces]
             for start in range(0, len(x), size):
                 rows = slice(start, start + size)
-                errors[rows, column] = self._error(matrix[rows], relative[rows], pieces)
-        return log_log_limits(self._baselines.risks(relative, times)[..., 0], errors)
+                errors[rows, column] = _error(hazards, matrix[rows], relative[rows, order], own)
+        return log_log_limits(self._baselines.risks(relative, times)[..., cause], errors)
 
-    def _error(self, matrix: np.ndarray, relative: np.ndarray, pieces: list[Any]) -> np.ndarray:
-        """The delta method (Benichou and Gail, Biometrics 1990;46:813). Each jump of a baseline varies as a
-        count of events does, and falls as the coefficients raise the mean hazard of those then at risk."""
-        risk, slopes = sensitivity(relative[:, None] * np.stack([piece[0] for piece in pieces], axis=1))
-        variance = np.zeros(len(matrix))
-        for cause, (hazard, (_, noise, means)) in enumerate(zip(self._hazards, pieces, strict=True)):
-            if len(hazard.times):
-                slope = slopes[..., cause]
-                lever = slope.sum(axis=1, keepdims=True) * matrix - slope @ means
-                variance += slope**2 @ noise + np.vecdot(lever @ hazard.covariance, lever)
-        return log_log_error(risk, np.sqrt(variance))
+
+def _error(hazards: list[Hazard], matrix: np.ndarray, relative: np.ndarray, pieces: list[Any]) -> np.ndarray:
+    """Of the first of these causes, by the delta method (Benichou and Gail, Biometrics 1990;46:813)."""
+    risk, slopes = sensitivity(relative[:, None] * np.stack([piece[0] for piece in pieces], axis=1))
+    variance = np.zeros(len(matrix))
+    for cause, (hazard, (_, noise, means)) in enumerate(zip(hazards, pieces, strict=True)):
+        slope = slopes[..., cause]
+        lever = slope.sum(axis=1, keepdims=True) * matrix - slope @ means
+        variance += slope**2 @ noise + np.vecdot(lever @ hazard.covariance, lever)
+    return log_log_error(risk, np.sqrt(variance))
 
 
 def _pieces(hazard: Hazard, curve: tuple[np.ndarray, np.ndarray], edges: np.ndarray) -> tuple[Any, Any, Any]:
-    """Between the edges: the baseline hazard, the variance of its logarithm, and the mean terms at risk."""
-    times, cumulative = curve
-    if not len(times):
-        return np.zeros(len(edges) - 1), None, None
-    reached = read_steps(times, cumulative, edges)
-    within, jumps = np.diff(reached), np.diff(cumulative, prepend=0.0)
-    variance = np.diff(read_steps(times, np.cumsum(jumps**2 / hazard.events), edges))
-    knots = np.append(0.0, cumulative[pooled_ends(hazard.events)])
-    shared = np.minimum(reached[1:, None], knots[1:]) - np.maximum(reached[:-1, None], knots[:-1])
-    return within, ratio(variance, within**2), ratio(shared.clip(0), within[:, None]) @ hazard.means
+    """Between each row's edges: the baseline hazard, the variance of its log, and the mean terms at risk."""
+    totals = Baseline.at(edges, *curve, hazard.events, hazard.means)
+    within, variance, drift = (np.diff(total, axis=1) for total in totals)
+    return within, ratio(variance, within**2), ratio(drift, within[..., None])
