@@ -53,6 +53,7 @@ def save(model: "RiskModel", path: StrPath, metadata: dict[str, Any]) -> None:
         "time_unit": metadata.get("time_unit", model.time_unit_),
         "last_time": model.last_time_,
         "event_quartiles": model.event_quartiles_,
+        "development": model.development_,
         "metadata": metadata,
         "state": without_arrays(model._state(), ""),
     }
@@ -93,6 +94,7 @@ def _restored(header: dict[str, Any]) -> "RiskModel":
     require(0 < len(model.causes_) <= MAX_CAUSES, "causes")
     model.time_unit_, model.last_time_ = header["time_unit"], float(header["last_time"])
     model.event_quartiles_, model.metadata_ = header["event_quartiles"], header["metadata"]
+    model._development = header.get("development")  # format 1 has none
     model._restore(header["state"])
     model._training, model._is_fitted = None, True
     return model

@@ -19,6 +19,7 @@ from subforest.core.phrases import listing, quoted
 from subforest.explain import dependence
 from subforest.explain.importance import HeldOut, Importance
 from subforest.models import file
+from subforest.models.development import summarise
 from subforest.models.folds import assign_folds, cross_fit
 from subforest.models.ranges import flag_rows
 from subforest.models.schema import Schema
@@ -67,6 +68,7 @@ class RiskModel(BaseEstimator, ABC):
         schema, x = Schema.learn(X, self._keeps_rare_levels)
         _check_training(x, outcome, schema.names)
         self._training: tuple[np.ndarray, Outcome] | None = None
+        self._development: dict[str, Any] | None = None
         self.schema_, self.causes_, self.time_unit_ = schema, outcome.causes, outcome.unit
         self.last_time_ = float(outcome.time.max())
         self.event_quartiles_ = np.quantile(outcome.time[outcome.status == EVENT], [0.25, 0.5, 0.75]).tolist()
@@ -205,6 +207,12 @@ class RiskModel(BaseEstimator, ABC):
         return {}
 
     @property
+    def development_(self) -> dict[str, Any] | None:
+        """A summary of the training cohort, if one is known. See `development.summarise`."""
+        training = getattr(self, "_training", None)
+        return summarise(self.schema_, *training) if training else getattr(self, "_development", None)
+
+    @property
     def settings_(self) -> dict[str, Any]:
         """The settings that decide the results."""
         return {name: value for name, value in self.get_params().items() if name not in file.RUN_TIME}
@@ -233,7 +241,8 @@ class RiskModel(BaseEstimator, ABC):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_training": None}  # so that a pickle holds no patients
+        summary = {"_development": self.development_} if getattr(self, "_training", None) else {}
+        return super().__getstate__() | summary | {"_training": None}  # so that a pickle holds no patients
 
     def _horizons(self) -> Any:
         check_is_fitted(self)
