@@ -4,7 +4,8 @@ The loss is the Brier score, weighted for censoring and averaged over the horizo
 the Brier score without covariates, so an importance is a fall in the scaled Brier score.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ class HeldOut(NamedTuple):
     rows: np.ndarray
     x: np.ndarray
     predict: Predict
+    encode: Callable[[Any], np.ndarray] = np.asarray  # codes other subjects as x is coded
 
 
 class Importance:

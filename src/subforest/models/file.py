@@ -17,7 +17,7 @@ from subforest.core.errors import InputError
 from subforest.core.files import StrPath, atomic
 from subforest.core.limits import MAX_CAUSES
 from subforest.models.migrations import MIGRATIONS
-from subforest.models.registry import METHODS, method_of
+from subforest.models.registry import KINDS, method_of
 from subforest.models.schema import Schema
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def require(holds: Any, part: str) -> None:
 
 
 def _restored(header: dict[str, Any]) -> "RiskModel":
-    model = METHODS[header["kind"]].build(**header["parameters"])
+    model = KINDS[header["kind"]].build(**header["parameters"])
     model.schema_, model.causes_ = Schema(**header["schema"]), list(header["causes"])
     require(0 < len(model.causes_) <= MAX_CAUSES, "causes")
     model.time_unit_, model.last_time_ = header["time_unit"], float(header["last_time"])

@@ -13,11 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from subforest.core.errors import InputError
 from subforest.core.files import StrPath
 from subforest.core.inputs import check_aligned
+from subforest.core.limits import MIN_PATIENTS
 from subforest.core.notes import note
 from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
 from subforest.core.phrases import listing, quoted
+from subforest.core.threads import Workers
 from subforest.explain import dependence
 from subforest.explain.importance import HeldOut, Importance
+from subforest.explain.shapley import shapley_values
 from subforest.models import file
 from subforest.models.development import summarise
 from subforest.models.folds import assign_folds, cross_fit
@@ -26,14 +29,15 @@ from subforest.models.schema import Schema
 from subforest.stats.scores import mean_ipa
 
 UNITS_APART = 5  # days and weeks, the closest units, differ by more
+SMALL = 200  # subjects that are explained without a progress bar
 
 
 class RiskModel(BaseEstimator, ABC):
     """A model of absolute risk, in scikit-learn's conventions.
 
-    X is a table of pandas, polars or Arrow, whose columns are matched by name, or an array. y has the
-    columns time and status: 0 for censored, 1 for the event of interest, and a higher code for each
-    competing cause. After `fit` there are `causes_`, `time_unit_`, `last_time_` and `schema_`.
+    X is a table of pandas, polars or Arrow, whose columns are matched by name, an array, or a dict for one
+    patient. y has the columns time and status: 0 for censored, 1 for the event of interest, and a higher code
+    for each competing cause. After `fit` there are `causes_`, `time_unit_`, `last_time_` and `schema_`.
     """
 
     # A model that follows one cause alone gives NaN for the others.
@@ -58,8 +62,8 @@ class RiskModel(BaseEstimator, ABC):
     def _restore(self, state: dict[str, Any]) -> None:
         """Take up what `_state` gave. It comes from a file, so check whatever compiled code will trust."""
 
-    def _limits(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """As `_risks`, but (subjects, times, 2): 95% limits of the first cause's risk. It is optional."""
+    def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
+        """As `_risks`, but (subjects, times, 2): 95% limits of one cause's, by position. It is optional."""
         raise InputError(f"{type(self).__name__} gives no intervals.", code="no-intervals")
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -105,10 +109,42 @@ class RiskModel(BaseEstimator, ABC):
         chosen = self._chosen(cause)
         return self.predict_causes(X, times)[..., chosen].sum(axis=2)
 
-    def predict_interval(self, X: Any, times: Any) -> np.ndarray:
-        """The lower and upper 95% limits (subjects, times, 2) of the risk of the event of interest."""
-        times = self._times(times)
-        return self._limits(self.schema_.encode(X), times)
+    def predict_interval(self, X: Any, times: Any, cause: int | str = EVENT) -> np.ndarray:
+        """The lower and upper 95% limits (subjects, times, 2) of the risk of one `cause`."""
+        times, chosen = self._times(times), self._chosen(cause)
+        if len(chosen) != 1:
+            raise InputError(
+                f"An interval is for one cause: name one of {listing(map(quoted, self.causes_))}."
+            )
+        return self._limits(self._checked(X), times, chosen[0])
+
+    def explain(self, X: Any, time: float, cause: int | str = EVENT, *, against: Any = None) -> pd.DataFrame:
+        """Shapley values (subjects, covariates): the points of risk by `time` that each covariate adds.
+
+        A point is a hundredth. A row adds up to the subject's risk less that of `typical_patient_`, or of the
+        one patient `against`. That risk, in points too, is `attrs["reference"]`.
+        """
+        if np.size(time) != 1:
+            raise InputError("Give one time to explain the risks at.")
+        points, reference = self.explain_times(X, time, cause, against=against)
+        table = pd.DataFrame(points[..., 0], X.index if hasattr(X, "iloc") else None, self.schema_.names)
+        table.attrs["reference"] = reference.item()
+        return table
+
+    def explain_times(
+        self, X: Any, times: Any, cause: int | str = EVENT, *, against: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `explain`, in arrays: points (subjects, covariates, times), and the reference's (times,)."""
+        chosen, times, x = self._chosen(cause), self._times(times), self._checked(X)
+        reference = self._reference(x, against)
+
+        def points(x: np.ndarray) -> np.ndarray:
+            return 100 * self._risks(x, times)[..., chosen].sum(axis=2)
+
+        if np.isnan(x).any():
+            points(x)  # a model that refuses gaps names their rows
+        workers = Workers(verbose=getattr(self, "verbose", False) and len(x) > SMALL)
+        return shapley_values(points, x, reference, workers), points(reference[None])[0]
 
     def predict(self, X: Any) -> np.ndarray:
         """Each subject's risk at `horizon`; without one, its mean at the quartiles of the event times."""
@@ -218,6 +254,11 @@ class RiskModel(BaseEstimator, ABC):
         return {name: value for name, value in self.get_params().items() if name not in file.RUN_TIME}
 
     @property
+    def typical_patient_(self) -> pd.DataFrame:
+        """One row, of rounded medians and commonest categories in training. It is no real patient."""
+        return self.schema_.decode(self.schema_.typical_row()[None])
+
+    @property
     def n_features_in_(self) -> int:
         return len(self.schema_.names)
 
@@ -253,6 +294,29 @@ class RiskModel(BaseEstimator, ABC):
         check_is_fitted(self)
         check_horizons(times, self.last_time_, unit=self.time_unit_)
         return settled(np.atleast_1d(times))
+
+    def _checked(self, X: Any) -> np.ndarray:
+        """Coded covariates, after the refusals and notes that every prediction gives."""
+        x = self.schema_.encode(X)
+        flag_rows(self.schema_, x)
+        return x
+
+    def _reference(self, x: np.ndarray, against: Any) -> np.ndarray:
+        if against is not None:
+            rows = self._checked(against)
+            if len(rows) != 1:
+                raise InputError(f"against must be one patient, but has {len(rows):,} rows.")
+            return rows[0]
+        if self.schema_.typical:
+            return self.schema_.typical_row()
+        if len(x) < MIN_PATIENTS:
+            raise InputError(
+                f"The model knows no typical patient: explain {MIN_PATIENTS} or more patients together, and "
+                "theirs is used.",
+                code="no-typical-patient",
+            )
+        note("own-typical-patient", "The model knows no typical patient, so that of these patients is used.")
+        return self.schema_.typical_of(x)
 
     def _chosen(self, cause: int | str) -> list[int]:
         """The places in `causes_` that `cause` stands for."""

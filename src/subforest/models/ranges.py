@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 FEW, SHARE = 5, 0.1
 
 
-def plausible_ranges(x: np.ndarray) -> list[list[float]]:
-    """For each column, the values seen with half their span again on either side; none if it is constant.
+def plausible_ranges(x: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """The ranges (columns, 2), and which columns are codes.
 
+    A range is the values seen, with half their span again on either side; NaN if the column is constant.
     A column that was never negative does not go below a third of its least value, which catches a smaller
     unit. One of two whole numbers is a code, and gets no margin. Limits are rounded outwards, so that they
     give away no patient's value.
@@ -27,11 +28,12 @@ def plausible_ranges(x: np.ndarray) -> list[list[float]]:
     with np.errstate(all="ignore"):
         low, high = _rounded_down(least - margin, margin), -_rounded_down(-most - margin, margin)
         low = np.where(least >= 0, np.fmax(low, np.nan_to_num(_rounded_down(least / 3, least / 3))), low)
-    for column in np.flatnonzero((most - least == 1) & (least == np.floor(least))):
+    codes = []
+    for column in np.flatnonzero((most - least == 1) & (least == np.floor(least))).tolist():
         if not np.any((x[:, column] > least[column]) & (x[:, column] < most[column])):
             low[column], high[column] = least[column], most[column]
-    spans = np.column_stack([low, high])
-    return [span if known else [] for span, known in zip(spans.tolist(), margin > 0, strict=True)]
+            codes.append(column)
+    return np.where(margin > 0, [low, high], np.nan).T, codes
 
 
 def flag_rows(schema: "Schema", x: np.ndarray) -> dict[int, str]:

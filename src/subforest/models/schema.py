@@ -3,8 +3,10 @@
 Files and tables alike are read by the cohort reader's `Table`, so the command and the library agree.
 """
 
+import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import pandas as pd
 from subforest.cohort.labels import matcher
 from subforest.cohort.numbers import clean
 from subforest.cohort.reader import read_table
+from subforest.cohort.spelling import loose
 from subforest.cohort.table import Table
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas
@@ -19,9 +22,17 @@ from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS, MIN_CAT
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.models.ranges import FEW, plausible_ranges
+from subforest.models.typical import summarise
 
 # What programs write for a missing category. Any other new label is reported as unseen.
 _MARKS_OF_MISSING = {"na", "n/a", "<na>", "#n/a", "nan", "null", "."}
+_FEW_CELLS = 500
+
+
+class Coded(NamedTuple):
+    """What `encode` gave, to stand for X in several calls without being read again."""
+
+    x: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,9 @@ class Schema:
     ranges: dict[str, list[float]] = field(default_factory=dict)  # where a number is plausible
     rare: dict[str, list[str]] = field(default_factory=dict)  # levels that are too rare to be named
     trusted: list[str] = field(default_factory=list)  # columns in which the user expects new values
+    typical: dict[str, float] = field(default_factory=dict)  # the typical patient's values, coded
+    usual: dict[str, list[float]] = field(default_factory=dict)  # where 98% of a column's numbers lay
+    codes: list[str] = field(default_factory=list)  # columns of two whole numbers: the ends of their range
 
     @classmethod
     def learn(cls, X: Any, keep_rare: bool = False) -> tuple[Self, np.ndarray]:
@@ -50,13 +64,15 @@ class Schema:
             assert table is not None
             labels = _training_labels(table, name, frame[name].dtype)
             x[:, position] = table.numbers(name) if labels is None else self._learn(name, labels, keep_rare)
-        numeric = [name not in self.categories for name in self.names]
-        ranges = zip(self.names, numeric, plausible_ranges(x), strict=True)
-        self.ranges.update({name: span for name, is_number, span in ranges if is_number and span})
+        self._describe(x)
         return self, x
 
     def encode(self, X: Any) -> np.ndarray:
         """A new (rows, columns) float64 array, with NaN for missing values and unseen categories."""
+        if isinstance(X, Coded):
+            return X.x.copy()
+        if (x := self._encode_clean(X)) is not None:
+            return x
         x, table = self._split(self._match(X))
         for position, name in self._positions(table):
             assert table is not None
@@ -98,6 +114,28 @@ class Schema:
         }
         return replace(self, categories=categories, rare={}, reading=self.reading | {"value_labels": books})
 
+    def typical_row(self) -> np.ndarray:
+        """The typical patient, coded."""
+        return np.array([self.typical.get(name, np.nan) for name in self.names], np.float64)
+
+    def typical_of(self, x: np.ndarray) -> np.ndarray:
+        """The typical patient among those of x, coded."""
+        return summarise(x, self._unordered()).typical
+
+    def _unordered(self) -> list[int]:
+        names = self.categories.keys() - self.ordered
+        return [i for i, name in enumerate(self.names) if name in names]
+
+    def _describe(self, x: np.ndarray) -> None:
+        (ranges, codes), summary = plausible_ranges(x), summarise(x, self._unordered())
+        for kept, spans in ((self.ranges, ranges), (self.usual, summary.usual)):
+            for name, span in zip(self.names, spans.tolist(), strict=True):
+                if name not in self.categories and not math.isnan(span[0]):
+                    kept[name] = span
+        values = zip(self.names, summary.typical.tolist(), strict=True)
+        self.typical.update({name: value for name, value in values if not math.isnan(value)})
+        self.codes.extend(self.names[i] for i in codes if self.names[i] not in self.categories)
+
     def _learn(self, name: str, labels: pd.Categorical, keep_rare: bool) -> np.ndarray:
         counts = dict(zip(labels.categories, np.bincount(labels.codes + 1)[1:].tolist(), strict=False))
         levels = [level for level, count in counts.items() if count]
@@ -116,6 +154,37 @@ class Schema:
             self.ordered.append(name)
         index = {level: i for i, level in enumerate(levels)}
         return np.array([*(index.get(label, np.nan) for label in labels.categories), np.nan])[labels.codes]
+
+    def _encode_clean(self, X: Any) -> np.ndarray | None:
+        """A shortcut for a few patients whose cells need no reading, as making a table takes milliseconds.
+
+        It gives up at anything but the model's own names and levels, finite numbers and empty cells.
+        """
+        if isinstance(X, dict):
+            names, rows = list(X), [list(X.values())]
+        elif isinstance(X, pd.DataFrame) and 0 < X.size <= _FEW_CELLS:
+            names, rows = X.columns.tolist(), X.to_numpy(object).tolist()
+        else:
+            return None
+        places = {name: i for i, name in enumerate(names) if isinstance(name, str)}
+        if not self.by_name or len(places) < len(names) or not places.keys() >= set(self.names):
+            return None
+        cells = [self._clean_cell(name, row[places[name]]) for row in rows for name in self.names]
+        return None if None in cells else np.array(cells, np.float64).reshape(len(rows), -1)
+
+    def _clean_cell(self, name: str, cell: Any) -> float | None:
+        if cell is None or (type(cell) is float and math.isnan(cell)):
+            return math.nan
+        if type(cell) in (int, float) and abs(cell) < 1e15 and name not in self.categories:
+            return None if repr(cell + 0.0) in self._missing_codes else cell
+        if type(cell) in (int, str) and str(cell) in self.categories.get(name, ()):
+            return None if loose(str(cell)) in self._missing_codes else self.categories[name].index(str(cell))
+        return None
+
+    @cached_property
+    def _missing_codes(self) -> set[str]:
+        """Of any column."""
+        return {loose(entry.rpartition("=")[2]) for entry in self.reading.get("missing", ())}
 
     def _match(self, X: Any) -> pd.DataFrame | Table:
         """The model's columns: by name where both sides have names, and otherwise by position."""
@@ -201,6 +270,8 @@ class Schema:
 def _as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
     """Covariates as a DataFrame with text for column names, and whether those are the user's."""
     X = as_pandas(X)
+    if isinstance(X, dict):  # one patient, or columns
+        X = pd.DataFrame(X if any(map(np.ndim, X.values())) else [X])
     if isinstance(X, pd.DataFrame):
         return X.set_axis([str(name) for name in X.columns.tolist()], axis=1), True
     array = X.toarray() if hasattr(X, "toarray") else np.asanyarray(X)

@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subforest.cohort.labels import matcher
 from subforest.cohort.reader import read_table
 from subforest.cohort.screening import named_as_identifier
 from subforest.cohort.table import Table
 from subforest.core.errors import InputError
-from subforest.core.outcome import check_horizons
+from subforest.core.limits import MAX_CELLS, limit
+from subforest.core.notes import collecting
+from subforest.core.outcome import EVENT, check_horizons
 from subforest.core.phrases import option
 from subforest.models.file import load
 from subforest.models.interface import RiskModel
+from subforest.models.schema import Coded
 from subforest.tasks.specs import PredictSpec, Running
 
 
@@ -36,14 +40,51 @@ def trusting(model: RiskModel, table: Table, columns: Sequence[str]) -> RiskMode
 def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str | None]:
     """A line for each patient, and the unit of its horizons."""
     model = open_model(spec.model, spec)
-    horizons = spec.horizon or model.metadata_.get("horizons")
+    horizons = horizons_of(model, spec.horizon)
+    if spec.cause and not spec.explain:
+        raise InputError(f"{option('cause')} goes with {option('explain')}.")
+    table = read_table(spec.cohort, model.schema_.names, spec.read)
+    identifier = table.find(spec.id) if spec.id else model.metadata_.get("id")
+    table.find_all(spec.copy_)  # a misspelt name is refused before the work
+    with collecting():  # so that each note is told once
+        X = Coded(trusting(model, table, spec.extrapolate).schema_.encode(table))
+        risks, flags = model.predict_flagged(X, horizons)
+        more = _explanations(model, X, horizons, spec.cause) if spec.explain else {}
+        limits = limits_of(model, X, horizons)
+    result = risk_table(table, model, horizons, risks, identifier, spec.copy_, flags, limits, more)
+    return result, model.time_unit_
+
+
+def horizons_of(model: RiskModel, asked: Sequence[float]) -> np.ndarray:
+    """Those that were asked for, or else the model's own."""
+    horizons = asked or model.metadata_.get("horizons")
     if not horizons:
         raise InputError(f"The model names no horizon of its own: give one with {option('horizon')}.")
-    horizons = np.unique(check_horizons(horizons, model.last_time_, "The model", model.time_unit_))
-    table = read_table(spec.cohort, model.schema_.names, spec.read)
-    risks, flags = trusting(model, table, spec.extrapolate).predict_flagged(table, horizons)
-    identifier = table.find(spec.id) if spec.id else model.metadata_.get("id")
-    return risk_table(table, model, horizons, risks, identifier, spec.copy_, flags), model.time_unit_
+    return np.unique(check_horizons(horizons, model.last_time_, "The model", model.time_unit_))
+
+
+def limits_of(model: RiskModel, X: Any, times: np.ndarray, cause: int | str = EVENT) -> np.ndarray | None:
+    """`predict_interval`, or None from a model that has no intervals."""
+    try:
+        return model.predict_interval(X, times, cause)
+    except InputError as error:
+        if error.code != "no-intervals":
+            raise
+        return None
+
+
+def _explanations(model: RiskModel, X: Coded, horizons: np.ndarray, cause: str | None) -> dict[str, Any]:
+    """Columns that add up to 100 times the risk: the typical patient's points, then each covariate's."""
+    limit(X.x.size * len(horizons), MAX_CELLS, "values in the explanations")
+    typed = cause or str(EVENT)
+    label = matcher(map(str, model.causes_))(typed) if cause else None
+    points, typical = model.explain_times(X, horizons, label or (int(typed) if typed.isdecimal() else typed))
+    columns: dict[str, Any] = {}
+    for i, horizon in enumerate(horizons):
+        columns[f"typical_points_{horizon:.10g}"] = typical[i]
+        for j, name in enumerate(model.schema_.names):
+            columns[f"points_{horizon:.10g}_{name}"] = points[:, j, i]
+    return columns
 
 
 def risk_table(
@@ -54,18 +95,23 @@ def risk_table(
     id: str | None,
     copied: Sequence[str] = (),
     flags: dict[int, str] | None = None,
+    limits: np.ndarray | None = None,
+    more: dict[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Risks (patients, horizons, causes) beside what leads back to each patient: row and identifier."""
-    kinds = {"risk_{:.10g}": risks[..., 0]}
+
+    def by_horizon(start: str, values: np.ndarray, end: str = "") -> dict[str, Any]:
+        return {f"{start}_{horizon:.10g}{end}": values[:, i] for i, horizon in enumerate(horizons)}
+
+    results = by_horizon("risk", risks[..., 0])
     if model.predicts_competing:
-        kinds["competing_{:.10g}"] = risks[..., 1:].sum(axis=2)
-    results: dict[str, Any] = {
-        name.format(horizon): risk[:, i] for name, risk in kinds.items() for i, horizon in enumerate(horizons)
-    }
-    for k, cause in enumerate(
-        model.causes_[1:] if model.predicts_competing and len(model.causes_) > 2 else (), 1
-    ):
-        results |= {f"competing_{h:.10g}_{cause}": risks[:, i, k] for i, h in enumerate(horizons)}
+        results |= by_horizon("competing", risks[..., 1:].sum(axis=2))
+    if limits is not None:
+        results |= by_horizon("risk", limits[..., 0], "_lower") | by_horizon("risk", limits[..., 1], "_upper")
+    if model.predicts_competing and len(model.causes_) > 2:
+        for k, cause in enumerate(model.causes_[1:], 1):
+            results |= by_horizon("competing", risks[..., k], f"_{cause}")
+    results |= more or {}
     if flags:
         results["flag"] = pd.Series(flags, dtype="string").reindex(range(len(table)))
     if model.metadata_.get("synthetic") or table.synthetic:

@@ -1,0 +1,49 @@
+"""How much each patient's risk would change had the model been fitted to another sample of the same size.
+
+Riley and Collins (Biometrical Journal 2023;65:2200302) refit a model to bootstrap samples and plot each
+patient's risks against the original one. The models of a cross-validation serve at no further cost, but they
+share most of their patients, and so agree too well. The jackknife says by how much: the departures of K such
+models from their mean, times sqrt(K - 1), vary as those of new samples would.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.notes import collecting
+from subforest.explain.importance import HeldOut
+
+PATIENTS = 1000  # of a larger cohort
+
+
+class Instability:
+    """Add every fold, then ask for the table. `predict` is the final model's `predict_causes`."""
+
+    def __init__(self, X: pd.DataFrame, horizons: Any, predict: Callable[[Any, Any], np.ndarray]) -> None:
+        self.X = X.iloc[np.sort(np.random.default_rng(0).permutation(len(X))[:PATIENTS])]
+        self.horizons, self.of_folds = np.atleast_1d(horizons), list[np.ndarray]()
+        with collecting(pass_on=False):  # what concerns the data was said of the whole cohort
+            self.risks = predict(self.X, horizons)
+
+    def add(self, part: HeldOut) -> None:
+        with collecting(pass_on=False):
+            self.of_folds.append(part.predict(part.encode(self.X)))
+
+    def table(self, cause: int = 0) -> pd.DataFrame:
+        """A row for each fold, patient and horizon: the final model's `risk`, and one that is `refitted`."""
+        folds = self.of_folds if len(self.of_folds) > 1 else []
+        axes = [range(1, len(folds) + 1), range(1, len(self.X) + 1), self.horizons]
+        index = pd.MultiIndex.from_product(axes, names=["fold", "patient", "horizon"])
+        risk = refitted = np.broadcast_to(self.risks[..., cause], (len(folds), *self.risks.shape[:2]))
+        if folds:
+            angles = _angle(np.array(folds)[..., cause])
+            moved = _angle(risk) + np.sqrt(len(folds) - 1) * (angles - angles.mean(axis=0))
+            refitted = np.sin(moved.clip(0, np.pi / 2)) ** 2
+        return pd.DataFrame({"risk": risk.ravel(), "refitted": refitted.ravel()}, index).reset_index()
+
+
+def _angle(risk: np.ndarray) -> np.ndarray:
+    """The scale on which a share varies equally, whatever its size."""
+    return np.arcsin(np.sqrt(risk.clip(0, 1)))
