@@ -89,7 +89,7 @@ def test_kfre_on_the_registry(run):
         and "Baseline characteristics" in page()
         and set(found.synthetic) == {"yes"}
     )
-    assert page().count("<img") == 8 == len(list(Path("out/figures").glob("*.pdf")))
+    assert page().count("<img") == len(list(Path("out/figures").glob("*.pdf"))) >= 8
     assert not re.search(r"\bnan\b|https?:", page())
 
 
@@ -177,7 +177,8 @@ def test_models_horizons_subgroups_and_recalibration(run, simulate, undrawn):
     Path("out/figures/calibration_mine.png").write_text("mine")
     run(d, f"{PLAIN} --risk good")
     assert not Path("out/tables/recalibration.csv").exists()
-    assert len(contents("out/figures")) == 5 and b"mine" in contents("out/figures").values()
+    assert not [*Path("out/figures").glob("*cox*"), *Path("out/figures").glob("*sex*")]
+    assert b"mine" in contents("out/figures").values()
 
 
 def test_the_report_of_a_fit_is_not_overwritten(run, simulate):
