@@ -14,6 +14,7 @@ from subforest.core.phrases import listing, quoted
 from subforest.models.design import Design
 from subforest.models.file import require
 from subforest.models.interface import RiskModel
+from subforest.stats.bands import Baseline, hazard_limits
 from subforest.stats.curves import read_steps
 from subforest.stats.regression import NoMaximum, Regression
 
@@ -26,12 +27,12 @@ class Hazard(NamedTuple):
     times: np.ndarray
     log_baseline: np.ndarray
     loglik: float
-    events: np.ndarray = np.empty(0)  # this and `means` are as in `Regression`, for a model with intervals
+    events: np.ndarray = np.empty(0)  # this and `means` are as in `Regression`, and serve the intervals
     means: np.ndarray = np.empty(0)
 
     @classmethod
     def of(cls, fit: Regression, covariance: np.ndarray) -> "Hazard":
-        return cls(fit.coef, covariance, fit.times, fit.log_baseline, fit.loglik)
+        return cls(fit.coef, covariance, fit.times, fit.log_baseline, fit.loglik, fit.events, fit.means)
 
     def risk(self, matrix: np.ndarray, times: Any) -> np.ndarray:
         """1 - exp(-H), as (subjects, times)."""
@@ -88,6 +89,15 @@ class HazardRegression(RiskModel):
         )
         return self._regress(matrix, outcome, cause, 1.0)
 
+    def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
+        """For a risk that is 1 - exp(-H) of the cause's own hazard, as R's `survfit` with "log-log"."""
+        hazard, risk = self._hazards[cause], self._risks(x, times)[..., cause]
+        if not len(hazard.times):
+            return hazard_limits(risk, np.zeros(risk.shape))
+        curve = np.exp(hazard.log_baseline - hazard.log_baseline[-1])
+        baseline = Baseline.at(times, hazard.times, curve, hazard.events, hazard.means)
+        return hazard_limits(risk, baseline.log_error(self._design.matrix(x), hazard.covariance))
+
     def summary(self, cause: int | str = 1) -> pd.DataFrame:
         """By term: coef, se, the hazard ratio with its 95% limits, and Wald's p-value."""
         chosen = self._chosen(cause)
@@ -138,4 +148,4 @@ class HazardRegression(RiskModel):
         require(len(self._hazards) == (len(self.causes_) if self.predicts_competing else 1), "causes")
         for hazard in self._hazards:
             require(hazard.coef.shape == self._design.means.shape == (len(self.terms_),), "terms")
-            require(hazard.times.shape == hazard.log_baseline.shape, "baseline")
+            require(hazard.times.shape == hazard.log_baseline.shape == hazard.events.shape, "baseline")
