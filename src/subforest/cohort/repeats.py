@@ -108,9 +108,9 @@ def _copies_of_all(time: np.ndarray, status: np.ndarray) -> int:
     However coarse the times, each count is even only by the toss of a coin, so 20 of them settle it.
     """
     divisor = 0
-    probes = np.linspace(0, len(time) - 1, 97).astype(int)
+    probes = np.random.default_rng(0).integers(len(time), size=500)
     outcomes = set(zip(time[probes].tolist(), status[probes].tolist(), strict=True))
-    for at, code in sorted(outcomes) if len(outcomes) >= 20 else ():
+    for at, code in sorted(outcomes)[:40] if len(outcomes) >= 20 else ():
         divisor = int(np.gcd(divisor, np.count_nonzero(status[time == at] == code)))
         if divisor == 1:
             break
