@@ -86,15 +86,23 @@ def is_date(column: pa.ChunkedArray) -> bool:
 
 
 def is_number(column: pa.ChunkedArray) -> bool:
-    tests = (
-        pa.types.is_floating,
-        pa.types.is_integer,
-        pa.types.is_boolean,
-        pa.types.is_decimal,
-        pa.types.is_duration,
-        pa.types.is_null,
-    )
-    return any(test(column.type) for test in tests)
+    kind = column.type
+    if is_text(column):
+        return False
+    exact = pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind)
+    return exact or pa.types.is_floating(kind) or pa.types.is_duration(kind) or pa.types.is_null(kind)
+
+
+def rises(column: pa.ChunkedArray) -> bool:
+    """Whether each cell is past the one before. Longer text comes later, as P100 does after P99."""
+    if column.null_count or not (is_text(column) or pa.types.is_integer(column.type)):
+        return False
+    rising = pc.less(column[:-1], column[1:])
+    if is_text(column):
+        longer = np.diff(pc.binary_length(column).to_numpy())
+        if longer.min(initial=0) >= 0:
+            rising = pc.or_(rising, longer > 0)
+    return bool(pc.all(rising).as_py())
 
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -47,6 +47,7 @@ class Choice:
 class Chosen(NamedTuple):
     frame: pd.DataFrame
     set_aside: dict[str, str]  # column -> why
+    unread: list[str]  # the columns that are neither covariates nor the outcome, but for dates
     questions: list[InputError]  # what the user must settle before the cohort can be used
 
 
@@ -91,7 +92,10 @@ def choose_covariates(
         _note_set_aside(table, reasons)
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=len(columns) > 100)
     frame.attrs["reading"] = _reading(table, columns)
-    return Chosen(frame, reasons, questions)
+    unused = [name for name in table.names if name not in columns and name not in choice.outcome]
+    return Chosen(
+        frame, reasons, [name for name in unused if reasons.get(name) != _KINDS["dates"]], questions
+    )
 
 
 def _choice(table: Table, spec: CohortOptions, roles: dict[str, str]) -> Choice:

@@ -99,6 +99,9 @@ def _endpoint_times(sample: Sample) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         if scale == 1:  # an event that nearly all reach early equals follow-up only in those who die first
             hits = np.union1d(hits, np.flatnonzero(_equals(x[ended], time[ended], slack)))
         tried = np.flatnonzero((sample.distinct[columns] > 10) & (sparse | (scale == 1)))
+        tried = tried[
+            np.sum(x[:200, tried] > scale * time[:200] + slack[tried], axis=0) <= 10
+        ]  # a first look
         for j in (*hits, *tried[_precedes(x[:, tried], scale * time, slack[tried])]):
             lag = x[:, j] - scale * time[:, 0]
             found.setdefault(sample.names[columns[j]], (np.abs(lag) > slack[j], lag))

@@ -22,8 +22,11 @@ def outcome_leaks(sample: Sample) -> dict[str, str]:
     numeric = np.flatnonzero(~sample.is_label)
     for code in (1, 2):
         cases = status == code
-        follows = _follows(sample.matrix[cases][:, numeric], time[cases])
-        reasons[numeric[follows]] = "it follows the time of the event"
+        matrix, times = sample.matrix[cases][:, numeric], time[cases]
+        count, rho = _spearman(matrix[:200], times[:200])  # a first look, since ranking is slow
+        likely = np.flatnonzero((count < 30) | (rho > 0.8))
+        count, rho = _spearman(matrix[:, likely], times)
+        reasons[numeric[likely[(count >= 15) & (rho > 0.97)]]] = "it follows the time of the event"
     paired = np.flatnonzero(~sample.is_label & (reasons == "") & (sample.distinct > 5))[:MAX_PAIRED]
     for later, earlier in _spans(sample.matrix[status > 0][:, paired], time[status > 0]):
         reasons[paired[later]] = f"it is {sample.names[paired[earlier]]!r} plus the time of the event"
@@ -84,14 +87,15 @@ def _recorded_after(cases: np.ndarray, others: np.ndarray) -> np.ndarray:
     return enough & (in_cases >= 0.2) & (in_others <= 0.01 * in_cases)
 
 
-def _follows(matrix: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """Whether Spearman's correlation with time is past 0.97, over at least 15 subjects."""
+def _spearman(matrix: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each column, how many have a value, and the size of their rank correlation with time."""
     present = ~np.isnan(matrix)
     n = present.sum(axis=0)
     x = pd.DataFrame(matrix).rank().to_numpy()
     t = pd.Series(time).rank().to_numpy()[:, None] * present
     x, t = np.nan_to_num(x - (n + 1) / 2), (t - t.sum(axis=0) / np.maximum(n, 1)) * present
-    return (n >= 15) & (np.sum(x * t, axis=0) ** 2 > 0.97**2 * np.sum(x * x, axis=0) * np.sum(t * t, axis=0))
+    spread = np.sqrt(np.sum(x * x, axis=0) * np.sum(t * t, axis=0))
+    return n, np.abs(np.sum(x * t, axis=0)) / np.maximum(spread, 1)
 
 
 def _spans(matrix: np.ndarray, time: np.ndarray) -> np.ndarray:

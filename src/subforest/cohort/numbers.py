@@ -125,7 +125,7 @@ def are_numbers(cells: dict[str, int]) -> bool:
     Bands ('<5', '5-10') are categories; measurements with a unit are not.
     """
     plain = {cell for cell in cells if cell in TRUTH or _POINT.fullmatch(cell) or _COMMA.fullmatch(cell)}
-    if are_measurements(cells):
+    if len(plain) < len(cells) and are_measurements(cells):
         return True
     numeric = plain | {cell for cell in cells if _LIMIT.fullmatch(cell)}
     by_rows = 2 * sum(cells[cell] for cell in numeric) >= sum(cells.values())

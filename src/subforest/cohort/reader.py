@@ -163,7 +163,7 @@ def read_cohort(
         cohort = replace(cohort, covariates=chosen.frame, set_aside=chosen.set_aside, notes=notes)
         if not spec.allow_repeats:
             one = cohort.subset(_last_set(cohort.table, imputation)) if imputation else cohort
-            repeats.refuse_copies(one.table, one.time, one.status, one.covariates)
+            repeats.refuse_copies(one.table, one.time, one.status, one.covariates, chosen.unread)
         if chosen.questions:  # only now, since repeated patients would also explain them
             raise chosen.questions[0]
         _note_absent_outcomes(cohort.status)

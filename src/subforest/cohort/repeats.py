@@ -13,7 +13,7 @@ from subforest.cohort.table import Table, row_list
 from subforest.core.errors import InputError
 from subforest.core.phrases import option, quoted
 
-ROWS = 4000  # that the comparisons use
+ROWS = 2000  # that the comparisons use
 _IMPUTATION = (".imp", "_mi_m", "_mj", "imputation_", "_imputation_")  # of mice, Stata, ice, SPSS and SAS
 _REDCAP = ("redcap_event_name", "redcap_repeat_instance", "event name", "repeat instance")
 
@@ -51,7 +51,9 @@ def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.nd
             refuse(name, repeated)
 
 
-def refuse_copies(table: Table, time: np.ndarray, status: np.ndarray, frame: pd.DataFrame) -> None:
+def refuse_copies(
+    table: Table, time: np.ndarray, status: np.ndarray, frame: pd.DataFrame, unread: list[str]
+) -> None:
     """Stop if the values show repeated patients, whatever the columns are called."""
     covariates = {name: frame[name].values for name in frame.columns[:MAX_UNREAD]}
     if (copies := _copies_of_all(time, status)) > 1:
@@ -63,10 +65,8 @@ def refuse_copies(table: Table, time: np.ndarray, status: np.ndarray, frame: pd.
         _stop(table, f"{found}, such as {row_list(table.rows[rows])}")
 
     head = table.subset(slice(ROWS))
-    columns = {
-        name: covariates[name][:ROWS] if name in covariates else peek(head, name)
-        for name in table.names[:MAX_UNREAD]
-    }
+    columns = {name: values[:ROWS] for name, values in covariates.items()}
+    columns |= {name: values for name in unread[:MAX_UNREAD] if (values := peek(head, name)) is not None}
     numbers = {name: values for name, values in columns.items() if isinstance(values, np.ndarray)}
     for name, values in numbers.items():
         if _continues(values, time[:ROWS]):
@@ -92,7 +92,7 @@ def _stop(table: Table, evidence: str) -> NoReturn:
 
 def _could_identify(table: Table, name: str) -> bool:
     """Measurements and a few categories are no identifiers, whatever their name."""
-    head = table.subset(slice(100 * ROWS))
+    head = table.subset(slice(200 * ROWS))
     values = peek(head, name) if table.kind(name) == "numbers" else None
     if isinstance(values, np.ndarray) and np.any(values % 1 > 0):
         return False
@@ -125,36 +125,33 @@ def _twins(time: np.ndarray, status: np.ndarray, covariates: dict[str, Values]) 
     """
     rows = np.flatnonzero(status > 0)
     if len(rows) > ROWS:  # a span of time, which keeps twins together
-        times = time[rows]
-        low, high = np.quantile(times[:: len(times) // ROWS], [0.25, min(0.25 + ROWS / len(rows), 1)])
-        rows = rows[(times >= low) & (times <= high)][: 2 * ROWS]
-    outcome = _joined(pd.factorize(time[rows])[0], status[rows])
+        share = ROWS / len(rows)
+        low, high = np.quantile(time[rows[:: len(rows) // ROWS]], [(1 - share) / 2, (1 + share) / 2])
+        rows = np.flatnonzero((time >= low) & (time <= high) & (status > 0))[: 4 * ROWS]
     least = max(10, len(rows) // 25)
-    if len(rows) - outcome.max(initial=-1) - 1 < least:
+    rows = rows[np.argsort(status[rows], kind="stable")]
+    outcome = pd.util.hash_array(time[rows]) + status[rows].astype(np.uint64)
+    if not covariates or len(rows) - len(pd.unique(outcome)) < least:
         return rows[:0]
-    shuffled = np.random.default_rng(0).permutation(len(rows))
-    shuffled = shuffled[np.argsort(status[rows][shuffled], kind="stable")]  # within each cause
-    shuffled = shuffled[np.argsort(np.argsort(status[rows], kind="stable"))]
-    whole = np.zeros(len(rows), np.int64)
+    shuffled = np.argsort(status[rows] + np.random.default_rng(0).random(len(rows)))  # within each cause
+    whole = np.zeros(len(rows), np.uint64)
     for values in covariates.values():
-        codes = pd.factorize(as_floats(values[rows]))[0] + 1
-        whole = _joined(whole, codes)
+        numbers = as_floats(values[rows])
+        own = pd.util.hash_array(numbers) * np.uint64(3)  # a hash, unlike that of an equal time
+        whole = whole * np.uint64(31) + own
         # Each covariate alone finds visits, whose other values differ; all so far find plain copies.
-        for key in (np.where(codes, codes, len(rows) + 1 + np.arange(len(rows))), whole):
-            groups = _joined(outcome, key)
-            found, chance = np.bincount(groups), np.bincount(_joined(outcome, key[shuffled]))
-            if len(chance) - len(found) >= least and _pairs(found) > 3 * _pairs(chance) + 5:
-                return rows[groups == np.argmax(found)]
+        for key in (np.where(np.isnan(numbers), rows.astype(np.uint64), own), whole):
+            found, chance = _sizes(outcome + key), _sizes(outcome + key[shuffled])
+            if len(chance) - len(found) >= least and found @ (found - 1) > 3 * chance @ (chance - 1) + 10:
+                return rows[outcome + key == np.unique(outcome + key)[np.argmax(found)]]
     return rows[:0]
 
 
-def _joined(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Numbers from 0 for the distinct pairs of two codes."""
-    return pd.factorize(a * 2**32 + b)[0]
-
-
-def _pairs(counts: np.ndarray) -> int:
-    return int(counts @ (counts - 1)) // 2
+def _sizes(keys: np.ndarray) -> np.ndarray:
+    """Of the groups of equal keys, in the keys' order."""
+    ordered = np.sort(keys)
+    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    return starts[1:] - starts[:-1]
 
 
 def _continues(values: np.ndarray, time: np.ndarray) -> bool:

@@ -88,8 +88,8 @@ def as_floats(values: Values) -> np.ndarray:
 
 
 def correlation(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
-    """Spearman's, where both have a value, and how many standard errors it is from 0."""
+    """Pearson's, where both have a value, and how many standard errors it is from 0."""
     both = ~np.isnan(a + b)
-    x, y = (pd.Series(values[both]).rank().to_numpy() - (both.sum() + 1) / 2 for values in (a, b))
+    x, y = (values[both] - values[both].sum() / max(both.sum(), 1) for values in (a, b))
     r = float(x @ y / (np.sqrt((x @ x) * (y @ y)) or 1))
     return r, r * np.sqrt(both.sum())

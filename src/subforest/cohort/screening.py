@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from subforest.cohort.cells import as_text
-from subforest.core.limits import MIN_CATEGORY
+from subforest.core.limits import MAX_COLUMNS, MIN_CATEGORY
 
 _NUMBER = r"(id|no|nr|num|number|code|key|identifier)"
 _PATIENT = re.compile(
@@ -21,7 +21,7 @@ _ANY_IDENTIFIER = re.compile(
     r"\b(id|ids|identifier|uuid|guid|row ?(id|no|nr|num|number))$|^id\b"
     r"|^(patient |first |last |full |sur)?name$"
 )
-_ENDING = (
+_ENDING = re.compile(
     r"\b(death|died|dead|deceased|censor\w*|exit|event|outcome|endpoint|follow ?up|last (contact|seen)"
     r"|end(?! stage| organ))\b"
 )
@@ -34,7 +34,7 @@ _NOTHING = pa.array(["", "none", "nil", "na", "n/a", "-", ".", "ok", "nothing", 
 _FORM_STATES = {"incomplete", "unverified", "complete"}
 
 
-@lru_cache(4096)
+@lru_cache(MAX_COLUMNS)
 def words(name: str) -> str:
     """'PatientID' and 'patient_id' as 'patient id'."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
@@ -58,14 +58,14 @@ def named_ambiguously(name: str) -> bool:
 def named_as_outcome(name: str) -> bool:
     """Such as 'cause_of_death', 'AgeAtDeath' and 'died', but not 'age_at_death_of_mother'."""
     text = words(name)
-    if re.fullmatch(f"{_ENDING}|futime|vital status", text):
-        return True
-    return bool(re.search(_ENDING, text) and re.search(_ABOUT, text) and not re.search(_NOT_THEIRS, text))
+    if not _ENDING.search(text):
+        return text in ("futime", "vital status")
+    return bool(_ENDING.fullmatch(text) or (re.search(_ABOUT, text) and not re.search(_NOT_THEIRS, text)))
 
 
 def marks_a_form(name: str, column: pa.ChunkedArray) -> bool:
     """REDCap says of each form whether it is complete (2). That of the form on death tells who died."""
-    if not re.search(r"complete( \d+| factor)?$", words(name)):
+    if "complete" not in name.lower() or not re.search(r"complete( \d+| factor)?$", words(name)):
         return False
     found = {cell.lower().removesuffix(".0") for cell in as_text(column).unique().drop_null().to_pylist()}
     found -= {"", "na"}

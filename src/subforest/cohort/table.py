@@ -218,10 +218,8 @@ class Table:
     def repeats(self, column: str) -> np.ndarray:
         """Marks the rows whose cell is also another row's."""
         values = self.column(column)
-        if pa.types.is_integer(values.type) or cells.is_text(values):
-            rising = pc.less(values[:-1], values[1:])  # identifiers mostly are, which saves hashing them
-            if not values.null_count and pc.all(rising).as_py():
-                return np.zeros(len(self), bool)
+        if cells.rises(values):  # identifiers mostly do, which saves hashing them
+            return np.zeros(len(self), bool)
         with self._naming(column):
             if not cells.is_number(values):
                 values = pc.utf8_trim_whitespace(cells.as_text(values))
