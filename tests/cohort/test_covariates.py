@@ -50,6 +50,7 @@ def test_detection_limits_keep_their_order(column):
         ("1a", "2a", "2b", "3a"),
         ("1st", "2nd", "3rd", "4th", "5th", "6th"),
         ("1 Low", "2 High"),
+        ("4 or less hours", *(f"{i} hours" for i in range(5, 10))),
         ("placebo", "5 mg", "10 mg"),
     ],
 )
@@ -84,6 +85,12 @@ def test_new_cells_must_have_the_models_unit(column):
     assert new.numbers("x").tolist() == [30]
     with pytest.raises(InputError, match="is in 'g/dL', but the model has 'g/L'"):
         read_table(pd.DataFrame({"x": ["3 g/dL"]})).read_like(reading).numbers("x")
+
+
+@pytest.mark.parametrize("style", ["({})", "{}-"])
+def test_an_accountants_negative_numbers_are_refused(column, style):
+    with pytest.raises(InputError, match="with a leading minus"):
+        column("2.5", *(style.format(i / 10) for i in range(1, 30)))
 
 
 def test_one_stray_word_far_down_a_long_column_is_found(column):

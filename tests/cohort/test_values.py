@@ -174,6 +174,16 @@ def test_merged_cells_are_filled_in_and_hidden_sheets_passed_over(tmp_path):
     assert read_cohort(tmp_path / "a.xlsx", time="time", sheet="old").time.tolist() == [9]
 
 
+def test_numbers_typed_as_text_in_a_workbook_settle_their_own_decimal_mark(tmp_path):
+    frame = TYPED.assign(cost=["2.250", "750", "1.000", "5"], mixed=[1.234, "NA", 2.345, 3])
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(InputError, match="'cost' has numbers whose mark could be decimal"):
+        read_cohort(tmp_path / "a.xlsx", time="time")
+    frame.assign(bmi=["21,5", "30", "22", "24"]).to_excel(tmp_path / "a.xlsx", index=False)
+    covariates = read_cohort(tmp_path / "a.xlsx", time="time").covariates
+    assert covariates.loc[0, ["cost", "mixed", "bmi"]].tolist() == [2250, 1.234, 21.5]
+
+
 def test_a_stated_encoding_is_strict(read):
     text = '"time",status,x\n1,1,a\n2,0,Тула\n'
     with pytest.raises(InputError, match="not in utf-8, as line 3 shows"):

@@ -138,4 +138,7 @@ def _as_text(value: Any) -> str | None:
         return None
     if isinstance(value, dt.date):
         return value.isoformat()
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    text = str(value).removesuffix(".0")
+    return f"{text}0" if text[-4:-3] == "." else text  # 1.234 might later be taken for thousands

@@ -22,6 +22,7 @@ _FROM_POINT = str.maketrans("", "", ", '")
 _FROM_COMMA = str.maketrans(",", ".", ". '")
 _EIGHT_DECIMALS = re.compile(r"(?:-?\d+\.\d+(?:\n|$)){8}")
 _LIMIT = re.compile(r"([<>]=?|[≤≥]) ?(.+)")
+_ACCOUNTING = re.compile(r"\([\d.,]+\)|[\d.,]+-")  # perhaps negative, perhaps uncertain
 _COMMON_MISSING = pa.array(["", "NA", "N/A", "n/a", ".", "NULL", "null", "#N/A"])
 
 
@@ -71,6 +72,8 @@ def spelled_numbers(
         remedy = f"correct them, or use {option('missing')}, {option('categorical')} or {option('exclude')}"
         if valid[stray].any():
             remedy = "write the whole column with one decimal mark"
+        elif any(_ACCOUNTING.fullmatch(plain[i]) for i in np.flatnonzero(stray)):
+            remedy = "write negative numbers with a leading minus"
         elif any(_LIMIT.fullmatch(plain[i]) for i in np.flatnonzero(stray)):
             remedy = f"{option('detection_limits', True)} reads them as just past the limit"
         raise Unusable("has text where numbers belong", stray[index], remedy, examples(stray))
@@ -127,7 +130,7 @@ def are_numbers(cells: dict[str, int]) -> bool:
     plain = {cell for cell in cells if cell in TRUTH or _POINT.fullmatch(cell) or _COMMA.fullmatch(cell)}
     if len(plain) < len(cells) and are_measurements(cells):
         return True
-    numeric = plain | {cell for cell in cells if _LIMIT.fullmatch(cell)}
+    numeric = plain | {cell for cell in cells if _LIMIT.fullmatch(cell) or _ACCOUNTING.fullmatch(cell)}
     by_rows = 2 * sum(cells[cell] for cell in numeric) >= sum(cells.values())
     return bool(plain) and (by_rows or 2 * len(numeric) > len(cells))
 

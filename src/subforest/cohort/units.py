@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 
 _NUMBER = r"(?:[<>]=?|[≤≥])? ?[+-]?[.,]?\d(?:[\d.,']*\d)?"
 _AFTER = re.compile(rf"(?P<number>{_NUMBER}) ?(?P<unit>(?!e[+-]?\d)(?:[^\W\d_]|[%°$€£/]|× ?10)[^-]{{0,19}})")
+_BAND = re.compile(r"\d ?(-|–|to) ?\d|\d ?\+|\d (or|and) |^\d{4} ?[qh]\d$")
 _BEFORE = re.compile(rf"(?P<unit>[$€£¥]) ?(?P<number>{_NUMBER})")
 
 
@@ -21,12 +22,16 @@ def unit_key(unit: str) -> str:
     return key.removesuffix("s") if len(key) > 2 else key
 
 
-def are_measurements(cells: Iterable[str]) -> bool:
+def are_measurements(cells: Collection[str]) -> bool:
     """Whether these distinct cells are numbers with a unit, unlike stages such as '2a' or bands."""
     parts = [split_unit(cell) for cell in cells]
     units = Counter(unit_key(unit) for _, unit in parts)
     bare = units.pop("", 0)
-    if not units or bare > len(parts) / 2:
+    if (
+        not 0 < len(units) <= 5
+        or bare > len(parts) / 2
+        or sum(map(bool, map(_BAND.search, cells))) > len(cells) / 10
+    ):
         return False
     unit, count = units.most_common(1)[0]
     if unit in ("th", "er") or (len(unit) == 1 and unit.isalpha()):  # 4th, 2a

@@ -9,6 +9,7 @@ import numpy as np
 
 from subforest.cohort.cells import Cells, as_column, check_size
 from subforest.cohort.layout import HEAD, find_header
+from subforest.cohort.numbers import decimal_mark
 from subforest.cohort.spelling import fold
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_BYTES
@@ -46,7 +47,9 @@ def read_workbook(path: Path, wanted: frozenset[str], sheet: str | None) -> Cell
     grid[grid == ""] = None
     names = [str(name) for name in rows[at]]
     columns = [as_column(column) for column in grid.T]
-    return Cells(names, columns, np.arange(len(grid)) + at + 2, is_sheet=True)
+    # Numbers that were typed as text may follow any country's custom, as in a file with semicolons.
+    decimal = decimal_mark((cell for cell in grid[:HEAD].flat if isinstance(cell, str)), ";")
+    return Cells(names, columns, np.arange(len(grid)) + at + 2, decimal, is_sheet=True)
 
 
 def _rows(sheet: Any, limit: int | None = None) -> list[list[Any]]:
