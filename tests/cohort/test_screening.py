@@ -132,6 +132,19 @@ def test_a_time_and_an_indicator_per_event_give_the_first():
     assert follow_up_sentence(cohort).endswith("unless an event in 'died' came first.")
 
 
+def test_a_date_of_death_is_its_own_indicator():
+    frame, first = illness_and_death()
+    day = pd.Timestamp("2001-01-01")
+    end, death = (day + pd.to_timedelta(frame[name], "D") for name in ("time", "last"))
+    dated = frame[["age", "status"]].assign(entry=day, end=end, death_date=death.where(frame["died"] == 1))
+    with pytest.raises(InputError, match="say --competing-time death_date, or else"):
+        read(dated, start="entry", end="end")
+    cohort = read(dated, start="entry", end="end", competing_time="death_date")
+    assert cohort.status.tolist() == first.tolist()
+    with pytest.raises(InputError, match="'last' has a value for everyone"):
+        read(frame, competing_time="last")
+
+
 def test_the_first_of_several_events_with_ties_and_gaps():
     rows = [
         (5, 1, 5, 1, 5, 0),  # a tie goes to the event of interest

@@ -124,11 +124,11 @@ def _suspects(sample: Sample, endpoints: list[Endpoint], names: list[str]) -> di
 def _questions(table: Table, endpoint: Endpoint, choice: Choice, unasked: set[str]) -> Iterator[InputError]:
     """What another endpoint leaves open. `unasked` are the covariates that the user did not name."""
     if endpoint.censors:
-        indicator = endpoint.indicators[0]
+        indicator = endpoint.indicators[0] if endpoint.indicators else str(endpoint.time)
         problem = "records another event in patients who count as censored, which overstates the risk"
-        remedy = f"if that event competes say {option('competing_status', indicator)}"
-        if endpoint.time:
-            remedy += f" {option('competing_time', endpoint.time)}"
+        needed = [option("competing_status", name) for name in endpoint.indicators[:1]]
+        needed += [option("competing_time", endpoint.time)] if endpoint.time else []
+        remedy = f"if that event competes say {' '.join(needed)}"
         if indicator in choice.excluded or indicator in choice.insisted:
             note("censored-event", f"Column {quoted(indicator)} {problem}; {remedy}.", "caution")
         else:

@@ -69,6 +69,10 @@ def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str])
         later = np.sum(apart & (lag < 0)) <= 0.02 * np.sum(~blank)
         ended = (sample.status == 0) & ~blank & ~apart
         censors = later and any(_varies(sample.column(flag)[ended]) for flag in indicators[:1])
+        if not indicators and re.search(
+            rf"{_DEATH}|\bdod\b", words(name)
+        ):  # a date of death, empty in the living
+            censors = later and _varies(1.0 * ended[sample.status == 0]) and blank[sample.status == 0].any()
         found.append(Endpoint(name, indicators, companions, doubtful, bool(censors)))
     claimed = {flag for endpoint in found for flag in endpoint.indicators}
     for flag in flags:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from subforest.cohort import outcome
+from subforest.cohort.cells import Unusable
 from subforest.cohort.options import CohortOptions
 from subforest.cohort.spelling import MISSING_WORDS
 from subforest.cohort.table import Table
@@ -19,6 +20,7 @@ def first_event(
     The event of interest wins a tie. Whoever has no event is censored where the shortest follow-up ends.
     """
     indicators, times = table.find_all(spec.competing_status), _columns(table, spec.competing_time)
+    indicators = indicators or times
     if times and len(times) != len(indicators):
         raise InputError(f"Give one {option('competing_time')} for each {option('competing_status')}.")
     if table.find(spec.status) in indicators:
@@ -26,7 +28,9 @@ def first_event(
     first, cause, shortest = np.where(status > 0, time, np.inf), status.copy(), time
     for k, indicator in enumerate(indicators):
         at = _time(table, times[k], spec, unit) if times else time
-        occurred = _occurred(table, indicator, spec)
+        occurred = (
+            _occurred(table, indicator, spec) if spec.competing_status else _filled(table, indicator, at)
+        )
         # Nobody looked for the event of interest between the end of its follow-up and a later death.
         unwatched = (occurred == 1) & (status == 0) & (at > time) & ~np.isclose(at, time, rtol=1e-9, atol=0)
         earlier = (occurred == 1) & ~unwatched & (at < first * (1 - 1e-9))
@@ -54,6 +58,14 @@ def _time(table: Table, column: str, spec: CohortOptions, unit: str | None) -> n
     if spec.start:
         return outcome.read_dates_apart(table, spec.start, column, unit or "years")
     return outcome.read_time(table, column, unit)[0]
+
+
+def _filled(table: Table, column: str, times: np.ndarray) -> np.ndarray:
+    """For a column such as a date of death, which is its own indicator."""
+    if not np.isnan(times).any():
+        problem = "has a value for everyone, so it does not say who had that event"
+        table.fail(column, Unusable(problem, None, f"name its indicator with {option('competing_status')}"))
+    return 1.0 - np.isnan(times)
 
 
 def _occurred(table: Table, column: str, spec: CohortOptions) -> np.ndarray:

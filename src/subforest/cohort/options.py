@@ -45,7 +45,9 @@ class CohortOptions(TableOptions):
         "COLUMNS", "Indicator of a competing event, in a file with one per event. The first event counts.", []
     )
     competing_time: Texts = described(
-        "COLUMNS", "Time or date that goes with each such indicator. Default: that of the status.", []
+        "COLUMNS",
+        "Time or date of each competing event. Without an indicator, it is empty where there was none.",
+        [],
     )
     allow_repeats: bool = described(
         "", "Take each row as another patient, although rows seem to repeat.", False
@@ -67,6 +69,4 @@ class CohortOptions(TableOptions):
                 f"Give follow-up either as {option('time')}, or as the dates {option('start')} and "
                 f"{option('end')}."
             )
-        if self.competing_time and not self.competing_status:
-            raise InputError(f"{option('competing_time')} needs its indicator, {option('competing_status')}.")
         return self

@@ -49,7 +49,7 @@ def read_status(
         )
     by_role = {role: [label for label in role_of if role_of[label] == role] for role in ROLES}
     causes = [", ".join(by_role[1] or spec.event or ["1"]), *by_role[2]]
-    if len(causes) + len(spec.competing_status) > MAX_CAUSES:
+    if len(causes) + len(spec.competing_status or spec.competing_time) > MAX_CAUSES:
         raise InputError(
             f"{table.name}: column {quoted(column)} has {len(causes):,} causes, past the limit of "
             f"{MAX_CAUSES}; give the rarer ones a common label."

@@ -195,13 +195,13 @@ def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Coho
     else:
         time = outcome.read_dates_apart(table, roles["start"], roles["end"], unit or "years")
         reason = f"No date in column {quoted(roles['start'])} or {quoted(roles['end'])}"
-    if spec.competing_status:
+    if spec.competing_status or spec.competing_time:
         time, status, indicators = first_event(table, spec, unit, time, status, len(causes))
         causes, reason = [*causes, *indicators], "No time or no indicator for one of the events"
         cohort = replace(cohort, indicators=indicators, labels=labels | {2: ", ".join(causes[1:])})
     cohort = replace(cohort, time=time, status=status, time_unit=unit)
     cohort = cohort.without(np.isnan(time), reason, tell=True)
-    if len(cohort) < len(time) or spec.competing_status:
+    if len(cohort) < len(time) or cohort.indicators:
         status, causes = outcome.causes_found(cohort.status, causes)
     return replace(cohort, status=status, causes=causes)
 

@@ -138,7 +138,8 @@ def _twins(time: np.ndarray, status: np.ndarray, covariates: dict[str, Values]) 
     for values in covariates.values():
         numbers = as_floats(values[rows])
         own = pd.util.hash_array(numbers) * np.uint64(3)  # a hash, unlike that of an equal time
-        whole = whole * np.uint64(31) + own
+        if np.isnan(numbers).mean() < 0.1:  # gaps may only mark the visits that came after the event
+            whole = whole * np.uint64(31) + own
         # Each covariate alone finds visits, whose other values differ; all so far find plain copies.
         for key in (np.where(np.isnan(numbers), rows.astype(np.uint64), own), whole):
             found, chance = _sizes(outcome + key), _sizes(outcome + key[shuffled])
