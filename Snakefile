@@ -23,6 +23,7 @@ include: "workflow/rules/cohorts_common.smk"
 include: "workflow/rules/cohorts.smk"
 include: "workflow/rules/incidence.smk"
 include: "workflow/rules/models.smk"
+include: "workflow/rules/predictions.smk"
 include: "workflow/rules/validation.smk"
 
 
@@ -33,6 +34,7 @@ rule all:
         COHORT_TARGETS,
         rules.incidences.input,
         rules.fits.input,
+        rules.predictions.input,
         VALIDATION_TARGETS,
 
 

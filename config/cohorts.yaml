@@ -5,6 +5,9 @@ incidences:
 fits:
   flchain: {horizons: [1826, 3652]}  # 5 and 10 years, by the default method
 
+predictions:
+  flchain: {explain: true}  # from the fit of this name, for the cohort of this name
+
 application:
   trees: 500
   imputations: 10

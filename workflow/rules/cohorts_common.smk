@@ -33,7 +33,7 @@ def inputs_of(task):
         make_spec, *modules = TASKS[task]
         spec = make_spec(wildcards.name)
         changes = stamp(f"{task}_{wildcards.name}", spec_of(task)(wildcards), source_hash(*modules))
-        return [str(path) for path in (*cohort_files(spec), *getattr(spec, "model", ()), changes)]
+        return [str(path) for path in (*cohort_files(spec), *CONFIG.saved_models(spec), changes)]
 
     return inputs
 

@@ -60,7 +60,8 @@ def predict(spec: PredictSpec) -> None:
     """Predict each patient's absolute risk from a saved model.
 
     Columns are matched by name, and no outcome is needed. FILE gets a line per patient: the row number, the
-    identifier, and for each horizon H the risk of the event (risk_H) and of a competing one (competing_H).
+    identifier, and for each horizon H the risk of the event (risk_H) and of a competing one (competing_H),
+    with 95% limits (risk_H_lower, risk_H_upper) if the model gives them.
 
     \b
     subforest predict fitted/model.npz new_patients.csv --horizon 2 --horizon 5 --out risks.csv

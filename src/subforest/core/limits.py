@@ -15,6 +15,7 @@ MAX_BYTES = 4 * 10**9  # of a text file, workbook or RDS file, once unpacked
 MAX_TERMS = 2_000  # of a regression
 MAX_EQUATION_BYTES = 10**8
 MAX_MODELS = 50  # in one validation
+MAX_FIELDS = 500  # of the calculator's form
 MAX_SIMULATED_VALUES = 100_000_000  # subjects times covariates, or times intervals, in one replicate
 MAX_SUBGROUPS = 200
 MAX_CENTRES = 200  # that are left out in turn

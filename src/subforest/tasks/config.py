@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from subforest.cohort.options import CohortOptions
+from subforest.cohort.options import CohortOptions, TableOptions
 from subforest.core.errors import InputError
 from subforest.core.phrases import entered_by
 from subforest.examples import KEYWORDS
@@ -20,6 +20,8 @@ from subforest.tasks.specs import (
     Fitting,
     IncidenceOptions,
     IncidenceSpec,
+    PredictOptions,
+    PredictSpec,
     ValidateSpec,
     ValidationOptions,
 )
@@ -70,8 +72,24 @@ class IncidenceEntry(IncidenceOptions):
     cohort: str | None = None
 
 
+class PredictionEntry(PredictOptions):
+    fit: str | None = None
+    model: _Plain | None = None  # a saved model, in place of one of `fits`
+    cohort: str | None = None
+    file: _Plain | None = None  # patients without an outcome, in place of one of `cohorts`
+    read: TableOptions | None = None
+
+    @model_validator(mode="after")
+    def _has_one_of_each(self) -> Self:
+        if (self.fit and self.model) or (self.cohort and self.file):
+            raise InputError("Give either `fit` or `model`, and either `cohort` or `file`.")
+        if self.file and not Path(self.file).expanduser().is_file():
+            raise InputError(f"The file {self.file} does not exist.")
+        return self
+
+
 class Config(StudyOptions):
-    """An entry of None is switched off, and so is one whose cohort is."""
+    """An entry of None is switched off, and so is one whose cohort or fit is."""
 
     results: _Plain
     figures: _Plain
@@ -79,6 +97,7 @@ class Config(StudyOptions):
     cohorts: dict[str, CohortEntry | None]
     fits: dict[str, FitEntry | None] = Field({})
     incidences: dict[str, IncidenceEntry | None] = Field({})
+    predictions: dict[str, PredictionEntry | None] = Field({})
     validation: Fitting
     validations: dict[str, ValidationEntry | None]
 
@@ -95,7 +114,14 @@ class Config(StudyOptions):
     def active(self, section: str) -> list[str]:
         """The names in a section, such as `cohorts`, that are switched on."""
         entries = getattr(self, section).items()
-        return [name for name, entry in entries if entry and self.cohorts.get(_cohort_of(name, entry), True)]
+        return [name for name, entry in entries if entry and self._has_its_sources(name, entry)]
+
+    def _has_its_sources(self, name: str, entry: Any) -> bool:
+        if isinstance(entry, PredictionEntry) and not entry.model:
+            fit = entry.fit or name
+            if fit in self.fits and fit not in self.active("fits"):
+                return False
+        return bool(getattr(entry, "file", None) or self.cohorts.get(_cohort_of(name, entry), True))
 
     def cohort_file(self, name: str) -> Path:
         entry = self._cohort(name)
@@ -113,6 +139,32 @@ class Config(StudyOptions):
     def incidence_spec(self, name: str) -> IncidenceSpec:
         entry = self.incidences[name]
         return IncidenceSpec(**_given(entry) | self._places("incidence", name, entry))
+
+    def prediction_spec(self, name: str) -> PredictSpec:
+        entry: Any = self.predictions[name]
+        fit = entry.fit or name
+        if not entry.model and fit not in self.fits:
+            raise InputError(f"{fit} is not among the fits: {', '.join(self.active('fits'))}.")
+        model = (
+            Path(entry.model).expanduser() if entry.model else Path(self.results, "fits", fit, "model.npz")
+        )
+        values = {key: value for key, value in _given(entry).items() if key in PredictOptions.model_fields}
+        if entry.file:
+            cohort, read = Path(entry.file).expanduser(), TableOptions()
+        else:
+            cohort, own = (
+                self.cohort_file(_cohort_of(name, entry)),
+                self._cohort(_cohort_of(name, entry)).read,
+            )
+            read = TableOptions(**own.model_dump(include=set(TableOptions.model_fields)))
+            values = {"id": own.id} | values
+        out = Path(self.results, "predictions", name, "risks.csv")
+        return PredictSpec(**values, model=model, cohort=cohort, read=entry.read or read, out=out)
+
+    @staticmethod
+    def saved_models(spec: Any) -> list[Path]:
+        """The model files that a task reads."""
+        return [spec.model] if isinstance(spec, PredictSpec) else getattr(spec, "model", [])
 
     def validation_spec(self, name: str) -> ValidateSpec:
         values = _given(self.validation) | _given(self.validations[name])
@@ -135,6 +187,7 @@ class Config(StudyOptions):
             "cohorts": self.application_spec,
             "incidences": self.incidence_spec,
             "fits": self.fit_spec,
+            "predictions": self.prediction_spec,
             "validations": self.validation_spec,
         }
         fitted = [Path(self.results, "fits", name, "model.npz") for name in self.active("fits")]
@@ -144,7 +197,7 @@ class Config(StudyOptions):
                     if not re.fullmatch(NAME, name):
                         raise InputError("A name is a letter, then letters, digits, hyphens or underscores.")
                     spec = make(name)
-                    for path in getattr(spec, "model", ()):
+                    for path in self.saved_models(spec):
                         if not path.is_file() and path not in fitted:
                             raise InputError(f"The model {path} does not exist.")
                     for risk in getattr(spec, "risk", ()):
