@@ -98,16 +98,11 @@ def test_fit_gives_the_librarys_forest(fitted, predict):
 
 def test_the_report_is_whole_and_self_contained(fitted):
     page = (fitted / "report.html").read_text()
-    for heading in (
-        "Who was included",
-        "Baseline",
-        "Cross-validated",
-        "Importance",
-        "Partial dependence",
-        "Settings",
-    ):
+    for heading in ("In brief", "Methods", "Participants", "The model", "Performance", "Settings"):
         assert f"<h2>{heading}" in page
-    assert page.count("src=") == page.count('src="data:image/png') == 6
+    assert (
+        page.count("src=") == page.count('src="data:image/png') == len([*fitted.glob("figures/*.pdf")]) >= 7
+    )
     assert "http" not in page.replace("http-equiv", "").split("<img")[0]
     assert str(fitted) not in page
     measures = (

@@ -56,9 +56,10 @@ def test_measures(cohort, approach):
         checks = {name: (known[name], tolerance) for name, tolerance in TOLERANCES.items() if name in known}
         checks |= {name: ({"estimate": known[name]}, EXACT) for name in ("c_ipcw", "ipa")}
         checks |= {name: ({"estimate": known["nne_default"][name]}, SMOOTH) for name in smoothing.ERRORS}
-        checks |= {
-            f"net_benefit_{e['threshold']}": ({"estimate": e["model"]}, EXACT) for e in known["net_benefit"]
-        }
+        for name, key in ("net_benefit", "model"), ("treat_all", "treat_all"):
+            checks |= {
+                f"{name}_{e['threshold']}": ({"estimate": e[key]}, EXACT) for e in known["net_benefit"]
+            }
         checks["mean_predicted"] = {"estimate": both["mean_predicted"]}, EXACT
         checks |= {"royston_d": (d, ITERATED), "r2_d": ({"estimate": d["r2"]}, ITERATED)}
         assert set(checks) == set(found.index)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,36 +11,51 @@ from subforest.core.notes import collecting, note
 from subforest.core.outcome import Outcome, settled
 from subforest.explain.importance import HeldOut
 
-if TYPE_CHECKING:
-    from subforest.models.interface import RiskModel
-
 FOLDS = 5
+Fit = Callable[[Any, Outcome], Any]  # from covariates and an outcome to a fitted model
 
 
-def assign_folds(outcome: Outcome, seed: int) -> np.ndarray:
+def assign_folds(outcome: Outcome, seed: int, count: int = FOLDS) -> np.ndarray:
     """Each subject's fold. Neighbours in status and time go to different folds, so all folds are alike."""
     rng, folds = np.random.default_rng(seed), np.empty(len(outcome), np.intp)
     order = np.lexsort([rng.random(len(outcome)), outcome.time, outcome.status])
-    deals = rng.permuted(np.tile(np.arange(FOLDS), (-(-len(outcome) // FOLDS), 1)), axis=1)
+    deals = rng.permuted(np.tile(np.arange(count), (-(-len(outcome) // count), 1)), axis=1)
     folds[order] = deals.ravel()[: len(outcome)]
     return folds
 
 
-def cross_fit(
-    fit: Callable[[Any, Outcome], "RiskModel"], X: Any, outcome: Outcome, folds: np.ndarray, times: Any
-) -> Iterator[HeldOut]:
-    """Each fold of the DataFrame X, with the model that `fit` makes of the rest, if it can make one."""
-    for fold in np.unique(folds):
-        rows, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+def cross_fit(fit: Fit, X: Any, outcome: Outcome, folds: np.ndarray, times: Any) -> Iterator[HeldOut]:
+    """`hold_out` for each fold from 0, if a model can be made of the rest."""
+    for fold in np.unique(folds[folds >= 0]):
         try:
-            with collecting(pass_on=False):  # what concerns the data was said of the whole cohort
-                model = fit(X.iloc[rest], outcome.take(rest)).extrapolate(X.columns)
-                x = model.schema_.encode(X.iloc[rows])
-                predict = partial(model._risks, times=np.minimum(settled(times), model.last_time_))
-                predict(x[np.isnan(x).any(axis=1)][:1])  # a model may refuse gaps
+            part = hold_out(fit, X, outcome, np.flatnonzero(folds == fold), times)
         except InputError as error:
-            note(
-                "fold-left-out", f"A fold is left out of the cross-validation: {error}", "caution", once=True
-            )
-            continue
-        yield HeldOut(rows, x, predict)
+            text = f"A fold is left out of the cross-validation: {error}"
+            note("fold-left-out", text, "caution", once=True)
+        else:
+            yield part
+
+
+def hold_out(fit: Fit, X: Any, outcome: Outcome, rows: np.ndarray, times: Any) -> HeldOut:
+    """These rows of the DataFrame X, with the model that `fit` makes of all the others."""
+    rest = np.delete(np.arange(len(X)), rows)
+    times = np.minimum(settled(times), outcome.time[rest].max(initial=0))
+    with collecting(pass_on=False):  # what concerns the data was said of the whole cohort
+        model = fit(X.iloc[rest], outcome.take(rest))
+        if not hasattr(model, "schema_"):
+            return HeldOut(rows, X.iloc[rows], partial(_foreign_risks, model, times, len(outcome.causes)))
+        x = model.extrapolate(model.schema_.names).schema_.encode(X.iloc[rows])
+        predict = partial(model._risks, times=times)
+        predict(x[np.isnan(x).any(axis=1)][:1])  # a model may refuse gaps
+    return HeldOut(rows, x, predict, model.schema_.encode)
+
+
+def _foreign_risks(model: Any, times: np.ndarray, n_causes: int, X: Any) -> np.ndarray:
+    """Of a model that is no `RiskModel`. It need only predict the event of interest."""
+    if hasattr(model, "predict_causes"):
+        return model.predict_causes(X, times)
+    if not hasattr(model, "predict_cif"):
+        raise InputError(f"{type(model).__name__} has no method predict_cif(X, times).")
+    risks = np.full((len(X), len(times), n_causes), np.nan)
+    risks[..., 0] = np.reshape(model.predict_cif(X, times), risks.shape[:2])
+    return risks

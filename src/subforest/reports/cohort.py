@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from subforest.cohort.describe import baseline_table, follow_up_sentence, participant_flow
 from subforest.cohort.reader import Cohort
 from subforest.core.notes import Note
+from subforest.models.development import median_follow_up
 from subforest.reports.page import Block, Bullets, Notice, Section, Table
-from subforest.stats.curves import censoring_survival, tabulate
+from subforest.reports.tables import significant
 
 MAX_SHOWN = 100  # covariates in a page's baseline table
 SYNTHETIC = "Synthetic data: no row is a real patient, and no result here is clinical evidence."
@@ -26,10 +26,12 @@ def cohort_sections(
 ) -> list[Section]:
     """'Who was included' and 'Baseline characteristics'. Pass `baseline` if the table is already made."""
     unit = f" {cohort.time_unit}" if cohort.time_unit else ""
+    median = median_follow_up(cohort.time, cohort.status)
+    span = "not reached" if median is None else significant(median) + unit
     included: list[Block] = [
         f"{follow_up_sentence(cohort)} Its median, by "
-        f"reverse Kaplan-Meier, is {_median_follow_up(cohort, unit)} and its maximum "
-        f"{cohort.time.max():.5g}{unit}.",
+        f"reverse Kaplan-Meier, is {span} and its maximum "
+        f"{significant(cohort.time.max())}{unit}.",
         Table(participant_flow(cohort), f"Participant flow for {cohort.name}."),
     ]
     if remarks := [note for note in notes if note.severity == "remark"]:
@@ -45,10 +47,3 @@ def cohort_sections(
     if names:
         sections.append(Section("Baseline characteristics", [Table(baseline, caption)]))
     return sections
-
-
-def _median_follow_up(cohort: Cohort, unit: str) -> str:
-    """How long half of the subjects would have been followed, had no event ended it (Schemper and Smith)."""
-    times, counts, _ = tabulate(cohort.time, np.minimum(cohort.status, 2))
-    ended = times[censoring_survival(counts)[1:] <= 0.5 + 1e-12]
-    return f"{ended[0]:.4g}{unit}" if len(ended) else "not reached"

@@ -22,15 +22,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Table:
-    """A table under its caption. A `folded` one opens on a click."""
+    """A table under its caption. A `folded` one opens on a click. `to_html` describes the rest."""
 
     table: pd.DataFrame
     caption: str = ""
-    digits: int = 3
+    digits: int | None = 3
     folded: bool = False
+    bands: str | None = None
 
     def html(self) -> Markup:
-        return Markup(to_html(self.table, self.digits))
+        return Markup(to_html(self.table, self.digits, self.bands))
 
 
 @dataclass(frozen=True)
@@ -65,17 +66,23 @@ class Notice:
 
 @dataclass(frozen=True)
 class Section:
-    """A heading over blocks. A string is a paragraph, and a section among the blocks is a subsection."""
+    """A heading over blocks. A string is a paragraph, and a section among the blocks is a subsection.
+
+    A `folded` one shows only its title and its `hint` until it is clicked.
+    """
 
     title: str
     blocks: Sequence["Block"]
+    folded: bool = False
+    hint: str = ""
 
 
 Block = str | Table | Image | Bullets | Notice | Section
 
 
 def write_page(path: StrPath, title: str, sections: Sequence[Section], lead: Sequence[Block] = ()) -> None:
-    """Write the page atomically: the title, the `lead` blocks, a list of contents, then the sections."""
+    """Write the page atomically: the title, the `lead` blocks, then the sections, after a list of them
+    unless they are folded."""
     environment = Environment(
         loader=PackageLoader("subforest.reports"),
         autoescape=True,

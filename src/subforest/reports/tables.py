@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -75,13 +76,13 @@ def table_writer(path: Path) -> Callable[[pd.DataFrame, Path], None]:
     return partial(write_csv, separator="\t" if suffix == ".tsv" else ",")
 
 
-def write_latex(table: pd.DataFrame, path: StrPath, caption: str = "", digits: int = 3) -> None:
+def write_latex(table: pd.DataFrame, path: StrPath, caption: str = "", digits: int | None = 3) -> None:
     """Write `to_latex` atomically."""
     with atomic(path) as draft:
         draft.write_text(to_latex(table, caption, digits), encoding="utf-8")
 
 
-def to_latex(table: pd.DataFrame, caption: str = "", digits: int = 3) -> str:
+def to_latex(table: pd.DataFrame, caption: str = "", digits: int | None = 3) -> str:
     """A `longtable` with `booktabs` rules, so that a table of any length breaks across pages."""
     columns = _cells(table, digits)
 
@@ -97,8 +98,14 @@ def to_latex(table: pd.DataFrame, caption: str = "", digits: int = 3) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{longtable}", ""])
 
 
-def to_html(table: pd.DataFrame, digits: int = 3) -> str:
-    """A `<table>`, with columns of figures aligned to the right."""
+def to_html(table: pd.DataFrame, digits: int | None = 3, bands: str | None = None) -> str:
+    """A `<table>`, with columns of figures aligned to the right.
+
+    digits: decimals, or None for three significant digits.
+    bands: a column whose values head their rows, across the table.
+    """
+    titles = table[bands].tolist() if bands else [None] * len(table)
+    table = table.drop(columns=bands) if bands else table
     columns = _cells(table, digits)
     classes = [' class="figures"' if _is_figures(column) else "" for column in columns]
 
@@ -106,9 +113,33 @@ def to_html(table: pd.DataFrame, digits: int = 3) -> str:
         pairs = zip(classes, cells, strict=True)
         return "<tr>" + "".join(f"<{tag}{kind}>{html.escape(cell)}</{tag}>" for kind, cell in pairs) + "</tr>"
 
-    body = "\n".join(line("td", cells) for cells in zip(*columns, strict=True))
-    head = line("th", [str(name) for name in table.columns])
-    return f"<table>\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody>\n</table>"
+    parts = ["<table>", f"<thead>{line('th', [str(name) for name in table.columns])}</thead>"]
+    rows = zip(titles, zip(*columns, strict=True), strict=True)
+    for title, group in groupby(rows, lambda row: row[0]):
+        band = f'<tr class="band"><th colspan="{len(columns)}">{html.escape(str(title))}</th></tr>'
+        lines = [line("td", cells) for _, cells in group if any(cells)]
+        parts += ["<tbody>", *([band] if bands else []), *lines, "</tbody>"]
+    return "\n".join([*parts, "</table>"])
+
+
+def significant(value: float) -> str:
+    """Three significant digits, or all that come before the point."""
+    if value == 0 or not 1e-4 <= abs(value) < 1e9:
+        return f"{value:z.3g}"
+    return f"{value:,.{max(2 - int(np.floor(np.log10(abs(value)))), 0)}f}"
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """A tidy table for people: headings in words, whole numbers as such, and p-values as journals want."""
+    shown = {}
+    for name, column in table.items():
+        heading = str(name).replace("_", " ")
+        if name in ("p", "p_value") and column.dtype.kind == "f":
+            heading, column = "p", column.map(lambda p: "<0.001" if p < 0.001 else f"{p:.3f}", "ignore")
+        elif column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 1e9)).all():
+            column = column.astype(int)
+        shown[heading if len(heading) <= 2 else heading[0].upper() + heading[1:]] = column
+    return pd.DataFrame(shown)
 
 
 def _defuse(column: pd.Series) -> pd.Series:
@@ -120,15 +151,15 @@ def _defuse(column: pd.Series) -> pd.Series:
     return pd.Series(np.array([*safe, None], dtype=object)[codes], index=column.index, dtype=object)
 
 
-def _cells(table: pd.DataFrame, digits: int) -> list[list[str]]:
+def _cells(table: pd.DataFrame, digits: int | None) -> list[list[str]]:
     return [[_cell(value, digits) for value in column.tolist()] for _, column in table.items()]
 
 
-def _cell(value: object, digits: int) -> str:
+def _cell(value: object, digits: int | None) -> str:
     if pd.isna(value) is True:
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:z.{digits}f}"
+        return significant(float(value)) if digits is None else f"{value:z.{digits}f}"
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return f"{value:,}"
     return str(value)

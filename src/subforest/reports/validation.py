@@ -1,7 +1,7 @@
 """The files of `subforest validate`: tidy tables, figures, and one report that holds them all."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,10 +10,13 @@ from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from subforest.reports.cohort import cohort_sections, notices
+from subforest.reports.development import DEVELOPMENT_CAPTION, cohorts_table, training_sentence
+from subforest.reports.overview import overview, overview_rows
 from subforest.reports.page import Block, Bullets, Image, Section, Table, versions_table, write_page
+from subforest.reports.plots.performance import decision_plot
 from subforest.reports.plots.style import save
-from subforest.reports.plots.validation import decision_plot, incidence_curves, outcome_bars
-from subforest.reports.tables import write_csv, write_latex
+from subforest.reports.plots.validation import incidence_curves, outcome_bars
+from subforest.reports.tables import readable, write_csv, write_latex
 from subforest.reports.validation_findings import findings
 from subforest.reports.validation_performance import (
     calibration_image,
@@ -22,7 +25,7 @@ from subforest.reports.validation_performance import (
     groups_table,
     performance_table,
 )
-from subforest.reports.wording import Wording, capital, patients
+from subforest.reports.wording import Wording, capital, in_words, patients
 from subforest.tasks.validate import Validated
 from subforest.validation.inputs import EVERYONE
 from subforest.validation.tables import select
@@ -49,23 +52,23 @@ def write_validation(validated: Validated, folder: Path, figures: Path) -> list[
         report.write(result.differences, "tables/differences.csv")
     for name in ("counts", "risk_groups"):
         report.write(getattr(result, name), f"tables/{name}.csv")
-    for name in ("incidence", "calibration_curves", "decision_curves"):
+    for name in ("incidence", "smooth_calibration", "calibration_curves", "decision_curves"):
         report.write(getattr(result, name), f"curves/{name}.csv")
     verbose = not validated.spec.quiet
-    sections = [
-        report.summary(),
-        *cohort_sections(cohort, validated.notes),
-        report.models(),
-        *map(report.subgroup, tqdm(result.subgroups, "Drawing", disable=not verbose, leave=False, delay=1)),
-        Section("Methods and settings", report.methods()),
-    ]
-    write_page(
-        folder / "report.html", f"Validation in {cohort.name}", sections, notices(cohort, validated.notes)
-    )
     dropped = sum(map(len, cohort.left_out.values()))
     who = f"{len(cohort):,} synthetic patients" if cohort.synthetic else f"{len(cohort):,} patients"
     opening = f"{who}; {dropped:,} rows left out, as the report lists." if dropped else f"{who}."
-    return [opening, *findings(result, EVERYONE, report.words)]
+    sentences = findings(result, EVERYONE, report.words)
+    lead = [*notices(cohort, validated.notes), report.summary(opening, sentences)]
+    sections = [
+        report.models(),
+        Section("Participants", [*cohort_sections(cohort, validated.notes), *report.development()]),
+        *map(report.subgroup, tqdm(result.subgroups, "Drawing", disable=not verbose, leave=False, delay=1)),
+        Section("Methods and settings", report.methods()),
+    ]
+    folded = [replace(section, folded=True) for section in sections]
+    write_page(folder / "report.html", f"Validation in {cohort.name}", folded, lead)
+    return [opening, *sentences]
 
 
 @dataclass
@@ -92,16 +95,31 @@ class _Report:
     def write(self, table: pd.DataFrame, name: str) -> None:
         write_csv(table, self.folder / name, synthetic=self.words.synthetic)
 
-    def summary(self) -> Section:
-        blocks: list[Block] = [Bullets(findings(self.result, EVERYONE, self.words))]
-        if len(self.result.subgroups) == 2:
-            subgroup = self.result.subgroups[1]
-            blocks += [f"In {patients(subgroup)}:", Bullets(findings(self.result, subgroup, self.words, 1))]
-        return Section("In brief", [*blocks, _APPROACHES])
+    def summary(self, opening: str, sentences: list[str]) -> Section:
+        result, title = self.result, f"Predicted risks of {self.words.event}"
+        blocks = overview(result, result.models, self.figures / "overview", title, self.words)
+        self.write(overview_rows(result, self.words), "tables/overview.csv")
+        return Section("In brief", [opening, *blocks, Bullets(sentences)])
+
+    def development(self) -> list[Block]:
+        """Each development cohort beside this one. Models that share theirs share a table."""
+        tables: dict[str, tuple[pd.DataFrame, list[str]]] = {}
+        for source in self.validated.sources:
+            table = cohorts_table(source.model, self.validated.cohort, self.words) if source.model else None
+            if table is not None:
+                tables.setdefault(table.to_csv(), (table, []))[1].append(source.name)
+        if not tables:
+            return []
+        named = {in_words(names): table for table, names in tables.values()}
+        self.write(pd.concat(named, names=["Model"]).reset_index(level=0), "tables/development.csv")
+        blocks = [Table(table, f"{name}. {DEVELOPMENT_CAPTION}") for name, table in named.items()]
+        return [Section("Beside the development cohort", blocks)]
 
     def models(self) -> Section:
         sources = self.validated.sources
-        blocks: list[Block] = [Bullets([f"{source.name}: {source.origin}" for source in sources])]
+        trained = [training_sentence(source.model, self.words) if source.model else "" for source in sources]
+        lines = [f"{s.name}: {s.origin} {text}".strip() for s, text in zip(sources, trained, strict=True)]
+        blocks: list[Block] = [Bullets(lines)]
         details: dict[tuple[str, str], dict[str, pd.DataFrame]] = {}
         for source in sources:
             for name, (table, caption) in source.model.details().items() if source.model else ():
@@ -109,7 +127,7 @@ class _Report:
         for (name, caption), tables in details.items():
             table = pd.concat(tables, names=["model"]).reset_index(level=0)
             self.write(table, f"tables/{name}.csv")
-            blocks.append(Table(table, caption, folded=True))
+            blocks.append(Table(readable(table), caption, None, folded=True))
         if self.result.recalibrations:
             rows = [(m, h, *fit) for m, fits in self.result.recalibrations.items() for h, fit in fits.items()]
             table = pd.DataFrame(rows, columns=["model", "horizon", "intercept", "slope"])
@@ -124,10 +142,10 @@ class _Report:
         return Section("What was validated", blocks)
 
     def subgroup(self, subgroup: str) -> Section:
-        blocks: list[Block] = []
-        if subgroup != EVERYONE:
-            blocks.append(Bullets(findings(self.result, subgroup, self.words)))
-        blocks.append(Section("Observed outcomes", self._outcomes(subgroup)))
+        blocks: list[Block] = [
+            _APPROACHES if subgroup == EVERYONE else Bullets(findings(self.result, subgroup, self.words)),
+            Section("Observed outcomes", self._outcomes(subgroup)),
+        ]
         if len(select(self.result.risk_groups, subgroup=subgroup)):
             blocks += self._performance(subgroup)
             curves, title = select(self.result.decision_curves, subgroup=subgroup), "Decision curves"
@@ -139,7 +157,8 @@ class _Report:
             blocks.append(Section(title, [self._image(figure, "decision", subgroup, caption)]))
             if len(self.result.models) > 1:
                 blocks.append(Section("Differences between models", self._differences(subgroup)))
-        return Section(f"Results in {patients(subgroup)}", blocks)
+        folded = [replace(block, folded=True) if isinstance(block, Section) else block for block in blocks]
+        return Section(f"Results in {patients(subgroup)}", folded)
 
     def methods(self) -> list[Block]:
         spec, result = self.validated.spec, self.result

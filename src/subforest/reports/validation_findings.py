@@ -13,7 +13,7 @@ from subforest.validation.result import Validation
 from subforest.validation.tables import select
 
 
-def findings(result: Validation, subgroup: str, words: Wording, most_models: int = 50) -> list[str]:
+def findings(result: Validation, subgroup: str, words: Wording) -> list[str]:
     """For each horizon that the subgroup reaches: the observed risk, and how each model did."""
     measures = select(result.measures, subgroup=subgroup)
     observed = select(measures, model=result.models[0], measure="observed", approach="accounting")
@@ -21,7 +21,7 @@ def findings(result: Validation, subgroup: str, words: Wording, most_models: int
     if not reached:
         return [f"Nothing could be measured: {observed['note'].iloc[0]}."]
     copies = {RECALIBRATED.format(model) for model in result.recalibrations}
-    models = [model for model in result.models if model not in copies][:most_models]
+    models = [model for model in result.models if model not in copies]
     return [line for h in reached for line in _at_horizon(result, measures, models, h, subgroup, words)]
 
 

@@ -4,57 +4,69 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from subforest.reports.page import Block, Bullets, Image, Table
+from subforest.reports.plots.performance import calibration_plot
 from subforest.reports.plots.style import save
-from subforest.reports.plots.validation import calibration_plot
 from subforest.reports.wording import Wording, capital, decimals, percent
 from subforest.validation.measures import MEASURES, look_up
 from subforest.validation.result import Validation
-from subforest.validation.tables import select
 
 CALIBRATION_CAPTION = (
-    "Points are groups of patients with similar predicted risks, with 95% intervals; a hollow point is a "
-    "group in which nobody was followed to the horizon. The curve averages the outcomes of neighbouring "
-    "patients; its ends are pale because it runs out of neighbours there, and flattens whatever the model. "
-    "Below the diagonal, the model predicts too much risk. The grey bars show the spread of the risks."
+    "The curve is a spline, with its 95% band. Points are groups of patients with similar predicted risks, "
+    "with 95% intervals; a hollow point is a group in which nobody was followed to the horizon. Below the "
+    "diagonal, the model predicts too much risk. The grey bars show the spread of the risks."
 )
 
 
+def saved_image(figure: Figure, stem: Path, caption: str) -> Image:
+    """Write STEM.png and STEM.pdf, and show the first."""
+    save(figure, stem)
+    return Image(stem.with_name(f"{stem.name}.png"), caption)
+
+
 def calibration_image(result: Validation, stem: Path, title: str, words: Wording, **which: str) -> Image:
-    groups, curves = select(result.risk_groups, **which), select(result.calibration_curves, **which)
-    save(calibration_plot(groups, curves, title, words), stem)
-    return Image(stem.with_name(f"{stem.name}.png"), f"{title}. {CALIBRATION_CAPTION}")
+    return saved_image(
+        calibration_plot(result, title, words, **which), stem, f"{title}. {CALIBRATION_CAPTION}"
+    )
 
 
-def performance_table(measures: pd.DataFrame, words: Wording) -> pd.DataFrame:
-    """One model's measures, or differences, as text: a column for each horizon and approach."""
+def performance_table(measures: pd.DataFrame, words: Wording, by: str | None = None) -> pd.DataFrame:
+    """Measures, or differences, as text: a column for each horizon and approach, or each value of `by`."""
     both = measures["approach"].nunique() > 1
     columns: dict[str, dict[str, str]] = {}
     for row in measures.to_dict("records"):
-        heading = capital(words.at(row["horizon"])) + (f", {row['approach']}" if both else "")
+        heading = (
+            row[by] if by else capital(words.at(row["horizon"])) + (f", {row['approach']}" if both else "")
+        )
         columns.setdefault(heading, {})[label(row["measure"])] = with_interval(row)
-    order = {name: place for place, name in enumerate(MEASURES)}
-    names = sorted(measures["measure"].unique(), key=lambda name: order[look_up(name)[0].name])
-    rows = list(dict.fromkeys(map(label, names)))
+    rows = list(dict.fromkeys(map(label, sorted(measures["measure"].unique(), key=_place))))
     cells = {heading: [column.get(row, "") for row in rows] for heading, column in columns.items()}
     return pd.DataFrame({"Measure": rows, **cells})
+
+
+def _place(name: str) -> tuple[float, int]:
+    """As in MEASURES; but at each threshold, a model's net benefit stands over that of treating everyone."""
+    measure = look_up(name)[0]
+    place = list(MEASURES).index(measure.name)
+    return (float(name.rpartition("_")[2]), -place) if measure.by_threshold else (0.0, place)
 
 
 def label(measure: str) -> str:
     return look_up(measure)[1]
 
 
-def with_interval(row: dict) -> str:
-    """'0.76 (0.74 to 0.78)', in the measure's usual precision, or finer where the numbers are small."""
+def with_interval(row: dict, finer: int = 2) -> str:
+    """'0.76 (0.74 to 0.78)', in the measure's usual precision, or `finer` where the numbers are small."""
     values = [row["estimate"], row["lower"], row["upper"]]
     if np.isnan(values[0]):
         return "–"
     usual = look_up(row["measure"])[0].decimals
     factor, sign, usual = (100, "%", 1) if usual is None else (1, "", usual)
-    places = min(decimals(factor * np.nanmax(np.abs(values)), usual), usual + 2)
+    places = min(decimals(factor * np.nanmax(np.abs(values)), usual), usual + finer)
     estimate, lower, upper = (f"{factor * value:z.{places}f}" for value in values)
-    return estimate + sign + ("" if np.isnan(values[1]) else f" ({lower} to {upper})")
+    return estimate + sign + (f" ({lower} to {upper})" if values[2] - values[1] > 1e-12 else "")
 
 
 def footnotes(measures: pd.DataFrame, words: Wording) -> list[Block]:
@@ -76,10 +88,11 @@ def glossary(measures: pd.DataFrame, folded: bool = True) -> Table:
 def groups_table(groups: pd.DataFrame, words: Wording) -> pd.DataFrame:
     """One model's risk groups as text, the approaches side by side."""
     lines: dict[tuple, dict] = {}
+    both = groups["approach"].nunique() > 1
     for row in groups.to_dict("records"):
         start = {"Horizon": words.at(row["horizon"]), "Group": row["group"], "Patients": row["n"]}
         line = lines.setdefault((row["horizon"], row["group"]), start)
         line["Predicted"] = percent(row["mean_predicted"])
         observed = row | {"measure": "observed", "estimate": row["observed"]}
-        line[f"Observed, {row['approach']}"] = with_interval(observed)
+        line[f"Observed, {row['approach']}" if both else "Observed"] = with_interval(observed)
     return pd.DataFrame(lines.values())

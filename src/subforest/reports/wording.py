@@ -1,8 +1,10 @@
 """What the figures and the report call things."""
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from subforest.validation.inputs import EVERYONE
 
@@ -15,18 +17,23 @@ _UNNAMED = ("event of interest", "competing event")
 
 @dataclass(frozen=True)
 class Wording:
-    """The user's own names for the two kinds of event and for the unit of time."""
+    """The user's own names for the two kinds of event, the unit of time and the columns."""
 
     event: str = "the event of interest"
     competing: str = "competing events"
     unit: str | None = None
     synthetic: bool = False
+    labels: dict[str, str] = field(default_factory=dict)  # of the columns, where the file has any
 
     @classmethod
     def of(cls, cohort: "Cohort") -> "Wording":
         names = {"event": cohort.labels[1], "competing": cohort.labels[2]}
         own = {key: name.replace(", ", " or ") for key, name in names.items() if name not in _UNNAMED}
-        return cls(**own, unit=cohort.time_unit, synthetic=cohort.synthetic)
+        given: dict[str, Any] = own | {"unit": cohort.time_unit, "synthetic": cohort.synthetic}
+        return cls(**given)
+
+    def name(self, column: str) -> str:
+        return self.labels.get(column, column)
 
     def at(self, horizon: float) -> str:
         """'5 years', '1 year', or 'time 5' where the unit is unknown."""
@@ -40,7 +47,13 @@ class Wording:
 
 
 def patients(subgroup: str) -> str:
-    return "all patients" if subgroup == EVERYONE else f"subgroup {subgroup}"
+    """The level '>40' of age makes the subgroup 'age=>40', which would be read as 40 or over."""
+    return "all patients" if subgroup == EVERYONE else f"subgroup {re.sub('=(?=[<>≤≥])', ' ', subgroup)}"
+
+
+def in_words(items: Sequence[str], joint: str = "and") -> str:
+    """'a, b and c'."""
+    return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def capital(text: str) -> str:

@@ -1,24 +1,29 @@
 """One model on one cohort, with everything that its report shows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from subforest.cohort.reader import Cohort, read_cohort
+from subforest.cohort.subgroups import subgroup_masks
 from subforest.core.errors import InputError
 from subforest.core.notes import Note, collecting, note
+from subforest.core.order import natural
 from subforest.core.outcome import EVENT, Outcome, check_horizons, settled
 from subforest.core.phrases import counted, listing, option, quoted
-from subforest.core.threads import Workers
-from subforest.explain.importance import Importance
-from subforest.models.folds import FOLDS, assign_folds, cross_fit
+from subforest.explain.importance import HeldOut, Importance
+from subforest.explain.instability import Instability
 from subforest.models.interface import RiskModel
 from subforest.models.registry import METHODS
 from subforest.tasks.predict import risk_table
 from subforest.tasks.specs import FitSpec
-from subforest.validation.resampling import CrossValidation, validate_folds
+from subforest.validation.centres import group_centres
+from subforest.validation.options import MeasureOptions
+from subforest.validation.resampling import CrossValidation, cross_validate
+from subforest.validation.result import Validation
 
 FEW_EVENTS = 50
 FEW_AT_RISK = 10
@@ -26,7 +31,7 @@ FEW_AT_RISK = 10
 
 class CauseResults(NamedTuple):
     label: str
-    performance: CrossValidation | None  # None if no fold could be fitted and followed to a horizon
+    performance: Validation | None  # of the model, and then of those beside it
     importance: pd.DataFrame  # covariate, importance, mc_se, lower, upper
     dependence: pd.DataFrame  # covariate, value, time, risk
 
@@ -38,33 +43,47 @@ class Fitted(NamedTuple):
     horizons: list[float]
     risks: pd.DataFrame  # each patient's, from the model without their fold
     causes: list[CauseResults]  # the event of interest first
+    compared: CrossValidation | None  # None if no fold could be fitted and followed to a horizon
+    instability: pd.DataFrame  # of the risk of the event of interest
     notes: list[Note]
+
+    @property
+    def label(self) -> str:
+        return METHODS[self.spec.method].label
+
+    @property
+    def centre(self) -> str | None:
+        """The column whose values were left out in turn."""
+        return self.cohort.table.find(self.spec.centre) if self.spec.centre and self.compared else None
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the model is as simple as the regressions beside it."""
+        return METHODS[self.spec.method].is_linear and not getattr(self.model, "formula", None)
 
 
 def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
     with collecting() as notes:
-        cohort = read_cohort(spec.cohort, spec.read)
+        cohort, centres = _with_centres(read_cohort(spec.cohort, spec.read), spec)
         check_fit(cohort)
         horizons = np.unique(check_horizons(spec.horizon, cohort.time.max(), cohort.name, cohort.time_unit))
+        outcome, subgroups = Outcome.of(cohort.outcome), subgroup_masks(cohort.table, spec.subgroup)
         announce(cohort)
-        outcome = Outcome.of(cohort.outcome)
         _note_scarcity(outcome, horizons)
+        if centres is not None:
+            group_centres(centres, outcome, horizons.max())  # any refusal comes before the work
         model = _fit(spec, cohort.covariates, outcome, verbose=not spec.quiet)
-        model.metadata_ = {
+        model.metadata_ |= {
             "horizons": horizons.tolist(),
             "id": cohort.roles.get("id"),
             "synthetic": cohort.synthetic,
         }
-        folds = assign_folds(outcome, spec.seed)
-        risks, importance = _cross_validate(spec, cohort.covariates, outcome, folds, horizons)
-        causes = []
-        for k, label in enumerate(outcome.causes if model.predicts_competing else outcome.causes[:1]):
-            performance = _measure(outcome, k + 1, risks[..., k], folds, horizons, spec.method)
-            table = importance.table(k).reset_index()
-            curves = _dependence(model, table["covariate"][: spec.dependence], horizons, label)
-            causes.append(CauseResults(label, performance, table, curves))
-    table = risk_table(cohort.table, model, horizons, risks, cohort.roles.get("id")).assign(fold=folds + 1)
-    return Fitted(spec, cohort, model, horizons.tolist(), table, causes, notes)
+        compared, causes, instability = _assess(spec, cohort, model, horizons, centres, subgroups)
+    unknown = np.full((len(cohort), len(horizons), len(outcome.causes)), np.nan)
+    risks = next(iter(compared.risks.values())) if compared else unknown
+    table = risk_table(cohort.table, model, horizons, risks, cohort.roles.get("id"))
+    table = table.assign(fold=compared.folds + 1 if compared else np.nan)
+    return Fitted(spec, cohort, model, horizons.tolist(), table, causes, compared, instability, notes)
 
 
 def check_fit(cohort: Cohort) -> None:
@@ -88,30 +107,60 @@ def _fit(spec: FitSpec, X: Any, y: Outcome, verbose: bool = False) -> RiskModel:
     return model.tune(X, y, horizons) if spec.tune else model.fit(X, y)
 
 
-def _cross_validate(
-    spec: FitSpec, X: pd.DataFrame, outcome: Outcome, folds: np.ndarray, horizons: np.ndarray
-) -> tuple[np.ndarray, Importance]:
-    risks = np.full((len(outcome), len(horizons), len(outcome.causes)), np.nan)
+def _assess(
+    spec: FitSpec, cohort: Cohort, model: RiskModel, horizons: np.ndarray, centres: Any, subgroups: Any
+) -> tuple[CrossValidation | None, list[CauseResults], pd.DataFrame]:
+    """The folds' models serve the comparison, importance and instability alike."""
+    X, outcome = cohort.covariates, Outcome.of(cohort.outcome)
     targets = [[k] for k in range(len(outcome.causes))]
-    importance = Importance(outcome, settled(horizons), targets, list(X.columns), spec.seed)
-    parts = cross_fit(lambda X, y: _fit(spec, X, y), X, outcome, folds, horizons)
-    for part in Workers(verbose=not spec.quiet).track(parts, FOLDS, "Cross-validating"):
-        risks[part.rows] = part.predict(part.x)
+    importance = Importance(outcome, settled(horizons), targets, model.schema_.names, spec.seed)
+    instability = Instability(X, horizons, model.predict_causes)
+
+    def on_fold(part: HeldOut) -> None:
         importance.add(part)
-    return risks, importance
+        instability.add(part)
+
+    anew = {METHODS[spec.method].label: lambda X, y: _fit(spec, X, Outcome.of(y))}
+    options = spec.model_dump(include=set(MeasureOptions.model_fields))
+    options |= {
+        "centres": centres,
+        "subgroups": subgroups,
+        "random_state": spec.seed,
+        "verbose": not spec.quiet,
+    }
+    try:
+        compared = cross_validate(anew, X, outcome, horizons, on_fold=on_fold, **options)
+    except InputError as error:
+        if error.code != "no-folds":
+            raise
+        compared = None
+    causes = []
+    for k, label in enumerate(outcome.causes if model.predicts_competing else outcome.causes[:1]):
+        table = importance.table(k).reset_index()
+        curves = _dependence(model, table["covariate"][: spec.dependence], horizons, label)
+        causes.append(CauseResults(label, compared.by_cause.get(label) if compared else None, table, curves))
+    return compared, causes, instability.table()
 
 
-def _measure(
-    outcome: Outcome, cause: int, risks: np.ndarray, folds: np.ndarray, horizons: np.ndarray, name: str
-) -> CrossValidation | None:
-    known = ~np.isnan(risks[:, 0])
-    reached = settled(horizons) <= outcome.time[known].max(initial=-1)
-    if not reached.any():
-        return None
-    time, status = outcome.time[known], outcome.against_rest(cause)[known]
-    return validate_folds(
-        time, status, risks[known][:, reached], folds[known], horizons[reached].tolist(), name
-    )
+def _with_centres(cohort: Cohort, spec: FitSpec) -> tuple[Cohort, Any]:
+    """Each patient's centre. A new centre has no effect that is known, so it is a covariate only if asked."""
+    if spec.centre is None:
+        return cohort, None
+    table, column = cohort.table, cohort.table.find(spec.centre)
+    if column in {cohort.roles.get(role) for role in ("status", "time", "end")}:
+        raise InputError(
+            f"{option('centre')} must be known at the start, but {quoted(column)} is the outcome."
+        )
+    asked = table.find_all([*(spec.read.covariates or []), *spec.read.keep])
+    if column in cohort.covariates and column not in asked:
+        why = {column: "it says whom to leave out in turn"}
+        cohort = replace(
+            cohort, covariates=cohort.covariates.drop(columns=column), set_aside=cohort.set_aside | why
+        )
+    if column == cohort.roles.get("start") or table.kind(column) == "dates":
+        beside = [cohort.roles["end"]] if "end" in cohort.roles else []
+        return cohort, pd.DatetimeIndex(table.dates(column, beside)).year.to_numpy()
+    return cohort, table.labels(column)
 
 
 def _dependence(model: RiskModel, names: pd.Series, horizons: np.ndarray, cause: str) -> pd.DataFrame:
@@ -120,7 +169,16 @@ def _dependence(model: RiskModel, names: pd.Series, horizons: np.ndarray, cause:
         model.partial_dependence(name, horizons, cause=cause).astype({"value": object}).assign(covariate=name)
         for name in names
     ]
+    curves = [_in_order(curve, model) for curve in curves]
     return pd.concat(curves)[columns] if curves else pd.DataFrame(columns=columns)
+
+
+def _in_order(curve: pd.DataFrame, model: RiskModel) -> pd.DataFrame:
+    """A model codes unordered levels alphabetically, which puts '20-50' before '<=20'."""
+    unordered = model.categories_.keys() - set(model.schema_.ordered)
+    if not curve["covariate"].isin(unordered).any():
+        return curve
+    return curve.iloc[sorted(range(len(curve)), key=lambda row: natural(curve["value"].iloc[row]))]
 
 
 def _note_scarcity(outcome: Outcome, horizons: np.ndarray) -> None:

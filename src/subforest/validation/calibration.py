@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from subforest.core.limits import MIN_PATIENTS
 from subforest.stats.estimate import Estimate, from_terms, undefined
 from subforest.stats.followup import FollowUp
 from subforest.stats.ranking import Ranking
@@ -36,15 +37,18 @@ def observed_over_expected(outcomes: Outcomes, ranking: Ranking, paired: bool = 
 def risk_groups(
     follow: FollowUp, ranking: Ranking, groups: int
 ) -> Iterator[tuple[int, np.ndarray, FollowUp]]:
-    """Number, risks and follow-up of each group between quantiles of risk. Equal risks share a group."""
+    """Number, members and follow-up of each group between quantiles of risk. Equal risks share a group."""
     breaks = np.quantile(ranking.ascending, np.linspace(0, 1, groups + 1))[1:]
     # A lowest risk that fills whole quantiles does not get a group to itself, as with R's cut().
     empty = min(int(np.count_nonzero(breaks == ranking.values[0])), groups - 1)
-    number = np.maximum(np.searchsorted(breaks, ranking.values), empty).astype(np.int16)[ranking.rank]
+    of_values = np.maximum(np.searchsorted(breaks, ranking.values), empty).astype(np.int16)
+    if groups > 1 and of_values[0] == of_values[-1] and ranking.sizes[1:].sum() >= MIN_PATIENTS:
+        of_values[:1] = 0  # unless there would be no other group, as with one yes-or-no covariate
+    number = of_values[ranking.rank]
     members = np.split(np.argsort(number, kind="stable"), np.cumsum(np.bincount(number))[:-1])
     for group, subjects in enumerate(members, start=1):
         if len(subjects):
-            yield group, ranking.risk[subjects], follow.take(subjects)
+            yield group, subjects, follow.take(subjects)
 
 
 def intercept(outcomes: Outcomes, ranking: Ranking) -> Estimate:

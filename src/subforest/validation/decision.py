@@ -14,6 +14,10 @@ def benefit(risk: np.ndarray | float, threshold: np.ndarray | float) -> np.ndarr
     return (risk - threshold) / (1 - threshold)
 
 
+def treat_all(observed: Estimate, threshold: float) -> Estimate:
+    return Estimate(float(benefit(observed.value, threshold)), observed.se / (1 - threshold))
+
+
 def net_benefit(follow: FollowUp, risk: np.ndarray, threshold: float) -> Estimate:
     """The error comes from the pseudo-values of those above the threshold."""
     positive, terms = np.flatnonzero(risk > threshold), np.zeros(len(risk))

@@ -12,7 +12,7 @@ from subforest.core.inputs import as_floats, as_pandas, check_aligned, refuse_ro
 from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_MODELS, MAX_SUBGROUPS, limit
 from subforest.core.outcome import Outcome, check_horizons, settled
 from subforest.core.phrases import listing
-from subforest.validation.sample import Sample
+from subforest.validation.sample import APPROACHES, Sample
 
 EVERYONE = "all"
 
@@ -28,6 +28,8 @@ class Inputs:
     admin_time: np.ndarray | None
     subgroups: dict[str, np.ndarray]
     sets: list[np.ndarray]
+    aligned: dict[str, np.ndarray] | None = None
+    approaches: tuple[str, ...] = APPROACHES
 
     def members(self, subgroup: str) -> list[np.ndarray]:
         """The subgroup's rows in each imputed data set."""
@@ -36,7 +38,9 @@ class Inputs:
     def sample(self, rows: np.ndarray, column: int) -> Sample:
         risks = {model: risk[rows, column] for model, risk in self.risks.items()}
         admin_time = None if self.admin_time is None else self.admin_time[rows]
-        return Sample(float(self.horizons[column]), self.time[rows], self.status[rows], risks, admin_time)
+        aligned = self.aligned and {model: risk[rows, column] for model, risk in self.aligned.items()}
+        follow_up = (float(self.horizons[column]), self.time[rows], self.status[rows])
+        return Sample(*follow_up, risks, admin_time, aligned, self.approaches)
 
     def samples(self) -> Iterator[tuple[dict, int, Sample]]:
         """Each sample, after its keys in the tables and the number of its imputed data set."""
@@ -70,7 +74,7 @@ def check_inputs(
         early = (status == 2) & ~(admin_time >= settled(time))
         refuse_rows(early, "admin_time is missing or comes before the competing event")
     risks = _risks(risk, len(time), len(horizons))
-    return Inputs(time, status, horizons, risks, admin_time, _subgroups(subgroups, len(time)), sets)
+    return Inputs(time, status, horizons, risks, admin_time, check_subgroups(subgroups, len(time)), sets)
 
 
 def _risks(risk: Any, n: int, n_horizons: int) -> dict[str, np.ndarray]:
@@ -97,12 +101,12 @@ def _risks(risk: Any, n: int, n_horizons: int) -> dict[str, np.ndarray]:
     return risks
 
 
-def _subgroups(subgroups: Any, n: int) -> dict[str, np.ndarray]:
+def check_subgroups(subgroups: Any, n: int) -> dict[str, np.ndarray]:
     masks = {EVERYONE: np.ones(n, bool)}
     if subgroups is None:
         return masks
     if not isinstance(subgroups, Mapping | pd.DataFrame):
-        codes, labels = _codes(subgroups, "subgroups", n)
+        codes, labels = label_codes(subgroups, "subgroups", n)
         limit(len(labels), MAX_SUBGROUPS, "subgroups")
         subgroups = {label: codes == code for code, label in enumerate(labels)}
     for name, mask in subgroups.items():
@@ -118,7 +122,7 @@ def _subgroups(subgroups: Any, n: int) -> dict[str, np.ndarray]:
 def _imputed_sets(imputation: Any, n: int) -> list[np.ndarray]:
     if imputation is None:
         return [np.arange(n)]
-    codes, labels = _codes(imputation, "imputation", n)
+    codes, labels = label_codes(imputation, "imputation", n)
     refuse_rows(codes < 0, "imputation is missing")
     limit(len(labels), MAX_IMPUTATIONS, "imputed data sets")
     sizes = np.bincount(codes)
@@ -129,7 +133,7 @@ def _imputed_sets(imputation: Any, n: int) -> list[np.ndarray]:
     return np.split(np.argsort(codes, kind="stable"), len(labels))
 
 
-def _codes(labels: Any, name: str, n: int) -> tuple[np.ndarray, Any]:
+def label_codes(labels: Any, name: str, n: int) -> tuple[np.ndarray, Any]:
     if np.shape(labels) != (n,):
         raise InputError(
             f"{name} needs a label for each of the {n} rows, but has the shape {np.shape(labels)}."

@@ -12,7 +12,7 @@ from subforest.stats.followup import FollowUp
 from subforest.stats.ranking import Ranking
 from subforest.stats.scores import auc, brier_score, ipa
 from subforest.validation import calibration, separation
-from subforest.validation.decision import net_benefit
+from subforest.validation.decision import net_benefit, treat_all
 from subforest.validation.intervals import LOG, RISK_SCALES
 from subforest.validation.sample import APPROACHES, Outcomes
 
@@ -23,6 +23,7 @@ class Case:
 
     outcomes: Outcomes
     ranking: Ranking
+    order: Ranking  # for what only ranks patients; it differs from `ranking` in cross-validation
     paired: bool  # whether models are compared, which needs influence values
     curve_error: Callable[[str], Estimate]  # all models and approaches share one bootstrap
 
@@ -30,9 +31,14 @@ class Case:
     def follow(self) -> FollowUp:
         return self.outcomes.follow
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether everyone has the same risk, but for the differences between folds."""
+        return len(self.order.values) == 1
+
     @cached_property
     def d(self) -> Estimate:
-        return separation.royston_d(self.outcomes, self.ranking)
+        return separation.royston_d(self.outcomes, self.order)
 
 
 @dataclass(frozen=True)
@@ -95,7 +101,7 @@ _RECORDS = [
     Measure(
         "calibration_slope",
         "Calibration slope",
-        lambda case: calibration.slope(case.outcomes, case.ranking),
+        lambda case: calibration.slope(case.outcomes, case.order if case.is_constant else case.ranking),
         "Ideally 1. Below 1, the risks are too extreme.",
         _ANY,
         decimals=2,
@@ -104,20 +110,21 @@ _RECORDS = [
         "ici",
         "Mean calibration error (ICI)",
         lambda case: case.curve_error("ici"),
-        "With E50, E90 and Emax, the distance between predicted risks and the calibration curve. Chance "
-        "alone keeps them above 0, more so in small groups. Emax often reflects the curve's flattened end.",
+        "With E50, E90 and Emax, the distance between a predicted risk and the observed risk of its nearest "
+        "neighbours. Chance alone keeps them above 0, more so in small groups. The highest risks have only "
+        "lower neighbours, which often decides Emax.",
         _POSITIVE,
     ),
     Measure("e50", "Median error (E50)", lambda case: case.curve_error("e50"), within=_POSITIVE),
     Measure("e90", "90th percentile of error (E90)", lambda case: case.curve_error("e90"), within=_POSITIVE),
     Measure("emax", "Largest error (Emax)", lambda case: case.curve_error("emax"), within=_POSITIVE),
     Measure(
-        "c_harrell", "C-index", lambda case: concordance(case.follow, case.ranking), approaches=("ignoring",)
+        "c_harrell", "C-index", lambda case: concordance(case.follow, case.order), approaches=("ignoring",)
     ),
     Measure(
         "c_wolbers",
         "C-index",
-        lambda case: concordance(case.follow, case.ranking),
+        lambda case: concordance(case.follow, case.order),
         "How often, of two patients, the one who has the event first had the higher risk: 0.5 is chance. "
         "Harrell's form ignores competing events; in Wolbers' form those patients stay event-free.",
         approaches=("accounting",),
@@ -125,7 +132,7 @@ _RECORDS = [
     Measure(
         "c_wolbers_admin",
         "C-index, censoring complete",
-        lambda case: concordance(case.follow, case.ranking, case.outcomes.admin_time),
+        lambda case: concordance(case.follow, case.order, case.outcomes.admin_time),
         "Patients with a competing event count until their follow-up would have closed.",
         approaches=("accounting",),
         needs_admin_time=True,
@@ -133,13 +140,13 @@ _RECORDS = [
     Measure(
         "c_ipcw",
         "C-index, IPCW",
-        lambda case: weighted_concordance(case.follow, case.ranking),
+        lambda case: weighted_concordance(case.follow, case.order),
         "The C-index with pairs weighted for censoring.",
     ),
     Measure(
         "auc",
         "AUC",
-        lambda case: auc(case.follow, case.ranking),
+        lambda case: auc(case.follow, case.order),
         "How often a patient with the event by the horizon had a higher risk than one without.",
     ),
     Measure(
@@ -172,6 +179,15 @@ _RECORDS = [
         "The share of the variation that D explains.",
         decimals=None,
         transforms=("royston_d", separation.explained_limits),
+    ),
+    Measure(
+        "treat_all",
+        "Net benefit of treating everyone",
+        lambda case, threshold: treat_all(case.outcomes.observed, threshold),
+        "What a model must beat to be of use at that threshold, as well as the 0 of treating nobody.",
+        _BELOW_1,
+        by_threshold=True,
+        uses_risks=False,
     ),
     Measure(
         "net_benefit",

@@ -8,7 +8,7 @@ import numpy as np
 from subforest.stats.estimate import Estimate, undefined
 from subforest.validation import intervals, smoothing
 from subforest.validation.measures import Case, Measure
-from subforest.validation.sample import APPROACHES, Sample
+from subforest.validation.sample import Sample
 
 FEW_EVENTS = 10
 FEW_AT_RISK = 10
@@ -48,10 +48,10 @@ def measure_sample(
     curve_errors = cache(partial(_curve_errors, sample, plan, rng))
 
     def case(approach: str, model: str) -> Case:
-        outcomes, ranking = sample.outcomes[approach], sample.rankings[model]
-        return Case(outcomes, ranking, bool(plan.pairs), lambda name: curve_errors()[approach, name][model])
+        given = (sample.outcomes[approach], sample.rankings[model], sample.orders[model], bool(plan.pairs))
+        return Case(*given, lambda name: curve_errors()[approach, name][model])
 
-    for approach in APPROACHES:
+    for approach in sample.approaches:
         cases = {model: case(approach, model) for model in sample.risks if not problem}
         for measure, name, arguments in plan.names(approach):
             keys, found = {"approach": approach, "measure": name}, {}
@@ -75,21 +75,21 @@ def _curve_errors(
     sample: Sample, plan: Selection, rng: np.random.Generator
 ) -> dict[tuple[str, str], dict[str, Estimate]]:
     """ICI, E50, E90 and Emax. The bootstrap's deviations stand in for influence values: models share them."""
-    pseudo = np.stack([sample.outcomes[approach].pseudo for approach in APPROACHES])
-    rankings = list(sample.rankings.values())
+    pseudo = np.stack([outcomes.pseudo for outcomes in sample.outcomes.values()])
+    rankings = list(sample.orders.values())
     reaches = [smoothing.radius(ranking, plan.bandwidth, sample.events) for ranking in rankings]
     if plan.replicates:
         resampled = smoothing.resampled_errors(rankings, reaches, pseudo, plan.replicates, rng)
         deviations = (resampled - resampled.mean(axis=-1, keepdims=True)) / np.sqrt(plan.replicates - 1)
     found: dict[tuple[str, str], dict[str, Estimate]] = {}
-    for m, (model, ranking) in enumerate(sample.rankings.items()):
+    for m, (model, ranking) in enumerate(sample.orders.items()):
         sums = np.stack([ranking.sums(values) for values in pseudo])
         errors = smoothing.curve_errors(ranking.values, ranking.sizes, sums, reaches[m])
         for (a, e), value in np.ndenumerate(errors):
             estimate = Estimate(value, np.nan, None, "no interval without the bootstrap")
             if plan.replicates:
                 estimate = Estimate(value, float(np.linalg.norm(deviations[m, a, e])), deviations[m, a, e])
-            found.setdefault((APPROACHES[a], smoothing.ERRORS[e]), {})[model] = estimate
+            found.setdefault((sample.approaches[a], smoothing.ERRORS[e]), {})[model] = estimate
     return found
 
 

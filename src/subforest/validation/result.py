@@ -65,17 +65,24 @@ def validate(
         _note_doubts(data)
         recalibrations = fit_recalibrations(data, recalibrate)
         pairs = [(second, first) for first, second in combinations(data.risks, 2)]
-        plan = Selection(
-            measures=_chosen(measures, admin_time is not None),
-            thresholds=_thresholds(spec.threshold, data),
-            pairs=(*pairs, *((RECALIBRATED.format(name), name) for name in recalibrations)),
-            bandwidth=spec.bandwidth,
-            replicates=_replicates(spec.bootstrap, len(data.sets[0]), len(data.sets)),
-        )
+        pairs += [(RECALIBRATED.format(name), name) for name in recalibrations]
+        plan = selection(data, spec, measures, pairs)
         data = with_recalibrated(data, recalibrations)
         result = Validation(data, plan, spec.groups, recalibrations, notes, random_state, verbose)
         _note_backwards(result)
     return result
+
+
+def selection(
+    data: Inputs, spec: MeasureOptions, measures: Sequence[str] | None, pairs: Sequence[tuple[str, str]]
+) -> Selection:
+    return Selection(
+        measures=_chosen(measures, data.admin_time is not None),
+        thresholds=_thresholds(spec.threshold, data),
+        pairs=tuple(pairs),
+        bandwidth=spec.bandwidth,
+        replicates=_replicates(spec.bootstrap, len(data.sets[0]), len(data.sets)),
+    )
 
 
 class Validation:
@@ -92,17 +99,17 @@ class Validation:
         self,
         data: Inputs,
         plan: Selection,
-        groups: int | None,
-        recalibrations: dict[str, Recalibrations],
-        notes: list[Note],
-        seed: int,
-        verbose: bool,
+        groups: int | None = None,
+        recalibrations: dict[str, Recalibrations] | None = None,
+        notes: Sequence[Note] = (),
+        seed: int = 0,
+        verbose: bool = False,
     ) -> None:
         self._data, self._plan, self._groups = data, plan, groups
         self.models, self.horizons = list(data.risks), data.horizons.tolist()
         self.subgroups, self.imputations = list(data.subgroups), len(data.sets)
         self.replicates = plan.replicates * self.imputations
-        self.recalibrations, self.notes = recalibrations, notes
+        self.recalibrations, self.notes = recalibrations or {}, notes
         rows, differences = [], []
         total = len(self.subgroups) * len(self.horizons) * self.imputations
         for keys, number, sample in tqdm(
@@ -142,6 +149,11 @@ class Validation:
         """The nearest-neighbour curve at every fifth of a percentile of predicted risk. `edge` is 1 where
         it runs out of neighbours on one side, and so flattens."""
         return tables.calibration_curves(self._data, self._plan.bandwidth)
+
+    @cached_property
+    def smooth_calibration(self) -> pd.DataFrame:
+        """The spline curve of observed against predicted risk, with its pointwise 95% band."""
+        return tables.smooth_calibration(self._data)
 
     @cached_property
     def decision_curves(self) -> pd.DataFrame:

@@ -32,13 +32,15 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class Sample:
-    """`risks` holds each model's predictions for this horizon."""
+    """`risks` holds each model's predictions for this horizon. Cross-validated ones also come `aligned`."""
 
     horizon: float
     time: np.ndarray
     status: np.ndarray
     risks: dict[str, np.ndarray]
     admin_time: np.ndarray | None = None
+    aligned: dict[str, np.ndarray] | None = None
+    approaches: tuple[str, ...] = APPROACHES
 
     @property
     def problem(self) -> str:
@@ -56,11 +58,19 @@ class Sample:
     @cached_property
     def outcomes(self) -> dict[str, Outcomes]:
         follow = FollowUp.at(self.time, self.status, self.horizon)
-        return {
+        both = {
             "ignoring": Outcomes("ignoring", follow.ignoring()),
             "accounting": Outcomes("accounting", follow, self.admin_time),
         }
+        return {approach: both[approach] for approach in self.approaches}
 
     @cached_property
     def rankings(self) -> dict[str, Ranking]:
         return {model: Ranking(risk) for model, risk in self.risks.items()}
+
+    @cached_property
+    def orders(self) -> dict[str, Ranking]:
+        """For whatever only ranks or groups patients. See `alignment.py`."""
+        if self.aligned is None:
+            return self.rankings
+        return {model: Ranking(risk) for model, risk in self.aligned.items()}

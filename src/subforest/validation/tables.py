@@ -4,16 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from subforest.stats.curves import aalen_johansen, read_steps, tabulate
 from subforest.stats.incidence import observed_risk
+from subforest.stats.scores import one_sided
 from subforest.validation import calibration, decision, intervals, smoothing
 from subforest.validation.inputs import Inputs
 from subforest.validation.sample import Outcomes, Sample
+from subforest.validation.spline import SPAN, spline_curve
 
 KEYS = ["model", "horizon", "subgroup", "approach"]
 _PERCENTILES = np.linspace(0, 100, 501).round(1)
 _TIME_POINTS = 400
+_CURVE_POINTS = 100
 
 
 def select(table: pd.DataFrame, **values: object) -> pd.DataFrame:
@@ -56,9 +60,10 @@ def risk_groups(data: Inputs, groups: int | None) -> pd.DataFrame:
     rows = []
     counted: dict[tuple, int] = {}  # so that imputed data sets have the same number of groups
     for keys, sample, outcomes in _measurable(data):
-        ranking, scale = sample.rankings[keys["model"]], intervals.RISK_SCALES[outcomes.approach]
+        ranking, scale = sample.orders[keys["model"]], intervals.RISK_SCALES[outcomes.approach]
         count = groups or counted.setdefault(tuple(keys.values()), min(max(sample.events // 4, 3), 10))
-        for group, risk, follow in calibration.risk_groups(outcomes.follow, ranking, count):
+        for group, members, follow in calibration.risk_groups(outcomes.follow, ranking, count):
+            risk = sample.risks[keys["model"]][members]
             note = "" if follow.reaches_horizon else "nobody in this group was followed to the horizon"
             row = intervals.row(observed_risk(follow.counts)._replace(note=note), scale, (0.0, 1.0))
             row["margin"] = intervals.edge_margin(follow)
@@ -70,7 +75,7 @@ def risk_groups(data: Inputs, groups: int | None) -> pd.DataFrame:
 def calibration_curves(data: Inputs, bandwidth: float | None) -> pd.DataFrame:
     parts = []
     for keys, sample, outcomes in _measurable(data):
-        ranking = sample.rankings[keys["model"]]
+        ranking = sample.orders[keys["model"]]
         reach = smoothing.radius(ranking, bandwidth, sample.events)
         curve = smoothing.smooth(ranking.sizes, ranking.sums(outcomes.pseudo)[None], reach)[0]
         place, n = _PERCENTILES / 100 * len(ranking.risk), len(ranking.risk)
@@ -78,6 +83,27 @@ def calibration_curves(data: Inputs, bandwidth: float | None) -> pd.DataFrame:
         found = {"percentile": _PERCENTILES, "predicted": ranking.values[at], "observed": curve[at]}
         parts.append(keys | found | {"edge": 1.0 * (np.minimum(place, n - place) < reach)})
     return _averaged(parts, [*KEYS, "percentile"])
+
+
+def smooth_calibration(data: Inputs) -> pd.DataFrame:
+    """Imputed data sets are pooled by Rubin's rules, at the same predicted risks."""
+    parts, grids = [], {}
+    for keys, sample, outcomes in _measurable(data):
+        ranking, key = sample.orders[keys["model"]], tuple(keys.values())
+        if key not in grids:
+            low, high = np.quantile(ranking.ascending, SPAN, method="nearest")
+            grids[key] = np.linspace(low, high, _CURVE_POINTS)
+        if len(ranking.values) > 1 and not one_sided(outcomes.follow):
+            eta, error = spline_curve(ranking, outcomes.pseudo, grids[key])
+            found = {"point": np.arange(_CURVE_POINTS), "predicted": grids[key], "eta": eta}
+            parts.append(keys | found | {"square": eta**2, "within": error**2})
+    if not parts:
+        return pd.DataFrame(columns=[*KEYS, "predicted", "observed", "lower", "upper"])
+    table, m = _averaged(parts, [*KEYS, "point"]), len(data.sets)
+    eta = table["eta"]
+    reach = 1.96 * np.sqrt(table["within"] + (table["square"] - eta**2).clip(0) * (m + 1) / max(m - 1, 1))
+    curve = {"observed": expit(eta), "lower": expit(eta - reach), "upper": expit(eta + reach)}
+    return table[[*KEYS, "predicted"]].assign(**curve)
 
 
 def decision_curves(data: Inputs) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from subforest.reports.plots.fit import as_percent, short, titled
+from subforest.reports.plots.panels import as_percent, short, titled
 from subforest.reports.plots.style import BLACK, METHOD_COLOURS, PAGE, journal, method_line, new_figure
 from subforest.reports.wording import Wording
 

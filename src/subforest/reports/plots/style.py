@@ -59,6 +59,7 @@ _SETTINGS: Any = {
     "font.family": "DejaVu Sans",
     "font.size": 8,
     "axes.titlesize": 8.5,
+    "axes.titley": 1.0,  # or every label is measured to place the title
     "axes.labelsize": 8,
     "figure.titlesize": 9.5,
     "figure.labelsize": 8.5,

@@ -1,0 +1,102 @@
+"""Plain sentences, made from the numbers, on how a fitted model did and whether a simpler one would do."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.phrases import counted
+from subforest.reports.validation_performance import with_interval
+from subforest.reports.wording import Wording, in_words, percent
+from subforest.tasks.fit import CauseResults, Fitted
+from subforest.validation.contestants import NO_COVARIATES
+from subforest.validation.inputs import EVERYONE
+from subforest.validation.measuring import FEW_AT_RISK
+from subforest.validation.resampling import CrossValidation
+from subforest.validation.result import Validation
+from subforest.validation.tables import select
+
+
+def findings(fitted: Fitted, words: Wording) -> list[str]:
+    event, compared = fitted.causes[0], fitted.compared
+    if not compared or not event.performance:
+        return ["There are too few patients to cross-validate the model, so nothing is known of its worth."]
+    lines = [_at_horizon(event.performance, horizon, words) for horizon in event.performance.horizons]
+    lines += _verdicts(compared, fitted.is_linear, words)
+    for horizon in event.performance.horizons if compared.centres else ():
+        assert compared.centres
+        pooled = select(compared.centres.pooled, model=event.performance.models[0], horizon=horizon)
+        lines.append(_across_centres(pooled, horizon, words.name(fitted.centre or ""), words))
+    return [*lines, reliance(event, words)]
+
+
+def reliance(cause: CauseResults, words: Wording) -> str:
+    top = cause.importance.head(5)
+    if clear := [words.name(name) for name in top["covariate"][top["lower"] > 0]]:
+        return f"For {words.event}, the model relies most on {in_words(clear)}."
+    return "None of the leading covariates has an importance that is clearly above zero."
+
+
+def _at_horizon(result: Validation, horizon: float, words: Wording) -> str:
+    rows = select(result.measures, model=result.models[0], subgroup=EVERYONE, horizon=horizon)
+    found = {row["measure"]: row for row in rows.to_dict("records")}
+    oe, slope, auc = found["oe"], found["calibration_slope"], found["auc"]
+    parts = [
+        f"At {words.at(horizon)}, the mean cross-validated risk of {words.event} is "
+        f"{percent(found['mean_predicted']['estimate'])} and the observed risk "
+        f"{percent(found['observed']['estimate'])}."
+    ]
+    if oe["upper"] < 1 or oe["lower"] > 1:
+        parts.append(f"The risks are too {'high' if oe['upper'] < 1 else 'low'}: O/E is {with_interval(oe)}.")
+    if slope["upper"] < 1 or slope["lower"] > 1:
+        fault = "too extreme" if slope["upper"] < 1 else "too much alike"
+        parts.append(f"The risks are {fault}: the calibration slope is {with_interval(slope)}.")
+    if np.isfinite(auc["estimate"]):
+        parts.append(f"The AUC is {with_interval(auc)}.")
+    counts = select(result.counts, subgroup=EVERYONE, horizon=horizon).iloc[0]
+    if counts["event_free"] < FEW_AT_RISK and counts["censored"]:
+        left = counted(counts["event_free"], "patient")
+        parts.append(f"With only {left} still at risk by then, this horizon is very uncertain.")
+    return " ".join(parts)
+
+
+def _verdicts(compared: CrossValidation, is_linear: bool, words: Wording) -> Iterator[str]:
+    """By the scaled Brier score, which rewards both calibration and discrimination."""
+    gains, as_good = compared.gains, compared.as_good
+    if NO_COVARIATES in as_good:
+        yield (
+            "A simpler model is as good: at no horizon does this one clearly beat giving everyone the same "
+            f"risk. {_lead(select(gains, versus=NO_COVARIATES))}"
+        )
+    if regressions := [name for name in as_good if name != NO_COVARIATES]:
+        start = "Another regression is as good" if is_linear else "A simpler model is as good"
+        lead = _lead(gains[gains["versus"].isin(regressions)])
+        yield f"{start}: at no horizon does this one clearly beat {in_words(regressions, 'or')}. {lead}"
+    for verb, rows in ("beats", gains[gains["lower"] > 0]), ("loses to", gains[gains["upper"] < 0]):
+        rivals: dict[str, list[str]] = {}
+        for name, own in rows.groupby("versus", sort=False):
+            when = "at " + in_words([words.at(horizon) for horizon in own["horizon"]])
+            when = "at every horizon" if len(own) == gains["horizon"].nunique() > 1 else when
+            rivals.setdefault(when, []).append("one risk for all" if name == NO_COVARIATES else str(name))
+        if rivals:
+            clauses = "; and ".join(f"{in_words(names)} {when}" for when, names in rivals.items())
+            yield f"By the scaled Brier score, this model clearly {verb} {clauses}."
+
+
+def _lead(gains: pd.DataFrame) -> str:
+    """No clear difference is no proof of none, so say what the data leave open."""
+    most = 100 * gains["upper"].max()
+    return (
+        f"The data allow it a lead of up to {most:.2g} points of the scaled Brier score." if most > 0 else ""
+    )
+
+
+def _across_centres(pooled: pd.DataFrame, horizon: float, column: str, words: Wording) -> str:
+    start, parts = f"Leaving out each value of {column} in turn, at {words.at(horizon)}", []
+    for measure, name in ("auc", "AUC"), ("oe", "O/E"):
+        (row,) = select(pooled, measure=measure).to_dict("records")
+        if np.isfinite(row["estimate"]):
+            reach = f"{row['prediction_lower']:.2f} to {row['prediction_upper']:.2f}"
+            new = f"; in a new one, expect {reach}" if row["prediction_upper"] < 100 else ""
+            parts.append(f"The pooled {name} is {with_interval(row)}, with I² {row['i2']:.0%}{new}.")
+    return " ".join([f"{start}:", *(parts or ["Too few could be measured to pool them."])])

@@ -1,0 +1,49 @@
+"""Random-effects meta-analysis of one measure over centres (Debray et al., BMJ 2017;356:i6460).
+
+The variance between centres is by restricted maximum likelihood. The interval of the mean is Hartung and
+Knapp's, never narrowed below the plain standard error: as R's `metafor::rma(test = "adhoc")`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+
+class Pooled(NamedTuple):
+    """On the scale of the estimates."""
+
+    estimate: float
+    lower: float
+    upper: float
+    prediction_lower: float  # where a new centre's true value lies, 95% of the time; needs three centres
+    prediction_upper: float
+    tau: float  # the standard deviation of the centres' true values
+    i2: float  # the share of the estimates' variance that is not chance
+
+
+def pool(values: np.ndarray, errors: np.ndarray) -> Pooled:
+    """Two or more estimates, each with a positive standard error."""
+    k, variances = len(values), errors**2
+    between = _between(values, variances)
+    weights, own = 1 / (variances + between), 1 / variances
+    mean = weights @ values / weights.sum()
+    variance = max(weights @ (values - mean) ** 2 / (k - 1), 1.0) / weights.sum()
+    reach = stdtrit(k - 1, 0.975) * np.sqrt(variance)
+    spread = stdtrit(k - 1, 0.975) * np.sqrt(variance + between) if k > 2 else np.nan
+    typical = (k - 1) * own.sum() / (own.sum() ** 2 - own @ own)
+    limits = (mean - reach, mean + reach, mean - spread, mean + spread)
+    return Pooled(mean, *limits, np.sqrt(between), between / (between + typical))
+
+
+def _between(values: np.ndarray, variances: np.ndarray) -> float:
+    """The likelihood can have two peaks, so it is searched on ever finer grids."""
+    low, high = 0.0, 2 * np.ptp(values)
+    for _ in range(6):
+        tau = np.linspace(low, high, 201)
+        weights = 1 / (variances + tau[:, None] ** 2)
+        total = weights.sum(axis=1)
+        residuals = values - (weights @ values / total)[:, None]
+        best = int(np.argmax(np.sum(np.log(weights) - weights * residuals**2, axis=1) - np.log(total)))
+        low, high = tau[max(best - 1, 0)], tau[min(best + 1, 200)]
+    return float(low**2)

@@ -1,0 +1,140 @@
+"""What the reports of `fit` and `validate` show a reviewer."""
+
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+
+from subforest import FineGray, validate
+from subforest.cli import app
+from subforest.core.order import natural
+from subforest.reports.tables import readable, to_html
+
+pytestmark = pytest.mark.filterwarnings("ignore::subforest.NoteWarning")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Run a command on a file. Gives its page without the pictures, which are built but not rendered."""
+
+    def save(figure, stem):
+        stem.parent.mkdir(exist_ok=True)
+        stem.with_name(f"{stem.name}.png").touch()
+
+    def command(name, file, options):
+        outcome = "--time time --status status --horizon 2 --horizon 5 --bootstrap 0 --quiet"
+        app([name, file, *f"{outcome} {options} --out {name}".split()], standalone_mode=False)
+        return html.unescape((tmp_path / name / "report.html").read_text(encoding="utf-8"))
+
+    monkeypatch.chdir(tmp_path)
+    for module in ("validation", "validation_performance"):
+        monkeypatch.setattr(f"subforest.reports.{module}.save", save)
+    return command
+
+
+def cohort(simulate, n=600, seed=0):
+    d = simulate(n, seed)
+    size = np.array(["<=20", "20-50", ">50"])[np.arange(n) % 3]
+    site = np.where(
+        np.arange(n) < 2, "Hamlet", np.array(["north", "south", "east", "west"])[np.arange(n) % 4]
+    )
+    return d[["time", "status", "x", "sex"]].assign(size=size, site=site)
+
+
+def test_the_report_of_fit(run, simulate):
+    cohort(simulate).to_csv("c.csv", index=False)
+    page = run("fit", "c.csv", "--method forest --trees 10 --centre site --subgroup sex")
+    opening = page[: page.index("<details")]
+    assert opening.count("<img") == opening.count("<table") == 1 and opening.count('class="band"') == 6
+    assert "A simpler model is as good" in opening and "the pooled AUC" in opening.replace("The", "the")
+    assert all(f"At time {h}, the mean" in opening for h in (2, 5))
+    items = [int(item) for item in re.findall(r"<span>TRIPOD\+AI (\d+)", page)[:-1]]
+    assert items == sorted(items) and len(items) == 6 and "The approving committee" in page
+    assert "Hamlet" not in page and not re.search(r"\bnan\b|\d\.\d{7}", page)
+    assert "site" not in pd.read_csv("fit/importance.csv").covariate.tolist()
+    measures, comparison = pd.read_csv("fit/measures.csv"), pd.read_csv("fit/comparison.csv")
+    assert set(measures.model) == {"forest"} and set(measures.cause) == {1, 2}
+    assert comparison.model.unique().tolist() == [
+        "Forest",
+        "Cause-specific Cox",
+        "Fine-Gray",
+        "No covariates",
+    ]
+    assert pd.read_csv("fit/centres.csv").centre.unique().tolist() == ["east", "north", "south", "west"]
+    levels = pd.read_csv("fit/partial_dependence.csv").query("covariate == 'size'").value.unique()
+    assert levels.tolist() == ["<=20", "20-50", ">50"]
+
+
+def test_periods_are_the_years_of_a_column_of_dates(run, simulate):
+    d = cohort(simulate).assign(seen=pd.date_range("2011-01-01", "2013-12-31", 600).date)
+    d.to_csv("c.csv", index=False)
+    page = run("fit", "c.csv", "--method fine-gray --centre seen --dependence 0")
+    assert pd.read_csv("fit/centres.csv").centre.unique().tolist() == [2011, 2012, 2013]
+    assert "A simpler model" not in page
+
+
+def test_the_report_of_validate(run, simulate):
+    old, new = cohort(simulate, 500, 1), cohort(simulate).assign(x=lambda d: d.x + 0.5)
+    FineGray(missing="indicator", penalty=1).fit(old.iloc[:, 2:], old).save("mine.npz")
+    new.to_csv("c.csv", index=False)
+    page = run("validate", "c.csv", "--model mine.npz --subgroup sex --threshold 0.2")
+    opening = page[: page.index("<details")]
+    assert opening.count("<img") == opening.count("<table") == 1 and opening.count('class="band"') == 6
+    assert f"developed in 500 patients, with {sum(old.status == 1)} events" in page
+    assert "4 predictors: x, sex, size, site" in page and "Hamlet" not in page
+    assert re.search("Net benefit at 20%</td>.*\n.*Net benefit of treating everyone at 20%", page)
+    table = pd.read_csv("validate/tables/development.csv").set_index("Characteristic")
+    gap = (new.x.mean() - old.x.mean()) / np.sqrt((new.x.var() + old.x.var()) / 2)
+    assert float(table.loc["x", "Standardised difference"]) == pytest.approx(gap, abs=0.02)
+
+
+def test_treating_everyone_is_a_model_that_gives_everyone_a_high_risk(simulate):
+    d = simulate(2000)
+    measures = validate(
+        d.time, d.status, np.full(2000, 0.9), 5, measures=["treat_all", "net_benefit"]
+    ).measures
+    everyone, model = (measures[measures.measure.str.startswith(name)] for name in ("treat", "net"))
+    np.testing.assert_allclose(everyone.estimate, model.estimate)
+    np.testing.assert_allclose(everyone.se, model.se, rtol=0.02)
+
+
+def test_the_band_of_the_smooth_curve_covers_a_bent_truth():
+    def truth(risk):
+        return expit(0.7 * logit(risk) + 0.15 * logit(risk) ** 2 - 0.5)
+
+    rng, covered, widths = np.random.default_rng(0), [], []
+    for _ in range(60):
+        risk = expit(rng.normal(-1, 1, 2000))
+        end, status = rng.uniform(0, 1, 2000), np.where(rng.random(2000) < truth(risk), 1, 2)
+        end, close = end + (status == 2) * rng.random(2000), rng.uniform(0, 3, 2000)
+        result = validate(np.minimum(end, close), status * (end <= close), risk, 1, measures="observed")
+        curve = result.smooth_calibration.query("approach == 'accounting'")
+        covered.append(truth(curve.predicted).between(curve.lower, curve.upper).mean())
+        widths.append((curve.upper - curve.lower).median())
+    assert 0.92 < np.mean(covered) < 0.99 and np.mean(widths) < 0.1
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["<=20", "20-50", ">50"],
+        ["< 0.5", "0.5 to 1.25", "1.25 to 10", "10+", "unknown"],
+        ["(-Inf,-1]", "(-1,2]", "(2,10]", "(10,Inf]"],
+        ["age under 40", "Age 40-64", "age ≥65"],
+        ["-10", "-2", "0", "9", "10"],
+        ["stage 2", "stage 2b", "Stage 10"],
+        ["1985-1989", "1990-1994"],
+        ["T-2", "T-10"],
+    ],
+)
+def test_levels_sort_as_people_expect(levels):
+    assert sorted(levels[::-1], key=natural) == sorted(sorted(levels), key=natural) == levels
+
+
+def test_tables_for_people_are_rounded():
+    table = pd.DataFrame({"hazard_ratio": [1.23456, 1234.5], "df": [1.0, 3.0], "p_value": [1e-9, 0.04567]})
+    cells = re.findall(r">([^<>\n]+)<", to_html(readable(table), None))
+    assert cells == ["Hazard ratio", "df", "p", "1.23", "1", "&lt;0.001", "1,234", "3", "0.046"]
