@@ -8,4 +8,5 @@ from .models.fine_gray import FineGray as FineGray
 from .models.forest.estimator import SubdistributionForest as SubdistributionForest
 from .papers.ramspek.kfre import kfre as kfre
 from .tasks.incidence import incidence as incidence
+from .validation.resampling import cross_validate as cross_validate
 from .validation.result import validate as validate
