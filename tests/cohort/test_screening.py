@@ -273,6 +273,12 @@ def test_coarse_cohorts_are_neither_repeats_nor_endpoints(n, steps):
         assert read(frame.sort_values(order)).set_aside == {}
 
 
+def test_gaps_that_follow_the_event_are_no_sign_of_repeats():
+    frame = patients(600).assign(time=lambda d: np.ceil(4 * d["time"]))
+    later = {f"q{k}": frame["sex"].where(frame["time"] > k) for k in range(20)}
+    assert len(read(frame.assign(**later))) == 600
+
+
 def test_notes_are_set_aside_and_a_rare_category_is_never_named(tmp_path):
     frame = patients()
     own = np.array([f"lives with daughter {i}" for i in frame.index])

@@ -138,13 +138,15 @@ def _twins(time: np.ndarray, status: np.ndarray, covariates: dict[str, Values]) 
     for values in covariates.values():
         numbers = as_floats(values[rows])
         own = pd.util.hash_array(numbers) * np.uint64(3)  # a hash, unlike that of an equal time
-        if np.isnan(numbers).mean() < 0.1:  # gaps may only mark the visits that came after the event
+        has = ~np.isnan(numbers)  # gaps are no likeness: they may mark the visits that came after the event
+        if has.mean() > 0.9:
             whole = whole * np.uint64(31) + own
         # Each covariate alone finds visits, whose other values differ; all so far find plain copies.
-        for key in (np.where(np.isnan(numbers), rows.astype(np.uint64), own), whole):
-            found, chance = _sizes(outcome + key), _sizes(outcome + key[shuffled])
+        for key, among in (own, has), (whole, np.ones_like(has)):
+            keys, others = outcome[among] + key[among], key[shuffled[among[shuffled]]]
+            found, chance = _sizes(keys), _sizes(outcome[among] + others)
             if len(chance) - len(found) >= least and found @ (found - 1) > 3 * chance @ (chance - 1) + 10:
-                return rows[outcome + key == np.unique(outcome + key)[np.argmax(found)]]
+                return rows[among][keys == np.unique(keys)[np.argmax(found)]]
     return rows[:0]
 
 
