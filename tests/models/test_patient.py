@@ -42,7 +42,7 @@ def predict(model, frame, folder, *options):
 
 
 # We pool the means at risk, and survfit does not. riskRegression's errors are a sandwich, and ours are not.
-@pytest.mark.parametrize(("name", "share"), [("cause-specific", 0.15)])
+@pytest.mark.parametrize(("name", "share"), [("cox", 0.002), ("fine-gray", 0.002), ("cause-specific", 0.15)])
 def test_the_regressions_limits_are_those_of_r(name, share):
     from_r, model = json.loads((DATA / "limits_expected.json").read_text()), METHODS[name].build().fit(X, Y)
     for cause, expected in enumerate(from_r[name], 1):

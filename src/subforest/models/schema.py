@@ -27,6 +27,7 @@ from subforest.models.typical import summarise
 # What programs write for a missing category. Any other new label is reported as unseen.
 _MARKS_OF_MISSING = {"na", "n/a", "<na>", "#n/a", "nan", "null", "."}
 _FEW_CELLS = 500
+_RARE = "(rare {})"  # what a model file calls a rare level, by its place
 
 
 class Coded(NamedTuple):
@@ -103,7 +104,7 @@ class Schema:
         """The schema as a file may hold it: a rare level keeps its place, and loses its name."""
         categories = {
             name: [
-                f"(rare {i + 1})" if level in self.rare.get(name, ()) else level
+                _RARE.format(i + 1) if level in self.rare.get(name, ()) else level
                 for i, level in enumerate(levels)
             ]
             for name, levels in self.categories.items()
@@ -113,6 +114,11 @@ class Schema:
             for name, book in self.reading.get("value_labels", {}).items()
         }
         return replace(self, categories=categories, rare={}, reading=self.reading | {"value_labels": books})
+
+    def named_levels(self, name: str) -> list[str]:
+        """The levels of a column that may be shown to others."""
+        levels = self.unnamed().categories[name]
+        return [level for i, level in enumerate(levels) if level != _RARE.format(i + 1)]
 
     def typical_row(self) -> np.ndarray:
         """The typical patient, coded."""

@@ -1,0 +1,84 @@
+"""The calculator's fields, from a model's schema, and what is made of the text typed into them."""
+
+import math
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from subforest.models.schema import Schema
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")  # or three decimals
+
+
+class Entry(NamedTuple):
+    """What a field holds. `value` is None if it is empty or unreadable."""
+
+    value: float | str | None = None
+    state: Literal["", "unusual", "odd", "unreadable"] = ""
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    label: str
+    unit: str = ""
+    choices: list[float | str] | None = None  # None for a number that is typed
+    typical: float | str | None = None
+    usual: list[float] = field(default_factory=list)
+    plausible: list[float] = field(default_factory=list)
+
+    def read(self, text: str) -> Entry:
+        """A choice arrives as its position. A decimal comma is as good as a point."""
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").strip()
+        if not text:
+            return Entry()
+        if self.choices is not None:
+            return Entry(self.choices[int(text)])
+        if len(text) > 30 or not _NUMBER.fullmatch(text):
+            return Entry(None, "unreadable", "This is not a number.")
+        value = float(text.replace(",", "."))
+        if _THOUSANDS.fullmatch(text):
+            return Entry(None, "unreadable", f"Write {text.replace(',', '')} or {text.replace(',', '.')}.")
+        if self.plausible and not self.plausible[0] <= value <= self.plausible[1]:
+            return Entry(value, "odd", "The model saw nothing like this. Check the value and its unit.")
+        if self.usual and not self.usual[0] <= value <= self.usual[1]:
+            return Entry(value, "unusual", "Few patients had such a value, so the risk is less sure.")
+        return Entry(value)
+
+    def shown(self, value: float | str | None) -> str:
+        if value is None:
+            return "not known"
+        return value if isinstance(value, str) else f"{value:.10g} {self.unit}".rstrip()
+
+    @property
+    def hint(self) -> str:
+        return f"usually {self.usual[0]:.10g} to {self.usual[1]:.10g}" if self.usual else ""
+
+    @property
+    def example(self) -> str:
+        """The text that `read` takes to the typical value."""
+        if self.choices is not None:
+            return str(self.choices.index(self.typical)) if self.typical in self.choices else ""
+        return "" if self.typical is None else f"{self.typical:.10g}"
+
+
+def fields_of(schema: Schema) -> list[Field]:
+    labels, units = (schema.reading.get(key, {}) for key in ("variable_labels", "units"))
+    fields = []
+    for name, coded in zip(schema.names, schema.typical_row().tolist(), strict=True):
+        about, typical = (
+            (name, labels.get(name) or name, units.get(name, "")),
+            None if math.isnan(coded) else coded,
+        )
+        if name in schema.categories:
+            level = None if typical is None else schema.categories[name][int(typical)]
+            fields.append(Field(*about, [*schema.named_levels(name)], level))
+        elif name in schema.codes:
+            fields.append(Field(*about, [*schema.ranges[name]], typical))
+        else:
+            plausible = [] if name in schema.trusted else schema.ranges.get(name, [])
+            fields.append(Field(*about, None, typical, schema.usual.get(name, []), plausible))
+    return fields
