@@ -3,6 +3,7 @@ from .core.errors import InputError as InputError
 from .core.notes import NoteWarning as NoteWarning
 from .models.cause_specific import CauseSpecificCox as CauseSpecificCox
 from .models.cox import Cox as Cox
+from .models.ensemble import RiskEnsemble as RiskEnsemble
 from .models.file import load as load
 from .models.fine_gray import FineGray as FineGray
 from .models.forest.estimator import SubdistributionForest as SubdistributionForest

@@ -29,6 +29,13 @@ _ANY_COHORT = {"missing": "indicator", "penalty": 1.0}  # slight, but it keeps e
 
 _RECORDS = [
     Method(
+        "ensemble",
+        "RiskEnsemble",
+        "Ensemble",
+        "A Bayesian regression of each cause's hazard, with whatever curves, interactions and changes over "
+        "time the data support, blended with a random forest.",
+    ),
+    Method(
         "forest",
         "SubdistributionForest",
         "Forest",

@@ -7,7 +7,53 @@ interval has an event in it with the chance 1 - exp(-sum of the hazards), which 
 import numpy as np
 from scipy.special import ndtri
 
+from subforest.core.compilation import kernel
 from subforest.stats.estimate import ratio
+from subforest.stats.timeline import Timeline
+
+CERTAIN = 1 - 1e-13  # the chance of being event-free at first, so that rounding takes no sum past 1
+
+
+def absolute_risks(
+    timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, times: np.ndarray
+) -> np.ndarray:
+    """(subjects, times, causes), of baselines (causes, intervals) and ratios (causes, periods, subjects)."""
+    order, interval = np.argsort(times), timeline.locate(times)
+    risks = np.empty((relative.shape[2], len(times), len(baselines)))
+    arrays = np.ascontiguousarray(baselines.T), np.ascontiguousarray(relative.T), timeline.period
+    _integrate(*arrays, order, interval, timeline.elapsed(times, interval), np.empty(len(baselines)), risks)
+    return risks
+
+
+@kernel
+def _integrate(
+    baselines: np.ndarray,
+    relative: np.ndarray,
+    period: np.ndarray,
+    order: np.ndarray,
+    interval: np.ndarray,
+    share: np.ndarray,
+    so_far: np.ndarray,
+    risks: np.ndarray,
+) -> None:
+    for i in range(len(risks)):
+        free, g = CERTAIN, 0
+        so_far[:] = 0.0
+        for column in order:
+            while True:
+                either = 1e-300
+                for k in range(len(so_far)):
+                    either += baselines[g, k] * relative[i, period[g], k]
+                reached = g == interval[column]
+                ending = free * -np.expm1(-either * (share[column] if reached else 1.0))
+                for k in range(len(so_far)):
+                    risks[i, column, k] = so_far[k] + ending * (
+                        baselines[g, k] * relative[i, period[g], k] / either
+                    )
+                    so_far[k] = so_far[k] if reached else risks[i, column, k]
+                if reached:
+                    break
+                free, g = free - ending, g + 1
 
 
 def sensitivity(hazards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.compilation import kernel, step
+from subforest.stats.piecewise import CERTAIN
 
 RUN = 8  # runs start and end at multiples of this many event times
 TINY = 0.002  # the most hazard in one run
@@ -44,7 +45,7 @@ class Baselines(NamedTuple):
         stops, order = np.unique(np.searchsorted(self.times, times, side="right"), return_inverse=True)
         risks = np.zeros((len(relative), len(stops), relative.shape[1]))
         _integrate(self, np.ascontiguousarray(relative), stops, np.empty((2, relative.shape[1])), risks)
-        return np.minimum(risks, 1, out=risks)[:, order]
+        return risks[:, order]
 
 
 @step
@@ -77,7 +78,7 @@ def _integrate(
 ) -> None:
     chances, so_far, jumps = scratch[0], scratch[1], baselines.jumps
     for subject in range(len(relative)):
-        ratios, free, at, n_runs = relative[subject], 1.0, 0, 1
+        ratios, free, at, n_runs = relative[subject], CERTAIN, 0, 1
         so_far[:] = 0.0
         for column in range(len(stops)):
             while at < stops[column] and free > GONE:

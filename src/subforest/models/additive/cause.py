@@ -1,0 +1,175 @@
+"""One cause's regression while it is being fitted."""
+
+import numpy as np
+from scipy.special import xlogy
+
+from subforest.models.additive.basis import Places
+from subforest.models.additive.model import Effects
+from subforest.models.additive.search import TIMED, Block, Library, Residuals, Search, term_table
+from subforest.models.additive.wide import level_effects
+from subforest.stats.estimate import ratio
+from subforest.stats.shrinkage import sample
+from subforest.stats.timeline import MAX_LOG_RATIO, Exposure, hazard_ratios
+
+DRAWS = 100  # of the posterior, kept for the intervals
+_CHUNK = 1024  # subjects
+_FIRST_SIZE = 3  # the index in `shrinkage.SIZES` at which a new block starts
+
+
+class CauseFit:
+    """`parts` (2, subjects) are the steady and the timed sums, and `moments` (3, subjects) each subject's
+    expected events, weighted by the lateness of their period to the powers 0, 1 and 2."""
+
+    def __init__(
+        self,
+        cause: int,
+        library: Library,
+        places: Places,
+        large: list[tuple[np.ndarray, int]],
+        exposure: Exposure,
+        rng: np.random.Generator,
+    ) -> None:
+        self.cause, self.places, self.large, self.exposure, self.rng = cause, places, large, exposure, rng
+        self.chunks = [slice(start, start + _CHUNK) for start in range(0, len(exposure.status), _CHUNK)]
+        self.search, self.curves = Search(library, places, self.chunks), library.curves
+        self.powers = exposure.timeline.lateness ** np.arange(3)[:, None]
+        self.parts, self.events = (
+            np.zeros((2, len(exposure.status))),
+            self.powers[:2] @ exposure.observed(cause),
+        )
+        self.levels = [np.zeros((2, n_levels + 1)) for _, n_levels in large]
+        self._sizes: dict[Block, int] = {}
+        none = np.empty((0, DRAWS))
+        self._effects = Effects(
+            term_table([]), 0, np.empty(0), none, np.zeros((exposure.n_periods, DRAWS)), none
+        )
+        self._centre = np.empty(0)
+        self.refresh()
+
+    @property
+    def effects(self) -> Effects:
+        return self._effects._replace(levels=np.concatenate([np.empty((2, 0)), *self.levels], axis=1))
+
+    def log_ratios(self, parts: np.ndarray) -> np.ndarray:
+        return self.powers[:2].T @ parts
+
+    def refresh(self) -> None:
+        self.relative = hazard_ratios(self.log_ratios(self.parts))
+        self.baseline = self.exposure.baseline(self.cause, self.relative)
+        self.moments = self.powers @ self.exposure.expected(self.relative, self.baseline)
+
+    def widen(self) -> bool:
+        return self.search.widen(Residuals(self.events - self.moments[:2], self.moments[::2]))
+
+    def improve(self, sweeps: int) -> float:
+        """Move to the posterior mean under the likelihood's quadratic approximation. Returns how far, as a
+        chi-square."""
+        if not self.baseline.any():
+            return 0.0
+        distance = self._improve_terms(sweeps) if self.search.blocks else 0.0
+        for own, (codes, n_levels) in zip(self.levels, self.large, strict=True):
+            before = own[0, codes]
+            own[:] = level_effects(codes, n_levels, self.events[0], self.moments[0] / np.exp(before))
+            self.parts[0] += own[0, codes] - before
+            distance += (own[0, codes] - before) ** 2 @ self.moments[0]
+            self.refresh()
+        return distance
+
+    def _improve_terms(self, sweeps: int) -> float:
+        blocks = self.search.blocks
+        coef = np.concatenate([self.search.coef.get(block, np.zeros(len(block.terms))) for block in blocks])
+        effects = self._effects._replace(
+            terms=term_table([term for block in blocks for term in block.terms]),
+            n_steady=sum(len(block.terms) for block in blocks if block.family != TIMED),
+        )
+        score, information, means = self._derivatives(effects)
+        starts = np.cumsum([0] + [len(block.terms) for block in blocks])
+        sizes = np.array([self._sizes.get(block, _FIRST_SIZE) for block in blocks])
+        kind, kinds = self.search.kinds()
+        posterior = sample(
+            information, score + information @ coef, starts, kind, kinds, sizes, sweeps, self.rng
+        )
+        step = posterior.mean - coef
+        change = np.concatenate(
+            [effects.parts(self._values(effects, rows), step) for rows in self.chunks], axis=1
+        )
+        share = self._trusted_share(change, step @ score, distance := step @ information @ step)
+        coef += share * step
+        self.parts += share * change
+        self.refresh()
+
+        draws = (
+            posterior.draws[np.linspace(0, len(posterior.draws) - 1, DRAWS).astype(int)] - posterior.mean
+        ).T
+        self._effects = effects._replace(coef=coef, draws=draws, offsets=means.T @ draws)
+        self._sizes = dict(zip(blocks, posterior.sizes.tolist(), strict=True))
+        squares = np.add.reduceat(
+            np.add.reduceat(information * np.outer(coef, coef), starts[:-1]), starts[:-1], axis=1
+        )
+        self.search.record(np.split(coef, starts[1:-1]), squares.diagonal())
+        return distance
+
+    def _values(self, effects: Effects, rows: slice) -> np.ndarray:
+        return self.curves.evaluate(effects.terms, self.places, rows)
+
+    def _derivatives(self, effects: Effects) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The score and the information, with the baseline at its best for every value of the coefficients,
+        and the terms' means (terms, periods) among those at risk."""
+        size, steady, period = len(effects.terms), effects.n_steady, self.exposure.timeline.period
+        score, information, sums = np.zeros(size), np.zeros((size, size)), np.zeros((size, len(period)))
+        for rows in self.chunks:
+            values, (total, first, second) = self._values(effects, rows), self.moments[:, rows]
+            score[:steady] += values[:steady] @ (self.events[0, rows] - total)
+            score[steady:] += values[steady:] @ (self.events[1, rows] - first)
+            sums += values @ (self.exposure.at_risk(rows) * self.relative[:, rows][period]).T
+            mean = ratio(first, total)
+            spread = values[steady:] * np.sqrt((second - mean * first).clip(0))
+            information[steady:, steady:] += spread @ spread.T
+            values[steady:] *= mean
+            values *= np.sqrt(total)
+            information += values @ values.T
+        sums *= self.baseline
+        sums[steady:] *= self.powers[1, period]
+        events, in_period = self.exposure.events[self.cause], np.eye(self.exposure.n_periods)[period]
+        scaled = ratio(sums, np.sqrt(events))
+        return score, information - scaled @ scaled.T, ratio(sums @ in_period, events @ in_period)
+
+    def _log_likelihood(self, parts: np.ndarray, baseline: np.ndarray) -> float:
+        return np.vdot(self.events, parts) + xlogy(self.exposure.events[self.cause], baseline).sum()
+
+    def _trusted_share(self, change: np.ndarray, slope: float, curvature: float) -> float:
+        """The part of a step over which the approximation holds. A rare, strong marker would overshoot."""
+        start = self._log_likelihood(self.parts, self.baseline)
+        for share in 0.6 ** np.arange(20):
+            parts = self.parts + share * change
+            baseline = self.exposure.baseline(self.cause, hazard_ratios(log_ratios := self.log_ratios(parts)))
+            gain = self._log_likelihood(parts, baseline) - start
+            if log_ratios.max() < MAX_LOG_RATIO and gain > share * slope - 0.75 * share**2 * curvature - 0.5:
+                return share
+        return 0.0
+
+    def left_out(self) -> np.ndarray:
+        """Each subject's log ratios (periods, subjects), about as they would be had the fit not seen it.
+
+        A subject pulls the posterior mean toward its outcome by its residual times the posterior variance.
+        """
+        effects, parts, shares = (
+            self._effects,
+            self.parts.copy(),
+            self.exposure.observed(self.cause).sum(axis=1),
+        )
+        centre = shares @ effects.offsets / max(shares.sum(), 1)
+        for rows in self.chunks:
+            steady, timed = effects.parts(self._values(effects, rows), effects.draws)
+            steady -= centre[:, None]
+            a, b, c = (
+                np.einsum("di,di->i", *pair) / DRAWS
+                for pair in ((steady, steady), (steady, timed), (timed, timed))
+            )
+            a += sum(own[1, codes[rows]] for own, (codes, _) in zip(self.levels, self.large, strict=True))
+            moments, (first, second) = self.moments[:, rows], self.events[:, rows] - self.moments[:2, rows]
+            leverage = a * moments[0] + 2 * b * moments[1] + c * moments[2]
+            parts[:, rows] -= np.array([a * first + b * second, b * first + c * second]) / np.maximum(
+                1 - leverage, 0.3
+            )
+        return self.log_ratios(parts)

@@ -1,0 +1,100 @@
+"""Fits the additive model: rounds of admitting terms and of averaging over them, until nothing changes."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from subforest.core.threads import Workers
+from subforest.models.additive.basis import KNOTS, Curves, learn_shapes
+from subforest.models.additive.cause import CauseFit
+from subforest.models.additive.model import Additive
+from subforest.models.additive.search import FORMS, LINEAR, MATTERS, Library
+from subforest.models.additive.wide import level_codes, screen
+from subforest.stats.timeline import Exposure
+
+_ROUNDS = 12
+_SWEEPS, _LAST_SWEEPS = 80, 400
+_SETTLED = 8.0  # a step of a smaller chi-square is within the noise of the sampler
+
+
+def fit_additive(
+    x: np.ndarray,
+    levels: np.ndarray,
+    exposure: Exposure,
+    seed: np.random.SeedSequence,
+    workers: Workers,
+    flexible: bool = True,
+) -> tuple[Additive, list[CauseFit]]:
+    """The model, and each cause's fit to its training rows. Call it within `ONE_BLAS_THREAD`.
+
+    Unless `flexible`, hazards are proportional and additive: there are no steps, products or timed terms.
+    """
+    causes, small, large = (
+        range(len(exposure.events)),
+        np.flatnonzero(levels <= KNOTS),
+        np.flatnonzero(levels > KNOTS),
+    )
+    alike = np.ones((exposure.n_periods, len(x)))
+    columns = screen(
+        x,
+        small,
+        levels,
+        np.array([(exposure.observed(k) - exposure.expected_of(k, alike)).sum(axis=0) for k in causes]),
+    )
+    knots, places, shapes = learn_shapes(x, columns, levels)
+    library = Library(shapes, flexible, len(small) - len(columns))
+    codes = [(level_codes(x[:, column], levels[column]), levels[column]) for column in large]
+    streams = map(np.random.default_rng, seed.spawn(len(causes)))
+    fits = [CauseFit(k, library, places, codes, exposure, rng) for k, rng in enumerate(streams)]
+    _converge(fits, exposure, workers)
+
+    effects = [fit.effects for fit in fits]
+    used = np.unique(np.concatenate([[-1], *(own.terms.ravel() for own in effects)]))
+    model = Additive(
+        exposure.timeline,
+        columns,
+        knots,
+        Curves(*(array[used[1:]] for array in library.curves)),
+        np.column_stack([large, levels[large]]),
+        [own._replace(terms=np.searchsorted(used, own.terms) - 1) for own in effects],
+        np.array([fit.baseline for fit in fits]),
+        exposure.events,
+        [finding for fit in fits for finding in _findings(fit, columns, large)],
+    )
+    return model, fits
+
+
+def _findings(fit: CauseFit, columns: np.ndarray, large: np.ndarray) -> list[list[Any]]:
+    """See `Additive.findings`. A chi-square is about the events times the variance of the effect."""
+    squares: dict[tuple[tuple[int, ...], str], float] = defaultdict(float)
+    for block, chi_square in fit.search.chi_squares.items():
+        squares[tuple(columns[list(block.covariates)].tolist()), FORMS[block.family]] += chi_square
+    for column, own, (codes, _) in zip(large.tolist(), fit.levels, fit.large, strict=True):
+        squares[(column,), FORMS[LINEAR]] = own[0, codes] ** 2 @ fit.moments[0]
+    events, ranked = fit.events[0].sum(), sorted(squares.items(), key=lambda item: -item[1])
+    return [[fit.cause, *key, float(np.sqrt(value / events))] for key, value in ranked if value > MATTERS / 2]
+
+
+def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> None:
+    """The causes meet only in where tied events are taken to lie, so within a round they run side by side."""
+    moving, number = fits, 0
+
+    def advance(one: range, _: None) -> bool:
+        fit = moving[one.start]
+        promising = number == 0 or fit.widen()
+        return fit.improve(_SWEEPS) > _SETTLED or promising or number < 2
+
+    for number in workers.track(range(_ROUNDS), _ROUNDS, "Fitting the regression"):  # noqa: B007
+        if moving:
+            moving = [
+                fit
+                for fit, more in zip(moving, list(workers.run(advance, len(moving), 1)), strict=True)
+                if more
+            ]
+            exposure.place_events(
+                np.sum([fit.baseline[exposure.interval] * exposure.own(fit.relative) for fit in fits], axis=0)
+            )
+            for fit in fits:
+                fit.refresh()
+    list(workers.run(lambda one, _: fits[one.start].improve(_LAST_SWEEPS), len(fits), 1))

@@ -1,0 +1,157 @@
+"""A fitted additive model: its hazard ratios, its risks, and how sure they are."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.blas import ONE_BLAS_THREAD
+from subforest.core.threads import Workers
+from subforest.models.additive.basis import FACTORS, KNOTS, WIDTH, Curves, Places
+from subforest.models.additive.wide import level_codes
+from subforest.models.file import require
+from subforest.stats.estimate import ratio
+from subforest.stats.piecewise import absolute_risks, log_log_error, log_log_limits, sensitivity
+from subforest.stats.timeline import Timeline, hazard_ratios
+
+_CELLS = 2**17  # worked on at once
+
+
+class Effects(NamedTuple):
+    """One cause's log hazard ratio: steady terms, and timed ones, which the period's lateness multiplies."""
+
+    terms: np.ndarray  # (terms, FACTORS)
+    n_steady: int
+    coef: np.ndarray  # (terms,)
+    draws: np.ndarray  # (terms, draws): departures from coef that are as likely as the truth's
+    offsets: np.ndarray  # (periods, draws): what the baseline would take back of each departure
+    levels: np.ndarray  # (2, levels): the log ratio and its variance, for the large categories end to end
+
+    def parts(self, values: np.ndarray, coef: np.ndarray) -> np.ndarray:
+        """The steady and the timed sum, from the terms' values (terms, subjects)."""
+        sides = slice(self.n_steady), slice(self.n_steady, None)
+        return np.array([coef[side].T @ values[side] for side in sides])
+
+
+@dataclass(frozen=True)
+class Additive:
+    timeline: Timeline
+    columns: np.ndarray  # the covariates that have curves
+    knots: np.ndarray
+    curves: Curves
+    large: np.ndarray  # (categories, 2): the column and the number of levels of those too large for a curve
+    effects: list[Effects]
+    baselines: np.ndarray  # (causes, intervals)
+    events: np.ndarray  # (causes, intervals)
+    findings: list[list[Any]]  # for each effect that matters: its cause, columns, form and spread
+
+    def log_ratios(self, x: np.ndarray) -> np.ndarray:
+        """(causes, periods, subjects)"""
+        places, codes = Places.of(x, self.columns, self.knots), self._codes(x)
+        log_ratios = np.empty((len(self.effects), len(self.timeline.lateness), len(x)))
+        for own, effects in zip(log_ratios, self.effects, strict=True):
+            steady, timed = effects.parts(
+                self.curves.evaluate(effects.terms, places, slice(None)), effects.coef
+            )
+            own[:] = steady + effects.levels[0, codes].sum(axis=0) + self.timeline.lateness[:, None] * timed
+        return log_ratios
+
+    def risks(self, log_ratios: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return absolute_risks(self.timeline, self.baselines, hazard_ratios(log_ratios), times)
+
+    def limits(
+        self, x: np.ndarray, log_ratios: np.ndarray, times: np.ndarray, cause: int, doubt: Any = 0.0
+    ) -> np.ndarray:
+        """95% limits of a cause's risk, by the delta method over the posterior draws.
+
+        `doubt`, like `log_ratios`, is one standard deviation of any further error in them.
+        """
+        line, order = self.timeline, np.roll(np.arange(len(self.effects)), -cause)
+        places, codes, doubt = Places.of(x, self.columns, self.knots), self._codes(x), doubt + 0 * log_ratios
+        hazards = (hazard_ratios(log_ratios)[:, line.period] * self.baselines[..., None])[order].T
+        hazards = hazards[:, None] * line.elapsed(times[:, None], np.arange(len(line.ends)))[..., None]
+        risk, slopes = sensitivity(hazards.reshape(-1, *hazards.shape[2:]))
+        slopes, variance = slopes.reshape(hazards.shape), np.zeros((len(x), len(times)))
+        for slope, k in zip(np.moveaxis(slopes, -1, 0), order, strict=True):
+            effects, by_period = self.effects[k], slope @ np.eye(len(line.lateness))[line.period]
+            steady, timed = effects.parts(
+                self.curves.evaluate(effects.terms, places, slice(None)), effects.draws
+            )
+            departures = steady.T[:, None] + line.lateness[:, None] * timed.T[:, None] - effects.offsets
+            variance += np.mean((by_period @ departures) ** 2, axis=2)
+            variance += slope**2 @ ratio(np.ones(len(line.ends)), self.events[k])
+            variance += by_period.sum(axis=2) ** 2 * effects.levels[1, codes].sum(axis=0)[:, None]
+            variance += np.vecdot(by_period, doubt[k].T[:, None]) ** 2
+        error = log_log_error(risk.reshape(variance.shape), np.sqrt(variance))
+        return log_log_limits(self.risks(log_ratios, times)[..., cause], error)
+
+    def by_blocks(
+        self, read: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int, workers: Workers
+    ) -> np.ndarray:
+        """`read(x)`, in blocks of rows that fit in the cache if each takes `width` numbers per cause."""
+        size = min(_CELLS // (width * len(self.effects)) + 1, 2048)
+        label = "Predicting" if len(x) > 10_000 else ""
+        with ONE_BLAS_THREAD:
+            blocks = list(
+                workers.run(lambda rows, _: read(x[rows.start : rows.stop]), len(x), size, label=label)
+            )
+            return np.concatenate(blocks or [read(x)])
+
+    def details(self, names: list[str], causes: list[Any]) -> dict[str, tuple[pd.DataFrame, str]]:
+        rows = [
+            (str(causes[cause]), " × ".join(names[column] for column in columns), form, np.exp(spread))
+            for cause, columns, form, spread in self.findings
+        ]
+        caption = (
+            "The effects that the regression found, strongest first. The hazard ratio compares two patients "
+            "who are one standard deviation of the effect apart; it gives a size, and not a direction."
+        )
+        table = pd.DataFrame(rows, columns=["cause", "covariates", "form", "hazard_ratio"])
+        return {"effects": (table, caption)} if rows else {}
+
+    def _codes(self, x: np.ndarray) -> np.ndarray:
+        """Each subject's places (categories, subjects) in `Effects.levels`."""
+        codes, start = np.empty((len(self.large), len(x)), np.intp), 0
+        for own, (column, n_levels) in zip(codes, self.large, strict=True):
+            own[:], start = start + level_codes(x[:, column], n_levels), start + n_levels + 1
+        return codes
+
+    def state(self) -> dict[str, Any]:
+        effects = {str(cause): own._asdict() for cause, own in enumerate(self.effects)}
+        return vars(self) | {
+            "timeline": self.timeline._asdict(),
+            "curves": self.curves._asdict(),
+            "effects": effects,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], n_columns: int, n_causes: int) -> Self:
+        line, curves = Timeline(**state["timeline"]), Curves(**state["curves"])
+        effects = [Effects(**own) for own in state["effects"].values()]
+        self = replace(cls(**state), timeline=line, curves=curves, effects=effects)
+
+        def indices(values: np.ndarray, low: int, count: int) -> bool:
+            return values.dtype == np.int64 and bool(np.all((low <= values) & (values < count)))
+
+        shape = (n_causes, len(line.ends))
+        require(len(line.ends) and line.starts.shape == line.ends.shape == line.period.shape, "timeline")
+        require(indices(line.period, 0, len(line.lateness)) and np.all(np.diff(line.starts) >= 0), "timeline")
+        require(np.all(line.starts <= line.ends) and np.all(line.ends[:-1] <= line.starts[1:]), "timeline")
+        require(self.baselines.shape == self.events.shape == shape and len(effects) == n_causes, "baselines")
+        require(
+            indices(self.columns, 0, n_columns) and self.knots.shape == (*self.columns.shape, KNOTS), "knots"
+        )
+        require(curves.tables.shape == (*curves.covariate.shape, WIDTH), "curves")
+        require(
+            indices(curves.covariate, 0, len(self.columns)) and indices(self.large[:, 0], 0, n_columns),
+            "curves",
+        )
+        for own in effects:
+            require(
+                own.terms.shape == (*own.coef.shape, FACTORS) and len(own.draws) == len(own.coef), "terms"
+            )
+            require(indices(own.terms, -1, len(curves.tables)) and np.all(own.terms[:, 0] >= 0), "terms")
+            require(own.levels.shape == (2, np.sum(self.large[:, 1] + 1)), "levels")
+        return self

@@ -1,0 +1,58 @@
+"""Covariates that are too many, and categories with too many levels, for one information matrix."""
+
+import numpy as np
+from scipy.special import gammaln, softmax
+
+from subforest.core.limits import MIN_PATIENTS
+from subforest.stats.estimate import ratio
+
+MAX_COVARIATES = 250
+_SHAPES = 2.0 ** np.arange(-1, 13)  # of the gamma distribution of the levels' hazard ratios
+
+
+def screen(x: np.ndarray, columns: np.ndarray, levels: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """Those of the columns that are most related, each alone, to any row of `residuals` (any, subjects)."""
+    if len(columns) <= MAX_COVARIATES:
+        return columns
+    residuals = residuals - residuals.mean(axis=1, keepdims=True)
+    residuals = ratio(residuals, residuals.std(axis=1, keepdims=True))
+    evidence, size = np.zeros(x.shape[1]), max(2**20 // len(x), 8)
+    for start in range(0, x.shape[1], size):
+        line = _standardised(_standardised(x[:, start : start + size]).clip(-3, 3))
+        straight, bent = ((residuals @ z) ** 2 / len(x) for z in (line, _standardised(np.abs(line))))
+        evidence[start : start + size] = np.maximum(straight, bent - 4).max(axis=0)
+    for column in columns[levels[columns] > 0]:
+        codes = level_codes(x[:, column], levels[column])
+        counts = np.bincount(codes)
+        squares = max(ratio(np.bincount(codes, row) ** 2, counts).sum() for row in residuals)
+        evidence[column] = squares - 1.5 * (np.count_nonzero(counts) - 2)
+    return np.sort(columns[np.argsort(-evidence[columns], kind="stable")[:MAX_COVARIATES]])
+
+
+def _standardised(block: np.ndarray) -> np.ndarray:
+    """Each column, with 0 for a missing value."""
+    present = block == block
+    block = np.where(present, block, 0)
+    block /= np.maximum(np.abs(block).max(axis=0), 1e-300)
+    block = (block - ratio(block.sum(axis=0), present.sum(axis=0))) * present
+    return block / np.maximum(np.sqrt(np.mean(block**2, axis=0)), 1e-12)
+
+
+def level_codes(values: np.ndarray, n_levels: int) -> np.ndarray:
+    """A missing value is one more level."""
+    return np.where(values == values, values, n_levels).astype(np.intp)
+
+
+def level_effects(codes: np.ndarray, n_levels: int, observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Each level's log hazard ratio and its variance (2, levels + 1), as gamma frailties of unknown spread.
+
+    A level of too few patients gets no ratio of its own.
+    """
+    common = np.bincount(codes, minlength=n_levels + 1) >= MIN_PATIENTS
+    seen, due = (np.bincount(codes, events, n_levels + 1) * common for events in (observed, expected))
+    due *= seen.sum() / max(due.sum(), 1e-300)
+    a = _SHAPES[:, None]
+    chances = softmax(
+        np.sum(gammaln(a + seen) - gammaln(a) + a * np.log(a) - (a + seen) * np.log(a + due), axis=1)
+    )
+    return np.array([chances @ np.log((a + seen) / (a + due)), chances @ (1 / (a + seen))])

@@ -1,0 +1,140 @@
+"""Follow-up cut into intervals of constant baseline hazard, and each subject's time at risk in them.
+
+A time that many events share is an interval of no length, whose hazard comes all at once. Intervals are
+grouped into a few periods, and a subject's hazard ratios are constant within each period.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from subforest.core.limits import MIN_PATIENTS
+from subforest.stats.curves import count_table
+from subforest.stats.estimate import ratio
+
+_INTERVALS = 24  # of equal numbers of events, before the first and last are cut finer
+_PERIODS = [0.08, 0.25, 0.5, 0.75]  # the shares of the events at which periods end
+_LEAST = MIN_PATIENTS + 5  # events in an interval
+MAX_LOG_RATIO = 25.0
+
+
+def hazard_ratios(log_ratios: np.ndarray) -> np.ndarray:
+    return np.exp(log_ratios.clip(-MAX_LOG_RATIO, MAX_LOG_RATIO))
+
+
+class Timeline(NamedTuple):
+    """Each field but the last has an element for each interval. Between intervals there is no hazard."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    period: np.ndarray
+    lateness: np.ndarray  # of each period: standardised over the events
+
+    @classmethod
+    def of(cls, event_times: np.ndarray) -> "Timeline":
+        times, counts = np.unique(event_times, return_counts=True)
+        shared = counts >= max(MIN_PATIENTS, len(event_times) / (4 * _INTERVALS))
+        limits = np.union1d(_limits(times[~shared], counts[~shared], len(event_times)), times[shared])
+        ends = np.sort(np.concatenate([limits, times[shared]]))
+        starts = np.append(0.0, ends[:-1])
+        events = np.bincount(np.searchsorted(ends, times) + shared, counts, len(ends))
+        starts, ends, events = starts[events > 0], ends[events > 0], events[events > 0]
+        middles = (np.cumsum(events) - events / 2) / events.sum()
+        period = np.unique(np.searchsorted(_PERIODS, middles), return_inverse=True)[1]
+        shares = np.bincount(period, events) / events.sum()
+        lateness = np.cumsum(shares) - shares / 2
+        lateness -= shares @ lateness
+        return cls(starts, ends, period, lateness / max(np.sqrt(shares @ lateness**2), 1e-9))
+
+    def elapsed(self, times: np.ndarray, interval: np.ndarray) -> np.ndarray:
+        """The share of an interval that has passed by a time, for arrays that broadcast."""
+        starts, ends = self.starts[interval], self.ends[interval]
+        lengths = np.where(ends > starts, ends - starts, 1)
+        return np.where(times >= ends, 1.0, (times - starts).clip(0) / lengths)
+
+    def locate(self, times: np.ndarray) -> np.ndarray:
+        """The last interval that has begun by each time."""
+        interval = (np.searchsorted(self.starts, times, side="right") - 1).clip(0)
+        return interval - (
+            (interval > 0) & (self.ends[interval - 1] == times) & (self.ends[interval] > times)
+        )
+
+
+def _limits(times: np.ndarray, counts: np.ndarray, total: int) -> np.ndarray:
+    """Round times that cut the events into intervals. The first and the last are short, since the hazard
+    changes fastest early on, and late events are far apart."""
+    if not len(times):
+        return times
+    digits = 1 - np.floor(np.log10(np.maximum(times - 0.9 * times[0], 1e-100)))
+    scale = 10.0 ** np.abs(digits)
+    rounded = np.where(digits > 0, np.ceil(times * scale - 1e-9) / scale, np.ceil(times / scale) * scale)
+    rounded = np.maximum.accumulate(np.maximum(rounded, times))
+    last = np.flatnonzero(np.diff(rounded, append=np.inf))
+    reached, chosen, done = np.cumsum(counts)[last], list[int](), 0
+    least = max(_LEAST, total / 500)
+    while True:
+        size = max(min(total / _INTERVALS, done / 2, (reached[-1] - done) / 3), least)
+        end = np.searchsorted(reached, done + size)
+        if end >= len(reached) or reached[-1] - reached[end] < least:
+            return rounded[last[[*chosen, -1]]]
+        chosen.append(int(end))
+        done = reached[end]
+
+
+class Exposure:
+    """The subjects' follow-up on a timeline, and the baseline hazards that best fit given hazard ratios.
+
+    An event is known only to lie after the event time before it. That matters when times are heavily tied:
+    the subject is then at risk for the part of the interval that is expected, given the event. Iterating
+    this maximises the likelihood of the grouped times (Prentice and Gloeckler, Biometrics 1978;34:57).
+    """
+
+    def __init__(self, time: np.ndarray, status: np.ndarray, n_causes: int) -> None:
+        self.status, self.cases = status, np.flatnonzero(status)
+        self.timeline = line = Timeline.of(time[self.cases])
+        self.n_intervals, self.n_periods = len(line.ends), len(line.lateness)
+        self.interval = line.locate(time)
+        self.period, self.share = line.period[self.interval], line.elapsed(time, self.interval)
+        own, times = self.interval[self.cases], time[self.cases]
+        distinct, index = np.unique(times, return_inverse=True)
+        self._earliest = line.elapsed(np.append(-1.0, distinct)[index], own)
+        self._doubt = self.share[self.cases] - self._earliest
+        self.share[self.cases] -= self._doubt / 2
+        self.events = count_table(own, status[self.cases], self.n_intervals, n_causes=n_causes).T[1:]
+
+    def baseline(self, cause: int, relative: np.ndarray) -> np.ndarray:
+        """The cause's hazard in each interval, from hazard ratios (periods, subjects)."""
+        sums = np.array([np.bincount(self.interval, ratios, self.n_intervals + 1) for ratios in relative])
+        through = np.cumsum(sums[:, :0:-1], axis=1)[:, ::-1][
+            self.timeline.period, np.arange(self.n_intervals)
+        ]
+        within = np.bincount(self.interval, self.share * self.own(relative), self.n_intervals)
+        return ratio(self.events[cause], through + within)
+
+    def own(self, by_period: np.ndarray) -> np.ndarray:
+        """Each subject's value in the period in which its follow-up ends."""
+        return by_period[self.period, np.arange(len(self.period))]
+
+    def observed(self, cause: int) -> np.ndarray:
+        """Events (periods, subjects)."""
+        return (self.status == cause + 1) & (self.period == np.arange(self.n_periods)[:, None])
+
+    def expected(self, relative: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+        """Events (periods, subjects) that these hazards expect while each subject is at risk."""
+        jumps = baseline * (self.timeline.period == np.arange(self.n_periods)[:, None])
+        reached = (np.cumsum(jumps, axis=1) - jumps).take(self.interval, axis=1)
+        reached[self.period, np.arange(len(self.period))] += self.share * baseline[self.interval]
+        return np.multiply(reached, relative, out=reached)
+
+    def expected_of(self, cause: int, relative: np.ndarray) -> np.ndarray:
+        """As `expected`, with the baseline that best fits these hazard ratios."""
+        return self.expected(relative, self.baseline(cause, relative))
+
+    def at_risk(self, rows: slice) -> np.ndarray:
+        """The share (intervals, subjects) of each interval for which these subjects are at risk."""
+        return (self.interval[rows] + self.share[rows] - np.arange(self.n_intervals)[:, None]).clip(0, 1)
+
+    def place_events(self, hazard: np.ndarray) -> None:
+        """Expect each event's time anew, from every subject's hazard of all causes in its last interval."""
+        rate = (hazard[self.cases] * self._doubt).clip(1e-4, 500)
+        self.share[self.cases] = self._earliest + self._doubt * (1 / rate - 1 / np.expm1(rate))
