@@ -44,6 +44,7 @@ def _subforest(
 app.command("incidence", no_args_is_help=True)(with_flags(commands.incidence, "cohort"))
 app.command("fit", no_args_is_help=True)(with_flags(commands.fit, "cohort"))
 app.command("predict", no_args_is_help=True)(with_flags(commands.predict, "model", "cohort"))
+app.command("serve", no_args_is_help=True)(with_flags(commands.serve, "model"))
 app.command("validate", no_args_is_help=True)(with_flags(commands.validate, "cohort"))
 app.command("example", no_args_is_help=True)(with_flags(commands.example, "name"))
 app.command("init", no_args_is_help=True)(init)

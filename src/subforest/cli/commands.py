@@ -13,6 +13,8 @@ from subforest.tasks.specs import (
     FitSpec,
     IncidenceSpec,
     PredictSpec,
+    Running,
+    ServeSpec,
     ValidateSpec,
 )
 
@@ -75,6 +77,21 @@ def predict(spec: PredictSpec) -> None:
         write(risks, draft)
     units = f" Horizons are in {unit}." if unit else ""
     _say(spec.quiet, f"Wrote the risks of {counted(len(risks), 'patient')} to {spec.out}.{units}")
+
+
+def serve(spec: ServeSpec) -> None:
+    """Open a calculator of one patient's risks in the browser. It needs the extra `calculator`.
+
+    Nothing that is entered is stored or logged. The calculator is not a medical device.
+
+    \b
+    subforest serve fitted/model.npz
+    """
+    from subforest import calculator
+    from subforest.tasks.predict import open_model
+
+    model = open_model(spec.model, Running(threads=1, quiet=True))
+    calculator.serve(model, spec.horizon, spec.title, spec.host, spec.port)
 
 
 def validate(spec: ValidateSpec) -> None:
