@@ -2,13 +2,15 @@
 
 import html
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from scipy.special import expit, logit
 
-from subforest import FineGray, validate
+from subforest import FineGray, read_cohort, validate
 from subforest.cli import app
 from subforest.core.order import natural
 from subforest.reports.tables import readable, to_html
@@ -89,6 +91,32 @@ def test_the_report_of_validate(run, simulate):
     table = pd.read_csv("validate/tables/development.csv").set_index("Characteristic")
     gap = (new.x.mean() - old.x.mean()) / np.sqrt((new.x.var() + old.x.var()) / 2)
     assert float(table.loc["x", "Standardised difference"]) == pytest.approx(gap, abs=0.02)
+
+
+@pytest.mark.parametrize("kind", ["sav", "dta", "xpt"])
+def test_variable_labels_are_read(tmp_path, simulate, kind):
+    write = getattr(pyreadstat, "write_xport" if kind == "xpt" else f"write_{kind}")
+    labels = {"x": "Lab <b>", "good": "Score", "poor": "Score"}
+    write(simulate(30), str(tmp_path / f"c.{kind}"), column_labels=labels)
+    found = read_cohort(tmp_path / f"c.{kind}", time="time").table.variable_labels
+    assert found == {"x": "Lab <b>", "good": "Score (good)", "poor": "Score (poor)"}
+
+
+def test_variable_labels_are_read_from_r():
+    found = read_cohort(Path(__file__).parent / "data/labelled.rds", time="time").table.variable_labels
+    assert found == {"crea": "Creatinine, µmol/l", "age": "Age", "sex": "Sex", "smk": "Smoker"}
+
+
+def test_pages_show_labels_and_files_keep_names(run, simulate):
+    pyreadstat.write_sav(cohort(simulate), "c.sav", column_labels={"x": "Serum marker"})
+    page = run("fit", "c.sav", "--method fine-gray --dependence 0")
+    assert "relies most on Serum marker" in page and "<td>Serum marker</td><td>median" in page
+    assert re.findall("<td>([<>]?=?[25]0[-50]*)</td>", page)[:3] == ["<=20", "20-50", ">50"]
+    assert (
+        pd.read_csv("fit/importance.csv").covariate[0] == pd.read_csv("fit/baseline.csv").Covariate[0] == "x"
+    )
+    cohort(simulate, 200, 1).to_csv("new.csv", index=False)
+    assert "predictors: Serum marker, sex" in run("validate", "new.csv", "--model fit/model.npz")
 
 
 def test_treating_everyone_is_a_model_that_gives_everyone_a_high_risk(simulate):

@@ -24,6 +24,7 @@ class Cells:
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # column -> code -> label
     skipped: dict[str, np.ndarray] = field(default_factory=dict)  # reason -> rows that are no patient's
     units: dict[str, str] = field(default_factory=dict)  # column -> the unit that the file records
+    variable_labels: dict[str, str] = field(default_factory=dict)  # column -> what the file calls it in full
     is_sheet: bool = False  # text or a workbook, which may have empty rows and totals
 
 

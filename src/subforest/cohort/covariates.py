@@ -173,6 +173,7 @@ def _reading(table: Table, columns: dict[str, Values]) -> dict[str, Any]:
         "detection_limits": table.detection_limits,
         "value_labels": books,
         "units": {name: table.units[name] for name in columns if name in table.units},
+        "variable_labels": {name: label for name, label in table.variable_labels.items() if name in columns},
     }
 
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from subforest.cohort.cells import distinct
 from subforest.cohort.spelling import fold, loose, tidy
+from subforest.core.order import natural
 
 # In a genotype (Aa, AaBb, A/a) the letter case is the information.
 _GENOTYPE = re.compile(r"(?:([a-z])\W?\1\W?)+")
@@ -34,7 +35,7 @@ def read_labels(
     merged = _merged_spellings(counts) if merge else {}
     labels = [merged.get(label, label) for label in labels]
     ordered = pa.types.is_dictionary(column.type) and column.type.ordered
-    order = range(len(cells)) if ordered else sorted(range(len(cells)), key=lambda i: _natural(codes[i]))
+    order = range(len(cells)) if ordered else sorted(range(len(cells)), key=lambda i: natural(codes[i]))
     levels = list(dict.fromkeys(labels[i] for i in order if labels[i] in counts))
     position = {level: i for i, level in enumerate(levels)}
     positions = np.array([position.get(label, -1) for label in labels], np.int32)[index]
@@ -76,9 +77,3 @@ def _merged_spellings(counts: dict[str, int]) -> dict[str, str]:
             usual = max(sorted(spellings), key=counts.__getitem__)
             merged |= {spelling: usual for spelling in spellings if spelling != usual}
     return merged
-
-
-def _natural(label: str) -> list[tuple[float, str]]:
-    """Sorts 2 before 10, and 'stage 2' before 'Stage 10'."""
-    parts = re.findall(r"(^-?\d+(?:\.\d+)?|\d+)|(\D+)", label)
-    return [(float(number), number) if number else (np.inf, word.casefold()) for number, word in parts]

@@ -71,6 +71,7 @@ def read_readstat(path: Path, encoding: str | None) -> Cells:
             columns[name] = np.array(columns[name], np.float32)
     cells = from_columns(list(columns), list(columns.values()))
     cells.value_labels = {name: _code_book(labels) for name, labels in meta.variable_value_labels.items()}
+    cells.variable_labels = {name: label for name, label in meta.column_names_to_labels.items() if label}
     return cells
 
 
@@ -119,7 +120,10 @@ def read_rds(data: bytes, name: str) -> Cells:
     names = [str(title) for title in attributes["names"]]
     columns = [x if isinstance(x, _Described) else _Described(_bare(x)) for x in map(convert, frame.value)]
     cells = from_columns(names, [column.values for column in columns])
-    for title, column in zip(names, columns, strict=True):
+    for title, column, stored in zip(names, columns, frame.value, strict=True):
+        label = convert(stored.attributes).get("label", []) if stored.attributes else []
+        if len(label) == 1 and isinstance(label[0], str):  # as haven and Hmisc leave it
+            cells.variable_labels[title] = str(label[0])
         if column.labels:
             cells.value_labels[title] = column.labels
         if column.unit:

@@ -51,6 +51,7 @@ class Table:
     detection_limits: bool = False
     units: dict[str, str] = field(default_factory=dict)  # column -> its unit, as far as it has been read
     model_units: dict[str, str] = field(default_factory=dict)  # column -> the unit that it must have
+    variable_labels: dict[str, str] = field(default_factory=dict)  # column -> its name for people
 
     @classmethod
     def from_cells(cls, name: str, content: Cells) -> "Table":
@@ -72,9 +73,8 @@ class Table:
         books = {tidy(title): book for title, book in content.value_labels.items()}
         units = {tidy(title): unit for title, unit in content.units.items()}
         rows = content.rows[positions]
-        return cls(
-            name, stored, rows, positions, dict(spellings), books, skipped, content.decimal, units=units
-        )
+        table = cls(name, stored, rows, positions, dict(spellings), books, skipped, content.decimal)
+        return replace(table, units=units, variable_labels=_told_apart(content.variable_labels))
 
     @property
     def names(self) -> list[str]:
@@ -294,3 +294,10 @@ def row_list(rows: np.ndarray) -> str:
 def note_left_out(reason: str, rows: np.ndarray) -> None:
     why = reason[:1].lower() + reason[1:]
     note("left-out", f"{counted(len(rows), 'row')} left out ({why}): {row_list(rows)}.")
+
+
+def _told_apart(labels: dict[str, str]) -> dict[str, str]:
+    """A variable label that several columns share is followed by the column's name."""
+    labels = {tidy(name): tidy(label) for name, label in labels.items() if tidy(label)}
+    uses = Counter(labels.values())
+    return {name: label if uses[label] == 1 else f"{label} ({name})" for name, label in labels.items()}

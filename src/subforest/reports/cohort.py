@@ -10,6 +10,7 @@ from subforest.core.notes import Note
 from subforest.models.development import median_follow_up
 from subforest.reports.page import Block, Bullets, Notice, Section, Table
 from subforest.reports.tables import significant
+from subforest.reports.wording import Wording
 
 MAX_SHOWN = 100  # covariates in a page's baseline table
 SYNTHETIC = "Synthetic data: no row is a real patient, and no result here is clinical evidence."
@@ -45,5 +46,6 @@ def cohort_sections(
     if len(names) > MAX_SHOWN:
         caption += f" The first {MAX_SHOWN} of {len(names):,} covariates."
     if names:
+        baseline = baseline.assign(Covariate=baseline["Covariate"].map(Wording.of(cohort).name))
         sections.append(Section("Baseline characteristics", [Table(baseline, caption)]))
     return sections

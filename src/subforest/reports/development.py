@@ -26,7 +26,7 @@ DEVELOPMENT_CAPTION = (
 
 
 def training_sentence(model: "RiskModel", words: Wording) -> str:
-    names, known = [words.name(name) for name in model.schema_.names], model.development_
+    names, known = list(_names(model, words).values()), model.development_
     predictors = f"{counted(len(names), 'predictor')}: {listing(names, 40)}"
     if not known:
         return f"It has {predictors}. The size of its development cohort is not recorded."
@@ -56,11 +56,18 @@ def cohorts_table(model: "RiskModel", cohort: Cohort, words: Wording) -> pd.Data
         (capital(words.event), "in all", *(_count(side["events"][0], side) for side in both), ""),
         (capital(words.competing), "in all", *(_count(sum(side["events"][1:]), side) for side in both), ""),
     ]
+    names = _names(model, words)
     for name, first in then["covariates"].items():
         lines = enumerate(_covariate(first, now["covariates"][name]))
-        rows += [("" if place else words.name(name), *line) for place, line in lines]
+        rows += [("" if place else names[name], *line) for place, line in lines]
     columns = ["Characteristic", "Value", "Development", "Validation", "Standardised difference"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def _names(model: "RiskModel", words: Wording) -> dict[str, str]:
+    """The predictors' labels in the development file, or else in this one."""
+    own = model.schema_.reading.get("variable_labels", {})
+    return {name: own.get(name) or words.name(name) for name in model.schema_.names}
 
 
 def _count(count: int, side: dict[str, Any]) -> str:

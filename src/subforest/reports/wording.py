@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from subforest.validation.inputs import EVERYONE
 
@@ -29,8 +29,8 @@ class Wording:
     def of(cls, cohort: "Cohort") -> "Wording":
         names = {"event": cohort.labels[1], "competing": cohort.labels[2]}
         own = {key: name.replace(", ", " or ") for key, name in names.items() if name not in _UNNAMED}
-        given: dict[str, Any] = own | {"unit": cohort.time_unit, "synthetic": cohort.synthetic}
-        return cls(**given)
+        labels = cohort.table.variable_labels
+        return cls(**own, unit=cohort.time_unit, synthetic=cohort.synthetic, labels=labels)
 
     def name(self, column: str) -> str:
         return self.labels.get(column, column)
