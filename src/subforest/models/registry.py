@@ -73,7 +73,7 @@ _DERIVED = [
     Method("recalibrated", "Recalibrated", "Recalibrated", "A model recalibrated to another cohort."),
 ]
 KINDS = METHODS | {kind.name: kind for kind in _DERIVED}
-DEFAULT = "forest"
+DEFAULT = "ensemble"
 
 
 def method_of(model: "RiskModel") -> Method:
