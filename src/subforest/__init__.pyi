@@ -4,10 +4,14 @@ from .core.notes import NoteWarning as NoteWarning
 from .models.cause_specific import CauseSpecificCox as CauseSpecificCox
 from .models.cox import Cox as Cox
 from .models.ensemble import RiskEnsemble as RiskEnsemble
+from .models.equation import Equation as Equation
 from .models.file import load as load
 from .models.fine_gray import FineGray as FineGray
 from .models.forest.estimator import SubdistributionForest as SubdistributionForest
+from .models.imputation import impute as impute
 from .papers.ramspek.kfre import kfre as kfre
 from .tasks.incidence import incidence as incidence
+from .validation.recalibrated import Recalibrated as Recalibrated
+from .validation.recalibrated import recalibrate as recalibrate
 from .validation.resampling import cross_validate as cross_validate
 from .validation.result import validate as validate

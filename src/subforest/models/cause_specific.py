@@ -6,7 +6,8 @@ import numpy as np
 
 from subforest.core.outcome import Outcome
 from subforest.models.file import require
-from subforest.models.regression import Hazard, HazardRegression
+from subforest.models.hazard import Hazard
+from subforest.models.regression import HazardRegression
 from subforest.stats.bands import Baseline
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise import log_log_error, log_log_limits, sensitivity
@@ -29,7 +30,7 @@ class CauseSpecificCox(HazardRegression):
     def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         status = (outcome.status == cause).astype(np.int8)
         fit = fit_hazards(matrix, outcome.time, status, efron=True, penalty=penalty, robust=False)
-        return Hazard.of(fit, fit.model_covariance)._replace(events=fit.events, means=fit.means)
+        return Hazard.of(fit, fit.model_covariance)
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         super()._fit(x, outcome)
@@ -51,23 +52,23 @@ class CauseSpecificCox(HazardRegression):
         coefs = np.array([hazard.coef for hazard in self._hazards])
         return np.exp(np.minimum(np.einsum("it,kt->ik", matrix - self._design.means, coefs), 200))
 
-    def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return self._baselines.risks(self._relative(self._design.matrix(x)), times)
+    def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return self._baselines.risks(self._relative(matrix), times)
 
-    def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
-        matrix, errors = self._design.matrix(x), np.empty((len(x), len(times)))
+    def _term_limits(self, matrix: np.ndarray, times: np.ndarray, cause: int) -> np.ndarray:
+        errors = np.empty((len(matrix), len(times)))
         relative, size = self._relative(matrix), _CELLS // (_INTERVALS * len(self._hazards))
         steps = np.append(-1.0, self._baselines.times)
         passed = np.searchsorted(self._baselines.times, times, side="right")
         edges = steps[np.linspace(0, passed, _INTERVALS + 1, axis=1).astype(int)]
         order = [cause, *(k for k, hazard in enumerate(self._hazards) if k != cause and len(hazard.times))]
         if not len(self._hazards[cause].times):
-            return np.zeros((len(x), len(times), 2))
+            return np.zeros((len(matrix), len(times), 2))
         hazards = [self._hazards[k] for k in order]
         pieces = [_pieces(self._hazards[k], self._curves[k], edges) for k in order]
         for column in range(len(times)):
             own = [[part[column] for part in piece] for piece in pieces]
-            for start in range(0, len(x), size):
+            for start in range(0, len(matrix), size):
                 rows = slice(start, start + size)
                 errors[rows, column] = _error(hazards, matrix[rows], relative[rows, order], own)
         return log_log_limits(self._baselines.risks(relative, times)[..., cause], errors)

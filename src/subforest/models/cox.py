@@ -3,7 +3,8 @@
 import numpy as np
 
 from subforest.core.outcome import Outcome
-from subforest.models.regression import Hazard, HazardRegression
+from subforest.models.hazard import Hazard
+from subforest.models.regression import HazardRegression
 from subforest.stats.regression import fit_hazards
 
 
@@ -14,14 +15,15 @@ class Cox(HazardRegression):
     `HazardRegression` describes the parameters.
     """
 
+    form = "cox"
     predicts_competing = False
 
     def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         status = (outcome.status == cause).astype(np.int8)
-        fit = fit_hazards(matrix, outcome.time, status, efron=True, penalty=penalty)
+        fit = fit_hazards(matrix, outcome.time, status, efron=True, penalty=penalty, robust=False)
         return Hazard.of(fit, fit.model_covariance)
 
-    def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        risks = np.full((len(x), len(times), len(self.causes_)), np.nan)
-        risks[..., 0] = self._hazards[0].risk(self._design.matrix(x), times)
+    def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
+        risks = np.full((len(matrix), len(times), len(self.causes_)), np.nan)
+        risks[..., 0] = self._hazards[0].risk(matrix, times)
         return risks

@@ -1,75 +1,125 @@
 """The design matrix of a regression: a step on top of the schema."""
 
+import ast
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from subforest.core.errors import InputError
 from subforest.core.inputs import refuse_rows
 from subforest.core.limits import MAX_CELLS, MAX_TERMS, limit
+from subforest.core.phrases import quoted
+from subforest.models.expressions import Values, is_level, parse, spelled, variables
+from subforest.models.formula import Factor, Term
 from subforest.models.schema import Schema
 
 
 @dataclass(frozen=True)
 class Design:
-    """A term for each number, for each level but a column's first, and for each column's gaps."""
-
     schema: Schema
+    products: list[Term]
     allows_missing: bool
-    incomplete: np.ndarray  # the columns that had gaps in training
     means: np.ndarray  # of each term in training, which a missing value takes
 
     @classmethod
-    def learn(cls, schema: Schema, x: np.ndarray, allows_missing: bool) -> tuple[Self, np.ndarray]:
-        """The design, and its matrix of the training set."""
-        self = cls(schema, allows_missing, np.flatnonzero(np.isnan(x).any(axis=0)), np.empty(0))
-        n_terms = len(self.terms())
-        limit(n_terms, MAX_TERMS, "terms in the regression")
-        limit(n_terms * len(x), MAX_CELLS, "cells in the regression's table of subjects by terms")
-        if not n_terms:
+    def learn(cls, schema: Schema, terms: list[Term], x: np.ndarray, missing: str) -> tuple[Self, np.ndarray]:
+        """The design, and its matrix of the training set. Under "indicator", gaps get terms of their own."""
+        flagged = np.isnan(x).any(axis=0) & (missing == "indicator")
+        names = [schema.names[column] for column in np.flatnonzero(flagged)]
+        terms = terms + [(Factor(f"{name} missing", f"missing({spelled(name)})"),) for name in names]
+        limit(len(terms), MAX_TERMS, "terms in the regression")
+        limit(len(terms) * len(x), MAX_CELLS, "cells in the regression's table of subjects by terms")
+        if not terms:
             raise InputError("No covariate varies, so there is nothing to fit.")
-        rows = self._rows(x)
+        self = cls(schema, terms, missing != "refuse", np.empty(0))
+        rows = self.with_gaps(x).T
         means = rows.mean(axis=1)
         for term in np.flatnonzero(np.isnan(means)):
             absent = np.isnan(rows[term])
             means[term] = rows[term, absent] = np.nansum(rows[term]) / max(np.sum(~absent), 1)
         return replace(self, means=means), rows.T
 
+    @classmethod
+    def restored(cls, schema: Schema, state: dict[str, Any]) -> Self:
+        terms = [tuple(Factor(*factor) for factor in term) for term in state["terms"]]
+        self = cls(schema, terms, state["allows_missing"], state["means"])
+        self.with_gaps(np.empty((0, len(schema.names))))  # refuses what is no term
+        return self
+
+    def centred_on(self, means: np.ndarray) -> Self:
+        return replace(self, means=means)
+
+    def state(self) -> dict[str, Any]:
+        return {"terms": self.products, "allows_missing": self.allows_missing, "means": self.means}
+
     def terms(self, schema: Schema | None = None) -> list[str]:
         """The terms' names, with the levels' names of another `schema` if one is given."""
-        schema, terms = schema or self.schema, []
-        for name in schema.names:
-            levels = schema.categories.get(name)
-            terms += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
-        return terms + [f"{schema.names[column]} missing" for column in self.incomplete]
+        categories = (schema or self.schema).categories
+
+        def name(factor: Factor) -> str:
+            if factor.level >= 0:
+                return f"{factor.label}={categories[factor.source][factor.level]}"
+            return f"{factor.label}[{factor.part}]" if factor.part else factor.label
+
+        return [":".join(map(name, term)) for term in self.products]
+
+    def expressions(self, schema: Schema | None = None) -> list[str]:
+        """The terms as an equation writes them."""
+        categories = (schema or self.schema).categories
+
+        def text(factor: Factor, alone: bool) -> str:
+            source = factor.source
+            source = is_level(source, categories[source][factor.level]) if factor.level >= 0 else source
+            bare = alone or isinstance(parse(source), ast.Name | ast.Call | ast.Subscript)
+            return source if bare else f"({source})"
+
+        return [" * ".join(text(factor, len(term) == 1) for factor in term) for term in self.products]
+
+    def groups(self) -> dict[str, list[int]]:
+        """The terms that belong together, such as a spline's parts or a column's levels."""
+        groups: dict[str, list[int]] = {}
+        for i, term in enumerate(self.products):
+            groups.setdefault(":".join(factor.label for factor in term), []).append(i)
+        return groups
 
     def matrix(self, x: np.ndarray) -> np.ndarray:
-        """(subjects, terms), from coded covariates."""
-        rows = self._rows(x).T
-        return np.where(np.isnan(rows), self.means, rows)
+        """(subjects, terms), from coded covariates. A term that is missing takes its mean."""
+        matrix = self.with_gaps(x)
+        return np.where(np.isnan(matrix), self.means, matrix)
 
-    def state(self) -> dict:
-        """`Design(schema, **state)` is this design again."""
-        return {"allows_missing": self.allows_missing, "incomplete": self.incomplete, "means": self.means}
+    def with_gaps(self, x: np.ndarray) -> np.ndarray:
+        """(subjects, terms), with NaN where a term is missing."""
+        if not self.allows_missing:
+            refuse_gaps(self.schema, x, "Without missing='impute' or 'indicator'")
+        return x if self._is_identity else term_matrix(self._expressions, self.schema, x)
 
-    def _rows(self, x: np.ndarray) -> np.ndarray:
-        """(terms, subjects), with NaN where a value is missing."""
-        absent, rows = np.isnan(x), []
-        if not self.allows_missing and absent.any():
-            first = absent.any(axis=0).argmax()
-            problem = (
-                f"Without missing='indicator', '{self.schema.names[first]}' must be complete, but is missing"
-            )
-            refuse_rows(absent[:, first], problem)
-        if not self.schema.categories and not len(self.incomplete):
-            return x.T
-        for name, values in zip(self.schema.names, x.T, strict=True):
-            levels = self.schema.categories.get(name)
-            if levels is None:
-                rows.append(values)
-            else:
-                rows += [
-                    np.where(np.isnan(values), np.nan, values == level) for level in range(1, len(levels))
-                ]
-        return np.array([*rows, *absent[:, self.incomplete].T], np.float64)
+    @cached_property
+    def _is_identity(self) -> bool:
+        names = self.schema.names
+        return not self.schema.categories and self.products == [(Factor(n, spelled(n)),) for n in names]
+
+    @cached_property
+    def _expressions(self) -> list[str]:
+        return self.expressions()
+
+
+def refuse_gaps(schema: Schema, x: np.ndarray, why: str) -> None:
+    absent = np.isnan(x)
+    if absent.any():
+        first = absent.any(axis=0).argmax()
+        refuse_rows(absent[:, first], f"{why}, '{schema.names[first]}' must be complete, but is missing")
+
+
+def term_matrix(expressions: list[str], schema: Schema, x: np.ndarray) -> np.ndarray:
+    """(subjects, terms), with NaN for gaps. A value that a term cannot take, as in log(0), is refused."""
+    columns = dict(zip(schema.names, np.ascontiguousarray(x.T), strict=True))
+    values, rows = Values(columns, schema.categories), np.empty((len(expressions), len(x)))
+    for row, text in zip(rows, expressions, strict=True):
+        row[:] = values.of(parse(text))
+    for term in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
+        gaps = np.any([np.isnan(columns[name]) for name in variables(parse(expressions[term]))], axis=0)
+        undefined = np.isinf(rows[term]) | (np.isnan(rows[term]) & ~gaps)
+        refuse_rows(undefined, f"The term {quoted(expressions[term])} has no finite value")
+    return rows.T

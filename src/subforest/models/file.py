@@ -40,10 +40,19 @@ def save(model: "RiskModel", path: StrPath, metadata: dict[str, Any]) -> None:
             return {key: without_arrays(part, f"{name}.{key}".lstrip(".")) for key, part in state.items()}
         return state
 
+    header = contents(model, metadata)
+    header["state"] = without_arrays(header["state"], "")
+    text = json.dumps(header, default=lambda value: value.tolist())
+    with atomic(path) as temporary, open(temporary, "wb") as file:
+        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def contents(model: "RiskModel", metadata: dict[str, Any]) -> dict[str, Any]:
+    """All that a file says of a model. `restored` makes the model from it."""
     parameters = {name: value for name, value in model.get_params().items() if name not in RUN_TIME}
     if not isinstance(parameters.get("random_state", 0), int | np.integer):
         parameters["random_state"] = None
-    header = {
+    return {
         "format": FORMAT,
         "version": VERSION,
         "kind": method_of(model).name,
@@ -55,16 +64,18 @@ def save(model: "RiskModel", path: StrPath, metadata: dict[str, Any]) -> None:
         "event_quartiles": model.event_quartiles_,
         "development": model.development_,
         "metadata": metadata,
-        "state": without_arrays(model._state(), ""),
+        "state": model._state(),
     }
-    text = json.dumps(header, default=lambda value: value.tolist())
-    with atomic(path) as temporary, open(temporary, "wb") as file:
-        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
 def load(path: StrPath) -> "RiskModel":
-    """Read a model of any kind. It predicts, but has none of the results that need the training rows."""
+    """Read a model of any kind. It predicts, but has none of the results that need the training rows.
+
+    A .toml file is an equation, and so is the name of one that comes with the package: "kfre".
+    """
     try:
+        if equation := _equation_at(Path(path)):
+            return KINDS["equation"].build().read(equation)
         arrays = _read_arrays(Path(path))
         header = json.loads(arrays.pop("header").tobytes())
         require(header["format"] == FORMAT, "format")
@@ -73,7 +84,7 @@ def load(path: StrPath) -> "RiskModel":
         header["state"] = _with_arrays(header["state"], arrays) if "state" in header else arrays
         for version in range(header["version"], VERSION):
             header = MIGRATIONS[version](header)
-        return _restored(header)
+        return restored(header)
     except InputError:
         raise
     except OSError as error:
@@ -88,7 +99,7 @@ def require(holds: Any, part: str) -> None:
         raise ValueError(f"bad {part}")
 
 
-def _restored(header: dict[str, Any]) -> "RiskModel":
+def restored(header: dict[str, Any]) -> "RiskModel":
     model = KINDS[header["kind"]].build(**header["parameters"])
     model.schema_, model.causes_ = Schema(**header["schema"]), list(header["causes"])
     require(0 < len(model.causes_) <= MAX_CAUSES, "causes")
@@ -98,6 +109,14 @@ def _restored(header: dict[str, Any]) -> "RiskModel":
     model._restore(header["state"])
     model._training, model._is_fitted = None, True
     return model
+
+
+def _equation_at(path: Path) -> Path | None:
+    from subforest.models.equation_file import PUBLISHED
+
+    if path.suffix.lower() == ".toml" and not zipfile.is_zipfile(path):
+        return path
+    return None if path.exists() else {each.stem: each for each in PUBLISHED.glob("*.toml")}.get(str(path))
 
 
 def _with_arrays(state: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -1,82 +1,141 @@
-"""What the regressions share: their options, their design matrix, and their table of coefficients."""
+"""What the regressions share: their options, their terms, their fit, and what they report."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
 from subforest.core.errors import InputError
+from subforest.core.files import StrPath
+from subforest.core.inputs import as_pandas
 from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import listing, quoted
+from subforest.models import contrasts, gaps
 from subforest.models.design import Design
 from subforest.models.file import require
+from subforest.models.formula import Formula, plain_terms
+from subforest.models.hazard import Hazard
+from subforest.models.imputation import IMPUTATIONS, donor_rows
 from subforest.models.interface import RiskModel
 from subforest.stats.bands import Baseline, hazard_limits
-from subforest.stats.curves import read_steps
-from subforest.stats.regression import NoMaximum, Regression
+from subforest.stats.pooling import pooled_chi_squares
+from subforest.stats.proportional import drift_statistics
+from subforest.stats.regression import NoMaximum
 
+if TYPE_CHECKING:
+    from subforest.models.equation_file import EquationFile
 
-class Hazard(NamedTuple):
-    """One cause's regression. `log_baseline` is ln of the cumulative hazard at `times`, with all terms 0."""
-
-    coef: np.ndarray
-    covariance: np.ndarray
-    times: np.ndarray
-    log_baseline: np.ndarray
-    loglik: float
-    events: np.ndarray = np.empty(0)  # this and `means` are as in `Regression`, and serve the intervals
-    means: np.ndarray = np.empty(0)
-
-    @classmethod
-    def of(cls, fit: Regression, covariance: np.ndarray) -> "Hazard":
-        return cls(fit.coef, covariance, fit.times, fit.log_baseline, fit.loglik, fit.events, fit.means)
-
-    def risk(self, matrix: np.ndarray, times: Any) -> np.ndarray:
-        """1 - exp(-H), as (subjects, times)."""
-        baseline = read_steps(self.times, self.log_baseline, times, before=-np.inf)
-        return -np.expm1(-np.exp(np.minimum((matrix @ self.coef)[:, None] + baseline, 50.0)))
+ALL_TERMS = "(all terms)"
+_MOST_TESTED = 200  # terms, past which a report has no tests
+_RATIOS = (
+    "{} with 95% intervals. Where covariates interact, each is compared at the values of the others that are "
+    "given."
+)
+_TESTS = (
+    "Tests of each term, with a spline's parts and a column's levels taken together. A small p_wald says "
+    "that it has an effect; a small p_proportional, that its hazard ratio changes during follow-up."
+)
 
 
 class HazardRegression(RiskModel):
-    """Proportional hazards, with each category compared with its column's first.
+    """Proportional hazards. docs/regression.md has the details.
 
-    missing: "refuse", or "indicator": a missing value takes the training mean, and a covariate that had
-        missing values in training gains a term for them. That suits prediction, not inference.
+    formula: such as "ns(age, 3) + sex * log(acr)". Without one, every column of X is a linear term, and each
+        category is compared with its column's first.
+    missing: "refuse"; "impute", for multiple imputation with Rubin's rules; or "indicator", where a missing
+        term takes its mean and a covariate with gaps gains a term for them, which suits prediction alone.
+    imputations, random_state: how many data sets to impute, and their seed.
     penalty: ridge penalty on the standardised coefficients. Above 0, a fit always exists.
 
     After `fit`, for the event of interest: `terms_`, `coef_`, `se_`, `covariance_` and `loglik_`.
     """
 
-    def __init__(self, *, missing: str = "refuse", penalty: float = 0.0) -> None:
+    form: ClassVar[str] = "cause-specific"  # how its hazards make risks, as an equation's file names it
+
+    def __init__(
+        self,
+        *,
+        formula: str | None = None,
+        missing: str = "refuse",
+        imputations: int = IMPUTATIONS,
+        penalty: float = 0.0,
+        random_state: int | None = 0,
+    ) -> None:
+        self.formula = formula
         self.missing = missing
+        self.imputations = imputations
         self.penalty = penalty
+        self.random_state = random_state
 
     @abstractmethod
     def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         """Fit the hazard of the status `cause`, which somebody has."""
 
+    @abstractmethod
+    def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """As `_risks`, from a design matrix without gaps."""
+
     @property
     def _keeps_rare_levels(self) -> bool:  # type: ignore[override]
-        return self.missing == "refuse"
+        return self.missing != "indicator"
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """With a formula, the model has only the columns that it names. The rest of X helps to impute."""
+        if self.missing not in ("refuse", "impute", "indicator") or not 0 <= self.penalty < np.inf:
+            raise InputError("missing must be 'refuse', 'impute' or 'indicator', and penalty 0 or more.")
+        X, self._formula = as_pandas(X), None
+        self._whole = X.rename(columns=str) if isinstance(X, pd.DataFrame) else pd.DataFrame()
+        try:
+            if self.formula is not None:
+                if not isinstance(X, pd.DataFrame):
+                    raise InputError("A formula needs X as a table with named columns.")
+                self._formula = Formula(self.formula, self._whole.columns)
+                X = self._formula.columns_of(self._whole)
+            return super().fit(X, y)
+        finally:
+            del self._whole, self._formula
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
-        if self.missing not in ("refuse", "indicator") or not 0 <= self.penalty < np.inf:
-            raise InputError("missing must be 'refuse' or 'indicator', and penalty 0 or more.")
-        self._design, matrix = Design.learn(self.schema_, x, self.missing == "indicator")
+        schema = self.schema_
+        terms = self._formula.terms(schema, x) if self._formula else plain_terms(schema)
+        self._design, matrix = Design.learn(schema, terms, x, self.missing)
+        self._landmarks = contrasts.landmarks(schema, x) if self._formula else {}
+        self._donors: dict[str, np.ndarray] = {}
+        if self.missing == "impute" and np.isnan(x).any():
+            others = self._whole.drop(columns=schema.names, errors="ignore").reset_index(drop=True)
+            frame = pd.concat([schema.decode(x), others], axis=1)
+            self._donors = donor_rows(frame, outcome, schema.names, self.imputations, self.random_state)
         causes = range(1, len(outcome.causes) + 1 if self.predicts_competing else 2)
-        self._hazards = [self._hazard(matrix, outcome, cause) for cause in causes]
+        fits, moments = [], []
+        for completed in self._completed(x) if self._donors else [matrix]:
+            fits.append([self._hazard(completed, outcome, cause) for cause in causes])
+            moments += [gaps.moments(completed)] if self.missing == "impute" else []
+        self._hazards = [Hazard.pooled(hazards) for hazards in zip(*fits, strict=True)]
+        self._spread = np.empty(0)
+        if moments:
+            means, self._spread = (np.mean(each, axis=0) for each in zip(*moments, strict=True))
+            self._design = self._design.centred_on(means)
+
+    def _completed(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        """The design matrix of each imputed training set; or the one, if nothing was imputed."""
+        for number in range(self.imputations if self._donors else 1):
+            filled = x.copy()
+            for name, rows in self._donors.items():
+                column = self.schema_.names.index(name)
+                filled[:, column] = x[rows[number], column]
+            yield self._design.matrix(filled)
 
     def _hazard(self, matrix: np.ndarray, outcome: Outcome, cause: int) -> Hazard:
         if not np.any(outcome.status == cause):
             size = matrix.shape[1]
             return Hazard(np.zeros(size), np.full((size, size), np.nan), np.empty(0), np.empty(0), 0.0)
         try:
-            return self._regress(matrix, outcome, cause, self.penalty)
+            return self._regress(matrix, outcome, cause, self.penalty)._replace(penalty=self.penalty)
         except NoMaximum as error:
-            terms = listing(repr(self.terms_[k]) for k in error.columns)
+            terms = listing(repr(self._design.terms(self.schema_.unnamed())[k]) for k in error.columns)
         if cause == 1:
             raise InputError(
                 f"{terms} has no finite coefficient: it is constant, repeats other terms or separates the "
@@ -87,36 +146,109 @@ class HazardRegression(RiskModel):
             "penalised",
             f"For the cause {label}, {terms} has no finite coefficient, so a penalty of 1 is used.",
         )
-        return self._regress(matrix, outcome, cause, 1.0)
+        return self._regress(matrix, outcome, cause, 1.0)._replace(penalty=1.0)
+
+    def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return self._over_gaps(lambda matrix: self._term_risks(matrix, times), x)
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
+        return self._over_gaps(lambda matrix: self._term_limits(matrix, times, cause), x)
+
+    def _over_gaps(self, work: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+        if not len(self._spread):
+            return work(self._design.matrix(x))
+        coefs = np.array([hazard.coef for hazard in self._hazards])
+        return gaps.averaged(work, self._design.with_gaps(x), self._design.means, self._spread, coefs)
+
+    def _term_limits(self, matrix: np.ndarray, times: np.ndarray, cause: int) -> np.ndarray:
         """For a risk that is 1 - exp(-H) of the cause's own hazard, as R's `survfit` with "log-log"."""
-        hazard, risk = self._hazards[cause], self._risks(x, times)[..., cause]
+        hazard, risk = self._hazards[cause], self._term_risks(matrix, times)[..., cause]
         if not len(hazard.times):
             return hazard_limits(risk, np.zeros(risk.shape))
         curve = np.exp(hazard.log_baseline - hazard.log_baseline[-1])
         baseline = Baseline.at(times, hazard.times, curve, hazard.events, hazard.means)
-        return hazard_limits(risk, baseline.log_error(self._design.matrix(x), hazard.covariance))
+        return hazard_limits(risk, baseline.log_error(matrix, hazard.covariance))
 
     def summary(self, cause: int | str = 1) -> pd.DataFrame:
         """By term: coef, se, the hazard ratio with its 95% limits, and Wald's p-value."""
-        chosen = self._chosen(cause)
-        if len(chosen) != 1:
-            raise InputError(f"Name one of the causes {listing(map(quoted, self.causes_), 20)}.")
-        coef, covariance = self._hazards[chosen[0]][:2]
-        se = np.sqrt(np.diag(covariance))
-        with np.errstate(over="ignore", invalid="ignore"):
-            ratios = np.exp([coef, coef - ndtri(0.975) * se, coef + ndtri(0.975) * se])
-            p_value = 2 * ndtr(-np.abs(coef / se))
-        names = ["coef", "se", "hazard_ratio", "lower", "upper", "p_value"]
-        columns = dict(zip(names, [coef, se, *ratios, p_value], strict=True))
-        return pd.DataFrame(columns, index=pd.Index(self.terms_, name="term"))
+        ratios = self._hazards[self._one(cause)].estimates.ratios(np.eye(len(self.coef_)))
+        return pd.DataFrame(ratios, index=pd.Index(self.terms_, name="term"))
+
+    def hazard_ratios(self, cause: int | str = 1) -> pd.DataFrame:
+        """By covariate, whatever terms it enters by: `contrast` (such as "70 vs 60" or "per doubling"), the
+        values of those that it interacts with (`given`), the hazard ratio, its 95% limits, and p_value."""
+        estimates = self._hazards[self._one(cause)].estimates
+        words, differences = contrasts.contrasts(self._design, self._landmarks, self.schema_.unnamed())
+        return words.assign(**estimates.ratios(differences)).drop(columns=["coef", "se"])
+
+    def wald_tests(self, cause: int | str = 1) -> pd.DataFrame:
+        """Whether each of the formula's terms has an effect, and all together: chi_square, df and p_value."""
+        estimates, groups = self._hazards[self._one(cause)].estimates, self._groups()
+        return _tests(groups, *np.transpose([estimates.wald(terms) for terms in groups.values()]))
+
+    def proportional_hazards(self, cause: int | str = 1) -> pd.DataFrame:
+        """As `wald_tests`, for whether a hazard ratio changes with time, as R's `cox.zph`."""
+        position, groups, (x, outcome) = self._one(cause), self._groups(), self._kept()
+        hazard, status = self._hazards[position], outcome.against_rest(position + 1)
+        efron = self.form != "fine-gray"
+        status = (status == 1).astype(np.int8) if efron else status
+        statistics = []
+        for matrix in self._completed(x) if len(hazard.times) else ():
+            own = self._hazard(matrix, outcome, position + 1) if self._donors else hazard
+            terms = list(groups.values())
+            statistics.append(
+                drift_statistics(matrix, outcome.time, status, own.coef, terms, efron, own.penalty)
+            )
+        df = np.array([len(terms) for terms in groups.values()])
+        return _tests(groups, *pooled_chi_squares(np.array(statistics or [np.nan * df]), df))
+
+    def equation(self, times: Any = None) -> "EquationFile":
+        """What `save_equation` writes."""
+        from subforest.models.publishing import equation_of
+
+        return equation_of(self, times)
+
+    def save_equation(self, path: StrPath, times: Any = None) -> None:
+        """Write the coefficients and the baseline as text, which `subforest.load` reads.
+
+        With `times`, the file is small, and gives risks at those. Without, it has every step of the baseline.
+        """
+        from subforest.models.publishing import write_equation
+
+        write_equation(self, path, times)
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
+        def by_cause(table: Callable[[str], pd.DataFrame]) -> pd.DataFrame:
+            tables = {label: table(label) for label in map(str, self.causes_[: len(self._hazards)])}
+            return pd.concat(tables, names=["cause"]).reset_index(level=0).reset_index(drop=True)
+
         terms = pd.Index(self._design.terms(self.schema_.unnamed()), name="term")
-        labels = map(str, self.causes_[: len(self._hazards)])
-        causes = {label: self.summary(label).set_axis(terms) for label in labels}
-        return {"coefficients": (pd.concat(causes, names=["cause"]).reset_index(), "Coefficients.")}
+        ratios = by_cause(self.hazard_ratios)
+        kind = "Subdistribution hazard ratios" if self.form == "fine-gray" else "Hazard ratios"
+        tables = {
+            "hazard_ratios": (
+                ratios if ratios["given"].any() else ratios.drop(columns="given"),
+                _RATIOS.format(kind),
+            ),
+            "coefficients": (
+                by_cause(lambda c: self.summary(c).set_axis(terms).reset_index()),
+                "Coefficients.",
+            ),
+        }
+        if self._training is not None and len(terms) <= _MOST_TESTED:
+            tables["term_tests"] = by_cause(self._both_tests), _TESTS
+        return tables
+
+    @property
+    def specification(self) -> str:
+        """For a report: the terms, the penalty and what is done about gaps."""
+        said = [f"Its formula is {self.formula}." if self.formula else "Its terms are linear."]
+        said += [f"It has a ridge penalty of {self.penalty:g}."] if self.penalty else []
+        if self.missing == "indicator":
+            said.append("A missing value takes the mean and an indicator.")
+        elif (count := self._hazards[0].imputations) > 1:
+            said.append(f"Gaps were imputed {count} times, and the fits pooled by Rubin's rules.")
+        return " ".join(said)
 
     @property
     def terms_(self) -> list[str]:
@@ -138,14 +270,44 @@ class HazardRegression(RiskModel):
     def loglik_(self) -> float:
         return self._hazards[0].loglik
 
+    def _one(self, cause: int | str) -> int:
+        chosen = self._chosen(cause)
+        if len(chosen) != 1:
+            raise InputError(f"Name one of the causes {listing(map(quoted, self.causes_), 20)}.")
+        return chosen[0]
+
+    def _groups(self) -> dict[str, list[int]]:
+        return self._design.groups() | {ALL_TERMS: list(range(len(self.coef_)))}
+
+    def _both_tests(self, cause: str) -> pd.DataFrame:
+        wald, drift = self.wald_tests(cause), self.proportional_hazards(cause)
+        columns = {"df": wald["df"], "chi_square_wald": wald["chi_square"], "p_wald": wald["p_value"]}
+        columns |= {"chi_square_proportional": drift["chi_square"], "p_proportional": drift["p_value"]}
+        return pd.DataFrame(columns).reset_index()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_donors": {}}
+
     def _state(self) -> dict[str, Any]:
-        hazards = {str(i): hazard._asdict() for i, hazard in enumerate(self._hazards)}
-        return {"design": self._design.state(), "hazards": hazards}
+        return {
+            "design": self._design.state(),
+            "hazards": {str(i): hazard._asdict() for i, hazard in enumerate(self._hazards)},
+            "landmarks": list(self._landmarks.items()),
+            "spread": self._spread,
+        }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._design = Design(self.schema_, **state["design"])
+        self._design = Design.restored(self.schema_, state["design"])
         self._hazards = [Hazard(**hazard) for hazard in state["hazards"].values()]
+        self._landmarks, self._spread, self._donors = dict(state["landmarks"]), state["spread"], {}
+        size = len(self.terms_)
         require(len(self._hazards) == (len(self.causes_) if self.predicts_competing else 1), "causes")
+        require(self._spread.shape in ((0,), (size, size)), "covariance of the terms")
         for hazard in self._hazards:
-            require(hazard.coef.shape == self._design.means.shape == (len(self.terms_),), "terms")
+            require(hazard.coef.shape == self._design.means.shape == (size,), "terms")
             require(hazard.times.shape == hazard.log_baseline.shape == hazard.events.shape, "baseline")
+
+
+def _tests(groups: dict[str, list[int]], chi_square: np.ndarray, p_value: np.ndarray) -> pd.DataFrame:
+    columns = {"chi_square": chi_square, "df": [len(terms) for terms in groups.values()], "p_value": p_value}
+    return pd.DataFrame(columns, index=pd.Index(groups, name="term"))

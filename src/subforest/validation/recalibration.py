@@ -14,6 +14,7 @@ import numpy as np
 from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import listing
+from subforest.models.hazard import risk_of
 from subforest.stats.estimate import Estimate
 from subforest.stats.ranking import Ranking
 from subforest.validation.calibration import cloglog, slope
@@ -29,11 +30,17 @@ class Recalibration(NamedTuple):
     slope: float
 
     def apply(self, risk: Any) -> np.ndarray:
-        return _risk(self.intercept + self.slope * cloglog(np.asarray(risk, np.float64)))
+        return risk_of(self.intercept + self.slope * cloglog(np.asarray(risk, np.float64)))
 
 
 class Recalibrations(dict[float, Recalibration]):
-    """One model's, by horizon."""
+    """One model's, by horizon.
+
+    `errors` (horizons, 3) has the standard errors of level and slope, and the new ln(-ln(1 - risk)) at which
+    the slope's error has no effect.
+    """
+
+    errors: np.ndarray
 
     def apply(self, risks: Any) -> np.ndarray:
         """New risks (subjects, horizons), none of them below the same subject's at an earlier horizon."""
@@ -48,25 +55,35 @@ def fit_recalibrations(data: Inputs, request: Any) -> dict[str, Recalibrations]:
     """By model and horizon, averaged over imputed data sets."""
     found = {}
     for model, how in _wanted(request, list(data.risks)).items():
-        fits = [_fit_horizons(data, rows, model, how) for rows in data.sets]
-        means = map(Recalibration._make, np.mean(fits, axis=0).tolist())
-        found[model] = Recalibrations(zip(data.horizons.tolist(), means, strict=True))
+        means = np.mean([_fit_horizons(data, rows, model, how) for rows in data.sets], axis=0)
+        fits = map(Recalibration._make, means[:, :2].tolist())
+        found[model] = Recalibrations(zip(data.horizons.tolist(), fits, strict=True))
+        found[model].errors = means[:, 2:]
     return found
 
 
-def _fit_horizons(data: Inputs, rows: np.ndarray, model: str, how: bool | str) -> list[Recalibration]:
+def _fit_horizons(data: Inputs, rows: np.ndarray, model: str, how: bool | str) -> list[tuple[float, ...]]:
+    """For each horizon, the recalibration and then its errors."""
     samples = [data.sample(rows, column) for column in range(len(data.horizons))]
     pairs = [(sample.outcomes["accounting"], Ranking(sample.risks[model])) for sample in samples]
     for outcomes, _ in pairs:
         if not 0 < outcomes.observed.value < 1 - 1e-12:
             horizon = outcomes.follow.horizon
             raise InputError(f"Recalibration at {horizon:g} needs subjects with and without the event.")
-    gradient = 1.0 if how == "intercept" else _shared_slope([slope(*pair) for pair in pairs])
+    slopes = [] if how == "intercept" else [slope(*pair) for pair in pairs]
+    gradient = _shared_slope(slopes) if slopes else 1.0
+    error = min((each.se for each in slopes if each.se > 0), default=0.0)
     if not gradient > 0:
         gradient = 1.0
         text = f"'{model}' has no finite, positive calibration slope, so only its level was recalibrated."
         note("level-only", text, "caution")
-    return [_matching_level(ranking, outcomes.observed.value, gradient) for outcomes, ranking in pairs]
+    found: list[tuple[float, ...]] = []
+    for outcomes, ranking in pairs:
+        fit = _matching_level(ranking, outcomes.observed.value, gradient)
+        eta = np.minimum(fit.intercept + gradient * cloglog(ranking.values), 50.0)
+        gain = np.exp(eta - np.exp(eta)) * ranking.sizes / len(ranking.risk)  # of the mean risk, by eta
+        found.append((*fit, outcomes.observed.se / gain.sum(), error, gain @ eta / gain.sum()))
+    return found
 
 
 def _shared_slope(slopes: list[Estimate]) -> float:
@@ -106,8 +123,4 @@ def _matching_level(ranking: Ranking, observed: float, gradient: float) -> Recal
     x, share = gradient * cloglog(ranking.values), ranking.sizes / len(ranking.risk)
     level = float(cloglog(observed))
     low, high = level - x.max() - 1, level - x.min() + 1
-    return Recalibration(brentq(lambda a: share @ _risk(a + x) - observed, low, high), gradient)
-
-
-def _risk(eta: np.ndarray) -> np.ndarray:
-    return -np.expm1(-np.exp(np.minimum(eta, 50.0)))
+    return Recalibration(brentq(lambda a: share @ risk_of(a + x) - observed, low, high), gradient)

@@ -1,0 +1,131 @@
+"""A fitted regression as an equation."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from subforest.core.files import StrPath, atomic
+from subforest.core.outcome import DAYS
+from subforest.models.equation import Equation
+from subforest.models.equation_file import EquationFile
+from subforest.models.expressions import parse, variables
+from subforest.models.hazard import Hazard
+from subforest.models.schema import Schema
+from subforest.stats.curves import read_steps
+
+if TYPE_CHECKING:
+    from subforest.models.regression import HazardRegression
+
+GRID = 60  # the most times of a cause-specific baseline in a small file
+_CHECKED = 5000  # training patients, on whom a shortened baseline is compared with the whole
+_PREDICTOR = "LP is the sum over a cause's terms of coefficient x (term - centre)."
+_HOW = {
+    "cox": "Risk = 1 - survival ^ exp(LP), where survival = exp(-cumulative_hazard).",
+    "cause-specific": "A cause's hazard is its baseline's times exp(LP). Its risk adds up that hazard over "
+    "time, times the chance of being free of all causes until then.",
+}
+_HOW["fine-gray"] = _HOW["cox"]
+
+
+def write_equation(model: "HazardRegression", path: StrPath, times: Any) -> None:
+    content = equation_of(model, times)
+    remarks = [f"{_PREDICTOR} {_HOW[content.model]}", model.specification]
+    if content.synthetic:
+        remarks.insert(0, "Fitted to synthetic data: not for patients.")
+    if model.missing == "impute":
+        remarks.append(
+            "The equation needs complete values; the model file also predicts for patients with gaps."
+        )
+    if content.between_times == "constant hazard":
+        remarks.append(f"The baselines are shortened to {len(content.times)} times.{_loss(model, content)}")
+    with atomic(path) as temporary:
+        temporary.write_text(content.text(remarks), encoding="utf-8")
+
+
+def equation_of(model: "HazardRegression", times: Any) -> EquationFile:
+    horizons = [] if times is None else np.unique(model._times(times)).tolist()
+    listed, between = _times(model, horizons)
+    schema, design = model.schema_.unnamed(), model._design
+    terms, centres = design.expressions(schema), _rounded(design.means)
+    used = {name for term in terms for name in variables(parse(term))}
+    causes = [
+        {"name": name, "terms": _terms(terms, hazard, centres)} | _baseline(hazard, centres, listed, between)
+        for name, hazard in zip(model.causes_, model._hazards, strict=False)
+    ]
+    return EquationFile.of(
+        {
+            "synthetic": bool(model.metadata_.get("synthetic")),
+            "model": model.form,
+            "time_unit": model.time_unit_ if model.time_unit_ in DAYS else None,
+            "times": listed,
+            "between_times": between,
+            "horizons": horizons,
+            "missing": "centre" if model.missing == "indicator" else "refuse",
+            "missing_codes": schema.reading.get("missing", []),
+            "detection_limits": schema.reading.get("detection_limits", False),
+            "variables": {name: described(schema, name) for name in schema.names if name in used},
+            "causes": causes,
+        }
+    )
+
+
+def described(schema: Schema, name: str) -> dict[str, Any]:
+    """A covariate, as an equation's `variables` hold it."""
+    levels, typical, span = schema.categories.get(name), schema.typical.get(name), schema.ranges.get(name)
+    is_code = name in schema.codes
+    return {
+        "label": schema.reading.get("variable_labels", {}).get(name),
+        "unit": schema.reading.get("units", {}).get(name),
+        "levels": levels,
+        "values" if is_code else "range": span,
+        "usual": None if is_code else schema.usual.get(name),
+        "typical": levels[int(typical)] if levels and typical is not None else typical,
+    }
+
+
+def _times(model: "HazardRegression", horizons: list[float]) -> tuple[list[float], str | None]:
+    """The times at which to give the baselines, and what they do in between."""
+    if horizons and model.form != "cause-specific":
+        # The end of follow-up decides where a competing risk stops.
+        return sorted({*horizons, *([model.last_time_] if len(model._hazards) > 1 else [])}), None
+    end = max(horizons, default=model.last_time_)
+    steps = np.concatenate([hazard.times[hazard.times <= end] for hazard in model._hazards])
+    if not horizons or len(np.unique(steps)) <= GRID:
+        return np.union1d(steps, [end]).tolist(), "steps"
+    grid = _rounded(np.quantile(steps, np.linspace(0, 1, GRID - 10)[1:-1]), 3)
+    even = _rounded(np.linspace(0, end, 11)[1:-1], 3)  # where events are sparse
+    return sorted({time for time in (*grid, *even, *horizons) if time <= end}), "constant hazard"
+
+
+def _terms(texts: list[str], hazard: Hazard, centres: list[float]) -> list[dict[str, Any]]:
+    rows = zip(texts, _rounded(hazard.coef), centres, strict=True)
+    return [{"term": text, "coefficient": coef, "centre": centre} for text, coef, centre in rows]
+
+
+def _baseline(
+    hazard: Hazard, centres: list[float], times: list[float], between: str | None
+) -> dict[str, Any]:
+    curve = read_steps(hazard.times, np.exp(hazard.log_baseline + hazard.coef @ centres), times)
+    if between or curve.max() > 10:
+        return {"cumulative_hazard": _rounded(curve)}
+    return {"survival": _rounded(np.exp(-curve), 10)}
+
+
+def _loss(model: "HazardRegression", content: EquationFile) -> str:
+    if model._training is None:
+        return ""
+    x, equation, times = model._training[0], Equation.of(content), np.array(content.horizons)
+    x = x if content.missing == "centre" else x[~np.isnan(x).any(axis=1)]
+    x = x[:: len(x) // _CHECKED + 1]
+    columns = [model.schema_.names.index(name) for name in content.variables]
+    points = 100 * np.abs(equation._risks(x[:, columns], times) - model._risks(x, times))[..., 0]
+    return (
+        f" At the horizons, that changes the risk of the event by {points.mean():.2g} percentage points on "
+        f"average in {len(x):,} training patients, and by {points.max():.2g} at most."
+        if len(x)
+        else ""
+    )
+
+
+def _rounded(values: np.ndarray, digits: int = 8) -> list[float]:
+    return [float(f"{value:.{digits}g}") for value in values]

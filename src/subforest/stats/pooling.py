@@ -1,0 +1,73 @@
+"""Tests and intervals for coefficients, which allow for imputation where there was any."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+
+from subforest.stats.estimate import ratio
+
+_ENDLESS = 1e12  # degrees of freedom, with which t is normal
+
+
+class Coefficients(NamedTuple):
+    """By Rubin's rules, `covariance` is W + (1 + 1/m) B over m data sets; `between` is its second part."""
+
+    coef: np.ndarray
+    covariance: np.ndarray
+    between: np.ndarray
+    imputations: int
+
+    @classmethod
+    def pooled(cls, coefs: np.ndarray, covariances: np.ndarray) -> "Coefficients":
+        m, coef = len(coefs), coefs.mean(axis=0)
+        between = (1 + 1 / m) * (coefs - coef).T @ (coefs - coef) / (m - 1)
+        return cls(coef, covariances.mean(axis=0) + between, between, m)
+
+    def ratios(self, contrasts: np.ndarray) -> dict[str, np.ndarray]:
+        """For each row of contrasts: its value and error, its exponential with 95% limits, and Wald's p."""
+        coef, variance = contrasts @ self.coef, np.vecdot(contrasts @ self.covariance, contrasts)
+        se, freedom = np.sqrt(variance), np.full(len(coef), _ENDLESS)
+        if self.imputations > 1:
+            freedom = _freedom(
+                self.imputations, ratio(np.vecdot(contrasts @ self.between, contrasts), variance)
+            )
+        reach = stdtrit(freedom, 0.975) * se
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            found = [
+                coef,
+                se,
+                *np.exp([coef, coef - reach, coef + reach]),
+                2 * stdtr(freedom, -abs(coef / se)),
+            ]
+        return dict(zip(["coef", "se", "hazard_ratio", "lower", "upper", "p_value"], found, strict=True))
+
+    def wald(self, terms: list[int]) -> tuple[float, float]:
+        """Chi-square and p that these coefficients are all 0. After imputation it is the test D1 of Li,
+        Raghunathan and Rubin (JASA 1991;86:1065)."""
+        coef, block, k = self.coef[terms], np.ix_(terms, terms), len(terms)
+        if np.isnan(self.covariance[block]).any():
+            return np.nan, np.nan
+        between = self.between[block] if self.imputations > 1 else np.zeros((k, k))
+        precision = np.linalg.inv(self.covariance[block] - between)
+        r, t = max(np.trace(between @ precision) / k, 1e-9), k * (self.imputations - 1)
+        chi_square = coef @ precision @ coef / (1 + r)
+        if self.imputations == 1:
+            return chi_square, chdtrc(k, chi_square)
+        few = t * (1 + 1 / k) * (1 + 1 / r) ** 2 / 2
+        freedom = 4 + (t - 4) * (1 + (1 - 2 / t) / r) ** 2 if t > 4 and k > 1 else few
+        return chi_square, fdtrc(k, min(freedom, _ENDLESS), chi_square / k)
+
+
+def pooled_chi_squares(statistics: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Chi-square and p for each column of (data sets, tests): D2 of Li et al. (Stat Sinica 1991;1:65)."""
+    m = len(statistics)
+    if m == 1:
+        return statistics[0], chdtrc(df, statistics[0])
+    r = (1 + 1 / m) * np.sqrt(statistics.clip(0)).var(axis=0, ddof=1)
+    f = np.maximum((statistics.mean(axis=0) / df - (m + 1) / (m - 1) * r) / (1 + r), 0)
+    return f * df, fdtrc(df, df ** (-3 / m) * _freedom(m, r / (1 + r)), f)
+
+
+def _freedom(m: int, share_between: np.ndarray) -> np.ndarray:
+    return (m - 1) / np.maximum(share_between**2, 1 / _ENDLESS)

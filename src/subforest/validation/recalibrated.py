@@ -1,0 +1,189 @@
+"""A model of any kind after recalibration, which is saved and predicts like the others."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from subforest.core.errors import InputError
+from subforest.core.files import StrPath, atomic
+from subforest.core.inputs import refuse_rows
+from subforest.core.outcome import Outcome, settled
+from subforest.models import file
+from subforest.models.equation import as_listed
+from subforest.models.equation_file import EquationFile
+from subforest.models.hazard import capped
+from subforest.models.interface import RiskModel
+from subforest.models.registry import method_of
+from subforest.models.schema import Schema
+from subforest.stats.bands import hazard_limits
+from subforest.stats.estimate import ratio
+from subforest.validation.calibration import cloglog
+from subforest.validation.inputs import check_inputs
+from subforest.validation.recalibration import Recalibration, Recalibrations, fit_recalibrations
+
+
+def recalibrate(model: RiskModel, X: Any, y: Any, horizon: Any, *, slope: bool = True) -> "Recalibrated":
+    """The model with its level, and unless `slope` is false its slope, refitted to the patients X and y.
+
+    `horizon` is one time or several, in the model's unit, as the times of y must be.
+    """
+    outcome = Outcome.of(y)
+    if model.on_another_scale(outcome):
+        raise InputError("The times of y are on another scale than the model's.")
+    risks = {"the model": model.predict_cif(X, horizon)}
+    data = check_inputs(outcome.time, outcome.status, risks, horizon, None, None, None)
+    return Recalibrated.of(model, fit_recalibrations(data, slope or "intercept")["the model"], horizon)
+
+
+class Recalibrated(RiskModel):
+    """Made by `recalibrate`, and by the command `validate`. It gives risks up to its last horizon.
+
+    At a horizon, the risk of the event of interest is what `recalibrations_` makes of that of `model_`. From
+    one horizon to the next it rises in step with the original's. Competing risks are the original's, and stop
+    where the sum would pass 1. If the original was columns of risks, it reads those, and `model_` is None.
+    """
+
+    model_: RiskModel | None
+
+    def __init__(self, *, n_jobs: int | None = None) -> None:
+        self.n_jobs = n_jobs
+
+    @classmethod
+    def of(cls, model: RiskModel, fits: Recalibrations, horizons: Any) -> Self:
+        """`horizons` are those of the fits, in the model's unit."""
+        self = cls()
+        self.schema_, self.causes_, self.time_unit_ = model.schema_, model.causes_, model.time_unit_
+        self.metadata_, self._development = dict(model.metadata_), model.development_
+        return self._start(model, fits, model._times(horizons), [])
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[str], fits: Recalibrations, event: str, unit: str | None) -> Self:
+        """For risks that are given, in a column for each horizon."""
+        self, names = cls(), list(dict.fromkeys(columns))
+        self.schema_ = Schema(names, True, {}, [], usual={name: [0.0, 1.0] for name in names})
+        self.causes_, self.time_unit_, self.metadata_ = [event], unit, {}
+        return self._start(None, fits, settled(list(fits)), list(map(names.index, columns)))
+
+    def set_params(self, **parameters: Any) -> Self:
+        if (model := getattr(self, "model_", None)) is not None:
+            model.set_params(**{name: parameters[name] for name in parameters.keys() & model.get_params()})
+        return super().set_params(**parameters)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        raise InputError("A recalibrated model is not fitted: make one with `recalibrate`.")
+
+    def on_another_scale(self, outcome: Outcome) -> bool:
+        return self.model_.on_another_scale(outcome) if self.model_ else super().on_another_scale(outcome)
+
+    def equation(self, times: Any = None) -> EquationFile | None:
+        """The updated equation for the event of interest, if the original is a Cox or Fine-Gray equation."""
+        horizons = list(self.recalibrations_)
+        original = self.model_.equation(horizons) if hasattr(self.model_, "equation") else None  # type: ignore[union-attr]
+        if original is None or original.model == "cause-specific" or not {*horizons} <= {*original.times}:
+            return None
+        intercepts, slopes = np.array(list(self.recalibrations_.values())).T
+        cause, places = original.causes[0], np.searchsorted(original.times, horizons)
+        curves = {
+            level: np.maximum.accumulate(np.exp(intercepts) * curve[places] ** slopes).tolist()
+            for level, curve in cause.hazards.items()
+        }
+        terms = [
+            {"term": t.term, "coefficient": slopes[0] * t.weight, "centre": t.centre} for t in cause.terms
+        ]
+        changes = {
+            "name": original.name and f"{original.name}, recalibrated",
+            "synthetic": bool(self.metadata_.get("synthetic")),
+            **{"model": "fine-gray", "times": horizons, "between_times": None, "horizons": []},
+            "causes": [{"name": cause.name, "cumulative_hazard": curves, "terms": terms}],
+        }
+        return EquationFile.of(original.model_dump(exclude_defaults=True) | changes)
+
+    def save_equation(self, path: StrPath) -> None:
+        if (content := self.equation()) is None:
+            raise InputError("Only a recalibrated Cox or Fine-Gray model is an equation; use `save`.")
+        with atomic(path) as temporary:
+            temporary.write_text(content.text(), encoding="utf-8")
+
+    def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
+        rows = [(horizon, *fit) for horizon, fit in self.recalibrations_.items()]
+        table = pd.DataFrame(rows, columns=["horizon", "intercept", "slope"])
+        own = {"earlier_recalibration": (table, "The recalibration that the saved model holds.")}
+        return (self.model_.details() if self.model_ else {}) | own
+
+    @property
+    def specification(self) -> str:
+        return f"The original: {method_of(self.model_).description}" if self.model_ else ""
+
+    def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
+        raise NotImplementedError
+
+    def _start(
+        self, model: RiskModel | None, fits: Recalibrations, horizons: Any, columns: list[int]
+    ) -> Self:
+        order = np.argsort(horizons)
+        self.model_, self._columns = model, [columns[i] for i in order] if columns else []
+        self.recalibrations_ = Recalibrations((float(horizons[i]), list(fits.values())[i]) for i in order)
+        self.recalibrations_.errors = fits.errors[order]
+        listed = list(self.recalibrations_)
+        self.last_time_, self.event_quartiles_ = listed[-1], [listed[-1]] * 3  # where `predict` looks
+        self.metadata_ = self.metadata_ | {"horizons": listed}
+        self.predicts_competing = model is not None and model.predicts_competing
+        self.known_times_ = listed if model is None or getattr(model, "known_times_", None) else None
+        self._training, self._is_fitted = None, True
+        return self
+
+    def _times(self, times: Any) -> np.ndarray:
+        return super()._times(as_listed(times, self.known_times_, self.time_unit_))
+
+    def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        horizons = np.array(list(self.recalibrations_))
+        asked = np.append(times, horizons)
+        if self.model_ is None:
+            refuse_rows(np.sum(x != x.clip(0, 1), axis=1) > 0, "A risk is no probability")
+            risks = x[:, self._columns][:, horizons.searchsorted(asked), None]
+        else:
+            risks = self.model_._risks(x, asked)
+        old = np.pad(risks[:, len(times) :, 0], ((0, 0), (1, 0)))
+        new = np.pad(self.recalibrations_.apply(old[:, 1:]), ((0, 0), (1, 0)))
+        start = horizons.searchsorted(asked)
+        share = ratio(risks[..., 0] - old[:, start], old[:, start + 1] - old[:, start]).clip(0, 1)
+        rising = new[:, start] + share * (new[:, start + 1] - new[:, start])
+        risks[..., 0] = np.where(
+            asked == horizons[start], new[:, start + 1], np.minimum(rising, new[:, start + 1])
+        )
+        return (capped(risks) if self.predicts_competing else risks)[:, : len(times)]
+
+    def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
+        """The original's width, with the errors of the new level and slope added."""
+        if self.model_ is None:
+            return super()._limits(x, times, cause)
+        limits, risk = self.model_._limits(x, times, cause), self._risks(x, times)[..., cause]
+        error = np.ptp(cloglog(limits), axis=2) / (2 * ndtri(0.975))
+        if cause == 0:
+            nearest = np.searchsorted(list(self.recalibrations_), times)
+            level, slope, centre = self.recalibrations_.errors[nearest].T
+            gradient = next(iter(self.recalibrations_.values())).slope
+            lever = (cloglog(risk) - centre) / gradient
+            error = np.sqrt((gradient * error) ** 2 + level**2 + (slope * lever) ** 2)
+        return hazard_limits(risk, error)
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "original": file.contents(self.model_, {}) if self.model_ else None,
+            "columns": self._columns,
+            "fits": np.array([(horizon, *fit) for horizon, fit in self.recalibrations_.items()]),
+            "errors": self.recalibrations_.errors,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        model, rows = state["original"] and file.restored(state["original"]), state["fits"]
+        file.require(rows.shape == state["errors"].shape == (len(rows), 3), "recalibration")
+        if model:  # which is handed covariates that our schema has coded
+            file.require(replace(model.schema_, trusted=self.schema_.trusted) == self.schema_, "schema")
+        fits = Recalibrations((horizon, Recalibration(*fit)) for horizon, *fit in rows.tolist())
+        fits.errors = state["errors"]
+        self._start(model, fits, rows[:, 0], state["columns"])
