@@ -11,6 +11,7 @@ validations:
   kidney:
     horizons: [2, 5]
     kfre: {acr: acr_mg_mmol, acr_unit: mg/mmol, region: non-north-america}
+    impute: 10  # 42% lack ACR
     recalibrate: true
     compare: [forest, fine-gray]
     train: kidney_training

@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from sksurv.nonparametric import cumulative_incidence_competing_risks, kaplan_meier_estimator
 
@@ -48,6 +49,13 @@ def test_the_kfre_overpredicts_at_five_years_as_in_the_paper(registry, youngest,
     assert (1 - survival[times <= 5][-1]) / expected == pytest.approx(ignoring, abs=0.05)
     times, incidence = cumulative_incidence_competing_risks(cohort.status.astype(int), cohort.time)
     assert incidence[1][times <= 5][-1] / expected == pytest.approx(accounting, abs=0.05)
+
+
+def test_the_examples_file_lacks_acr_as_the_papers_registry_did(command, tmp_path):
+    assert command("example", "kidney", "--out", tmp_path / "cohort.csv")[0] == 0
+    found, true = pd.read_csv(tmp_path / "cohort.csv").acr_mg_mmol, kidney_registry().acr_mg_mmol
+    assert found.isna().mean() == pytest.approx(0.42, abs=0.01)
+    assert found.fillna(true).equals(true)
 
 
 def test_a_seed_gives_other_patients():

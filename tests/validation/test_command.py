@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest import SubdistributionForest, kfre, validate
+from subforest import FineGray, SubdistributionForest, kfre, load, validate
 from subforest.cli import app, plain_errors
 from subforest.examples.kidney import kidney_registry
 from subforest.reports import validation as report
@@ -137,6 +137,8 @@ def test_kfre_refusals(run, options, message):
         ("--risk good --acr x", "goes with --kfre"),
         ("--compare cox", "one of --train and --holdout"),
         ("--compare cox --train cohort.csv", "use others, or --holdout"),
+        ("--risk good --formula x", "--formula is for a regression"),
+        ("--risk good --impute 5 --imputation sex", "not both"),
         ("--model cohort.csv", "not a subforest model"),
     ],
 )
@@ -241,6 +243,58 @@ def test_imputed_sets_with_the_original_first(run, simulate, undrawn):
     assert "200 patients" in run.printed and "3, pooled by Rubin" in page()
 
 
+def test_imputation_recovers_the_kfres_performance_in_everyone(run, undrawn):
+    options = f"{KFRE} --horizon 5 --region north-america --bootstrap 0 --subgroup acr_mg_mmol>30"
+    gaps = kidney_registry(4000, acr_gaps=True)
+    truth, kept, imputed = (
+        run(d, f"{options} {more}").query("approach == 'accounting'").set_index(["subgroup", "measure"])
+        for d, more in ((kidney_registry(4000), ""), (gaps, ""), (gaps, "--impute 5"))
+    )
+    assert "4,000 synthetic patients." in run.printed and "imputed 5 times" in page()
+    assert imputed.estimate["all", "observed"] == pytest.approx(truth.estimate["all", "observed"])
+    assert kept.lower["all", "observed"] > truth.estimate["all", "observed"]
+    for key in ("all", "mean_predicted"), ("all", "auc"), ("acr_mg_mmol>30", "observed"):
+        assert imputed.lower[key] < truth.estimate[key] < imputed.upper[key]
+    assert imputed.se["all", "auc"] > truth.se["all", "auc"]
+
+
+def test_a_formula_from_fit_to_equation_to_validation(run, simulate, undrawn, monkeypatch):
+    monkeypatch.setattr("subforest.reports.plots.style.render", lambda *_: b"")
+    old, d = (simulate(400, seed)[["time", "status", "x", "sex", "poor"]] for seed in (1, 2))
+    old.to_csv("old.csv", index=False)
+    formula = "--formula 'ns(x, 2) + sex'"
+    app(shlex.split(f"fit old.csv {PLAIN} --method fine-gray {formula} --out fit"), standalone_mode=False)
+    found = run(d, f"{PLAIN} --model fit/equation.toml --compare fine-gray --train old.csv {formula}")
+    risk = FineGray(formula="ns(x, 2) + sex").fit(old, old).predict_cif(d, 5)
+    expected = validate(d.time, d.status, risk, 5).measures.query("measure == 'brier'").estimate
+    np.testing.assert_allclose(found.query("measure == 'brier'").estimate, [*expected, *expected], atol=1e-7)
+    assert "p_proportional" in pd.read_csv("out/tables/term_tests.csv")
+
+
+def test_recalibrated_models_are_saved(run, undrawn):
+    d = (
+        kidney_registry(800)
+        .assign(guess=lambda d: 1 - d.egfr / 31)
+        .replace({"sex": {"male": "M", "female": "F"}})
+    )
+    options = "--time-unit days --horizon 1826 --region north-america --risk guess --bootstrap 0"
+    found = run(d, f"{KFRE} {options} --recalibrate").query("approach == 'accounting'")
+    assert "Saved out/models/kfre-recalibrated.npz" in run.printed
+    observed = found.query("measure == 'observed'").estimate.iloc[0]
+    for name, horizon in (
+        ("kfre-recalibrated.npz", 5),
+        ("kfre-recalibrated.toml", 5),
+        ("guess-recalibrated.npz", 1826),
+    ):
+        assert load(f"out/models/{name}").predict_cif(d, horizon).mean() == pytest.approx(observed)
+    Path("out/models/kfre-recalibrated.npz").rename("ours.npz")
+    again = run(d, f"{KIDNEY} --time-unit days --horizon 1826 --model ours.npz").query(
+        "approach == 'accounting'"
+    )
+    brier = found.query("measure == 'brier' and model == 'KFRE, recalibrated'").estimate.item()
+    assert again.query("measure == 'brier'").estimate.item() == pytest.approx(brier)
+
+
 def test_names_stay_text(run, simulate):
     names = {"good": "=A1", "poor": "<b>$\\x$", "sex": "a_b%"}
     d = simulate(200).rename(columns=names)
@@ -275,15 +329,16 @@ def test_a_failed_run_leaves_the_last_results(run, simulate, undrawn, monkeypatc
 def test_the_examples_in_the_manual(tmp_path, monkeypatch, undrawn):
     monkeypatch.chdir(tmp_path)
     manual = (Path(__file__).parents[2] / "docs" / "validation.md").read_text(encoding="utf-8")
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL))
-    for line in blocks["sh"].replace("\\\n", " ").splitlines():
+    blocks = re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL)
+    for line in dict(blocks)["sh"].replace("\\\n", " ").splitlines():
         app(shlex.split(line, comments=True)[1:], standalone_mode=False)
     names = {}
-    exec(blocks["python"], names)
-    query = "model == 'KFRE' and measure == 'auc'"
-    found = pd.read_csv("validation/measures.csv").query(query).estimate
-    assert len(found) == 8
-    np.testing.assert_allclose(found, names["result"].measures.query(query).estimate)
+    exec("".join(code for kind, code in blocks if kind == "python"), names)
+    query = "measure == 'auc' and subgroup == 'all' and model != 'Fine-Gray'"
+    complete = names["result"].measures.query(query).estimate.to_numpy()
+    for imputed in pd.read_csv("validation/measures.csv").query(query), names["pooled"].measures.query(query):
+        assert len(imputed) == 4 and ((imputed.lower < complete) & (complete < imputed.upper)).all()
+    assert load("recalibrated.npz").last_time_ == 5
 
 
 def test_a_report_that_is_not_an_earlier_validation_is_not_overwritten(run, simulate, undrawn):

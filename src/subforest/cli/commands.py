@@ -40,6 +40,7 @@ def fit(spec: FitSpec) -> None:
     """Fit a model to a cohort, cross-validate it, and report on it.
 
     Writes DIR/model.npz, the self-contained DIR/report.html, and the report's tables and figures.
+    A regression is also written as text, in DIR/equation.toml.
 
     \b
     subforest fit cohort.csv --time years --status status --horizon 5 --out fitted
@@ -53,6 +54,8 @@ def fit(spec: FitSpec) -> None:
     with result_folder(spec.out, "fit", names=["model.npz", *ALWAYS_WRITTEN], inputs=[spec.cohort]) as draft:
         fitted = fit_cohort(spec, lambda cohort: _say(spec.quiet, *opening_lines(cohort)))
         fitted.model.save(draft / "model.npz")
+        if hasattr(fitted.model, "save_equation"):
+            fitted.model.save_equation(draft / "equation.toml", fitted.horizons)
         findings = write_fit(fitted, draft)
     if not spec.quiet:
         print(*findings, f"Wrote {spec.out / 'report.html'} and {spec.out / 'model.npz'}.", sep="\n")
@@ -101,13 +104,15 @@ def validate(spec: ValidateSpec) -> None:
     Give any of --risk, --model, --kfre and --compare. Writes measures.csv, report.html, tables and figures.
     subforest validate cohort.csv --time years --status status --horizon 5 --risk risk_5y --out results"""
     from subforest.reports.validation import ALWAYS_WRITTEN, write_validation
-    from subforest.tasks.validate import validate_cohort
+    from subforest.tasks.validate import save_recalibrated, validate_cohort
 
     apart = spec.figures and spec.figures.resolve() != spec.out.resolve()
     folders = [spec.out, spec.figures if spec.figures and apart else spec.out / "figures"]
     inputs = [spec.cohort, *spec.model, *filter(None, [spec.train])]
     with result_folders(folders, "validate", names=ALWAYS_WRITTEN, inputs=inputs) as (draft, figures):
-        findings = write_validation(validate_cohort(spec), draft, figures)
+        validated = validate_cohort(spec)
+        findings = write_validation(validated, draft, figures)
+        findings += [f"Saved {spec.out / name}" for name in save_recalibrated(validated, draft)]
     if not spec.quiet:
         print(*findings, f"Report: {spec.out / 'report.html'}", sep="\n")
 
@@ -128,9 +133,8 @@ def example(spec: ExampleSpec) -> None:
             f"flchain is a real cohort, so {option('seed')} and {option('patients')} do not apply."
         )
     with result_file(spec.out, "example", force=spec.force) as draft:
-        write(
-            flchain() if name == "flchain" else kidney_registry(spec.patients or PATIENTS, spec.seed), draft
-        )
+        patients = spec.patients or PATIENTS
+        write(flchain() if name == "flchain" else kidney_registry(patients, spec.seed, acr_gaps=True), draft)
     command = ["subforest", "fit", str(spec.out)]
     for keyword, value in (KEYWORDS[name] | {"horizon": [HORIZONS[name]], "out": f"{name}_fit"}).items():
         command += [option(keyword), value if isinstance(value, str) else str(value[0])]

@@ -11,7 +11,6 @@ import pandas as pd
 PATIENTS = 13_489
 OPENS, CLOSES = np.datetime64("2012-01-01"), np.datetime64("2018-06-30")
 
-# ACR is complete, as it was in the paper's analysis after one imputation.
 MISSING = {
     "albumin_g_l": 0.069,
     "calcium_mmol_l": 0.134,
@@ -28,8 +27,12 @@ FAILURE = (-3.55, 1.5, 1.06, -0.18)
 DEATH = (-2.83, 1.2, 0.62, 0.1)
 
 
-def kidney_registry(n: int = PATIENTS, seed: int = 0) -> pd.DataFrame:
-    """`n` synthetic patients, followed from `index_date` to `end_date`. Each seed gives other patients."""
+def kidney_registry(n: int = PATIENTS, seed: int = 0, *, acr_gaps: bool = False) -> pd.DataFrame:
+    """`n` synthetic patients, followed from `index_date` to `end_date`. Each seed gives other patients.
+
+    With `acr_gaps`, as in the example's file, 42% lack ACR, as in the paper. Without, the same patients all
+    have their true value, against which an imputation can be checked.
+    """
     rng = np.random.default_rng([seed, 2012])
     patients = _demographics(rng, n)
     patients = patients.assign(**_measurements(rng, patients))
@@ -50,9 +53,17 @@ def kidney_registry(n: int = PATIENTS, seed: int = 0) -> pd.DataFrame:
     )
     for column, share in MISSING.items():
         patients[column] = patients[column].mask(rng.random(n) < share)
+    if acr_gaps:
+        patients["acr_mg_mmol"] = patients["acr_mg_mmol"].mask(_lacks_acr(rng, patients, outcome))
     for column in ("heart_failure", "cardiovascular_disease", "hypertension", "diabetes"):
         patients[column] = np.where(patients[column], "yes", "no")
     return pd.concat([follow_up, patients], axis=1).assign(synthetic="yes")
+
+
+def _lacks_acr(rng: np.random.Generator, patients: pd.DataFrame, outcome: np.ndarray) -> np.ndarray:
+    """Missing at random: it is measured less in the old, and more in diabetes and before kidney failure."""
+    logit = -0.05 + 0.25 * (patients["age"] - 72) / 10 - 0.4 * patients["diabetes"]
+    return rng.logistic(size=len(patients)) < logit.to_numpy() - 0.6 * (outcome == "kidney failure")
 
 
 def _demographics(rng: np.random.Generator, n: int) -> pd.DataFrame:

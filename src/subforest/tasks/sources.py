@@ -1,23 +1,23 @@
 """A cohort's predicted risks: from its columns, the KFRE, a saved model, or a model fitted on others."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from subforest.cohort.reader import Cohort
 from subforest.cohort.table import Table
 from subforest.core.errors import InputError
-from subforest.core.notes import note
+from subforest.core.notes import collecting, note
 from subforest.core.outcome import DAYS, EVENT, Outcome, check_horizons
 from subforest.core.phrases import listing, option
+from subforest.models.expressions import spelled
 from subforest.models.registry import METHODS, method_of
-from subforest.papers.ramspek.cohort import risks_by_region
-from subforest.papers.ramspek.options import KfreOptions
+from subforest.papers.ramspek.cohort import REGIONS, equation_for, input_columns, risks_in, years_of
+from subforest.papers.ramspek.kfre import published
 from subforest.tasks.specs import ValidateSpec
 
 if TYPE_CHECKING:  # models import scikit-learn, which columns of risks do not need
@@ -25,12 +25,20 @@ if TYPE_CHECKING:  # models import scikit-learn, which columns of risks do not n
 
 
 class Source(NamedTuple):
-    """A model's risks (subjects, horizons), and a sentence on where they came from."""
+    """Where a model's risks come from."""
 
     name: str
-    risks: np.ndarray
-    origin: str
+    origin: str  # in a sentence
+    predict: Callable[[Table], np.ndarray]  # (subjects, horizons)
+    columns: list[str]  # that it reads
     model: "RiskModel | None" = None
+    horizons: Sequence[float] = ()  # in the model's unit
+
+    def risks(self, tables: list[Table]) -> np.ndarray:
+        """For each imputed data set in turn. What there is to say of the data is said of the first."""
+        first = self.predict(tables[0])
+        with collecting(pass_on=False):
+            return np.concatenate([first, *map(self.predict, tables[1:])])
 
 
 def risk_columns(table: Table, texts: Sequence[str], n_horizons: int) -> list[tuple[str, list[str]]]:
@@ -52,28 +60,40 @@ def risk_columns(table: Table, texts: Sequence[str], n_horizons: int) -> list[tu
     return [(name or _shared_name(columns), columns) for name, columns in models]
 
 
-def from_columns(table: Table, name: str, columns: list[str], horizons: Sequence[float]) -> Source:
+def from_columns(name: str, columns: list[str], horizons: Sequence[float]) -> Source:
+    pairs = (f"the column {c} at horizon {h:g}" for c, h in zip(columns, horizons, strict=True))
+    return Source(name, f"Risks from {' and '.join(pairs)}.", partial(_given_risks, columns), columns)
+
+
+def _given_risks(columns: list[str], table: Table) -> np.ndarray:
     risks = np.column_stack([table.numbers(column) for column in columns])
     for column, risk in zip(columns, risks.T, strict=True):
         hint = "divide percentages by 100" if (risk > 1).any() else ""
         table.refuse(np.isnan(risk), column, "is missing, so not a probability")
         table.refuse((risk < 0) | (risk > 1), column, "is not a probability between 0 and 1", hint)
-    pairs = (f"the column {c} at horizon {h:g}" for c, h in zip(columns, horizons, strict=True))
-    return Source(name, risks, f"Risks from {' and '.join(pairs)}.")
+    return risks
 
 
-def from_kfre(cohort: Cohort, options: KfreOptions, horizons: Sequence[float]) -> list[Source]:
-    risks = risks_by_region(cohort, options, horizons)
-    origin = "The 4-variable Kidney Failure Risk Equation (Tangri et al., JAMA 2016), {} baseline, ACR in {}."
-    return [
-        Source(
-            f"KFRE ({region})" if len(risks) > 1 else "KFRE", risk, origin.format(region, options.acr_unit)
-        )
-        for region, risk in risks.items()
-    ]
+def from_kfre(cohort: Cohort, spec: ValidateSpec) -> list[Source]:
+    if (options := spec.kfre) is None:
+        return []
+    years, regions = years_of(spec.horizon, cohort.time_unit), list(dict.fromkeys(options.region or REGIONS))
+    columns, found = list(input_columns(cohort.table, options).values()), []
+    for region in regions:
+        name, model = f"KFRE ({REGIONS[region]})" if len(regions) > 1 else "KFRE", None
+        origin = f"{published().name} ({published().source}), {REGIONS[region]} baseline, "
+        origin += f"ACR in {options.acr_unit}."
+        if spec.recalibrate or spec.recalibrate_intercept:
+            from subforest.models.equation import Equation
+
+            model = Equation.of(equation_for(cohort.table, options, region))
+        predict = partial(risks_in, options=options, years=years, region=region)
+        found.append(Source(name, origin, predict, columns, model, years.tolist()))
+    return found
 
 
 def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
+    from subforest.models.equation import as_listed
     from subforest.tasks.predict import open_model, trusting
 
     model = trusting(open_model(path, spec), cohort.table, spec.extrapolate)
@@ -92,13 +112,20 @@ def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
                 f"{option('model_unit')}, and this cohort's with {option('time_unit')}."
             )
         note("other-scale", f"{ends}: check that they are in {cohort.time_unit} and {unit}.", "caution")
-    horizons = check_horizons(np.array(spec.horizon) * factor, model.last_time_, str(path), unit)
+    horizons = as_listed(np.array(spec.horizon) * factor, getattr(model, "known_times_", None), unit)
+    check_horizons(horizons, model.last_time_, str(path), unit)
     _note_doubts(model, cohort, outcome, path.name)
     several = sum(other.stem == path.stem for other in spec.model) > 1
     name = str(path.with_suffix("")) if several else method.name if path.stem == "model" else path.stem
     origin = f"The saved model {path.name}. {method.description}"
     origin += "" if unit else " Its unit of time is not recorded."
-    return Source(name, model.predict_cif(cohort.table, horizons), origin, model)
+    return _of_model(name, origin, model, horizons.tolist())
+
+
+def _of_model(name: str, origin: str, model: "RiskModel", horizons: list[float]) -> Source:
+    return Source(
+        name, origin, partial(model.predict_cif, times=horizons), model.schema_.names, model, horizons
+    )
 
 
 def _note_doubts(model: "RiskModel", cohort: Cohort, outcome: Outcome, file: str) -> None:
@@ -120,36 +147,31 @@ def _note_doubts(model: "RiskModel", cohort: Cohort, outcome: Outcome, file: str
 
 def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpec) -> Source:
     """Fit a method of the registry to the covariates of `training`."""
-    from subforest.models.schema import Schema
-
     method, x = METHODS[name], training.covariates
     check_horizons(spec.horizon, training.time.max(), "The training patients", training.time_unit)
-    origin = f"Fitted to {len(training):,} other patients of {training.name}, on {listing(x.columns, 40)}."
-    logged = training.table.find_all(spec.log) if method.is_linear else []
-    new: Table | pd.DataFrame = cohort.table
-    trusted = training.table.find_all(spec.extrapolate)
-    if logged:
-        schema = replace(Schema.learn(x)[0], trusted=trusted)
-        x = _logarithms(x, training.table, logged)
-        new = _logarithms(schema.decode(schema.encode(cohort.table)), cohort.table, logged)
-        origin += f" It takes the logarithm of {listing(logged, 40)}."
-    model = method.build(**method.for_cohorts | spec.settings | spec.parameters)
-    model.fit(x, training.outcome).extrapolate(c for c in x if c in trusted or c[3:-1] in trusted)  # ln(c)
+    parameters = method.for_cohorts | spec.settings | spec.parameters
+    if spec.log and method.is_linear:
+        parameters["formula"] = _with_logarithms(cohort, training, training.table.find_all(spec.log))
+    model = method.build(**parameters).fit(x, training.outcome)
+    names, trusted = model.schema_.names, training.table.find_all(spec.extrapolate)
+    model.extrapolate(column for column in names if column in trusted)
+    model.metadata_ = {"synthetic": training.synthetic}
     if model.on_another_scale(Outcome.of(cohort.outcome)):
         text = f"Follow-up in {training.name} is on another scale than here: check that the unit is the same."
         note("other-scale", text, "caution")
-    return Source(method.label, model.predict_cif(new, spec.horizon), f"{method.description} {origin}", model)
+    origin = f"Fitted to {len(training):,} other patients of {training.name}."
+    return _of_model(method.label, f"{method_of(model).description} {origin}", model, spec.horizon)
 
 
-def _logarithms(x: pd.DataFrame, table: Table, columns: list[str]) -> pd.DataFrame:
-    x = x.copy(deep=False)
-    x.attrs = {}  # its values are read already, and a code for missing may be some value's logarithm
-    for column in columns:
+def _with_logarithms(cohort: Cohort, training: Cohort, logged: list[str]) -> str:
+    """The formula of all covariates, with these as logarithms."""
+    x = training.covariates
+    for column in logged:
         if column not in x or x[column].dtype.kind != "f":
             raise InputError(f"{option('log')} needs a numeric covariate, which '{column}' is not.")
-        table.refuse(x[column].to_numpy() <= 0, column, "is not above 0, so has no logarithm")
-        x[column] = np.log(x[column])
-    return x.rename(columns={column: f"ln({column})" for column in columns})
+        for table in (training.table, cohort.table):
+            table.refuse(table.numbers(column) <= 0, column, "is not above 0, so has no logarithm")
+    return " + ".join(f"ln({spelled(column)})" if column in logged else spelled(column) for column in x)
 
 
 def _shared_name(columns: list[str]) -> str:

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, field_validator, model_validator
 
 from subforest.cohort.options import CohortOptions, TableOptions, Unit
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_HORIZONS, MAX_ROWS, MAX_TREES
+from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_ROWS, MAX_TREES
 from subforest.core.phrases import option
 from subforest.core.spec import Spec, Texts, described, several
 from subforest.models.registry import DEFAULT, METHODS
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 else:
     MethodName = Literal[tuple(METHODS)]
 
+_REGRESSIONS = [name for name, method in METHODS.items() if method.is_linear]
+_ANY_REGRESSION = " or ".join(_REGRESSIONS)
 _COHORT = described("COHORT", "One row per patient: CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or RDS.", ...)
 _FOLDER = described("DIR", "Folder for the results.", ...)
 _FILE = described("FILE", "File for the result: .csv, .tsv or .parquet.", ...)
@@ -35,7 +37,7 @@ _HORIZONS = described(
     min_length=1,
     max_length=MAX_HORIZONS,
 )
-_SAVED_MODEL = described("MODEL", "model.npz from `subforest fit`, or its folder.", ...)
+_SAVED_MODEL = described("MODEL", "model.npz from `subforest fit`, its folder, or an equation (.toml).", ...)
 _SAVED_HORIZONS = described(
     "H",
     "In the model's unit. Repeat for several. Default: those of the fit.",
@@ -65,12 +67,28 @@ class Running(Spec):
 class Fitting(Spec):
     trees: int | None = described("N", "Number of trees (default: the method's own).", ge=1, le=MAX_TREES)
     leaf_size: int | None = described("N", "Fewest subjects in a leaf (default: by the data).", ge=1)
+    formula: str | None = described(
+        "TERMS", "A regression's terms, as in 'ns(age, 3) + sex * log(acr)'. It is fitted with no penalty."
+    )
+    impute: int | None = described(
+        "N",
+        "Fill gaps N times (say 20) by chained equations, and pool the results.",
+        ge=2,
+        le=MAX_IMPUTATIONS,
+    )
     seed: int = described("N", "The same seed gives the same result.", 0, ge=0, lt=2**32)
 
     @property
     def settings(self) -> dict[str, Any]:
         """As the models name them."""
-        given = {"n_estimators": self.trees, "min_samples_leaf": self.leaf_size, "random_state": self.seed}
+        given: dict[str, Any] = {
+            "n_estimators": self.trees,
+            "min_samples_leaf": self.leaf_size,
+            "random_state": self.seed,
+        }
+        given |= {"formula": self.formula, "imputations": self.impute}
+        given |= {"missing": "impute"} if self.formula or self.impute else {}
+        given |= {"penalty": 0.0} if self.formula else {}
         return {name: value for name, value in given.items() if value is not None}
 
 
@@ -83,6 +101,13 @@ class FitOptions(Fitting, MeasureOptions):
         "COLUMN", "Of centres or periods (of dates, their years): also leave each out in turn, and pool."
     )
     subgroup: Texts = _SUBGROUPS
+
+    @model_validator(mode="after")
+    def _suits_the_method(self) -> Self:
+        if (self.formula or self.impute) and self.method not in _REGRESSIONS:
+            given = option("formula" if self.formula else "impute")
+            raise InputError(f"{given} is for a regression: give {option('method')} {_ANY_REGRESSION}.")
+        return self
 
 
 class FitSpec(Running, FitOptions):
@@ -130,7 +155,9 @@ class ValidationOptions(Fitting, MeasureOptions):
         [],
         alias="risks",
     )
-    model: list[Path] = described("FILE", "A saved model. Repeat for several.", [], alias="models")
+    model: list[Path] = described(
+        "FILE", "A saved model, or an equation (.toml). Repeat for several.", [], alias="models"
+    )
     model_unit: Unit | None = described("UNIT", "The unit of time of a saved model that records none.")
     extrapolate: Texts = _EXTRAPOLATE
     kfre: KfreOptions | None = described("", "The 4-variable Kidney Failure Risk Equation, at 2 or 5 years.")
@@ -148,9 +175,11 @@ class ValidationOptions(Fitting, MeasureOptions):
         "COLUMN", "Numbers stacked imputed data sets, to pool by Rubin's rules."
     )
     recalibrate: bool | Literal["intercept"] = described(
-        "", "Add each given model with level and slope refitted.", False
+        "", "Add and save each given model with level and slope refitted.", False
     )
-    recalibrate_intercept: bool = described("", "Add each given model with its level refitted.", False)
+    recalibrate_intercept: bool = described(
+        "", "Add and save each given model with its level refitted.", False
+    )
 
     @field_validator("model")
     @classmethod
@@ -165,6 +194,13 @@ class ValidationOptions(Fitting, MeasureOptions):
             raise InputError(f"Say what to validate: {sources} or {option('compare')}.")
         if bool(self.train) + bool(self.holdout) != bool(self.compare):
             raise InputError(f"{option('compare')} goes with exactly one of {train} and {holdout}.")
+        if self.formula and not {*self.compare} & {*_REGRESSIONS}:
+            raise InputError(
+                f"{option('formula')} is for a regression: give {option('compare')} {_ANY_REGRESSION}."
+            )
+        for first, second in ("formula", "log"), ("impute", "imputation"):
+            if getattr(self, first) and getattr(self, second):
+                raise InputError(f"Give {option(first)} or {option(second)}, not both.")
         if self.holdout and self.imputation:
             raise InputError(f"{holdout} would put copies of a patient on both sides; use {train} instead.")
         return self

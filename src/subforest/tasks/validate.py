@@ -1,21 +1,28 @@
 """Validation in a cohort file: who takes part, where the risks come from, and the result."""
 
+import re
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from subforest.cohort.reader import Cohort, read_cohort
 from subforest.cohort.subgroups import subgroup_masks
+from subforest.cohort.table import Table
 from subforest.core.errors import InputError
+from subforest.core.limits import MAX_IMPUTED_ROWS, limit
 from subforest.core.notes import Note, collecting, note
-from subforest.core.outcome import COMPETING, check_horizons
+from subforest.core.outcome import COMPETING, Outcome, check_horizons
 from subforest.core.phrases import listing, option
 from subforest.papers.ramspek.cohort import with_inputs
 from subforest.tasks import sources
 from subforest.tasks.specs import ValidateSpec
 from subforest.validation.options import MeasureOptions
 from subforest.validation.result import Validation, validate
+
+if TYPE_CHECKING:
+    from subforest.validation.recalibrated import Recalibrated
 
 
 class Validated(NamedTuple):
@@ -33,28 +40,31 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
         check_horizons(spec.horizon, cohort.time.max(), cohort.name, cohort.time_unit)
         columns = sources.risk_columns(cohort.table, spec.risk, len(spec.horizon))
         cohort = _without_original(cohort, spec.imputation) if spec.imputation else cohort
-        cohort = with_inputs(cohort, spec.kfre) if spec.kfre else cohort
+        cohort = with_inputs(cohort, spec.kfre, bool(spec.impute)) if spec.kfre else cohort
         cohort, training = _split(cohort, spec, [column for _, each in columns for column in each])
-        subgroups, admin_time = subgroup_masks(cohort.table, spec.subgroup), _admin_time(cohort, spec)
+        admin_time = _admin_time(cohort, spec)
         imputation = _imputed_sets(cohort, spec.imputation, None if spec.read.allow_repeats else spec.read.id)
 
-        found = [sources.from_columns(cohort.table, name, each, spec.horizon) for name, each in columns]
-        found += sources.from_kfre(cohort, spec.kfre, spec.horizon) if spec.kfre else []
+        found = [sources.from_columns(name, each, spec.horizon) for name, each in columns]
+        found += sources.from_kfre(cohort, spec)
         found += [sources.from_saved(cohort, path, spec) for path in spec.model]
         given = [source.name for source in found]
         if training is not None:
             found += [
                 sources.from_training(cohort, training, name, spec) for name in dict.fromkeys(spec.compare)
             ]
-        risks = {source.name: source.risks for source in found}
+        tables = _imputed_tables(cohort, found[len(columns) :], spec) if spec.impute else [cohort.table]
+        risks = {source.name: source.risks(tables) for source in found}
         if len(risks) < len(found):
             names, remedy = listing(source.name for source in found), option("risk", "NAME=COLUMN")
             raise InputError(f"Two models have the same name ({names}); name columns as in {remedy}.")
+        sets, rows = np.divmod(np.arange(len(tables) * len(cohort)), len(cohort))
         how = "intercept" if spec.recalibrate_intercept else spec.recalibrate
         result = validate(
-            *(cohort.time, cohort.status, risks, spec.horizon, admin_time),
-            subgroups=subgroups,
-            imputation=imputation,
+            *(cohort.time[rows], cohort.status[rows], risks, spec.horizon),
+            admin_time=None if admin_time is None else admin_time[rows],
+            subgroups=_subgroups(tables, spec.subgroup),
+            imputation=sets if len(tables) > 1 else imputation,
             recalibrate=dict.fromkeys(given or risks, how),
             random_state=spec.seed,
             verbose=not spec.quiet,
@@ -63,6 +73,72 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
     if imputation is not None:
         cohort = cohort.without(imputation > 0, "Copy of a patient in a further imputed data set")
     return Validated(spec, cohort, found, result, notes)
+
+
+def save_recalibrated(validated: Validated, folder: Path) -> list[Path]:
+    """Write each recalibrated model, and its equation if it has one. Gives their paths in the folder."""
+    paths = []
+    for name, model in _recalibrated(validated).items():
+        paths.append(Path("models", f"{name}.npz"))
+        model.save(folder / paths[-1])
+        if model.equation() is not None:
+            model.save_equation((folder / paths[-1]).with_suffix(".toml"))
+    return paths
+
+
+def _recalibrated(validated: Validated) -> dict[str, "Recalibrated"]:
+    """By a name for its file, which is plain and unique."""
+    cohort, fits = validated.cohort, validated.result.recalibrations
+    if not fits:
+        return {}
+    from subforest.validation.recalibrated import Recalibrated  # it loads scikit-learn
+
+    models: dict[str, Recalibrated] = {}
+    for source in (source for source in validated.sources if source.name in fits):
+        own = fits[source.name]
+        if source.model is None:
+            model = Recalibrated.of_columns(source.columns, own, cohort.causes[0], cohort.time_unit)
+        else:
+            model = Recalibrated.of(source.model, own, source.horizons)
+            model.time_unit_ = model.time_unit_ or validated.spec.model_unit or cohort.time_unit
+        model.metadata_["synthetic"] = bool(model.metadata_.get("synthetic") or cohort.synthetic)
+        name = "-".join([*re.findall("[a-z0-9]+", source.name.lower()[:60]), "recalibrated"])
+        models[name if name not in models else f"{name}-{len(models) + 1}"] = model
+    return models
+
+
+def _imputed_tables(cohort: Cohort, found: list[sources.Source], spec: ValidateSpec) -> list[Table]:
+    """The cohort's table in each imputed data set, with the gaps filled in what the models read."""
+    from subforest.models.imputation import donor_rows
+
+    table, frame = cohort.table, cohort.covariates.copy(deep=False)
+    for source in found:
+        table = table.read_like(source.model.schema_.reading) if source.model else table
+    wanted = table.find_all(name for source in found for name in source.columns if name in table)
+    for name in wanted:
+        frame[name] = (
+            table.labels(name) if name in frame and frame[name].dtype.kind == "O" else table.typed(name)
+        )
+    count = spec.impute or 0
+    limit(count * len(cohort), MAX_IMPUTED_ROWS, "rows in all imputed data sets")
+    donors = donor_rows(frame, Outcome.of(cohort.outcome), wanted, count, spec.seed) if wanted else {}
+    if not donors:
+        note("nothing-to-impute", "No covariate of the models has a gap, so nothing was imputed.")
+        return [cohort.table]
+    own = {name: table.column(name) for name in table.names}
+    return [
+        replace(
+            cohort.table,
+            stored=own | {name: own[name].take(rows[number]) for name, rows in donors.items()},
+            positions=np.arange(len(table)),
+        )
+        for number in range(count)
+    ]
+
+
+def _subgroups(tables: list[Table], rules: list[str]) -> dict[str, np.ndarray]:
+    masks = [subgroup_masks(table, rules) for table in tables]
+    return {name: np.concatenate([each[name] for each in masks]) for name in masks[0]}
 
 
 def _split(cohort: Cohort, spec: ValidateSpec, risk_columns: list[str]) -> tuple[Cohort, Cohort | None]:

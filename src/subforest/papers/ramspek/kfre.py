@@ -1,6 +1,10 @@
-"""The 4-variable Kidney Failure Risk Equation (Tangri et al., JAMA 2016;315:164)."""
+"""The 4-variable Kidney Failure Risk Equation (Tangri et al., JAMA 2016;315:164).
+
+Its numbers are in models/published/kfre.toml.
+"""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +12,9 @@ import numpy as np
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_floats, check_aligned, refuse_rows
 from subforest.core.phrases import listing
+from subforest.models.equation_file import PUBLISHED, EquationFile
+from subforest.models.expressions import Values, parse
 
-# Survival free of kidney failure at the mean covariates, by region and years.
-BASELINES = {"non-north-america": {2: 0.9832, 5: 0.9365}, "north-america": {2: 0.9750, 5: 0.9240}}
 MG_PER_G = {"mg/g": 1.0, "mg/mmol": 8.84}
 
 
@@ -27,6 +31,11 @@ ALLOWED = {
 }
 
 
+@cache
+def published() -> EquationFile:
+    return EquationFile.read(PUBLISHED / "kfre.toml")
+
+
 def kfre(age: Any, male: Any, egfr: Any, acr: Any, *, acr_unit: str, years: Any, region: str) -> np.ndarray:
     """The risk of kidney failure: (subjects,) for one number of `years`, else (subjects, years).
 
@@ -35,8 +44,10 @@ def kfre(age: Any, male: Any, egfr: Any, acr: Any, *, acr_unit: str, years: Any,
     A subject with a missing value gets a missing risk.
     """
     factor = _choose(MG_PER_G, str(acr_unit).lower(), "acr_unit")
-    baseline = _choose(BASELINES, str(region).lower(), "region")
-    survival = np.array([_choose(baseline, year, "The KFRE's years") for year in np.ravel(years).tolist()])
+    equation, (cause,) = published(), published().causes
+    baseline = _choose(cause.hazards, str(region).lower(), "region")
+    by_year = {int(year): hazard for year, hazard in zip(equation.times, baseline, strict=True)}
+    hazards = np.array([_choose(by_year, year, "The KFRE's years") for year in np.ravel(years).tolist()])
     inputs = {"age": age, "male": male, "egfr": egfr, "acr": acr}
     check_aligned(inputs)
     columns = [as_floats(values, name) for name, values in inputs.items()]
@@ -45,13 +56,9 @@ def kfre(age: Any, male: Any, egfr: Any, acr: Any, *, acr_unit: str, years: Any,
     for (name, allowed), values in zip(ALLOWED.items(), columns, strict=True):
         refuse_rows(~(allowed.test(values) | np.isnan(values)), f"{name} is not {allowed.wording}")
     age, male, egfr, acr = columns
-    predictor = (
-        -0.2201 * (age / 10 - 7.036)
-        + 0.2467 * (male - 0.5642)
-        - 0.5567 * (egfr / 5 - 7.222)
-        + 0.4510 * (np.log(acr * factor) - 5.137)
-    )
-    return -np.expm1(np.multiply.outer(np.exp(predictor), np.log(survival).reshape(np.shape(years))))
+    terms = Values({"age": age, "sex": male, "egfr": egfr, "acr": acr * factor}, equation.categories)
+    predictor = sum(term.weight * (terms.of(parse(term.term)) - term.centre) for term in cause.terms)
+    return -np.expm1(-np.multiply.outer(np.exp(predictor), hazards.reshape(np.shape(years))))
 
 
 def _choose(choices: dict, key: Any, name: str) -> Any:
