@@ -29,7 +29,7 @@ SelectTypeParameters=CR_Core
 MpiDefault=none
 ReturnToService=2
 AccountingStorageType=accounting_storage/none
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=2000
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000
 PartitionName=debug Nodes=ALL Default=YES State=UP
 CONF
 # SLURM_CONF would not do: Snakemake's plugin drops it before it calls srun.
@@ -47,4 +47,4 @@ daemons+=($!)
 slurmd -D -N localhost &>/dev/null &
 daemons+=($!)
 for _ in {1..60}; do [ "$(sinfo -h -o %t)" = idle ] && break || sleep 0.5; done
-timeout 600 "$@"
+timeout 1800 "$@"

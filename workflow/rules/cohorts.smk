@@ -11,8 +11,7 @@ rule example_cohort:
     conda:
         ENV
     resources:
-        mem_mb=300,
-        runtime=5,
+        **request(250, 5),
     shell:
         "python -m subforest example {wildcards.example} --seed {wildcards.seed} --out {output:q} --quiet"
         " 2>&1 | tee {log:q} >&2"
@@ -33,8 +32,7 @@ rule compare_on_cohort:
         ENV
     threads: 1 if CONFIG.application.trees <= 100 else 4
     resources:
-        mem_mb=cohort_memory,
-        runtime=cohort_minutes,
+        **request(cohort_memory, cohort_minutes),
     params:
         spec=spec_of("apply"),
     shell:
@@ -67,8 +65,7 @@ rule cohort_page:
     conda:
         ENV
     resources:
-        mem_mb=300,
-        runtime=5,
+        **request(250, 5),
     params:
         tidy=subpath(output.page, parent=True),
         figures=subpath(output.png, parent=True),

@@ -50,37 +50,50 @@ def megabytes(paths):
     )
 
 
-def cohort_memory(wildcards, attempt):
+def cohort_memory(wildcards):
     """The paper's trees have small leaves, so they take most of it."""
     size = megabytes([CONFIG.cohort_file(wildcards.name)])
-    return int(attempt * (400 + size * (10 + 0.12 * CONFIG.application.trees)))
+    return 560 + size * (10 + 0.12 * CONFIG.application.trees)
 
 
-def cohort_minutes(wildcards, attempt):
+def cohort_minutes(wildcards):
     trees = CONFIG.application.trees * (4 + CONFIG.application.imputations)
-    return int(attempt * (5 + trees * megabytes([CONFIG.cohort_file(wildcards.name)]) / 1000))
+    return 5 + trees * megabytes([CONFIG.cohort_file(wildcards.name)]) / 1000
 
 
-def model_memory(wildcards, attempt):
+def model_memory(wildcards):
     spec = CONFIG.fit_spec(wildcards.name)
-    return int(attempt * (600 + megabytes([spec.cohort]) * (20 + 0.12 * (spec.trees or 500))))
+    return 600 + megabytes([spec.cohort]) * (20 + 0.12 * (spec.trees or 500))
 
 
-def model_minutes(wildcards, attempt):
+def model_minutes(wildcards):
     spec = CONFIG.fit_spec(wildcards.name)
-    return int(
-        attempt * (5 + megabytes([spec.cohort]) * (spec.trees or 500) / 100 * (13 if spec.tune else 1))
-    )
+    return 5 + megabytes([spec.cohort]) * (spec.trees or 500) / 100 * (13 if spec.tune else 1)
 
 
-def validation_memory(wildcards, attempt):
+def incidence_memory(wildcards):
+    return 340 + 10 * megabytes([CONFIG.incidence_spec(wildcards.name).cohort])
+
+
+def validation_memory(wildcards):
     spec = CONFIG.validation_spec(wildcards.name)
     size, trees = megabytes(cohort_files(spec)), (spec.trees or 500) if spec.compare else 0
     saved = sum(path.stat().st_size / 1e6 if path.exists() else 50 for path in spec.model)
-    return int(attempt * (440 + size * (10 + 0.06 * trees) + 5 * saved))
+    return 480 + size * (10 + 0.06 * trees) + 5 * saved
 
 
-def validation_minutes(wildcards, attempt):
+def validation_minutes(wildcards):
     spec = CONFIG.validation_spec(wildcards.name)
     size, trees = megabytes(cohort_files(spec)), (spec.trees or 500) * len(spec.compare)
-    return int(attempt * (5 + size / 20 + size * trees / 2000))
+    return 5 + size / 20 + size * trees / 2000
+
+
+def prediction_memory(wildcards):
+    spec = CONFIG.prediction_spec(wildcards.name)
+    saved = spec.model.stat().st_size / 1e6 if spec.model.exists() else 50
+    return 500 + 5 * saved + megabytes([spec.cohort]) * (60 if spec.explain else 20)
+
+
+def prediction_minutes(wildcards):
+    spec = CONFIG.prediction_spec(wildcards.name)
+    return 5 + megabytes([spec.cohort]) * (5 if spec.explain else 0.1)

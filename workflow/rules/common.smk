@@ -1,6 +1,7 @@
-# What all rules share: the checked config, the folders, the environment, and stamps.
+# What all rules share: the checked config, the folders, the environment, stamps and resources.
 
 import json
+import math
 import os
 import sys
 
@@ -36,6 +37,29 @@ def stamp(name, *values):
         with atomic(path) as draft:
             draft.write_text(text)
     return path
+
+
+SNAKEMAKE_MB = 350  # on Slurm, two Snakemake processes wrap each job
+MARGIN = 1.25
+
+
+def request(memory, minutes):
+    """A rule's resources. A second attempt gets twice as much, and a third three times.
+
+    `memory` is the peak of the rule's command in MB, compiling included; benchmarks/cluster_memory.py
+    measures it. Each argument is a number, or a function of the wildcards.
+    """
+
+    def value(need, wildcards):
+        return need(wildcards) if callable(need) else need
+
+    def mem_mb(wildcards, attempt):
+        return attempt * math.ceil(MARGIN * (SNAKEMAKE_MB + value(memory, wildcards)))
+
+    return {
+        "mem_mb": mem_mb,
+        "runtime": lambda wildcards, attempt: attempt * math.ceil(value(minutes, wildcards)),
+    }
 
 
 RUNS = []

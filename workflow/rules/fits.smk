@@ -9,8 +9,7 @@ rule compile:
     conda:
         ENV
     resources:
-        mem_mb=500,
-        runtime=5,
+        **request(300, 5),
     shell:
         "python -m subforest warm-up {output:q} 2>&1 | tee {log:q} >&2"
 
@@ -25,8 +24,7 @@ rule interval_limits:
     conda:
         ENV
     resources:
-        mem_mb=250,
-        runtime=5 + DESIGN.p // 500,
+        **request(100, 5 + DESIGN.p // 500),
     params:
         population=population_of,
     shell:
@@ -46,8 +44,7 @@ rule fit_chunk:
     conda:
         ENV
     resources:
-        mem_mb=fit_memory,
-        runtime=fit_minutes,
+        **request(fit_memory, fit_minutes),
     params:
         recipe=recipe_of,
     shell:

@@ -22,10 +22,7 @@ rule describe_cohort:
     conda:
         ENV
     resources:
-        mem_mb=lambda wildcards, attempt: int(
-            attempt * (600 + 10 * megabytes([CONFIG.incidence_spec(wildcards.name).cohort]))
-        ),
-        runtime=10,
+        **request(incidence_memory, 10),
     params:
         spec=spec_of("incidence"),
     shell:

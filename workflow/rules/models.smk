@@ -22,8 +22,7 @@ rule fit_model:
         ENV
     threads: 4
     resources:
-        mem_mb=model_memory,
-        runtime=model_minutes,
+        **request(model_memory, model_minutes),
     params:
         spec=spec_of("fit"),
     shell:

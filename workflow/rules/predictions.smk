@@ -3,17 +3,6 @@
 TASKS["predict"] = (CONFIG.prediction_spec, "subforest.tasks.predict", "subforest.reports.tables")
 
 
-def prediction_memory(wildcards, attempt):
-    spec = CONFIG.prediction_spec(wildcards.name)
-    saved = spec.model.stat().st_size / 1e6 if spec.model.exists() else 50
-    return int(attempt * (500 + 5 * saved + megabytes([spec.cohort]) * (60 if spec.explain else 20)))
-
-
-def prediction_minutes(wildcards, attempt):
-    spec = CONFIG.prediction_spec(wildcards.name)
-    return int(attempt * (5 + megabytes([spec.cohort]) * (5 if spec.explain else 0.1)))
-
-
 rule predict_cohort:
     input:
         ancient(COMPILED),
@@ -28,8 +17,7 @@ rule predict_cohort:
         ENV
     threads: 4
     resources:
-        mem_mb=prediction_memory,
-        runtime=prediction_minutes,
+        **request(prediction_memory, prediction_minutes),
     params:
         spec=spec_of("predict"),
     shell:

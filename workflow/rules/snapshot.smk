@@ -11,8 +11,7 @@ rule snapshot:
     conda:
         ENV
     resources:
-        mem_mb=table_memory,
-        runtime=5,
+        **request(TABLE_MEMORY, 5),
     params:
         config=json.dumps(config, default=str),
         folders=lambda wildcards: [RESULTS, FIGURES, RESULTS / "runs"],

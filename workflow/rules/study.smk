@@ -18,8 +18,7 @@ rule gather:
     conda:
         ENV
     resources:
-        mem_mb=table_memory,
-        runtime=10,
+        **request(TABLE_MEMORY, 10),
     params:
         design=DESIGN.to_json(),
         folder=subpath(output[0], parent=True),
@@ -45,8 +44,7 @@ rule illustrate:
     conda:
         ENV
     resources:
-        mem_mb=450 + DESIGN.n**2 // 100_000,
-        runtime=10,
+        **request(350 + DESIGN.n**2 // 100_000, 10),
     params:
         design=DESIGN.to_json(),
         folder=subpath(output[0], parent=True),
@@ -69,8 +67,7 @@ if AUTHORS:
         conda:
             ENV
         resources:
-            mem_mb=400,
-            runtime=5,
+            **request(200, 5),
         params:
             files=json.dumps(AUTHORS, default=str),
             folder=subpath(output[0], parent=True),
@@ -91,8 +88,7 @@ rule paper_tables:
     conda:
         ENV
     resources:
-        mem_mb=300,
-        runtime=5,
+        **request(150, 5),
     params:
         folder=subpath(output[0], parent=True),
         compared=COMPARED,
@@ -121,8 +117,7 @@ for section in dict.fromkeys(figure.section for figure in DRAWN):
         conda:
             ENV
         resources:
-            mem_mb=400,
-            runtime=10,
+            **request(200, 10),
         params:
             tables=lambda wildcards, input: Path(input.tables[0]).parent,
             folder=subpath(output[0], parent=True),
@@ -159,8 +154,7 @@ rule study_page:
     conda:
         ENV
     resources:
-        mem_mb=400,
-        runtime=5,
+        **request(200, 5),
     params:
         tables=subpath(output[0], parent=True),
         figures=lambda wildcards, input: Path(input.figures[0]).parent,

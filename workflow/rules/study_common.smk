@@ -1,7 +1,5 @@
 # The study's paths, and the functions that its rules use.
 
-import math
-
 from subforest.papers.behning import catalogue, chunks
 from subforest.papers.behning.config import authors_files
 from subforest.papers.behning.design import fingerprint, number
@@ -11,6 +9,7 @@ CHUNKS = chunks.plan(STORE, DESIGN, CONFIG.chunk_size, check=workflow.is_main_pr
 AUTHORS = authors_files(DESIGN, CONFIG.authors_results)
 DRAWN = catalogue.figures(DESIGN, compared=bool(AUTHORS))
 COMPARED = "--compared" if AUTHORS else "--no-compared"
+TABLE_MEMORY = 200 + len(DESIGN.cells()) * DESIGN.replicates / 1500  # the table of replicates is held whole
 
 
 def limits_of(wildcards):
@@ -33,21 +32,16 @@ def fit_size(wildcards):
     return max(1, DESIGN.n / 1000) * max(1, DESIGN.k / 20) * settings.get("n_estimators", 500) / 500
 
 
-def fit_memory(wildcards, attempt):
-    return math.ceil(attempt * (400 + 25 * fit_size(wildcards) + DESIGN.n * DESIGN.p / 20_000))
+def fit_memory(wildcards):
+    return 300 + 25 * fit_size(wildcards) + DESIGN.n * DESIGN.p / 20_000
 
 
-def fit_minutes(wildcards, attempt):
+def fit_minutes(wildcards):
     """Half a second per forest of the paper's size, some ten times what it takes, and time to compile."""
     forests = int(wildcards.last) - int(wildcards.first) + 1
     forests *= 1 if wildcards.get("q") else len(DESIGN.q) * len(DESIGN.b)
     seconds = 0.5 * forests * fit_size(wildcards) * max(1, DESIGN.p / 50)
-    return attempt * math.ceil(3 + seconds / 60)
-
-
-def table_memory(wildcards, attempt):
-    """The table of replicates is held whole."""
-    return attempt * (350 + len(DESIGN.cells()) * DESIGN.replicates // 1500)
+    return 3 + seconds / 60
 
 
 def named_table(name, shows):

@@ -30,8 +30,7 @@ rule validate_cohort:
         ENV
     threads: 1 if (CONFIG.validation.trees or 500) <= 100 else 4
     resources:
-        mem_mb=validation_memory,
-        runtime=validation_minutes,
+        **request(validation_memory, validation_minutes),
     params:
         spec=spec_of("validate"),
     shell:

@@ -1,0 +1,135 @@
+"""Each rule's peak memory as Slurm runs it, beside its request. It fails if one has under 10% to spare.
+
+    python benchmarks/cluster_memory.py [quick] [default]
+
+It needs root and Debian's Slurm, as tests/study/test_slurm.py does. The Slurm profile submits the jobs to a
+one-node cluster. A job's peak is the largest sum, over all its processes, of their peak resident memory.
+No job can write a cache, so each compiles what it needs, as the first on a new kind of processor would.
+
+To save time, the study's chunks are filled with copies of two replicates, and jobs fit only the last two of
+the methods node and calibrated. With SUBFOREST_REFERENCE, the comparison with the authors is measured too.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import psutil
+import yaml
+from snakemake.utils import update_config
+
+from harness import report
+from subforest.papers.behning import chunks
+from subforest.papers.behning.design import Design
+from subforest.papers.behning.generator import Scenario, interval_limits
+from subforest.papers.behning.replicates import run_replicates
+from subforest.papers.behning.setups import load_setup
+
+PROJECT = Path(__file__).parents[1]
+OVERLAYS = {"quick": PROJECT / "config/quick.yaml", "default": PROJECT / "config/config.yaml"}
+
+
+def fill_chunks(folder, config):
+    design = Design.from_config(config)
+    setup, q, b = design.example
+    scenario = Scenario(load_setup(setup), q, b, design.n, design.p, design.k)
+    limits = interval_limits(scenario.setup, q, design.p, design.k)
+
+    @cache
+    def two(method):
+        recipe = design.recipe(setup, method)
+        rows = run_replicates(
+            scenario, limits, range(2), 0, method, recipe["overrides"], recipe["importance"]
+        )
+        return rows | {"seconds": np.zeros(2)}
+
+    store = folder / config["results"] / "chunks"
+    for cell, path in zip(design.cells(), chunks.plan(store, design, design.replicates), strict=True):
+        chunks.LIMITS.write(chunks.limits_path(store, design, cell.setup, cell.q), {"limits": limits})
+        same = cell.setup == setup if config["whole_grid_jobs"] else cell[:3] == design.example
+        count = design.replicates_of(cell.method) - (
+            2 if same and cell.method in ("node", "calibrated") else 0
+        )
+        copies = {name: rows[np.arange(count) % 2] for name, rows in two(cell.method).items()}
+        chunks.CHUNK.write(path.with_name(re.sub(r"\d+\.npz$", f"{count - 1}.npz", path.name)), copies)
+
+
+def sample(folder, jobs):
+    """Note the memory of each job that is working in the folder."""
+    running = defaultdict(list)
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError, KeyError, TypeError):
+            if process.cwd() == str(folder):
+                variables, words = process.environ(), process.cmdline()
+                job = jobs[variables["SLURM_JOB_ID"]]
+                job["asks"] = int(variables.get("SLURM_MEM_PER_NODE", job["asks"]))
+                wraps = "--target-jobs" in words
+                if wraps:
+                    job["rule"] = words[words.index("--target-jobs") + 1].partition(":")[0]
+                peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+                running[variables["SLURM_JOB_ID"]].append((wraps, int(peak[1]) / 1024))
+    for number, processes in running.items():
+        job = jobs[number]
+        job["peak"] = max(job["peak"], sum(size for _, size in processes))
+        job["command"] = max(job["command"], sum(size for wraps, size in processes if not wraps))
+
+
+def run_on_slurm(target, overlay, folder, jobs):
+    """Whether the target was made. Its jobs' memory is added to `jobs`."""
+    scratch = Path(tempfile.mkdtemp(dir=folder))
+    for path in (folder, scratch):
+        path.chmod(0o755)  # munge wants the way to its socket open to all
+    command = ["unshare", "-n", "-m", PROJECT / "tests/study/with_slurm.sh", scratch, sys.executable]
+    command += ["-m", "snakemake", target, "--snakefile", PROJECT / "Snakefile", "--configfile", overlay]
+    command += ["--profile", PROJECT / "profiles/slurm", "--retries", 0, "--cores", 2]
+    command += ["--slurm-status-command", "squeue", "--slurm-init-seconds-before-status-checks", 3]
+    if reference := os.environ.get("SUBFOREST_REFERENCE"):
+        command += ["--config", f"authors_results={reference}/study/authors"]
+    cold, log = os.environ | {"NUMBA_CACHE_DIR": os.devnull}, folder / "snakemake.log"
+    own = defaultdict(lambda: defaultdict(float))
+    with subprocess.Popen(list(map(str, command)), cwd=folder, env=cold, stderr=log.open("w")) as run:
+        while run.poll() is None:
+            sample(folder, own)
+            time.sleep(0.2)
+    jobs += own.values()
+    if run.returncode:
+        print(log.read_text()[-5000:], file=sys.stderr)
+    return run.returncode == 0
+
+
+def measure(overlay, folder):
+    config, jobs = yaml.safe_load(OVERLAYS["default"].read_text()), []
+    update_config(config, yaml.safe_load(overlay.read_text()))
+    # What the fits wait for comes first: were it made after the copies, Snakemake would fit them again.
+    done = run_on_slurm(f"{config['results']}/study/imputed_times.csv", overlay, folder, jobs)
+    fill_chunks(folder, config)
+    done = done and run_on_slurm("all", overlay, folder, jobs)
+    tightest = {job["rule"]: job for job in sorted(jobs, key=lambda job: job["peak"] / job["asks"])}
+    rows = [
+        {"rule": rule, "command MB": round(job["command"]), "job MB": round(job["peak"]), "asks": job["asks"]}
+        | {"spare": 1 - job["peak"] / job["asks"]}
+        for rule, job in sorted(tightest.items())
+    ]
+    return rows, done and all(row["spare"] >= 0.1 for row in rows)
+
+
+def main():
+    passed = []
+    for name in sys.argv[1:] or OVERLAYS:
+        with tempfile.TemporaryDirectory() as folder:
+            rows, fine = measure(OVERLAYS[name], Path(folder).resolve())
+        report(f"The tightest job of each rule, in the {name} design", rows)
+        passed.append(fine)
+    sys.exit(not all(passed))
+
+
+if __name__ == "__main__":
+    main()

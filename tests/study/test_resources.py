@@ -1,0 +1,27 @@
+"""What the rules ask of a cluster."""
+
+import re
+
+from study.pipeline_runs import PROJECT, snakemake
+
+
+def requests(folder, attempt):
+    """The memory and minutes of a job of each rule, in a design that uses them all."""
+    settings = {"n": 1000, "p": 50, "k": 20, "authors_results": str(folder), "whole_grid_jobs": True}
+    settings["methods"] = ["reference", "root", "node", "root_published", "node_published"]
+    printed = snakemake(folder, "snapshot", "-n", "--attempt", attempt, **settings)
+    found = {}
+    for rule, text in re.findall(r"^(?:local)?rule (\w+):\n((?: +.*\n)+)", printed, re.MULTILINE):
+        if "    log: " in text:  # the others only name targets
+            found[rule] = [int(re.search(rf"\b{name}=(\d+)", text)[1]) for name in ("mem_mb", "runtime")]
+    return found
+
+
+def test_every_rule_asks_for_more_on_a_retry(tmp_path):
+    (tmp_path / "setup1_results_data.rda").touch()
+    first, second = requests(tmp_path, 1), requests(tmp_path, 2)
+    rules = "".join(path.read_text() for path in PROJECT.glob("workflow/rules/*.smk"))
+    commands = re.findall(r"^ *rule (\w+):\n(?:(?!\s*rule\b).*\n)*? +shell:", rules, re.MULTILINE)
+    assert {"fit_grid", "draw_truth", "compare", "interval_limits", "example_cohort", *commands} <= set(first)
+    assert "mem_mb=" not in rules  # every request comes from `request`, which adds the overhead and a margin
+    assert second == {rule: [2 * amount for amount in amounts] for rule, amounts in first.items()}
