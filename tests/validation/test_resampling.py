@@ -131,6 +131,8 @@ def test_each_centre_is_predicted_by_the_others(simulate):
     found = estimates(centres.measures, centre="a", horizon=5)
     np.testing.assert_allclose(found, expected[found.index])
     assert estimates(centres.measures, centre="late", horizon=5).isna().all()
+    few = centres.measures.query("centre.str.contains('few') and measure == 'auc'")
+    assert few.se.isna().all() and centres.pooled.query("measure == 'auc'").centres.tolist() == [3, 2]
     ratios = centres.measures.query("measure == 'oe' and horizon == 2 and estimate > 0")
     pooled = centres.pooled.query("measure == 'oe' and horizon == 2").iloc[0]
     by_hand = pool(np.log(ratios.estimate.to_numpy()), (ratios.se / ratios.estimate).to_numpy())

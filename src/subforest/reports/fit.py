@@ -52,7 +52,7 @@ def write_fit(fitted: Fitted, folder: Path) -> list[str]:
     participants = Section("Participants", cohort_sections(cohort, fitted.notes, tables["baseline"]))
     to_supply: list[Block] = [
         tripod.CREDIT,
-        Table(tables["tripod"], "An empty cell on the right: nothing is wanting."),
+        Table(tables["tripod"], "The checklist, which is also in tripod.csv."),
     ]
     sections = [
         methods_section(fitted, tables["covariates"], words),

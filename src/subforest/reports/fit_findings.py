@@ -92,11 +92,11 @@ def _lead(gains: pd.DataFrame) -> str:
 
 
 def _across_centres(pooled: pd.DataFrame, horizon: float, column: str, words: Wording) -> str:
-    start, parts = f"Leaving out each value of {column} in turn, at {words.at(horizon)}", []
+    start, parts = f"At {words.at(horizon)}, each value of {column} was left out in turn.", []
     for measure, name in ("auc", "AUC"), ("oe", "O/E"):
         (row,) = select(pooled, measure=measure).to_dict("records")
         if np.isfinite(row["estimate"]):
             reach = f"{row['prediction_lower']:.2f} to {row['prediction_upper']:.2f}"
             new = f"; in a new one, expect {reach}" if row["prediction_upper"] < 100 else ""
-            parts.append(f"The pooled {name} is {with_interval(row)}, with I² {row['i2']:.0%}{new}.")
-    return " ".join([f"{start}:", *(parts or ["Too few could be measured to pool them."])])
+            parts.append(f"The pooled {name} is {with_interval(row, 0)}, with I² {row['i2']:.0%}{new}.")
+    return " ".join([start, *(parts or ["Too few could be measured to pool them."])])

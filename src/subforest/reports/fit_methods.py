@@ -17,6 +17,7 @@ from subforest.reports.tables import significant
 from subforest.reports.wording import Wording, in_words
 from subforest.tasks.fit import Fitted
 from subforest.validation.centres import FEWEST_EVENTS
+from subforest.validation.measuring import FEW_EVENTS
 
 _VALIDATION = (
     f"The model was fitted to all patients. To validate it, the cohort was cut into {FOLDS} folds with a "
@@ -34,7 +35,8 @@ _MEASURES = (
 _CENTRES = (
     "Each value of {} was also left out in turn and predicted by a model of all the others; those with under "
     f"{FEWEST_EVENTS} events were left out together. The results were pooled with random effects (REML, with "
-    "Hartung and Knapp's interval), O/E on the log scale and the AUC on the logit scale."
+    "Hartung and Knapp's interval), O/E on the log scale and the AUC on the logit scale. Of one with under "
+    f"{FEW_EVENTS} events by the horizon, only O/E was pooled."
 )
 
 
@@ -74,7 +76,7 @@ def settings_section(fitted: Fitted) -> Section:
     given = spec.read.model_dump(exclude_defaults=True) | {"method": spec.method, "seed": spec.seed}
     given |= spec.model_dump(exclude_defaults=True, exclude={"cohort", "out", "read", "threads", "quiet"})
     blocks = [
-        Table(_pairs({option(name).strip("`"): value for name, value in given.items()}), "Options."),
+        Table(_pairs({name.replace("_", " "): value for name, value in given.items()}), "Options."),
         Table(_pairs(fitted.model.settings_), "The model's settings, by their names in the library."),
         versions_table(),
     ]

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.outcome import EVENT
-from subforest.core.phrases import counted
+from subforest.core.phrases import counted, listing
 from subforest.reports.cohort import MAX_SHOWN
 from subforest.reports.fit_findings import reliance
 from subforest.reports.fit_methods import first_of
 from subforest.reports.overview import overview_rows, overview_tables, some_horizons
-from subforest.reports.page import Block, Section, Table
+from subforest.reports.page import Block, Bullets, Section, Table
 from subforest.reports.plots.centres import forest_plot
 from subforest.reports.plots.fit import MAX_BARS, dependence_plot, importance_plot
 from subforest.reports.plots.instability import instability_caption, instability_plot
@@ -55,7 +55,7 @@ _FOREST = (
     "Each row is predicted by a model of all the others, with 95% intervals. The diamond is the pooled "
     "estimate; the grey bar is where the true value of a new one is expected. I² is the share of the "
     "variation that is not chance, and τ the standard deviation of the true values, on the scale of the "
-    "pooling. An arrow marks an interval that runs off the axis."
+    "pooling. An arrow marks an interval that runs off the axis, and a hollow square is not pooled."
 )
 
 
@@ -143,8 +143,11 @@ def _centres(centres: Centres, fitted: Fitted, figures: Path, words: Wording) ->
         title = f"{fitted.label} at {words.at(horizon)}, leaving out each value of {column}"
         figure = forest_plot(own, pooled, title, words)
         blocks.append(saved_image(figure, figures / f"centres_{horizon:.10g}", "" if blocks else _FOREST))
-        for why, rows in own[own["note"] != ""].groupby("note", sort=False):
-            blocks.append(f"{', '.join(rows['centre'].unique())}: {why}.")
+        doubts = own[(own["note"] != "") & own["se"].isna()].groupby("note", sort=False)
+        if doubts.ngroups:
+            blocks.append(
+                Bullets([f"{listing(rows['centre'].unique(), 20)}: {why}." for why, rows in doubts])
+            )
     pooled = centres.pooled.dropna(subset="estimate").sort_values(["horizon", "measure"], kind="stable")
     lines = [_pooled_line(row, words) for row in pooled.to_dict("records")]
     caption = (

@@ -71,4 +71,5 @@ def checklist(has_dates: bool, has_centres: bool, has_subgroups: bool) -> pd.Dat
             "What users must enter and know, and the next steps: external validation first.",
         ),
     ]
+    rows = [(*row[:3], row[3] or "Nothing.") for row in rows]
     return pd.DataFrame(rows, columns=["Item", "Topic", "In this report", "The author must supply"])

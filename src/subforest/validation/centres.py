@@ -15,6 +15,7 @@ from subforest.core.notes import note
 from subforest.core.outcome import EVENT, Outcome, settled
 from subforest.core.phrases import counted
 from subforest.validation.inputs import check_inputs, label_codes
+from subforest.validation.measuring import FEW_EVENTS
 from subforest.validation.options import MeasureOptions
 from subforest.validation.pooling import Pooled, pool
 from subforest.validation.result import Validation, selection
@@ -84,6 +85,8 @@ def measure_centres(
         unknown = unfitted | (settled(table["horizon"]) > outcome.time[~inside].max())
         table.loc[unknown, ["estimate", "lower", "upper", "se"]] = np.nan
         table.loc[unknown, "note"] = "the others cannot be fitted, or were not followed so long"
+        unreached = settled(table["horizon"]) > outcome.time[inside].max()
+        table.loc[unreached, "note"] = "follow-up ends before the horizon"
         table.insert(2, "centre", name)
         tables.append(table)
     measures = pd.concat(tables, ignore_index=True)
@@ -101,6 +104,14 @@ def _measure(outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarra
     plan = selection(data, MeasureOptions.of(), ["mean_predicted", "observed", *POOLED], [])
     result = Validation(data, plan)
     table = result.counts[["horizon", "n", "events"]].merge(result.measures)
+    # With so few events these errors come out far too small, and would pass for heterogeneity.
+    shaky = (
+        table["measure"].isin(POOLED.keys() - {"oe"})
+        & (table["events"] < FEW_EVENTS)
+        & table["estimate"].notna()
+    )
+    table.loc[shaky, ["lower", "upper", "se"]] = np.nan
+    table.loc[shaky, "note"] = f"under {FEW_EVENTS} events, so only O/E is pooled"
     table["horizon"] = table["horizon"].map(dict(zip(data.horizons, horizons, strict=True)))
     return table[["model", "horizon", "n", "events", "measure", "estimate", "lower", "upper", "se", "note"]]
 

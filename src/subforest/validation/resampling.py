@@ -26,7 +26,8 @@ from subforest.validation.tables import select
 
 _EVERY_CAUSE = ["mean_predicted", "observed", "oe", "calibration_intercept", "calibration_slope"]
 _EVERY_CAUSE += ["c_wolbers", "c_ipcw", "auc", "brier", "ipa"]
-_OF_INTEREST = [*_EVERY_CAUSE, "ici", "e50", "e90", "emax", "treat_all", "net_benefit"]
+_OF_INTEREST = [*_EVERY_CAUSE, "ici", "e50", "e90", "treat_all", "net_benefit"]
+REPLICATES = 50  # of the bootstrap of the calibration errors, which would otherwise take longest
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,6 +105,7 @@ def cross_validate(
     X, centres = _covariates(X, centres)
     check_aligned({"X": X, "y": y, "centres": centres})
     outcome, spec = Outcome.of(y), MeasureOptions.of(**options)
+    spec = spec.model_copy(update={"bootstrap": REPLICATES}) if spec.bootstrap is None else spec
     horizons = check_horizons(horizon, outcome.time.max())
     _check_counts(len(X), len(outcome), len(horizons), folds, random_state)
     fits, masks = named_fits(models, random_state), check_subgroups(as_pandas(subgroups), len(outcome))
@@ -116,13 +118,8 @@ def cross_validate(
         assigned = assign_folds(outcome, random_state, folds)
         risks = _without_copies(contest.risks(fits | added, assigned, "Cross-validating", on_fold), added)
         by_cause = contest.measure(risks, assigned, masks, spec, random_state)
-        apart = None
-        if grouping:
-            judged = {
-                name: fit for name, fit in (fits | added).items() if name in risks.keys() - {NO_COVARIATES}
-            }
-            found = contest.risks(judged, grouping[0], "Leaving each out")
-            apart = measure_centres(outcome, {k: v[..., 0] for k, v in found.items()}, horizons, *grouping)
+        judged = {name: fit for name, fit in (fits | added).items() if name in risks.keys() - {NO_COVARIATES}}
+        apart = contest.leave_out(judged, *grouping) if grouping else None
     return CrossValidation(by_cause, risks, assigned, [name for name in added if name in risks], apart, notes)
 
 
@@ -139,12 +136,21 @@ class _Contest:
         """The first model decides which folds count: those that it can be fitted without."""
         (first, fit), *others = fits.items()
         parts = self.workers.track(
-            cross_fit(fit, self.X, self.outcome, folds, self.horizons), folds.max() + 1, label
+            cross_fit(fit, self.X, self.outcome, folds, self.horizons),
+            len(np.unique(folds[folds >= 0])),
+            label,
         )
         risks = gather(parts, (len(self.X), len(self.horizons), len(self.outcome.causes)), watch)
         rows = [np.flatnonzero(folds == fold) for fold in np.unique(folds[~np.isnan(risks[:, 0, 0])])]
         rivals = rivals_risks(dict(others), self.X, self.outcome, rows, self.horizons) if rows else {}
         return {first: risks} | rivals
+
+    def leave_out(self, fits: dict[str, Fit], groups: np.ndarray, names: list[str]) -> Centres:
+        """A centre that was followed to no horizon cannot be judged, so nothing is fitted for it."""
+        followed = np.isin(groups, groups[self.outcome.time >= settled(self.horizons.min())])
+        found = self.risks(fits, np.where(followed, groups, -1), "Leaving each out")
+        risks = {name: risk[..., 0] for name, risk in found.items()}
+        return measure_centres(self.outcome, risks, self.horizons, groups, names)
 
     def measure(
         self, risks: dict[str, np.ndarray], folds: np.ndarray, masks: dict, spec: MeasureOptions, seed: int

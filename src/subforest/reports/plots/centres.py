@@ -35,7 +35,12 @@ def forest_plot(measures: pd.DataFrame, pooled: pd.DataFrame, title: str, words:
         _draw_centres(axes, rows)
         _draw_pooled(axes, total, count + 0.5)
         axes.axvline(ideal, color=GREY, linewidth=0.7, zorder=0)
-        _scale(axes, [*rows["lower"], *rows["upper"], total["lower"], total["upper"]], measure, widest)
+        _scale(
+            axes,
+            [*rows[["estimate", "lower", "upper"]].to_numpy().ravel(), total["lower"], total["upper"]],
+            measure,
+            widest,
+        )
         _mark_cuts(
             axes, [*rows["lower"], total["prediction_lower"]], [*rows["upper"], total["prediction_upper"]]
         )
@@ -50,9 +55,18 @@ def forest_plot(measures: pd.DataFrame, pooled: pd.DataFrame, title: str, words:
 def _draw_centres(axes: Axes, rows: pd.DataFrame) -> None:
     places = np.arange(len(rows))
     axes.hlines(places, rows["lower"], rows["upper"], color=BLUE, linewidth=0.9)
-    axes.scatter(rows["estimate"], places, 5 + 25 * rows["events"] / rows["events"].max(), BLUE, marker="s")
+    sizes, faces = (
+        5 + 25 * rows["events"] / max(rows["events"].max(), 1),
+        np.where(rows["se"] > 0, BLUE, "white"),
+    )
+    axes.scatter(
+        rows["estimate"], places, sizes, faces, marker="s", edgecolors=BLUE, linewidths=0.7, zorder=3
+    )
     for place, values in enumerate(rows[["estimate", "lower", "upper"]].to_numpy()):
-        _beside(axes, place, "–" if np.isnan(values).any() else "{:z.2f} ({:z.2f}, {:z.2f})".format(*values))
+        form = (
+            "–" if np.isnan(values[0]) else "{:z.2f}" if np.isnan(values[1]) else "{:z.2f} ({:z.2f}, {:z.2f})"
+        )
+        _beside(axes, place, form.format(*values))
 
 
 def _draw_pooled(axes: Axes, total: pd.Series, place: float) -> None:
@@ -60,7 +74,7 @@ def _draw_pooled(axes: Axes, total: pd.Series, place: float) -> None:
     if np.isnan(middle):
         return
     axes.fill([lower, middle, upper, middle], place + np.array([0, -0.35, 0, 0.35]), color=BLACK, linewidth=0)
-    _beside(axes, place, f"{middle:z.2f} ({lower:z.2f}, {upper:z.2f})", weight="bold", size=5.9)
+    _beside(axes, place, f"{middle:z.2f} ({lower:z.2f}, {upper:z.2f})")
     reach = total[["prediction_lower", "prediction_upper"]].to_numpy(float)
     if np.isfinite(reach).all():
         axes.hlines(place + 1, *reach, color=GREY, linewidth=2.5)
@@ -77,7 +91,7 @@ def _scale(axes: Axes, limits: list[float], measure: str, widest: tuple[float, f
         axes.xaxis.set_minor_locator(NullLocator())
     else:
         low, high = (known.min(), known.max()) if measure == "auc" else (min(*known, 1), max(*known, 1))
-        axes.set_xlim(low - 0.02, high + 0.02)
+        axes.set_xlim(low - 0.05 * (high - low) - 0.01, high + 0.05 * (high - low) + 0.01)
         axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:z.4g}"))
 
@@ -96,9 +110,9 @@ def _name_rows(axes: Axes, centres: pd.DataFrame) -> None:
         axes.text(left, place, short(row.centre, 20), **look)
         axes.text(-0.05, place, f"{row.events:,}/{row.n:,}", ha="right", **look)
     axes.text(-0.05, -1.4, "Events/patients", ha="right", **look)
-    axes.text(left, count + 0.5, "Pooled, random effects", weight="bold", **look)
+    axes.text(left, count + 0.5, "Pooled, random effects", **look)
     axes.text(left, count + 1.5, "95% prediction interval", **look)
 
 
-def _beside(axes: Axes, place: float, text: str, **look: object) -> None:
-    axes.text(1.06, place, text, {"size": 6.2} | look, transform=axes.get_yaxis_transform(), va="center")
+def _beside(axes: Axes, place: float, text: str) -> None:
+    axes.text(1.06, place, text, size=6.2, transform=axes.get_yaxis_transform(), va="center")

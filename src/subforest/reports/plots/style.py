@@ -19,6 +19,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 
 from subforest.core.files import atomic
 
@@ -114,6 +115,9 @@ def render(figure: Figure, kind: str = "png") -> bytes:
 
 def save(figure: Figure, stem: Path) -> None:
     """Write STEM.png and STEM.pdf, each whole or not at all."""
+    if hasattr(Text, "set_fontfeatures"):  # from 3.11 on, a ligature makes a PDF embed its font a second time
+        for text in figure.findobj(Text):
+            text.set_fontfeatures(["-liga"])
     for kind in ("png", "pdf"):
         with atomic(stem.with_name(f"{stem.name}.{kind}")) as temporary:
             temporary.write_bytes(render(figure, kind))
