@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 
-from subforest import CauseSpecificCox, FineGray, InputError, load
+from subforest import CauseSpecificCox, FineGray, InputError, load, recalibrate
 from subforest.calculator import calculator, server
 from subforest.calculator.answer import Calculator
 from subforest.calculator.form import Field
@@ -46,6 +46,7 @@ def test_it_shows_the_librarys_numbers(cohort, method, tmp_path):
         points = [float(cell.text.replace("−", "-").strip("%")) for cell in answer.select("td:last-child")]
         assert sum(points[:-1]) == pytest.approx(100 * risk, abs=0.25)
         assert len(answer.select("polyline")) == len(page.calculator.causes)
+        assert ("ignores competing events" in answer.text) == (method.name == "cox")
         assert "ward" in answer.select_one("#unknown").text and "synthetic" not in answer.text
 
 
@@ -94,6 +95,29 @@ def test_the_form_comes_from_the_schema(cohort):
     assert [len(select.select("option")) for select in form.select("select")] == [3, 3]
     assert form.h1.text == "A & <b>B</b>" and "Fabry" not in str(form) and "500 days" in form.text
     assert "needs every value. Still to enter: ward." in shown(page, TEXTS).text
+
+
+def test_an_equation_known_at_two_times_has_dots_and_no_curve():
+    model, own = load("kfre"), {"age": 71, "egfr": 15, "acr": 300}
+    page = Page(Calculator(model), "KFRE")
+    answer = shown(page, [str(own.get(each.name, each.example)) for each in page.calculator.fields], 1)
+    patient = model.typical_patient_.assign(**own)
+    assert "ignores competing events" in answer.text
+    assert answer.select_one("#risk").text == percent(model.predict_cif(patient, 5).item())
+    assert (
+        len(answer.select(".dot")) == 2 and len(answer.select(".bar")) == 3 and not answer.select("polyline")
+    )
+
+
+def test_a_recalibrated_formula_has_bands(cohort):
+    X, y = cohort.covariates, cohort.outcome
+    original = CauseSpecificCox(formula="age + smoker", missing="indicator").fit(X[:400], y[:400])
+    model = recalibrate(original, X[400:], y[400:], [365, 1000])
+    answer = shown(Page(Calculator(model), "Title"), ["80", ""], 1)
+    assert answer.select_one("#risk").text == percent(
+        model.predict_cif({"age": 80, "smoker": None}, 1000).item()
+    )
+    assert len(answer.select("polygon")) == 2
 
 
 def test_a_file_of_format_1_has_risks_alone():

@@ -21,7 +21,7 @@ POINTS = 60  # of a curve
 
 
 class Risks(NamedTuple):
-    """`times` run from 0 to the horizon."""
+    """`times` end at the horizon. They start at 0, unless the model knows its risks at some times only."""
 
     times: np.ndarray
     curves: np.ndarray  # (causes, times)
@@ -54,7 +54,9 @@ class Calculator:
     def __init__(self, model: RiskModel, horizons: Sequence[float] = ()) -> None:
         limit(len(model.schema_.names), MAX_FIELDS, "covariates for the calculator's form")
         asked = list(horizons) or model.metadata_.get("horizons") or _round_horizons(model)
-        self.fields, self.horizons = fields_of(model.schema_), horizons_of(model, asked)
+        self.fields = fields_of(model.schema_)
+        self.horizons = np.unique(model._times(horizons_of(model, asked)))  # as the model takes them
+        self.known_times = getattr(model, "known_times_", None)
         self.causes = [str(cause) for cause in model.causes_[: None if model.predicts_competing else 1]]
         self.model = copy.copy(model).extrapolate(model.schema_.names)  # the fields flag odd values
         self.takes_gaps = self._takes_gaps()
@@ -85,6 +87,8 @@ class Calculator:
 
     def _risks(self, patient: Coded, horizon: float, cause: int) -> Risks:
         model, times = self.model, np.linspace(0, horizon, POINTS + 1)
+        if self.known_times:
+            times = np.array([time for time in self.known_times if time <= horizon])
         curves = model.predict_causes(patient, times)[0].T[: len(self.causes)]
         if not np.isfinite(curves).all():
             raise InputError("The model gives no risk for these values.")

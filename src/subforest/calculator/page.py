@@ -31,6 +31,7 @@ class Page:
         self.calculator, self.model, self.title = calculator, calculator.model, title
         self.causes = [*map(Cause, _names(calculator.causes), cycle(_COLOURS))]
         self.synthetic = bool(self.model.metadata_.get("synthetic"))
+        self.ignores_competing = _form_of(self.model) == "cox"
         # People think in years: 1826 days are shown as 5 years, if every horizon is that near whole years.
         self.words, self.scale = Wording(unit=self.model.time_unit_), 1.0
         years = calculator.horizons * DAYS.get(str(self.words.unit), np.nan) / DAYS["years"]
@@ -67,13 +68,16 @@ class Page:
         levels = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, highest)
         end = risks.times[-1] * self.scale or 1.0
         ticks = MaxNLocator(6, steps=[1, 2, 5, 10], integer=end > 2).tick_values(0, end)
-        across = np.linspace(0, 100, len(risks.times))
+        across = 100 * risks.times * self.scale / end
 
         def path(x: np.ndarray, risk: np.ndarray) -> str:
             return " ".join(map("{:.2f},{:.2f}".format, x, 100 - 100 * risk / levels[-1]))
 
         there_and_back = np.append(across, across[::-1])
         return {
+            "is_joined": not self.calculator.known_times,
+            "across": across,
+            "top": levels[-1],
             "lines": [path(across, curve) for curve in risks.curves],
             "bands": [
                 b is not None and path(there_and_back, np.r_[b[:, 0], b[::-1, 1]]) for b in risks.bands
@@ -115,6 +119,12 @@ def hundred(risks: np.ndarray, cause: int) -> list[int]:
     while counts.sum() > 100:
         counts[np.argmax(np.where(np.arange(len(risks)) == cause, -1, counts - 100 * risks))] -= 1
     return counts.tolist()
+
+
+def _form_of(model: Any) -> str:
+    """The name of the model's method, or of the one that an equation was made by."""
+    name = method_of(model).name
+    return model.equation().model if name == "equation" else name
 
 
 def _names(causes: list[str]) -> list[str]:
