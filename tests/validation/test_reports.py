@@ -87,7 +87,7 @@ def test_the_report_of_validate(run, simulate):
     assert opening.count("<img") == opening.count("<table") == 1 and opening.count('class="band"') == 6
     assert f"developed in 500 patients, with {sum(old.status == 1)} events" in page
     assert "4 predictors: x, sex, size, site" in page and "Hamlet" not in page
-    assert re.search("Net benefit at 20%</td>.*\n.*Net benefit of treating everyone at 20%", page)
+    assert re.search("Net benefit at 20%</td>.*\n.*Net benefit of treating all at 20%", page)
     table = pd.read_csv("validate/tables/development.csv").set_index("Characteristic")
     gap = (new.x.mean() - old.x.mean()) / np.sqrt((new.x.var() + old.x.var()) / 2)
     assert float(table.loc["x", "Standardised difference"]) == pytest.approx(gap, abs=0.02)
@@ -109,7 +109,8 @@ def test_variable_labels_are_read_from_r():
 
 def test_pages_show_labels_and_files_keep_names(run, simulate):
     pyreadstat.write_sav(cohort(simulate), "c.sav", column_labels={"x": "Serum marker"})
-    page = run("fit", "c.sav", "--method fine-gray --dependence 0")
+    page = run("fit", "c.sav", "--method fine-gray --dependence 0 --subgroup x>0 --subgroup size")
+    assert "Subgroup Serum marker>0, at" in page and "Subgroup size >50, at" in page
     assert "relies most on Serum marker" in page and "<td>Serum marker</td><td>median" in page
     assert re.findall("<td>([<>]?=?[25]0[-50]*)</td>", page)[:3] == ["<=20", "20-50", ">50"]
     assert (
@@ -117,6 +118,12 @@ def test_pages_show_labels_and_files_keep_names(run, simulate):
     )
     cohort(simulate, 200, 1).to_csv("new.csv", index=False)
     assert "predictors: Serum marker, sex" in run("validate", "new.csv", "--model fit/model.npz")
+
+
+def test_every_model_keeps_its_rows_in_a_table_that_they_share(run, simulate):
+    cohort(simulate).to_csv("c.csv", index=False)
+    run("validate", "c.csv", "--compare cause-specific --compare fine-gray --holdout 0.5")
+    assert set(pd.read_csv("validate/tables/hazard_ratios.csv").model) == {"Cause-specific Cox", "Fine-Gray"}
 
 
 def test_treating_everyone_is_a_model_that_gives_everyone_a_high_risk(simulate):

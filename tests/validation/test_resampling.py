@@ -98,7 +98,7 @@ def test_a_model_is_not_set_beside_itself(simulate):
         "Cause-specific Cox",
         "No covariates",
     ]
-    assert "Fine-Gray, linear" in cross_validate(FineGray(penalty=50), d[["x"]], d, 5, **QUICK).simple
+    assert "Fine-Gray (linear)" in cross_validate(FineGray(penalty=50), d[["x"]], d, 5, **QUICK).simple
     single = d.assign(status=d.status % 2)
     assert "Fine-Gray" not in cross_validate(Memory(), d[["x"]], single, 5, **QUICK).simple
 

@@ -1,4 +1,4 @@
-"""A fitted model's training cohort in words, and beside the cohort that validates it."""
+"""A fitted model in a report: its own tables, and its training cohort beside the one that validates it."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -13,12 +13,14 @@ from subforest.core.order import natural
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import counted, listing
 from subforest.models.development import summarise
-from subforest.reports.tables import significant
+from subforest.reports.page import Table
+from subforest.reports.tables import readable, significant
 from subforest.reports.wording import Wording, capital, percent
 
 if TYPE_CHECKING:
     from subforest.models.interface import RiskModel
 
+MOST_ROWS = 300  # of one of a model's own tables
 DEVELOPMENT_CAPTION = (
     "Mean (standard deviation), or share of those with a value; a dash stands for too few patients. The "
     "standardised difference is the gap in standard deviations: beyond 0.1 either way, the cohorts differ."
@@ -37,6 +39,19 @@ def training_sentence(model: "RiskModel", words: Wording) -> str:
     )
 
 
+def detail_tables(details: dict[str, tuple[pd.DataFrame, str]], words: Wording, fold: bool) -> list[Table]:
+    """A model's own tables. Unless all are to `fold`, the short ones and the hazard ratios lie open."""
+    tables = []
+    for name, (table, caption) in details.items():
+        shown = table.head(MOST_ROWS)
+        if "covariate" in shown:
+            shown = shown.assign(covariate=shown["covariate"].map(words.name))
+        cut = f" The first {MOST_ROWS} rows; {name}.csv has all." if len(table) > MOST_ROWS else ""
+        folded = fold or (name != "hazard_ratios" and len(table) > 12)
+        tables.append(Table(readable(shown), caption + cut, None, folded))
+    return tables
+
+
 def cohorts_table(model: "RiskModel", cohort: Cohort, words: Wording) -> pd.DataFrame | None:
     """The development cohort beside this one, as text; None if the model remembers none."""
     if not (then := model.development_):
@@ -52,7 +67,7 @@ def cohorts_table(model: "RiskModel", cohort: Cohort, words: Wording) -> pd.Data
     ]
     rows = [
         ("Patients", "", *(f"{side['patients']:,}" for side in both), ""),
-        ("Median follow-up", "", *spans, ""),
+        ("Median follow-up", "rounded", *spans, ""),
         (capital(words.event), "in all", *(_count(side["events"][0], side) for side in both), ""),
         (capital(words.competing), "in all", *(_count(sum(side["events"][1:]), side) for side in both), ""),
     ]

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.phrases import counted
+from subforest.reports.validation_findings import slope_verdict
 from subforest.reports.validation_performance import with_interval
-from subforest.reports.wording import Wording, in_words, percent
+from subforest.reports.wording import Wording, decimals, in_words, percent
 from subforest.tasks.fit import CauseResults, Fitted
 from subforest.validation.contestants import NO_COVARIATES
 from subforest.validation.inputs import EVERYONE
@@ -48,9 +49,7 @@ def _at_horizon(result: Validation, horizon: float, words: Wording) -> str:
     ]
     if oe["upper"] < 1 or oe["lower"] > 1:
         parts.append(f"The risks are too {'high' if oe['upper'] < 1 else 'low'}: O/E is {with_interval(oe)}.")
-    if slope["upper"] < 1 or slope["lower"] > 1:
-        fault = "too extreme" if slope["upper"] < 1 else "too much alike"
-        parts.append(f"The risks are {fault}: the calibration slope is {with_interval(slope)}.")
+    parts += filter(None, [slope_verdict(slope["estimate"], slope["lower"], slope["upper"])])
     if np.isfinite(auc["estimate"]):
         parts.append(f"The AUC is {with_interval(auc)}.")
     counts = select(result.counts, subgroup=EVERYONE, horizon=horizon).iloc[0]
@@ -63,32 +62,30 @@ def _at_horizon(result: Validation, horizon: float, words: Wording) -> str:
 def _verdicts(compared: CrossValidation, is_linear: bool, words: Wording) -> Iterator[str]:
     """By the scaled Brier score, which rewards both calibration and discrimination."""
     gains, as_good = compared.gains, compared.as_good
-    if NO_COVARIATES in as_good:
-        yield (
-            "A simpler model is as good: at no horizon does this one clearly beat giving everyone the same "
-            f"risk. {_lead(select(gains, versus=NO_COVARIATES))}"
-        )
-    if regressions := [name for name in as_good if name != NO_COVARIATES]:
-        start = "Another regression is as good" if is_linear else "A simpler model is as good"
-        lead = _lead(gains[gains["versus"].isin(regressions)])
-        yield f"{start}: at no horizon does this one clearly beat {in_words(regressions, 'or')}. {lead}"
+    if as_good:
+        kind = "Another regression" if is_linear and NO_COVARIATES not in as_good else "A simpler model"
+        names, lead = in_words(list(map(_named, as_good)), "or"), _lead(gains[gains["versus"].isin(as_good)])
+        yield f"{kind} is as good: at no horizon does this one clearly beat {names}.{lead}"
     for verb, rows in ("beats", gains[gains["lower"] > 0]), ("loses to", gains[gains["upper"] < 0]):
         rivals: dict[str, list[str]] = {}
         for name, own in rows.groupby("versus", sort=False):
             when = "at " + in_words([words.at(horizon) for horizon in own["horizon"]])
             when = "at every horizon" if len(own) == gains["horizon"].nunique() > 1 else when
-            rivals.setdefault(when, []).append("one risk for all" if name == NO_COVARIATES else str(name))
+            rivals.setdefault(when, []).append(_named(str(name)))
         if rivals:
-            clauses = "; and ".join(f"{in_words(names)} {when}" for when, names in rivals.items())
+            clauses = "; and ".join(f"{in_words(beaten)} {when}" for when, beaten in rivals.items())
             yield f"By the scaled Brier score, this model clearly {verb} {clauses}."
 
 
 def _lead(gains: pd.DataFrame) -> str:
     """No clear difference is no proof of none, so say what the data leave open."""
     most = 100 * gains["upper"].max()
-    return (
-        f"The data allow it a lead of up to {most:.2g} points of the scaled Brier score." if most > 0 else ""
-    )
+    size = f"{most:.{decimals(most, 1)}f} points"
+    return f" The data allow it a lead of up to {size} of the scaled Brier score." if most > 0 else ""
+
+
+def _named(model: str) -> str:
+    return "a model without covariates" if model == NO_COVARIATES else model
 
 
 def _across_centres(pooled: pd.DataFrame, horizon: float, column: str, words: Wording) -> str:

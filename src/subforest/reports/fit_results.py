@@ -9,6 +9,7 @@ import pandas as pd
 from subforest.core.outcome import EVENT
 from subforest.core.phrases import counted, listing
 from subforest.reports.cohort import MAX_SHOWN
+from subforest.reports.development import detail_tables
 from subforest.reports.fit_findings import reliance
 from subforest.reports.fit_methods import first_of
 from subforest.reports.overview import overview_rows, overview_tables, some_horizons
@@ -16,7 +17,6 @@ from subforest.reports.page import Block, Bullets, Section, Table
 from subforest.reports.plots.centres import forest_plot
 from subforest.reports.plots.fit import MAX_BARS, dependence_plot, importance_plot
 from subforest.reports.plots.instability import instability_caption, instability_plot
-from subforest.reports.tables import readable
 from subforest.reports.validation_performance import (
     calibration_image,
     footnotes,
@@ -27,7 +27,7 @@ from subforest.reports.validation_performance import (
     saved_image,
     with_interval,
 )
-from subforest.reports.wording import Wording, capital, patients
+from subforest.reports.wording import Wording, capital
 from subforest.tasks.fit import CauseResults, Fitted
 from subforest.validation.centres import Centres
 from subforest.validation.inputs import EVERYONE
@@ -36,7 +36,6 @@ from subforest.validation.result import Validation
 from subforest.validation.tables import select
 
 MOST_FOREST_PLOTS = 4
-MOST_DETAIL = 300  # rows of one of a model's own tables
 _COMPARED = ("ici", "c_wolbers", "auc", "brier", "ipa", "net_benefit")
 _IMPORTANCE = (
     "Importance is how much worse the model predicts the patients of a fold that it did not see once a "
@@ -90,10 +89,9 @@ def _model(fitted: Fitted, figures: Path, words: Wording) -> list[Block]:
         "of interest. It is whole in the file model.npz, from which subforest's command “predict” and its "
         "function “load” give anyone's risk. They flag a value that is unlike any in training."
     ]
-    for name, (table, caption) in fitted.model.details().items():
-        cut = f" The first {MOST_DETAIL} rows; {name}.csv has all." if len(table) > MOST_DETAIL else ""
-        folded = name != "hazard_ratios" and len(table) > 12
-        blocks.append(Table(readable(table.head(MOST_DETAIL)), caption + cut, None, folded))
+    if hasattr(fitted.model, "save_equation"):
+        blocks.append("Its equation, with the coefficients and the baseline, is the text file equation.toml.")
+    blocks += detail_tables(fitted.model.details(), words, fold=False)
     if fitted.compared:
         sizes, cases = (
             np.bincount(fitted.compared.folds),
@@ -120,7 +118,7 @@ def _performance(result: Validation, stem: Path, words: Wording) -> list[Block]:
     ]
     for subgroup in result.subgroups[1:]:
         table = performance_table(select(result.measures, model=result.models[0], subgroup=subgroup), words)
-        blocks.append(Table(table, f"In {patients(subgroup)}.", folded=True))
+        blocks.append(Table(table, f"In {words.patients(subgroup)}.", folded=True))
     return blocks
 
 

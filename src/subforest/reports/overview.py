@@ -10,7 +10,7 @@ from subforest.core.phrases import counted
 from subforest.reports.page import Block, Table
 from subforest.reports.plots.performance import MODEL_COLOURS, overview_plot
 from subforest.reports.validation_performance import saved_image, with_interval
-from subforest.reports.wording import Wording, capital, in_words, patients, percent
+from subforest.reports.wording import Wording, capital, in_words, percent
 from subforest.validation.inputs import EVERYONE
 from subforest.validation.measuring import FEW_AT_RISK, FEW_EVENTS
 from subforest.validation.result import Validation
@@ -96,10 +96,10 @@ def points(difference: dict | None, sign: int = 1) -> str:
 
 
 def _band(counts: dict, observed: dict, cause: str, words: Wording) -> str:
-    start = f"{capital(cause or patients(counts['subgroup']))}, at {words.at(counts['horizon'])}"
+    start = f"{capital(cause or words.patients(counts['subgroup']))}, at {words.at(counts['horizon'])}"
     if np.isnan(observed["estimate"]):
         return f"{start}: {observed['note']}"
     events = f"{counted(counts['events'], 'event')} in {counts['n']:,}"
     band = f"{start}: {events}, observed risk {with_interval(observed)}"
     few = counts["events"] < FEW_EVENTS or (counts["event_free"] < FEW_AT_RISK and counts["censored"])
-    return f"{band}. Few patients decide these figures" if few else band
+    return f"{band}. Very uncertain" if few else band

@@ -134,11 +134,12 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     shown = {}
     for name, column in table.items():
         heading = str(name).replace("_", " ")
-        if name in ("p", "p_value") and column.dtype.kind == "f":
-            heading, column = "p", column.map(lambda p: "<0.001" if p < 0.001 else f"{p:.3f}", "ignore")
+        if is_p := heading.split(" ")[0] == "p" and column.dtype.kind == "f":
+            column = column.map(lambda p: "<0.001" if p < 0.001 else f"{p:.3f}", "ignore")
         elif column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 1e9)).all():
             column = column.astype(int)
-        shown[heading if len(heading) <= 2 else heading[0].upper() + heading[1:]] = column
+        heading = heading.removesuffix(" value") if is_p else heading
+        shown[heading if is_p or len(heading) <= 2 else heading[0].upper() + heading[1:]] = column
     return pd.DataFrame(shown)
 
 

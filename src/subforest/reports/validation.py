@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from subforest.reports.cohort import cohort_sections, notices
-from subforest.reports.development import DEVELOPMENT_CAPTION, cohorts_table, training_sentence
+from subforest.reports.development import DEVELOPMENT_CAPTION, cohorts_table, detail_tables, training_sentence
 from subforest.reports.overview import overview, overview_rows
 from subforest.reports.page import Block, Bullets, Image, Section, Table, versions_table, write_page
 from subforest.reports.plots.performance import decision_plot
 from subforest.reports.plots.style import save
 from subforest.reports.plots.validation import incidence_curves, outcome_bars
-from subforest.reports.tables import readable, write_csv, write_latex
+from subforest.reports.tables import write_csv, write_latex
 from subforest.reports.validation_findings import findings
 from subforest.reports.validation_performance import (
     calibration_image,
@@ -25,7 +25,7 @@ from subforest.reports.validation_performance import (
     groups_table,
     performance_table,
 )
-from subforest.reports.wording import Wording, capital, in_words, patients
+from subforest.reports.wording import Wording, capital, in_words
 from subforest.tasks.validate import Validated
 from subforest.validation.inputs import EVERYONE
 from subforest.validation.tables import select
@@ -112,22 +112,21 @@ class _Report:
             return []
         named = {in_words(names): table for table, names in tables.values()}
         self.write(pd.concat(named, names=["Model"]).reset_index(level=0), "tables/development.csv")
-        blocks = [Table(table, f"{name}. {DEVELOPMENT_CAPTION}") for name, table in named.items()]
-        return [Section("Beside the development cohort", blocks)]
+        blocks = [Table(table, f"For {name}.") for name, table in named.items()]
+        return [Section("Beside the development cohort", [DEVELOPMENT_CAPTION, *blocks])]
 
     def models(self) -> Section:
-        sources = self.validated.sources
-        trained = [training_sentence(source.model, self.words) if source.model else "" for source in sources]
-        lines = [f"{s.name}: {s.origin} {text}".strip() for s, text in zip(sources, trained, strict=True)]
-        blocks: list[Block] = [Bullets(lines)]
-        details: dict[tuple[str, str], dict[str, pd.DataFrame]] = {}
-        for source in sources:
-            for name, (table, caption) in source.model.details().items() if source.model else ():
-                details.setdefault((name, caption), {})[source.name] = table
-        for (name, caption), tables in details.items():
-            table = pd.concat(tables, names=["model"]).reset_index(level=0)
-            self.write(table, f"tables/{name}.csv")
-            blocks.append(Table(readable(table), caption, None, folded=True))
+        blocks: list[Block] = []
+        by_name: dict[str, dict[str, pd.DataFrame]] = {}
+        for source in self.validated.sources:
+            details = source.model.details() if source.model else {}
+            trained = [training_sentence(source.model, self.words)] if source.model else []
+            text = " ".join([source.origin, *trained])
+            blocks.append(Section(source.name, [text, *detail_tables(details, self.words, fold=True)]))
+            for name, (table, _) in details.items():
+                by_name.setdefault(name, {})[source.name] = table
+        for name, tables in by_name.items():
+            self.write(pd.concat(tables, names=["model"]).reset_index(level=0), f"tables/{name}.csv")
         if self.result.recalibrations:
             rows = [(m, h, *fit) for m, fits in self.result.recalibrations.items() for h, fit in fits.items()]
             table = pd.DataFrame(rows, columns=["model", "horizon", "intercept", "slope"])
@@ -153,12 +152,12 @@ class _Report:
                 "Net benefit of acting on the patients whose predicted risk is above a threshold. A model "
                 "helps where its solid curve is above both treating everyone and treating nobody (0)."
             )
-            figure = decision_plot(curves, f"{title}, {patients(subgroup)}", self.words)
+            figure = decision_plot(curves, f"{title}, {self.words.patients(subgroup)}", self.words)
             blocks.append(Section(title, [self._image(figure, "decision", subgroup, caption)]))
             if len(self.result.models) > 1:
                 blocks.append(Section("Differences between models", self._differences(subgroup)))
         folded = [replace(block, folded=True) if isinstance(block, Section) else block for block in blocks]
-        return Section(f"Results in {patients(subgroup)}", folded)
+        return Section(f"Results in {self.words.patients(subgroup)}", folded)
 
     def methods(self) -> list[Block]:
         spec, result = self.validated.spec, self.result
@@ -182,7 +181,7 @@ class _Report:
         ]
 
     def _outcomes(self, subgroup: str) -> list[Block]:
-        words, who = self.words, patients(subgroup)
+        words, who = self.words, self.words.patients(subgroup)
         counts = select(self.result.counts, subgroup=subgroup).drop(columns="subgroup")
         names = [
             "By",
@@ -211,7 +210,7 @@ class _Report:
         sections: list[Block] = []
         tables, words = {}, self.words
         for model in self.result.models:
-            which, title = {"model": model, "subgroup": subgroup}, f"{model}, {patients(subgroup)}"
+            which, title = {"model": model, "subgroup": subgroup}, f"{model}, {self.words.patients(subgroup)}"
             measures = select(self.result.measures, **which)
             tables[model] = performance_table(measures, words)
             stem = self.figures / f"calibration_{self.slugs[model]}_{self.slugs[subgroup]}"
@@ -225,7 +224,11 @@ class _Report:
             sections.append(Section(model, blocks))
         table = pd.concat(tables, names=["Model"]).reset_index(level=0)
         name = f"tables/performance_{self.slugs[subgroup]}"
-        who = f"{patients(subgroup)} (synthetic data)" if words.synthetic else patients(subgroup)
+        who = (
+            f"{self.words.patients(subgroup)} (synthetic data)"
+            if words.synthetic
+            else self.words.patients(subgroup)
+        )
         caption = f"Performance in {who}, with 95% intervals."
         self.write(table, f"{name}.csv")
         write_latex(table, self.folder / f"{name}.tex", caption)

@@ -46,7 +46,7 @@ def _at_horizon(
     for model in models:
         numbers = _Numbers(measures, model, horizon)
         groups = select(result.risk_groups, model=model, subgroup=subgroup, horizon=horizon)
-        parts = [_calibration(numbers, words)]
+        parts = [_calibration(numbers, words), slope_verdict(*numbers.interval("calibration_slope"))]
         parts += [_top_group(groups), _concordance(numbers)] if model == models[0] else []
         if model in result.recalibrations:
             parts.append(_recalibrated(numbers, _Numbers(measures, RECALIBRATED.format(model), horizon)))
@@ -92,9 +92,18 @@ def _calibration(numbers: _Numbers, words: Wording) -> str:
     if np.isnan(numbers.value("oe")):
         return f"{start}."
     actual, naive = (_verdict(numbers, approach) for approach in ("accounting", "ignoring"))
-    if actual == naive:
+    intervals = [numbers.interval("oe", approach) for approach in ("accounting", "ignoring")]
+    if actual == naive or all(lower <= 1 <= upper for _, lower, upper in intervals):
         return f"{start}, which is {actual}, with or without {words.competing} accounted for."
     return f"{start}, which is {actual}. Ignoring {words.competing}, it would have seemed {naive}."
+
+
+def slope_verdict(slope: float, lower: float, upper: float) -> str:
+    """Nothing, unless the calibration slope is clearly not 1."""
+    if not (upper < 1 or lower > 1):
+        return ""
+    fault = "too extreme" if upper < 1 else "too much alike"
+    return f"The risks are {fault} (calibration slope {slope:z.2f}, {lower:z.2f} to {upper:z.2f})."
 
 
 def _verdict(numbers: _Numbers, approach: str) -> str:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from subforest.cohort.reader import Cohort
 
 APPROACH_NAMES = {"ignoring": "Ignoring competing events", "accounting": "Accounting for competing events"}
+_COLUMN = re.compile(r"[^\s&<>=!≤≥][^&<>=!≤≥]*?(?=\s*[<>=!≤≥])")  # in a subgroup's rule
 _UNNAMED = ("event of interest", "competing event")
 
 
@@ -35,6 +36,11 @@ class Wording:
     def name(self, column: str) -> str:
         return self.labels.get(column, column)
 
+    def patients(self, subgroup: str) -> str:
+        """The level '>40' of age makes the subgroup 'age=>40', which would be read as 40 or over."""
+        rule = re.sub("=(?=[<>≤≥])", " ", _COLUMN.sub(lambda column: self.name(column[0]), subgroup))
+        return "all patients" if subgroup == EVERYONE else f"subgroup {rule}"
+
     def at(self, horizon: float) -> str:
         """'5 years', '1 year', or 'time 5' where the unit is unknown."""
         if self.unit is None:
@@ -44,11 +50,6 @@ class Wording:
     @property
     def time_axis(self) -> str:
         return f"Time ({self.unit})" if self.unit else "Time"
-
-
-def patients(subgroup: str) -> str:
-    """The level '>40' of age makes the subgroup 'age=>40', which would be read as 40 or over."""
-    return "all patients" if subgroup == EVERYONE else f"subgroup {re.sub('=(?=[<>≤≥])', ' ', subgroup)}"
 
 
 def in_words(items: Sequence[str], joint: str = "and") -> str:

@@ -58,7 +58,7 @@ def simple_fits(X: pd.DataFrame, outcome: Outcome, taken: Iterable[str]) -> dict
         names = " or ".join(method.label for method in methods)
         note("not-compared", f"There is no comparison with {names}: {terms:,} terms would take too long.")
         methods = []
-    fits = {f"{m.label}, linear" if m.label in taken else m.label: _fit_of(m.name, 0) for m in methods}
+    fits = {f"{m.label} (linear)" if m.label in taken else m.label: _fit_of(m.name, 0) for m in methods}
     return fits | {NO_COVARIATES: lambda X, outcome: _NoCovariates(outcome)}
 
 

@@ -182,7 +182,7 @@ _RECORDS = [
     ),
     Measure(
         "treat_all",
-        "Net benefit of treating everyone",
+        "Net benefit of treating all",
         lambda case, threshold: treat_all(case.outcomes.observed, threshold),
         "What a model must beat to be of use at that threshold, as well as the 0 of treating nobody.",
         _BELOW_1,

@@ -92,10 +92,11 @@ def smooth_calibration(data: Inputs) -> pd.DataFrame:
         ranking, key = sample.orders[keys["model"]], tuple(keys.values())
         if key not in grids:
             low, high = np.quantile(ranking.ascending, SPAN, method="nearest")
-            grids[key] = np.linspace(low, high, _CURVE_POINTS)
+            even = np.linspace(low, high, _CURVE_POINTS)  # each moves up to a risk that someone has
+            grids[key] = np.unique(ranking.values[np.searchsorted(ranking.values, even)])
         if len(ranking.values) > 1 and not one_sided(outcomes.follow):
             eta, error = spline_curve(ranking, outcomes.pseudo, grids[key])
-            found = {"point": np.arange(_CURVE_POINTS), "predicted": grids[key], "eta": eta}
+            found = {"point": np.arange(len(eta)), "predicted": grids[key], "eta": eta}
             parts.append(keys | found | {"square": eta**2, "within": error**2})
     if not parts:
         return pd.DataFrame(columns=[*KEYS, "predicted", "observed", "lower", "upper"])
