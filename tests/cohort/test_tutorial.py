@@ -1,34 +1,58 @@
-"""The tutorial's commands, run as they are printed."""
+"""The tutorial's commands and programs, run in order as they are printed."""
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pandas as pd
+import pytest
+
+from subforest import load
 
 TUTORIAL = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
 
 
+def served_page(arguments):
+    command = [sys.executable, "-m", "subforest", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+        try:
+            address = next(
+                found[0] for line in server.stdout if (found := re.search(r"http://127\S+\d", line))
+            )
+            return build_opener(ProxyHandler({})).open(address, timeout=60).read().decode()
+        finally:
+            server.terminate()
+
+
 def test_the_tutorial(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    script = "".join(re.findall(r"```sh\n(.*?)```", TUTORIAL, re.DOTALL)).replace("\\\n", "")
-    for line in script.splitlines():
-        program, *arguments = shlex.split(line)
-        code, said = command(*arguments)
-        assert (program, code) == ("subforest", 0), said
-
-    risks = pd.read_csv("risks.csv")
-    assert risks["patient_id"].equals(pd.read_csv("later.csv")["patient_id"])
-    assert np.all((risks["risk_2"] <= risks["risk_5"]) & (risks["risk_5"] + risks["competing_5"] <= 1 + 1e-9))
-    measures = pd.read_csv("validated/measures.csv").query("approach == 'accounting' and measure == 'oe'")
-    is_kfre = measures["model"].str.contains("KFRE", case=False)
-    assert measures["estimate"][is_kfre].item() < 0.85 < 0.9 < measures["estimate"][~is_kfre].item() < 1.1
-    page = Path("fitted/report.html").read_text(encoding="utf-8")
-    assert "Synthetic data" in page
-    assert "SYNTHETIC-0-" not in page
-
     names = {}
-    exec(re.search(r"```python\n(.*?)```", TUTORIAL, re.DOTALL)[1], names)
-    out_of_bag = pd.read_csv("fitted/out_of_bag_risks.csv")[["risk_2", "risk_5"]]
-    np.testing.assert_allclose(names["forest"].oob_cif([2, 5]), out_of_bag, atol=1e-12)
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", TUTORIAL, re.DOTALL):
+        if language == "python":
+            exec(block, names)
+        for line in block.replace("\\\n", "").splitlines() if language == "sh" else ():
+            program, *arguments = shlex.split(line)
+            if arguments[0] == "serve":
+                assert "medical device" in served_page(arguments)
+            else:
+                code, said = command(*arguments)
+                assert (program, code) == ("subforest", 0), said
+
+    later, risks = pd.read_csv("later.csv"), pd.read_csv("risks.csv")
+    np.testing.assert_allclose(
+        risks["risk_10"], names["model"].predict_cif(pd.read_csv("clinic.csv"), 10)[:, 0]
+    )
+    assert (risks["risk_10_lower"] < risks["risk_10"]).all() and (
+        risks["risk_10"] < risks["risk_10_upper"]
+    ).all()
+    measures = pd.read_csv("validated/measures.csv").query("approach == 'accounting' and subgroup == 'all'")
+    assert measures.query("measure == 'auc'").estimate.min() > 0.75
+    recalibrated = load(next(Path("validated/models").glob("*.npz"))).predict_cif(later, 10).mean()
+    assert recalibrated == pytest.approx(measures.query("measure == 'observed'").estimate.max(), rel=0.01)
+    assert len(pd.read_csv("described/tests.csv")) == 2
+    assert pd.read_csv("by_equation.csv")["risk_5"].between(0, 1).all()
+    assert "TRIPOD" in Path("fitted/report.html").read_text(encoding="utf-8")
