@@ -85,11 +85,12 @@ def test_fit_gives_the_librarys_forest(fitted, predict):
     forest = SubdistributionForest(30, random_state=0).fit(covariates.astype({"grade": "category"}), frame)
     risks, errors = predict(frame)
     assert errors == ""
-    assert list(risks) == ["row", "patient_id", "risk_0.5", "risk_1.25", "competing_0.5", "competing_1.25"]
+    names = ["risk_{}", "competing_{}", "risk_{}_lower", "risk_{}_upper"]
+    assert list(risks) == ["row", "patient_id", *(name.format(h) for name in names for h in (0.5, 1.25))]
     assert risks["patient_id"].tolist() == frame["patient_id"].tolist()
     assert risks["row"].tolist() == list(range(2, 302))
     np.testing.assert_allclose(risks.iloc[:, 2:4], forest.predict_cif(covariates, [0.5, 1.25]), atol=1e-12)
-    np.testing.assert_allclose(risks.iloc[:, 4:], forest.predict_cif(covariates, [0.5, 1.25], 2), atol=1e-12)
+    np.testing.assert_allclose(risks.iloc[:, 4:6], forest.predict_cif(covariates, [0.5, 1.25], 2), atol=1e-12)
     held_out = pd.read_csv(fitted / "out_of_bag_risks.csv")
     rest, covariates = held_out["fold"] != 1, covariates.astype({"grade": "category"})
     expected = forest.fit(covariates[rest], frame[rest]).predict_cif(covariates[~rest], 0.5)[:, 0]

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 import warnings
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest import CauseSpecificCox, InputError, NoteWarning, load, read_cohort
+from subforest import CauseSpecificCox, InputError, NoteWarning, SubdistributionForest, load, read_cohort
 from subforest.cli import app, plain_errors
 from subforest.core.outcome import Outcome
 from subforest.explain import shapley
@@ -54,15 +55,34 @@ def test_the_regressions_limits_are_those_of_r(name, share):
 def test_every_cause_has_limits_around_its_risk(saved):
     model, times = load(saved), [7.5, 0, 3]
     for cause in map(str, model.causes_ if model.predicts_competing else model.causes_[:1]):
-        try:
-            lower, upper = model.predict_interval(X, times, cause).transpose(2, 0, 1)
-        except InputError as error:
-            pytest.skip(str(error))
+        lower, upper = model.predict_interval(X, times, cause).transpose(2, 0, 1)
         risks = model.predict_cif(X, times, cause)
         assert np.all((lower >= 0) & (lower <= risks + 1e-12) & (risks <= upper + 1e-12) & (upper <= 1))
         assert 0.02 < np.median((upper - lower)[:, 0]) < 0.3
         np.testing.assert_allclose(model.predict_interval(X[5:6], 3, cause)[0, 0], [lower[5, 2], upper[5, 2]])
     assert model.predict_interval(X[:0], times).shape == (0, 3, 2)
+
+
+def test_a_forests_limits_cover_its_smoothing_and_are_kept(tmp_path):
+    rng, covered = np.random.default_rng(0), []
+    for seed in range(4):
+        x = rng.standard_normal((1200, 4))
+        rates = 0.2 * np.exp(x[:, :2] * [0.9, -0.6] + 0.4 * x[:, 2:])
+        latent = np.column_stack([rng.uniform(0, 8, 1200), rng.exponential(1 / rates)])
+        y = np.column_stack([latent.min(axis=1), latent.argmin(axis=1)])
+        forest = SubdistributionForest(100, random_state=seed).fit(x[:800], y[:800])
+        copy, truth = pickle.loads(pickle.dumps(forest)), rates / rates.sum(axis=1, keepdims=True)
+        truth = truth[800:, 0] * -np.expm1(-3 * rates[800:].sum(axis=1))
+        lower, upper = copy.predict_interval(x[800:], 3)[:, 0].T
+        covered.append((lower < truth) & (truth < upper))
+    assert 0.9 < np.mean(covered) < 0.995
+    forest.save(tmp_path / "model.npz")
+    np.testing.assert_array_equal(
+        load(tmp_path / "model.npz").predict_interval(x, 3), copy.predict_interval(x, 3)
+    )
+    assert not np.array_equal(forest.fit(x, y)._borrowed_reaches().reaches, copy._reaches.reaches)
+    with pytest.raises(InputError, match="no intervals"):
+        SubdistributionForest.paper(n_estimators=5).fit(x, y).predict_interval(x, 3)
 
 
 def by_every_order(function, patient, reference):
@@ -154,9 +174,9 @@ def test_the_command_writes_limits_and_explanations(saved, tmp_path):
     risks = predict(saved, X[:30], tmp_path, *horizons, "--explain")
     np.testing.assert_allclose(risks.filter(like="points_7.5").sum(axis=1), 100 * risks["risk_7.5"])
     np.testing.assert_allclose(risks["points_3_group"], model.explain(X[:30], 3)["group"], atol=1e-12)
-    if "risk_3_lower" in risks:
-        limits = model.predict_interval(X[:30], 3)[:, 0]
-        np.testing.assert_allclose(risks[["risk_3_lower", "risk_3_upper"]], limits)
+    np.testing.assert_allclose(
+        risks[["risk_3_lower", "risk_3_upper"]], model.predict_interval(X[:30], 3)[:, 0]
+    )
     if model.predicts_competing:
         risks = predict(saved, X[:30], tmp_path, *horizons, "--explain", "--cause", 3)
         np.testing.assert_allclose(risks.filter(like="points_3").sum(axis=1), 100 * risks["competing_3_3"])

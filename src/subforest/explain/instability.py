@@ -14,6 +14,7 @@ import pandas as pd
 
 from subforest.core.notes import collecting
 from subforest.explain.importance import HeldOut
+from subforest.stats.bands import as_angle, from_angle
 
 PATIENTS = 1000  # of a larger cohort
 
@@ -38,12 +39,6 @@ class Instability:
         index = pd.MultiIndex.from_product(axes, names=["fold", "patient", "horizon"])
         risk = refitted = np.broadcast_to(self.risks[..., cause], (len(folds), *self.risks.shape[:2]))
         if folds:
-            angles = _angle(np.array(folds)[..., cause])
-            moved = _angle(risk) + np.sqrt(len(folds) - 1) * (angles - angles.mean(axis=0))
-            refitted = np.sin(moved.clip(0, np.pi / 2)) ** 2
+            angles = as_angle(np.array(folds)[..., cause])
+            refitted = from_angle(as_angle(risk) + np.sqrt(len(folds) - 1) * (angles - angles.mean(axis=0)))
         return pd.DataFrame({"risk": risk.ravel(), "refitted": refitted.ravel()}, index).reset_index()
-
-
-def _angle(risk: np.ndarray) -> np.ndarray:
-    """The scale on which a share varies equally, whatever its size."""
-    return np.arcsin(np.sqrt(risk.clip(0, 1)))

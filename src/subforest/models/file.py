@@ -19,6 +19,7 @@ from subforest.core.limits import MAX_CAUSES
 from subforest.models.migrations import MIGRATIONS
 from subforest.models.registry import KINDS, method_of
 from subforest.models.schema import Schema
+from subforest.models.yardstick import Reaches
 
 if TYPE_CHECKING:
     from subforest.models.interface import RiskModel
@@ -59,6 +60,7 @@ def contents(model: "RiskModel", metadata: dict[str, Any]) -> dict[str, Any]:
         "parameters": parameters,
         "schema": asdict(model.schema_.unnamed()),
         "causes": model.causes_,
+        "reaches": model._borrowed_reaches(),
         "time_unit": metadata.get("time_unit", model.time_unit_),
         "last_time": model.last_time_,
         "event_quartiles": model.event_quartiles_,
@@ -105,7 +107,8 @@ def restored(header: dict[str, Any]) -> "RiskModel":
     require(0 < len(model.causes_) <= MAX_CAUSES, "causes")
     model.time_unit_, model.last_time_ = header["time_unit"], float(header["last_time"])
     model.event_quartiles_, model.metadata_ = header["event_quartiles"], header["metadata"]
-    model._development = header.get("development")  # format 1 has none
+    model._development = header.get("development")  # format 1 has none, and no reaches
+    model._reaches = Reaches.read(header["reaches"], len(model.causes_)) if header.get("reaches") else None
     model._restore(header["state"])
     model._training, model._is_fitted = None, True
     return model

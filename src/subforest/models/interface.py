@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -26,6 +27,7 @@ from subforest.models.development import summarise
 from subforest.models.folds import assign_folds, cross_fit
 from subforest.models.ranges import flag_rows
 from subforest.models.schema import Schema
+from subforest.models.yardstick import Reaches
 from subforest.stats.scores import mean_ipa
 
 UNITS_APART = 5  # days and weeks, the closest units, differ by more
@@ -45,6 +47,7 @@ class RiskModel(BaseEstimator, ABC):
     # A model that must equal a published one keeps categories of a few subjects, though its file does not
     # name them. Any other treats them as missing.
     _keeps_rare_levels = False
+    _reaches: Reaches | None = None
 
     @abstractmethod
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
@@ -64,7 +67,9 @@ class RiskModel(BaseEstimator, ABC):
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
         """As `_risks`, but (subjects, times, 2): 95% limits of one cause's, by position. It is optional."""
-        raise InputError(f"{type(self).__name__} gives no intervals.", code="no-intervals")
+        if (reaches := self._borrowed_reaches()) is None:
+            raise InputError("This model gives no intervals.", code="no-intervals")
+        return reaches.limits(self._risks(x, times)[..., cause], times, cause)
 
     def fit(self, X: Any, y: Any) -> Self:
         check_aligned({"X": X, "y": y})
@@ -77,7 +82,7 @@ class RiskModel(BaseEstimator, ABC):
         self.last_time_ = float(outcome.time.max())
         self.event_quartiles_ = np.quantile(outcome.time[outcome.status == EVENT], [0.25, 0.5, 0.75]).tolist()
         self.metadata_: dict[str, Any] = {}
-        self._is_fitted = False
+        self._is_fitted, self._reaches = False, None
         self._fit(x, outcome)
         self._training, self._is_fitted = (x, outcome), True
         return self
@@ -282,8 +287,19 @@ class RiskModel(BaseEstimator, ABC):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        summary = {"_development": self.development_} if getattr(self, "_training", None) else {}
-        return super().__getstate__() | summary | {"_training": None}  # so that a pickle holds no patients
+        """A pickle holds no patients, so what needs them is worked out first."""
+        if not getattr(self, "_training", None):
+            return super().__getstate__()
+        summaries = {"_development": self.development_, "_reaches": self._borrowed_reaches()}
+        return super().__getstate__() | summaries | {"_training": None}
+
+    def _borrowed_reaches(self) -> Reaches | None:
+        """For a model without `_limits` of its own. Measuring them waits until they are needed."""
+        borrows = type(self)._limits is RiskModel._limits and self.predicts_competing
+        if borrows and self._reaches is None and getattr(self, "_training", None):
+            with suppress(InputError):  # a cohort that the yardstick cannot be fitted to
+                self._reaches = Reaches.measure(self._risks, self.schema_, *self._kept())
+        return self._reaches
 
     def _horizons(self) -> Any:
         check_is_fitted(self)

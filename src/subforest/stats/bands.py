@@ -46,3 +46,12 @@ def hazard_limits(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
     reach = np.minimum(ndtri(0.975) * error, 30)
     with np.errstate(divide="ignore"):
         return -np.expm1(np.log1p(-risk)[..., None] * np.exp(np.stack([-reach, reach], axis=-1)))
+
+
+def as_angle(risk: np.ndarray) -> np.ndarray:
+    """The scale on which a share varies equally, whatever its size."""
+    return np.arcsin(np.sqrt(risk.clip(0, 1)))
+
+
+def from_angle(angle: np.ndarray) -> np.ndarray:
+    return np.sin(angle.clip(0, np.pi / 2)) ** 2
