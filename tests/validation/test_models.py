@@ -64,6 +64,13 @@ def test_no_finite_estimate_is_named(d, column):
     assert np.isfinite(FineGray(penalty=1).fit(X, d).predict_cif(X, 5)).all()
 
 
+def test_a_penalised_level_without_events_is_not_certain(d):
+    X = d[["x"]].assign(spared=(d.status != 1) & (d.index < 20))
+    for kind in FineGray, Cox:
+        spared = kind(penalty=1).fit(X, d).summary().loc["spared"]
+        assert spared.se > 1 and spared.p_value > 0.01
+
+
 def test_no_events_is_refused(d):
     with pytest.raises(InputError, match="Nobody has the event"):
         FineGray().fit(d[["x"]], d.assign(status=2))

@@ -20,7 +20,9 @@ class FineGray(HazardRegression):
 
     def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         fit = fit_hazards(matrix, outcome.time, outcome.against_rest(cause), penalty=penalty)
-        return Hazard.of(fit, fit.influence @ fit.influence.T)
+        # A sandwich alone would make a level without events look certain: the penalty's own doubt is added.
+        prior = penalty * (fit.model_covariance * matrix.var(axis=0)) @ fit.model_covariance if penalty else 0
+        return Hazard.of(fit, fit.influence @ fit.influence.T + prior)
 
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
         times = np.append(times, self.last_time_)
