@@ -1,5 +1,8 @@
 """Equations that are written and typed, and recalibrated models."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -162,6 +165,16 @@ def test_a_typing_mistake_is_named(typed, right, wrong, message):
     assert right in TYPED
     with pytest.raises(InputError, match=f"typed.toml.*{message}"):
         typed(TYPED.replace(right, wrong))
+
+
+def test_the_examples_in_the_manual(typed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = (Path(__file__).parents[2] / "docs" / "regression.md").read_text(encoding="utf-8")
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL))
+    patient = {"age": 70, "sex": "male", "acr": np.exp(5)}
+    assert typed(blocks["toml"]).predict(patient).item() == pytest.approx(1 - 0.91**1.25)
+    exec(blocks["python"], {})
+    assert load("equation.toml").metadata_["horizons"] == [1826, 3652]
 
 
 def test_the_kfre_is_such_a_file():

@@ -19,7 +19,7 @@ def landmarks(schema: Schema, x: np.ndarray) -> dict[str, list[float]]:
         if name not in schema.categories and len(values := np.unique(known := column[~np.isnan(column)])):
             if len(values) > 4:
                 values = np.quantile(known, [0.1, 0.25, 0.5, 0.75, 0.9])
-                size = np.minimum(np.abs(values), (values[-1] - values[0]) / 5 or np.ptp(known) / 50)
+                size = np.minimum(np.abs(values), (values[-1] - values[0]) / 10 or np.ptp(known) / 50)
                 step = 10.0 ** np.floor(np.log10(np.where(size > 0, size, 1)))
                 values = np.round(values / step) * step
             found[name] = [float(f"{value:.10g}") for value in values]

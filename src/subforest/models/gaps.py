@@ -11,6 +11,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 _POINTS = (5, 3)  # of Gauss-Hermite quadrature, for the event of interest and for what competes with it
+_CELLS = 2**16  # of the matrix, worked on at once
 
 
 def moments(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -27,19 +28,15 @@ def averaged(
     """`work` of each row of the matrix (subjects, terms), averaged over its NaN. coefs: (causes, terms)."""
     incomplete = np.flatnonzero(np.isnan(matrix).any(axis=1))
     results = work(np.where(np.isnan(matrix), means, matrix))
-    if len(incomplete):
-        centres, first, second = _conditional(matrix[incomplete], means, covariance, coefs)
-        results[incomplete] = sum(
-            weight * share * work(centres + along * first + across * second)
-            for along, weight in _rule(_POINTS[0])
-            for across, share in _rule(_POINTS[1] if len(coefs) > 1 else 1)
-        )
+    rules = [hermegauss(count) for count in (_POINTS[0], _POINTS[1] if len(coefs) > 1 else 1)]
+    steps = np.array([(1, along, across) for along in rules[0][0] for across in rules[1][0]])
+    weights, size = np.outer(rules[0][1], rules[1][1]).ravel(), _CELLS // matrix.shape[1] + 1
+    for start in range(0, len(incomplete), size):
+        rows = incomplete[start : start + size]
+        points = np.tensordot(steps, _conditional(matrix[rows], means, covariance, coefs), 1)
+        found = work(points.reshape(-1, matrix.shape[1])).reshape(len(steps), *results[rows].shape)
+        results[rows] = np.average(found, axis=0, weights=weights)
     return np.minimum(results, 1)
-
-
-def _rule(count: int) -> list[tuple[float, float]]:
-    points, weights = hermegauss(count)
-    return list(zip(points, weights / weights.sum(), strict=True))
 
 
 def _conditional(

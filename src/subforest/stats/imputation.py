@@ -147,7 +147,8 @@ def _chosen(scores: np.ndarray, gaps: np.ndarray, wanted: np.ndarray) -> list[in
     strength = np.abs(centred.T @ against).max(axis=1)
     # A column helps only if it is known where a wanted one is not.
     useful = ~wanted & (size > 1e-9) & (~gaps[gaps[:, targets].any(axis=1)]).any(axis=0)
-    useful &= strength > 2 / np.sqrt(len(scores))
+    # One that has gaps costs an equation of its own, so it must reach what mice's `quickpred` asks.
+    useful &= (strength > 2 / np.sqrt(len(scores))) & ((known == len(scores)) | (strength > 0.1))
     room = min(HELPERS, known[targets].min() // 10)
     helpers = [column for column in np.argsort(-strength) if useful[column]][:room]
     return sorted(map(int, [*np.flatnonzero(wanted & (known > 0)), *helpers]))
