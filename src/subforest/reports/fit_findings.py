@@ -67,21 +67,25 @@ def _verdicts(compared: CrossValidation, is_linear: bool, words: Wording) -> Ite
         names, lead = in_words(list(map(_named, as_good)), "or"), _lead(gains[gains["versus"].isin(as_good)])
         yield f"{kind} is as good: at no horizon does this one clearly beat {names}.{lead}"
     for verb, rows in ("beats", gains[gains["lower"] > 0]), ("loses to", gains[gains["upper"] < 0]):
-        rivals: dict[str, list[str]] = {}
+        clauses = []
         for name, own in rows.groupby("versus", sort=False):
-            when = "at " + in_words([words.at(horizon) for horizon in own["horizon"]])
-            when = "at every horizon" if len(own) == gains["horizon"].nunique() > 1 else when
-            rivals.setdefault(when, []).append(_named(str(name)))
-        if rivals:
-            clauses = "; and ".join(f"{in_words(beaten)} {when}" for when, beaten in rivals.items())
-            yield f"By the scaled Brier score, this model clearly {verb} {clauses}."
+            when = in_words([words.at(horizon) for horizon in own["horizon"]])
+            when = "every horizon" if len(own) == gains["horizon"].nunique() > 1 else when
+            sizes = dict.fromkeys(_points(size) for size in own["estimate"].abs().agg(["min", "max"]))
+            clauses.append(f"{_named(str(name))} at {when}, by {' to '.join(sizes)} points")
+        if clauses:
+            yield f"In the scaled Brier score, this model clearly {verb} {'; '.join(clauses)}."
+
+
+def _points(share: float) -> str:
+    return f"{100 * share:.{max(decimals(100 * share, 1) - 1, 1)}f}"
 
 
 def _lead(gains: pd.DataFrame) -> str:
     """No clear difference is no proof of none, so say what the data leave open."""
-    most = 100 * gains["upper"].max()
-    size = f"{most:.{decimals(most, 1)}f} points"
-    return f" The data allow it a lead of up to {size} of the scaled Brier score." if most > 0 else ""
+    if (most := gains["upper"].max()) <= 0:
+        return ""
+    return f" The data allow it a lead of up to {_points(most)} points of the scaled Brier score."
 
 
 def _named(model: str) -> str:

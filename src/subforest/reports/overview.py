@@ -17,7 +17,7 @@ from subforest.validation.result import Validation
 from subforest.validation.tables import select
 
 MOST_HORIZONS = 3  # in the figure
-MOST_ROWS = 60  # in the table; the rest are folded
+MOST_ROWS = 40  # in the table; the rest are folded
 BAND = "Patients"
 _COLUMNS = {"oe": "O/E", "calibration_slope": "Calibration slope", "auc": "AUC", "ipa": "Scaled Brier score"}
 _FIGURE = (
@@ -33,7 +33,8 @@ _TABLE = (
 
 def overview(result: Validation, drawn: Sequence[str], stem: Path, title: str, words: Wording) -> list[Block]:
     """The figure shows the models `drawn`, and is saved as STEM.png and STEM.pdf."""
-    models, horizons = drawn[: len(MODEL_COLOURS)], some_horizons(result.horizons, MOST_HORIZONS)
+    eventful = select(result.counts, subgroup=EVERYONE).query("events > 0")["horizon"].tolist()
+    models, horizons = drawn[: len(MODEL_COLOURS)], some_horizons(eventful or result.horizons, MOST_HORIZONS)
     caption = _FIGURE + (f" The first {len(models)} models." if len(models) < len(drawn) else "")
     if len(horizons) < len(result.horizons):
         caption += f" Shown at {in_words([words.at(horizon) for horizon in horizons])}."

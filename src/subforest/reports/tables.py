@@ -123,7 +123,9 @@ def to_html(table: pd.DataFrame, digits: int | None = 3, bands: str | None = Non
 
 
 def significant(value: float) -> str:
-    """Three significant digits, or all that come before the point."""
+    """Three significant digits, or all that come before the point. A ratio just over 1 gets a fourth."""
+    if 1 <= value < 1.1:
+        return f"{value:.3f}"
     if value == 0 or not 1e-4 <= abs(value) < 1e9:
         return f"{value:z.3g}"
     return f"{value:,.{max(2 - int(np.floor(np.log10(abs(value)))), 0)}f}"

@@ -53,8 +53,9 @@ class Wording:
 
 
 def in_words(items: Sequence[str], joint: str = "and") -> str:
-    """'a, b and c'."""
-    return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
+    """'a, b and c', with semicolons if they hold commas themselves."""
+    mark = "; " if any("," in item for item in items) else ", "
+    return f"{mark.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def capital(text: str) -> str:

@@ -187,7 +187,8 @@ def _note_scarcity(outcome: Outcome, horizons: np.ndarray) -> None:
         events = int(np.sum((outcome.status == EVENT) & (outcome.time <= horizon)))
         followed, when = int(np.sum(outcome.time >= horizon)), f"{horizon:g} {outcome.unit or ''}".rstrip()
         if events < FEW_EVENTS:
-            doubts.append(f"by {when}, only {counted(events, 'subject')} had the event")
+            who = f"only {counted(events, 'subject')}" if events else "nobody"
+            doubts.append(f"by {when}, {who} had the event")
         elif followed < FEW_AT_RISK:
             doubts.append(f"at {when}, follow-up goes on for only {counted(followed, 'subject')}")
     if doubts:

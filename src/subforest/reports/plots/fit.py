@@ -22,7 +22,7 @@ def importance_plot(importance: pd.DataFrame, words: Wording) -> Figure:
     top = importance.dropna().head(MAX_BARS)
     names, height = [short(words.name(name), 40) for name in top["covariate"]], 0.95 + 0.19 * len(top)
     figure = titled_figure(height, f"Importance for {short(words.event, 40)}", words)
-    left, places = 0.03 + 0.0095 * max(map(len, names)), np.arange(len(top))
+    left, places = 0.03 + 0.0088 * max(map(len, names)), np.arange(len(top))
     axes = figure.add_axes((left, 0.5 / height, 0.97 - left, 1 - 0.85 / height))
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.hlines(places, top["lower"], top["upper"], color=BLUE)
