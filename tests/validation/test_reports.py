@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
+import yaml
 from scipy.special import expit, logit
 
 from subforest import FineGray, read_cohort, validate
 from subforest.cli import app
 from subforest.core.order import natural
 from subforest.reports.tables import readable, to_html
+from subforest.tasks.config import FitEntry
 
 pytestmark = pytest.mark.filterwarnings("ignore::subforest.NoteWarning")
 
@@ -76,6 +78,14 @@ def test_periods_are_the_years_of_a_column_of_dates(run, simulate):
     page = run("fit", "c.csv", "--method fine-gray --centre seen --dependence 0")
     assert pd.read_csv("fit/centres.csv").centre.unique().tolist() == [2011, 2012, 2013]
     assert "A simpler model" not in page
+
+
+def test_an_entry_of_the_pipeline_takes_the_same_options():
+    manual = (Path(__file__).parents[2] / "docs/fitting.md").read_text(encoding="utf-8")
+    entry = FitEntry.of(
+        **yaml.safe_load(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])["fits"]["by_year"]
+    )
+    assert (entry.centre, entry.subgroup, entry.horizon) == ("sample.yr", ["sex"], [1826, 3652])
 
 
 def test_the_report_of_validate(run, simulate):
