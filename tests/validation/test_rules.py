@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest import validate
+from subforest import FineGray, load, validate
 
 pytest.importorskip("snakemake")
 SNAKEFILE = Path(__file__).parents[2] / "Snakefile"
 
 
-def snakemake(folder, entry, *arguments):
+def snakemake(folder, entry, *arguments, **sections):
     cohort = {"file": "my cohort.csv", "read": {"time": "time"}, "application": False}
     config = {"cohorts": {"mine": cohort, "kidney": None, "flchain": None}, "validations": {"mine": entry}}
-    (folder / "own.yaml").write_text(json.dumps(config))
+    (folder / "own.yaml").write_text(json.dumps(config | sections))
     command = [sys.executable, "-m", "snakemake", "validations", "-s", SNAKEFILE, "--cores", "1", *arguments]
     done = subprocess.run([*command, "--configfile", "own.yaml"], cwd=folder, capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
@@ -35,6 +35,19 @@ def test_own_cohort_with_awkward_names(simulate, tmp_path):
     np.testing.assert_allclose(found.upper, expected.upper)
     assert (tmp_path / "figures/validation/mine/calibration_m_all.pdf").exists()
     assert "Nothing to be done" in snakemake(tmp_path, entry, "-n")[1]
+
+
+def test_an_equation_is_fitted_validated_and_recalibrated(simulate, tmp_path):
+    d = simulate(200)[["time", "status", "x", "sex"]]
+    d.assign(x=d.x.mask(d.index % 4 == 0)).to_csv(tmp_path / "my cohort.csv", index=False)
+    fit = {"horizons": [5], "method": "fine-gray", "formula": "ns(x, 2) + sex", "impute": 2, "dependence": 0}
+    entry = {"horizons": [5], "models": ["results/fits/mine/equation.toml"], "impute": 2, "recalibrate": True}
+    updated = "results/validation/mine/models/equation-recalibrated.npz"
+    code, printed = snakemake(tmp_path, entry, fits={"mine": fit}, predictions={"mine": {"model": updated}})
+    assert code == 0, printed
+    model = load(tmp_path / "results/fits/mine/model.npz")
+    assert isinstance(model, FineGray) and model.terms_ == ["ns(x, 2)[1]", "ns(x, 2)[2]", "sex=male"]
+    assert load(tmp_path / updated).known_times_ == [5]
 
 
 @pytest.mark.parametrize(

@@ -79,13 +79,13 @@ def validation_memory(wildcards):
     spec = CONFIG.validation_spec(wildcards.name)
     size, trees = megabytes(cohort_files(spec)), (spec.trees or 500) if spec.compare else 0
     saved = sum(path.stat().st_size / 1e6 if path.exists() else 50 for path in spec.model)
-    return 480 + size * (10 + 0.06 * trees) + 5 * saved
+    return 480 + size * (10 + 0.06 * trees + 2 * (spec.impute or 0)) + 5 * saved
 
 
 def validation_minutes(wildcards):
     spec = CONFIG.validation_spec(wildcards.name)
     size, trees = megabytes(cohort_files(spec)), (spec.trees or 500) * len(spec.compare)
-    return 5 + size / 20 + size * trees / 2000
+    return 5 + (size / 20 + size * trees / 2000) * (spec.impute or 1)
 
 
 def prediction_memory(wildcards):

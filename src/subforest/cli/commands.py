@@ -59,6 +59,8 @@ def fit(spec: FitSpec) -> None:
         findings = write_fit(fitted, draft)
     if not spec.quiet:
         print(*findings, f"Wrote {spec.out / 'report.html'} and {spec.out / 'model.npz'}.", sep="\n")
+        if hasattr(fitted.model, "save_equation"):
+            print(f"Its equation is in {spec.out / 'equation.toml'}.")
 
 
 def predict(spec: PredictSpec) -> None:

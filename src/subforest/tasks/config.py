@@ -161,10 +161,22 @@ class Config(StudyOptions):
         out = Path(self.results, "predictions", name, "risks.csv")
         return PredictSpec(**values, model=model, cohort=cohort, read=entry.read or read, out=out)
 
-    @staticmethod
-    def saved_models(spec: Any) -> list[Path]:
-        """The model files that a task reads."""
-        return [spec.model] if isinstance(spec, PredictSpec) else getattr(spec, "model", [])
+    def saved_models(self, spec: Any) -> list[Path]:
+        """The files that a task needs for its models.
+
+        Equations and recalibrated models are no rule's declared output, so one of their job's stands in.
+        """
+        paths = [spec.model] if isinstance(spec, PredictSpec) else getattr(spec, "model", [])
+        made = {made.parent / name: made for made, name in self._model_makers().items()}
+        return [made.get(path, made.get(path.parent, path)) for path in paths if str(path) != "kfre"]
+
+    def _model_makers(self) -> dict[Path, str]:
+        """An output of each job that writes models, and what else the job may write beside it."""
+        fits = {
+            Path(self.results, "fits", name, "model.npz"): "equation.toml" for name in self.active("fits")
+        }
+        folders = [Path(self.results, "validation", name) for name in self.active("validations")]
+        return fits | {folder / "measures.csv": "models" for folder in folders}
 
     def validation_spec(self, name: str) -> ValidateSpec:
         values = _given(self.validation) | _given(self.validations[name])
@@ -190,7 +202,6 @@ class Config(StudyOptions):
             "predictions": self.prediction_spec,
             "validations": self.validation_spec,
         }
-        fitted = [Path(self.results, "fits", name, "model.npz") for name in self.active("fits")]
         for section, make in makers.items():
             for name in self.active(section):
                 try:
@@ -198,7 +209,7 @@ class Config(StudyOptions):
                         raise InputError("A name is a letter, then letters, digits, hyphens or underscores.")
                     spec = make(name)
                     for path in self.saved_models(spec):
-                        if not path.is_file() and path not in fitted:
+                        if not path.is_file() and path not in self._model_makers():
                             raise InputError(f"The model {path} does not exist.")
                     for risk in getattr(spec, "risk", ()):
                         if risk.count(",") + 1 < len(spec.horizon):  # type: ignore[attr-defined]
