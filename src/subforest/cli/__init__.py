@@ -1,5 +1,6 @@
 """The `subforest` command. Each command imports the heavy libraries only when it runs."""
 
+import gc
 import signal
 import sys
 import warnings
@@ -78,6 +79,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports and figures make many small objects; collecting often costs a second
     # A scheduler's SIGTERM unwinds like Ctrl-C, so that drafts are removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     with plain_errors():
