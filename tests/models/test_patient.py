@@ -178,7 +178,8 @@ def test_the_command_writes_limits_and_explanations(saved, tmp_path):
         risks[["risk_3_lower", "risk_3_upper"]], model.predict_interval(X[:30], 3)[:, 0]
     )
     if model.predicts_competing:
-        risks = predict(saved, X[:30], tmp_path, *horizons, "--explain", "--cause", 3)
+        risks = predict(saved, X[:30], tmp_path, *horizons, "--explain", "--cause", 3, "--no-intervals")
+        assert "risk_3_lower" not in risks
         np.testing.assert_allclose(risks.filter(like="points_3").sum(axis=1), 100 * risks["competing_3_3"])
     assert predict(saved, X[:30], tmp_path, *horizons, "--explain", "--cause", "gout") is None
 

@@ -50,7 +50,7 @@ def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str | None]:
         X = Coded(trusting(model, table, spec.extrapolate).schema_.encode(table))
         risks, flags = model.predict_flagged(X, horizons)
         more = _explanations(model, X, horizons, spec.cause) if spec.explain else {}
-        limits = limits_of(model, X, horizons)
+        limits = None if spec.no_intervals else limits_of(model, X, horizons)
     result = risk_table(table, model, horizons, risks, identifier, spec.copy_, flags, limits, more)
     return result, model.time_unit_
 

@@ -121,6 +121,7 @@ class PredictOptions(Spec):
     id: str | None = CohortOptions.model_fields["id"]  # type: ignore[assignment]
     copy_: Texts = described("COLUMNS", "Copy these into the result.", [], alias="copy")
     extrapolate: Texts = _EXTRAPOLATE
+    no_intervals: bool = described("", "Leave out the 95% limits, which take longer than the risks.", False)
     explain: bool = described("", "Add the points of risk that each covariate adds or takes away.", False)
     cause: str | None = described("LABEL", "Explain this cause's risk (default: the event of interest).")
 
