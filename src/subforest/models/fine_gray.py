@@ -19,10 +19,10 @@ class FineGray(HazardRegression):
     form = "fine-gray"
 
     def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
-        fit = fit_hazards(matrix, outcome.time, outcome.against_rest(cause), penalty=penalty)
-        # A sandwich alone would make a level without events look certain: the penalty's own doubt is added.
-        prior = penalty * (fit.model_covariance * matrix.var(axis=0)) @ fit.model_covariance if penalty else 0
-        return Hazard.of(fit, fit.influence @ fit.influence.T + prior)
+        # Under a penalty, robust errors would make a level without events look certain.
+        status = outcome.against_rest(cause)
+        fit = fit_hazards(matrix, outcome.time, status, penalty=penalty, robust=not penalty)
+        return Hazard.of(fit, fit.model_covariance if penalty else fit.influence @ fit.influence.T)
 
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
         times = np.append(times, self.last_time_)
