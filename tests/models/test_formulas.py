@@ -72,6 +72,12 @@ def test_a_hazard_ratio_is_the_ratio_of_two_patients_hazards():
     np.testing.assert_allclose(plain.hazard_ratios().iloc[:, 3:], plain.summary().iloc[:, 2:])
 
 
+def test_a_contrast_that_nobody_can_have_is_left_out():
+    d = D.assign(diagnosed=D.age - 1 - D.nodes)
+    table = Cox(formula="log(age - diagnosed)").fit(d, d).hazard_ratios()
+    assert len(table) and np.isfinite(table.hazard_ratio).all()
+
+
 def test_both_splines_give_one_curve_from_the_same_knots():
     formulas = ["rcs(age, c(45, 55, 70, 80))", "ns(age, knots=[55, 70], Boundary.knots=[45, 80])"]
     restricted, natural = (Cox(formula=formula).fit(D, D).predict_cif(D, 5) for formula in formulas)

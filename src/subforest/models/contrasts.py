@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from subforest.models.design import Design
+from subforest.models.design import Design, term_rows
 from subforest.models.expressions import parse, spelled, variables
 from subforest.models.formula import Factor
 from subforest.models.schema import Schema
@@ -51,9 +51,11 @@ def contrasts(
                 words.append((name, text or f"{said(name, value)} vs {said(name, versus)}", where))
                 pairs += [typical | given | {name: value}, typical | given | {name: versus}]
     x = pd.DataFrame(pairs, columns=shown.names, dtype=float).fillna(0).to_numpy()
-    matrix = design.matrix(x)
-    differences = matrix[::2] - matrix[1::2]
-    table, real = pd.DataFrame(words, columns=["covariate", "contrast", "given"]), differences.any(axis=1)
+    matrix = term_rows(design.expressions(), design.schema, x).T
+    with np.errstate(invalid="ignore"):
+        differences = matrix[::2] - matrix[1::2]
+    table = pd.DataFrame(words, columns=["covariate", "contrast", "given"])
+    real = differences.any(axis=1) & np.isfinite(differences).all(axis=1)
     return table[real].reset_index(drop=True), differences[real]
 
 

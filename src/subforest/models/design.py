@@ -112,12 +112,18 @@ def refuse_gaps(schema: Schema, x: np.ndarray, why: str) -> None:
         refuse_rows(absent[:, first], f"{why}, '{schema.names[first]}' must be complete, but is missing")
 
 
-def term_matrix(expressions: list[str], schema: Schema, x: np.ndarray) -> np.ndarray:
-    """(subjects, terms), with NaN for gaps. A value that a term cannot take, as in log(0), is refused."""
+def term_rows(expressions: list[str], schema: Schema, x: np.ndarray) -> np.ndarray:
+    """(terms, subjects), not finite where a value is missing or one that the term cannot take."""
     columns = dict(zip(schema.names, np.ascontiguousarray(x.T), strict=True))
     values, rows = Values(columns, schema.categories), np.empty((len(expressions), len(x)))
     for row, text in zip(rows, expressions, strict=True):
         row[:] = values.of(parse(text))
+    return rows
+
+
+def term_matrix(expressions: list[str], schema: Schema, x: np.ndarray) -> np.ndarray:
+    """(subjects, terms), with NaN for gaps. A value that a term cannot take, as in log(0), is refused."""
+    rows, columns = term_rows(expressions, schema, x), dict(zip(schema.names, x.T, strict=True))
     for term in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
         gaps = np.any([np.isnan(columns[name]) for name in variables(parse(expressions[term]))], axis=0)
         undefined = np.isinf(rows[term]) | (np.isnan(rows[term]) & ~gaps)

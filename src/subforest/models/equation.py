@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.errors import InputError
-from subforest.core.files import StrPath, atomic
+from subforest.core.files import StrPath
 from subforest.core.inputs import as_floats
 from subforest.core.outcome import Outcome, check_horizons, settled
 from subforest.core.phrases import listing
@@ -59,8 +59,7 @@ class Equation(RiskModel):
         return self._content
 
     def save_equation(self, path: StrPath) -> None:
-        with atomic(path) as temporary:
-            temporary.write_text(self._content.text(), encoding="utf-8")
+        self._content.write(path)
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
         rows = [(str(c.name), t.term, t.weight, t.centre) for c in self._content.causes for t in c.terms]

@@ -16,12 +16,20 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from subforest.cohort.options import Unit
 from subforest.core.errors import InputError
+from subforest.core.files import StrPath, atomic
 from subforest.core.limits import MAX_CATEGORIES, MAX_CAUSES, MAX_EQUATION_BYTES, MAX_TERMS, limit
 from subforest.core.phrases import counted, listing, quoted
 from subforest.core.spec import Texts
 from subforest.models.expressions import Values, level_index, parse, variables
 
 PUBLISHED = Path(__file__).with_name("published")  # the equations that come with the package
+_PREDICTOR = "LP is the sum over a cause's terms of coefficient x (term - centre)."
+_HOW = {
+    "cox": "Risk = 1 - survival ^ exp(LP), where survival = exp(-cumulative_hazard).",
+    "cause-specific": "A cause's hazard is its baseline's times exp(LP). Its risk adds up that hazard over "
+    "time, times the chance of being free of all causes until then.",
+}
+_HOW["fine-gray"] = _HOW["cox"]
 _Number = Annotated[float, Field(strict=True)]
 _Numbers = Annotated[list[_Number], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
 _Pair = Annotated[list[_Number], Field(min_length=2, max_length=2)]
@@ -143,8 +151,10 @@ class EquationFile(_Part):
         curves = [cause.hazards for cause in self.causes]
         return np.array([[curve[level] for curve in curves] for level in levels]).transpose(0, 2, 1)
 
-    def text(self, remarks: Iterable[str] = ()) -> str:
-        """The file's text, below the remarks as comments."""
+    def write(self, path: StrPath, remarks: Iterable[str] = ()) -> None:
+        """The file begins with comments: how to work out a risk, and the remarks."""
+        caution = ["Fitted to synthetic data: not for patients."] if self.synthetic else []
+        remarks = [*caution, f"{_PREDICTOR} {_HOW[self.model]}", *remarks]
         content = self.model_dump(exclude_defaults=True)
         variables, causes = content.pop("variables"), content.pop("causes")
         lines = [f"# {line}" for remark in remarks for line in textwrap.wrap(_printable(remark), 108)]
@@ -154,7 +164,8 @@ class EquationFile(_Part):
             cause = {key: v.get("", v) if isinstance(v, dict) else v for key, v in cause.items()}
             lines += ["", "[[causes]]", *_assignments(cause)]
             lines += ["terms = [", *(f"  {_toml(term)}," for term in terms), "]"]
-        return "\n".join(lines) + "\n"
+        with atomic(path) as temporary:
+            temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -219,6 +230,11 @@ class EquationFile(_Part):
         for name, variable in self.variables.items():
             if variable.levels and variable.typical is not None:
                 level_index(name, variable.levels, variable.typical)
+
+
+def rounded(values: Iterable[float], digits: int = 8) -> list[float]:
+    """Short enough to read, and long enough to give the same risks."""
+    return [float(f"{value:.{digits}g}") for value in values]
 
 
 def _in_words(fault: Any) -> str:

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from subforest.core.files import StrPath, atomic
+from subforest.core.files import StrPath
 from subforest.core.outcome import DAYS
 from subforest.models.equation import Equation
-from subforest.models.equation_file import EquationFile
+from subforest.models.equation_file import EquationFile, rounded
 from subforest.models.expressions import parse, variables
 from subforest.models.hazard import Hazard
 from subforest.models.schema import Schema
@@ -18,35 +18,25 @@ if TYPE_CHECKING:
 
 GRID = 60  # the most times of a cause-specific baseline in a small file
 _CHECKED = 5000  # training patients, on whom a shortened baseline is compared with the whole
-_PREDICTOR = "LP is the sum over a cause's terms of coefficient x (term - centre)."
-_HOW = {
-    "cox": "Risk = 1 - survival ^ exp(LP), where survival = exp(-cumulative_hazard).",
-    "cause-specific": "A cause's hazard is its baseline's times exp(LP). Its risk adds up that hazard over "
-    "time, times the chance of being free of all causes until then.",
-}
-_HOW["fine-gray"] = _HOW["cox"]
 
 
 def write_equation(model: "HazardRegression", path: StrPath, times: Any) -> None:
     content = equation_of(model, times)
-    remarks = [f"{_PREDICTOR} {_HOW[content.model]}", model.specification]
-    if content.synthetic:
-        remarks.insert(0, "Fitted to synthetic data: not for patients.")
+    remarks = [model.specification]
     if model.missing == "impute":
         remarks.append(
             "The equation needs complete values; the model file also predicts for patients with gaps."
         )
     if content.between_times == "constant hazard":
         remarks.append(f"The baselines are shortened to {len(content.times)} times.{_loss(model, content)}")
-    with atomic(path) as temporary:
-        temporary.write_text(content.text(remarks), encoding="utf-8")
+    content.write(path, remarks)
 
 
 def equation_of(model: "HazardRegression", times: Any) -> EquationFile:
     horizons = [] if times is None else np.unique(model._times(times)).tolist()
     listed, between = _times(model, horizons)
     schema, design = model.schema_.unnamed(), model._design
-    terms, centres = design.expressions(schema), _rounded(design.means)
+    terms, centres = design.expressions(schema), rounded(design.means)
     used = {name for term in terms for name in variables(parse(term))}
     causes = [
         {"name": name, "terms": _terms(terms, hazard, centres)} | _baseline(hazard, centres, listed, between)
@@ -92,13 +82,13 @@ def _times(model: "HazardRegression", horizons: list[float]) -> tuple[list[float
     steps = np.concatenate([hazard.times[hazard.times <= end] for hazard in model._hazards])
     if not horizons or len(np.unique(steps)) <= GRID:
         return np.union1d(steps, [end]).tolist(), "steps"
-    grid = _rounded(np.quantile(steps, np.linspace(0, 1, GRID - 10)[1:-1]), 3)
-    even = _rounded(np.linspace(0, end, 11)[1:-1], 3)  # where events are sparse
+    grid = rounded(np.quantile(steps, np.linspace(0, 1, GRID - 10)[1:-1]), 3)
+    even = rounded(np.linspace(0, end, 11)[1:-1], 3)  # where events are sparse
     return sorted({time for time in (*grid, *even, *horizons) if time <= end}), "constant hazard"
 
 
 def _terms(texts: list[str], hazard: Hazard, centres: list[float]) -> list[dict[str, Any]]:
-    rows = zip(texts, _rounded(hazard.coef), centres, strict=True)
+    rows = zip(texts, rounded(hazard.coef), centres, strict=True)
     return [{"term": text, "coefficient": coef, "centre": centre} for text, coef, centre in rows]
 
 
@@ -107,8 +97,8 @@ def _baseline(
 ) -> dict[str, Any]:
     curve = read_steps(hazard.times, np.exp(hazard.log_baseline + hazard.coef @ centres), times)
     if between or curve.max() > 10:
-        return {"cumulative_hazard": _rounded(curve)}
-    return {"survival": _rounded(np.exp(-curve), 10)}
+        return {"cumulative_hazard": rounded(curve)}
+    return {"survival": rounded(np.exp(-curve), 10)}
 
 
 def _loss(model: "HazardRegression", content: EquationFile) -> str:
@@ -125,7 +115,3 @@ def _loss(model: "HazardRegression", content: EquationFile) -> str:
         if len(x)
         else ""
     )
-
-
-def _rounded(values: np.ndarray, digits: int = 8) -> list[float]:
-    return [float(f"{value:.{digits}g}") for value in values]

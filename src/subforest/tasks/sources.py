@@ -152,7 +152,10 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
     parameters = method.for_cohorts | spec.settings | spec.parameters
     if spec.log and method.is_linear:
         parameters["formula"] = _with_logarithms(cohort, training, training.table.find_all(spec.log))
-    model = method.build(**parameters).fit(x, training.outcome)
+    with collecting(pass_on=False) as notes:
+        model = method.build(**parameters).fit(x, training.outcome)
+    for each in notes:
+        note(f"training-{each.code}", f"Training patients: {each}", each.severity)
     names, trusted = model.schema_.names, training.table.find_all(spec.extrapolate)
     model.extrapolate(column for column in names if column in trusted)
     model.metadata_ = {"synthetic": training.synthetic}

@@ -9,17 +9,16 @@ import pandas as pd
 from scipy.special import ndtri
 
 from subforest.core.errors import InputError
-from subforest.core.files import StrPath, atomic
+from subforest.core.files import StrPath
 from subforest.core.inputs import refuse_rows
 from subforest.core.outcome import Outcome, settled
 from subforest.models import file
 from subforest.models.equation import as_listed
-from subforest.models.equation_file import EquationFile
-from subforest.models.hazard import capped
+from subforest.models.equation_file import EquationFile, rounded
+from subforest.models.hazard import capped, risk_of
 from subforest.models.interface import RiskModel
 from subforest.models.registry import method_of
 from subforest.models.schema import Schema
-from subforest.stats.bands import hazard_limits
 from subforest.stats.estimate import ratio
 from subforest.validation.calibration import cloglog
 from subforest.validation.inputs import check_inputs
@@ -88,12 +87,11 @@ class Recalibrated(RiskModel):
         intercepts, slopes = np.array(list(self.recalibrations_.values())).T
         cause, places = original.causes[0], np.searchsorted(original.times, horizons)
         curves = {
-            level: np.maximum.accumulate(np.exp(intercepts) * curve[places] ** slopes).tolist()
+            level: rounded(np.maximum.accumulate(np.exp(intercepts) * curve[places] ** slopes))
             for level, curve in cause.hazards.items()
         }
-        terms = [
-            {"term": t.term, "coefficient": slopes[0] * t.weight, "centre": t.centre} for t in cause.terms
-        ]
+        weights = zip(cause.terms, rounded([slopes[0] * t.weight for t in cause.terms]), strict=True)
+        terms = [{"term": t.term, "coefficient": weight, "centre": t.centre} for t, weight in weights]
         changes = {
             "name": original.name and f"{original.name}, recalibrated",
             "synthetic": bool(self.metadata_.get("synthetic")),
@@ -105,8 +103,7 @@ class Recalibrated(RiskModel):
     def save_equation(self, path: StrPath) -> None:
         if (content := self.equation()) is None:
             raise InputError("Only a recalibrated Cox or Fine-Gray model is an equation; use `save`.")
-        with atomic(path) as temporary:
-            temporary.write_text(content.text(), encoding="utf-8")
+        content.write(path)
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
         rows = [(horizon, *fit) for horizon, fit in self.recalibrations_.items()]
@@ -161,15 +158,19 @@ class Recalibrated(RiskModel):
         """The original's width, with the errors of the new level and slope added."""
         if self.model_ is None:
             return super()._limits(x, times, cause)
-        limits, risk = self.model_._limits(x, times, cause), self._risks(x, times)[..., cause]
-        error = np.ptp(cloglog(limits), axis=2) / (2 * ndtri(0.975))
+        limits, old = self.model_._limits(x, times, cause), self.model_._risks(x, times)[..., cause, None]
+        risk = self._risks(x, times)[..., cause, None]
+        reach = np.abs(cloglog(limits) - cloglog(old))
         if cause == 0:
             nearest = np.searchsorted(list(self.recalibrations_), times)
-            level, slope, centre = self.recalibrations_.errors[nearest].T
+            level, slope, centre = self.recalibrations_.errors[nearest].T[..., None]
             gradient = next(iter(self.recalibrations_.values())).slope
-            lever = (cloglog(risk) - centre) / gradient
-            error = np.sqrt((gradient * error) ** 2 + level**2 + (slope * lever) ** 2)
-        return hazard_limits(risk, error)
+            error = np.hypot(level, slope * (cloglog(risk) - centre) / gradient)
+            reach = np.hypot(gradient * reach, ndtri(0.975) * error)
+        lower, upper = np.moveaxis(risk_of(cloglog(risk) + reach * [-1, 1]), 2, 0)
+        return np.stack([np.minimum(lower, risk[..., 0]), np.maximum(upper, risk[..., 0])], axis=2) * (
+            risk > 0
+        )
 
     def _state(self) -> dict[str, Any]:
         return {
