@@ -80,6 +80,15 @@ def test_periods_are_the_years_of_a_column_of_dates(run, simulate):
     assert "A simpler model" not in page
 
 
+def test_no_file_names_a_rare_level_that_a_regression_keeps(run, simulate):
+    d = cohort(simulate)
+    d.loc[d.groupby("status").tail(1).index, "site"] = "Hamlet"
+    d.iloc[2:].to_csv("c.csv", index=False)
+    run("fit", "c.csv", "--method cause-specific --formula x+site --subgroup site")
+    assert "site" in pd.read_csv("fit/partial_dependence.csv").covariate.tolist()
+    assert not [path for path in Path("fit").glob("*.*") if b"Hamlet" in path.read_bytes()]
+
+
 def test_an_entry_of_the_pipeline_takes_the_same_options():
     manual = (Path(__file__).parents[2] / "docs/fitting.md").read_text(encoding="utf-8")
     entry = FitEntry.of(

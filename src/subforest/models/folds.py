@@ -30,8 +30,8 @@ def cross_fit(fit: Fit, X: Any, outcome: Outcome, folds: np.ndarray, times: Any)
         try:
             part = hold_out(fit, X, outcome, np.flatnonzero(folds == fold), times)
         except InputError as error:
-            text = f"A fold is left out of the cross-validation: {error}"
-            note("fold-left-out", text, "caution", once=True)
+            text = "A fold is left out of the cross-validation, as no model could be fitted to predict it."
+            note("fold-left-out", text, "caution", once=True, aside=str(error))  # it may name a rare level
         else:
             yield part
 

@@ -99,6 +99,12 @@ class _Report:
         result, title = self.result, f"Predicted risks of {self.words.event}"
         blocks = overview(result, result.models, self.figures / "overview", title, self.words)
         self.write(overview_rows(result, self.words), "tables/overview.csv")
+        if result.imputations > 1:
+            opening += f" The results are pooled over {result.imputations} imputed data sets."
+        if result.recalibrations:
+            opening += (
+                " A recalibrated model was fitted to these same patients, which flatters its calibration."
+            )
         return Section("In brief", [opening, *blocks, Bullets(sentences)])
 
     def development(self) -> list[Block]:
@@ -163,7 +169,7 @@ class _Report:
         spec, result = self.validated.spec, self.result
         settings = {
             "Horizons": ", ".join(map(self.words.at, result.horizons)),
-            "Bandwidth of the calibration curve": spec.bandwidth or "plug-in",
+            "Bandwidth of the nearest neighbours (ICI, E50, E90, Emax)": spec.bandwidth or "plug-in",
             "Bootstrap replicates (ICI, E50, E90, Emax)": result.replicates,
             "Seed": spec.seed,
             "Administrative end of follow-up": spec.admin_time or "not given",

@@ -164,21 +164,15 @@ def _with_centres(cohort: Cohort, spec: FitSpec) -> tuple[Cohort, Any]:
 
 
 def _dependence(model: RiskModel, names: pd.Series, horizons: np.ndarray, cause: str) -> pd.DataFrame:
-    columns = ["covariate", "value", "time", "risk"]
-    curves = [
-        model.partial_dependence(name, horizons, cause=cause).astype({"value": object}).assign(covariate=name)
-        for name in names
-    ]
-    curves = [_in_order(curve, model) for curve in curves]
+    columns, schema, curves = ["covariate", "value", "time", "risk"], model.schema_, []
+    for name in names:
+        curve = model.partial_dependence(name, horizons, cause=cause).astype({"value": object})
+        curve = curve[~curve["value"].isin(schema.rare.get(name, []))]  # a report names no rare level
+        if name in schema.categories and name not in schema.ordered:  # the model's order is alphabetical
+            keys = list(map(natural, curve["value"]))
+            curve = curve.iloc[sorted(range(len(keys)), key=keys.__getitem__)]
+        curves.append(curve.assign(covariate=name))
     return pd.concat(curves)[columns] if curves else pd.DataFrame(columns=columns)
-
-
-def _in_order(curve: pd.DataFrame, model: RiskModel) -> pd.DataFrame:
-    """A model codes unordered levels alphabetically, which puts '20-50' before '<=20'."""
-    unordered = model.categories_.keys() - set(model.schema_.ordered)
-    if not curve["covariate"].isin(unordered).any():
-        return curve
-    return curve.iloc[sorted(range(len(curve)), key=lambda row: natural(curve["value"].iloc[row]))]
 
 
 def _note_scarcity(outcome: Outcome, horizons: np.ndarray) -> None:

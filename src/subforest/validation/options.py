@@ -20,7 +20,7 @@ class MeasureOptions(Spec):
         "N", "Risk groups in the calibration plots (default up to 10).", ge=1, le=1000
     )
     bandwidth: float | None = described(
-        "SHARE", "Of patients on each side, for the calibration curve (default plug-in).", ge=0, le=1
+        "SHARE", "Of patients on each side, for ICI and the like (default plug-in).", ge=0, le=1
     )
     bootstrap: int | None = described(
         "N", "Replicates for ICI, E50, E90 and Emax (default up to 200).", ge=0, le=MAX_REPLICATES
