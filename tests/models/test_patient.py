@@ -52,6 +52,20 @@ def test_the_regressions_limits_are_those_of_r(name, share):
         assert np.all(np.abs(ours - limits) < share * np.diff(limits))
 
 
+def test_fine_grays_limits_cover_the_truth_where_its_model_holds():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(100):
+        x = rng.standard_normal((300, 2))
+        ratio, drawn, end = np.exp(x @ [0.6, -0.4]), rng.random(300), rng.uniform(0, 4, 300)
+        left = 1 - (1 - (1 - drawn) ** (1 / ratio)) / 0.4  # the risk is 1 - (1 - 0.4 (1 - exp(-t))) ** ratio
+        time = np.where(left > 0, -np.log(np.abs(left)), rng.exponential(1, 300))
+        y = np.column_stack([np.minimum(time, end), np.where(left > 0, 1, 2) * (time <= end)])
+        model = METHODS["fine-gray"].build(**METHODS["fine-gray"].for_cohorts).fit(x, y)
+        truth, (lower, upper) = 1 - (1 + 0.4 * np.expm1(-1)) ** ratio, model.predict_interval(x, 1)[:, 0].T
+        covered.append((lower < truth) & (truth < upper))
+    assert 0.92 < np.mean(covered) < 0.98
+
+
 def test_every_cause_has_limits_around_its_risk(saved):
     model, times = load(saved), [7.5, 0, 3]
     for cause in map(str, model.causes_ if model.predicts_competing else model.causes_[:1]):

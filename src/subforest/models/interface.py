@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -308,8 +309,8 @@ class RiskModel(BaseEstimator, ABC):
 
     def _times(self, times: Any) -> np.ndarray:
         check_is_fitted(self)
-        check_horizons(times, self.last_time_, unit=self.time_unit_)
-        return settled(np.atleast_1d(times))
+        check = _checked_time if isinstance(times, int | float) else _checked_times
+        return check(times, self.last_time_, self.time_unit_).copy()
 
     def _checked(self, X: Any) -> np.ndarray:
         """Coded covariates, after the refusals and notes that every prediction gives."""
@@ -360,6 +361,14 @@ class RiskModel(BaseEstimator, ABC):
         if self._training is None:
             raise InputError("This needs the training rows, which a stored model does not hold; fit again.")
         return self._training
+
+
+def _checked_times(times: Any, last_time: float, unit: str | None) -> np.ndarray:
+    check_horizons(times, last_time, unit=unit)
+    return settled(np.atleast_1d(times))
+
+
+_checked_time = lru_cache(64)(_checked_times)  # the check is a tenth of one patient's prediction
 
 
 def _check_lengths(x: np.ndarray, outcome: Outcome) -> None:
