@@ -36,9 +36,9 @@ class Reaches(NamedTuple):
     ) -> "Reaches":
         """Of a model with this schema, training set, and `predict(x, times)`."""
         rows = np.random.default_rng(0).permutation(len(x))[:FITTED]
-        outcome, X = outcome.take(rows), schema.decode(x[rows])
-        times = np.unique(np.quantile(outcome.time[outcome.status > 0], QUANTILES))
+        times = np.quantile(outcome.time[outcome.status > 0], QUANTILES)
         times = np.unique([float(f"{time:.2g}") for time in times])  # nobody's exact time
+        outcome, X = outcome.take(rows), schema.decode(x[rows])
         asked, own = times.clip(max=outcome.time.max()), x[rows[:COMPARED]]
         with collecting(pass_on=False):  # what concerns the data was said when the model was fitted
             yardstick = METHODS["ensemble"].build(random_state=0).fit(X, outcome)
