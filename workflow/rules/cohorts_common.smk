@@ -68,7 +68,8 @@ def model_memory(wildcards):
 
 def model_minutes(wildcards):
     spec = CONFIG.fit_spec(wildcards.name)
-    return 5 + megabytes([spec.cohort]) * (spec.trees or 500) / 100 * (13 if spec.tune else 1)
+    repeats = (13 if spec.tune else 1) * (5 if spec.centre else 1)  # each centre costs a fit
+    return 5 + megabytes([spec.cohort]) * (spec.trees or 500) / 100 * repeats
 
 
 def incidence_memory(wildcards):

@@ -147,7 +147,8 @@ def _parse(
                 raise InputError(f"{name} has a quotation mark that is never closed.") from error
     if ragged:
         raise InputError(
-            f"{name}: the header has {width} fields, but row{'s' * (len(ragged) > 1)} {listing(ragged)} "
+            f"{name}: the header has {width} fields, but {'rows' if len(ragged) > 1 else 'row'} "
+            f"{listing(ragged)} "
             f"{'have' if len(ragged) > 1 else 'has'} not; look for a stray {separator!r} or quotation mark, "
             "or a file cut short."
         )

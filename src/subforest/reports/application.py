@@ -9,7 +9,16 @@ import pandas as pd
 
 from subforest.core.files import result_folder
 from subforest.examples import CREDITS
-from subforest.reports.page import Block, Bullets, Image, Notice, Section, Table, versions_table, write_page
+from subforest.reports.page import (
+    Block,
+    Bullets,
+    Image,
+    Notice,
+    Section,
+    TableBlock,
+    versions_table,
+    write_page,
+)
 from subforest.reports.plots.application import NAMES, TOP, application_figure
 from subforest.reports.plots.style import save
 from subforest.reports.tables import write_csv, write_latex
@@ -73,8 +82,8 @@ def write_report(tidy: Path, figures: Path) -> None:
         f"(B) Each method's {TOP} most important covariates, with one Monte Carlo error either way."
     )
     methods = [Bullets(_METHODS), *_findings(curves, words), Image(figures / f"{FIGURE}.png", caption)]
-    covariates = Table(_read(tidy, "covariates", dtype=str), "How each column was used.", folded=True)
-    flow = Table(_read(tidy, "participant_flow"), "Participant flow.")
+    covariates = TableBlock(_read(tidy, "covariates", dtype=str), "How each column was used.", folded=True)
+    flow = TableBlock(_read(tidy, "participant_flow"), "Participant flow.")
     plan = pd.DataFrame({"Setting": list(about["plan"]), "Value": list(map(str, about["plan"].values()))})
     sections = [
         Section("The methods side by side", methods),
@@ -84,7 +93,7 @@ def write_report(tidy: Path, figures: Path) -> None:
         Section("Baseline characteristics", list(map(_cut, baseline.values()))),
         Section("Pooled imputations", list(pooled.values())),
         Section("Importance", list(map(_cut, ranks.values()))),
-        Section("Settings and versions", [Table(plan, "Settings."), versions_table()]),
+        Section("Settings and versions", [TableBlock(plan, "Settings."), versions_table()]),
     ]
     lead: list[Block] = [
         "The application of Behning et al. (2024) on this cohort, numbered as in that paper."
@@ -108,7 +117,7 @@ def _findings(curves: pd.DataFrame, words: Wording) -> list[Block]:
     table = pd.DataFrame({"Method": [NAMES.get(method, method) for method in wide.index]})
     for time in times:
         table[f"Risk at {words.at(time)}"] = [percent(risk) if pd.notna(risk) else "–" for risk in wide[time]]
-    blocks: list[Block] = [Table(table, "Mean risk. A calibrated forest's is near Aalen-Johansen's.")]
+    blocks: list[Block] = [TableBlock(table, "Mean risk. A calibrated forest's is near Aalen-Johansen's.")]
     if "aalen_johansen_ungrouped" in wide.index:
         blocks.append(
             "All forests here see times grouped into intervals, as in the paper. A subject censored within "
@@ -118,7 +127,7 @@ def _findings(curves: pd.DataFrame, words: Wording) -> list[Block]:
     return blocks
 
 
-def _status(counts: pd.DataFrame, about: dict[str, Any], words: Wording) -> Table:
+def _status(counts: pd.DataFrame, about: dict[str, Any], words: Wording) -> TableBlock:
     ends = counts["time"].tolist()
     spans = [f"{start:g} to {end:g}" for start, end in zip([0, *ends], ends, strict=False)]
     leaving = counts[["event", "competing", "censored"]]
@@ -127,21 +136,21 @@ def _status(counts: pd.DataFrame, about: dict[str, Any], words: Wording) -> Tabl
     titles = ["Event of interest", "Competing event", "Censored"]
     table[titles] = leaving.to_numpy()
     table.loc[len(table)] = ["All", "", table["At risk"][0], *leaving.sum()]
-    return Table(table, f"Table S5. When follow-up ended, and how: {about['outcomes']}.")
+    return TableBlock(table, f"Table S5. When follow-up ended, and how: {about['outcomes']}.")
 
 
-def _baselines(baseline: pd.DataFrame) -> dict[str, Table]:
+def _baselines(baseline: pd.DataFrame) -> dict[str, TableBlock]:
     """The paper has five groups, S6 to S10. Any more are S10b, S10c and so on."""
     tables = {}
     for i, (group, rows) in enumerate(baseline.groupby("Group", sort=False)):
         number = f"S{6 + i}" if i < 5 else f"S10{chr(ord('a') + i - 4)}"
         slug = re.sub(r"[^a-z0-9]+", "_", group.lower()).strip("_")[:40]
         caption = f"Table {number}. Baseline characteristics: {group}. Median (quartiles), or number (share)."
-        tables[f"table_{number}_baseline_{slug}"] = Table(rows.drop(columns="Group"), caption)
+        tables[f"table_{number}_baseline_{slug}"] = TableBlock(rows.drop(columns="Group"), caption)
     return tables
 
 
-def _pooled(imputations: pd.DataFrame, words: Wording) -> Table:
+def _pooled(imputations: pd.DataFrame, words: Wording) -> TableBlock:
     draws = imputations.pivot(index="time", columns="imputation", values="mean_cif")
     table = draws.rename(columns=str).assign(Pooled=draws.mean(axis=1), SD=draws.std(axis=1))
     table.insert(0, words.time_axis, [f"{time:g}" for time in draws.index])
@@ -149,18 +158,18 @@ def _pooled(imputations: pd.DataFrame, words: Wording) -> Table:
         f"Table S11. Mean out-of-bag risk by the method once, for each of {draws.shape[1]} imputations with "
         "a forest of its own, and their mean and standard deviation."
     )
-    return Table(table, caption, digits=4)
+    return TableBlock(table, caption, digits=4)
 
 
-def _importance(importance: pd.DataFrame) -> Table:
+def _importance(importance: pd.DataFrame) -> TableBlock:
     wide = importance.pivot(index="covariate", columns="method", values="importance")
     wide = wide[importance["method"].unique()].loc[wide.mean(axis=1).sort_values(ascending=False).index]
     caption = "Table S12. Permutation importance of every covariate by each method, highest mean first."
-    return Table(wide.rename_axis("Covariate").reset_index(), caption, digits=4)
+    return TableBlock(wide.rename_axis("Covariate").reset_index(), caption, digits=4)
 
 
-def _cut(table: Table) -> Table:
+def _cut(table: TableBlock) -> TableBlock:
     if len(table.table) <= MAX_ROWS_SHOWN:
         return table
     caption = f"{table.caption} The first {MAX_ROWS_SHOWN} rows; the CSV file has all."
-    return Table(table.table.head(MAX_ROWS_SHOWN), caption, table.digits, table.folded)
+    return TableBlock(table.table.head(MAX_ROWS_SHOWN), caption, table.digits, table.folded)

@@ -8,7 +8,7 @@ from subforest.cohort.describe import baseline_table, follow_up_sentence, partic
 from subforest.cohort.reader import Cohort
 from subforest.core.notes import Note
 from subforest.models.development import median_follow_up
-from subforest.reports.page import Block, Bullets, Notice, Section, Table
+from subforest.reports.page import Block, Bullets, Notice, Section, TableBlock
 from subforest.reports.tables import significant
 from subforest.reports.wording import Wording
 
@@ -33,7 +33,7 @@ def cohort_sections(
         f"{follow_up_sentence(cohort)} Its median, by "
         f"reverse Kaplan-Meier, is {span} and its maximum "
         f"{significant(cohort.time.max())}{unit}.",
-        Table(participant_flow(cohort), f"Participant flow for {cohort.name}."),
+        TableBlock(participant_flow(cohort), f"Participant flow for {cohort.name}."),
     ]
     if remarks := [note for note in notes if note.severity == "remark"]:
         included.append(Bullets(remarks))
@@ -47,5 +47,5 @@ def cohort_sections(
         caption += f" The first {MAX_SHOWN} of {len(names):,} covariates."
     if names:
         baseline = baseline.assign(Covariate=baseline["Covariate"].map(Wording.of(cohort).name))
-        sections.append(Section("Baseline characteristics", [Table(baseline, caption)]))
+        sections.append(Section("Baseline characteristics", [TableBlock(baseline, caption)]))
     return sections

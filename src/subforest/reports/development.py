@@ -13,7 +13,7 @@ from subforest.core.order import natural
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import counted, listing
 from subforest.models.development import summarise
-from subforest.reports.page import Table
+from subforest.reports.page import TableBlock
 from subforest.reports.tables import readable, significant
 from subforest.reports.wording import Wording, capital, percent
 
@@ -39,7 +39,9 @@ def training_sentence(model: "RiskModel", words: Wording) -> str:
     )
 
 
-def detail_tables(details: dict[str, tuple[pd.DataFrame, str]], words: Wording, fold: bool) -> list[Table]:
+def detail_tables(
+    details: dict[str, tuple[pd.DataFrame, str]], words: Wording, fold: bool
+) -> list[TableBlock]:
     """A model's own tables. Unless all are to `fold`, the short ones and the hazard ratios lie open."""
     tables = []
     for name, (table, caption) in details.items():
@@ -48,7 +50,7 @@ def detail_tables(details: dict[str, tuple[pd.DataFrame, str]], words: Wording, 
             shown = shown.assign(covariate=shown["covariate"].map(words.name))
         cut = f" The first {MOST_ROWS} rows; {name}.csv has all." if len(table) > MOST_ROWS else ""
         folded = fold or (name != "hazard_ratios" and len(table) > 12)
-        tables.append(Table(readable(shown), caption + cut, None, folded))
+        tables.append(TableBlock(readable(shown), caption + cut, None, folded))
     return tables
 
 

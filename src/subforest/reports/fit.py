@@ -14,7 +14,7 @@ from subforest.reports.cohort import cohort_sections, notices
 from subforest.reports.fit_findings import findings
 from subforest.reports.fit_methods import methods_section, settings_section
 from subforest.reports.overview import overview
-from subforest.reports.page import Block, Bullets, Section, Table, write_page
+from subforest.reports.page import Block, Bullets, Section, TableBlock, write_page
 from subforest.reports.tables import write_csv
 from subforest.reports.wording import Wording
 from subforest.tasks.fit import Fitted
@@ -52,7 +52,7 @@ def write_fit(fitted: Fitted, folder: Path) -> list[str]:
     participants = Section("Participants", cohort_sections(cohort, fitted.notes, tables["baseline"]))
     to_supply: list[Block] = [
         tripod.CREDIT,
-        Table(tables["tripod"], "The checklist, which is also in tripod.csv."),
+        TableBlock(tables["tripod"], "The checklist, which is also in tripod.csv."),
     ]
     sections = [
         methods_section(fitted, tables["covariates"], words),

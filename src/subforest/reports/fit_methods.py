@@ -12,7 +12,7 @@ from subforest.core.phrases import counted, listing, option
 from subforest.models.folds import FOLDS
 from subforest.models.registry import method_of
 from subforest.reports.cohort import MAX_SHOWN
-from subforest.reports.page import Block, Section, Table, versions_table
+from subforest.reports.page import Block, Section, TableBlock, versions_table
 from subforest.reports.tables import significant
 from subforest.reports.wording import Wording, in_words
 from subforest.tasks.fit import Fitted
@@ -76,8 +76,8 @@ def settings_section(fitted: Fitted) -> Section:
     given = spec.read.model_dump(exclude_defaults=True) | {"method": spec.method, "seed": spec.seed}
     given |= spec.model_dump(exclude_defaults=True, exclude={"cohort", "out", "read", "threads", "quiet"})
     blocks = [
-        Table(_pairs({name.replace("_", " "): value for name, value in given.items()}), "Options."),
-        Table(_pairs(fitted.model.settings_), "The model's settings, by their names in the library."),
+        TableBlock(_pairs({name.replace("_", " "): value for name, value in given.items()}), "Options."),
+        TableBlock(_pairs(fitted.model.settings_), "The model's settings, by their names in the library."),
         versions_table(),
     ]
     return Section("Settings and versions", blocks, folded=True, hint="TRIPOD+AI 18f")
@@ -100,7 +100,7 @@ def _data(cohort: Cohort, covariates: pd.DataFrame) -> list[Block]:
     if aside.empty:
         return [f"{text} No column had to be set aside."]
     aside = aside.rename(columns={"Note": "Why not"})
-    return [text, Table(aside.head(MAX_SHOWN), f"Columns that were not used{first_of(len(aside))}.")]
+    return [text, TableBlock(aside.head(MAX_SHOWN), f"Columns that were not used{first_of(len(aside))}.")]
 
 
 def _predictors(covariates: pd.DataFrame, words: Wording) -> list[Block]:
@@ -112,7 +112,7 @@ def _predictors(covariates: pd.DataFrame, words: Wording) -> list[Block]:
         f"The model was offered {counted(len(read), 'predictor')}. Each must have been known when follow-up "
         "began: the checks on that are not exhaustive. Numbers are taken as ordered; name any that are "
         f"unordered codes with {option('categorical')}.",
-        Table(read.head(MAX_SHOWN), f"How each was read{first_of(len(read))}.", folded=len(read) > 12),
+        TableBlock(read.head(MAX_SHOWN), f"How each was read{first_of(len(read))}.", folded=len(read) > 12),
     ]
 
 

@@ -13,7 +13,7 @@ from subforest.reports.development import detail_tables
 from subforest.reports.fit_findings import reliance
 from subforest.reports.fit_methods import first_of
 from subforest.reports.overview import overview_rows, overview_tables, some_horizons
-from subforest.reports.page import Block, Bullets, Section, Table
+from subforest.reports.page import Block, Bullets, Section, TableBlock
 from subforest.reports.plots.centres import forest_plot
 from subforest.reports.plots.fit import MAX_BARS, dependence_plot, importance_plot
 from subforest.reports.plots.instability import instability_caption, instability_plot
@@ -99,7 +99,7 @@ def _model(fitted: Fitted, figures: Path, words: Wording) -> list[Block]:
         )
         numbers = {"Fold": np.arange(len(sizes)) + 1, "Patients predicted": sizes, "Events in them": cases}
         numbers |= {"Patients fitted to": sizes.sum() - sizes, "Events in those": cases.sum() - cases}
-        blocks.append(Table(pd.DataFrame(numbers), "The numbers in each fold.", folded=True))
+        blocks.append(TableBlock(pd.DataFrame(numbers), "The numbers in each fold.", folded=True))
     return [*blocks, *_reliance(fitted.causes[0], figures, "", words)]
 
 
@@ -107,10 +107,10 @@ def _performance(result: Validation, stem: Path, words: Wording) -> list[Block]:
     which = {"model": result.models[0], "subgroup": EVERYONE}
     measures, title = select(result.measures, **which), f"Cross-validated calibration for {words.event}"
     blocks: list[Block] = [
-        Table(performance_table(measures, words), "Cross-validated performance, with 95% intervals."),
+        TableBlock(performance_table(measures, words), "Cross-validated performance, with 95% intervals."),
         *footnotes(measures, words),
         calibration_image(result, stem, title, words, **which),
-        Table(
+        TableBlock(
             groups_table(select(result.risk_groups, **which), words),
             "The risk groups in numbers.",
             folded=True,
@@ -118,7 +118,7 @@ def _performance(result: Validation, stem: Path, words: Wording) -> list[Block]:
     ]
     for subgroup in result.subgroups[1:]:
         table = performance_table(select(result.measures, model=result.models[0], subgroup=subgroup), words)
-        blocks.append(Table(table, f"In {words.patients(subgroup)}.", folded=True))
+        blocks.append(TableBlock(table, f"In {words.patients(subgroup)}.", folded=True))
     return blocks
 
 
@@ -127,10 +127,10 @@ def _comparison(result: Validation, words: Wording) -> list[Block]:
     compared = differences["measure"].map(lambda name: look_up(name)[0].name in _COMPARED).astype(bool)
     for horizon, rows in differences[compared].groupby("horizon"):
         table = performance_table(rows.assign(column="Minus " + rows["versus"]), words, "column")
-        blocks.append(Table(table, f"{result.models[0]}, at {words.at(horizon)}."))
+        blocks.append(TableBlock(table, f"{result.models[0]}, at {words.at(horizon)}."))
     for horizon, rows in select(result.measures, subgroup=EVERYONE).groupby("horizon"):
         table = performance_table(rows, words, "model")
-        blocks.append(Table(table, f"Every measure of each model, at {words.at(horizon)}.", folded=True))
+        blocks.append(TableBlock(table, f"Every measure of each model, at {words.at(horizon)}.", folded=True))
     return blocks
 
 
@@ -151,7 +151,7 @@ def _centres(centres: Centres, fitted: Fitted, figures: Path, words: Wording) ->
     caption = (
         "Every model, pooled, with 95% intervals. One without a finite estimate and error is not pooled."
     )
-    return [*blocks, Table(pd.DataFrame(lines), caption, folded=True, bands="band")] if lines else blocks
+    return [*blocks, TableBlock(pd.DataFrame(lines), caption, folded=True, bands="band")] if lines else blocks
 
 
 def _pooled_line(row: dict, words: Wording) -> dict:
@@ -197,7 +197,7 @@ def _reliance(cause: CauseResults, figures: Path, suffix: str, words: Wording) -
                 figures / f"importance{suffix}",
                 f"{which}, with 95% intervals.",
             ),
-            Table(shown, f"The values, in points{first_of(len(table))}.", digits=2, folded=True),
+            TableBlock(shown, f"The values, in points{first_of(len(table))}.", digits=2, folded=True),
         ]
     found: list[Block] = [Section("Importance", blocks)]
     if len(cause.dependence):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from subforest.core.limits import MIN_CATEGORY
 from subforest.reports.cohort import cohort_sections, notices
-from subforest.reports.page import Image, Section, Table, versions_table, write_page
+from subforest.reports.page import Image, Section, TableBlock, versions_table, write_page
 from subforest.reports.plots.incidence import incidence_plot, round_times
 from subforest.reports.plots.style import save
 from subforest.reports.tables import write_csv, write_latex
@@ -50,7 +50,11 @@ def write_incidence(described: Described, folder: Path) -> list[str]:
     write_csv(table, folder / "table.csv", synthetic=words.synthetic)
     write_latex(table, folder / "table.tex", caption)
     legend = f"{title}, with 95% bands for up to six groups, and the numbers at risk."
-    lead = [*notices(cohort, described.notes), Image(folder / "incidence.png", legend), Table(table, caption)]
+    lead = [
+        *notices(cohort, described.notes),
+        Image(folder / "incidence.png", legend),
+        TableBlock(table, caption),
+    ]
     sections = [*cohort_sections(cohort, described.notes), Section("Methods", [_METHODS, versions_table()])]
     write_page(folder / "report.html", f"Cumulative incidence in {cohort.name}", sections, lead)
 

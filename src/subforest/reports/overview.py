@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.phrases import counted
-from subforest.reports.page import Block, Table
+from subforest.reports.page import Block, TableBlock
 from subforest.reports.plots.performance import MODEL_COLOURS, overview_plot
 from subforest.reports.validation_performance import saved_image, with_interval
 from subforest.reports.wording import Wording, capital, in_words, percent
@@ -53,8 +53,10 @@ def overview_tables(rows: pd.DataFrame) -> list[Block]:
     if "Difference" in rows:
         caption += " The difference is in the scaled Brier score, in points: a model's minus the first's."
     shown = rows[BAND].isin(rows[BAND][:MOST_ROWS])
-    tables: list[Block] = [Table(rows[shown], caption, bands=BAND)]
-    return tables if shown.all() else [*tables, Table(rows[~shown], "The rest.", folded=True, bands=BAND)]
+    tables: list[Block] = [TableBlock(rows[shown], caption, bands=BAND)]
+    return (
+        tables if shown.all() else [*tables, TableBlock(rows[~shown], "The rest.", folded=True, bands=BAND)]
+    )
 
 
 def overview_rows(result: Validation, words: Wording, cause: str = "") -> pd.DataFrame:

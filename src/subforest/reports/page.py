@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     """A table under its caption. A `folded` one opens on a click. `to_html` describes the rest."""
 
     table: pd.DataFrame
@@ -77,7 +77,7 @@ class Section:
     hint: str = ""
 
 
-Block = str | Table | Image | Bullets | Notice | Section
+Block = str | TableBlock | Image | Bullets | Notice | Section
 
 
 def write_page(path: StrPath, title: str, sections: Sequence[Section], lead: Sequence[Block] = ()) -> None:
@@ -98,8 +98,8 @@ def write_page(path: StrPath, title: str, sections: Sequence[Section], lead: Seq
         draft.write_text(page, encoding="utf-8")
 
 
-def versions_table() -> Table:
+def versions_table() -> TableBlock:
     """The versions of the software that the numbers depend on."""
     packages = ("subforest", "numpy", "numba", "scipy", "pandas", "scikit-learn", "matplotlib")
     rows = [("Python", platform.python_version()), *((name, version(name)) for name in packages)]
-    return Table(pd.DataFrame(rows, columns=["Software", "Version"]), "Software versions.")
+    return TableBlock(pd.DataFrame(rows, columns=["Software", "Version"]), "Software versions.")

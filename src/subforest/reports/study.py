@@ -7,7 +7,7 @@ import pandas as pd
 from subforest.papers.behning import catalogue
 from subforest.papers.behning.design import Design, number
 from subforest.papers.behning.tables import Gathered, mean_and_sd
-from subforest.reports.page import Block, Bullets, Image, Notice, Section, Table, write_page
+from subforest.reports.page import Block, Bullets, Image, Notice, Section, TableBlock, write_page
 
 _METHODS = {
     "reference": "a competing event becomes a censoring at its true censoring time, which real data lack",
@@ -40,17 +40,17 @@ def write_study_page(folder: Path, figures: Path, out: Path, compared: bool) -> 
     sections = [Section("Summary", [_overview(tables), *_undefined(tables)])]
     for section, title in catalogue.SECTIONS.items():
         blocks: list[Block] = [
-            Table(mean_and_sd(tables, *output.arguments), output.caption)
+            TableBlock(mean_and_sd(tables, *output.arguments), output.caption)
             for output in catalogue.tables(design)
             if output.section == section
         ]
         if section == "comparison" and compared:
             summary = tables["comparison_summary"].rename(columns=lambda name: name.replace("_", " "))
-            blocks.append(Table(summary, "Our results less those of Behning et al. (2024).", digits=4))
+            blocks.append(TableBlock(summary, "Our results less those of Behning et al. (2024).", digits=4))
         blocks += [Image(figures / f"{o.name}.png", o.caption) for o in drawn if o.section == section]
         if blocks:
             sections.append(Section(title, [_INTRODUCTIONS[section], *blocks]))
-    files = Table(tables["index"], "The file of each figure and table.", folded=True)
+    files = TableBlock(tables["index"], "The file of each figure and table.", folded=True)
     sections.append(Section("Settings and files", [_settings(design), files]))
     write_page(out, "Survival forests under competing risks: a simulation study", sections, _lead(design))
 
@@ -70,7 +70,7 @@ def _lead(design: Design) -> list[Block]:
     ]
 
 
-def _overview(tables: Gathered) -> Table:
+def _overview(tables: Gathered) -> TableBlock:
     keys, curves = ["setup", "method"], tables["curves"]
     means = tables["measures"].groupby([*keys, "measure"], sort=False)["mean"].mean().unstack()
     bias = curves[curves.time < tables.design.k].set_index(keys).bias
@@ -91,7 +91,7 @@ def _overview(tables: Gathered) -> Table:
         "Each method, averaged over a setup's scenarios. Bias and mean squared error (MSE) are against the "
         f"true CIF at times 1 to {tables.design.k - 1}; the extremes of bias are over scenarios and times."
     )
-    return Table(summary.reset_index(), caption, digits=4)
+    return TableBlock(summary.reset_index(), caption, digits=4)
 
 
 def _undefined(tables: Gathered) -> list[Block]:
@@ -102,11 +102,11 @@ def _undefined(tables: Gathered) -> list[Block]:
     return [
         f"{missing.undefined.sum()} scores are undefined, for want of a usable time in the test set. "
         "Means and SDs are over the others.",
-        Table(shown.astype({"q": str, "b": str}), "Undefined scores.", folded=True),
+        TableBlock(shown.astype({"q": str, "b": str}), "Undefined scores.", folded=True),
     ]
 
 
-def _settings(design: Design) -> Table:
+def _settings(design: Design) -> TableBlock:
     def listed(settings: dict[str, object], default: str) -> str:
         return ", ".join(f"{name} {value}" for name, value in settings.items()) or default
 
@@ -118,4 +118,4 @@ def _settings(design: Design) -> Table:
         "the paper's forest": listed(design.forest, "as in the paper"),
         "calibrated": listed(design.calibrated, "subforest's defaults"),
     }
-    return Table(pd.DataFrame(rows.items(), columns=["Setting", "Value"]), "Settings of this run.")
+    return TableBlock(pd.DataFrame(rows.items(), columns=["Setting", "Value"]), "Settings of this run.")

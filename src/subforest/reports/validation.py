@@ -12,7 +12,7 @@ from tqdm import tqdm
 from subforest.reports.cohort import cohort_sections, notices
 from subforest.reports.development import DEVELOPMENT_CAPTION, cohorts_table, detail_tables, training_sentence
 from subforest.reports.overview import overview, overview_rows
-from subforest.reports.page import Block, Bullets, Image, Section, Table, versions_table, write_page
+from subforest.reports.page import Block, Bullets, Image, Section, TableBlock, versions_table, write_page
 from subforest.reports.plots.performance import decision_plot
 from subforest.reports.plots.style import save
 from subforest.reports.plots.validation import incidence_curves, outcome_bars
@@ -118,7 +118,7 @@ class _Report:
             return []
         named = {in_words(names): table for table, names in tables.values()}
         self.write(pd.concat(named, names=["Model"]).reset_index(level=0), "tables/development.csv")
-        blocks = [Table(table, f"For {name}.") for name, table in named.items()]
+        blocks = [TableBlock(table, f"For {name}.") for name, table in named.items()]
         return [Section("Beside the development cohort", [DEVELOPMENT_CAPTION, *blocks])]
 
     def models(self) -> Section:
@@ -142,7 +142,9 @@ class _Report:
                 "A recalibrated model is fitted to the real risk in all patients of this cohort, and is then "
                 "measured in the same patients. Its calibration here is therefore flattering, and needs "
                 "confirming in others. The order of the patients' risks does not change.",
-                Table(shown, "New risk = 1 − exp(−exp(intercept + slope × ln(−ln(1 − risk)))).", digits=4),
+                TableBlock(
+                    shown, "New risk = 1 − exp(−exp(intercept + slope × ln(−ln(1 − risk)))).", digits=4
+                ),
             ]
         return Section("What was validated", blocks)
 
@@ -182,7 +184,7 @@ class _Report:
         return [
             _ASSUMPTIONS,
             glossary(result.measures, folded=False),
-            Table(table, "Settings."),
+            TableBlock(table, "Settings."),
             versions_table(),
         ]
 
@@ -198,7 +200,7 @@ class _Report:
             "Neither",
         ]
         table = counts.assign(horizon=counts["horizon"].map(words.at)).set_axis(names, axis=1)
-        blocks: list[Block] = [Table(table, f"Numbers of patients by outcome, {who}.")]
+        blocks: list[Block] = [TableBlock(table, f"Numbers of patients by outcome, {who}.")]
         curves = select(self.result.incidence, subgroup=subgroup)
         if curves["time"].isin(self.result.horizons).any():
             bars = outcome_bars(curves, self.result.horizons, f"Observed outcomes, {who}", words)
@@ -222,10 +224,10 @@ class _Report:
             stem = self.figures / f"calibration_{self.slugs[model]}_{self.slugs[subgroup]}"
             groups = groups_table(select(self.result.risk_groups, **which), words)
             blocks: list[Block] = [
-                Table(tables[model], f"Performance of {title}, with 95% intervals."),
+                TableBlock(tables[model], f"Performance of {title}, with 95% intervals."),
                 *footnotes(measures, words),
                 calibration_image(self.result, stem, f"Calibration of {title}", words, **which),
-                Table(groups, "The risk groups in numbers.", folded=True),
+                TableBlock(groups, "The risk groups in numbers.", folded=True),
             ]
             sections.append(Section(model, blocks))
         table = pd.concat(tables, names=["Model"]).reset_index(level=0)
@@ -248,7 +250,7 @@ class _Report:
         pairs = select(self.result.differences, subgroup=subgroup).groupby(["model", "versus"], sort=False)
         for (model, versus), rows in pairs:
             table = performance_table(rows, self.words)
-            blocks.append(Table(table, f"{model} minus {versus}.", folded=len(pairs) > 1))
+            blocks.append(TableBlock(table, f"{model} minus {versus}.", folded=len(pairs) > 1))
         return blocks
 
     def _image(self, figure: Figure, kind: str, subgroup: str, caption: str) -> Image:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from subforest.reports.page import Block, Bullets, Image, Table
+from subforest.reports.page import Block, Bullets, Image, TableBlock
 from subforest.reports.plots.performance import calibration_plot
 from subforest.reports.plots.style import save
 from subforest.reports.wording import Wording, capital, decimals, percent
@@ -79,10 +79,12 @@ def footnotes(measures: pd.DataFrame, words: Wording) -> list[Block]:
     return [Bullets(lines)] if lines else []
 
 
-def glossary(measures: pd.DataFrame, folded: bool = True) -> Table:
+def glossary(measures: pd.DataFrame, folded: bool = True) -> TableBlock:
     shown = {look_up(name)[0].name for name in measures["measure"].unique()}
     rows = [(each.label, each.meaning) for each in MEASURES.values() if each.name in shown and each.meaning]
-    return Table(pd.DataFrame(rows, columns=["Measure", "Meaning"]), "What the measures mean.", folded=folded)
+    return TableBlock(
+        pd.DataFrame(rows, columns=["Measure", "Meaning"]), "What the measures mean.", folded=folded
+    )
 
 
 def groups_table(groups: pd.DataFrame, words: Wording) -> pd.DataFrame:
