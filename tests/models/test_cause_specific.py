@@ -71,12 +71,12 @@ def test_runs_of_jumps_give_what_single_jumps_do(n_times):
 
 
 def test_sensitivity_is_the_derivative():
-    hazards = np.random.default_rng(1).exponential(0.3, (5, 4, 3))
+    hazards = np.random.default_rng(1).exponential(0.3, (3, 4, 5))
     risk, slopes = sensitivity(hazards)
-    for place in np.ndindex(4, 3):
+    for place in np.ndindex(3, 4):
         moved = hazards.copy()
-        moved[:, *place] *= 1 + 1e-7
-        np.testing.assert_allclose((sensitivity(moved)[0] - risk) / 1e-7, slopes[:, *place], atol=1e-6)
+        moved[place] *= 1 + 1e-7
+        np.testing.assert_allclose((sensitivity(moved)[0] - risk) / 1e-7, slopes[place], atol=1e-6)
 
 
 @pytest.mark.parametrize("events", [[3], [1] * 25, [1, 1, 30, 1, 1, 12, 2], [1] * 1000])
@@ -95,3 +95,45 @@ def test_gaps_and_a_cause_without_events():
     assert "x missing" in model.terms_ and not risks[..., 2].any() and not limits[:, 0].any()
     assert np.all((limits[:, 1, 0] < risks[:, 1, 0]) & (risks[:, 1, 0] < limits[:, 1, 1]))
     assert model._limits(np.empty((0, 3)), np.array([1.0])).shape == (0, 1, 2)
+
+
+def curved_cohort(n=2500):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"age": rng.normal(60, 10, n), "acr": rng.lognormal(3, 1, n), "sex": rng.integers(2, size=n)}
+    )
+    rates = 0.1 * np.exp(np.column_stack([np.cos(X.age / 6 - 10) + 0.5 * X.sex, 0.05 * (X.age - 60)]))
+    latent = np.column_stack([rng.uniform(0, 15, n), rng.exponential(1 / rates)])
+    truth = rates / rates.sum(axis=1, keepdims=True) * -np.expm1(-4 * rates.sum(axis=1, keepdims=True))
+    return X, np.column_stack([latent.min(axis=1), latent.argmin(axis=1)]), truth
+
+
+def test_smooth_terms_bend_only_where_the_effect_does(tmp_path):
+    X, y, truth = curved_cohort()
+    model = CauseSpecificCox(smooth=True).fit(X, y)
+    model.save(tmp_path / "model.npz")
+    model.save_equation(tmp_path / "model.toml")
+    for each in (model, load(tmp_path / "model.npz"), load(tmp_path / "model.toml")):
+        assert np.abs(each.predict_causes(X, 4)[:, 0] - truth).mean() < 0.015
+    assert np.abs(CauseSpecificCox().fit(X, y).predict_causes(X, 4)[:, 0] - truth).mean() > 0.04
+    assert model.summary().loc["sex", "coef"] == pytest.approx(0.5, abs=0.15)
+    assert (model.wald_tests().p_value[:2] < 0.01).tolist() == [True, False]
+    lower, upper = model.predict_interval(X, 4)[:, 0].T
+    assert np.mean((lower < truth[:, 0]) & (truth[:, 0] < upper)) > 0.85
+    # The competing hazard is linear in age, so its bends are far surer than a free spline's.
+    free = CauseSpecificCox(formula="rcs(age, 6) + acr + sex").fit(X, y)
+    assert np.all(model.summary(2).se.to_numpy()[1:5] < free.summary(2).se.to_numpy()[1:5] / 2)
+
+
+@pytest.mark.parametrize("missing", ["indicator", "impute"])
+def test_smooth_terms_take_gaps_formulas_and_few_rows(missing):
+    X, y, _ = curved_cohort(300)
+    X = X.assign(acr=X.acr.mask(X.index % 5 == 0))
+    model = CauseSpecificCox(formula="acr + log(age) + sex", smooth=True, missing=missing, imputations=2).fit(
+        X, y
+    )
+    assert {"s(acr)[2]", "log(age)", "sex"} <= set(model.terms_) and model.details()
+    assert np.isfinite(model.predict_interval(X, 4)).all()
+    assert (
+        CauseSpecificCox(smooth=True, missing="indicator", penalty=1).fit(X[:15], y[:15]).terms_[0] == "age"
+    )

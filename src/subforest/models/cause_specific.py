@@ -7,7 +7,9 @@ import numpy as np
 from subforest.core.outcome import Outcome
 from subforest.models.file import require
 from subforest.models.hazard import Hazard
+from subforest.models.imputation import IMPUTATIONS
 from subforest.models.regression import HazardRegression
+from subforest.models.smoothing import SmoothTerms, fit_smooth, smooth_splines
 from subforest.stats.bands import Baseline
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise import log_log_error, log_log_limits, sensitivity
@@ -21,18 +23,49 @@ _CELLS = 2**17  # worked on at once
 class CauseSpecificCox(HazardRegression):
     """A Cox model for each cause, with Efron's ties, combined into risks as by riskRegression's `CSC`.
 
-    `HazardRegression` describes the parameters.
+    smooth: whether each number becomes a spline, whose bends are shrunk as far as the data allow. Errors then
+        are Bayesian, as mgcv's. `HazardRegression` describes the other parameters.
 
     >>> model = CauseSpecificCox().fit(X, y)  # doctest: +SKIP
     >>> model.summary(cause=2), model.predict_interval(X, [5])  # doctest: +SKIP
     """
 
+    def __init__(
+        self,
+        *,
+        formula: str | None = None,
+        smooth: bool = False,
+        missing: str = "refuse",
+        imputations: int = IMPUTATIONS,
+        penalty: float = 0.0,
+        random_state: int | None = 0,
+    ) -> None:
+        super().__init__(
+            formula=formula,
+            missing=missing,
+            imputations=imputations,
+            penalty=penalty,
+            random_state=random_state,
+        )
+        self.smooth = smooth
+
+    @property
+    def specification(self) -> str:
+        if not self.smooth:
+            return super().specification
+        return f"{super().specification} Each number may also bend, as a penalised spline."
+
     def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         status = (outcome.status == cause).astype(np.int8)
-        fit = fit_hazards(matrix, outcome.time, status, efron=True, penalty=penalty, robust=False)
+        if self.smooth and (splines := smooth_splines(self._design)):
+            fit = fit_smooth(matrix, outcome.time, status, splines, penalty)
+        else:
+            fit = fit_hazards(matrix, outcome.time, status, efron=True, penalty=penalty, robust=False)
         return Hazard.of(fit, fit.model_covariance)
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
+        if self.smooth:
+            self._formula: Any = SmoothTerms(self._formula)
         super()._fit(x, outcome)
         self._prepare()
 
@@ -76,10 +109,10 @@ class CauseSpecificCox(HazardRegression):
 
 def _error(hazards: list[Hazard], matrix: np.ndarray, relative: np.ndarray, pieces: list[Any]) -> np.ndarray:
     """Of the first of these causes, by the delta method (Benichou and Gail, Biometrics 1990;46:813)."""
-    risk, slopes = sensitivity(relative[:, None] * np.stack([piece[0] for piece in pieces], axis=1))
+    risk, slopes = sensitivity(np.array([piece[0] for piece in pieces])[..., None] * relative.T[:, None])
     variance = np.zeros(len(matrix))
     for cause, (hazard, (_, noise, means)) in enumerate(zip(hazards, pieces, strict=True)):
-        slope = slopes[..., cause]
+        slope = slopes[cause].T
         lever = slope.sum(axis=1, keepdims=True) * matrix - slope @ means
         variance += slope**2 @ noise + np.vecdot(lever @ hazard.covariance, lever)
     return log_log_error(risk, np.sqrt(variance))

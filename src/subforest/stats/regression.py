@@ -6,7 +6,7 @@ R's cmprsk. Without competing events this is Cox regression. Because the weight 
 t and one of j, every sum over a risk set is a running sum, and an iteration takes O(n p^2).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,21 +60,16 @@ def fit_hazards(
     time: np.ndarray,
     status: np.ndarray,
     efron: bool = False,
-    penalty: float = 0.0,
+    penalty: Any = 0.0,
     robust: bool = True,
 ) -> Regression:
     """Newton's method with step halving. X is (n, p); there must be an event.
 
     Ties are Breslow's, or with `efron` Efron's, which is meant for data without competing events.
     `penalty` / 2 x the sum of the squared standardised coefficients is taken from the log likelihood.
-    Without `robust`, the influence is left empty.
+    It may differ by covariate. Without `robust`, there is no influence.
     """
-    Z = np.array(X.T, np.float64, order="C")
-    varies = Z.max(axis=1) > Z.min(axis=1)
-    centre = np.where(varies, Z.mean(axis=1), Z[:, 0])
-    Z -= centre[:, None]
-    scale = np.where(varies, np.sqrt(np.vecdot(Z, Z) / len(time)), 1.0)
-    Z /= scale[:, None]
+    Z, centre, scale = _standardised(X)
     likelihood = _Likelihood(Z, time, status, efron, penalty)
     coef, state = _maximise(likelihood)
     inverse = np.linalg.inv(state.information) / scale[:, None]
@@ -90,6 +85,26 @@ def fit_hazards(
         events=likelihood.tied,
         means=(np.add.reduceat(drift, pools, axis=1) / np.add.reduceat(jumps, pools)).T * scale + centre,
     )
+
+
+def derivatives(
+    X: np.ndarray, time: np.ndarray, status: np.ndarray, coef: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The score and the information of Cox's likelihood, with Efron's ties, at these coefficients."""
+    Z, _, scale = _standardised(X)
+    state = _Likelihood(Z, time, status, True, 0.0).at(coef * scale)
+    return state.score * scale, state.information * np.outer(scale, scale)
+
+
+def _standardised(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(p, n), with each covariate's centre and scale."""
+    Z = np.array(X.T, np.float64, order="C")
+    varies = Z.max(axis=1) > Z.min(axis=1)
+    centre = np.where(varies, Z.mean(axis=1), Z[:, 0])
+    Z -= centre[:, None]
+    scale = np.where(varies, np.sqrt(np.vecdot(Z, Z) / len(X)), 1.0)
+    Z /= scale[:, None]
+    return Z, centre, scale
 
 
 def pooled_ends(events: np.ndarray) -> np.ndarray:
@@ -134,7 +149,7 @@ class _Likelihood:
     """
 
     def __init__(
-        self, Z: np.ndarray, time: np.ndarray, status: np.ndarray, efron: bool, penalty: float
+        self, Z: np.ndarray, time: np.ndarray, status: np.ndarray, efron: bool, penalty: Any
     ) -> None:
         self.Z, self.status, self.penalty, self.ones = Z, status, penalty, np.ones((1, len(time)))
         self.times, self.counts, self.row = tabulate(time, status)

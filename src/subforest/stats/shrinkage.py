@@ -9,16 +9,21 @@ data decide between a few strong effects and many weak ones. A Gibbs sampler vis
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.special import log_expit, log_softmax
 
 from subforest.core.compilation import kernel, step
 
 SIZES = np.append(0.0, 0.02 * 2.0 ** np.arange(8))
+FIRST_SIZE = 3  # the index into SIZES at which a new block may start
 _TYPICAL = np.log(0.03) + 0.35 * np.arange(11)  # the logarithms of the typical sizes that a kind may have
 _LOGITS = np.arange(-16, 5.0, 0.8)  # of the chances that a kind may have
 _VAGUENESS = 0.8  # the standard deviation of ln(typical size) before the data
 _SPREAD, _DEGREES = 0.4, 4  # of Student's t for ln(size / typical size), so that one effect can be huge
+_DISTANCES = (np.log(SIZES[1:]) - _TYPICAL[:, None]) / _SPREAD
+_LOG_SIZE = np.pad(
+    log_softmax(-(_DEGREES + 1) / 2 * np.log1p(_DISTANCES**2 / _DEGREES), axis=1), [(0, 0), (1, 0)]
+)
+_LOG_CHANCE = log_expit([-_LOGITS, _LOGITS])
 
 
 class Kinds(NamedTuple):
@@ -78,7 +83,7 @@ def sample(
 
 def _diagonalising(information: np.ndarray, starts: np.ndarray) -> np.ndarray:
     turn, widths = np.eye(len(information)), np.diff(starts)
-    for width in np.unique(widths[widths > 1]):
+    for width in set(widths.tolist()) - {1}:
         terms = starts[:-1][widths == width, None] + np.arange(width)
         cells = terms[:, :, None], terms[:, None, :]
         turn[cells] = np.linalg.eigh(information[cells])[1]
@@ -87,19 +92,16 @@ def _diagonalising(information: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 def _problem(information: np.ndarray, starts: np.ndarray, kind: np.ndarray, kinds: Kinds) -> _Problem:
     gain = information.diagonal().clip(0)[:, None] * SIZES**2
-    log_chance = log_expit([-_LOGITS, _LOGITS])
     outs = kinds.firmness * (1 / kinds.chance - 1) + kinds.tried
-    distance = (np.log(SIZES[1:]) - _TYPICAL[:, None]) / _SPREAD
-    log_size = log_softmax(-(_DEGREES + 1) / 2 * np.log1p(distance**2 / _DEGREES), axis=1)
     return _Problem(
         information,
         starts,
         kind,
         variance=SIZES**2 / (1 + gain),
         cost=-0.5 * np.add.reduceat(np.log1p(gain), starts[:-1]),
-        log_chance=log_chance,
-        log_size=np.column_stack([np.zeros(len(_TYPICAL)), log_size]),
-        chance_prior=np.column_stack([outs, kinds.firmness]) @ log_chance,
+        log_chance=_LOG_CHANCE,
+        log_size=_LOG_SIZE,
+        chance_prior=np.column_stack([outs, kinds.firmness]) @ _LOG_CHANCE,
         size_prior=-0.5 * ((_TYPICAL - np.log(kinds.size)[:, None]) / _VAGUENESS) ** 2,
     )
 
@@ -109,9 +111,9 @@ def _joint_draw(information: np.ndarray, score: np.ndarray, sd: np.ndarray, rng:
     coef, used = np.zeros(len(score)), np.flatnonzero(sd)
     if len(used):
         precision = information[np.ix_(used, used)]
-        root = np.linalg.cholesky(precision + np.diag(sd[used] ** -2 + 1e-9 * precision.diagonal()))
-        whitened = solve_triangular(root, score[used], lower=True) + rng.standard_normal(len(used))
-        coef[used] = solve_triangular(root.T, whitened)
+        precision += np.diag(sd[used] ** -2 + 1e-9 * precision.diagonal())
+        noise = np.linalg.cholesky(precision) @ rng.standard_normal(len(used))
+        coef[used] = np.linalg.solve(precision, score[used] + noise)
     return coef
 
 
@@ -166,7 +168,7 @@ def _sweep(
     information, variance, weights = problem.information, problem.variance, scratch[-1]
     n_kinds, n_sizes = len(scratch) - 1, variance.shape[1]
     for sweep in range(len(draws)):
-        for kind in range(n_kinds):
+        for kind in range(0 if sweep % 2 else n_kinds):  # they cost as much as the blocks, and move slowly
             _draw_kind(problem, sizes, kind, uniforms[sweep], weights, scratch[kind])
         for block in range(len(sizes)):
             terms = range(problem.starts[block], problem.starts[block + 1])

@@ -15,6 +15,7 @@ from subforest.stats.estimate import ratio
 _INTERVALS = 24  # of equal numbers of events, before the first and last are cut finer
 _PERIODS = [0.08, 0.25, 0.5, 0.75]  # the shares of the events at which periods end
 _LEAST = MIN_PATIENTS + 5  # events in an interval
+_DWINDLED = 0.6  # a late limit is considered whenever those at risk have fallen to this share
 MAX_LOG_RATIO = 25.0
 
 
@@ -31,11 +32,12 @@ class Timeline(NamedTuple):
     lateness: np.ndarray  # of each period: standardised over the events
 
     @classmethod
-    def of(cls, event_times: np.ndarray) -> "Timeline":
+    def of(cls, time: np.ndarray, status: np.ndarray) -> "Timeline":
+        event_times = time[status > 0]
         times, counts = np.unique(event_times, return_counts=True)
         shared = counts >= max(MIN_PATIENTS, len(event_times) / (4 * _INTERVALS))
         limits = np.union1d(_limits(times[~shared], counts[~shared], len(event_times)), times[shared])
-        ends = np.sort(np.concatenate([limits, times[shared]]))
+        ends = np.sort(np.concatenate([_with_late_limits(limits, time), times[shared]]))
         starts = np.append(0.0, ends[:-1])
         events = np.bincount(np.searchsorted(ends, times) + shared, counts, len(ends))
         starts, ends, events = starts[events > 0], ends[events > 0], events[events > 0]
@@ -65,10 +67,7 @@ def _limits(times: np.ndarray, counts: np.ndarray, total: int) -> np.ndarray:
     changes fastest early on, and late events are far apart."""
     if not len(times):
         return times
-    digits = 1 - np.floor(np.log10(np.maximum(times - 0.9 * times[0], 1e-100)))
-    scale = 10.0 ** np.abs(digits)
-    rounded = np.where(digits > 0, np.ceil(times * scale - 1e-9) / scale, np.ceil(times / scale) * scale)
-    rounded = np.maximum.accumulate(np.maximum(rounded, times))
+    rounded = _rounded_up(times, times[0])
     last = np.flatnonzero(np.diff(rounded, append=np.inf))
     reached, chosen, done = np.cumsum(counts)[last], list[int](), 0
     least = max(_LEAST, total / 500)
@@ -81,23 +80,44 @@ def _limits(times: np.ndarray, counts: np.ndarray, total: int) -> np.ndarray:
         done = reached[end]
 
 
+def _with_late_limits(limits: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """More limits where events are few while those at risk dwindle, so that no hazard is carried far."""
+    time = np.sort(time)
+    at_risk = (len(time) * _DWINDLED ** np.arange(1, 40)).astype(int)
+    for limit in _rounded_up(time[-at_risk[at_risk >= MIN_PATIENTS]], time[0]):
+        place = np.searchsorted(limits, limit)
+        if 0 < place < len(limits):
+            before, here = len(time) - np.searchsorted(time, [limits[place - 1], limit], side="right")
+            after = len(time) - np.searchsorted(time, limits[place])
+            if min(before - here, here - after) >= max(MIN_PATIENTS, here / 3):
+                limits = np.insert(limits, place, limit)
+    return limits
+
+
+def _rounded_up(times: np.ndarray, first: float) -> np.ndarray:
+    """Rising times, to two digits of their distance from the first, so that none is one patient's own."""
+    digits = 1 - np.floor(np.log10(np.maximum(times - 0.9 * first, 1e-100)))
+    scale = 10.0 ** np.abs(digits)
+    rounded = np.where(digits > 0, np.ceil(times * scale - 1e-9) / scale, np.ceil(times / scale) * scale)
+    return np.maximum.accumulate(np.maximum(rounded, times))
+
+
 class Exposure:
     """The subjects' follow-up on a timeline, and the baseline hazards that best fit given hazard ratios.
 
-    An event is known only to lie after the event time before it. That matters when times are heavily tied:
+    An event is known only to lie after the time before it. That matters when times are heavily tied:
     the subject is then at risk for the part of the interval that is expected, given the event. Iterating
     this maximises the likelihood of the grouped times (Prentice and Gloeckler, Biometrics 1978;34:57).
     """
 
     def __init__(self, time: np.ndarray, status: np.ndarray, n_causes: int) -> None:
         self.status, self.cases = status, np.flatnonzero(status)
-        self.timeline = line = Timeline.of(time[self.cases])
+        self.timeline = line = Timeline.of(time, status)
         self.n_intervals, self.n_periods = len(line.ends), len(line.lateness)
         self.interval = line.locate(time)
         self.period, self.share = line.period[self.interval], line.elapsed(time, self.interval)
-        own, times = self.interval[self.cases], time[self.cases]
-        distinct, index = np.unique(times, return_inverse=True)
-        self._earliest = line.elapsed(np.append(-1.0, distinct)[index], own)
+        own, (distinct, index) = self.interval[self.cases], np.unique(time, return_inverse=True)
+        self._earliest = line.elapsed(np.append(-1.0, distinct)[index[self.cases]], own)
         self._doubt = self.share[self.cases] - self._earliest
         self.share[self.cases] -= self._doubt / 2
         self.events = count_table(own, status[self.cases], self.n_intervals, n_causes=n_causes).T[1:]

@@ -1,8 +1,8 @@
 """The curves of single covariates from which every term is made.
 
-A curve is a short table: its value at each knot of a number, or at each level of a category, and in the last
-place its value where the covariate is missing. Between knots it is a straight line. A term is the product of
-up to three curves.
+A curve is a short table: its value at each knot of a number, or at each level of a category, and then its
+value where the covariate is missing. Between knots it is a straight line. Past the outer knots it goes on for
+as many steps as the table's last place says, and is then flat. A term is the product of up to three curves.
 """
 
 from functools import cache
@@ -20,6 +20,10 @@ WIDTH = KNOTS + 2
 FACTORS = 3
 _CONTRAST = 2.0  # a yes against a no is taken to matter like this many standard deviations of a number
 _WAVES = 6
+_SPACING = np.polyval([0.4, 0, 0.6, 0], np.linspace(-1, 1, KNOTS))  # of the knots, in normal scores
+_NEAR = 1.0  # steps for which a curve goes on past the outer knots
+_FAR = 2.0  # standard deviations for which the line of the values does
+_SYMMETRIC = 0.97  # the correlation of values and ranks above which the ranks add nothing
 _NONE = np.empty((0, WIDTH))
 
 
@@ -59,7 +63,7 @@ class Shapes(NamedTuple):
     linear: np.ndarray
     smooth: np.ndarray
     missing: np.ndarray
-    factor: np.ndarray  # the one that stands for it in products
+    factors: np.ndarray  # those that stand for it in products: a line, and a soft step at the median
     steps: np.ndarray  # from each knot to the next
 
 
@@ -67,10 +71,7 @@ def learn_shapes(
     x: np.ndarray, columns: np.ndarray, levels: np.ndarray
 ) -> tuple[np.ndarray, Places, list[Shapes]]:
     """The knots of these columns, the subjects' places among them, and each column's curves."""
-    knots = np.full((len(columns), KNOTS), np.inf)
-    for row, column in zip(knots, columns, strict=True):
-        own = np.arange(levels[column]) if levels[column] else choose_knots(x[:, column])
-        row[: len(own)] = own
+    knots = learn_knots(x, columns, levels)
     places, shapes = Places.of(x, columns, knots), []
     for covariate, (row, column) in enumerate(zip(knots, columns, strict=True)):
         counts = np.bincount(places.nearest(covariate), minlength=WIDTH)
@@ -80,6 +81,15 @@ def learn_shapes(
     return knots, places, shapes
 
 
+def learn_knots(x: np.ndarray, columns: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """As `Places.of` takes them. A category's knots are its levels."""
+    knots = np.full((len(columns), KNOTS), np.inf)
+    for row, column in zip(knots, columns, strict=True):
+        own = np.arange(levels[column]) if levels[column] else choose_knots(x[:, column])
+        row[: len(own)] = own
+    return knots
+
+
 def choose_knots(values: np.ndarray) -> np.ndarray:
     """Round numbers, closest where patients are many, with enough patients between them and beyond them."""
     values = np.sort(values[values == values])
@@ -87,12 +97,11 @@ def choose_knots(values: np.ndarray) -> np.ndarray:
     if n < 2 * MIN_PATIENTS:
         return np.empty(0)
     reach = ndtri(1 - (MIN_PATIENTS - 0.5) / n)
-    even = np.linspace(-1, 1, KNOTS)
-    wanted = np.unique(values[(n * ndtr(reach * (0.6 * even + 0.4 * even**3))).astype(int)])
+    wanted = np.unique(values[(n * ndtr(reach * _SPACING)).astype(int)])
     if len(wanted) < 2:
         return np.empty(0)
-    gaps = np.diff(wanted)
-    unit = 10.0 ** np.floor(np.log10(np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)) / 2))
+    gaps = np.diff(wanted, prepend=-np.inf, append=np.inf)
+    unit = 10.0 ** np.floor(np.log10(np.minimum(gaps[1:], gaps[:-1]) / 2))
     knots = np.round(wanted / unit) * unit
     knots = np.where(np.abs(knots - wanted) < 1e-6 * unit, wanted, knots)
     knots[0] += unit[0] * (knots[0] < wanted[0])
@@ -101,7 +110,7 @@ def choose_knots(values: np.ndarray) -> np.ndarray:
     counts = zip(
         values.searchsorted(knots, "right").tolist(), values.searchsorted(knots).tolist(), strict=True
     )
-    for knot, (up_to, under) in zip(knots, counts, strict=True):
+    for knot, (up_to, under) in zip(knots.tolist(), counts, strict=True):
         if up_to - below >= MIN_PATIENTS and n - under >= MIN_PATIENTS:
             kept.append(knot)
             below = up_to
@@ -123,31 +132,34 @@ def _number_shapes(knots: np.ndarray, counts: np.ndarray) -> Shapes:
         return Shapes(steps, _NONE, _missing(counts), steps, _NONE)
     rank = np.cumsum(mass) - mass / 2
     value, score = standard((knots - knots[0]) / (knots[-1] - knots[0])), standard(ndtri(rank))
-    # A line may be straight in the values or, if they are skewed, more nearly in their ranks.
-    linear = _principal(np.array([value, standard(score + standard(rank))]) / np.sqrt(2), mass, 0.01)
+    ranked = standard(score + standard(rank))  # skewed values may act more nearly through their ranks
+    linear = _table(np.array([value] if mass @ (value * ranked) > _SYMMETRIC else [value, ranked]))
+    linear /= np.sqrt(len(linear))
+    linear[:, -1] = [max(_FAR / max(value[1] - value[0], value[-1] - value[-2]), _NEAR), _NEAR][: len(linear)]
     grid, waves = _waves()
-    waves = np.array([np.interp(ndtri(rank), grid, wave) for wave in waves])
+    waves = waves[:, np.searchsorted(grid, ndtri(rank)).clip(max=len(grid) - 1)]
     waves -= (waves @ mass)[:, None] + np.outer(waves @ (mass * score), score)
-    smooth, factor = _principal(waves, mass, 1e-5), standard(standard(value + score).clip(-3, 3))
-    return Shapes(_table(linear), _table(smooth), _missing(counts), _table(factor[None]), steps)
+    factors = np.array([standard(standard(value + score).clip(-3, 3)), standard(np.tanh(2 * score))])
+    waves = waves if len(knots) >= _WAVES + 2 else _principal(waves, mass, 1e-5)
+    return Shapes(linear, _table(waves), _missing(counts), _table(factors), steps)
 
 
 def _category_shapes(counts: np.ndarray) -> Shapes:
     """A curve for each level that enough patients have. A missing value counts as a level."""
     common = np.flatnonzero(counts >= MIN_PATIENTS)
-    linear = (np.eye(WIDTH)[common] - (counts[common] / counts.sum())[:, None]) * _CONTRAST / np.sqrt(2)
-    return Shapes(linear if len(common) > 1 else _NONE, _NONE, _NONE, _NONE, _NONE)
+    linear = (np.eye(WIDTH - 1)[common] - (counts[common] / counts.sum())[:, None]) * _CONTRAST / np.sqrt(2)
+    return Shapes(_table(linear) if len(common) > 1 else _NONE, _NONE, _NONE, _NONE, _NONE)
 
 
 def _missing(counts: np.ndarray) -> np.ndarray:
     if min(counts[MISSING], counts.sum() - counts[MISSING]) < MIN_PATIENTS:
         return _NONE
-    return (np.eye(WIDTH)[[MISSING]] - counts[MISSING] / counts.sum()) * _CONTRAST
+    return _table((np.eye(WIDTH - 1)[[MISSING]] - counts[MISSING] / counts.sum()) * _CONTRAST)
 
 
 def _table(curves: np.ndarray) -> np.ndarray:
     table = np.zeros((len(curves), WIDTH))
-    table[:, : curves.shape[1]] = curves
+    table[:, : curves.shape[1]], table[:, -1] = curves, _NEAR
     return table
 
 
@@ -165,15 +177,14 @@ def _waves() -> tuple[np.ndarray, np.ndarray]:
     bends = np.abs(grid - grid[:, None])
     bends -= (bends @ mass)[:, None] + np.outer(bends @ (mass * grid), grid)
     waves = _principal(bends, mass, 1e-9)[:_WAVES]
-    sd = np.sqrt(waves**2 @ mass)
-    return grid, waves / sd[:, None] * ((sd / sd[0]) ** 0.8)[:, None]
+    sd, fine = np.sqrt(waves**2 @ mass)[:, None], np.linspace(-4.5, 4.5, 4000)
+    return fine, np.array([np.interp(fine, grid, wave) for wave in waves / sd * (sd / sd[0]) ** 0.8])
 
 
 @kernel
 def _locate(
     x: np.ndarray, columns: np.ndarray, knots: np.ndarray, index: np.ndarray, fraction: np.ndarray
 ) -> None:
-    """Past the outer knots, a curve goes straight on for one more step, and is then flat."""
     for row in range(len(x)):
         for j in range(len(columns)):
             value, below = x[row, columns[j]], 0
@@ -181,7 +192,7 @@ def _locate(
                 below += (value >= knots[j, k]) & (knots[j, k + 1] < np.inf)
             part = (value - knots[j, below]) / (knots[j, below + 1] - knots[j, below])
             index[j, row] = below if value == value else MISSING
-            fraction[j, row] = min(max(part, -1.0), 2.0) if part == part else 0.0
+            fraction[j, row] = min(max(part, -1e3), 1e3) if part == part else 0.0
 
 
 @kernel
@@ -207,5 +218,7 @@ def _evaluate(
             )
             for i in range(len(out)):
                 low = table[at[i]]
-                value = low + part[i] * (table[np.uintp(at[i]) + np.uintp(1)] - low)
+                value = low + min(max(part[i], -table[-1]), 1 + table[-1]) * (
+                    table[np.uintp(at[i]) + np.uintp(1)] - low
+                )
                 out[i] = value * out[i] if factor else value

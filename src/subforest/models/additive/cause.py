@@ -1,5 +1,7 @@
 """One cause's regression while it is being fitted."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.special import xlogy
 
@@ -8,12 +10,11 @@ from subforest.models.additive.model import Effects
 from subforest.models.additive.search import TIMED, Block, Library, Residuals, Search, term_table
 from subforest.models.additive.wide import level_effects
 from subforest.stats.estimate import ratio
-from subforest.stats.shrinkage import sample
+from subforest.stats.shrinkage import FIRST_SIZE, sample
 from subforest.stats.timeline import MAX_LOG_RATIO, Exposure, hazard_ratios
 
-DRAWS = 100  # of the posterior, kept for the intervals
+DRAWS = 80  # of the posterior, kept for the intervals
 _CHUNK = 1024  # subjects
-_FIRST_SIZE = 3  # the index in `shrinkage.SIZES` at which a new block starts
 
 
 class CauseFit:
@@ -43,7 +44,7 @@ class CauseFit:
         self._effects = Effects(
             term_table([]), 0, np.empty(0), none, np.zeros((exposure.n_periods, DRAWS)), none
         )
-        self._centre = np.empty(0)
+        self._degrees = 0.0  # of freedom, in effect
         self.refresh()
 
     @property
@@ -84,7 +85,7 @@ class CauseFit:
         )
         score, information, means = self._derivatives(effects)
         starts = np.cumsum([0] + [len(block.terms) for block in blocks])
-        sizes = np.array([self._sizes.get(block, _FIRST_SIZE) for block in blocks])
+        sizes = np.array([self._sizes.get(block, FIRST_SIZE) for block in blocks])
         kind, kinds = self.search.kinds()
         posterior = sample(
             information, score + information @ coef, starts, kind, kinds, sizes, sweeps, self.rng
@@ -102,11 +103,14 @@ class CauseFit:
             posterior.draws[np.linspace(0, len(posterior.draws) - 1, DRAWS).astype(int)] - posterior.mean
         ).T
         self._effects = effects._replace(coef=coef, draws=draws, offsets=means.T @ draws)
+        self._degrees = np.vdot(information @ draws, draws) / DRAWS
         self._sizes = dict(zip(blocks, posterior.sizes.tolist(), strict=True))
         squares = np.add.reduceat(
             np.add.reduceat(information * np.outer(coef, coef), starts[:-1]), starts[:-1], axis=1
         )
-        self.search.record(np.split(coef, starts[1:-1]), squares.diagonal())
+        self.search.record(
+            [coef[start:stop] for start, stop in pairwise(starts.tolist())], squares.diagonal()
+        )
         return distance
 
     def _values(self, effects: Effects, rows: slice) -> np.ndarray:
@@ -147,6 +151,11 @@ class CauseFit:
             if log_ratios.max() < MAX_LOG_RATIO and gain > share * slope - 0.75 * share**2 * curvature - 0.5:
                 return share
         return 0.0
+
+    def noise(self) -> float:
+        """The posterior variance of the subjects' log ratios, as a share of how much those vary."""
+        centred = self.parts[0] - self.parts[0] @ self.moments[0] / max(self.moments[0].sum(), 1e-9)
+        return (self._degrees + 1) / (centred**2 @ self.moments[0] + 1e-9)
 
     def left_out(self) -> np.ndarray:
         """Each subject's log ratios (periods, subjects), about as they would be had the fit not seen it.

@@ -14,7 +14,7 @@ from subforest.models.additive.wide import level_codes, screen
 from subforest.stats.timeline import Exposure
 
 _ROUNDS = 12
-_SWEEPS, _LAST_SWEEPS = 80, 400
+_SWEEPS, _LAST_SWEEPS = 50, 300
 _SETTLED = 8.0  # a step of a smaller chi-square is within the noise of the sampler
 
 
@@ -24,12 +24,8 @@ def fit_additive(
     exposure: Exposure,
     seed: np.random.SeedSequence,
     workers: Workers,
-    flexible: bool = True,
 ) -> tuple[Additive, list[CauseFit]]:
-    """The model, and each cause's fit to its training rows. Call it within `ONE_BLAS_THREAD`.
-
-    Unless `flexible`, hazards are proportional and additive: there are no steps, products or timed terms.
-    """
+    """The model, and each cause's fit to its training rows. Call it within `ONE_BLAS_THREAD`."""
     causes, small, large = (
         range(len(exposure.events)),
         np.flatnonzero(levels <= KNOTS),
@@ -43,7 +39,7 @@ def fit_additive(
         np.array([(exposure.observed(k) - exposure.expected_of(k, alike)).sum(axis=0) for k in causes]),
     )
     knots, places, shapes = learn_shapes(x, columns, levels)
-    library = Library(shapes, flexible, len(small) - len(columns))
+    library = Library(shapes, len(small) - len(columns))
     codes = [(level_codes(x[:, column], levels[column]), levels[column]) for column in large]
     streams = map(np.random.default_rng, seed.spawn(len(causes)))
     fits = [CauseFit(k, library, places, codes, exposure, rng) for k, rng in enumerate(streams)]
@@ -83,7 +79,7 @@ def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> Non
     def advance(one: range, _: None) -> bool:
         fit = moving[one.start]
         promising = number == 0 or fit.widen()
-        return fit.improve(_SWEEPS) > _SETTLED or promising or number < 2
+        return fit.improve(_SWEEPS) > _SETTLED or promising
 
     for number in workers.track(range(_ROUNDS), _ROUNDS, "Fitting the regression"):  # noqa: B007
         if moving:
@@ -95,6 +91,8 @@ def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> Non
             exposure.place_events(
                 np.sum([fit.baseline[exposure.interval] * exposure.own(fit.relative) for fit in fits], axis=0)
             )
+            strengths = np.array([fit.search.strength for fit in fits])
             for fit in fits:
+                fit.search.hear_of(np.delete(strengths, fit.cause, axis=0).max(axis=0, initial=0))
                 fit.refresh()
     list(workers.run(lambda one, _: fits[one.start].improve(_LAST_SWEEPS), len(fits), 1))

@@ -12,7 +12,6 @@ from subforest.core.threads import Workers
 from subforest.models.additive.basis import FACTORS, KNOTS, WIDTH, Curves, Places
 from subforest.models.additive.wide import level_codes
 from subforest.models.file import require
-from subforest.stats.estimate import ratio
 from subforest.stats.piecewise import absolute_risks, log_log_error, log_log_limits, sensitivity
 from subforest.stats.timeline import Timeline, hazard_ratios
 
@@ -62,30 +61,32 @@ class Additive:
         return absolute_risks(self.timeline, self.baselines, hazard_ratios(log_ratios), times)
 
     def limits(
-        self, x: np.ndarray, log_ratios: np.ndarray, times: np.ndarray, cause: int, doubt: Any = 0.0
+        self, x: np.ndarray, log_ratios: np.ndarray, times: np.ndarray, cause: int, doubt: np.ndarray
     ) -> np.ndarray:
         """95% limits of a cause's risk, by the delta method over the posterior draws.
 
         `doubt`, like `log_ratios`, is one standard deviation of any further error in them.
         """
         line, order = self.timeline, np.roll(np.arange(len(self.effects)), -cause)
-        places, codes, doubt = Places.of(x, self.columns, self.knots), self._codes(x), doubt + 0 * log_ratios
-        hazards = (hazard_ratios(log_ratios)[:, line.period] * self.baselines[..., None])[order].T
-        hazards = hazards[:, None] * line.elapsed(times[:, None], np.arange(len(line.ends)))[..., None]
-        risk, slopes = sensitivity(hazards.reshape(-1, *hazards.shape[2:]))
-        slopes, variance = slopes.reshape(hazards.shape), np.zeros((len(x), len(times)))
-        for slope, k in zip(np.moveaxis(slopes, -1, 0), order, strict=True):
-            effects, by_period = self.effects[k], slope @ np.eye(len(line.lateness))[line.period]
-            steady, timed = effects.parts(
-                self.curves.evaluate(effects.terms, places, slice(None)), effects.draws
+        used = np.arange(line.locate(times).max() + 1)
+        hazards = (hazard_ratios(log_ratios)[:, line.period[used]] * self.baselines[:, used, None])[order]
+        risk, slopes = sensitivity(hazards[:, :, None] * line.elapsed(times, used[:, None])[..., None])
+        places, codes = Places.of(x, self.columns, self.knots), self._codes(x)
+        in_period, variance = np.eye(len(line.lateness))[:, line.period[used]], np.zeros(risk.shape)
+        for slope, k in zip(slopes, order, strict=True):  # slope is (intervals, times, subjects)
+            effects, by_period = self.effects[k], np.tensordot(in_period, slope, 1)
+            sums = np.array([by_period.sum(axis=0), np.tensordot(line.lateness, by_period, 1)])
+            parts = effects.parts(self.curves.evaluate(effects.terms, places, slice(None)), effects.draws)
+            departures = np.einsum("sti,sdi->dti", sums, parts) - np.tensordot(
+                effects.offsets.T, by_period, 1
             )
-            departures = steady.T[:, None] + line.lateness[:, None] * timed.T[:, None] - effects.offsets
-            variance += np.mean((by_period @ departures) ** 2, axis=2)
-            variance += slope**2 @ ratio(np.ones(len(line.ends)), self.events[k])
-            variance += by_period.sum(axis=2) ** 2 * effects.levels[1, codes].sum(axis=0)[:, None]
-            variance += np.vecdot(by_period, doubt[k].T[:, None]) ** 2
-        error = log_log_error(risk.reshape(variance.shape), np.sqrt(variance))
-        return log_log_limits(self.risks(log_ratios, times)[..., cause], error)
+            variance += np.einsum("dti,dti->ti", departures, departures) / len(departures)
+            variance += np.tensordot(1 / np.maximum(self.events[k, used], 1), slope**2, 1)
+            variance += sums[0] ** 2 * effects.levels[1, codes].sum(axis=0)
+            variance += np.einsum("pti,pi->ti", by_period, doubt[k]) ** 2
+        return log_log_limits(
+            self.risks(log_ratios, times)[..., cause], log_log_error(risk, np.sqrt(variance)).T
+        )
 
     def by_blocks(
         self, read: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int, workers: Workers

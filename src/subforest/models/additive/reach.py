@@ -15,19 +15,16 @@ _FEW = 0.1  # of those who would still be followed under the censoring of the wh
 
 def follow_up_reach(places: Places, exposure: Exposure) -> np.ndarray:
     """For each place in each covariate's table, the time past which few of its patients were followed."""
-    n_intervals, reach = exposure.n_intervals, np.full((len(places.below), WIDTH), np.inf)
-    cell = 2 * exposure.interval + (exposure.status > 0)
-    for covariate, own in enumerate(reach):
-        counts = np.bincount(
-            places.nearest(covariate) * np.intp(2 * n_intervals) + cell, minlength=WIDTH * 2 * n_intervals
-        )
-        counts = counts.reshape(WIDTH, n_intervals, 2)
-        entering, event_free = _entering(counts)
-        everyone, all_event_free = _entering(counts.sum(axis=0, keepdims=True))
-        due = event_free * ratio(everyone, all_event_free)
-        short = (due >= MIN_PATIENTS) & (entering < _FEW * due)
-        own[:] = np.where(short.any(axis=1), exposure.timeline.starts[short.argmax(axis=1)], np.inf)
-    return reach
+    size, cell = 2 * exposure.n_intervals, 2 * exposure.interval + (exposure.status > 0)
+    counts = np.zeros((len(places.below), WIDTH * size))
+    for covariate, own in enumerate(counts):
+        own[:] = np.bincount(places.nearest(covariate) * np.intp(size) + cell, minlength=len(own))
+    entering, event_free = _entering(counts.reshape(-1, size))
+    due = event_free * ratio(*_entering(np.bincount(cell, minlength=size)[None]))
+    short = (due >= MIN_PATIENTS) & (entering < _FEW * due)
+    return np.where(short.any(axis=1), exposure.timeline.starts[short.argmax(axis=1)], np.inf).reshape(
+        -1, WIDTH
+    )
 
 
 def flag_short_follow_up(
@@ -48,7 +45,8 @@ def flag_short_follow_up(
 
 
 def _entering(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How many enter each interval, and how many would if nobody were censored."""
-    entering = np.cumsum(counts.sum(axis=2)[:, ::-1], axis=1)[:, ::-1]
-    staying = np.cumprod(1 - ratio(counts[:, :-1, 1], entering[:, :-1]), axis=1)
+    """How many enter each interval, and how many would if nobody were censored. Each row of `counts` has
+    the censorings and the events of the first interval, then those of the second, and so on."""
+    entering = np.cumsum(counts[:, ::-1], axis=1)[:, ::-2]
+    staying = np.cumprod(1 - ratio(counts[:, 1:-2:2], entering[:, :-1]), axis=1)
     return entering, entering[:, :1] * np.column_stack([np.ones(len(counts)), staying])

@@ -15,7 +15,7 @@ from subforest.models.additive.basis import FACTORS, WIDTH, Curves, Places, Shap
 from subforest.stats.shrinkage import Kinds
 
 # The families of blocks. A kind is a family, plus the number of the block's covariates that already matter.
-LINEAR, STEP, SMOOTH, TIMED, PAIR, TRIPLE = 0, 1, 2, 4, 6, 9
+LINEAR, STEP, SMOOTH, TIMED, PAIR, TRIPLE = 0, 2, 3, 5, 7, 10
 FORMS = {
     LINEAR: "line or levels",
     STEP: "step",
@@ -27,6 +27,7 @@ FORMS = {
 _PRIOR = np.array(
     [  # the chance of being in, the firmness of that belief, and the typical size
         [0.75, 1.0, 0.25],  # LINEAR
+        [0.75, 1.0, 0.25],  # the same, for a covariate that matters for another cause
         [0.01, 0.5, 0.25],  # STEP
         [0.05, 0.5, 0.15],  # SMOOTH
         [0.3, 0.5, 0.15],
@@ -42,13 +43,15 @@ _PRIOR = np.array(
     ]
 )
 MATTERS = 6.0  # the chi-square from which a block matters
+_HOPELESS = -5.0  # ln of the odds below which a block is not admitted
+_SHARED = 3  # blocks of a kind that are taken to be in, for those odds
 _ADMITTED = 8  # blocks of a family in a round
-_PAIRED = 100  # covariates whose pairs are tried
-_TRIPLE_WORK = (
-    1e8  # all triples are tried among as many covariates as keep subjects x covariates^3 below this
-)
+_PAIRED = 120  # factors whose pairs are tried
+_TRIPLE_WORK = 1e8  # triples are tried among as many covariates as keep subjects x covariates^3 below this
 _TRIAL_SIZES = np.array([0.05, 0.2, 0.6])
 _SHARPEN = 15.0  # the chi-square from which an effect is tried as a step
+_NEARLY = 0.83  # the share of that effect which a step must explain
+_LEADERS = 12  # effects that are sharpened, or multiplied further, in a round
 _STEPS_TRIED = 6  # the steps of a covariate are so alike that they count as this many
 
 Term = tuple[int, ...]  # its curves
@@ -65,23 +68,26 @@ def term_table(terms: list[Term]) -> np.ndarray:
 
 
 class Library:
-    """All the curves, and the blocks of single covariates: only lines and bends, unless `flexible`."""
+    """All the curves, and the blocks of single covariates."""
 
-    def __init__(self, shapes: list[Shapes], flexible: bool, n_left_out: int) -> None:
-        self.flexible, self.n_left_out = flexible, n_left_out
+    def __init__(self, shapes: list[Shapes], n_left_out: int) -> None:
+        self.n_left_out = n_left_out  # covariates that failed the screen
         self.linear: list[Block] = []
         self.optional: list[Block] = []
         self.steps: list[np.ndarray] = []
+        self.lines: set[int] = set()  # each covariate's first factor
         factors: list[Term] = []
         ends = np.cumsum([0] + [len(table) for own in shapes for table in own]).tolist()
         runs = (tuple((curve,) for curve in range(*pair)) for pair in pairwise(ends))
         for covariate in range(len(shapes)):
             linear, smooth, missing, factor, steps = (next(runs) for _ in Shapes._fields)
-            self.linear += [Block(LINEAR, (covariate,), terms) for terms in (linear, missing) if terms]
+            lines = [(term,) for term in linear] if smooth else [linear]  # a category's levels are one block
+            self.linear += [Block(LINEAR, (covariate,), terms) for terms in (*lines, missing) if terms]
             self.optional += [Block(SMOOTH, (covariate,), smooth)] if smooth else []
-            self.optional += [Block(TIMED, (covariate,), linear)] if flexible and linear else []
+            self.optional += [Block(TIMED, (covariate,), linear)] if linear else []
             self.steps.append(np.array(steps, np.int64).ravel())
-            factors += factor if flexible else ()
+            factors += factor
+            self.lines.update(*factor[:1])
         self.factors = np.array(factors, np.int64).ravel()
         self.curves = Curves(
             np.concatenate([np.empty((0, WIDTH)), *(table for own in shapes for table in own)]),
@@ -112,23 +118,36 @@ class Search:
         self.coef: dict[Block, np.ndarray] = {}
         self.chi_squares: dict[Block, float] = {}
         self.strength = np.zeros(len(library.steps))  # the largest chi-square of each covariate's blocks
+        self.hear_of(self.strength)
+
+    def hear_of(self, elsewhere: np.ndarray) -> None:
+        """Take the strengths among the other causes: what matters there is more likely to matter here."""
+        self.relevance = np.maximum(self.strength, elsewhere)
+        self._matters, self._elsewhere = (self.relevance > MATTERS).tolist(), (elsewhere > MATTERS).tolist()
+        library = self.library
+        tried = np.bincount(list(map(self.kind, library.linear + library.optional)), minlength=len(_PRIOR))
+        tried[[LINEAR, SMOOTH]] += library.n_left_out
+        strong = np.count_nonzero(self.relevance[library.curves.covariate[library.factors]] > MATTERS)
+        weak = len(library.factors) - strong + library.n_left_out
+        tried[STEP] = _STEPS_TRIED * strong
+        tried[PAIR:] = [comb(strong, k) * comb(weak, size - k) for size in (2, 3) for k in range(size + 1)]
+        self._tried = tried
 
     def kind(self, block: Block) -> int:
-        if block.family in (LINEAR, STEP):
-            return block.family
-        return block.family + sum(self.strength[covariate] > MATTERS for covariate in block.covariates)
+        if block.family == STEP:
+            return STEP
+        if block.family == LINEAR:
+            return LINEAR + self._elsewhere[block.covariates[0]]
+        return block.family + sum(map(self._matters.__getitem__, block.covariates))
 
     def kinds(self) -> tuple[np.ndarray, Kinds]:
         """Each block's kind, and the kinds."""
-        library, own = self.library, np.array([self.kind(block) for block in self.blocks], np.int64)
-        counts = np.bincount(list(map(self.kind, library.linear + library.optional)), minlength=len(_PRIOR))
-        counts[[LINEAR, SMOOTH]] += library.n_left_out
-        strong = np.count_nonzero(self.strength[library.curves.covariate[library.factors]] > MATTERS)
-        weak = len(library.factors) - strong + library.n_left_out
-        counts[STEP] = _STEPS_TRIED * strong
-        counts[PAIR:] = [comb(strong, k) * comb(weak, size - k) for size in (2, 3) for k in range(size + 1)]
-        chance, firmness, size = _PRIOR.T
-        return own, Kinds(chance, firmness, size, np.maximum(counts, np.bincount(own, minlength=len(_PRIOR))))
+        own = np.array([self.kind(block) for block in self.blocks], np.int64)
+        tried, (chance, firmness, size) = (
+            np.maximum(self._tried, np.bincount(own, minlength=len(_PRIOR))),
+            _PRIOR.T,
+        )
+        return own, Kinds(chance, firmness, size, tried)
 
     def record(self, coef: list[np.ndarray], chi_squares: np.ndarray) -> None:
         """Take note of what each block does in the present fit."""
@@ -142,16 +161,22 @@ class Search:
         """Admit the most promising blocks. Returns whether any is more likely in than out."""
         odds = [self._admit(evidence) for evidence in self._optional(residuals)]
         if len(self.library.factors):
-            odds += [self._admit(self._products(residuals)), self._admit(self._sharpened(residuals), 16)]
+            odds += [
+                self._admit(self._products(residuals)),
+                self._admit(self._sharpened(residuals), 2 * _ADMITTED),
+            ]
         self.blocks.sort(key=lambda block: block.family == TIMED)
         return max(odds) > 0
 
     def _admit(self, evidence: dict[Block, float], most: int = _ADMITTED) -> float:
+        """Returns ln of the best newcomer's odds."""
+        present, prior = set(self.blocks), -np.log(1 / _PRIOR[:, 0] + self._tried / _SHARED)
         odds = {
-            block: value + np.log(_PRIOR[self.kind(block), 0])
-            for block, value in evidence.items()
-            if value > -0.3 and block not in self.coef and block not in self.blocks[len(self.coef) :]
+            b: value + prior[self.kind(b)]
+            for b, value in evidence.items()
+            if value > -0.3 and b not in present
         }
+        odds = {block: value for block, value in odds.items() if value > _HOPELESS}
         self.blocks += sorted(odds, key=lambda block: -odds[block])[:most]
         return max(odds.values(), default=-np.inf)
 
@@ -165,70 +190,79 @@ class Search:
             np.vecdot(tables[:, None], sums[covariate, :2]),
             np.vecdot(tables[:, None] ** 2, sums[covariate, 2:]),
         )
-        return [
-            {
-                block: by_curve[block.terms[0][0] : block.terms[-1][0] + 1, side].sum(axis=0).max()
-                for block in self.library.optional
-                if block.family == family
-            }
-            for side, family in enumerate((SMOOTH, TIMED))
-        ]
+        running = np.concatenate([np.zeros((1, 2, len(_TRIAL_SIZES))), np.cumsum(by_curve, axis=0)])
+        found = []
+        for side, family in enumerate((SMOOTH, TIMED)):
+            blocks = [block for block in self.library.optional if block.family == family]
+            within = running[[b.terms[-1][0] + 1 for b in blocks]] - running[[b.terms[0][0] for b in blocks]]
+            found.append(dict(zip(blocks, within[:, side].max(axis=1).tolist(), strict=True)))
+        return found
 
     def _products(self, residuals: Residuals) -> dict[Block, float]:
         """The evidence for the best pairs and triples, of the strongest covariates if they are many."""
         curves, factors = self.library.curves, self.library.factors
         factors = factors[
-            np.argsort(-self.strength[curves.covariate[factors]], kind="stable")[:_PAIRED]
+            np.argsort(-self.relevance[curves.covariate[factors]], kind="stable")[:_PAIRED]
         ].tolist()
         n_tripled = int((_TRIPLE_WORK / residuals.values.shape[1]) ** (1 / 3))
         firsts: list[Term] = [(factor,) for factor in factors]
-        firsts += combinations(factors[:n_tripled], 2)
-        firsts += [b.terms[0] for b in self._strongest(MATTERS / 2) if b.family in (STEP, PAIR)][:12]
-        table, sums = term_table(firsts), np.zeros((2, len(firsts), len(factors)))
+        lines = [place for place, factor in enumerate(factors) if factor in self.library.lines][:n_tripled]
+        firsts += [b.terms[0] for b in self._strongest(MATTERS / 2) if b.family in (STEP, PAIR)][:_LEADERS]
+        table, pairs = term_table(firsts), np.array(list(combinations(lines, 2)), np.intp).reshape(-1, 2)
+        firsts += [(factors[one], factors[other]) for one, other in pairs.tolist()]
+        sums = np.zeros((2, len(firsts), len(factors)))  # from single precision, which is enough to rank them
         for rows in self.chunks:
-            values = curves.evaluate(table, self.places, rows)
-            sums[0] += values @ (values[: len(factors)] * residuals.values[0, rows]).T
+            values = curves.evaluate(table, self.places, rows).astype(np.float32)
+            values = np.concatenate([values, values[pairs[:, 0]] * values[pairs[:, 1]]])
+            sums[0] += values @ (values[: len(factors)] * residuals.values[0, rows].astype(np.float32)).T
             np.square(values, out=values)
-            sums[1] += values @ (values[: len(factors)] * residuals.weights[0, rows]).T
-        evidence, found = _evidence(*sums).max(axis=-1).ravel(), {}
-        best = np.argpartition(-evidence, min(10 * _ADMITTED, len(evidence) - 1))[: 10 * _ADMITTED]
-        for cell in np.sort(best).tolist():
+            sums[1] += values @ (values[: len(factors)] * residuals.weights[0, rows].astype(np.float32)).T
+        score, information = sums.reshape(2, -1)
+        count, found = min(5 * _ADMITTED, len(score)), {}
+        best = np.sort(np.argpartition(-(score**2) / (information + 4), count - 1)[:count])
+        for cell, evidence in zip(
+            best.tolist(), _evidence(score[best], information[best]).max(axis=1), strict=True
+        ):
             block = self.library.block((*firsts[cell // len(factors)], factors[cell % len(factors)]))
             if len(set(block.covariates)) == len(block.covariates):
-                found[block] = evidence[cell]
+                found[block] = evidence
         return found
 
     def _sharpened(self, residuals: Residuals) -> dict[Block, float]:
-        """For each strong effect, the steps that could best take the place of its curves, and their parts."""
-        curves = self.library.curves
-        found: dict[Block, float] = {}
+        """For each strong effect, the steps that could take the place of its curves, and their parts."""
         leaders: dict[tuple[int, ...], Block] = {}
         for block in self._strongest(_SHARPEN):
             leaders.setdefault(block.covariates, block)
-        for covariates, leader in list(leaders.items())[:12]:
+        found: dict[Block, float] = {}
+        for covariates, leader in list(leaders.items())[:_LEADERS]:
             fitted = self._effect([b for b in self.coef if b.covariates == covariates and b.family != TIMED])
-            partial, term = residuals.values[0] + residuals.weights[0] * fitted, list(leader.terms[0])
-            gain = -np.inf
+            weights, term = residuals.weights[0], leader.terms[0]
+            without = residuals.values[0] + weights * fitted  # the residuals if the effect were taken out
+            present = (fitted @ without) ** 2 / (fitted**2 @ weights + 1)
             for position, covariate in enumerate(covariates):
-                if len(steps := self.library.steps[covariate]):
-                    others = term_table([tuple(term[:position] + term[position + 1 :])])
-                    rest = curves.evaluate(others, self.places, slice(None))[0] if len(term) > 1 else 1.0
-                    place, tables = self.places.nearest(covariate), curves.tables[steps]
-                    score = tables @ np.bincount(place, rest * partial, WIDTH)
-                    information = tables**2 @ np.bincount(place, rest**2 * residuals.weights[0], WIDTH)
-                    squares = score**2 / (information + 1)
-                    term[position] = int(steps[squares.argmax()])
-                    gain = (
-                        squares.max() - (fitted @ partial) ** 2 / (fitted**2 @ residuals.weights[0] + 1)
-                    ) / 2
-                    if gain > -0.1 * squares.max():
-                        parts = (
-                            p for size in (1, 2, 3) for p in combinations(term, size) if term[position] in p
-                        )
-                        found |= {self.library.block(part): max(gain, 0.0) for part in parts}
-                    else:
-                        term[position] = leader.terms[0][position]
+                rest = term[:position] + term[position + 1 :]
+                step, chi_square = self._best_step(covariate, rest, without, weights)
+                if chi_square > _NEARLY * present and step >= 0:
+                    term = (*rest[:position], step, *rest[position:])
+                    parts = (part for size in (1, 2, 3) for part in combinations(term, size) if step in part)
+                    found |= dict.fromkeys(map(self.library.block, parts), max(chi_square - present, 0) / 2)
         return found
+
+    def _best_step(
+        self, covariate: int, rest: Term, residuals: np.ndarray, weights: np.ndarray
+    ) -> tuple[int, float]:
+        """The covariate's step that, times the `rest`, explains most, and its chi-square; or -1."""
+        curves, steps, place = (
+            self.library.curves,
+            self.library.steps[covariate],
+            self.places.nearest(covariate),
+        )
+        if not len(steps):
+            return -1, 0.0
+        factor = curves.evaluate(term_table([rest]), self.places, slice(None))[0] if rest else 1.0
+        score = curves.tables[steps] @ np.bincount(place, factor * residuals, WIDTH)
+        squares = score**2 / (curves.tables[steps] ** 2 @ np.bincount(place, factor**2 * weights, WIDTH) + 1)
+        return int(steps[squares.argmax()]), squares.max()
 
     def _strongest(self, least: float) -> list[Block]:
         blocks = (b for b, value in self.chi_squares.items() if value > least and b.family != TIMED)

@@ -1,0 +1,108 @@
+"""A forest beside the regression, and how far the regression's hazards are drawn toward the forest's."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from subforest.core.threads import Workers
+from subforest.models.additive.cause import CauseFit
+from subforest.models.file import require
+from subforest.models.forest.building import Seed
+from subforest.models.forest.residual import ResidualSettings, ResidualTrees, grow_on_residuals
+from subforest.stats.estimate import ratio
+from subforest.stats.stacking import stacking_weights
+from subforest.stats.timeline import hazard_ratios
+
+_FLOOR = 0.1  # of the cohort's expected events, added to a neighbourhood's observed and expected
+_SURE = 0.06  # a score with more noise than this share of its variance would pass that noise on to the trees
+_PRIOR = np.array([[0.3, 0.3], [0.25, 0.25]])  # the means of the forest's two weights, and their deviations
+
+
+@dataclass(frozen=True)
+class Blend:
+    columns: np.ndarray  # those that the trees split on
+    scored: np.ndarray  # the causes whose regression scores they split on too
+    trees: ResidualTrees  # grown against the cohort's own hazard, as if there were no regression
+    centres: np.ndarray  # (causes, periods): the regression's log ratio that stands for that hazard
+    weights: np.ndarray  # (causes, 2): see `_pulls`
+
+    @classmethod
+    def learn(
+        cls,
+        x: np.ndarray,
+        columns: np.ndarray,
+        levels: np.ndarray,
+        fits: list[CauseFit],
+        settings: ResidualSettings,
+        seed: Seed,
+        workers: Workers,
+    ) -> tuple[Self, np.ndarray]:
+        """The blend, weighed on patients whom neither model has seen, and the baselines that go with it."""
+        exposure, shape = fits[0].exposure, (len(fits), *fits[0].relative.shape)
+        observed, expected = np.empty(shape, np.float32), np.empty(shape, np.float32)
+        centres = np.empty(shape[:2])
+        for k, fit in enumerate(fits):
+            observed[k], expected[k] = exposure.observed(k), exposure.expected_of(k, np.ones(shape[1:]))
+            centres[k] = np.log(ratio(np.vecdot(expected[k], fit.relative), expected[k].sum(axis=1), 1.0))
+        seen, unseen = (
+            np.array([fit.log_ratios(fit.parts) for fit in fits]),
+            np.array([fit.left_out() for fit in fits]),
+        )
+        scored = np.flatnonzero([fit.noise() < _SURE for fit in fits])
+        inputs, kinds = _inputs(x, columns, seen, scored), _levels(levels, columns, scored)
+        grown = grow_on_residuals(
+            inputs, observed.T, expected.T, seed, levels=kinds, settings=settings, workers=workers
+        )
+        self = cls(columns, scored, grown.trees, centres, np.zeros((len(fits), 2)))
+        pooled = grown.trees.pool(
+            _inputs(x, columns, unseen, scored), Workers(workers.n_jobs), grown.in_bag()
+        )
+        baselines = np.zeros(exposure.events.shape)
+
+        def weigh(one: range, _: None) -> None:
+            if exposure.events[k := one.start].any():
+                due = exposure.expected_of(k, hazard_ratios(unseen[k]))
+                self.weights[k] = stacking_weights(
+                    self._pulls(pooled, unseen[k], k), observed[k], due, *_PRIOR
+                )
+                seen[k] += np.tensordot(self.weights[k], self._pulls(pooled, seen[k], k), 1)
+                baselines[k] = exposure.baseline(k, hazard_ratios(seen[k]))
+
+        list(workers.run(weigh, len(fits), 1))
+        return self, baselines
+
+    def added(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
+        """What to add to the regression's `log_ratios` (causes, periods, subjects) of x."""
+        pooled = self.trees.pool(_inputs(x, self.columns, log_ratios, self.scored))
+        pulls = np.array([self._pulls(pooled, own, cause) for cause, own in enumerate(log_ratios)])
+        return np.einsum("kf,kfpi->kpi", self.weights, pulls)
+
+    def _pulls(self, pooled: tuple[np.ndarray, np.ndarray], log_ratios: np.ndarray, cause: int) -> np.ndarray:
+        """The forest's log hazard ratios less the regression's (2, periods, subjects): over the whole of
+        follow-up, and in how each period departs from that."""
+        observed, expected = (np.array(sums[..., cause].T, np.float64, order="C") for sums in pooled)
+        floor = _FLOOR * np.abs(self.trees.overall[1, :, cause, None]) + 1e-12
+        whole = (observed.sum(axis=0) + floor.sum()) / (expected.sum(axis=0) + floor.sum())
+        forest = np.log((observed + floor * whole) / (expected + floor))
+        regression = log_ratios - self.centres[cause, :, None]
+        steady = np.log(whole) - regression.mean(axis=0)
+        return np.array([np.broadcast_to(steady, forest.shape), forest - regression - steady])
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"trees": self.trees.arrays()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], levels: np.ndarray, shape: tuple[int, int]) -> Self:
+        """`shape` is (causes, periods)."""
+        require(state["centres"].shape == shape and state["weights"].shape == (shape[0], 2), "weights")
+        kinds = _levels(levels, state["columns"], np.arange(shape[0])[state["scored"]])
+        return replace(cls(**state), trees=ResidualTrees.from_arrays(state["trees"], kinds, shape[::-1]))
+
+
+def _inputs(x: np.ndarray, columns: np.ndarray, log_ratios: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    return np.column_stack([x[:, columns], log_ratios[scored].mean(axis=1).T])
+
+
+def _levels(levels: np.ndarray, columns: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    return np.append(levels[columns], np.zeros(len(scored), np.int64))
