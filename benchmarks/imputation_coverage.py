@@ -38,16 +38,20 @@ def cohort(rng, n):
     return d, d.assign(acr=d.acr.mask(lost))
 
 
-def intervals(d, imputations):
+def intervals(d, imputations, seed=0):
     """The estimate, lower and upper limit of each quantity. Without `imputations`, d must be complete."""
     found, how = {}, {"missing": "impute", "imputations": imputations} if imputations else {}
-    cox, fine_gray = (kind(formula=FORMULA, **how).fit(d, d) for kind in (CauseSpecificCox, FineGray))
+    cox, fine_gray = (
+        kind(formula=FORMULA, random_state=seed, **how).fit(d, d) for kind in (CauseSpecificCox, FineGray)
+    )
     for name, model, cause in ("Cox", cox, 1), ("Cox, competing", cox, 2), ("Fine-Gray", fine_gray, 1):
         table = np.log(model.summary(cause)[["hazard_ratio", "lower", "upper"]])
         found |= {f"{name}: {term}": row for term, row in zip(table.index, table.to_numpy(), strict=True)}
     risk = cox.predict_cif(PATIENT, HORIZON).item()
     found["Cox: a patient's risk"] = [risk, *cox.predict_interval(PATIENT, HORIZON).ravel()]
-    sets = impute(d, d, imputations, columns="acr") if imputations else d.assign(imputation=1)
+    sets = (
+        impute(d, d, imputations, columns="acr", random_state=seed) if imputations else d.assign(imputation=1)
+    )
     risks = -np.expm1(-HORIZON * 0.06 * np.exp(terms(sets) @ COEFFICIENTS[0]))  # it ignores what competes
     result = validate(sets.time, sets.status, risks, HORIZON, imputation=sets.imputation, measures=MEASURES)
     table = result.measures.query("approach == 'accounting'").set_index("measure")
@@ -60,9 +64,9 @@ def coverage(replicates, n, imputations, seed):
     truth = intervals(cohort(rng, 1_000_000)[0], 0)[0]
     truth.iloc[:6] = COEFFICIENTS.ravel()
     found, missing = {"imputed": [], "complete_cases": []}, []
-    for _ in range(replicates):
+    for replicate in range(replicates):  # with one seed, all would share their draws of the parameters
         gaps = cohort(rng, n)[1]
-        found["imputed"].append(intervals(gaps, imputations))
+        found["imputed"].append(intervals(gaps, imputations, replicate))
         found["complete_cases"].append(intervals(gaps.dropna(), 0))
         missing.append(gaps.acr.isna().mean())
     table = pd.DataFrame({"truth": truth, "mean_imputed": np.mean(found["imputed"], axis=0)[:, 0]})

@@ -35,8 +35,8 @@ _RATIOS = (
     "given."
 )
 _TESTS = (
-    "Tests of each term, with a spline's parts and a column's levels taken together. A small p_wald says "
-    "that it has an effect; a small p_proportional, that its hazard ratio changes during follow-up."
+    "Tests of each term, with a spline's parts and a column's levels taken together. A small Wald p says "
+    "that it has an effect; a small proportional p, that its hazard ratio changes during follow-up."
 )
 
 
