@@ -122,6 +122,14 @@ def test_categories_small_and_large_and_gaps():
     assert errors(fitted(X, draw(rng, rates)), X, rates).max() < 0.045  # 0.14 and 0.2 without covariates
 
 
+def test_one_large_category_among_many():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(25, size=(1000, 60))
+    rates = 0.08 * np.exp(np.column_stack([rng.normal(0, 1, 25)[codes[:, 0]], np.zeros(1000)]))
+    X = pd.DataFrame(codes).astype("category")
+    assert errors(fitted(X, draw(rng, rates)), X, rates).max() < 0.07  # 0.17 without covariates
+
+
 def test_more_columns_than_rows():
     X, y, _ = cohort(400, 3000)
     new, _, rates = cohort(300, 3000, seed=1)
@@ -168,6 +176,25 @@ def test_intervals_cover_the_truth():
             lower, upper = model.predict_interval(X, 4, cause)[:, 0].T
             covered.append((lower < truth(rates, 4)[:, cause - 1]) & (truth(rates, 4)[:, cause - 1] < upper))
     assert 0.9 < np.mean(covered) < 0.985
+
+
+def test_the_file_rests_on_no_fewer_than_ten_patients(tmp_path):
+    X, y, _ = cohort(600, 3)
+    X["rare"], y.loc[:8, "status"], y.loc[:8, "time"] = np.arange(600) < 9, 1, 1e-3 * np.arange(1, 10) ** 0.5
+    X["centre"] = pd.Categorical(np.where(X.rare, 99, np.arange(600) % 40))
+    model = fitted(X, y)
+    model.save(tmp_path / "model.npz")
+    stored = np.load(tmp_path / "model.npz")
+    numbers = np.concatenate([array.ravel() for array in stored.values() if array.dtype.kind == "f"])
+    assert not np.isin(np.append(X[["x0", "x1", "x2"]], y.time[y.time < 8]), numbers).any()
+    assert not any(600 in array.shape for array in stored.values())
+    for values, knots in zip(X.to_numpy(float).T[:3], stored["additive.knots"], strict=False):
+        assert np.histogram(values, [-np.inf, *knots[knots < np.inf], np.inf])[0].min() >= 10
+    assert np.histogram(y.time, [0, *stored["additive.timeline.ends"]])[0].min() >= 10
+    # Nine patients, all of whom had the event at once, leave no trace in what only they have.
+    theirs = model.predict_cif(X[:9], 2)
+    np.testing.assert_allclose(theirs, model.predict_cif(X[:9].assign(rare=False), 2), atol=1e-12)
+    assert not stored["additive.effects.0.levels"][0, model.categories_["centre"].index("99")]
 
 
 def test_progress_and_bad_settings(capsys):

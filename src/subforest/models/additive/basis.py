@@ -21,8 +21,8 @@ FACTORS = 3
 _CONTRAST = 2.0  # a yes against a no is taken to matter like this many standard deviations of a number
 _WAVES = 6
 _SPACING = np.polyval([0.4, 0, 0.6, 0], np.linspace(-1, 1, KNOTS))  # of the knots, in normal scores
-_NEAR = 1.0  # steps for which a curve goes on past the outer knots
-_FAR = 2.0  # standard deviations for which the line of the values does
+_FAR, _NEAR = 5.0, 1.0  # steps past the outer knots: for the line of the values, and for any other curve
+_SKEWED = np.array([[0.3], [1.0]])  # how much is expected of a skewed covariate's values, and of its ranks
 _SYMMETRIC = 0.97  # the correlation of values and ranks above which the ranks add nothing
 _NONE = np.empty((0, WIDTH))
 
@@ -133,9 +133,8 @@ def _number_shapes(knots: np.ndarray, counts: np.ndarray) -> Shapes:
     rank = np.cumsum(mass) - mass / 2
     value, score = standard((knots - knots[0]) / (knots[-1] - knots[0])), standard(ndtri(rank))
     ranked = standard(score + standard(rank))  # skewed values may act more nearly through their ranks
-    linear = _table(np.array([value] if mass @ (value * ranked) > _SYMMETRIC else [value, ranked]))
-    linear /= np.sqrt(len(linear))
-    linear[:, -1] = [max(_FAR / max(value[1] - value[0], value[-1] - value[-2]), _NEAR), _NEAR][: len(linear)]
+    linear = _table(value[None] if mass @ (value * ranked) > _SYMMETRIC else _SKEWED * [value, ranked])
+    linear[0, -1] = _FAR
     grid, waves = _waves()
     waves = waves[:, np.searchsorted(grid, ndtri(rank)).clip(max=len(grid) - 1)]
     waves -= (waves @ mass)[:, None] + np.outer(waves @ (mass * score), score)

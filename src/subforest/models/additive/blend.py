@@ -15,8 +15,7 @@ from subforest.stats.stacking import stacking_weights
 from subforest.stats.timeline import hazard_ratios
 
 _FLOOR = 0.1  # of the cohort's expected events, added to a neighbourhood's observed and expected
-_SURE = 0.06  # a score with more noise than this share of its variance would pass that noise on to the trees
-_PRIOR = np.array([[0.3, 0.3], [0.25, 0.25]])  # the means of the forest's two weights, and their deviations
+_SURE = 0.1  # a score with more noise than this share of its variance would pass that noise on to the trees
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,8 @@ class Blend:
             np.array([fit.log_ratios(fit.parts) for fit in fits]),
             np.array([fit.left_out() for fit in fits]),
         )
-        scored = np.flatnonzero([fit.noise() < _SURE for fit in fits])
+        noise = np.array([fit.noise() for fit in fits])
+        scored = np.flatnonzero(noise < _SURE)
         inputs, kinds = _inputs(x, columns, seen, scored), _levels(levels, columns, scored)
         grown = grow_on_residuals(
             inputs, observed.T, expected.T, seed, levels=kinds, settings=settings, workers=workers
@@ -64,7 +64,7 @@ class Blend:
             if exposure.events[k := one.start].any():
                 due = exposure.expected_of(k, hazard_ratios(unseen[k]))
                 self.weights[k] = stacking_weights(
-                    self._pulls(pooled, unseen[k], k), observed[k], due, *_PRIOR
+                    self._pulls(pooled, unseen[k], k), observed[k], due, *_prior(noise[k])
                 )
                 seen[k] += np.tensordot(self.weights[k], self._pulls(pooled, seen[k], k), 1)
                 baselines[k] = exposure.baseline(k, hazard_ratios(seen[k]))
@@ -98,6 +98,11 @@ class Blend:
         require(state["centres"].shape == shape and state["weights"].shape == (shape[0], 2), "weights")
         kinds = _levels(levels, state["columns"], np.arange(shape[0])[state["scored"]])
         return replace(cls(**state), trees=ResidualTrees.from_arrays(state["trees"], kinds, shape[::-1]))
+
+
+def _prior(noise: float) -> np.ndarray:
+    """The means of the forest's two weights and their deviations: a noisier regression gains more by it."""
+    return np.array([[min(0.15 + 1.5 * noise, 0.45)] * 2, [0.25] * 2])
 
 
 def _inputs(x: np.ndarray, columns: np.ndarray, log_ratios: np.ndarray, scored: np.ndarray) -> np.ndarray:

@@ -68,9 +68,10 @@ class CauseFit:
         if not self.baseline.any():
             return 0.0
         distance = self._improve_terms(sweeps) if self.search.blocks else 0.0
+        chance = 2 / (2 + len(self.large) + self.search.library.n_left_out)
         for own, (codes, n_levels) in zip(self.levels, self.large, strict=True):
             before = own[0, codes]
-            own[:] = level_effects(codes, n_levels, self.events[0], self.moments[0] / np.exp(before))
+            own[:] = level_effects(codes, n_levels, self.events[0], self.moments[0] / np.exp(before), chance)
             self.parts[0] += own[0, codes] - before
             distance += (own[0, codes] - before) ** 2 @ self.moments[0]
             self.refresh()

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from subforest.core.threads import Workers
-from subforest.models.additive.basis import KNOTS, Curves, learn_shapes
+from subforest.models.additive.basis import Curves, learn_shapes
 from subforest.models.additive.cause import CauseFit
 from subforest.models.additive.model import Additive
 from subforest.models.additive.search import FORMS, LINEAR, MATTERS, Library
-from subforest.models.additive.wide import level_codes, screen
+from subforest.models.additive.wide import level_codes, screen, split_large
 from subforest.stats.timeline import Exposure
 
 _ROUNDS = 12
@@ -26,20 +26,11 @@ def fit_additive(
     workers: Workers,
 ) -> tuple[Additive, list[CauseFit]]:
     """The model, and each cause's fit to its training rows. Call it within `ONE_BLAS_THREAD`."""
-    causes, small, large = (
-        range(len(exposure.events)),
-        np.flatnonzero(levels <= KNOTS),
-        np.flatnonzero(levels > KNOTS),
-    )
-    alike = np.ones((exposure.n_periods, len(x)))
-    columns = screen(
-        x,
-        small,
-        levels,
-        np.array([(exposure.observed(k) - exposure.expected_of(k, alike)).sum(axis=0) for k in causes]),
-    )
+    causes, alike = range(len(exposure.events)), np.ones((exposure.n_periods, len(x)))
+    residuals = [(exposure.observed(k) - exposure.expected_of(k, alike)).sum(axis=0) for k in causes]
+    columns, large = split_large(screen(x, levels, np.array(residuals)), levels)
     knots, places, shapes = learn_shapes(x, columns, levels)
-    library = Library(shapes, len(small) - len(columns))
+    library = Library(shapes, len(levels) - len(columns) - len(large))
     codes = [(level_codes(x[:, column], levels[column]), levels[column]) for column in large]
     streams = map(np.random.default_rng, seed.spawn(len(causes)))
     fits = [CauseFit(k, library, places, codes, exposure, rng) for k, rng in enumerate(streams)]
@@ -75,11 +66,12 @@ def _findings(fit: CauseFit, columns: np.ndarray, large: np.ndarray) -> list[lis
 def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> None:
     """The causes meet only in where tied events are taken to lie, so within a round they run side by side."""
     moving, number = fits, 0
+    effort = np.clip(fits[0].places.below.size / 10_000, 1, 3)  # where rows cost much, sweeps cost little
 
     def advance(one: range, _: None) -> bool:
         fit = moving[one.start]
         promising = number == 0 or fit.widen()
-        return fit.improve(_SWEEPS) > _SETTLED or promising
+        return fit.improve(int(effort * _SWEEPS)) > _SETTLED or promising
 
     for number in workers.track(range(_ROUNDS), _ROUNDS, "Fitting the regression"):  # noqa: B007
         if moving:
@@ -95,4 +87,4 @@ def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> Non
             for fit in fits:
                 fit.search.hear_of(np.delete(strengths, fit.cause, axis=0).max(axis=0, initial=0))
                 fit.refresh()
-    list(workers.run(lambda one, _: fits[one.start].improve(_LAST_SWEEPS), len(fits), 1))
+    list(workers.run(lambda one, _: fits[one.start].improve(int(effort * _LAST_SWEEPS)), len(fits), 1))

@@ -31,6 +31,8 @@ class Effects(NamedTuple):
     def parts(self, values: np.ndarray, coef: np.ndarray) -> np.ndarray:
         """The steady and the timed sum, from the terms' values (terms, subjects)."""
         sides = slice(self.n_steady), slice(self.n_steady, None)
+        if coef.ndim == 1:  # BLAS would round a subject's sum by its place among the rows
+            return np.array([np.einsum("t,ti->i", coef[side], values[side]) for side in sides])
         return np.array([coef[side].T @ values[side] for side in sides])
 
 

@@ -4,14 +4,19 @@ import numpy as np
 from scipy.special import gammaln, softmax
 
 from subforest.core.limits import MIN_PATIENTS
+from subforest.models.additive.basis import KNOTS
 from subforest.stats.estimate import ratio
 
 MAX_COVARIATES = 250
-_SHAPES = 2.0 ** np.arange(-1, 13)  # of the gamma distribution of the levels' hazard ratios
+_MAX_LEVELS = 400  # of all the categories that get curves
+_SHAPES = np.append(
+    2.0 ** np.arange(-1, 9), 1e6
+)  # of the gamma law of the levels' ratios; the last is for none
 
 
-def screen(x: np.ndarray, columns: np.ndarray, levels: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """Those of the columns that are most related, each alone, to any row of `residuals` (any, subjects)."""
+def screen(x: np.ndarray, levels: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """The columns that are most related, each alone, to any row of `residuals` (any, subjects)."""
+    columns = np.arange(x.shape[1])
     if len(columns) <= MAX_COVARIATES:
         return columns
     residuals = residuals - residuals.mean(axis=1, keepdims=True)
@@ -21,12 +26,19 @@ def screen(x: np.ndarray, columns: np.ndarray, levels: np.ndarray, residuals: np
         line = _standardised(_standardised(x[:, start : start + size]).clip(-3, 3))
         straight, bent = ((residuals @ z) ** 2 / len(x) for z in (line, _standardised(np.abs(line))))
         evidence[start : start + size] = np.maximum(straight, bent - 4).max(axis=0)
-    for column in columns[levels[columns] > 0]:
+    for column in columns[levels > 0]:
         codes = level_codes(x[:, column], levels[column])
         counts = np.bincount(codes)
         squares = max(ratio(np.bincount(codes, row) ** 2, counts).sum() for row in residuals)
         evidence[column] = squares - 1.5 * (np.count_nonzero(counts) - 2)
-    return np.sort(columns[np.argsort(-evidence[columns], kind="stable")[:MAX_COVARIATES]])
+    return np.sort(np.argsort(-evidence, kind="stable")[:MAX_COVARIATES])
+
+
+def split_large(columns: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that get curves, and the categories that have too many levels, alone or together."""
+    own = levels[columns]
+    most = next((most for most in range(KNOTS, 3, -1) if own[own <= most].sum() <= _MAX_LEVELS), 3)
+    return columns[own <= most], columns[own > most]
 
 
 def _standardised(block: np.ndarray) -> np.ndarray:
@@ -43,16 +55,17 @@ def level_codes(values: np.ndarray, n_levels: int) -> np.ndarray:
     return np.where(values == values, values, n_levels).astype(np.intp)
 
 
-def level_effects(codes: np.ndarray, n_levels: int, observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+def level_effects(
+    codes: np.ndarray, n_levels: int, observed: np.ndarray, expected: np.ndarray, chance: float
+) -> np.ndarray:
     """Each level's log hazard ratio and its variance (2, levels + 1), as gamma frailties of unknown spread.
 
-    A level of too few patients gets no ratio of its own.
+    `chance` is that the category matters at all, before the data. A level of too few patients gets no ratio.
     """
     common = np.bincount(codes, minlength=n_levels + 1) >= MIN_PATIENTS
     seen, due = (np.bincount(codes, events, n_levels + 1) * common for events in (observed, expected))
     due *= seen.sum() / max(due.sum(), 1e-300)
     a = _SHAPES[:, None]
-    chances = softmax(
-        np.sum(gammaln(a + seen) - gammaln(a) + a * np.log(a) - (a + seen) * np.log(a + due), axis=1)
-    )
+    fit = np.sum(gammaln(a + seen) - gammaln(a) + a * np.log(a) - (a + seen) * np.log(a + due), axis=1)
+    chances = softmax(fit + np.log(np.append(np.full(len(a) - 1, chance / (len(a) - 1)), 1 - chance)))
     return np.array([chances @ np.log((a + seen) / (a + due)), chances @ (1 / (a + seen))])
