@@ -113,3 +113,13 @@ def explained(scores, side):
         len(part) * np.square(part.mean(axis=0) - scores.mean(axis=0)).sum()
         for part in (scores[side], scores[~side])
     )
+
+
+def events_by_group(time, status, grid, group):
+    """Each subject's observed and expected events (subjects, groups, 2), while 10 or more are at risk."""
+    observed, exposure = np.zeros((len(time), group.max() + 1, 2)), np.zeros((len(time), group.max() + 1, 1))
+    for t, g in zip(grid, group, strict=True):
+        if np.sum(time >= t) >= 10:
+            observed[:, g] += (time == t)[:, None] & (status[:, None] == [1, 2])
+            exposure[:, g, 0] += (time >= t) * np.sum((time == t) & (status > 0)) / np.sum(time >= t)
+    return observed, exposure * observed.sum(axis=0) / exposure.sum(axis=0)

@@ -10,7 +10,7 @@ from subforest.models.forest.settings import Settings
 
 
 def concordance(fit, tree, x, rows):
-    marker = fit.built.found.marker[twin.leaf_of(fit.forest.pool, tree, x)]
+    marker = fit.sets[0].built.found.marker[twin.leaf_of(fit.forest.pool, tree, x)]
     return twin.harrell(fit.time[rows], fit.status[rows] == 1, marker.astype(float))
 
 
@@ -23,7 +23,7 @@ def test_one_tree_matches_scoring_everything_again(seed, monkeypatch):
     settings = Settings.paper("naive", n_estimators=1)
     fit = grow(x, y.time.to_numpy(), y.status.to_numpy(), settings, seed, levels=levels)
     block = Block.allocate(
-        fit.built.found.marker, len(x), 5, 5 * len(x)
+        fit.sets[0].built.found.marker, len(x), 5, 5 * len(x)
     )  # kept, to learn which permutations were drawn
     monkeypatch.setattr(Block, "allocate", lambda *_: block)
     importance, _ = permutation_importance(fit)
@@ -57,9 +57,11 @@ def test_a_leafs_marker_is_its_cumulative_hazard_summed_over_time():
     x, y = twin.cohort(0, discrete=True)
     time, status = y.time.to_numpy(), y.status.to_numpy()
     fit = grow(x.to_numpy(), time, status, Settings.paper("naive", n_estimators=1), 0)
-    leaves = np.flatnonzero(fit.built.trees.column < 0)
+    leaves = np.flatnonzero(fit.sets[0].built.trees.column < 0)
     sums = [twin.nelson_aalen(time, status == 1, w, range(1, 11)).sum() for w in fit.node_samples(0)[leaves]]
-    np.testing.assert_allclose(fit.built.found.marker[fit.built.trees.leaf[leaves]], sums, rtol=1e-6)
+    np.testing.assert_allclose(
+        fit.sets[0].built.found.marker[fit.sets[0].built.trees.leaf[leaves]], sums, rtol=1e-6
+    )
 
 
 def test_intervals_cover_the_mean_over_cohorts():

@@ -38,9 +38,11 @@ def test_draws_follow_the_censoring_curve(life_table):
 @pytest.mark.parametrize("departs", [False, True])
 def test_each_tree_draws_afresh(imputation, departs):
     settings = Settings.paper(imputation, n_estimators=20_000, bootstrap=False, max_depth=0)
-    found = grow(
-        np.zeros((14, 1)), TIME, STATUS, settings, 0, departures=Departures(draw=departs)
-    ).built.found
+    found = (
+        grow(np.zeros((14, 1)), TIME, STATUS, settings, 0, departures=Departures(draw=departs))
+        .sets[0]
+        .built.found
+    )
     at_risk = np.round(1 / found.hazard.reshape(-1, 6)[:, ::-1])  # an event at each time, last first
     others = np.array([np.sum(TIME[STATUS != 2] >= t) for t in range(1, 7)])
     assert_shares((at_risk - others).sum(axis=1).astype(int), published() if departs else described(True))
@@ -48,7 +50,7 @@ def test_each_tree_draws_afresh(imputation, departs):
 
 def test_once_draws_once():
     settings = Settings.paper("once", n_estimators=50, bootstrap=False, max_depth=0)
-    hazards = grow(np.zeros((14, 1)), TIME, STATUS, settings, 0).built.found.hazard.reshape(-1, 6)
+    hazards = grow(np.zeros((14, 1)), TIME, STATUS, settings, 0).sets[0].built.found.hazard.reshape(-1, 6)
     assert len(np.unique(hazards, axis=0)) == 1
 
 

@@ -33,7 +33,7 @@ def check_tree(fit, x, time, event, min_leaf, side_time=None):
         right = twin.goes_right(fit.forest.pool, 0, node, x[rows])
         assert min(copies[rows][right].sum(), copies[rows][~right].sum()) >= min_leaf
         assert twin.logrank(*data, right, observed) == pytest.approx(best, rel=1e-5, abs=1e-8)
-        assert fit.built.found.statistic[node] == pytest.approx(best, rel=1e-4, abs=1e-6)
+        assert fit.sets[0].built.found.statistic[node] == pytest.approx(best, rel=1e-4, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(80))
@@ -67,8 +67,8 @@ def test_the_sort_handles_every_size(n):
 def test_a_binned_split_has_the_statistic_that_it_claims(n):
     x, y = twin.cohort(0, n, discrete=True)
     x, time, event = x.to_numpy(), y.time.to_numpy(), y.status.to_numpy() == 1
-    fit = grow(x, time, event.astype(int), Settings(1, 1.0, 15, 1.0, max_depth=1), 0)
-    claimed = fit.built.found.statistic[0]
+    fit = grow(x, time, event.astype(int), Settings(1, 1.0, 15, 1.0, max_depth=1, prediction="hazard"), 0)
+    claimed = fit.sets[0].built.found.statistic[0]
     assert twin.logrank(time, event, np.ones(n), twin.goes_right(fit.forest.pool, 0, 0, x)) == pytest.approx(
         claimed, rel=1e-3
     )
@@ -82,7 +82,11 @@ def test_a_huge_node_finds_a_step_whether_or_not_a_sample_shows_it(effect):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((200_000, 8))
     time = rng.exponential(np.exp(-effect * (x[:, 5] > 0.5)))
-    trees = grow(x, time, np.ones(len(x), int), Settings(10, 1.0, 15, max_depth=1), 0).built.trees
+    trees = (
+        grow(x, time, np.ones(len(x), int), Settings(10, 1.0, 15, max_depth=1, prediction="hazard"), 0)
+        .sets[0]
+        .built.trees
+    )
     assert set(trees.column[::3] >> 1) == {5}
     np.testing.assert_allclose(trees.cut[::3], 0.5, atol=0.15)
 
@@ -91,7 +95,7 @@ def test_a_huge_node_finds_a_step_whether_or_not_a_sample_shows_it(effect):
 def test_covariates_in_use_have_a_head_start(seed):
     x, y = twin.cohort(seed, 60, 10, discrete=True)
     x, time, event, used = x.to_numpy(), y.time.to_numpy(), y.status.to_numpy() == 1, np.zeros(10)
-    settings = Settings(1, 1.0, 8, 1.0, head_start=3, prediction="hazard")
+    settings = Settings(1, 1.0, 8, 1.0, head_start=3, prediction="hazard", max_exact_node=None)
     fit = grow(x, time, event.astype(int), settings, 0)
     for node, leaf, rows in twin.nodes(fit.forest.pool, 0, x):
         if not leaf:
@@ -99,7 +103,7 @@ def test_covariates_in_use_have_a_head_start(seed):
                 twin.best_statistic(x[rows][:, [j]], time[rows], event[rows], np.ones(rows.sum()), 8)
                 for j in range(10)
             ]
-            scores, column = np.array(best, float) + 3 * used, fit.built.trees.column[node] >> 1
+            scores, column = np.array(best, float) + 3 * used, fit.sets[0].built.trees.column[node] >> 1
             assert scores[column] == pytest.approx(np.nanmax(scores), rel=1e-5)
             used[column] = 1
 
@@ -108,9 +112,11 @@ def test_of_equal_splits_the_lowest_cut_of_a_random_covariate_wins():
     """Subjects 3 to 5 leave before any event, so cuts among them tie; so do x and its mirror image."""
     time, status = np.array([2.0, 2, 2, 1, 1, 1, *[3] * 9]), np.repeat([1, 0], [3, 12])
     x = np.arange(15.0)[:, None] * [1, -1]
-    trees = grow(
-        x, time, status, Settings.paper(n_estimators=2000, bootstrap=False, max_depth=1), 0
-    ).built.trees
+    trees = (
+        grow(x, time, status, Settings.paper(n_estimators=2000, bootstrap=False, max_depth=1), 0)
+        .sets[0]
+        .built.trees
+    )
     assert set(trees.cut[::3]) == {2.5, -5.5}
     assert np.mean(trees.column[::3] >> 1) == pytest.approx(0.5, abs=0.04)
 
@@ -118,7 +124,7 @@ def test_of_equal_splits_the_lowest_cut_of_a_random_covariate_wins():
 def test_a_cut_is_midway_between_the_nodes_own_values():
     x, time = np.array([[0.0], [1], [2], [10], [11], [12]]), np.array([1.0, 1, 1, 2, 2, 2])
     fit = grow(x, time, np.ones(6, int), Settings.paper(n_estimators=1, bootstrap=False), 0)
-    assert fit.built.trees.cut[0] == 6
+    assert fit.sets[0].built.trees.cut[0] == 6
 
 
 @pytest.mark.parametrize("imputation", ["root", "node"])

@@ -23,7 +23,7 @@ def _from_1(old: dict[str, Any]) -> dict[str, Any]:
 def _forest_from_1(old: dict[str, Any], pooled: bool) -> dict[str, Any]:
     """A leaf kept its number of entries in `column`, and in `cut` what its amounts were shares of.
 
-    Its cells were 3 x time + status. A pooled forest so has a group for every time, and no cohort's table.
+    Its cells were 3 x time + status. A pooled forest so has a group for every time, and a base hazard of 1.
     """
     grid, is_leaf = settled(old["grid"]), old["column"] < 0
     tree = np.repeat(np.arange(len(old["node_start"]) - 1), np.diff(old["node_start"]))[is_leaf]
@@ -33,18 +33,20 @@ def _forest_from_1(old: dict[str, Any], pooled: bool) -> dict[str, Any]:
     if start[-1] != len(old["cell"]) or not np.array_equal(start[:-1], first[order]):
         raise ValueError("bad leaves")
     leaf[np.flatnonzero(is_leaf)[order]] = np.arange(len(order))
-    trees = old | {
-        "column": np.maximum(old["column"], -1),
-        "leaf": leaf,
-        "start": start,
-        "cell": old["cell"] if pooled else old["cell"] // 3,
-        "amount": old["amount"] / np.repeat(old["cut"][is_leaf][order], length[order]),
-    }
+    cell, amount = old["cell"], old["amount"] / np.repeat(old["cut"][is_leaf][order], length[order])
+    trees = old | {"column": np.maximum(old["column"], -1), "leaf": leaf}
     if not pooled:
-        return {"grid": grid, "trees": trees}
-    n = len(grid)
-    timeline = {"grid": grid, "group": np.arange(n), "elapsed": np.ones((n, 2)), "table": np.zeros((n, 3))}
-    return {"timeline": timeline, "prior": 0, "trees": trees}
+        return {"grid": grid, "trees": trees | {"start": start, "cell": cell // 3, "amount": amount}}
+    # Status 0 now counts everyone who leaves, so an event has two entries.
+    copies = np.where(cell % 3 > 0, 2, 1)
+    first = np.r_[0, np.cumsum(copies)]
+    trees |= {"start": first[start], "cell": np.repeat(cell, copies), "amount": np.repeat(amount, copies)}
+    trees["cell"][first[:-1]] = cell - cell % 3
+    n, ones = len(grid), np.ones((len(grid), 2))
+    timeline = {"grid": grid, "group": np.arange(n), "hazard": ones, "table": np.zeros((n, 3)), "rate": ones}
+    priors = {"priors": np.array([[1.0, 0, 0]])}
+    blend = priors | {"own_set": np.zeros(2, np.int64), "weights": np.ones((2, 1, 2)), "level": 0 * ones}
+    return {"timeline": timeline, "blend": blend, "sets": {"0": trees}}
 
 
 MIGRATIONS = {1: _from_1}

@@ -48,16 +48,19 @@ def tree_seeds(seed: Seed, count: int, secret: np.ndarray | None = None) -> np.n
 
 
 def with_contents(
-    data: TrainingSet, contents: np.ndarray, reach: np.ndarray, rules: Rules, n_trees: int
+    data: TrainingSet, contents: np.ndarray, reach: np.ndarray, share: float, n_trees: int
 ) -> TrainingSet:
-    """Have leaves hold the mean of `contents`, from `vector_rows`. One subject moves a cell's sum by `reach`.
+    """Have leaves hold the mean of `contents`, from `vector_rows`, with noise in the shape of `reach`.
 
-    A subject shows in the same way in every tree that has them, so the noise grows as the root of the number
-    of trees, and what is left of it in a prediction does not depend on that number.
+    Each row of `reach` (any, cells) is one independent noise, as large as one subject's effect on the sums.
+    A subject shows in the same way in the `share` of the trees that have them, so the noise grows as the root
+    of the number of trees, and what is left of it in a prediction is the same for any number.
     """
-    noise = np.zeros(contents.shape[1], np.float32)
-    noise[: len(reach)] = reach * rules.n_draws / data.n_rows * np.sqrt(n_trees) / VISIBILITY
-    return data._replace(n_vectors=len(noise) // LANES, contents=contents.ravel(), noise=noise)
+    noise = np.zeros((len(reach), contents.shape[1]), np.float32)
+    noise[:, : reach.shape[1]] = reach * share * np.sqrt(n_trees) / VISIBILITY
+    return data._replace(
+        n_vectors=noise.shape[1] // LANES, contents=contents.ravel(), n_noises=len(noise), noise=noise.ravel()
+    )
 
 
 def trees_per_batch(n_rows: int) -> int:
@@ -119,8 +122,9 @@ def _joined(batches: list[Built]) -> Built:
     )
 
 
-def in_bag(rules: Rules, n_rows: int, seeds: np.ndarray) -> np.ndarray:
-    """Bits (trees, rows / 8), lowest first, for the rows that each tree was grown on."""
-    bits = np.empty((len(seeds), -(-n_rows // 8)), np.uint8)
-    mark_samples(Sampler.allocate(n_rows, 0), rules, n_rows, seeds, bits)
+def in_bag(rules: Rules, n_rows: int, seeds: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """Bits (trees, rows / 8), lowest first, for the rows (or those of `rows`) that each tree was grown on."""
+    rows = np.arange(n_rows) if rows is None else rows
+    bits = np.empty((len(seeds), -(-len(rows) // 8)), np.uint8)
+    mark_samples(Sampler.allocate(n_rows, 0), rules, n_rows, seeds, np.resize(rows, 8 * bits.shape[1]), bits)
     return bits

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,83 +10,40 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from subforest.core.errors import InputError
+from subforest.core.limits import MIN_PATIENTS
 from subforest.core.outcome import Outcome
 from subforest.core.threads import Workers
 from subforest.models.forest import storage
 from subforest.models.forest.growth import Fit, grow
 from subforest.models.forest.importance import permutation_importance, sampling_variance
-from subforest.models.forest.settings import Settings
+from subforest.models.forest.reach import Reach
+from subforest.models.forest.settings import Parameters, Settings
 from subforest.models.interface import RiskModel
+from subforest.models.ranges import flag_rows
 from subforest.stats.scores import mean_brier
 
-_DEFAULT = Settings()
 
-
-class SubdistributionForest(RiskModel):
+@dataclass(eq=False, repr=False)
+class SubdistributionForest(Parameters, RiskModel):
     """A random survival forest for absolute risk when events compete.
 
-    Trees split on the log-rank statistic of the subdistribution of the event of interest. By default a
-    prediction pools the counts of a subject's leaves and takes one Aalen-Johansen estimate of them.
-    `paper` gives the published estimator instead.
+    Trees split on the log-rank statistic of a cause's subdistribution. By default each common cause has trees
+    of its own, and a prediction pools the observed and expected events of a subject's leaves. `paper` gives
+    the published estimator instead.
 
     Parameters
     ----------
-    n_estimators : the number of trees.
-    max_features : covariates tried per node: a number, a share, "sqrt" or "auto".
-    min_samples_leaf : the fewest draws in a leaf; "auto" takes fewer the stronger the signal is.
-    max_samples : each tree's sample, as a share of the subjects.
-    bootstrap : whether that sample is drawn with replacement.
-    max_depth : the most splits on a path; 0 leaves the trees unsplit.
-    head_start : what is added to the log-rank chi-square of a covariate that the tree already uses.
-    imputation : when a competing event is given a censoring time for splitting: "root" (per tree),
-        "once" (per forest), "node", or "naive" (never: it is censored at its own time).
-    censoring : the censoring curve behind that draw: "product-limit" or "life-table".
-    prediction : "pooled", or "hazard" for 1 - exp(-H) of the leaves' mean Nelson-Aalen curve.
-    split_times : the most time groups that a split is scored on.
-    max_exact_node : in a node with more subjects than this, a covariate is cut into 62 bins, and from
-        20,000 subjects a sample may choose the split; None for exact splits everywhere.
+    n_estimators, max_features, min_samples_leaf, ... : see `settings.Parameters`, or docs/library.md.
     horizon : the time that `predict` and `score` use; by default, the quartiles of the event times.
     random_state : results depend on this, and not on `n_jobs`.
     n_jobs : threads; -1 for one per core.
     verbose : whether to show progress bars.
     """
 
-    def __init__(
-        self,
-        n_estimators: int = _DEFAULT.n_estimators,
-        *,
-        max_features: int | float | str = _DEFAULT.max_features,
-        min_samples_leaf: int | str = _DEFAULT.min_samples_leaf,
-        max_samples: float = _DEFAULT.max_samples,
-        bootstrap: bool = _DEFAULT.bootstrap,
-        max_depth: int | None = _DEFAULT.max_depth,
-        head_start: float | str = _DEFAULT.head_start,
-        imputation: str = _DEFAULT.imputation,
-        censoring: str = _DEFAULT.censoring,
-        prediction: str = _DEFAULT.prediction,
-        split_times: int = _DEFAULT.split_times,
-        max_exact_node: int | None = _DEFAULT.max_exact_node,
-        horizon: float | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_features = max_features
-        self.min_samples_leaf = min_samples_leaf
-        self.max_samples = max_samples
-        self.bootstrap = bootstrap
-        self.max_depth = max_depth
-        self.head_start = head_start
-        self.imputation = imputation
-        self.censoring = censoring
-        self.prediction = prediction
-        self.split_times = split_times
-        self.max_exact_node = max_exact_node
-        self.horizon = horizon
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    horizon: float | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     @classmethod
     def paper(cls, imputation: str = "once", **parameters: Any) -> Self:
@@ -96,20 +53,33 @@ class SubdistributionForest(RiskModel):
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
         self._grown: Fit | None = self._grow(x, outcome, settings)
-        self._forest = self._grown.forest
+        self._forest, self._reach = self._grown.forest, Reach.of(self._grown) if settings.pooled else Reach()
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self._forest.risks(x, times, Workers(self.n_jobs, self.verbose and len(x) > 10_000))
 
+    def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
+        times, x = self._times(times), self.schema_.encode(X)
+        flags = flag_rows(self.schema_, x)
+        self._reach.flag(flags, self.schema_.names, x, times.max())
+        return self._risks(x, times), flags
+
     def _state(self) -> dict[str, Any]:
-        return storage.as_state(self._forest)
+        return storage.as_state(self._forest) | {"reach": self._reach._asdict()}
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._forest, self._grown = storage.from_state(state, self.schema_.levels(), len(self.causes_)), None
+        self._reach = Reach.restored(state.get("reach", {}), self.n_features_in_)
 
     def oob_cif(self, times: Any, cause: int | str = 1) -> np.ndarray:
-        """As `predict_cif` for the training rows, each from the trees that did not see it; NaN if all did."""
-        risks = self._out_of_bag().out_of_bag_risks(self._times(times), self._workers)
+        """As `predict_cif` for the training rows, each from the trees that did not see it; NaN if all did.
+
+        In a pooled forest, a large group with the very same covariates shares its mean risk.
+        """
+        fit = self._out_of_bag()
+        risks = fit.out_of_bag_risks(self._times(times), self._workers)
+        if fit.forest.pooled:
+            _keep_ties(fit.x, risks)
         return risks[..., self._chosen(cause)].sum(axis=2)
 
     def permutation_importance(
@@ -148,8 +118,12 @@ class SubdistributionForest(RiskModel):
         fit = self.fit(X, y)._out_of_bag()
         horizons = self._times(self._horizons() if horizon is None else horizon)
         leaf, tried, n_columns = fit.rules.min_leaf, fit.rules.n_candidates, fit.x.shape[1]
+        least = min(MIN_PATIENTS, leaf) if fit.forest.pooled else 1
         grid = grid or {
-            "min_samples_leaf": sorted({max(leaf // 2, 1), leaf, 2 * leaf, 4 * leaf}),
+            "min_samples_leaf": [
+                *sorted({max(leaf // 2, least), 2 * leaf, 4 * leaf} - {leaf}),
+                self.min_samples_leaf,
+            ],
             "max_features": sorted({max(tried // 2, 1), tried, min(2 * tried, n_columns)}),
         }
         choices = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
@@ -195,7 +169,9 @@ class SubdistributionForest(RiskModel):
         """Forests that are grown `like` another share their samples, which sharpens their comparison."""
         return grow(
             *(x, outcome.time, outcome.status, settings),
-            seed=int(like.seeds[0] if like else np.random.default_rng(self.random_state).integers(2**63)),
+            seed=int(
+                like.sets[0].seeds[0] if like else np.random.default_rng(self.random_state).integers(2**63)
+            ),
             n_causes=len(outcome.causes),
             levels=self.schema_.levels(),
             n_jobs=self.n_jobs,
@@ -217,3 +193,19 @@ class SubdistributionForest(RiskModel):
         if fit.rules.n_draws == len(fit.x) and not fit.rules.bootstrap:
             raise InputError("Every tree saw every subject, so nothing is out of bag; lower max_samples.")
         return fit
+
+
+def _keep_ties(x: np.ndarray, risks: np.ndarray) -> None:
+    """Give each large group of identical rows the mean of its out-of-bag risks.
+
+    Leaving out one's own event lowers one's risk a little, which ranks every such pair the wrong way: a group
+    of m in n costs the AUC about (m / n)^2 / 2. Sharing flatters it by up to m^0.5 / 2n instead, since the
+    group's mean has seen each member. That is the smaller error from about m = n^(2/3).
+    """
+    _, group, sizes = np.unique(
+        pd.util.hash_pandas_object(pd.DataFrame(x), index=False), return_inverse=True, return_counts=True
+    )
+    for large in np.flatnonzero(sizes >= len(x) ** (2 / 3)):
+        rows = (group == large) & ~np.isnan(risks[:, 0, 0])
+        if rows.any():
+            risks[rows] = risks[rows].mean(axis=0)

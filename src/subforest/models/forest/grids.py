@@ -24,8 +24,13 @@ def place_on_grid(time: np.ndarray, status: np.ndarray) -> tuple[np.ndarray, np.
     if len(grid) <= EXACT_TIMES:
         return grid, index
     group, middle = group_times(count_table(index, status, len(grid)), GROUPED_TIMES)
+    return grid[middle], coarsened(index, status, group, middle)
+
+
+def coarsened(index: np.ndarray, status: np.ndarray, group: np.ndarray, middle: np.ndarray) -> np.ndarray:
+    """Each subject's group of `group_times`. Someone censored before its middle is not at risk in it."""
     left_early = (status == 0) & (index < middle[group[index]])
-    return grid[middle], np.maximum(group[index] - left_early, 0)
+    return np.maximum(group[index] - left_early, 0)
 
 
 def progress(counts: np.ndarray) -> np.ndarray:

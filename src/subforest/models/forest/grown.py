@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from subforest.core.threads import SERIAL, Workers
+from subforest.models.forest.blending import Blend
 from subforest.models.forest.pooling import Pool
-from subforest.models.forest.timeline import Timeline, at_risk
+from subforest.models.forest.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class HazardForest:
     pool: Pool
     grid: np.ndarray
     n_causes: int
+
+    @property
+    def n_trees(self) -> int:
+        return self.pool.n_trees
 
     def risks(
         self, x: np.ndarray, times: Any, workers: Workers = SERIAL, skip: np.ndarray | None = None
@@ -36,12 +41,16 @@ class HazardForest:
 
 @dataclass(frozen=True)
 class PooledForest:
-    """A leaf holds how its table of outcomes departs from the timeline's."""
+    """A set of trees for each of the commonest causes. A leaf holds its table, less the cohort's."""
 
     pooled: ClassVar[bool] = True
-    pool: Pool
+    pools: tuple[Pool, ...]
     timeline: Timeline
-    prior: float
+    blend: Blend
+
+    @property
+    def n_trees(self) -> int:
+        return sum(pool.n_trees for pool in self.pools)
 
     @property
     def n_causes(self) -> int:
@@ -50,20 +59,21 @@ class PooledForest:
     def risks(
         self, x: np.ndarray, times: Any, workers: Workers = SERIAL, skip: np.ndarray | None = None
     ) -> np.ndarray:
-        """Risks (subjects, times, causes). `skip` is as in `Pool.mean`."""
-        times, table = np.atleast_1d(times), self.timeline.table
+        """Risks (subjects, times, causes). `skip` is as in `Pool.mean`, for the trees of all the sets."""
+        times = np.atleast_1d(times)
 
         def read(rows: slice) -> np.ndarray:
-            tables = self.pool.mean(x, rows, skip)[:, : table.size].reshape(-1, *table.shape) + table
-            events, exposed = np.maximum(tables[..., 1:], 0), np.maximum(at_risk(tables), 0)
-            if self.prior:
-                base = table[:, 1:] / at_risk(table)
-                ratio = (events.sum(axis=1) + 1e-3) / ((exposed * base).sum(axis=1) + 1e-3)
-                events, exposed = events + self.prior * ratio[:, None] * base, exposed + self.prior
-            exposed = np.maximum(exposed, np.maximum(events.sum(axis=2, keepdims=True), 1e-300))
-            return self.timeline.risks(events / exposed, times)
+            departures = self.departures(x, rows, skip)
+            risks = self.timeline.risks(self.blend.ratios(self.blend.terms(self.timeline, departures)), times)
+            risks[np.isnan([cells[:, 0] for cells in departures]).all(axis=0)] = np.nan
+            return risks
 
-        return self.pool.by_blocks(read, np.empty((len(x), len(times), self.n_causes)), workers)
+        return self.pools[0].by_blocks(read, np.empty((len(x), len(times), self.n_causes)), workers)
+
+    def departures(self, x: np.ndarray, rows: slice, skip: np.ndarray | None) -> list[np.ndarray]:
+        ends = np.cumsum([pool.n_trees for pool in self.pools])
+        skips = [None] * len(ends) if skip is None else np.split(skip, ends[:-1])
+        return [pool.mean(x, rows, own) for pool, own in zip(self.pools, skips, strict=True)]
 
 
 Forest = HazardForest | PooledForest

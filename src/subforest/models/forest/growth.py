@@ -1,28 +1,43 @@
 """Grows a forest from coded arrays."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from subforest.core.limits import MAX_CAUSES, MAX_SPLIT_TIMES, MIN_PATIENTS
+from subforest.core.limits import MAX_CAUSES, MAX_SPLIT_TIMES
 from subforest.core.threads import SERIAL, Workers
+from subforest.models.forest.blending import Blend, stratified_rows
 from subforest.models.forest.building import Built, Seed, build, in_bag, tree_seeds, with_contents
-from subforest.models.forest.grids import group_times, place_on_grid
+from subforest.models.forest.grids import coarsened, group_times, place_on_grid
 from subforest.models.forest.grown import Forest, HazardForest, PooledForest
 from subforest.models.forest.imputation import impute_times
 from subforest.models.forest.kernels.layout import Rules, TrainingSet
 from subforest.models.forest.kernels.leaves import SparseLeaves
 from subforest.models.forest.kernels.logrank import LogRank
 from subforest.models.forest.kernels.sampling import Sampler, sample_tree
+from subforest.models.forest.kernels.scan import BINS
+from subforest.models.forest.pilot import adapt
 from subforest.models.forest.pooling import Pool
 from subforest.models.forest.ranking import training_set
-from subforest.models.forest.settings import Departures, Settings, automatic_leaf_size
+from subforest.models.forest.settings import Departures, Settings, automatic_cuts
 from subforest.models.forest.timeline import group_outcomes
 from subforest.stats.curves import count_table, tabulate
 
 HAZARD_UNITS = 2.0**30  # hazards are whole numbers of these, so that their sums are exact
+MOST_SETS = 5
+EVENTS_FOR_A_SET = 25
 _AS_DESCRIBED = Departures()
+
+
+class TreeSet(NamedTuple):
+    """The trees that split on one cause."""
+
+    criterion: LogRank
+    rules: Rules
+    seeds: np.ndarray
+    built: Built
+    level_start: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -34,20 +49,21 @@ class Fit:
     x: np.ndarray
     time: np.ndarray
     status: np.ndarray
-    criterion: LogRank
-    rules: Rules
-    seeds: np.ndarray
-    built: Built
+    sets: tuple[TreeSet, ...]  # that of the event of interest first
+
+    @property
+    def rules(self) -> Rules:
+        return self.sets[0].rules
 
     def sample(self, tree: int) -> np.ndarray:
         """The copies of each subject in a tree's sample."""
         sampler = Sampler.allocate(len(self.x), 0)
-        sample_tree(sampler, self.rules, len(self.x), self.seeds[tree])
+        sample_tree(sampler, self.rules, len(self.x), self.sets[0].seeds[tree])
         return sampler.copies[: len(self.x)]
 
     def node_samples(self, tree: int) -> np.ndarray:
         """The copies (nodes, subjects) in each node of a tree, for complete numeric covariates."""
-        trees = self.built.trees
+        trees = self.sets[0].built.trees
         nodes = range(*trees.node_start[tree : tree + 2])
         copies = np.zeros((len(nodes), len(self.x)), np.int64)
         copies[0] = self.sample(tree)
@@ -57,9 +73,12 @@ class Fit:
                 copies[trees.child[node]], copies[trees.child[node] + 1] = parent * ~right, parent * right
         return copies
 
+    def in_bag(self, rows: np.ndarray | None = None) -> np.ndarray:
+        return np.vstack([in_bag(trees.rules, len(self.x), trees.seeds, rows) for trees in self.sets])
+
     def out_of_bag_risks(self, times: Any, workers: Workers) -> np.ndarray:
         """As `Forest.risks`, with each subject's from the trees that did not see it."""
-        return self.forest.risks(self.x, times, workers, in_bag(self.rules, len(self.x), self.seeds))
+        return self.forest.risks(self.x, times, workers, self.in_bag())
 
 
 def grow(
@@ -80,45 +99,114 @@ def grow(
 
     x (subjects, covariates) is finite, or NaN where missing. Where `levels` gives a column a number of
     unordered levels, it holds their indices. `grid` lists the possible times; by default, those observed.
-    Status runs from 0 to `n_causes`. Splits take every cause above 1 as one; the leaves keep them apart.
+    Status runs from 0 to `n_causes`. `grid` and `departures` are for the paper's forests.
     """
-    workers = Workers(n_jobs, verbose)
-    x, time, cause = np.require(x, np.float64, ["C", "W"]), np.asarray(time), np.asarray(status)
-    if not cause.max() <= n_causes <= MAX_CAUSES:
+    workers, x = Workers(n_jobs, verbose), np.require(x, np.float64, ["C", "W"])
+    time, status = np.asarray(time), np.asarray(status)
+    if not status.max() <= n_causes <= MAX_CAUSES:
         raise ValueError(f"n_causes must be from the highest status to {MAX_CAUSES}, not {n_causes}.")
-    status = np.minimum(cause, 2)
-    pooled, rules = settings.prediction == "pooled", _resolve(settings, departures, *x.shape)
-    data = training_set(x, levels, pooled, workers)
-    if pooled:
-        grid, counts, index = tabulate(time, cause, n_causes)
-        timeline, outcomes = group_outcomes(grid, counts, index, cause)
-    elif grid is None or len(grid) > MAX_SPLIT_TIMES:
-        grid, index = place_on_grid(time, status)
+    data = training_set(x, levels, settings.pooled, workers)
+    if settings.pooled:
+        return _grow_pooled(x, data, time, status, n_causes, settings, seed, workers)
+    merged = np.minimum(status, 2)
+    if grid is None or len(grid) > MAX_SPLIT_TIMES:
+        grid, index = place_on_grid(time, merged)
     else:
         index = np.searchsorted(grid, time)
-    group, middle = group_times(count_table(index, status, len(grid)), settings.split_times)
-    secret = 4 * group[index] + status.astype(np.int64) if pooled else None
-    seeds = tree_seeds(seed, settings.n_estimators + 1, secret)
-    criterion = _log_rank(group[index], len(middle), status, settings, departures, seeds[0])
+    group, middle = group_times(count_table(index, merged, len(grid)), settings.split_times)
+    seeds = tree_seeds(seed, settings.n_estimators + 1)
+    trees = _grow_set(data, group[index], len(middle), merged, settings, seeds, workers, departures)
+    found = trees.built.found
+    start = np.concatenate([[0], np.cumsum(found.n_steps, dtype=np.int64)])
+    steps = np.floor(found.hazard * HAZARD_UNITS).astype(np.float64) / HAZARD_UNITS
+    pool = Pool(trees.built.trees, SparseLeaves(len(middle), start, found.slot, steps), data.level_start)
+    forest = HazardForest(pool, np.array(grid[middle], np.float64), n_causes)
+    return Fit(forest, settings, x, time, status, (trees,))
+
+
+def grow_one_cause(
+    data: TrainingSet,
+    index: np.ndarray,
+    status: np.ndarray,
+    cause: int,
+    settings: Settings,
+    seeds: np.ndarray,
+    workers: Workers = SERIAL,
+) -> TreeSet:
+    """A tree for each seed but the first, with every other cause competing. `index` orders the times."""
+    status = np.where(status == cause, 1, 2 * (status > 0))
+    group, middle = group_times(count_table(index, status, index.max() + 1), settings.split_times)
+    slots = coarsened(index, status, group, middle)
+    return _grow_set(data, slots, len(middle), status, settings, seeds, workers)
+
+
+def _grow_pooled(
+    x: np.ndarray,
+    data: TrainingSet,
+    time: np.ndarray,
+    status: np.ndarray,
+    n_causes: int,
+    settings: Settings,
+    seed: Seed,
+    workers: Workers,
+) -> Fit:
+    times, counts, index = tabulate(time, status, n_causes)
+    timeline, tables = group_outcomes(times, counts, index, status)
+    n_trees, cells = settings.n_estimators, timeline.table.size
+    data = with_contents(data, tables, timeline.noise(), float(settings.max_samples), n_trees)
+    shares = _share_trees(counts[:, 1:].sum(axis=0), n_trees)
+    seeds = tree_seeds(
+        seed, n_trees + len(shares), secret=(index + len(times) * (status > 0)).astype(np.int32)
+    )
+    parts = np.split(seeds, np.cumsum([share + 1 for share in shares.values()])[:-1])
+    sets = tuple(
+        grow_one_cause(data, index, status, cause, settings, part, workers)
+        for cause, part in zip(shares, parts, strict=True)
+    )
+    own_set = [list(shares).index(cause) if cause in shares else 0 for cause in range(1, n_causes + 1)]
+    blend = Blend.unfitted(timeline, [trees.rules.min_leaf for trees in sets], own_set)
+    forest = PooledForest(tuple(trees.built.dense_pool(data) for trees in sets), timeline, blend)
+    fit = Fit(forest, settings, x, time, status, sets)
+
+    rows, stands_for = stratified_rows(
+        timeline.group_of(time) * (n_causes + 1) + status, np.random.default_rng(seeds[0])
+    )
+    terms = blend.terms(timeline, forest.departures(x[rows], slice(0, len(rows)), fit.in_bag(rows)))
+    own = (tables[rows, :cells].T * stands_for).reshape(*timeline.table.shape, -1)
+    return replace(fit, forest=replace(forest, blend=blend.fitted(terms, *timeline.events(own))))
+
+
+def _share_trees(n_events: np.ndarray, n_trees: int) -> dict[int, int]:
+    """The trees for each cause that has any: half for the event of interest, and equal parts of the rest."""
+    others = [
+        k for k in np.argsort(-n_events, kind="stable").tolist() if k and n_events[k] >= EVENTS_FOR_A_SET
+    ]
+    others = others[: min(MOST_SETS - 1, n_trees // 2)]
+    shares = {k + 1: n_trees // 2 // len(others) for k in others}
+    return {1: n_trees - sum(shares.values())} | shares
+
+
+def _grow_set(
+    data: TrainingSet,
+    slots: np.ndarray,
+    n_slots: int,
+    status: np.ndarray,
+    settings: Settings,
+    seeds: np.ndarray,
+    workers: Workers,
+    departures: Departures = _AS_DESCRIBED,
+) -> TreeSet:
+    criterion = _log_rank(slots, n_slots, status, settings, departures, seeds[0])
+    rules = _resolve(settings, departures, data.n_rows, data.n_useful)
     if not rules.min_leaf:
-        leaf = automatic_leaf_size(len(x), x.shape[1], _signal(data, criterion, rules, seeds[:1]))
-        rules = rules._replace(min_leaf=leaf, striking_leaf=MIN_PATIENTS)
-    if pooled:
-        data = with_contents(data, outcomes, np.ones(timeline.table.size), rules, settings.n_estimators)
-    built = build(data, criterion, rules, seeds[1:], workers)
-    forest: Forest
-    if pooled:
-        forest = PooledForest(built.dense_pool(data), timeline, 1 / rules.min_leaf)
-    else:
-        forest = _hazard_forest(built, data, np.array(grid[middle], np.float64), n_causes)
-    return Fit(forest, settings, x, time, cause, criterion, rules, seeds[1:], built)
-
-
-def _hazard_forest(built: Built, data: TrainingSet, grid: np.ndarray, n_causes: int) -> HazardForest:
-    start = np.concatenate([[0], np.cumsum(built.found.n_steps, dtype=np.int64)])
-    steps = np.floor(built.found.hazard * HAZARD_UNITS).astype(np.float64) / HAZARD_UNITS
-    leaves = SparseLeaves(len(grid), start, built.found.slot, steps)
-    return HazardForest(Pool(built.trees, leaves, data.level_start), grid, n_causes)
+        data, rules = adapt(
+            data, criterion, rules, seeds[:1], settings.pooled and settings.max_features == "auto"
+        )
+    if settings.pooled:
+        criterion = criterion._replace(n_bins=automatic_cuts(data.n_useful) + 3)
+    return TreeSet(
+        criterion, rules, seeds[1:], build(data, criterion, rules, seeds[1:], workers), data.level_start
+    )
 
 
 def _log_rank(
@@ -135,7 +223,8 @@ def _log_rank(
         impute_in_nodes=settings.imputation == "node",
         observed_child_counts=departures.child_counts,
         lagged_draw=departures.draw,
-        keeps_hazards=settings.prediction == "hazard",
+        keeps_hazards=not settings.pooled,
+        n_bins=BINS,
     )
 
 
@@ -147,15 +236,10 @@ def _resolve(settings: Settings, departures: Departures, n_rows: int, n_columns:
         n_draws=max(round(float(settings.max_samples) * n_rows), 1),
         bootstrap=bool(settings.bootstrap),
         n_candidates=settings.candidates(n_columns),
+        n_fixed=0,
         min_leaf=leaf,
         striking_leaf=leaf,
         max_depth=n_rows if settings.max_depth is None else int(settings.max_depth),
         max_exact=n_rows if exact else int(settings.max_exact_node or 0),
         head_start=settings.head_start_for(n_columns),
     )
-
-
-def _signal(data: TrainingSet, criterion: LogRank, rules: Rules, seed: np.ndarray) -> float:
-    leaf = max(data.n_rows // 40, MIN_PATIENTS)
-    pilot = Rules(data.n_rows, False, data.n_columns, leaf, leaf, 2, rules.max_exact, 0.0)
-    return float(build(data, criterion, pilot, seed, SERIAL).found.statistic.max(initial=0))

@@ -1,16 +1,17 @@
 """Out-of-bag permutation importance, and its sampling error."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from subforest.core.threads import SERIAL, Workers
-from subforest.models.forest.building import trees_per_batch
-from subforest.models.forest.growth import Fit, grow
+from subforest.models.forest.building import tree_seeds, trees_per_batch
+from subforest.models.forest.growth import Fit, TreeSet, grow_one_cause
 from subforest.models.forest.kernels.descent import Walkers
 from subforest.models.forest.kernels.permutation import BLOCK, Block, permute_trees
 from subforest.models.forest.kernels.sampling import Sampler
+from subforest.models.forest.pooling import as_subjects
+from subforest.models.forest.ranking import training_set
 
 
 def permutation_importance(fit: Fit, workers: Workers = SERIAL) -> tuple[np.ndarray, np.ndarray]:
@@ -18,24 +19,28 @@ def permutation_importance(fit: Fit, workers: Workers = SERIAL) -> tuple[np.ndar
 
     Trees without a comparable pair out of bag are left out; with no tree left, the result is NaN.
     """
-    n_rows, n_columns = fit.x.shape
-    subjects, test = fit.forest.pool.subjects(fit.x), fit.criterion
-    n_walkers = min(BLOCK, n_rows) * min(n_columns, fit.built.depth)
+    return _importance(fit.x, fit.sets[0], workers)
+
+
+def _importance(x: np.ndarray, trees: TreeSet, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+    n_rows, n_columns = x.shape
+    subjects, test = as_subjects(x, trees.level_start), trees.criterion
+    n_walkers = min(BLOCK, n_rows) * min(n_columns, trees.built.depth)
 
     def allocate() -> tuple[Any, ...]:
-        block = Block.allocate(fit.built.found.marker, n_rows, n_columns, n_walkers)
+        block = Block.allocate(trees.built.found.marker, n_rows, n_columns, n_walkers)
         return block, Sampler.allocate(n_rows, test.n_slots), Walkers.allocate(n_walkers)
 
     def permute(numbers: range, space: tuple[Any, ...]) -> np.ndarray:
         falls = np.empty((len(numbers), n_columns))
         permute_trees(
-            fit.built.trees,
+            trees.built.trees,
             subjects,
             test.observed,
             test.n_slots,
             test.life_table,
-            fit.rules,
-            fit.seeds,
+            trees.rules,
+            trees.seeds,
             numbers.start,
             *space,
             falls,
@@ -43,7 +48,9 @@ def permutation_importance(fit: Fit, workers: Workers = SERIAL) -> tuple[np.ndar
         falls = falls[~np.isnan(falls[:, 0])]
         return np.stack([np.full(n_columns, len(falls)), falls.sum(axis=0), np.square(falls).sum(axis=0)])
 
-    batches = workers.run(permute, len(fit.seeds), trees_per_batch(n_rows), allocate, "Permuting covariates")
+    batches = workers.run(
+        permute, len(trees.seeds), trees_per_batch(n_rows), allocate, "Permuting covariates"
+    )
     count, total, squares = sum(batches, np.zeros((3, n_columns)))
     with np.errstate(invalid="ignore", divide="ignore"):
         mean = total / count
@@ -57,16 +64,18 @@ def sampling_variance(fit: Fit, resamples: int, workers: Workers) -> np.ndarray:
     Shao and Wu 1989), once each small forest's own Monte Carlo variance is taken off. The parts are halves,
     or less while that leaves 20,000 subjects and 500 events.
     """
-    settings = replace(fit.settings, n_estimators=max(len(fit.seeds) // 10, 10))
-    levels = np.diff(fit.forest.pool.level_start)
+    n_trees, levels = max(len(fit.sets[0].seeds) // 10, 10), np.diff(fit.sets[0].level_start)
     k = max(min(len(fit.x) // 20_000, int((fit.status == 1).sum()) // 500), 2)
 
     def part(number: range, _: None) -> tuple[np.ndarray, np.ndarray]:
-        rng = np.random.default_rng([fit.seeds[0], number.start])
+        rng = np.random.default_rng([fit.sets[0].seeds[0], number.start])
         shuffled = rng.permutation(len(fit.x))
         rows = np.sort(shuffled[np.argsort(fit.status[shuffled], kind="stable")][rng.integers(k) :: k])
-        training = fit.x[rows], fit.time[rows], np.minimum(fit.status[rows], 2)
-        return permutation_importance(grow(*training, settings, int(rng.integers(2**63)), levels=levels))
+        data = training_set(fit.x[rows], levels, fit.settings.pooled, SERIAL)
+        index = np.unique(fit.time[rows], return_inverse=True)[1]
+        seeds = tree_seeds(int(rng.integers(2**63)), n_trees + 1)
+        trees = grow_one_cause(data, index, fit.status[rows], 1, fit.settings, seeds)
+        return _importance(fit.x[rows], trees, SERIAL)
 
     parts = workers.run(part, resamples, 1, label="Resampling importance")
     means, errors = (np.ma.masked_invalid(values) for values in zip(*parts, strict=True))

@@ -14,6 +14,14 @@ _CELLS_PER_BLOCK = 2**19
 _STEPS_PER_BLOCK = 2**22  # subjects x trees: short enough for Ctrl-C to be answered
 
 
+def as_subjects(x: np.ndarray, level_start: np.ndarray) -> Subjects:
+    if x.shape[1] != len(level_start) - 1:
+        raise ValueError(f"The trees have {len(level_start) - 1} covariates, not {x.shape[1]}.")
+    n_levels = int(level_start[-1])
+    plain = not (n_levels or np.isnan(x).any())
+    return Subjects(x.shape[1], np.require(x, np.float64, ["C", "W"]), level_start, n_levels, plain)
+
+
 @dataclass(frozen=True)
 class Pool:
     """Trees whose leaves each hold a number for each of `leaves.width` cells."""
@@ -26,13 +34,6 @@ class Pool:
     def n_trees(self) -> int:
         return len(self.trees.node_start) - 1
 
-    def subjects(self, x: np.ndarray) -> Subjects:
-        if x.shape[1] != len(self.level_start) - 1:
-            raise ValueError(f"The trees have {len(self.level_start) - 1} covariates, not {x.shape[1]}.")
-        n_levels = int(self.level_start[-1])
-        plain = not (n_levels or np.isnan(x).any())
-        return Subjects(x.shape[1], np.require(x, np.float64, ["C", "W"]), self.level_start, n_levels, plain)
-
     def mean(self, x: np.ndarray, rows: slice, skip: np.ndarray | None = None) -> np.ndarray:
         """The mean leaf (rows, cells) of a block from `by_blocks`; NaN for a subject with no tree.
 
@@ -44,7 +45,9 @@ class Pool:
         else:
             bits = skip[:, rows.start // 8 : -(-rows.stop // 8)].copy()
         out = Pooled(np.zeros((len(x), self.leaves.width), self.leaves[-1].dtype), np.zeros(len(x), np.int32))
-        pool_leaves(self.trees, self.leaves, self.subjects(x), Walkers.allocate(len(x)), bits, out)
+        pool_leaves(
+            self.trees, self.leaves, as_subjects(x, self.level_start), Walkers.allocate(len(x)), bits, out
+        )
         with np.errstate(invalid="ignore"):
             return out.sums / out.n_trees[:, None]
 

@@ -31,6 +31,8 @@ def training_set(x: np.ndarray, levels: np.ndarray | None, banded: bool, workers
         unknown = ~np.r_[False, common[-1]][own]
         own[unknown] = 1 + counts.argmax() if banded and unknown.sum() < MIN_PATIENTS else 0
         ranks[column] = own
+    varies = ranks.min(axis=1) < ranks.max(axis=1)
+    useful = np.flatnonzero(varies) if banded and varies.any() else np.arange(x.shape[1])
     return TrainingSet(
         n_rows=len(x),
         n_columns=x.shape[1],
@@ -38,12 +40,15 @@ def training_set(x: np.ndarray, levels: np.ndarray | None, banded: bool, workers
         n_ranks=values.shape[1],
         values=values,
         banded=banded,
+        n_useful=len(useful),
+        order=useful.astype(np.int32),
         has_missing=~ranks.all(axis=1),
         level_start=np.concatenate([[0], np.cumsum(levels, dtype=np.int64)]),
         codes=codes.ravel(),
         common=np.concatenate(common),
         n_vectors=0,
         contents=np.zeros(0, np.float32),
+        n_noises=0,
         noise=np.zeros(0, np.float32),
     )
 

@@ -34,6 +34,7 @@ class ResidualSettings:
             n_draws=min(max(round(self.share * n_rows), 1), n_rows),
             bootstrap=False,
             n_candidates=int(min(self.n_candidates or 24 + n_columns // 3, n_columns)),
+            n_fixed=0,
             min_leaf=int(leaf),
             striking_leaf=int(leaf),
             max_depth=n_rows if self.max_depth is None else int(self.max_depth),
@@ -122,7 +123,9 @@ def grow_on_residuals(
 
     rules = settings.rules(*x.shape)
     reach = np.r_[np.ones(n_cells), np.sqrt(np.square(means).mean(axis=0, dtype=np.float64))] * settings.noise
-    data = with_contents(training_set(x, levels, True, workers), contents, reach, rules, settings.n_trees)
+    data = with_contents(
+        training_set(x, levels, True, workers), contents, np.diag(reach), settings.share, settings.n_trees
+    )
     if scores is None:
         scores = np.cumsum(residuals.reshape(observed.shape), axis=1).reshape(n_rows, -1)
         scores /= np.maximum(scores.std(axis=0, dtype=np.float64), 1e-6)

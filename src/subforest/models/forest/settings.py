@@ -1,32 +1,86 @@
 """What a forest can be asked to do."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_SPLIT_TIMES, MAX_TREES, MIN_PATIENTS
 
-IMPUTATIONS = ("naive", "once", "root", "node")
+
+def _whole(value: Any, lowest: int, highest: int = 2**31) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and lowest <= int(value) <= highest
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The defaults give the pooled forest. `SubdistributionForest` describes each setting."""
+def _share(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) <= 1
 
-    n_estimators: int = 500
-    max_features: int | float | str = "auto"
-    min_samples_leaf: int | str = "auto"
-    max_samples: float = 0.632
-    bootstrap: bool = False
-    max_depth: int | None = None
-    head_start: float | str = "auto"
-    imputation: str = "root"
-    censoring: str = "product-limit"
-    prediction: str = "pooled"
-    split_times: int = 16
-    max_exact_node: int | None = 256
+
+def _setting(default: Any, allowed: str, is_valid: Callable[[Any], Any]) -> Any:
+    return field(default=default, metadata={"allowed": allowed, "is_valid": is_valid})
+
+
+def _one_of(*choices: Any) -> Any:
+    return _setting(choices[0], f"one of {', '.join(map(str, choices))}", lambda value: value in choices)
+
+
+def _limit(default: int | None) -> Any:
+    return _setting(default, "None or a whole number from 0", lambda value: value is None or _whole(value, 0))
+
+
+@dataclass(eq=False, repr=False)
+class Parameters:
+    """The settings, unchecked as scikit-learn wants them. The defaults give the pooled forest."""
+
+    # The number of trees.
+    n_estimators: int = _setting(
+        500, f"a whole number from 1 to {MAX_TREES:,}", lambda n: _whole(n, 1, MAX_TREES)
+    )
+    # Covariates tried per node.
+    max_features: int | float | str = _setting(
+        "auto",
+        "'auto', 'sqrt', a whole number from 1, or a share in (0, 1]",
+        lambda n: n in ("auto", "sqrt") or _whole(n, 1) or _share(n),
+    )
+    # The fewest draws in a leaf; "auto" takes fewer the stronger the signal is.
+    min_samples_leaf: int | str = _setting(
+        "auto", "'auto' or a whole number from 1", lambda n: n == "auto" or _whole(n, 1)
+    )
+    # Each tree's sample, as a share of the subjects, and whether it is drawn with replacement.
+    max_samples: float = _setting(0.632, "a share in (0, 1]", _share)
+    bootstrap: bool = _one_of(False, True)
+    # The most splits on a path; 0 leaves the trees unsplit.
+    max_depth: int | None = _limit(None)
+    # What is added to the log-rank chi-square of a covariate that the tree already uses.
+    head_start: float | str = _setting(
+        "auto",
+        "'auto' or a number from 0 to 20",
+        lambda n: n == "auto" or (isinstance(n, Real) and 0 <= float(n) <= 20),
+    )
+    # When a competing event is given a censoring time for splitting: per tree, per forest, per node or never.
+    imputation: str = _one_of("root", "once", "node", "naive")
+    # The censoring curve behind that draw.
+    censoring: str = _one_of("product-limit", "life-table")
+    # Pooled events of every cause, or 1 - exp(-H) of the leaves' mean Nelson-Aalen curve.
+    prediction: str = _one_of("pooled", "hazard")
+    # The most time groups that a split is scored on.
+    split_times: int = _setting(
+        16, f"a whole number from 2 to {MAX_SPLIT_TIMES}", lambda n: _whole(n, 2, MAX_SPLIT_TIMES)
+    )
+    # A node with more subjects tries only some cuts, and from 20,000 a sample may choose; None for never.
+    max_exact_node: int | None = _limit(0)
+
+
+class Settings(Parameters):
+    """The settings, checked."""
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        super().__init__(*values, **named)
+        for setting in fields(self):
+            if not setting.metadata["is_valid"](value := getattr(self, setting.name)):
+                raise InputError(f"{setting.name} must be {setting.metadata['allowed']}, not {value!r}.")
 
     @classmethod
     def paper(cls, imputation: str = "once", **overrides: Any) -> "Settings":
@@ -45,49 +99,15 @@ class Settings:
         }
         return cls(**published | overrides)
 
-    def __post_init__(self) -> None:
-        features, leaf, depth, exact = (
-            self.max_features,
-            self.min_samples_leaf,
-            self.max_depth,
-            self.max_exact_node,
-        )
-        checks = {
-            "n_estimators": (
-                _whole(self.n_estimators, 1, MAX_TREES),
-                f"a whole number from 1 to {MAX_TREES:,}",
-            ),
-            "max_features": (
-                features in ("auto", "sqrt") or _whole(features, 1) or _share(features),
-                "'auto', 'sqrt', a whole number from 1, or a share in (0, 1]",
-            ),
-            "min_samples_leaf": (leaf == "auto" or _whole(leaf, 1), "'auto' or a whole number from 1"),
-            "max_samples": (_share(self.max_samples), "a share in (0, 1]"),
-            "bootstrap": (self.bootstrap in (True, False), "True or False"),
-            "max_depth": (depth is None or _whole(depth, 0), "None or a whole number from 0"),
-            "head_start": (
-                self.head_start == "auto"
-                or (isinstance(self.head_start, Real) and 0 <= self.head_start <= 20),
-                "'auto' or a number from 0 to 20",
-            ),
-            "imputation": (self.imputation in IMPUTATIONS, f"one of {', '.join(IMPUTATIONS)}"),
-            "censoring": (self.censoring in ("product-limit", "life-table"), "product-limit or life-table"),
-            "prediction": (self.prediction in ("pooled", "hazard"), "pooled or hazard"),
-            "split_times": (
-                _whole(self.split_times, 2, MAX_SPLIT_TIMES),
-                f"a whole number from 2 to {MAX_SPLIT_TIMES}",
-            ),
-            "max_exact_node": (exact is None or _whole(exact, 0), "None or a whole number from 0"),
-        }
-        for name, (valid, allowed) in checks.items():
-            if not valid:
-                raise InputError(f"{name} must be {allowed}, not {getattr(self, name)!r}.")
+    @property
+    def pooled(self) -> bool:
+        return self.prediction == "pooled"
 
     def candidates(self, n_columns: int) -> int:
         """The number of covariates that each node tries."""
         wanted: Any = self.max_features
         if wanted == "auto":
-            wanted = min(math.ceil(0.75 * n_columns), 24 + n_columns // 3)
+            wanted = min(max(3 * n_columns // 4 - 1, 2), 24 + n_columns // 3)
         elif wanted == "sqrt":
             wanted = math.ceil(math.sqrt(n_columns))
         elif not isinstance(wanted, Integral):
@@ -107,8 +127,17 @@ def automatic_leaf_size(n_rows: int, n_columns: int, statistic: float) -> int:
     the cohorts of `benchmarks/accuracy.py`, under other seeds. Leaves above 150 only slow prediction.
     """
     noise = 4 + 2 * math.log(n_columns)  # about what the best of so many useless covariates reaches
-    size = 0.07 * n_rows * math.sqrt(noise / max(statistic - noise, 1e-9))
+    size = 0.055 * n_rows * math.sqrt(noise / max(statistic - noise, 1e-9))
     return max(int(min(size, 2 * math.sqrt(n_rows), n_rows / 8, 150)), MIN_PATIENTS)
+
+
+def automatic_cuts(n_columns: int) -> int:
+    """The cuts that a pooled forest tries per covariate, an odd number from 5 to 13.
+
+    Few random cuts make trees differ, which smooths the forest. With many covariates they differ anyway, and
+    a closer look is needed to tell the useful ones.
+    """
+    return min(max(n_columns // 4, 5), 13) | 1
 
 
 @dataclass(frozen=True)
@@ -117,11 +146,3 @@ class Departures:
 
     child_counts: bool = False  # the right child's numbers at risk read the observed times, not the imputed
     draw: bool = False  # the draw reads G two times early, and falls back on the first time
-
-
-def _whole(value: Any, lowest: int, highest: int = 2**31) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and lowest <= int(value) <= highest
-
-
-def _share(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) <= 1

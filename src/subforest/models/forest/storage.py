@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from subforest.models.file import require
+from subforest.models.forest.blending import Blend
 from subforest.models.forest.grown import Forest, HazardForest, PooledForest
 from subforest.models.forest.kernels.layout import TREE_DTYPES, Trees
 from subforest.models.forest.kernels.leaves import DenseLeaves, Leaves, SparseLeaves
@@ -16,20 +17,24 @@ from subforest.models.forest.timeline import Timeline
 def as_state(forest: Forest) -> dict[str, Any]:
     if isinstance(forest, HazardForest):
         return {"grid": forest.grid, "trees": pool_state(forest.pool, len(forest.grid))}
-    trees = pool_state(forest.pool, forest.timeline.table.size)
-    return {"timeline": forest.timeline._asdict(), "prior": forest.prior, "trees": trees}
+    sets = {str(i): pool_state(pool, forest.timeline.table.size) for i, pool in enumerate(forest.pools)}
+    return {"timeline": forest.timeline._asdict(), "blend": forest.blend._asdict(), "sets": sets}
 
 
 def from_state(state: dict[str, Any], levels: np.ndarray, n_causes: int) -> Forest:
     if "timeline" not in state:
         grid = _times(state["grid"])
         return HazardForest(restore_pool(state["trees"], levels, len(grid)), grid, n_causes)
-    line = Timeline(**state["timeline"])
-    line = line._replace(grid=_times(line.grid), group=_cast(line.group, np.int64))
-    require(line.table.shape[1:] == (n_causes + 1,) and np.isfinite(line.table).all(), "times")
-    require(len(line.group) == len(line.grid) and _within(line.group, len(line.table)), "times")
-    require(line.elapsed.shape == (len(line.grid), n_causes) and _within(line.elapsed, 1.001), "times")
-    return PooledForest(restore_pool(state["trees"], levels, line.table.size), line, float(state["prior"]))
+    line, blend = Timeline(**_finite(state["timeline"])), Blend(**_finite(state["blend"]))
+    line = line._replace(grid=_times(line.grid), group=_cast(state["timeline"]["group"], np.int64))
+    n_times, n_sets, cells = len(line.grid), len(state["sets"]), (len(line.table), n_causes)
+    shapes = [(n_times,), (n_times,), (n_times, n_causes), (cells[0], n_causes + 1), cells]
+    require([array.shape for array in line] == shapes and _within(line.group, cells[0]), "times")
+    blend = blend._replace(own_set=_cast(state["blend"]["own_set"], np.int64))
+    shapes = [(n_causes,), (n_sets, 3), (n_causes, n_sets, 2), cells]
+    require([array.shape for array in blend] == shapes and _within(blend.own_set, n_sets), "weights")
+    pools = tuple(restore_pool(trees, levels, line.table.size) for trees in state["sets"].values())
+    return PooledForest(pools, line, blend)
 
 
 def pool_state(pool: Pool, n_cells: int) -> dict[str, np.ndarray]:
@@ -71,6 +76,11 @@ def _check_trees(trees: Trees, levels: np.ndarray, n_leaves: int) -> None:
     linked = (child > np.arange(len(child))) & (child + 1 < np.repeat(trees.node_start[1:], sizes))
     leaf = (trees.leaf >= 0) & (trees.leaf < n_leaves)
     require(np.where(trees.column < 0, leaf, linked & (trees.cut == trees.cut)).all(), "links")
+
+
+def _finite(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    require(all(np.isfinite(array).all() for array in arrays.values()), "numbers")
+    return {name: np.array(array, np.float64, order="C") for name, array in arrays.items()}
 
 
 def _times(grid: np.ndarray) -> np.ndarray:

@@ -1,90 +1,99 @@
-"""Time in the pooled forest: leaves count by a few groups of times, and the whole cohort fills in between."""
+"""Time in the pooled forest: leaves count by a few groups of times, and the whole cohort fills in between.
+
+A subject's *exposure* in a group is the share of the group's hazard for which they are at risk. A *table*
+(groups, causes + 1) has, for each group, the fall in exposure from it to the next, and each cause's events.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from subforest.core.compilation import kernel
+from subforest.core.limits import MIN_PATIENTS
 from subforest.models.forest.grids import progress
 from subforest.models.forest.ranking import vector_rows
 from subforest.stats.curves import aalen_johansen
+from subforest.stats.estimate import ratio
 
-EQUAL_GROUPS = 5
-SHORTER = 3  # each early group ends this many times sooner than the next
+# The `progress` at which groups end. Early ones are short, since small acute subgroups differ most there.
+GROUP_ENDS = np.append(3.0 ** np.arange(-7, 0), [1, 2, 3]) / 4
 FEWEST_EVENTS = 15  # in a group
 FINE_TIMES = 2048
-ALMOST = 1 - 1e-9  # stands for a hazard of 1, whose logarithm is infinite
+WHEN, WHETHER, FALLS = 2.0, 0.8, 1.0  # see `Timeline.noise`
 
 
 class Timeline(NamedTuple):
     grid: np.ndarray  # (times,): where risks step
-    group: np.ndarray  # (times,): each one's group
-    elapsed: np.ndarray  # (times, causes): how much of its group is over, on that cause's clock
-    table: np.ndarray  # (groups, causes + 1): the cohort's shares censored at a group's end, and by cause
+    group: np.ndarray  # (times,) int64: each one's group
+    hazard: np.ndarray  # (times, causes): the cohort's
+    table: np.ndarray  # the cohort's mean
+    rate: np.ndarray  # (groups, causes): the cohort's events per exposure
 
-    def risks(self, hazards: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Risks (subjects, times, causes), from the chance of each cause in each group, if still at risk.
+    def group_of(self, times: np.ndarray) -> np.ndarray:
+        return self.group[np.searchsorted(self.grid[:-1], times)]
 
-        At the groups' ends this is Aalen-Johansen. Within a group, hazards are proportional to the cohort's.
+    def events(self, tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Observed and expected events (groups, causes, subjects), from tables with subjects last."""
+        exposure = np.cumsum(tables[::-1, :1], axis=0)[::-1]
+        return tables[:, 1:], np.maximum(exposure, 0) * self.rate[..., None]
+
+    def noise(self) -> np.ndarray:
+        """The shape of the noise that hides a subject's table, for `with_contents`.
+
+        When an event came tells most about who had it, and least about risk, so it is hidden more than
+        whether it came. Falls in exposure add up to the first group's exposure, which is close to 1 for all.
         """
-        total = np.minimum(hazards.sum(axis=2, keepdims=True), 1)
-        steps = hazards.copy()
-        steps[:, 1:] *= np.cumprod(1 - total[:, :-1], axis=1)
-        index = np.searchsorted(self.grid, times, side="right") - 1
-        group, elapsed = self.group[index], np.where(index[:, None] >= 0, self.elapsed[index], 0)
-        group[index < 0] = 0
-        rate = np.log1p(-np.clip(total[:, group], 1e-100, ALMOST))
-        before = np.zeros_like(steps)
-        np.cumsum(steps[:, :-1], axis=1, out=before[:, 1:])
-        return np.minimum(before[:, group] + steps[:, group] * (np.expm1(elapsed * rate) / np.expm1(rate)), 1)
+        n_groups, width = self.table.shape
+        mean, events = np.full((n_groups, n_groups), 1 / n_groups), np.diag(np.arange(width) > 0)
+        by_cause = WHEN * (np.eye(n_groups) - mean) + WHETHER * mean
+        falls = FALLS * (np.eye(n_groups) - (1 - (n_groups + 1) ** -0.5) * mean)
+        return np.kron(by_cause, events) + np.kron(falls, np.eye(width) - events)
 
-
-def at_risk(tables: np.ndarray) -> np.ndarray:
-    """The share at risk (..., groups, 1) in tables (..., groups, causes + 1): all who leave then or later."""
-    return np.cumsum(tables.sum(axis=-1, keepdims=True)[..., ::-1, :], axis=-2)[..., ::-1, :]
+    def risks(self, ratios: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Risks (subjects, times, causes) under hazard ratios (groups, causes, subjects) to the cohort."""
+        passed, order = np.unique(np.searchsorted(self.grid, times, side="right"), return_inverse=True)
+        risks = np.empty((len(passed), *ratios.shape[1:]))
+        _product_limit(np.require(ratios, np.float64, ["C", "W"]), self.group, self.hazard, passed, risks)
+        return np.minimum(risks[order], 1).transpose(2, 0, 1)
 
 
 def group_outcomes(
     times: np.ndarray, counts: np.ndarray, index: np.ndarray, status: np.ndarray
 ) -> tuple[Timeline, np.ndarray]:
-    """The timeline, and each subject's own table (subjects, cells), from the results of `tabulate`.
+    """The timeline, and each subject's own table as a row of `vector_rows`, from the results of `tabulate`.
 
-    As in a life table, someone who is censored part of the way through a group counts as at risk in it by
-    that part.
+    Tables stop counting once fewer than MIN_PATIENTS are at risk.
     """
-    done, n_events = progress(counts), counts[:, 1:].sum(axis=1)
-    ends = _group_ends(done, np.cumsum(n_events))
-    group, width = np.searchsorted(ends, np.arange(len(times))), counts.shape[1]
-    risks = aalen_johansen(counts)
-    at_start = np.vstack([np.zeros(width - 1), risks[ends[:-1]]])
-    rise, whole = risks - at_start[group], risks[ends] - at_start
-    hazards = _ratio(whole, 1 - at_start.sum(axis=1, keepdims=True))
-    part = _ratio(rise.sum(axis=1), whole.sum(axis=1)[group])
+    n_events, at_risk, width = (
+        counts[:, 1:].sum(axis=1),
+        np.cumsum(counts.sum(axis=1)[::-1])[::-1],
+        counts.shape[1],
+    )
+    done, counted = progress(counts), at_risk >= MIN_PATIENTS
+    ends = _group_ends(done, np.cumsum(n_events * counted))
+    group = np.searchsorted(ends, np.arange(len(times)))
+    hazard = np.cumsum(n_events / at_risk * counted)
+    at_start = np.append(0, hazard[ends[:-1]])
+    exposure = ratio(hazard - at_start[group], (hazard[ends] - at_start)[group])[index]
 
-    rows, cell = np.arange(len(index)), width * group[index] + status
-    weight = np.where(status > 0, 1, part[index])
-    own = vector_rows(len(index), len(ends) * width)
-    own[rows, cell] = weight
-    earlier = (status == 0) & (cell > 0)
-    own[rows[earlier], cell[earlier] - width] = 1 - weight[earlier]
+    own, first = vector_rows(len(index), len(ends) * width), width * group[index]
+    rows, case = np.arange(len(index)), (status > 0) & counted[index]
+    own[rows, np.maximum(first - width, 0)] = 1 - exposure
+    own[rows, first] = exposure
+    own[rows[case], (first + status)[case]] = 1
+    table = own[:, : len(ends) * width].mean(axis=0, dtype=np.float64).reshape(-1, width)
+    rate = ratio(table[:, 1:], np.cumsum(table[::-1, :1], axis=0)[::-1])
 
-    # The cohort's table gives its exact Aalen-Johansen estimate, which the life table only comes close to.
-    later = len(index) - np.cumsum(np.bincount(group[index], minlength=len(ends)))
-    exposed = (np.bincount(group[index], weight, len(ends)) + later) / len(index)
-    events = hazards * exposed[:, None]
-    table = np.column_stack([-np.diff(exposed, append=0) - events.sum(axis=1), events])
-
-    total = np.clip(hazards.sum(axis=1, keepdims=True), 1e-100, ALMOST)[group]
-    share = np.where(whole[group] > 0, _ratio(rise, whole[group]), part[:, None])
-    elapsed = np.log1p(-share * total) / np.log1p(-total)
     kept = _fine_times(done, n_events, ends)
-    return Timeline(times[kept], group[kept], elapsed[kept], table), own
+    risks = np.vstack([np.zeros(width - 1), aalen_johansen(counts)[kept]])
+    steps = ratio(np.diff(risks, axis=0), 1 - risks[:-1].sum(axis=1, keepdims=True))
+    return Timeline(times[kept].astype(np.float64), group[kept], steps, table, rate), own
 
 
 def _group_ends(done: np.ndarray, events: np.ndarray) -> np.ndarray:
-    """The last time of each group. Early groups are short, since small acute subgroups differ most there."""
-    early = 1 / EQUAL_GROUPS / float(SHORTER) ** np.arange(8, 0, -1)
+    """The last time of each group."""
     ends, used = [], 0
-    for end in np.searchsorted(done, np.append(early, np.arange(1, EQUAL_GROUPS) / EQUAL_GROUPS)):
+    for end in np.searchsorted(done, GROUP_ENDS):
         if end < len(done) and min(events[end] - used, events[-1] - events[end]) >= FEWEST_EVENTS:
             ends.append(end)
             used = events[end]
@@ -95,10 +104,38 @@ def _fine_times(done: np.ndarray, n_events: np.ndarray, ends: np.ndarray) -> np.
     """Every event time, or past FINE_TIMES of them a choice that is densest at the start."""
     kept = np.flatnonzero(n_events)
     if len(kept) <= FINE_TIMES:
-        return kept
+        return kept if len(kept) else ends
     stage = np.floor(FINE_TIMES * np.sqrt(done[kept]))
-    return np.union1d(kept[np.diff(stage, append=np.inf) > 0], ends[:-1])
+    starts = np.diff(stage, prepend=-1) > 0
+    return np.union1d(kept[starts], [*ends[:-1], kept[-1]])
 
 
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return top / np.maximum(bottom, 1e-300)
+@kernel
+def _product_limit(
+    ratios: np.ndarray, group: np.ndarray, hazard: np.ndarray, passed: np.ndarray, out: np.ndarray
+) -> None:
+    """Aalen-Johansen, for all subjects side by side. Hazards that add up past 1 are scaled down to it."""
+    _, n_causes, n_subjects = ratios.shape
+    risks, survival, total = np.zeros((n_causes, n_subjects)), np.ones(n_subjects), np.zeros(n_subjects)
+    exposed, start = np.empty(n_subjects), 0
+    for asked in range(len(passed)):
+        for t in range(start, passed[asked]):
+            g = group[t]
+            for cause in range(n_causes):
+                step = hazard[t, cause]
+                if step > 0:
+                    for i in range(n_subjects):
+                        total[i] += step * ratios[g, cause, i]
+            for i in range(n_subjects):
+                exposed[i] = survival[i] / (total[i] if total[i] > 1 else 1.0)
+                survival[i] *= 1 - total[i] if total[i] < 1 else 0.0
+                total[i] = 0
+            for cause in range(n_causes):
+                step = hazard[t, cause]
+                if step > 0:
+                    for i in range(n_subjects):
+                        risks[cause, i] += step * ratios[g, cause, i] * exposed[i]
+        start = passed[asked]
+        for cause in range(n_causes):
+            for i in range(n_subjects):
+                out[asked, cause, i] = risks[cause, i]

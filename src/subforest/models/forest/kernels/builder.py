@@ -68,17 +68,18 @@ def _plant(criterion: Any, work: Any, sampler: Any, data: Any, rules: Rules, see
         work.spare[n_members] = (row << ROW_BIT) | sampler.copies[row]
         n_members += sampler.copies[row] > 0
     class_of(criterion).plant(criterion, sampler, data.n_rows, work.spare, work.members, n_members)
-    for column in range(data.n_columns):
-        work.columns[column], work.head_start[column] = column, 0
+    for i in range(data.n_useful):
+        work.columns[i], work.head_start[data.order[i]] = data.order[i], 0
+    work.head_start[data.order[0]] = rules.first_start
     return n_members
 
 
 @step
-def _draw_lanes(work: Any, state: Any, scan: Any, data: Any, n_candidates: int) -> int:
+def _draw_lanes(work: Any, state: Any, scan: Any, data: Any, rules: Rules, first: int) -> int:
     """Draw the node's covariates. One with missing values takes two lanes, to try them on either side."""
     n_lanes = 0
-    for i in range(n_candidates):
-        j = i + random_below(state, data.n_columns - i)
+    for i in range(first, min(first + rules.n_candidates, data.n_useful)):
+        j = i + random_below(state, data.n_useful - i if i >= rules.n_fixed else 1)
         column = work.columns[j]
         work.columns[j], work.columns[i] = work.columns[i], column
         scan.columns[n_lanes] = scan.columns[n_lanes + 1] = column
@@ -94,19 +95,26 @@ def _draw_lanes(work: Any, state: Any, scan: Any, data: Any, n_candidates: int) 
 def _find_split(
     criterion: Any, work: Any, state: Any, scan: Any, data: Any, rules: Rules, node: Node
 ) -> tuple[Any, int, int, int]:
-    """As `best_split`. A huge node is split on an even sample of its members, if that is decisive."""
-    n_lanes = _draw_lanes(work, state, scan, data, rules.n_candidates)
+    """As `best_split`. A huge node is split on an even sample of its members, if that is decisive.
+
+    With banded covariates, a node draws more of them for as long as none can split it.
+    """
     stride = max(node.n_members // ENOUGH, 1) if node.n_members > rules.max_exact else 1
-    scored = node
+    scored, n_drawn = node, 0
     if stride > 1:
         for i in range(node.n_members // stride):
             work.spare[i] = node.members[i * stride]
         scored = class_of(criterion).describe(criterion, work.spare, node.n_members // stride)
     while True:
-        statistic, lane, below, above = best_split(criterion, state, scan, data, rules, scored, n_lanes)
-        if stride == 1 or statistic >= DECISIVE:
+        n_lanes = _draw_lanes(work, state, scan, data, rules, n_drawn)
+        while True:
+            statistic, lane, below, above = best_split(criterion, state, scan, data, rules, scored, n_lanes)
+            if stride == 1 or statistic >= DECISIVE:
+                break
+            stride, scored = 1, class_of(criterion).describe(criterion, node.members, node.n_members)
+        n_drawn += rules.n_candidates
+        if statistic >= 0 or n_drawn >= data.n_useful or not data.banded:
             return statistic * np.float32(stride), lane, below, above
-        stride, scored = 1, class_of(criterion).describe(criterion, node.members, node.n_members)
 
 
 @step

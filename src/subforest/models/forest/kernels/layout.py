@@ -33,13 +33,16 @@ class TrainingSet(NamedTuple):
     n_ranks: int
     values: Any  # (columns, n_ranks) float64: the value that each rank stands for
     banded: bool  # whether a rank stands for a band of values, of which `values` has the upper edge
+    n_useful: int
+    order: Any  # (n_useful,) int32: the columns to draw from; those that every node tries come first
     has_missing: Any  # (columns,) bool
     level_start: Any  # (columns + 1,) int64: where each column's levels start in a tree's order
     codes: Any  # (categorical columns, rows) uint16: level + 1, or 0 if missing
     common: Any  # (levels,) bool: any other level counts as missing
     n_vectors: int
     contents: Any  # (rows, n_vectors x LANES) float32: the numbers that a leaf takes the mean of
-    noise: Any  # (n_vectors x LANES,) float32: the standard deviation of what is added to a leaf's sums
+    n_noises: int
+    noise: Any  # (n_noises, n_vectors x LANES) float32: a leaf's sums get a random multiple of each row
 
 
 class Rules(NamedTuple):
@@ -48,11 +51,13 @@ class Rules(NamedTuple):
     n_draws: int
     bootstrap: bool
     n_candidates: int
+    n_fixed: int  # of those, the ones that are not drawn at random
     min_leaf: int
     striking_leaf: int  # the smallest leaf for a group that stands out beyond doubt
     max_depth: int
     max_exact: int
     head_start: float
+    first_start: float = 0.0  # the head start of the first column in `order`, until it is used
 
 
 class Node(NamedTuple):

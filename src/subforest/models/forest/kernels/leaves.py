@@ -64,13 +64,17 @@ def sum_leaf(data: Any, node: Node, found: Any, leaf: int) -> None:
 @step
 def blur_leaves(data: Any, state: Any, found: Any, first: int, stop: int) -> None:
     """Add noise to the sums in one tree's leaves, and turn them into departures from that tree's mean."""
-    width = data.n_vectors * LANES
-    for cell in range(width):
-        total, size = 0.0, 0.0
+    n_vectors, size = data.n_vectors, np.float32(0)
+    for leaf in range(first, stop):
+        sums, size = advance(found.means, leaf * n_vectors * LANES), size + found.size[leaf]
+        for row in range(data.n_noises):
+            multiple = floats(normal(state))
+            for part in range(n_vectors):
+                store(sums, part, load(sums, part) + multiple * load(data.noise, row * n_vectors + part))
+    for part in range(n_vectors):
+        total = floats(0)
         for leaf in range(first, stop):
-            if data.noise[cell] > 0:
-                found.means[leaf * width + cell] += data.noise[cell] * normal(state)
-            total, size = total + found.means[leaf * width + cell], size + found.size[leaf]
+            total += load(found.means, leaf * n_vectors + part)
         for leaf in range(first, stop):
-            mean = np.float64(found.means[leaf * width + cell]) / found.size[leaf]
-            found.means[leaf * width + cell] = mean - total / size
+            mean = load(found.means, leaf * n_vectors + part) / found.size[leaf]
+            store(found.means, leaf * n_vectors + part, mean - total / size)

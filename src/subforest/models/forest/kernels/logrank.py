@@ -54,6 +54,7 @@ class LogRank(NamedTuple):
     observed_child_counts: bool
     lagged_draw: bool
     keeps_hazards: bool
+    n_bins: int  # in a node that is too large to sort
     # The node's event times, latest first, then zeros.
     threshold: Any = None  # a member is at risk if its outcome bits exceed this
     at_risk: Any = None  # Y
@@ -267,8 +268,8 @@ def _score_subjects(test: Any, scan: Any, node: Node) -> int:
 @step
 def _score_bins(test: Any, state: Any, scan: Any, node: Node) -> int:
     """Score every gap between bins. Members come latest first, so the histogram grows with the risk set."""
-    bin_keys(scan, node.n_members, BINS, state, False)
-    n_rows = BINS // 2
+    bin_keys(scan, node.n_members, test.n_bins, state)
+    n_rows = test.n_bins >> 1
     subjects, events = test.histogram, advance(test.histogram, n_rows * LANES)
     for row in range(n_rows):
         store(subjects, row, integers(0))

@@ -56,7 +56,7 @@ class Residuals(NamedTuple):
 
     @step
     def score(self, state: Any, scan: Any, node: Node, binned: bool) -> int:
-        bin_keys(scan, node.n_members, self.n_bins, state, True)
+        bin_keys(scan, node.n_members, self.n_bins, state)
         n_rows, sums, total = self.n_bins >> 1, self.histogram, floats(0)
         for position in range(n_rows * LANES):
             store(sums, position, total)

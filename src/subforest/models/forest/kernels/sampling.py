@@ -125,15 +125,17 @@ def sample_tree(sampler: Sampler, rules: Rules, n_rows: int, seed: Any) -> None:
 
 
 @kernel
-def mark_samples(sampler_: Sampler, rules: Rules, n_rows: int, seeds: np.ndarray, bits: np.ndarray) -> None:
-    """Set the bits (trees, rows / 8), lowest first, of the rows in each tree's sample."""
+def mark_samples(
+    sampler_: Sampler, rules: Rules, n_rows: int, seeds: np.ndarray, rows: np.ndarray, bits: np.ndarray
+) -> None:
+    """Set the bits (trees, rows / 8), lowest first, of those `rows` that are in each tree's sample."""
     sampler = pointers(sampler_)
     for number in range(len(seeds)):
         draw_sample(sampler, rules, n_rows, seeds[number])
         for byte in range(bits.shape[1]):
             marks = 0
             for bit in range(8):
-                marks |= (sampler.copies[8 * byte + bit] > 0) << bit
+                marks |= (sampler.copies[rows[8 * byte + bit]] > 0) << bit
             bits[number, byte] = marks
 
 

@@ -122,10 +122,10 @@ def sort_keys(scan: Any, n_members: int) -> int:
 
 
 @step
-def bin_keys(scan: Any, n_members: int, n_bins: int, state: Any, shifted: bool) -> None:
+def bin_keys(scan: Any, n_members: int, n_bins: int, state: Any) -> None:
     """Replace each key by its bin's position (16 x row + lane), and give each bin its highest rank.
 
-    Bins divide the node's own range of ranks evenly. If `shifted`, their edges start at a random place.
+    Bins divide the node's own range of ranks evenly. Fewer than BINS start from a random place.
     """
     n_rows = (n_members + 1) >> 1
     if n_members & 1:  # what lies past the node's end must not widen its range
@@ -139,7 +139,7 @@ def bin_keys(scan: Any, n_members: int, n_bins: int, state: Any, shifted: bool) 
     high = maximum(high, swap_halves(high))
     low = minimum(minimum(low, swap_halves(low)), high)
     width, origin = (high - low) / (n_bins - 2) + 1, low
-    if shifted:
+    if n_bins < BINS:
         width = maximum((high - low + (n_bins - 4)) / (n_bins - 3), integers(1))
         store(scan.lanes, 0, width)
         for lane in range(HALF):
