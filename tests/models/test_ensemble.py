@@ -197,6 +197,14 @@ def test_the_file_rests_on_no_fewer_than_ten_patients(tmp_path):
     assert not stored["additive.effects.0.levels"][0, model.categories_["centre"].index("99")]
 
 
+@pytest.mark.parametrize(("both", "is_found"), [(6, False), (40, True)])
+def test_no_interaction_rests_on_a_few_patients(both, is_found):
+    rng, place = np.random.default_rng(0), np.arange(2000)
+    X = pd.DataFrame({"a": place < 200, "b": (place < both) | (place >= 1800)})
+    model = fitted(X, draw(rng, np.where(X.a & X.b, 50, 0.1)[:, None]))
+    assert any(own.terms[:, 1].max() >= 0 for own in model._additive.effects) == is_found
+
+
 def test_progress_and_bad_settings(capsys):
     X, y, _ = cohort(100, 2)
     fitted(X, y, verbose=True)

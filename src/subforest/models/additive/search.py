@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from subforest.core.limits import MIN_PATIENTS
 from subforest.models.additive.basis import FACTORS, WIDTH, Curves, Places, Shapes
 from subforest.stats.shrinkage import Kinds
 
@@ -177,8 +178,18 @@ class Search:
             if value > -0.3 and b not in present
         }
         odds = {block: value for block, value in odds.items() if value > _HOPELESS}
-        self.blocks += sorted(odds, key=lambda block: -odds[block])[:most]
-        return max(odds.values(), default=-np.inf)
+        admitted = list(filter(self._is_private, sorted(odds, key=lambda block: -odds[block])[:most]))
+        self.blocks += admitted
+        return odds[admitted[0]] if admitted else -np.inf
+
+    def _is_private(self, block: Block) -> bool:
+        """Whether no combination of a product's factors, each high or low, singles out a few patients."""
+        if block.family < PAIR:
+            return True
+        factors = term_table([(curve,) for curve in block.terms[0]])
+        high = self.library.curves.evaluate(factors, self.places, slice(None)) > 0
+        counts = np.bincount(2 ** np.arange(len(high)) @ high)
+        return counts[counts > 0].min() >= MIN_PATIENTS
 
     def _optional(self, residuals: Residuals) -> list[dict[Block, float]]:
         """The evidence for each bend, and for each change with time."""
