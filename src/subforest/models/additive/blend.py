@@ -44,10 +44,8 @@ class Blend:
         for k, fit in enumerate(fits):
             observed[k], expected[k] = exposure.observed(k), exposure.expected_of(k, np.ones(shape[1:]))
             centres[k] = np.log(ratio(np.vecdot(expected[k], fit.relative), expected[k].sum(axis=1), 1.0))
-        seen, unseen = (
-            np.array([fit.log_ratios(fit.parts) for fit in fits]),
-            np.array([fit.left_out() for fit in fits]),
-        )
+        seen = np.array([fit.log_ratios(fit.parts) for fit in fits])
+        unseen = np.array([fit.left_out() for fit in fits])
         noise = np.array([fit.noise() for fit in fits])
         scored = np.flatnonzero(noise < _SURE)
         inputs, kinds = _inputs(x, columns, seen, scored), _levels(levels, columns, scored)
@@ -55,9 +53,7 @@ class Blend:
             inputs, observed.T, expected.T, seed, levels=kinds, settings=settings, workers=workers
         )
         self = cls(columns, scored, grown.trees, centres, np.zeros((len(fits), 2)))
-        pooled = grown.trees.pool(
-            _inputs(x, columns, unseen, scored), Workers(workers.n_jobs), grown.in_bag()
-        )
+        pooled = grown.trees.pool(self.inputs(x, unseen), Workers(workers.n_jobs), grown.in_bag())
         baselines = np.zeros(exposure.events.shape)
 
         def weigh(one: range, _: None) -> None:
@@ -72,9 +68,13 @@ class Blend:
         list(workers.run(weigh, len(fits), 1))
         return self, baselines
 
+    def inputs(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
+        """The trees' covariates."""
+        return _inputs(x, self.columns, log_ratios, self.scored)
+
     def added(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
         """What to add to the regression's `log_ratios` (causes, periods, subjects) of x."""
-        pooled = self.trees.pool(_inputs(x, self.columns, log_ratios, self.scored))
+        pooled = self.trees.pool(self.inputs(x, log_ratios))
         pulls = np.array([self._pulls(pooled, own, cause) for cause, own in enumerate(log_ratios)])
         return np.einsum("kf,kfpi->kpi", self.weights, pulls)
 

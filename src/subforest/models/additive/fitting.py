@@ -1,6 +1,7 @@
 """Fits the additive model: rounds of admitting terms and of averaging over them, until nothing changes."""
 
 from collections import defaultdict
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -75,14 +76,10 @@ def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> Non
 
     for number in workers.track(range(_ROUNDS), _ROUNDS, "Fitting the regression"):  # noqa: B007
         if moving:
-            moving = [
-                fit
-                for fit, more in zip(moving, list(workers.run(advance, len(moving), 1)), strict=True)
-                if more
-            ]
-            exposure.place_events(
-                np.sum([fit.baseline[exposure.interval] * exposure.own(fit.relative) for fit in fits], axis=0)
-            )
+            unsettled = list(workers.run(advance, len(moving), 1))
+            moving = list(compress(moving, unsettled))
+            hazards = [fit.baseline[exposure.interval] * exposure.own(fit.relative) for fit in fits]
+            exposure.place_events(np.sum(hazards, axis=0))
             strengths = np.array([fit.search.strength for fit in fits])
             for fit in fits:
                 fit.search.hear_of(np.delete(strengths, fit.cause, axis=0).max(axis=0, initial=0))

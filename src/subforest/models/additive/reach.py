@@ -1,16 +1,27 @@
 """Where a risk rests on little follow-up: values of a covariate whose patients were all censored early."""
 
+from typing import Protocol
+
 import numpy as np
 
 from subforest.core.limits import MIN_PATIENTS
 from subforest.core.notes import note
 from subforest.core.phrases import quoted
 from subforest.models.additive.basis import WIDTH, Places
-from subforest.models.additive.model import Additive
 from subforest.stats.estimate import ratio
 from subforest.stats.timeline import Exposure
 
 _FEW = 0.1  # of those who would still be followed under the censoring of the whole cohort
+
+
+class HasKnots(Protocol):
+    """The columns whose reach is known, and their knots, as `Places.of` takes them."""
+
+    @property
+    def columns(self) -> np.ndarray: ...
+
+    @property
+    def knots(self) -> np.ndarray: ...
 
 
 def follow_up_reach(places: Places, exposure: Exposure) -> np.ndarray:
@@ -28,7 +39,7 @@ def follow_up_reach(places: Places, exposure: Exposure) -> np.ndarray:
 
 
 def flag_short_follow_up(
-    flags: dict[int, str], reach: np.ndarray, model: Additive, names: list[str], x: np.ndarray, time: float
+    flags: dict[int, str], reach: np.ndarray, model: HasKnots, names: list[str], x: np.ndarray, time: float
 ) -> None:
     """Add to the flags of the rows of x whose risks at this time are carried on from earlier follow-up."""
     short = np.flatnonzero((reach < time).any(axis=1))
