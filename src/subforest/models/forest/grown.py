@@ -31,7 +31,8 @@ class HazardForest:
         passed = np.searchsorted(self.grid, np.atleast_1d(times), side="right")
 
         def read(rows: slice) -> np.ndarray:
-            hazard = np.cumsum(self.pool.mean(x, rows, skip), axis=1)
+            steps = self.pool.mean(x, rows, skip)[:, : max(passed.max(), 1)]
+            hazard = np.cumsum(steps, axis=1, out=steps)
             return -np.expm1(-hazard[:, passed - 1] * (passed > 0))
 
         out = np.full((len(x), len(passed), self.n_causes), np.nan)

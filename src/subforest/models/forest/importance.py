@@ -24,7 +24,8 @@ def permutation_importance(fit: Fit, workers: Workers = SERIAL) -> tuple[np.ndar
 
 def _importance(x: np.ndarray, trees: TreeSet, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
     n_rows, n_columns = x.shape
-    subjects, test = as_subjects(x, trees.level_start), trees.criterion
+    plain = not (trees.level_start[-1] or np.isnan(x).any())
+    subjects, test = as_subjects(x, trees.level_start, plain), trees.criterion
     n_walkers = min(BLOCK, n_rows) * min(n_columns, trees.built.depth)
 
     def allocate() -> tuple[Any, ...]:

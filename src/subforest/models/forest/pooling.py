@@ -6,20 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from subforest.core.threads import Workers
-from subforest.models.forest.kernels.descent import Pooled, Subjects, Walkers, pool_leaves
-from subforest.models.forest.kernels.layout import Trees
+from subforest.models.forest.kernels.layout import Subjects, Trees
 from subforest.models.forest.kernels.leaves import Leaves
+from subforest.models.forest.kernels.sifting import Sieve, pool_leaves
 
 _CELLS_PER_BLOCK = 2**19
 _STEPS_PER_BLOCK = 2**22  # subjects x trees: short enough for Ctrl-C to be answered
 
 
-def as_subjects(x: np.ndarray, level_start: np.ndarray) -> Subjects:
+def as_subjects(x: np.ndarray, level_start: np.ndarray, plain: bool) -> Subjects:
     if x.shape[1] != len(level_start) - 1:
         raise ValueError(f"The trees have {len(level_start) - 1} covariates, not {x.shape[1]}.")
-    n_levels = int(level_start[-1])
-    plain = not (n_levels or np.isnan(x).any())
-    return Subjects(x.shape[1], np.require(x, np.float64, ["C", "W"]), level_start, n_levels, plain)
+    return Subjects(
+        x.shape[1], np.require(x, np.float64, ["C", "W"]), level_start, int(level_start[-1]), plain
+    )
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,10 @@ class Pool:
             bits = np.zeros((self.n_trees, -(-len(x) // 8)), np.uint8)
         else:
             bits = skip[:, rows.start // 8 : -(-rows.stop // 8)].copy()
-        out = Pooled(np.zeros((len(x), self.leaves.width), self.leaves[-1].dtype), np.zeros(len(x), np.int32))
-        pool_leaves(
-            self.trees, self.leaves, as_subjects(x, self.level_start), Walkers.allocate(len(x)), bits, out
-        )
+        out = Sieve.allocate(len(x), self.leaves)
+        pool_leaves(self.trees, self.leaves, as_subjects(x, self.level_start, False), bits, out)
         with np.errstate(invalid="ignore"):
-            return out.sums / out.n_trees[:, None]
+            return np.divide(out.sums, out.n_trees[:, None], out=out.sums, dtype=out.sums.dtype)
 
     def by_blocks(self, read: Callable[[slice], np.ndarray], out: np.ndarray, workers: Workers) -> np.ndarray:
         """Set out[rows] = read(rows) for blocks of rows that suit these trees."""

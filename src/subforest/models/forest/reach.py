@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from subforest.models.additive.basis import KNOTS, WIDTH, Places, choose_knots
+from subforest.models.additive.basis import KNOTS, WIDTH, Places, learn_knots
 from subforest.models.additive.reach import flag_short_follow_up, follow_up_reach
 from subforest.models.file import require
 from subforest.models.forest.growth import Fit
@@ -27,12 +27,10 @@ class Reach(NamedTuple):
         use[levels > KNOTS] = 0
         columns = np.argsort(-use, kind="stable")[: min(np.count_nonzero(use), MOST_COVARIATES)]
         rows = slice(None, None, -(-len(fit.x) // MOST_ROWS))
-        x, knots = fit.x[rows], np.full((len(columns), KNOTS), np.inf)
         if not (len(columns) and fit.status[rows].any()):
             return cls()
-        for row, column in zip(knots, columns, strict=True):
-            own = np.arange(levels[column]) if levels[column] else choose_knots(x[:, column])
-            row[: len(own)] = own
+        x = fit.x[rows]
+        knots = learn_knots(x, columns, levels)
         exposure = Exposure(fit.time[rows], np.sign(fit.status[rows]), 1)
         times = follow_up_reach(Places.of(x, columns, knots), exposure)
         short = np.isfinite(times).any(axis=1)
@@ -53,4 +51,4 @@ class Reach(NamedTuple):
 
     def flag(self, flags: dict[int, str], names: list[str], x: np.ndarray, time: float) -> None:
         if (self.times < time).any():
-            flag_short_follow_up(flags, self.times, self, names, x, time)  # type: ignore[arg-type]
+            flag_short_follow_up(flags, self.times, self, names, x, time)

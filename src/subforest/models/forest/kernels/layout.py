@@ -45,6 +45,14 @@ class TrainingSet(NamedTuple):
     noise: Any  # (n_noises, n_vectors x LANES) float32: a leaf's sums get a random multiple of each row
 
 
+class Subjects(NamedTuple):
+    n_columns: int
+    x: Any  # (rows, columns) float64: NaN if missing; a level's index if categorical
+    level_start: Any
+    n_levels: int
+    plain: bool  # whether it is known that nothing is missing or categorical
+
+
 class Rules(NamedTuple):
     """How trees grow, whatever the criterion."""
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.compilation import kernel, step
-from subforest.models.forest.kernels.descent import NODE, Subjects, Walkers, goes_right, walk
-from subforest.models.forest.kernels.layout import Rules, Trees, scratch, select_tree
+from subforest.models.forest.kernels.descent import NODE, Walkers, goes_right, walk
+from subforest.models.forest.kernels.layout import Rules, Subjects, Trees, scratch, select_tree
 from subforest.models.forest.kernels.sampling import (
     Sampler,
     draw_sample,
@@ -254,7 +254,7 @@ def permute_trees(
             for column in range(n_columns):
                 block.shift[column], block.latest[column] = random_below(sampler.state, size), -1
             n_walkers = _descend(block, size, walkers, subjects, tree)
-            walk(walkers, n_walkers, subjects, tree, True)
+            walk(walkers, n_walkers, subjects, tree)
             _score(block, size, n_events, walkers, n_walkers, tree, n_columns)
         for column in range(n_columns):
             out[number, column] = -block.change[column] / (2.0 * all_pairs)
