@@ -297,3 +297,12 @@ def test_notes_are_set_aside_and_a_rare_category_is_never_named(tmp_path):
     shown += [cohort.covariates.attrs, list(subgroup_masks(cohort.table, ["diagnosis"]))]
     assert "fabry" not in str(shown).lower() and "daughter" not in str(shown)
     assert "diagnosis,diabetes" in shown[0] and ",1 other,,3 (1.0%)" in shown[0]
+
+
+def test_a_lab_ceiling_among_early_events_is_no_repeat():
+    rng = np.random.default_rng(0)
+    time, acr = rng.integers(1, 8, 400), rng.lognormal(5, 1, 400).round(2)
+    frame = pd.DataFrame(
+        {"time": time, "status": rng.integers(3, size=400), "age": rng.integers(30, 90, 400)}
+    )
+    assert len(read_cohort(frame.assign(acr=np.where(time == 1, 7000, acr)), time="time")) == 400

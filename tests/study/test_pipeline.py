@@ -132,7 +132,7 @@ def test_the_workflow_passes_snakemakes_lint(tmp_path):
 
 def test_a_bad_config_stops_before_any_job(tmp_path):
     printed = snakemake(tmp_path, fails=True, q=[0.4, 1.5])
-    assert "q.1 cannot be 1.5; it is a decimal number between 0 and 1." in printed
+    assert "q.1 cannot be 1.5: it should be less than 1." in printed
     assert "Traceback" not in printed and not (tmp_path / "results").exists()
 
 

@@ -142,10 +142,11 @@ def _twins(time: np.ndarray, status: np.ndarray, covariates: dict[str, Values]) 
         if has.mean() > 0.9:
             whole = whole * np.uint64(31) + own
         # Each covariate alone finds visits, whose other values differ; all so far find plain copies.
-        for key, among in (own, has), (whole, np.ones_like(has)):
+        # One value can also go with an outcome, as a lab's ceiling does with early events, so must show more.
+        for key, among, excess in (own, has, max(least, len(rows) // 4)), (whole, np.ones_like(has), least):
             keys, others = outcome[among] + key[among], key[shuffled[among[shuffled]]]
             found, chance = _sizes(keys), _sizes(outcome[among] + others)
-            if len(chance) - len(found) >= least and found @ (found - 1) > 3 * chance @ (chance - 1) + 10:
+            if len(chance) - len(found) >= excess and found @ (found - 1) > 3 * chance @ (chance - 1) + 10:
                 return rows[among][keys == np.unique(keys)[np.argmax(found)]]
     return rows[:0]
 
