@@ -135,15 +135,17 @@ def _twins(time: np.ndarray, status: np.ndarray, covariates: dict[str, Values]) 
         return rows[:0]
     shuffled = np.argsort(status[rows] + np.random.default_rng(0).random(len(rows)))  # within each cause
     whole = np.zeros(len(rows), np.uint64)
-    for values in covariates.values():
+    for number, values in enumerate(covariates.values(), 1):
         numbers = as_floats(values[rows])
         own = pd.util.hash_array(numbers) * np.uint64(3)  # a hash, unlike that of an equal time
         has = ~np.isnan(numbers)  # gaps are no likeness: they may mark the visits that came after the event
         if has.mean() > 0.9:
             whole = whole * np.uint64(31) + own
         # Each covariate alone finds visits, whose other values differ; all so far find plain copies.
-        # One value can also go with an outcome, as a lab's ceiling does with early events, so must show more.
-        for key, among, excess in (own, has, max(least, len(rows) // 4)), (whole, np.ones_like(has), least):
+        # A few values can also go with an outcome, as a lab's ceiling does with early events.
+        many = max(least, len(rows) // 4)
+        enough = least if 2 * number > len(covariates) else many
+        for key, among, excess in (own, has, many), (whole, np.ones_like(has), enough):
             keys, others = outcome[among] + key[among], key[shuffled[among[shuffled]]]
             found, chance = _sizes(keys), _sizes(outcome[among] + others)
             if len(chance) - len(found) >= excess and found @ (found - 1) > 3 * chance @ (chance - 1) + 10:
