@@ -15,10 +15,12 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import subforest
+from cohorts import synthetic
 from forest_recovery import Leaves, lone_days, peaks, returned
 from harness import report
 from subforest.core.outcome import Outcome
 from subforest.examples.kidney import kidney_registry
+from subforest.models.forest import building
 
 PATIENTS, POPULATION, HORIZON = 4000, 12_000, 5
 # A guess is judged in the first few of these. The models lean most on the first three.
@@ -59,6 +61,8 @@ def measure(name, model, members, strangers, population):
         np.repeat([1, 0], list(map(len, mine))), np.concatenate(mine)
     )
     row["... found at 1% false"] = np.mean(mine[0] > np.quantile(mine[1], 0.99))
+    if name == "format 1":  # the rest needs all the cells
+        return row
     row["member, outcome unknown: AUC"] = roc_auc_score(
         np.repeat([1, 0], PATIENTS), np.vstack(scores).max(axis=1)
     )
@@ -82,6 +86,30 @@ def best_auc(clues, event):
     )
 
 
+def small_cohorts():
+    """The hardest case: few patients, and so few covariates that the trees use them all."""
+    rows, reference, visibility = [], synthetic(2000, 4, seed=99).X.to_numpy(), building.VISIBILITY
+    forest, ensemble = (
+        subforest.SubdistributionForest(100, random_state=0),
+        subforest.RiskEnsemble(random_state=0),
+    )
+    for model, building.VISIBILITY in ((forest, np.inf), (forest, visibility), (ensemble, visibility)):
+        totals = np.zeros(3)
+        for seed in range(8):
+            members, strangers = synthetic(600, 4, seed=seed), synthetic(6000, 4, seed=50 + seed)
+            leaves = Leaves.of(model.fit(members.X, members.y))
+            both = [
+                (cohort.X.to_numpy(), leaves.cell_of(Outcome.of(cohort.y))) for cohort in (members, strangers)
+            ]
+            cells = np.setdiff1d(both[0][1], -1)
+            guesses, cell = peaks(leaves.signal(reference, cells, 600), reference, 10)
+            right, chance = (returned(guesses, cells[cell], *cohort, range(4)) for cohort in both)
+            totals += len(guesses), right, chance / 10
+        noise = {"model": type(model).__name__, "noise": np.isfinite(building.VISIBILITY)}
+        rows.append(noise | dict(zip(("guesses", "right", "by chance"), totals, strict=True)))
+    report("Peaks in eight synthetic cohorts of 600 x 4", rows)
+
+
 def main(old):
     members, strangers, population = registry(PATIENTS, 0), registry(PATIENTS, 1), registry(POPULATION, 2)
     files = {"format 1": old} if old else {}
@@ -98,7 +126,7 @@ def main(old):
         ]
     report(
         f"The synthetic kidney registry, {PATIENTS:,} patients",
-        [{"": k} | {r["file"]: r[k] for r in rows} for k in list(rows[0])[1:]],
+        [{"": k} | {r["file"]: r.get(k) for r in rows} for k in list(rows[-1])[1:]],
     )
 
 
@@ -106,3 +134,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--old", type=Path, help="the tutorial's model file in format 1")
     main(parser.parse_args().old)
+    small_cohorts()

@@ -32,10 +32,10 @@ class Leaves:
             def cell(outcome):
                 return width * line.group_of(outcome.time) + outcome.status
         else:
-            pools, line = [model._trees.leaves], model._additive.timeline
+            pools, line = [model._blend.trees.leaves], model._additive.timeline
 
             def inputs(x):
-                return model._inputs(x, model._additive.log_ratios(x))
+                return model._blend.inputs(x, model._additive.log_ratios(x))
 
             def cell(outcome):
                 return line.period[line.locate(outcome.time)] * len(model.causes_) + outcome.status - 1

@@ -1,7 +1,7 @@
 """Each feature of the default forest beside its peers, on synthetic cohorts of many shapes, on one core.
 
 Like settings: 63.2% subsamples, sqrt(p) covariates per node and leaves of 15. The peers keep their default of
-ten random cuts per covariate, which is less work than ours, and skip their error estimates. A peer that
+ten random cuts per covariate, against our 5 to 13, and skip their error estimates. A peer that
 cannot finish in the time limit is left out of that row.
 """
 
