@@ -73,6 +73,25 @@ def test_without_covariates_tied_times_give_aalen_johansen():
     np.testing.assert_allclose(risks, read_steps(steps, aalen_johansen(counts), times), atol=1e-4)
 
 
+@pytest.mark.parametrize("dependence", [0, 1])
+def test_the_mean_risk_is_right_though_the_form_is_not(dependence):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((20_000, 2))
+    rates = 0.1 * np.exp(np.column_stack([1.5 * x[:, 0] + 2 * rng.standard_normal(20_000), x[:, 1]]))
+    y = draw(rng, rates, np.minimum(rng.exponential(8 * np.exp(-dependence * x[:, 0])), 8))
+    risks, (steps, counts, _) = fitted(x, y).predict_causes(x, [1, 4]), tabulate(*y.to_numpy().T)
+    curve, expected = (
+        read_steps(steps, aalen_johansen(counts), [1, 4]),
+        [truth(rates, t).mean(0) for t in (1, 4)],
+    )
+    np.testing.assert_allclose(risks.mean(axis=0), expected, atol=0.01)
+    assert (
+        np.abs(risks.mean(axis=0) - curve).max() > 0.02
+        if dependence
+        else np.allclose(risks.mean(axis=0), curve, atol=0.001)
+    )
+
+
 def test_heavy_ties_do_not_weaken_effects():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((3000, 2))

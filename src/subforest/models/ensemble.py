@@ -23,6 +23,7 @@ from subforest.models.file import require
 from subforest.models.forest.residual import ResidualSettings
 from subforest.models.interface import RiskModel
 from subforest.models.ranges import flag_rows
+from subforest.stats.matching import matched_baselines
 from subforest.stats.timeline import Exposure
 
 _TREE_ROWS = 20_000  # the most in one tree
@@ -74,11 +75,16 @@ class RiskEnsemble(RiskModel):
             self._additive, fits = fit_additive(x, levels, exposure, seeds[0], self._workers)
             self._reach = follow_up_reach(fits[0].places, exposure)
             columns = self._additive.columns[_most_relevant(fits)]
+            baselines, fitted = (
+                self._additive.baselines,
+                np.array([fit.log_ratios(fit.parts) for fit in fits]),
+            )
             if settings.n_trees and len(columns) and len(x) >= 4 * MIN_PATIENTS:
-                self._blend, baselines = Blend.learn(
+                self._blend, baselines, fitted = Blend.learn(
                     x, columns, levels, fits, settings, seeds[1], self._workers
                 )
-                self._additive = replace(self._additive, baselines=baselines)
+            baselines = matched_baselines(exposure.timeline, baselines, fitted, outcome.time, outcome.status)
+            self._additive = replace(self._additive, baselines=baselines)
 
     def _log_ratios(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The regression's (causes, periods, subjects), and what the forest adds to them."""

@@ -36,8 +36,8 @@ class Blend:
         settings: ResidualSettings,
         seed: Seed,
         workers: Workers,
-    ) -> tuple[Self, np.ndarray]:
-        """The blend, weighed on patients whom neither model has seen, and the baselines that go with it."""
+    ) -> tuple[Self, np.ndarray, np.ndarray]:
+        """The blend, weighed on patients whom neither model has seen; its baselines; and its log ratios."""
         exposure, shape = fits[0].exposure, (len(fits), *fits[0].relative.shape)
         observed, expected = np.empty(shape, np.float32), np.empty(shape, np.float32)
         centres = np.empty(shape[:2])
@@ -66,7 +66,7 @@ class Blend:
                 baselines[k] = exposure.baseline(k, hazard_ratios(seen[k]))
 
         list(workers.run(weigh, len(fits), 1))
-        return self, baselines
+        return self, baselines, seen
 
     def inputs(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
         """The trees' covariates."""
