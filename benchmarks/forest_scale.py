@@ -27,7 +27,11 @@ def measure(settings, rows, threads):
 
 
 if __name__ == "__main__":
-    cases = [(s, *size) for s in sys.argv[1:] or SETTINGS for size in ((10**4, 1), (10**5, 1), (10**6, 1), (10**6, 2))]
+    cases = [
+        (s, *size)
+        for s in sys.argv[1:] or SETTINGS
+        for size in ((10**4, 1), (10**5, 1), (10**6, 1), (10**6, 2))
+    ]
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         report(
             "Seconds, and the whole process's peak memory", list(pool.map(measure, *zip(*cases, strict=True)))
