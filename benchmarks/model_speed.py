@@ -23,7 +23,7 @@ from subforest import CauseSpecificCox, RiskEnsemble
 
 # By rows: the two numbers of trees that are timed. randomForestSRC's cost grows with the square of the rows.
 COMPRISK_TREES = {500: (100, 100), 3000: (5, 25), 20_000: (1, 5), 100_000: (1, 3)}
-SRC_TREES = {500: 500, 3000: 25, 20_000: 1}
+SRC_TREES = {500: 500, 3000: 25}
 
 
 def cohort(rows):
@@ -34,6 +34,7 @@ def cohort(rows):
 
 
 def ours(model, X, y, X_new):
+    model.fit(X[:500], y[:500]).predict_risks(X[:5], TIMES)  # so that nothing is compiled on the clock
     fit = best_seconds(lambda: model.fit(X, y), budget=2)
     return fit, best_seconds(lambda: model.predict_risks(X_new, TIMES), budget=1)
 
