@@ -123,9 +123,7 @@ def forest_risks(splits, times, source):
 def censoring(options):
     rows, times, count = [], np.array([2.0, 5, 8]), options.replicates or 30
     for effect in (0, -0.5, 0.5, 1):
-        cohorts = [
-            synthetic(2000, 10, "linear", 1000 + seed, censoring_effect=effect) for seed in range(count + 1)
-        ]
+        cohorts = [synthetic(2000, 10, 1000 + seed, censoring_effect=effect) for seed in range(count + 1)]
         row = {"hazard ratio": np.exp(effect)}
         for name in options.models:
             gaps = [

@@ -9,17 +9,6 @@ import pandas as pd
 from subforest.papers.behning.generator import Scenario, interval_limits, simulate, true_cif
 from subforest.papers.behning.setups import load_setup
 
-SHAPES = {
-    "linear": lambda x: 0.8 * x[:, 0] - 0.6 * x[:, 1] + 0.4 * x[:, 2],
-    "strong": lambda x: 1.5 * x[:, 0] + x[:, 1] + 0.5 * x[:, 2],
-    "diffuse": lambda x: x[:, :10].sum(axis=1) / np.sqrt(x[:, :10].shape[1]),
-    "curved": lambda x: 0.6 * (x[:, 0] ** 2 - 1) + x[:, 1] * (x[:, 2] > 0),
-    "subgroup": lambda x: 2.0 * (x[:, 0] > 1.75),
-    "product": lambda x: x[:, 0] * x[:, 1],
-    "weak": lambda x: 0.25 * x[:, 0],
-    "null": lambda x: 0 * x[:, 0],
-}
-
 
 @dataclass
 class Synthetic:
@@ -32,11 +21,12 @@ class Synthetic:
         return self.rates[:, [cause - 1]] / either * -np.expm1(-either * np.asarray(times))
 
 
-def synthetic(n, p, shape="linear", seed=0, rate=0.1, censoring_effect=0.0):
+def synthetic(n, p, seed=0, rate=0.1, censoring_effect=0.0):
     """Normal covariates, follow-up to time 10, and a censoring hazard of 0.15 exp(censoring_effect x0)."""
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((n, p))
-    rates = np.column_stack([rate * np.exp(SHAPES[shape](x)), 0.1 * np.exp(0.5 * x[:, 1] + 0.5 * x[:, 3])])
+    linear = 0.8 * x[:, 0] - 0.6 * x[:, 1] + 0.4 * x[:, 2]
+    rates = np.column_stack([rate * np.exp(linear), 0.1 * np.exp(0.5 * x[:, 1] + 0.5 * x[:, 3])])
     censoring = np.minimum(rng.exponential(np.exp(-censoring_effect * x[:, 0]) / 0.15), 10)
     latent = np.column_stack([censoring, rng.exponential(1 / rates)])
     y = pd.DataFrame({"time": latent.min(axis=1), "status": latent.argmin(axis=1)})

@@ -247,3 +247,10 @@ def test_cross_validated_risks_are_ranked_within_folds(command):
 def test_tuning_never_chooses_a_setting_without_a_score():
     forest = build("forest").tune(X, Y, 600, {"max_samples": [1.0, 0.632]})
     assert forest.max_samples == 0.632 and forest.tuning_.brier.isna().tolist() == [True, False]
+
+
+def test_smooth_terms_are_an_option_of_fit(command):
+    X.assign(time=Y.time, status=Y.status.clip(upper=2)).to_csv("old.csv", index=False)
+    options = ["--method", "cause-specific", "--smooth", "--dependence", 0, "--horizon", 600, "--out", "fit"]
+    assert command("fit", "old.csv", "--time", "time", *options) == (0, "")
+    assert load("fit/model.npz").smooth and pd.read_csv("fit/comparison.csv").model.nunique() == 4

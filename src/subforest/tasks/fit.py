@@ -59,7 +59,7 @@ class Fitted(NamedTuple):
     @property
     def is_linear(self) -> bool:
         """Whether the model is as simple as the regressions beside it."""
-        return METHODS[self.spec.method].is_linear and not getattr(self.model, "formula", None)
+        return METHODS[self.spec.method].is_linear and not (self.spec.formula or self.spec.smooth)
 
 
 def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
@@ -102,7 +102,9 @@ def _fit(spec: FitSpec, X: Any, y: Outcome, verbose: bool = False) -> RiskModel:
     method = METHODS[spec.method]
     model = method.build(**method.for_cohorts | spec.settings | spec.parameters | {"verbose": verbose})
     if idle := [name for name in spec.settings if name not in model.get_params() and name != "random_state"]:
-        note("unused-setting", f"The method {method.name} has no trees, so {listing(idle)} does not apply.")
+        note(
+            "unused-setting", f"The method {method.name} has no setting {listing(idle)}, so that is ignored."
+        )
     horizons = np.minimum(spec.horizon, y.time.max())
     return model.tune(X, y, horizons) if spec.tune else model.fit(X, y)
 

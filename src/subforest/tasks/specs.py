@@ -70,6 +70,9 @@ class Fitting(Spec):
     formula: str | None = described(
         "TERMS", "A regression's terms, as in 'ns(age, 3) + sex * log(acr)'. It is fitted with no penalty."
     )
+    smooth: bool = described(
+        "", "Let cause-specific Cox bend each number's effect as the data support.", False
+    )
     impute: int | None = described(
         "N",
         "Fill gaps N times (say 20) by chained equations, and pool the results.",
@@ -86,7 +89,7 @@ class Fitting(Spec):
             "min_samples_leaf": self.leaf_size,
             "random_state": self.seed,
         }
-        given |= {"formula": self.formula, "imputations": self.impute}
+        given |= {"formula": self.formula, "imputations": self.impute, "smooth": self.smooth or None}
         given |= {"missing": "impute"} if self.formula or self.impute else {}
         given |= {"penalty": 0.0} if self.formula else {}
         return {name: value for name, value in given.items() if value is not None}
