@@ -107,12 +107,12 @@ def flags(keywords):
     return [word for pair in pairs for word in pair]
 
 
-def commands(name, path, keywords, horizon, trees, folder):
+def commands(name, path, keywords, horizon, folder):
     shared, risks = ["--horizon", horizon, "--quiet"], folder / "risks.parquet"
     copied = ",".join(keywords[role] for role in ("time", "start", "end", "status") if role in keywords)
     outcome = {key: value for key, value in keywords.items() if key != "exclude"}
     runs = {
-        "fit": ["fit", path, *flags(keywords), *shared, "--trees", trees, "--out", folder / "fit"],
+        "fit": ["fit", path, *flags(keywords), *shared, "--out", folder / "fit"],
         "predict": ["predict", folder / "fit", path, *shared, "--copy", copied, "--out", risks],
         "validate": [
             "validate",
@@ -127,13 +127,12 @@ def commands(name, path, keywords, horizon, trees, folder):
     }
     for command, arguments in runs.items():
         seconds, megabytes = run(*arguments)
-        yield {"input": name, "trees": trees, "command": command, "seconds": seconds, "peak MB": megabytes}
+        yield {"input": name, "command": command, "seconds": seconds, "peak MB": megabytes}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rows", type=int, default=1_000_000, help="rows of the large inputs")
-    parser.add_argument("--large-trees", type=int, default=20, help="trees grown on the large input")
     options = parser.parse_args()
     large, kidney = f"{options.rows:,} x 20", KEYWORDS["kidney"]
     with tempfile.TemporaryDirectory() as scratch:
@@ -160,10 +159,17 @@ def main():
         )
         report("Reading", list(reading(files)))
 
-        jobs = [("200 x 10", 3, 500), ("flchain", HORIZONS["flchain"], 500), ("synthetic kidney", 5, 500)]
-        jobs += [("300 x 5,000", 3, 500), (large, 3, options.large_trees)]
-        list(commands("warm-up", *files["200 x 10"], 3, 10, folder))  # compiles, if need be
-        rows = [row for name, *job in jobs for row in commands(name, *files[name], *job, folder)]
+        jobs = {
+            "200 x 10": 3,
+            "flchain": HORIZONS["flchain"],
+            "synthetic kidney": 5,
+            "300 x 5,000": 3,
+            large: 3,
+        }
+        list(commands("warm-up", *files["200 x 10"], 3, folder))  # compiles, if need be
+        rows = [
+            row for name, horizon in jobs.items() for row in commands(name, *files[name], horizon, folder)
+        ]
         report("Commands, on every core, with compiled code cached", rows)
 
 

@@ -13,17 +13,18 @@ from subforest.core.limits import MAX_GROUPS
 from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import Outcome, check_horizons, settled
 from subforest.core.phrases import counted, quoted
+from subforest.core.threads import Workers
 from subforest.stats.curves import count_table, read_steps
 from subforest.stats.estimate import ratio
 from subforest.stats.followup import at_risk
-from subforest.stats.gray import gray_test
+from subforest.stats.gray import Test, gray_test
 from subforest.stats.incidence import observed_curve
 from subforest.tasks.specs import IncidenceSpec
 
 MOST_STEPS = 10_000  # of a curve in `Incidence.curves`
 
 
-def incidence(y: Any, by: Any = None) -> "Incidence":
+def incidence(y: Any, by: Any = None, n_jobs: int | None = None) -> "Incidence":
     """Aalen-Johansen's estimate for each cause and group, with 95% limits, and Gray's test.
 
     y has the columns time and status, as for a model. `by` gives each subject's group; those without one are
@@ -32,7 +33,7 @@ def incidence(y: Any, by: Any = None) -> "Incidence":
     check_aligned({"y": y, "by": by})
     outcome = Outcome.of(y)
     if by is None:
-        return Incidence(outcome, np.zeros(len(outcome), np.intp), ["all"])
+        return Incidence(outcome, np.zeros(len(outcome), np.intp), ["all"], Workers(n_jobs))
     if np.shape(by := as_pandas(by)) != (len(outcome),):
         raise InputError(
             f"by needs a group for each of {len(outcome):,} subjects, not the shape {np.shape(by)}."
@@ -42,7 +43,7 @@ def incidence(y: Any, by: Any = None) -> "Incidence":
         raise InputError(f"There are {len(groups):,} groups, but from 1 to {MAX_GROUPS} can be compared.")
     if absent := int(np.sum(codes < 0)):
         note("left-out", f"{counted(absent, 'subject')} without a group left out.")
-    return Incidence(outcome.take(codes >= 0), codes[codes >= 0], groups.tolist())
+    return Incidence(outcome.take(codes >= 0), codes[codes >= 0], groups.tolist(), Workers(n_jobs))
 
 
 class _Curve(NamedTuple):
@@ -62,22 +63,25 @@ class Incidence:
     Gray's statistic, df and p for each cause, or no row if there is one group.
     """
 
-    def __init__(self, outcome: Outcome, codes: np.ndarray, groups: list[Any]) -> None:
+    def __init__(self, outcome: Outcome, codes: np.ndarray, groups: list[Any], workers: Workers) -> None:
         self.causes, self.groups, self.sizes = outcome.causes, groups, np.bincount(codes).tolist()
         self.last_time = float(outcome.time.max())
         order = np.argsort(outcome.time, kind="stable")
         outcome, codes = outcome.take(order), codes[order]
         members = [np.flatnonzero(codes == code) for code in range(len(groups))]
-        self._curves, tests = {}, []
-        for k, cause in enumerate(self.causes, 1):
-            status = outcome.against_rest(k)
-            for group, rows in zip(groups, members, strict=True):
-                times, index = _steps(outcome.time[rows])
-                counts = count_table(index, status[rows], len(times))
-                events = np.cumsum(counts[:, 1])
-                self._curves[cause, group] = _Curve(times, at_risk(counts), events, *observed_curve(counts))
-            if len(groups) > 1:
-                tests.append((cause, *gray_test(_steps(outcome.time)[1], status, members)))
+
+        def describe(causes: range, _: None) -> tuple[list[_Curve], Test | None]:
+            status = outcome.against_rest(causes.start + 1)
+            curves = [_curve(outcome.time[rows], status[rows]) for rows in members]
+            return curves, gray_test(_steps(outcome.time)[1], status, members) if len(groups) > 1 else None
+
+        self._curves: dict[tuple[Any, Any], _Curve] = {}
+        tests: list[tuple] = []
+        for cause, (curves, test) in zip(
+            self.causes, workers.run(describe, len(self.causes), 1), strict=True
+        ):
+            self._curves |= {(cause, group): curve for group, curve in zip(groups, curves, strict=True)}
+            tests += [(cause, *test)] if test else []
         self.tests = pd.DataFrame(tests, columns=["cause", "statistic", "df", "p"])
 
     @property
@@ -118,6 +122,12 @@ class Incidence:
         return f"<Incidence of {counted(len(self.causes), 'cause')} in {counted(len(self.groups), 'group')}>"
 
 
+def _curve(ascending: np.ndarray, status: np.ndarray) -> _Curve:
+    times, index = _steps(ascending)
+    counts = count_table(index, status, len(times))
+    return _Curve(times, at_risk(counts), np.cumsum(counts[:, 1]), *observed_curve(counts))
+
+
 def _steps(ascending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct times, and each subject's index into them."""
     is_new = np.diff(ascending, prepend=-1) > 0
@@ -146,4 +156,4 @@ def describe_cohort(spec: IncidenceSpec) -> Described:
             by = by[by.codes >= 0]
         if spec.horizon:
             check_horizons(spec.horizon, cohort.time.max(), cohort.name, cohort.time_unit)
-        return Described(spec, cohort, incidence(cohort.outcome, by), notes)
+        return Described(spec, cohort, incidence(cohort.outcome, by, spec.threads or -1), notes)
