@@ -169,6 +169,7 @@ def test_a_few_odd_rows_are_flagged(model):
         flags = model.predict_flagged(new, 200)[1]
     assert "age" in flags[3] and "creatinine" in flags[5] and "no covariate" in flags[8] and len(flags) == 3
     assert {each.message.note.code for each in caught} == {"odd-values", "nothing-recorded"}
+    assert {each.filename for each in caught} == {__file__}
 
 
 @pytest.mark.parametrize("model", [*map(build, METHODS), FineGray(penalty=1)], ids=str)

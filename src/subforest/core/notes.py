@@ -4,10 +4,13 @@ Call `note` from anywhere. The library's caller gets a warning, the command line
 report shows what `collecting` gathered while its task ran.
 """
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Literal, Self
 
 # A remark says how the input was taken. A caution may change what the results mean, and opens a report.
@@ -50,7 +53,10 @@ def note(code: str, text: str, severity: Severity = "remark", once: bool = False
         book.append(new)
         if not passes_on:
             return
-    warnings.warn(NoteWarning(Note(f"{text} {aside}".rstrip(), code, severity)), stacklevel=2)
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    own = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("subforest"), frames)
+    level = len(list(own)) + 1  # the caller's own line
+    warnings.warn(NoteWarning(Note(f"{text} {aside}".rstrip(), code, severity)), stacklevel=level)
 
 
 @contextmanager
