@@ -11,9 +11,9 @@ from subforest.cohort.units import unit_key
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_CAUSES
 from subforest.core.notes import note
+from subforest.core.outcome import DAYS
 from subforest.core.phrases import listing, option, quoted
 
-DAYS = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 ROLES = {0: "censored", 1: "event", 2: "competing"}
 MISSING = -1
 PLAIN = {0: "censored", 1: "event of interest", 2: "competing event"}

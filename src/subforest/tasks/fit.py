@@ -21,12 +21,12 @@ from subforest.models.registry import METHODS
 from subforest.tasks.predict import risk_table
 from subforest.tasks.specs import FitSpec
 from subforest.validation.centres import group_centres
+from subforest.validation.measuring import FEW_AT_RISK
 from subforest.validation.options import MeasureOptions
 from subforest.validation.resampling import CrossValidation, cross_validate
 from subforest.validation.result import Validation
 
 FEW_EVENTS = 50
-FEW_AT_RISK = 10
 
 
 class CauseResults(NamedTuple):

@@ -69,11 +69,12 @@ class Incidence:
         order = np.argsort(outcome.time, kind="stable")
         outcome, codes = outcome.take(order), codes[order]
         members = [np.flatnonzero(codes == code) for code in range(len(groups))]
+        ranks = _steps(outcome.time)[1]
 
         def describe(causes: range, _: None) -> tuple[list[_Curve], Test | None]:
             status = outcome.against_rest(causes.start + 1)
             curves = [_curve(outcome.time[rows], status[rows]) for rows in members]
-            return curves, gray_test(_steps(outcome.time)[1], status, members) if len(groups) > 1 else None
+            return curves, gray_test(ranks, status, members) if len(groups) > 1 else None
 
         self._curves: dict[tuple[Any, Any], _Curve] = {}
         tests: list[tuple] = []
