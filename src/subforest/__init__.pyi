@@ -9,6 +9,8 @@ from .models.file import load as load
 from .models.fine_gray import FineGray as FineGray
 from .models.forest.estimator import SubdistributionForest as SubdistributionForest
 from .models.imputation import impute as impute
+from .models.impute_once import ImputeOnce as ImputeOnce
+from .models.impute_once import impute_once as impute_once
 from .papers.ramspek.kfre import kfre as kfre
 from .tasks.incidence import incidence as incidence
 from .validation.recalibrated import Recalibrated as Recalibrated
