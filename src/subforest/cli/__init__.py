@@ -1,5 +1,6 @@
 """The `subforest` command. Each command imports the heavy libraries only when it runs."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -79,9 +80,10 @@ def plain_errors() -> Iterator[None]:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # imports and figures make many small objects; collecting often costs a second
+    gc.set_threshold(500_000)  # imports and figures make many small objects; collecting often costs a second
     # A scheduler's SIGTERM unwinds like Ctrl-C, so that drafts are removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    atexit.register(gc.freeze)  # or Python spends a tenth of a second on garbage as it ends
     with plain_errors():
         app(prog_name="subforest")
 

@@ -20,6 +20,7 @@ import numba
 from filelock import FileLock
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 from subforest.core.fingerprint import source_hash
 from subforest.core.syntax import cache_folder
@@ -51,6 +52,7 @@ def kernel(function: Callable[..., Any]) -> Any:
         dispatcher.enable_caching()
     finally:
         numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+    dispatcher._cache.load_overload = partial(_load, dispatcher._cache)
     dispatcher.compile = partial(_load_or_compile, dispatcher.compile, FileLock(folder / "lock"))
     return dispatcher
 
@@ -58,6 +60,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 def _load_or_compile(compile_: Callable[[Any], Any], lock: FileLock, signature: Any) -> Any:
     with global_compiler_lock, lock, event.install_listener("numba:compile", _Notice()):
         return compile_(signature)
+
+
+def _load(cache: Any, signature: Any, context: Any) -> Any:
+    """numba would first import all that it can compile, in 0.4 s. Machine code needs only its runtime."""
+    rtsys.initialize(context)
+    return cache._load_overload(signature, context)
 
 
 class _Notice(event.Listener):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import subforest
 from subforest.core.errors import InputError
 from subforest.core.files import StrPath, atomic
 from subforest.core.limits import MAX_CAUSES
@@ -77,7 +78,7 @@ def load(path: StrPath) -> "RiskModel":
     """
     try:
         if equation := _equation_at(Path(path)):
-            return KINDS["equation"].build().read(equation)
+            return subforest.Equation.read(equation)
         arrays = _read_arrays(Path(path))
         header = json.loads(arrays.pop("header").tobytes())
         require(header["format"] == FORMAT, "format")
@@ -115,11 +116,13 @@ def restored(header: dict[str, Any]) -> "RiskModel":
 
 
 def _equation_at(path: Path) -> Path | None:
-    from subforest.models.equation_file import PUBLISHED
-
     if path.suffix.lower() == ".toml" and not zipfile.is_zipfile(path):
         return path
-    return None if path.exists() else {each.stem: each for each in PUBLISHED.glob("*.toml")}.get(str(path))
+    if path.exists():
+        return None
+    from subforest.models.equation_file import PUBLISHED
+
+    return {each.stem: each for each in PUBLISHED.glob("*.toml")}.get(str(path))
 
 
 def _with_arrays(state: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -9,10 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import check_is_fitted
 
 from subforest.core.errors import InputError
+from subforest.core.estimator import Estimator, clone
 from subforest.core.files import StrPath
 from subforest.core.inputs import check_aligned
 from subforest.core.limits import MIN_PATIENTS
@@ -35,7 +34,7 @@ UNITS_APART = 5  # days and weeks, the closest units, differ by more
 SMALL = 200  # subjects that are explained without a progress bar
 
 
-class RiskModel(BaseEstimator, ABC):
+class RiskModel(Estimator, ABC):
     """A model of absolute risk, in scikit-learn's conventions.
 
     X is a table of pandas, polars or Arrow, whose columns are matched by name, an array, or a dict for one
@@ -233,7 +232,7 @@ class RiskModel(BaseEstimator, ABC):
 
     def save(self, path: StrPath, metadata: dict[str, Any] | None = None) -> None:
         """Write the model file, which holds no subject's row. `metadata` (JSON) returns as `metadata_`."""
-        check_is_fitted(self)
+        self._check_fitted()
         file.save(self, path, self.metadata_ if metadata is None else metadata)
 
     @classmethod
@@ -278,21 +277,12 @@ class RiskModel(BaseEstimator, ABC):
     def categories_(self) -> dict[str, list[str]]:
         return self.schema_.categories
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return getattr(self, "_is_fitted", False)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
-        tags.target_tags.required = True
-        return tags
-
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no patients, so what needs them is worked out first."""
         if not getattr(self, "_training", None):
-            return super().__getstate__()
+            return dict(vars(self))
         summaries = {"_development": self.development_, "_reaches": self._borrowed_reaches()}
-        return super().__getstate__() | summaries | {"_training": None}
+        return vars(self) | summaries | {"_training": None}
 
     def _borrowed_reaches(self) -> Reaches | None:
         """For a model without `_limits` of its own. Measuring them waits until they are needed."""
@@ -303,12 +293,12 @@ class RiskModel(BaseEstimator, ABC):
         return self._reaches
 
     def _horizons(self) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         horizon = getattr(self, "horizon", None)
         return np.atleast_1d(self.event_quartiles_ if horizon is None else horizon)
 
     def _times(self, times: Any) -> np.ndarray:
-        check_is_fitted(self)
+        self._check_fitted()
         check = _checked_time if isinstance(times, int | float) else _checked_times
         return check(times, self.last_time_, self.time_unit_).copy()
 
@@ -337,7 +327,7 @@ class RiskModel(BaseEstimator, ABC):
 
     def _chosen(self, cause: int | str) -> list[int]:
         """The places in `causes_` that `cause` stands for."""
-        check_is_fitted(self)
+        self._check_fitted()
         choices: dict[int | str, list[int]] = {str(label): [i] for i, label in enumerate(self.causes_)}
         choices |= {EVENT: [0], COMPETING: list(range(1, len(self.causes_)))}
         if cause not in choices:
@@ -357,7 +347,7 @@ class RiskModel(BaseEstimator, ABC):
         return name
 
     def _kept(self) -> tuple[np.ndarray, Outcome]:
-        check_is_fitted(self)
+        self._check_fitted()
         if self._training is None:
             raise InputError("This needs the training rows, which a stored model does not hold; fit again.")
         return self._training

@@ -7,10 +7,9 @@ hazard of those then at risk (Tsiatis, Annals of Statistics 1981;9:93).
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from subforest.stats.curves import read_steps
-from subforest.stats.estimate import ratio
+from subforest.stats.estimate import Z95, ratio
 from subforest.stats.regression import pooled_ends
 
 
@@ -43,7 +42,7 @@ class Baseline(NamedTuple):
 
 def hazard_limits(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
     """95% limits (..., 2) of risks 1 - exp(-H), from the standard error of ln(H)."""
-    reach = np.minimum(ndtri(0.975) * error, 30)
+    reach = np.minimum(Z95 * error, 30)
     with np.errstate(divide="ignore"):
         return -np.expm1(np.log1p(-risk)[..., None] * np.exp(np.stack([-reach, reach], axis=-1)))
 

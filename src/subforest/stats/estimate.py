@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+Z95 = 1.959963984540054  # standard errors to each side of a 95% interval
+
 
 class Estimate(NamedTuple):
     """`influence` holds each subject's share of the sampling error, so that two statistics of the same

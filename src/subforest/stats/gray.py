@@ -8,7 +8,7 @@ subdistribution scale. A group's score is its events less its share of all event
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+import scipy
 
 from subforest.stats.curves import aalen_johansen, count_table
 from subforest.stats.estimate import ratio
@@ -64,7 +64,7 @@ def gray_test(index: np.ndarray, status: np.ndarray, members: list[np.ndarray]) 
     spread, directions = np.linalg.eigh(covariance)
     kept = spread > 1e-10 * max(spread.max(), 1e-10)
     statistic = float(np.sum((scores @ directions[:, kept]) ** 2 / spread[kept])) if kept.any() else np.nan
-    return Test(statistic, int(kept.sum()), float(chdtrc(kept.sum(), statistic)))
+    return Test(statistic, int(kept.sum()), float(scipy.special.chdtrc(kept.sum(), statistic)))
 
 
 def _describe(index: np.ndarray, status: np.ndarray, shared: np.ndarray) -> _Group:

@@ -9,9 +9,9 @@ import warnings
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
-from sklearn.base import BaseEstimator
+import scipy
 
+from subforest.core.estimator import Estimator
 from subforest.stats.curves import tabulate
 
 ROUNDS = 5  # through the incomplete columns, as in R's mice
@@ -57,7 +57,7 @@ def draw_donors(
     return {column: np.array(found) for column, found in donors.items()}
 
 
-class _Draw(BaseEstimator):
+class _Draw(Estimator):
     """One equation, whose `predict` draws its parameters from their posterior and then the values.
 
     Unordered levels come from multinomial regression on a Bayesian bootstrap, and all else from predictive
@@ -123,7 +123,7 @@ def _scores(column: np.ndarray, unordered: bool) -> np.ndarray:
     if unordered and len(counts) > 2:
         scores[known] = _LABEL + np.argsort(np.argsort(-counts, kind="stable"))[index]
     else:
-        scores[known] = ndtri((np.cumsum(counts) - counts / 2) / len(index))[index]
+        scores[known] = scipy.special.ndtri((np.cumsum(counts) - counts / 2) / len(index))[index]
     return scores
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+import scipy
 
 from subforest.stats.estimate import ratio
 
@@ -32,13 +32,13 @@ class Coefficients(NamedTuple):
             freedom = _freedom(
                 self.imputations, ratio(np.vecdot(contrasts @ self.between, contrasts), variance)
             )
-        reach = stdtrit(freedom, 0.975) * se
+        reach = scipy.special.stdtrit(freedom, 0.975) * se
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             found = [
                 coef,
                 se,
                 *np.exp([coef, coef - reach, coef + reach]),
-                2 * stdtr(freedom, -abs(coef / se)),
+                2 * scipy.special.stdtr(freedom, -abs(coef / se)),
             ]
         return dict(zip(["coef", "se", "hazard_ratio", "lower", "upper", "p_value"], found, strict=True))
 
@@ -53,20 +53,20 @@ class Coefficients(NamedTuple):
         r, t = max(np.trace(between @ precision) / k, 1e-9), k * (self.imputations - 1)
         chi_square = coef @ precision @ coef / (1 + r)
         if self.imputations == 1:
-            return chi_square, chdtrc(k, chi_square)
+            return chi_square, scipy.special.chdtrc(k, chi_square)
         few = t * (1 + 1 / k) * (1 + 1 / r) ** 2 / 2
         freedom = 4 + (t - 4) * (1 + (1 - 2 / t) / r) ** 2 if t > 4 and k > 1 else few
-        return chi_square, fdtrc(k, min(freedom, _ENDLESS), chi_square / k)
+        return chi_square, scipy.special.fdtrc(k, min(freedom, _ENDLESS), chi_square / k)
 
 
 def pooled_chi_squares(statistics: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Chi-square and p for each column of (data sets, tests): D2 of Li et al. (Stat Sinica 1991;1:65)."""
     m = len(statistics)
     if m == 1:
-        return statistics[0], chdtrc(df, statistics[0])
+        return statistics[0], scipy.special.chdtrc(df, statistics[0])
     r = (1 + 1 / m) * np.sqrt(statistics.clip(0)).var(axis=0, ddof=1)
     f = np.maximum((statistics.mean(axis=0) / df - (m + 1) / (m - 1) * r) / (1 + r), 0)
-    return f * df, fdtrc(df, df ** (-3 / m) * _freedom(m, r / (1 + r)), f)
+    return f * df, scipy.special.fdtrc(df, df ** (-3 / m) * _freedom(m, r / (1 + r)), f)
 
 
 def _freedom(m: int, share_between: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """How far to move one model's hazards toward another's, judged on subjects that neither has seen."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from subforest.stats.estimate import ratio
 
@@ -19,4 +19,6 @@ def stacking_weights(
         gradient = np.einsum("fpi,pi->fp", pulls, moved) @ ratio(events, totals) - seen + off / sd
         return events @ np.log(totals) - weights @ seen + off @ off / 2, gradient
 
-    return minimize(loss, mean, jac=True, bounds=[(0, 1)] * len(mean), options={"gtol": 0.05}).x
+    return scipy.optimize.minimize(
+        loss, mean, jac=True, bounds=[(0, 1)] * len(mean), options={"gtol": 0.05}
+    ).x

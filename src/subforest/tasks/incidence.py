@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from subforest.cohort.reader import Cohort, read_cohort
 from subforest.core.errors import InputError
@@ -15,7 +14,7 @@ from subforest.core.outcome import Outcome, check_horizons, settled
 from subforest.core.phrases import counted, quoted
 from subforest.core.threads import Workers
 from subforest.stats.curves import count_table, read_steps
-from subforest.stats.estimate import ratio
+from subforest.stats.estimate import Z95, ratio
 from subforest.stats.followup import at_risk
 from subforest.stats.gray import Test, gray_test
 from subforest.stats.incidence import observed_curve
@@ -104,7 +103,7 @@ class Incidence:
         curve, asked = self._curves[key], settled(times)
         events, estimate, se = (read_steps(curve.times, values, asked) for values in curve[2:])
         estimate[asked > curve.times[-1]] = se[asked > curve.times[-1]] = np.nan
-        factor = np.exp(ndtri(0.975) * ratio(se, estimate))
+        factor = np.exp(Z95 * ratio(se, estimate))
         return pd.DataFrame(
             {
                 "cause": key[0],

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from subforest.core.errors import InputError
+from subforest.core.estimator import clone
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import COMPETING, Outcome
 from subforest.core.phrases import listing
@@ -111,7 +111,7 @@ def _fit_of(model: Any, seed: int) -> Fit:
         y.attrs = {"causes": outcome.causes, "unit": outcome.unit}
         if not hasattr(model, "fit"):
             return model(X, y)
-        fresh = clone(model, safe=False)
+        fresh = clone(model)
         fresh.fit(X, y)
         return fresh
 

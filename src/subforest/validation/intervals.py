@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
+import scipy
 
 from subforest.stats.estimate import Estimate, ratio
 from subforest.stats.followup import FollowUp
@@ -55,7 +55,7 @@ def with_intervals(rows: Sequence[dict], keys: list[str], test: bool = False) ->
     between = ratio((m + 1) * mean((working - centre[group]) ** 2), m - 1.0)
     freedom = np.maximum(m - 1, 1) * np.minimum(1 + ratio(within, between, np.inf), 1e150) ** 2
     se, estimate = np.sqrt(within + between), _back(centre, scale)
-    reach = stdtrit(freedom, 0.975) * se
+    reach = scipy.special.stdtrit(freedom, 0.975) * se
     reach = np.where(se < 1e-8, np.maximum(margin, reach), reach)
     scale_of_limits = np.where(se < 1e-8, PLAIN, scale)
     middle = np.where(se < 1e-8, estimate, centre)
@@ -68,7 +68,7 @@ def with_intervals(rows: Sequence[dict], keys: list[str], test: bool = False) ->
     table |= {"estimate": estimate, "lower": lower, "upper": upper, "se": se * _gain(estimate, scale)}
     if test:
         statistic = np.where(centre == 0, 0.0, ratio(np.abs(centre), se, np.inf))
-        table["p_value"] = np.where(np.isnan(se), np.nan, 2 * stdtr(freedom, -statistic))
+        table["p_value"] = np.where(np.isnan(se), np.nan, 2 * scipy.special.stdtr(freedom, -statistic))
     return pd.DataFrame(table | {"note": notes})
 
 

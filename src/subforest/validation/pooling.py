@@ -7,7 +7,7 @@ Knapp's, never narrowed below the plain standard error: as R's `metafor::rma(tes
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 
 class Pooled(NamedTuple):
@@ -29,8 +29,8 @@ def pool(values: np.ndarray, errors: np.ndarray) -> Pooled:
     weights, own = 1 / (variances + between), 1 / variances
     mean = weights @ values / weights.sum()
     variance = max(weights @ (values - mean) ** 2 / (k - 1), 1.0) / weights.sum()
-    reach = stdtrit(k - 1, 0.975) * np.sqrt(variance)
-    spread = stdtrit(k - 1, 0.975) * np.sqrt(variance + between) if k > 2 else np.nan
+    reach = scipy.special.stdtrit(k - 1, 0.975) * np.sqrt(variance)
+    spread = scipy.special.stdtrit(k - 1, 0.975) * np.sqrt(variance + between) if k > 2 else np.nan
     typical = (k - 1) * own.sum() / (own.sum() ** 2 - own @ own)
     limits = (mean - reach, mean + reach, mean - spread, mean + spread)
     return Pooled(mean, *limits, np.sqrt(between), between / (between + typical))

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from subforest.core.errors import InputError
 from subforest.core.files import StrPath
@@ -19,7 +18,7 @@ from subforest.models.hazard import capped, risk_of
 from subforest.models.interface import RiskModel
 from subforest.models.registry import method_of
 from subforest.models.schema import Schema
-from subforest.stats.estimate import ratio
+from subforest.stats.estimate import Z95, ratio
 from subforest.validation.calibration import cloglog
 from subforest.validation.inputs import check_inputs
 from subforest.validation.recalibration import Recalibration, Recalibrations, fit_recalibrations
@@ -166,7 +165,7 @@ class Recalibrated(RiskModel):
             level, slope, centre = self.recalibrations_.errors[nearest].T[..., None]
             gradient = next(iter(self.recalibrations_.values())).slope
             error = np.hypot(level, slope * (cloglog(risk) - centre) / gradient)
-            reach = np.hypot(gradient * reach, ndtri(0.975) * error)
+            reach = np.hypot(gradient * reach, Z95 * error)
         lower, upper = np.moveaxis(risk_of(cloglog(risk) + reach * [-1, 1]), 2, 0)
         return np.stack([np.minimum(lower, risk[..., 0]), np.maximum(upper, risk[..., 0])], axis=2) * (
             risk > 0

@@ -1,7 +1,7 @@
 """Royston and Sauerbrei's D (Stat Med 2004;23:723) and the explained variation that follows from it."""
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from subforest.stats.estimate import Estimate, undefined
 from subforest.stats.ranking import Ranking
@@ -19,7 +19,7 @@ def royston_d(outcomes: Outcomes, ranking: Ranking) -> Estimate:
     follow, n, cox = outcomes.follow, len(ranking.risk), outcomes.approach == "ignoring"
     if not follow.case.any() or len(ranking.values) == 1:
         return undefined(SAME_RISK if follow.case.any() else NO_EVENTS)
-    rankits = ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4)) / np.sqrt(8 / np.pi)
+    rankits = scipy.special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4)) / np.sqrt(8 / np.pi)
     means = np.add.reduceat(rankits, np.cumsum(ranking.sizes) - ranking.sizes) / ranking.sizes
     try:
         fit = fit_hazards(means[ranking.rank, None], follow.time, follow.status, efron=cox)

@@ -6,7 +6,7 @@ diagonal over another line.
 """
 
 import numpy as np
-from scipy.special import expit, logit
+import scipy
 
 from subforest.stats.estimate import ratio
 from subforest.stats.ranking import Ranking
@@ -25,7 +25,7 @@ def spline_curve(ranking: Ranking, pseudo: np.ndarray, at: np.ndarray) -> tuple[
     """
     mean = ranking.risk.mean()
     least, most = max(mean / 100, 1e-9), 1 - max((1 - mean) / 100, 1e-9)
-    x, wanted = (logit(np.clip(risk, least, most)) for risk in (ranking.risk, at))
+    x, wanted = (scipy.special.logit(np.clip(risk, least, most)) for risk in (ranking.risk, at))
     low, high = np.quantile(x, SPAN, method="nearest")
     x, pseudo = (each[(x >= low) & (x <= high)] for each in (x, pseudo))
     place, wanted = (np.clip((each - low) / (high - low or 1.0), 0, 1) for each in (x, wanted))
@@ -36,7 +36,7 @@ def spline_curve(ranking: Ranking, pseudo: np.ndarray, at: np.ndarray) -> tuple[
     penalty = differences.T @ differences / BEND**2 + np.eye(SEGMENTS + 3) / _VAGUE**2
 
     coef, information = _maximise(basis, sizes, sums, penalty)
-    fitted = expit(basis @ coef)
+    fitted = scipy.special.expit(basis @ coef)
     noise = (basis.T * (squares - 2 * fitted * sums + sizes * fitted**2)) @ basis + penalty
     levers = np.linalg.solve(information, _basis(wanted).T)
     return _basis(wanted) @ coef, np.sqrt(np.sum(levers * (noise @ levers), axis=0))
@@ -57,9 +57,9 @@ def _maximise(
         eta = basis @ coef
         return float(sums @ eta - sizes @ np.logaddexp(0, eta) - coef @ penalty @ coef / 2)
 
-    coef = np.full(basis.shape[1], logit(np.clip(sums.sum() / sizes.sum(), 1e-6, 1 - 1e-6)))
+    coef = np.full(basis.shape[1], scipy.special.logit(np.clip(sums.sum() / sizes.sum(), 1e-6, 1 - 1e-6)))
     for _ in range(100):
-        fitted = expit(basis @ coef)
+        fitted = scipy.special.expit(basis @ coef)
         information = (basis.T * (sizes * fitted * (1 - fitted))) @ basis + penalty
         step = np.linalg.solve(information, basis.T @ (sums - sizes * fitted) - penalty @ coef)
         while np.abs(step).max() > 1e-9 and gain(coef + step) < gain(coef):
