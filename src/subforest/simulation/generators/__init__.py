@@ -1,0 +1,1 @@
+"""The built-in generators. `hazards.py` is one; the other files are its parts."""

@@ -1,0 +1,125 @@
+"""Covariates: correlated normal values, some cut into categories, some with gaps.
+
+Arrays are (covariates, subjects). A category acts through its level's normal score.
+"""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from subforest.core.errors import InputError
+from subforest.core.phrases import listing
+from subforest.simulation.generators.factors import Factors
+
+_PULL = 0.7  # the correlation of the tendency to go missing with the value that drives it
+
+
+class Levels(NamedTuple):
+    """Levels are named in no order of their effects, so that a method gains nothing by counting them."""
+
+    dtype: pd.CategoricalDtype
+    cuts: np.ndarray
+    codes: np.ndarray  # of each interval between cuts
+    scores: np.ndarray  # of each code
+
+    def code(self, normal: np.ndarray) -> np.ndarray:
+        return self.codes[self.cuts.searchsorted(normal)]
+
+
+@dataclass(frozen=True, eq=False)
+class Complete:
+    """The predictors before they had gaps. pandas copies and compares `attrs`, which this makes free."""
+
+    values: np.ndarray
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self
+
+
+def draw_normal(rng: np.random.Generator, p: int, n: int, correlation: float) -> np.ndarray:
+    normal = rng.standard_normal((p, n))
+    if correlation:
+        normal[1:] *= np.sqrt(1 - correlation**2)
+        for j in range(1, p):
+            normal[j] += correlation * normal[j - 1]
+    return normal
+
+
+def predictors(normal: np.ndarray, factors: Factors) -> np.ndarray:
+    """The covariates that act, as the effects see them."""
+    values, levels = normal[: factors.n_active].copy(), _levels(factors.levels)
+    chosen = _categories(len(values), factors.categorical)
+    values[chosen] = levels.scores[levels.code(values[chosen])]
+    return values
+
+
+def table(rng: np.random.Generator, normal: np.ndarray, factors: Factors) -> pd.DataFrame:
+    """The covariates as a method sees them."""
+    shown = np.where(_gaps(rng, normal, factors), np.nan, normal) if factors.missing else normal
+    if factors.categorical:
+        levels, columns = _levels(factors.levels), list(shown)
+        for j in _categories(factors.p, factors.categorical):
+            codes = np.where(np.isnan(shown[j]), -1, levels.code(shown[j]))
+            columns[j] = pd.Categorical.from_codes(codes, dtype=levels.dtype, validate=False)
+        X = pd.DataFrame(dict(zip(_names(factors.p), columns, strict=True)))
+    else:
+        X = pd.DataFrame(shown.T, columns=_names(factors.p).copy(), copy=False)
+    if factors.missing:
+        X.attrs["complete"] = Complete(predictors(normal, factors))
+    return X
+
+
+def predictors_of(X: pd.DataFrame, factors: Factors) -> np.ndarray:
+    """`predictors`, from a table. Gaps are filled from the values that `table` left with it."""
+    names, levels = _names(factors.n_active), _levels(factors.levels)
+    if absent := [name for name in names if name not in getattr(X, "columns", ())]:
+        raise InputError(f"X must be a DataFrame with the columns {listing(absent)}.")
+    columns = [X[name] for name in names]
+    for j in _categories(len(names), factors.categorical):
+        codes = levels.dtype.categories.get_indexer(columns[j])
+        columns[j] = np.where(codes < 0, np.nan, levels.scores[codes])
+    values = np.array(columns, float)
+    gaps = np.isnan(values)
+    if not gaps.any():
+        return values
+    if "complete" in X.attrs:
+        complete = X.attrs["complete"].values
+        complete = complete.take(pd.RangeIndex(complete.shape[1]).get_indexer(X.index), axis=1)
+        if np.array_equal(complete[~gaps], values[~gaps]):
+            return complete
+    raise InputError(
+        "X has gaps or unknown levels, and the truth needs the values behind them. "
+        "Pass X, or rows of it with their index, as `simulate` gave it."
+    )
+
+
+def _gaps(rng: np.random.Generator, normal: np.ndarray, factors: Factors) -> np.ndarray:
+    tendency = rng.standard_normal(normal.shape)
+    if factors.gaps != "mcar":
+        tendency = np.sqrt(1 - _PULL**2) * tendency + _PULL * (normal[0] if factors.gaps == "mar" else normal)
+    if factors.gaps == "mar":
+        tendency[0] = -np.inf
+    return tendency > scipy.special.ndtri(1 - factors.missing)
+
+
+def _categories(p: int, share: float) -> np.ndarray:
+    """Which of the first p covariates are categories. A larger p changes none of them."""
+    return np.flatnonzero(np.diff(np.floor(np.arange(p + 1) * share + 1e-9)))
+
+
+@lru_cache(maxsize=16)
+def _names(p: int) -> pd.Index:
+    return pd.Index([f"x{j}" for j in range(1, p + 1)])
+
+
+@cache
+def _levels(count: int) -> Levels:
+    intervals = np.argsort(np.arange(1, count + 1) * 0.381966 % 1)[::-1]  # the golden angle scatters them
+    scores = scipy.special.ndtri((intervals + 0.5) / count)
+    names = [f"L{level:0{len(str(count))}}" for level in range(1, count + 1)]
+    cuts = scipy.special.ndtri(np.arange(1, count) / count)
+    return Levels(pd.CategoricalDtype(names), cuts, np.argsort(intervals), scores / scores.std())

@@ -1,0 +1,145 @@
+"""A scenario's population: the scales and intercepts that give it the risks and censoring asked for.
+
+They are solved on one fixed reference sample, so they depend on neither n nor a study's seed. The shares are
+met to about 0.003. The truth is exact whatever they come to, as it uses the same numbers as the draws.
+"""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy
+
+from subforest.core.errors import InputError
+from subforest.core.outcome import COMPETING, EVENT, settled
+from subforest.core.phrases import option
+from subforest.simulation.generators import covariates
+from subforest.simulation.generators.causes import GUMBEL, LOGISTIC, Cause
+from subforest.simulation.generators.effects import EFFECTS
+from subforest.simulation.generators.factors import Factors
+
+_REFERENCE = 2**15  # subjects
+_WIDEST = 200.0  # of the log scale of censoring times
+
+
+class Subjects(NamedTuple):
+    event: Cause
+    other: Cause
+    haste: np.ndarray  # how many times sooner each is censored
+
+
+@dataclass(frozen=True)
+class Population:
+    factors: Factors
+    centres: np.ndarray  # (2, 1): of the two causes' raw scores
+    spreads: np.ndarray
+    intercepts: np.ndarray  # (2,)
+    censoring_scale: float = np.inf
+
+    @classmethod
+    def of(cls, factors: Factors) -> "Population":
+        """Solved once in a process for all scenarios that differ only in size or in gaps."""
+        same = {"n": 1, "p": factors.n_active, "predictors": factors.n_predictors, "missing": 0, "gaps": ""}
+        return _solved(factors.model_copy(update=same))
+
+    def subjects(self, predictors: np.ndarray) -> Subjects:
+        f = self.factors
+        own, other = (_raw_scores(predictors, f) - self.centres) / self.spreads
+        strength = f.strength if f.competing_strength is None else f.competing_strength
+        shape = f.shape * 2 ** np.tanh(predictors[0]) if f.timing == "crossing" else f.shape
+        return Subjects(
+            Cause(LOGISTIC if f.timing == "fading" else GUMBEL, self.intercepts[0] + f.strength * own, shape),
+            Cause(GUMBEL, self.intercepts[1] + strength * other, f.competing_shape or f.shape),
+            np.exp(f.censoring_effect * own),
+        )
+
+    def first_events(self, subjects: Subjects, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Time and status without censoring, from uniform numbers (2, subjects)."""
+        own, other = (c.reaches(c.law.quantile(u)) for c, u in zip(subjects[:2], shares, strict=True))
+        time = self.factors.horizon * np.exp(np.minimum(own, other))
+        return self._recorded(time), np.where(own <= other, EVENT, COMPETING)
+
+    def censoring_times(self, subjects: Subjects, shares: np.ndarray) -> np.ndarray:
+        """From uniform numbers (subjects,)."""
+        waits = 1 - shares if self.factors.censoring == "uniform" else -np.log(shares)
+        return np.minimum(
+            self._recorded(self.censoring_scale * waits / subjects.haste), self.factors.end or np.inf
+        )
+
+    def _recorded(self, time: np.ndarray) -> np.ndarray:
+        step = self.factors.step
+        return settled(step * np.ceil(time / step)) if step else time
+
+    def _with_risks(self, subjects: Subjects, shares: np.ndarray) -> Self:
+        """Match each cause's odds against staying event-free, whose logs are nearly lines in the intercepts.
+
+        A subject's chance of one cause is taken given their time of the other, which is smooth and cheap.
+        """
+        targets = np.array([self.factors.events, self.factors.competing])
+        acting = np.flatnonzero(targets)
+        wanted = np.log(targets[acting] / (1 - targets.sum()))
+        thresholds = [subjects[:2][k].law.quantile(shares[k]) for k in acting]
+
+        def misses(intercepts: np.ndarray) -> np.ndarray:
+            causes = [c._replace(score=c.score + a) for c, a in zip(subjects[:2], intercepts, strict=False)]
+            stops = [np.minimum(c.reaches(level), 0) for c, level in zip(causes, thresholds, strict=True)]
+            risks = [
+                c.risk_alone(stops[1 - k] if len(causes) > 1 else 0).mean() for k, c in enumerate(causes)
+            ]
+            free = np.exp(-sum(c.cumulative_hazard(0) for c in causes)).mean()
+            return np.log(np.maximum(risks, 1e-300)) - np.log(max(free, 1e-300)) - wanted
+
+        start = np.log(-np.log1p(-targets.sum()) * targets[acting] / targets.sum())
+        found = scipy.optimize.root(
+            lambda shift: misses(start + shift), np.zeros(len(start)), method="lm", tol=1e-6
+        )
+        if np.abs(found.fun).max() > 1e-3:
+            raise InputError(f"No hazards give these {option('events')} and {option('competing')}.")
+        intercepts = np.full(2, -np.inf)
+        intercepts[acting] = start + found.x
+        return replace(self, intercepts=intercepts)
+
+    def _with_censoring(self, subjects: Subjects, shares: np.ndarray) -> Self:
+        """In discrete time, an event is seen if censoring falls in the same step."""
+        f = self.factors
+        exposed = np.minimum(self.first_events(subjects, shares)[0], f.end or np.inf) - (f.step or 0)
+        exposed = exposed * subjects.haste
+
+        def miss(log_scale: float) -> float:
+            waits = exposed / np.exp(log_scale)
+            return np.mean(waits.clip(max=1) if f.censoring == "uniform" else -np.expm1(-waits)) - f.censored
+
+        if (most := miss(-_WIDEST) + f.censored) <= f.censored:
+            raise InputError(
+                f"{option('censored', f.censored)} is out of reach: with {option('step', f.step)}, only "
+                f"{most:.0%} of subjects are followed past the first step."
+            )
+        return replace(
+            self, censoring_scale=np.exp(scipy.optimize.brentq(miss, -_WIDEST, _WIDEST, xtol=1e-6))
+        )
+
+
+def _raw_scores(predictors: np.ndarray, factors: Factors) -> np.ndarray:
+    """(2, subjects): the event's score, and the competing event's blend of it with a score of its own."""
+    effect, count = EFFECTS[factors.effects], factors.n_predictors
+    score = effect(predictors[:count])
+    own = effect(predictors[count:]) if len(predictors) > count else 0
+    return np.array([score, factors.shared * score + np.sqrt(1 - factors.shared**2) * own])
+
+
+@lru_cache(maxsize=4096)
+def _solved(factors: Factors) -> Population:
+    rng = np.random.default_rng(0)
+    shares = rng.permuted(np.tile((np.arange(_REFERENCE) + 0.5) / _REFERENCE, (2, 1)), axis=1)
+    normal = covariates.draw_normal(rng, factors.n_active, _REFERENCE // 2, factors.correlation)
+    predictors = covariates.predictors(np.hstack([normal, -normal]), factors)
+    raw = _raw_scores(predictors, factors)
+    spreads = raw.std(axis=1, keepdims=True)
+    if spreads.min() < 1e-9:
+        raise InputError(f"{option('effects', factors.effects)} gives everyone the same score here.")
+    population = Population(factors, raw.mean(axis=1, keepdims=True), spreads, np.zeros(2))
+    population = population._with_risks(population.subjects(predictors), shares)
+    if factors.censored:
+        population = population._with_censoring(population.subjects(predictors), shares)
+    return population
