@@ -1,0 +1,37 @@
+# protocol.md gives the reasons for these values.
+included_studies:
+  ignoring:
+    title: When does ignoring competing events mislead a validation?
+    aim: >-
+      To find the bias of each measure of an external validation, when competing events are ignored and when
+      they are accounted for, so that a reader can look up their own cohort. Ramspek et al. (2021) ask for this
+      study. All data are synthetic.
+    seed: 2021
+    generator: studies/ignoring/cohort.py
+    factors:
+      - &main
+        n: 5000
+        events: [0.05, 0.15, 0.3]
+        competing: [0.05, 0.1, 0.2, 0.4, 0.6]
+        shared: [-0.5, 0, 0.5, 1]
+        censored: [0, 0.25, 0.5]
+        strength: 1
+        competing_shape: 1
+        censoring: exponential
+        censoring_effect: 0
+      - {<<: *main, events: 0.5, competing: [0.05, 0.1, 0.2, 0.4]}
+      # The control: nothing competes.
+      - {<<: *main, events: [0.05, 0.15, 0.3, 0.5], competing: 0, shared: 0}
+      # One change at a time to a scenario of the main grid.
+      - &base {<<: *main, events: 0.3, competing: 0.4, shared: 0.5, censored: 0.25, strength: [0.5, 1.5]}
+      - {<<: *base, strength: 1, competing_shape: [0.5, 2]}
+      - {<<: *base, strength: 1, censoring: uniform}
+      - {<<: *base, strength: 1, censoring_effect: [-0.5, 0.5]}
+      - {<<: *base, strength: 1, n: 500}
+    methods:
+      right: truth
+      cox: studies/ignoring/cox.py
+    reference: right
+    measures: [oe, oe_ignoring, auc, auc_ignoring, brier, brier_ignoring, studies/ignoring/errors.py]
+    times: [5]
+    replicates: 60

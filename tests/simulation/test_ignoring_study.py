@@ -1,0 +1,55 @@
+"""The files of the study on ignoring competing events: its targets, its Cox model and its figures."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from subforest.validation import Cox
+
+FOLDER = Path(__file__).parents[2] / "studies" / "ignoring"
+SCENARIO = {"events": 0.3, "competing": 0.4, "shared": 0.5, "censored": 0.25}
+cohort, errors = (SimpleNamespace(**runpy.run_path(FOLDER / f"{name}.py")) for name in ("cohort", "errors"))
+
+
+def draw(n, **changes):
+    X, y = cohort.simulate(np.random.default_rng(0), n, **SCENARIO | changes)
+    return X, y, cohort.true_risk(X, [5], **SCENARIO | changes)[:, 0]
+
+
+def test_the_given_cox_model_is_what_a_fit_tends_to():
+    X, y, _ = draw(40_000)
+    scores = X[["x1", "x2"]]
+    fitted = Cox().fit(scores, y[["time", "status"]]).predict_cif(scores[:500], [5])[:, 0]
+    assert fitted == pytest.approx(X.cox_risk[:500], abs=0.02)
+
+
+def test_the_targets_are_those_of_the_true_risks():
+    X, y, truth = draw(40_000)
+    risk = X.cox_risk.to_numpy()
+    found = errors.true_values(y, risk, 5.0, truth)
+    cases, controls = (weights[np.argsort(risk)] / weights.sum() for weights in (truth, 1 - truth))
+    assert found["auc"] == pytest.approx(cases @ np.cumsum(controls), abs=0.008)
+    assert found["oe"] == pytest.approx(truth.mean() / risk.mean(), abs=0.015)
+    assert found["brier"] == pytest.approx(np.mean(truth * (1 - truth) + (risk - truth) ** 2), abs=0.003)
+    assert found["net_benefit_0.1"] == pytest.approx(np.mean((risk > 0.1) * (truth - 0.1) / 0.9), abs=0.007)
+    for fifth in np.array_split(np.argsort(risk), 5):
+        assert y.risk_given_x1[fifth].mean() == pytest.approx(truth[fifth].mean(), abs=0.004)
+    assert found["ici"] == pytest.approx(np.mean(risk - truth), abs=0.002)  # it is too high everywhere
+    assert errors.true_values(y, truth, 5.0, truth)["emax"] == 0
+
+
+def test_the_approaches_agree_if_nothing_competes():
+    _, y, truth = draw(1000, competing=0)
+    found = errors.measure(y, truth, 5.0, truth)
+    ignoring = [name for name in found if name.endswith("_ignoring")]
+    assert len(ignoring) == 17
+    for name in ignoring:
+        assert found[name] == pytest.approx(found[name.removesuffix("_ignoring")], abs=1e-6), name
+
+
+def test_the_rule_of_thumb_is_exact_for_constant_hazards():
+    risk = errors.rule_of_thumb(1 - np.exp(-0.4), events=200, competing=300)
+    assert risk == pytest.approx(0.4 * (1 - np.exp(-1)))
