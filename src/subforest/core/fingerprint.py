@@ -51,6 +51,8 @@ def _follow(name: str, folders: tuple[Path, ...], found: set[tuple[str, str]]) -
         )
         return
     parts = name.split(".")
+    if parts[0] != "subforest" and not folders:  # most names are numpy's, and every job waits for this
+        return
     for depth in range(1, len(parts) + 1):
         module, rest = ".".join(parts[:depth]), parts[depth:]
         for file, said in _sources(module, folders).items():
