@@ -29,7 +29,7 @@ def command(folder, *arguments, cores=2, **changes):
     folder.mkdir(exist_ok=True)
     (folder / "test.yaml").write_text(json.dumps(TINY | changes))
     where = ["--snakefile", PROJECT / "Snakefile", "--configfile", folder / "test.yaml"]
-    return list(map(str, [sys.executable, "-m", "snakemake", *where, "--cores", cores, *arguments]))
+    return list(map(str, [sys.executable, "-m", "snakemake", *where, "-p", "--cores", cores, *arguments]))
 
 
 def snakemake(folder, *arguments, source=None, fails=False, **changes):

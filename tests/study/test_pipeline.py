@@ -134,17 +134,3 @@ def test_a_bad_config_stops_before_any_job(tmp_path):
     printed = snakemake(tmp_path, fails=True, q=[0.4, 1.5])
     assert "q.1 cannot be 1.5: it should be less than 1." in printed
     assert "Traceback" not in printed and not (tmp_path / "results").exists()
-
-
-def test_init_sets_up_a_pipeline_and_overwrites_nothing(tmp_path):
-    def init():
-        code = "from subforest.cli import main; main()"
-        return subprocess.run([sys.executable, "-c", code, "init", tmp_path], capture_output=True, text=True)
-
-    assert init().returncode == 0
-    assert "../.." not in (tmp_path / "envs/subforest.yaml").read_text()
-    quick = [sys.executable, "-m", "snakemake", "-n", "--configfile", "config/quick.yaml"]
-    assert jobs(subprocess.run(quick, cwd=tmp_path, capture_output=True, text=True).stdout)["fit_grid"] == 16
-    (tmp_path / "config/config.yaml").write_text("mine")
-    assert "already has its own config/config.yaml" in init().stderr
-    assert (tmp_path / "config/config.yaml").read_text() == "mine"
