@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 
 import numpy as np
-from scipy.special import comb
+import scipy
 
 from subforest.core.threads import SERIAL, Workers
 
@@ -85,7 +85,7 @@ def _subsets(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Every mixture, and its weight (covariates, mixtures): the share of orders that enter or leave it."""
     mixtures = (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(bool)
     before = mixtures.sum(axis=1, keepdims=True) - mixtures
-    return mixtures, (np.where(mixtures, 1, -1) / (count * comb(count - 1, before))).T
+    return mixtures, (np.where(mixtures, 1, -1) / (count * scipy.special.comb(count - 1, before))).T
 
 
 @lru_cache(8)

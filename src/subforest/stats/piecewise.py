@@ -5,10 +5,9 @@ interval has an event in it with the chance 1 - exp(-sum of the hazards), which 
 """
 
 import numpy as np
-from scipy.special import ndtri
 
 from subforest.core.compilation import kernel
-from subforest.stats.estimate import ratio
+from subforest.stats.estimate import Z95, ratio
 from subforest.stats.timeline import Timeline
 
 CERTAIN = 1 - 1e-13  # the chance of being event-free at first, so that rounding takes no sum past 1
@@ -75,6 +74,6 @@ def log_log_error(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
 
 def log_log_limits(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
     """95% limits (..., 2) of risks, from the standard error of ln(-ln(risk))."""
-    reach = np.minimum(ndtri(0.975) * error, 30)
+    reach = np.minimum(Z95 * error, 30)
     lower, upper = risk ** np.exp(reach), risk ** np.exp(-reach)
     return np.stack([np.minimum(lower, risk), np.maximum(upper, risk)], axis=-1)

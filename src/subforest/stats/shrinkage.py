@@ -9,7 +9,6 @@ data decide between a few strong effects and many weak ones. A Gibbs sampler vis
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import log_expit, log_softmax
 
 from subforest.core.compilation import kernel, step
 
@@ -20,10 +19,9 @@ _LOGITS = np.arange(-16, 5.0, 0.8)  # of the chances that a kind may have
 _VAGUENESS = 0.8  # the standard deviation of ln(typical size) before the data
 _SPREAD, _DEGREES = 0.4, 4  # of Student's t for ln(size / typical size), so that one effect can be huge
 _DISTANCES = (np.log(SIZES[1:]) - _TYPICAL[:, None]) / _SPREAD
-_LOG_SIZE = np.pad(
-    log_softmax(-(_DEGREES + 1) / 2 * np.log1p(_DISTANCES**2 / _DEGREES), axis=1), [(0, 0), (1, 0)]
-)
-_LOG_CHANCE = log_expit([-_LOGITS, _LOGITS])
+_DENSITIES = (1 + _DISTANCES**2 / _DEGREES) ** (-(_DEGREES + 1) / 2)
+_LOG_SIZE = np.pad(np.log(_DENSITIES / _DENSITIES.sum(axis=1, keepdims=True)), [(0, 0), (1, 0)])
+_LOG_CHANCE = -np.logaddexp(0, [_LOGITS, -_LOGITS])
 
 
 class Kinds(NamedTuple):

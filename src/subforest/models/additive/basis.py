@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 from subforest.core.compilation import kernel
 from subforest.core.limits import MIN_PATIENTS
@@ -96,8 +96,8 @@ def choose_knots(values: np.ndarray) -> np.ndarray:
     n = len(values)
     if n < 2 * MIN_PATIENTS:
         return np.empty(0)
-    reach = ndtri(1 - (MIN_PATIENTS - 0.5) / n)
-    wanted = np.unique(values[(n * ndtr(reach * _SPACING)).astype(int)])
+    reach = scipy.special.ndtri(1 - (MIN_PATIENTS - 0.5) / n)
+    wanted = np.unique(values[(n * scipy.special.ndtr(reach * _SPACING)).astype(int)])
     if len(wanted) < 2:
         return np.empty(0)
     gaps = np.diff(wanted, prepend=-np.inf, append=np.inf)
@@ -131,12 +131,12 @@ def _number_shapes(knots: np.ndarray, counts: np.ndarray) -> Shapes:
     if len(knots) < 3:
         return Shapes(steps, _NONE, _missing(counts), steps, _NONE)
     rank = np.cumsum(mass) - mass / 2
-    value, score = standard((knots - knots[0]) / (knots[-1] - knots[0])), standard(ndtri(rank))
+    value, score = standard((knots - knots[0]) / (knots[-1] - knots[0])), standard(scipy.special.ndtri(rank))
     ranked = standard(score + standard(rank))  # skewed values may act more nearly through their ranks
     linear = _table(value[None] if mass @ (value * ranked) > _SYMMETRIC else _SKEWED * [value, ranked])
     linear[0, -1] = _FAR
     grid, waves = _waves()
-    waves = waves[:, np.searchsorted(grid, ndtri(rank)).clip(max=len(grid) - 1)]
+    waves = waves[:, np.searchsorted(grid, scipy.special.ndtri(rank)).clip(max=len(grid) - 1)]
     waves -= (waves @ mass)[:, None] + np.outer(waves @ (mass * score), score)
     factors = np.array([standard(standard(value + score).clip(-3, 3)), standard(np.tanh(2 * score))])
     waves = waves if len(knots) >= _WAVES + 2 else _principal(waves, mass, 1e-5)

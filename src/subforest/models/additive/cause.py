@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import xlogy
+import scipy
 
 from subforest.models.additive.basis import Places
 from subforest.models.additive.model import Effects
@@ -140,7 +140,10 @@ class CauseFit:
         return score, information - scaled @ scaled.T, ratio(sums @ in_period, events @ in_period)
 
     def _log_likelihood(self, parts: np.ndarray, baseline: np.ndarray) -> float:
-        return np.vdot(self.events, parts) + xlogy(self.exposure.events[self.cause], baseline).sum()
+        return (
+            np.vdot(self.events, parts)
+            + scipy.special.xlogy(self.exposure.events[self.cause], baseline).sum()
+        )
 
     def _trusted_share(self, change: np.ndarray, slope: float, curvature: float) -> float:
         """The part of a step over which the approximation holds. A rare, strong marker would overshoot."""

@@ -1,7 +1,7 @@
 """Covariates that are too many, and categories with too many levels, for one information matrix."""
 
 import numpy as np
-from scipy.special import gammaln, softmax
+import scipy
 
 from subforest.core.limits import MIN_PATIENTS
 from subforest.models.additive.basis import KNOTS
@@ -66,6 +66,14 @@ def level_effects(
     seen, due = (np.bincount(codes, events, n_levels + 1) * common for events in (observed, expected))
     due *= seen.sum() / max(due.sum(), 1e-300)
     a = _SHAPES[:, None]
-    fit = np.sum(gammaln(a + seen) - gammaln(a) + a * np.log(a) - (a + seen) * np.log(a + due), axis=1)
-    chances = softmax(fit + np.log(np.append(np.full(len(a) - 1, chance / (len(a) - 1)), 1 - chance)))
+    fit = np.sum(
+        scipy.special.gammaln(a + seen)
+        - scipy.special.gammaln(a)
+        + a * np.log(a)
+        - (a + seen) * np.log(a + due),
+        axis=1,
+    )
+    chances = scipy.special.softmax(
+        fit + np.log(np.append(np.full(len(a) - 1, chance / (len(a) - 1)), 1 - chance))
+    )
     return np.array([chances @ np.log((a + seen) / (a + due)), chances @ (1 / (a + seen))])

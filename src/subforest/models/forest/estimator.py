@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from subforest.core.errors import InputError
 from subforest.core.limits import MIN_PATIENTS
@@ -183,7 +182,7 @@ class SubdistributionForest(Parameters, RiskModel):
         return fit.x, Outcome(fit.time, fit.status, self.causes_, self.time_unit_)
 
     def _with_rows(self) -> Fit:
-        check_is_fitted(self)
+        self._check_fitted()
         if self._grown is None:
             raise InputError("This needs the training rows, which a model file does not hold; fit again.")
         return self._grown
