@@ -10,6 +10,7 @@ from subforest import SubdistributionForest, load
 from subforest.core.notes import collecting
 from subforest.models.forest import building
 from subforest.models.forest.growth import grow
+from subforest.models.forest.incidence import risks_under
 from subforest.models.forest.settings import Settings
 
 
@@ -57,7 +58,7 @@ def test_risks_are_the_product_limit_of_the_cohorts_hazards_times_the_ratios():
     x, y = twin.cohort(0, discrete=True)
     line = grow(x.to_numpy(), y.time, y.status, Settings(1), 0).forest.timeline
     ratios = np.random.default_rng(0).lognormal(0, 1.5, (*line.rate.shape, 5))
-    for subject, risks in enumerate(line.risks(ratios, line.grid)):
+    for subject, risks in enumerate(risks_under(line, ratios, line.grid)):
         hazards = line.hazard * ratios[line.group, :, subject]
         hazards /= np.maximum(hazards.sum(axis=1, keepdims=True), 1)
         before = np.cumprod(np.r_[1, 1 - hazards.sum(axis=1)[:-1]])

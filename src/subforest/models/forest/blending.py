@@ -6,11 +6,13 @@ bag, so they shrink a forest that has found only noise, and stretch one that has
 the many, so a few subjects at extreme risk keep the ratio that the cause's own trees give them.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from subforest.core.compilation import kernel, step
 from subforest.models.forest.timeline import Timeline
+from subforest.stats.elementary import exp_less, log
 from subforest.stats.stacking import stacking_weights
 
 # Events per leaf that are added to the observed and the expected ones.
@@ -25,19 +27,11 @@ MOST_ROWS = 3000  # to fit the weights on
 _TINY = 1e-100  # with no prior and nobody at risk, the hazard is this: none
 
 
-class Terms(NamedTuple):
-    weighed: np.ndarray  # (causes, sets, 2, groups, subjects)
-    ordinary: np.ndarray  # (causes, groups, subjects): 1, or less at extreme risk; `weighed` is scaled by it
-    kept: np.ndarray  # what takes the place of the rest
-
-
 class Blend(NamedTuple):
     own_set: np.ndarray  # (causes,) int64
     priors: np.ndarray  # (sets, 3): the three above, per subject
     weights: np.ndarray  # (causes, sets, 2)
-    level: (
-        np.ndarray
-    )  # (groups, causes): a log ratio that keeps the cohort's expected events equal to the observed
+    level: np.ndarray  # (groups, causes): a log ratio that makes the cohort's expected events the observed
 
     @classmethod
     def unfitted(cls, timeline: Timeline, leaves: list[int], own_set: list[int]) -> "Blend":
@@ -46,54 +40,108 @@ class Blend(NamedTuple):
         weights = np.repeat(np.eye(len(leaves))[own_set, :, None], 2, axis=2)
         return cls(np.array(own_set), priors, weights, np.zeros(timeline.rate.shape))
 
-    def terms(self, timeline: Timeline, departures: list[np.ndarray]) -> Terms:
-        """From each set's mean leaves (subjects, cells)."""
-        table, (n_groups, n_causes) = timeline.table, self.level.shape
-        terms = np.empty((n_causes, len(departures), 2, n_groups, len(departures[0])))
-        for number, cells in enumerate(departures):
-            tables = np.array(cells[:, : table.size].T, np.float64, order="C").reshape(*table.shape, -1)
-            tables[..., np.isnan(tables[0, 0])] = 0  # no tree, so no departure
-            observed, expected = timeline.events(tables + table[..., None])
-            whole_prior, group_prior, noise = self.priors[number]
-            whole = _shrunk(observed.sum(axis=0), expected.sum(axis=0), whole_prior)
-            expected *= whole
-            by_group = _shrunk(observed, expected, group_prior + noise / (expected + 1e-9))
-            terms[:, number, 0] = np.log(whole)[:, None]
-            terms[:, number, 1] = np.log(by_group).swapaxes(0, 1)
-        own = terms[np.arange(n_causes), self.own_set].sum(axis=1)
-        ordinary = 1 / (1 + np.exp(np.minimum(3 * (own - np.log(EXTREME)), 50)))
-        terms *= ordinary[:, None, None]
-        return Terms(terms, ordinary, (1 - ordinary) * own)
+    def terms(self, timeline: Timeline, departures: list[np.ndarray]) -> np.ndarray:
+        """(sets, causes, groups + 1, subjects), from each set's mean leaves (subjects, cells).
 
-    def ratios(self, terms: Terms) -> np.ndarray:
-        """Hazard ratios (groups, causes, subjects)."""
-        logs = np.einsum("csf,csfgi->cgi", self.weights, terms.weighed) + terms.kept
-        logs += self.level.T[..., None] * terms.ordinary
-        return np.exp(np.minimum(logs, 50)).swapaxes(0, 1)
+        The groups' departures come first, and the term for the whole of follow-up last.
+        """
+        (n_groups, n_causes), size = self.level.shape, len(departures[0])
+        terms = np.empty((len(departures), n_causes, n_groups + 1, size))
+        room = np.empty((2, n_groups + 1, size))
+        for cells, priors, own in zip(departures, self.priors, terms, strict=True):
+            _log_ratios(cells, timeline.table, timeline.rate, priors, room, own)
+        return terms
 
-    def fitted(self, terms: Terms, observed: np.ndarray, expected: np.ndarray) -> "Blend":
+    def ratios(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Hazard ratios (groups, causes, subjects), and how ordinary each is: 1, or less at extreme risk."""
+        ratios, ordinary = np.zeros((2, *self.level.shape, terms.shape[-1]))
+        _weigh(terms, self.own_set, self.weights, self.level, ratios, ordinary)
+        return ratios, ordinary
+
+    def fitted(self, terms: np.ndarray, observed: np.ndarray, expected: np.ndarray) -> "Blend":
         """Fit the weights to these subjects' own events (groups, causes, subjects), by Poisson likelihood."""
         weights, least = np.empty_like(self.weights), LEAST_WEIGHT * self.weights * [1, 0]
-        for cause, (own, floor) in enumerate(zip(terms.weighed, least, strict=True)):
-            pulls, mean = own.reshape(floor.size, *own.shape[2:]), (self.weights[cause] - floor).ravel()
-            due = expected[:, cause] * np.exp(
-                np.einsum("f,fgi->gi", floor.ravel(), pulls) + terms.kept[cause]
-            )
+        ratios, ordinary = self._replace(weights=least).ratios(terms)
+        for cause, floor in enumerate(least):
+            both = np.stack(np.broadcast_arrays(terms[:, cause, -1:], terms[:, cause, :-1]), axis=1)
+            pulls = both.reshape(floor.size, *both.shape[2:]) * (MOST_WEIGHT * ordinary[:, cause])
+            mean, due = (self.weights[cause] - floor).ravel(), expected[:, cause] * ratios[:, cause]
             prior = mean / MOST_WEIGHT, np.full(len(mean), WEIGHT_SD / MOST_WEIGHT)
-            shares = stacking_weights(MOST_WEIGHT * pulls, observed[:, cause], due, *prior)
+            shares = stacking_weights(pulls, observed[:, cause], due, *prior)
             weights[cause] = floor + MOST_WEIGHT * shares.reshape(floor.shape)
-        blend, ordinary = self._replace(weights=weights), terms.ordinary.swapaxes(0, 1)
-        moved, target = expected * blend.ratios(terms), expected.sum(axis=2)
+        blend = self._replace(weights=weights)
+        moved, target = expected * blend.ratios(terms)[0], expected.sum(axis=2)
         free = (moved * ordinary).sum(axis=2)  # the rest does not answer to the level
         wanted = np.maximum(target - moved.sum(axis=2) + free, free / 4)
         return blend._replace(level=np.log((wanted + _TINY) / (free + _TINY)))
 
 
-def _shrunk(observed: np.ndarray, expected: np.ndarray, prior: Any) -> np.ndarray:
+@step
+def _shrunk(observed: float, expected: float, prior: float) -> float:
     """Observed over expected, pulled towards 1. The prior gives way to many events, for large ratios."""
-    observed = np.maximum(observed, 0)
-    prior = prior * prior / (prior + observed / 4 + _TINY)
-    return (observed + prior + _TINY**2) / (expected + prior + _TINY)
+    observed = observed if observed > 0.0 else 0.0
+    prior = prior * prior / (prior + 0.25 * observed + _TINY)
+    return (observed + prior + _TINY * _TINY) / (expected + prior + _TINY)
+
+
+@kernel
+def _log_ratios(
+    cells: np.ndarray,
+    table: np.ndarray,
+    rate: np.ndarray,
+    priors: np.ndarray,
+    room: np.ndarray,
+    terms: np.ndarray,
+) -> None:
+    """One cause after another. The subjects lie side by side, so that the inner loops run on vectors.
+
+    `room` (2, groups + 1, subjects) takes their observed and expected events, with the totals last.
+    """
+    (n_groups, width), size = table.shape, len(cells)
+    whole_prior, group_prior, noise = priors[0], priors[1], priors[2]
+    for cause in range(width - 1):
+        for i in range(size):
+            exposure, observed, expected, known = 0.0, 0.0, 0.0, cells[i, 0] == cells[i, 0]  # NaN if no tree
+            for g in range(n_groups - 1, -1, -1):
+                falls, events = cells[i, np.uintp(g * width)], cells[i, np.uintp(g * width + 1 + cause)]
+                exposure += table[g, 0] + (falls if known else 0.0)
+                seen = table[g, 1 + cause] + (events if known else 0.0)
+                due = max(exposure, 0.0) * rate[g, cause]
+                room[0, g, i], room[1, g, i], observed, expected = seen, due, observed + seen, expected + due
+            room[0, n_groups, i] = _shrunk(observed, expected, whole_prior)
+        for g in range(n_groups):
+            for i in range(size):
+                due = room[1, g, i] * room[0, n_groups, i]
+                room[0, g, i] = _shrunk(room[0, g, i], due, group_prior + noise / (due + 1e-9))
+        for g in range(n_groups + 1):
+            for i in range(size):
+                terms[cause, g, i] = log(room[0, g, i])
+
+
+@kernel
+def _weigh(
+    terms: np.ndarray,
+    own_set: np.ndarray,
+    weights: np.ndarray,
+    level: np.ndarray,
+    ratios: np.ndarray,
+    ordinary: np.ndarray,
+) -> None:
+    n_groups, n_causes, size = ratios.shape
+    for cause in range(n_causes):
+        for g in range(n_groups):
+            for number in range(len(terms)):
+                whole, by_group = weights[cause, number, 0], weights[cause, number, 1]
+                for i in range(size):
+                    ratios[g, cause, i] += (
+                        whole * terms[number, cause, -1, i] + by_group * terms[number, cause, g, i]
+                    )
+            number, shift = own_set[cause], level[g, cause]
+            for i in range(size):
+                own = terms[number, cause, -1, i] + terms[number, cause, g, i]
+                ordinary[g, cause, i] = share = 1 / (1 + exp_less(3 * (own - np.log(EXTREME)), 0.0))
+                blend = share * (ratios[g, cause, i] + shift) + (1 - share) * own
+                ratios[g, cause, i] = exp_less(blend if blend < 50.0 else 50.0, 0.0)
 
 
 def stratified_rows(stratum: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

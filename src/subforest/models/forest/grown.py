@@ -7,8 +7,11 @@ import numpy as np
 
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.forest.blending import Blend
+from subforest.models.forest.incidence import risks_under
 from subforest.models.forest.pooling import Pool
 from subforest.models.forest.timeline import Timeline
+
+_IN_CACHE = 544  # subjects, whose terms then stay there
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,15 @@ class HazardForest:
     ) -> np.ndarray:
         """Risks (subjects, times, causes): 1 - exp(-H) for the event of interest, and NaN for the others."""
         passed = np.searchsorted(self.grid, np.atleast_1d(times), side="right")
+        distinct, order = np.unique(passed, return_inverse=True)
+        places = np.searchsorted(distinct, np.arange(len(self.grid)), side="right")  # the first time to count
 
         def read(rows: slice) -> np.ndarray:
-            steps = self.pool.mean(x, rows, skip)[:, : max(passed.max(), 1)]
-            hazard = np.cumsum(steps, axis=1, out=steps)
-            return -np.expm1(-hazard[:, passed - 1] * (passed > 0))
+            steps = self.pool.mean(x, rows, skip, places)
+            return -np.expm1(-np.cumsum(steps, axis=1, out=steps)[:, order])
 
         out = np.full((len(x), len(passed), self.n_causes), np.nan)
-        self.pool.by_blocks(read, out[..., 0], workers)
+        self.pool.by_blocks(read, out[..., 0], workers, len(distinct) + 1)
         return out
 
 
@@ -65,7 +69,11 @@ class PooledForest:
 
         def read(rows: slice) -> np.ndarray:
             departures = self.departures(x, rows, skip)
-            risks = self.timeline.risks(self.blend.ratios(self.blend.terms(self.timeline, departures)), times)
+            risks = np.empty((len(departures[0]), len(times), self.n_causes))
+            for start in range(0, len(risks), _IN_CACHE):
+                part = slice(start, start + _IN_CACHE)
+                terms = self.blend.terms(self.timeline, [cells[part] for cells in departures])
+                risks[part] = risks_under(self.timeline, self.blend.ratios(terms)[0], times)
             risks[np.isnan([cells[:, 0] for cells in departures]).all(axis=0)] = np.nan
             return risks
 

@@ -2,16 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from subforest.core.threads import Workers
 from subforest.models.forest.kernels.layout import Subjects, Trees
-from subforest.models.forest.kernels.leaves import Leaves
-from subforest.models.forest.kernels.sifting import Sieve, pool_leaves
+from subforest.models.forest.kernels.leaves import DenseLeaves, Leaves
+from subforest.models.forest.kernels.plan import NO_PLAN, Plan, make_plan
+from subforest.models.forest.kernels.sifting import BLOCK, Sets
+from subforest.models.forest.kernels.totals import DenseTotals, SparseTotals, Tally, add_leaves
+from subforest.models.forest.ranking import vector_rows
 
 _CELLS_PER_BLOCK = 2**19
 _STEPS_PER_BLOCK = 2**22  # subjects x trees: short enough for Ctrl-C to be answered
+_SPLITS_PER_WALK = 16  # that are sifted in the time that one subject takes to walk down a tree
+_FEWEST_SIFTED = 32
 
 
 def as_subjects(x: np.ndarray, level_start: np.ndarray, plain: bool) -> Subjects:
@@ -34,29 +40,55 @@ class Pool:
     def n_trees(self) -> int:
         return len(self.trees.node_start) - 1
 
-    def mean(self, x: np.ndarray, rows: slice, skip: np.ndarray | None = None) -> np.ndarray:
+    def mean(
+        self, x: np.ndarray, rows: slice, skip: np.ndarray | None = None, places: np.ndarray | None = None
+    ) -> np.ndarray:
         """The mean leaf (rows, cells) of a block from `by_blocks`; NaN for a subject with no tree.
 
-        `skip` (trees, subjects / 8) has a bit set, lowest first, where a tree is not to be used.
+        `skip` (trees, subjects / 8) has a bit set, lowest first, where a tree is not to be used. Sparse
+        leaves can add up several cells in one column: `places` (cells,) then names the column of each.
         """
         x = x[rows]
-        if skip is None:
-            bits = np.zeros((self.n_trees, -(-len(x) // 8)), np.uint8)
-        else:
-            bits = skip[:, rows.start // 8 : -(-rows.stop // 8)].copy()
-        out = Sieve.allocate(len(x), self.leaves)
-        pool_leaves(self.trees, self.leaves, as_subjects(x, self.level_start, False), bits, out)
+        bits = np.zeros((self.n_trees, 2 * -(-len(x) // 16)), np.uint8)
+        if skip is not None:
+            bits[:, : -(-len(x) // 8)] = skip[:, rows.start // 8 : -(-rows.stop // 8)]
+        plan = self._plan if self._worth_sifting(len(x)) else NO_PLAN
+        subjects = as_subjects(x, self.level_start, False)
+        sets = Sets.allocate(plan, subjects.n_levels if plan.most_leaves else 0)
+        tally, totals = Tally.allocate(len(x)), self._totals(len(x), places)
+        add_leaves(self.trees, plan, sets, subjects, bits.view("<u2"), tally, totals)
+        sums, n_used = totals.sums, self.n_trees - tally.skipped[: len(x), None]
         with np.errstate(invalid="ignore"):
-            return np.divide(out.sums, out.n_trees[:, None], out=out.sums, dtype=out.sums.dtype)
+            return np.divide(sums, n_used.astype(sums.dtype), out=sums)
 
-    def by_blocks(self, read: Callable[[slice], np.ndarray], out: np.ndarray, workers: Workers) -> np.ndarray:
-        """Set out[rows] = read(rows) for blocks of rows that suit these trees."""
+    def by_blocks(
+        self, read: Callable[[slice], np.ndarray], out: np.ndarray, workers: Workers, width: int = 0
+    ) -> np.ndarray:
+        """Set out[rows] = read(rows) for blocks of rows that suit these trees, or means of this `width`."""
         share = -(-len(out) // (2 * workers.threads())) if workers.threads() > 1 else len(out)
-        most = min(_CELLS_PER_BLOCK // self.leaves.width, _STEPS_PER_BLOCK // self.n_trees, 4096)
+        most = min(_CELLS_PER_BLOCK // (width or self.leaves.width), _STEPS_PER_BLOCK // self.n_trees, 4096)
+        most = most // BLOCK * BLOCK or most
 
         def fill(block: range, _: None) -> None:
             rows = slice(block.start, block.stop)
             out[rows] = read(rows)
 
-        list(workers.run(fill, len(out), 8 * (min(share, most) // 8 + 1), label="Predicting"))
+        list(workers.run(fill, len(out), 8 * (max(min(share, most) - 1, 0) // 8 + 1), label="Predicting"))
         return out
+
+    def _worth_sifting(self, n_subjects: int) -> bool:
+        """Sifting costs by the split, and walking by the subject. A few subjects do not repay the plan."""
+        per_tree = len(self.trees.cut) / self.n_trees / 2 + self.level_start[-1]
+        return n_subjects >= _FEWEST_SIFTED and per_tree < _SPLITS_PER_WALK * min(n_subjects, BLOCK)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return make_plan(self.trees, np.diff(self.level_start))
+
+    def _totals(self, size: int, places: np.ndarray | None) -> DenseTotals | SparseTotals:
+        leaves = self.leaves
+        if isinstance(leaves, DenseLeaves):
+            return DenseTotals(vector_rows(size, leaves.width), *leaves, np.zeros(leaves.width, np.float32))
+        places = np.arange(leaves.width) if places is None else places
+        sums = np.zeros((size, places.max() + 1))
+        return SparseTotals(sums, sums.shape[1], leaves.start, leaves.cell, leaves.amount, places)

@@ -1,83 +1,155 @@
-"""Prediction: sifts a block of subjects through each tree, and adds up the leaves that they reach.
+"""Sifts 512 subjects through a tree at once, with one bit for each.
 
-A node deals its whole list of subjects to its children, so its cut is read once, and no step waits.
+A *set* of subjects is one vector of 512 bits. The trees share their cuts, so the set that lies above each cut
+is made once, for all of them. Number a tree's leaves from left to right, and let beyond[k] be the set that
+ends in leaf k or later. A split whose leaves run from `low` to just before `high`, and whose right child's
+start at `middle`, then takes two operations, however many subjects reach it:
+
+    beyond[middle] = beyond[high] | (beyond[low] & above the cut)
+
+A subject's leaf is the number of these sets that hold it. docs/kernels.md works through an example.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from subforest.core.compilation import kernel, step
-from subforest.models.forest.kernels.layout import Subjects, Trees, select_tree
-from subforest.models.forest.kernels.leaves import Leaves
-from subforest.models.forest.kernels.vectors import advance, class_of, pointers
+from subforest.core.compilation import step
+from subforest.models.forest.kernels.layout import scratch
+from subforest.models.forest.kernels.plan import ABOVE, ALSO, FIELDS, HIGH, LOW, MIDDLE, Plan
+from subforest.models.forest.kernels.vectors import LANES, advance, integers, load, store, where
+
+BLOCK = 32 * LANES  # subject i is bit i // LANES of lane i % LANES
 
 
-class Sieve(NamedTuple):
-    sums: Any  # (subjects, width), of the leaves' type
-    n_trees: Any  # (subjects,) int32: how many have added to them
-    lists: Any  # (2, subjects) int32: a node's subjects are a stretch of one, and its children's of the other
-    stack: Any  # the node, start and stop of each waiting stretch
+class Sets(NamedTuple):
+    above: Any  # the sets of the plan's cuts
+    slot: Any  # (cuts,) uint32: each one's place there. Cuts with no subject between them share a set
+    at_level: Any  # for each category, those at each level, and then those at none
+    beyond: Any
+    digits: Any  # the sets whose leaf has a 1 in each binary digit, highest first
+    passed: Any  # (BLOCK,): the last cut that each subject is above, in the column at hand
+    values: Any  # (BLOCK,) float64: their values in it
 
     @classmethod
-    def allocate(cls, size: int, leaves: Leaves) -> "Sieve":
-        sums = np.zeros((size, leaves.width), leaves[-1].dtype)
-        return cls(sums, *(np.zeros(length, np.int32) for length in (size, 2 * size + 1, 3 * size + 6)))
+    def allocate(cls, plan: Plan, n_levels: int) -> "Sets":
+        n_above = min(len(plan.cuts), (BLOCK + 2) * len(plan.columns) + n_levels) + len(plan.columns)
+        counts = n_above, len(plan.cuts) // LANES + 1, 2 * n_levels, plan.most_leaves + 1, 32, 32
+        return cls._make([*vectors(counts), np.empty(BLOCK)])
+
+
+def vectors(counts: tuple[int, ...]) -> list[np.ndarray]:
+    """Arrays of so many vectors of zeros, as uint32."""
+    rest, arrays = scratch(LANES * sum(counts), np.uint32), []
+    for count in counts:
+        arrays.append(rest[: LANES * count])
+        rest = rest[LANES * count :]
+    return arrays
 
 
 @step
-def _deal(subjects: Any, tree: Any, node: int, listed: Any, dealt: Any, size: int) -> int:
-    """Put those who go left first in `dealt`. Returns their number."""
-    column, missing_right, cut = tree.column[node] >> 1, tree.column[node] & 1, tree.cut[node]
-    x, stride = advance(subjects.x, column), subjects.n_columns
-    ranks = advance(tree.level_rank, subjects.level_start[column])
-    categorical = subjects.level_start[column + 1] > subjects.level_start[column]
-    n_left, last = 0, size - 1
-    for i in range(size):
-        subject = listed[i]
-        value = x[subject * stride]
-        if categorical and value == value:
-            value = ranks[np.int64(value)] if ranks[np.int64(value)] else np.nan
-        right = np.int64(not value <= cut) if missing_right else np.int64(value > cut)
-        dealt[n_left] = dealt[last] = subject
-        n_left, last = n_left + 1 - right, last - right  # type: ignore[assignment]
-    return n_left
+def _clear(sets: Any, count: int) -> None:
+    for row in range(count):
+        store(sets, row, integers(0))
 
 
-@kernel
-def pool_leaves(trees_: Trees, leaves_: Leaves, subjects_: Subjects, skip: np.ndarray, sieve_: Sieve) -> None:
-    """Add each subject's leaves to the sieve, unless their bit is set in `skip` (trees, subjects / 8)."""
-    trees, leaves, subjects, sieve = (
-        pointers(trees_),
-        pointers(leaves_),
-        pointers(subjects_),
-        pointers(sieve_),
-    )
-    n_subjects, stack = len(sieve_.n_trees), sieve.stack
-    for number in range(len(skip)):
-        tree, n_listed, bits = select_tree(trees, subjects, number), 0, skip[number]
-        for i in range(n_subjects):
-            used = 1 - ((bits[i >> 3] >> (i & 7)) & 1)
-            sieve.lists[n_listed], n_listed = i, n_listed + used
-            sieve.n_trees[i] += used
-        stack[0], stack[1], stack[2], height = 0, 0, n_listed, 3 if n_listed else 0
-        while height:
-            height -= 3
-            node, start, stop = stack[height], stack[height + 1], stack[height + 2]
-            if tree.column[node] < 0:
-                leaf = tree.leaf[node]
-                for i in range(start, stop):
-                    class_of(leaves).add(leaves, leaf, advance(sieve.sums, sieve.lists[i] * leaves.width))
-                continue
-            size, first = stop - start, start + n_subjects if start < n_subjects else start - n_subjects
-            n_left = _deal(
-                subjects, tree, node, advance(sieve.lists, start), advance(sieve.lists, first), size
-            )
-            stack[height], stack[height + 1], stack[height + 2] = (
-                tree.child[node] + 1,
-                first + n_left,
-                first + size,
-            )
-            height += 3 * (n_left < size)
-            stack[height], stack[height + 1], stack[height + 2] = tree.child[node], first, first + n_left
-            height += 3 * (n_left > 0)
+@step
+def _accumulate(sets: Any, count: int) -> None:
+    """From sets that hold each subject once: whoever is above a cut is above the lower ones too."""
+    above = integers(0)
+    for row in range(count - 1, 0, -1):
+        above = above | load(sets, row)
+        store(sets, row, above)
+
+
+@step
+def _search(cuts: Any, count: int, values: Any, size: int, passed: Any) -> None:
+    """A binary search for each subject. All take one step at a time, so that none waits for its last."""
+    while count > 1:
+        half = count >> 1
+        for i in range(size):
+            passed[i] += half * (values[i] > cuts[passed[i] + half])
+        count -= half
+
+
+@step
+def make_sets(plan: Any, n_used: int, sets: Any, subjects: Any, first: int, size: int) -> None:
+    """The sets of `size` subjects from row `first`, which all trees share."""
+    at_level, passed, n_sets = sets.at_level, sets.passed, 0
+    for used in range(n_used):
+        column, start, count = plan.columns[used], plan.start[used], plan.start[used + 1] - plan.start[used]
+        n_levels = subjects.level_start[column + 1] - subjects.level_start[column]
+        x, slot, base = (
+            advance(subjects.x, first * subjects.n_columns + column),
+            advance(sets.slot, start),
+            n_sets,
+        )
+        for i in range(size):
+            sets.values[i] = value = x[i * subjects.n_columns]
+            passed[i] = value == value
+        if n_levels:
+            _clear(at_level, n_levels + 1)
+            for i in range(size):
+                level = where(passed[i] > 0, np.int64(sets.values[i]), n_levels)
+                at_level[level * LANES + (i & 15)] |= 1 << (i >> 4)
+            at_level, n_numbers = advance(at_level, (n_levels + 1) * LANES), 0
+        else:
+            n_numbers = size
+        _search(advance(plan.cuts, start), count - 1, sets.values, n_numbers, passed)
+        for cut in range(count):
+            slot[cut] = (cut == 0) | (n_levels > 0)
+        for i in range(n_numbers):
+            slot[passed[i]] = 1
+        for cut in range(count):
+            slot[cut], n_sets = n_sets, n_sets + slot[cut]
+        n_sets += 1  # an empty set, for the cuts that nobody is above
+        _clear(advance(sets.above, base * LANES), n_sets - base)
+        for i in range(n_numbers):
+            sets.above[slot[passed[i]] * LANES + (i & 15)] |= 1 << (i >> 4)
+        _accumulate(advance(sets.above, base * LANES), n_sets - base)
+
+
+@step
+def order_categories(plan: Any, n_used: int, sets: Any, subjects: Any, tree: Any) -> None:
+    """Remake the categories' sets for this tree. A level of rank 0 counts as missing."""
+    at_level = sets.at_level
+    for used in range(n_used):
+        start = subjects.level_start[plan.columns[used]]
+        n_levels = subjects.level_start[plan.columns[used] + 1] - start
+        if n_levels:
+            own = advance(sets.above, sets.slot[plan.start[used]] * LANES)
+            _clear(own, n_levels + 2)
+            store(own, 0, load(at_level, n_levels))
+            for level in range(n_levels):
+                rank = min(np.int64(tree.level_rank[start + level]), n_levels)
+                store(own, rank, load(own, rank) | load(at_level, level))
+            _accumulate(own, n_levels + 2)
+            at_level = advance(at_level, (n_levels + 1) * LANES)
+
+
+@step
+def sift(plan: Any, sets: Any, number: int, size: int, leaves: Any) -> None:
+    """Write each subject's leaf in tree `number` to `leaves`, wherever that holds 0 and not -1."""
+    first, n_leaves = plan.first_leaf[number], plan.split_start[number + 1] - plan.split_start[number] + 1
+    beyond = advance(sets.beyond, -first * LANES)
+    store(sets.beyond, 0, integers(0xFFFFFFFF))
+    store(sets.beyond, n_leaves, integers(0))
+    for index in range(plan.split_start[number], plan.split_start[number + 1]):
+        split = advance(plan.splits, index * FIELDS)
+        right = load(sets.above, sets.slot[split[ABOVE]]) | load(sets.above, sets.slot[split[ALSO]])
+        store(beyond, split[MIDDLE], load(beyond, split[HIGH]) | (load(beyond, split[LOW]) & right))
+
+    # The leaf's digit for 4, say, is 1 if a subject is in an odd number of beyond[4], beyond[8], and so on.
+    n_digits, odd = 0, integers(0)
+    while 1 << n_digits < n_leaves:
+        n_digits += 1
+    for digit in range(n_digits):
+        row = value = 1 << (n_digits - 1 - digit)
+        while row < n_leaves:
+            odd, row = odd ^ load(sets.beyond, row), row + 2 * value
+        store(sets.digits, digit, odd)
+    for bit in range((size + LANES - 1) >> 4):
+        leaf = integers(0)
+        for digit in range(n_digits):
+            leaf = leaf + leaf + ((load(sets.digits, digit) >> bit) & 1)
+        store(leaves, bit, (leaf + first) | load(leaves, bit))

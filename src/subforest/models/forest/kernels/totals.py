@@ -1,0 +1,134 @@
+"""Prediction: finds each subject's leaves, a few trees at a time, and adds them up."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subforest.core.compilation import kernel, step
+from subforest.models.forest.kernels.layout import Subjects, Trees, select_tree
+from subforest.models.forest.kernels.plan import Plan
+from subforest.models.forest.kernels.sifting import BLOCK, Sets, make_sets, order_categories, sift, vectors
+from subforest.models.forest.kernels.vectors import (
+    LANES,
+    advance,
+    class_of,
+    integers,
+    load,
+    pointers,
+    store,
+    where,
+)
+
+GROUP = 10  # trees, whose leaves then stay in the cache while a block of subjects reads them
+STRIDE = BLOCK + LANES  # between two trees' rows of `found`; a power of 2 would crowd one part of the cache
+
+
+class Tally(NamedTuple):
+    found: Any  # (GROUP, STRIDE) uint32: each subject's leaf, or all ones (-1) if the tree is skipped
+    skipped: Any  # (subjects,) uint32: how many trees were
+    waiting: Any  # (BLOCK,) uint32: room for a list
+    lanes: Any  # 0, 1, ... 15
+
+    @classmethod
+    def allocate(cls, size: int) -> "Tally":
+        arrays = vectors((GROUP * STRIDE // LANES, size // LANES + 1, BLOCK // LANES + 1))
+        return cls._make([*arrays, np.arange(LANES, dtype=np.uint32)])
+
+
+class DenseTotals(NamedTuple):
+    """The sums of `DenseLeaves`."""
+
+    sums: Any  # (subjects, width) float32
+    width: int
+    means: Any
+    nothing: Any  # (width,) zeros, which stand in for the leaf of a skipped tree
+
+    @step
+    def add(self, tally: Any, found: Any, n_trees: int, sums: Any) -> None:
+        for part in range(self.width >> 4):
+            total = load(sums, part)
+            for tree in range(n_trees):
+                leaf = np.int32(found[tree * STRIDE])
+                total += load(where(leaf < 0, self.nothing, advance(self.means, leaf * self.width)), part)
+            store(sums, part, total)
+
+
+class SparseTotals(NamedTuple):
+    """The sums of `SparseLeaves`. Cells that the caller need not tell apart share a place."""
+
+    sums: Any  # (subjects, width) float64
+    width: int
+    start: Any
+    cell: Any
+    amount: Any
+    place: Any  # (cells,) int64
+
+    @step
+    def add(self, tally: Any, found: Any, n_trees: int, sums: Any) -> None:
+        """The entries of all the leaves are listed first: a loop for each leaf would end unpredictably."""
+        n_listed = 0
+        for tree in range(n_trees):
+            leaf = np.int32(found[tree * STRIDE])
+            first, stop = self.start[max(leaf, 0)], self.start[leaf + 1]
+            store(advance(tally.waiting, n_listed), 0, load(tally.lanes, 0) + first)
+            n_listed += min(stop - first, LANES)
+            for entry in range(first + LANES, stop):
+                sums[self.place[self.cell[entry]]] += self.amount[entry]
+        for i in range(n_listed):
+            sums[self.place[self.cell[tally.waiting[i]]]] += self.amount[tally.waiting[i]]
+
+
+@step
+def _walk(tree: Any, subjects: Any, first: int, size: int, waiting: Any, found: Any) -> None:
+    """As `sift`, for subjects who are too few to fill the tree. They all take one step at a time."""
+    n_waiting = 0
+    for i in range(size):
+        waiting[n_waiting], n_waiting = i, n_waiting + (found[i] == 0)
+    while n_waiting and tree.column[0] >= 0:
+        n_listed, n_waiting = n_waiting, 0
+        for position in range(n_listed):
+            i = waiting[position]
+            node, column = np.int64(found[i]), tree.column[found[i]] >> 1
+            value, start = subjects.x[(first + i) * subjects.n_columns + column], subjects.level_start[column]
+            if subjects.level_start[column + 1] > start and value == value:
+                rank = tree.level_rank[start + np.int64(value)]
+                value = np.float64(rank) if rank else np.nan
+            right = (value > tree.cut[node]) | ((value != value) & tree.column[node] & 1)
+            found[i] = node = tree.child[node] + right
+            waiting[n_waiting], n_waiting = i, n_waiting + (tree.column[node] >= 0)
+    for i in range(size):
+        if np.int32(found[i]) >= 0:
+            found[i] = tree.leaf[found[i]]
+
+
+@kernel
+def add_leaves(
+    trees_: Trees,
+    plan_: Plan,
+    sets_: Sets,
+    subjects_: Subjects,
+    skip: np.ndarray,
+    tally_: Tally,
+    totals_: DenseTotals | SparseTotals,
+) -> None:
+    """Add up each subject's leaves, but for the trees that set their bit in `skip` (trees, subjects / 16)."""
+    trees, plan, sets, subjects = pointers(trees_), pointers(plan_), pointers(sets_), pointers(subjects_)
+    tally, totals, n_used = pointers(tally_), pointers(totals_), len(plan_.columns)
+    for first in range(0, len(totals_.sums), BLOCK):
+        size, skipped = min(len(totals_.sums) - first, BLOCK), advance(tally.skipped, first)
+        make_sets(plan, n_used, sets, subjects, first, size)
+        for number in range(len(skip)):
+            tree, found = select_tree(trees, subjects, number), advance(tally.found, number % GROUP * STRIDE)
+            for row in range((size + LANES - 1) >> 4):
+                left_out = (integers(skip[number, (first >> 4) + row]) >> load(tally.lanes, 0)) & 1
+                store(skipped, row, load(skipped, row) + left_out)
+                store(found, row, integers(0) - left_out)
+            if plan.most_leaves:
+                order_categories(plan, n_used if subjects.n_levels else 0, sets, subjects, tree)
+                sift(plan, sets, number, size, found)
+            else:
+                _walk(tree, subjects, first, size, tally.waiting, found)
+            if number % GROUP == GROUP - 1 or number == len(skip) - 1:
+                for i in range(size):
+                    sums = advance(totals.sums, (first + i) * totals.width)
+                    class_of(totals).add(totals, tally, advance(tally.found, i), number % GROUP + 1, sums)

@@ -1,0 +1,83 @@
+"""Sifting and walking find the leaves that a plain descent finds, one subject at a time."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import forest_twin as twin
+from subforest.models.forest.growth import grow
+from subforest.models.forest.kernels.leaves import DenseLeaves
+from subforest.models.forest.settings import Settings
+
+LEVELS = np.array([0, 0, 5, 0, 40])
+
+
+def covariates(seed, n):
+    rng = np.random.default_rng(seed)
+    x = twin.cohort(seed, n, 5)[0].to_numpy().copy()
+    x[:, 2], x[:, 3], x[:, 4] = rng.integers(0, 5, n), x[:, 3] > 0, rng.geometric(0.1, n).clip(max=39)
+    return np.where(rng.random(x.shape) < [0.2, 0, 0.1, 0, 0], np.nan, x)
+
+
+def grown(settings):
+    y = twin.cohort(0, 1500, 5)[1]
+    forest = grow(covariates(0, 1500), y.time, y.status, settings, 0, levels=LEVELS).forest
+    return forest.pools[0] if forest.pooled else forest.pool
+
+
+def plain_leaf(pool, tree, row):
+    trees, ranks = pool.trees, pool.trees.level_rank.reshape(pool.n_trees, -1)[tree]
+    node = root = trees.node_start[tree]
+    while trees.column[node] >= 0:
+        column, missing_right = divmod(trees.column[node], 2)
+        value = row[column]
+        if LEVELS[column] and not np.isnan(value):
+            value = ranks[pool.level_start[column] + int(value)] or np.nan
+        node = root + trees.child[node] + int(missing_right if np.isnan(value) else value > trees.cut[node])
+    return trees.leaf[node]
+
+
+def contents(leaves, leaf):
+    if isinstance(leaves, DenseLeaves):
+        return leaves.means[leaf]
+    entries = slice(*leaves.start[leaf : leaf + 2])
+    return np.bincount(leaves.cell[entries], leaves.amount[entries], leaves.width)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        Settings(26, min_samples_leaf=10),
+        Settings(4, max_depth=0),
+        Settings.paper(n_estimators=11),
+        Settings.paper(n_estimators=3, min_samples_leaf=100),  # over 16 entries in a leaf
+    ],
+)
+def test_the_mean_leaf_is_that_of_a_plain_descent(settings):
+    pool, x = grown(settings), covariates(1, 1100)
+    x[::7, 1] = np.resize(pool.trees.cut[pool.trees.column >> 1 == 1], len(x[::7]))  # right on a cut
+    skip = np.random.default_rng(0).random((pool.n_trees, len(x))) < 0.4
+    skip[:, 3] = True
+    bits = np.packbits(skip, axis=1, bitorder="little")
+    sifted = pool.mean(x, slice(0, len(x)), bits)
+    assert pool._worth_sifting(len(x)) and pool._plan.most_leaves and not pool._worth_sifting(8)
+    walked = np.vstack([pool.mean(x, slice(row, row + 8), bits) for row in range(0, len(x), 8)])
+    np.testing.assert_array_equal(sifted, walked)
+    assert np.isnan(sifted[3]).all()
+    for row in np.flatnonzero(~skip.all(axis=0))[::13]:
+        leaves = [plain_leaf(pool, tree, x[row]) for tree in np.flatnonzero(~skip[:, row])]
+        expected = np.mean([contents(pool.leaves, leaf) for leaf in leaves], axis=0)
+        np.testing.assert_allclose(sifted[row], expected, atol=1e-6)
+
+
+def test_trees_whose_leaves_are_out_of_order_are_walked():
+    pool, x = grown(Settings(4)), covariates(1, 200)
+    last, rows = len(pool.leaves.means) - 1, slice(0, len(x))
+    mirrored = replace(
+        pool,
+        trees=pool.trees._replace(leaf=np.int32(last) - pool.trees.leaf),
+        leaves=pool.leaves._replace(means=pool.leaves.means[::-1].copy()),
+    )
+    np.testing.assert_array_equal(mirrored.mean(x, rows), pool.mean(x, rows))
+    assert not mirrored._plan.most_leaves
