@@ -7,9 +7,17 @@ min_version("9.14")
 PROJECT = Path(workflow.snakefile).parent
 
 
+include: "workflow/rules/console.smk"
+
+
 configfile: PROJECT / "config/config.yaml"
 configfile: PROJECT / "config/cohorts.yaml"
 configfile: PROJECT / "config/validation.yaml"
+
+
+for shipped in sorted(PROJECT.glob("studies/*/study.yaml")):
+
+    configfile: shipped
 
 
 report: "workflow/report/workflow.rst"

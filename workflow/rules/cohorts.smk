@@ -14,7 +14,7 @@ rule example_cohort:
         **request(250, 5),
     shell:
         "python -m subforest example {wildcards.example} --seed {wildcards.seed} --out {output:q} --quiet"
-        " 2>&1 | tee {log:q} >&2"
+        " > {log:q} 2>&1"
 
 
 rule compare_on_cohort:
@@ -25,7 +25,7 @@ rule compare_on_cohort:
         [RESULTS / "cohorts" / "{name}" / f"{table}.csv" for table in COHORT_TABLES],
         RESULTS / "cohorts" / "{name}" / "cohort.json",
     log:
-        LOGS / "compare_on_{name}.log",
+        LOGS / "apply_{name}.log",
     wildcard_constraints:
         name=NAME,
     conda:
@@ -36,7 +36,7 @@ rule compare_on_cohort:
     params:
         spec=spec_of("apply"),
     shell:
-        "python -m subforest run apply {params.spec:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+        "python -m subforest run apply {params.spec:q} --threads {threads} > {log:q} 2>&1"
 
 
 rule cohort_page:
@@ -70,7 +70,7 @@ rule cohort_page:
         tidy=subpath(output.page, parent=True),
         figures=subpath(output.png, parent=True),
     shell:
-        "python -m subforest application-page {params.tidy:q} {params.figures:q} 2>&1 | tee {log:q} >&2"
+        "python -m subforest application-page {params.tidy:q} {params.figures:q} > {log:q} 2>&1"
 
 
 rule cohorts:
@@ -85,3 +85,5 @@ COHORT_SNAPSHOT = expand(
     [*rules.compare_on_cohort.output, *rules.cohort_page.output],
     name=[name for name in APPLIED if CONFIG.cohorts[name].example],
 )
+
+REPORTS += listed(APPLIED, "The application of Behning et al.", "apply", "cohorts/{}/report.html")

@@ -42,6 +42,21 @@ def is_example(path):
     return path.parent == RESULTS / "examples"
 
 
+def listed(names, section, task, path):
+    """The index's entries for a task. `path` is that of its result, with {} for the name."""
+    return [
+        Listed(section, name, RESULTS / path.format(name), [LOGS / f"{task}_{name}.log"], about=data_of(task, name))
+        for name in names
+    ]
+
+
+def data_of(task, name):
+    cohort = TASKS[task][0](name).cohort
+    if not is_example(cohort):
+        return f"On {cohort.name}."
+    return "On a synthetic registry." if cohort.name.startswith("kidney") else "On a real, public cohort."
+
+
 def megabytes(paths):
     """The size of cohorts as text. Other formats are taken to be packed fivefold."""
     return sum(

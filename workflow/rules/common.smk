@@ -8,8 +8,21 @@ import sys
 from subforest.core.errors import InputError
 from subforest.core.files import atomic
 from subforest.core.fingerprint import source_hash
-from subforest.simulation.runs import RunLog
 from subforest.tasks.config import NAME, Config
+
+
+def found_in_project(value):
+    """With --directory, the files of the studies that we ship still lie beside the Snakefile."""
+    if isinstance(value, dict):
+        return {key: found_in_project(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(found_in_project, value))
+    elsewhere = isinstance(value, str) and value.startswith("studies/") and not os.path.exists(value)
+    return str(PROJECT / value) if elsewhere and os.path.exists(PROJECT / value) else value
+
+
+if "included_studies" in config:
+    config["included_studies"] = found_in_project(config["included_studies"])
 
 try:
     CONFIG, DESIGN = Config.checked(config)
@@ -43,11 +56,12 @@ SNAKEMAKE_MB = 350  # on Slurm, two Snakemake processes wrap each job
 MARGIN = 1.25
 
 
-def request(memory, minutes):
+def request(memory, minutes, seconds=3):
     """A rule's resources. A second attempt gets twice as much, and a third three times.
 
     `memory` is the peak of the rule's command in MB, compiling included; benchmarks/cluster_memory.py
-    measures it. Each argument is a number, or a function of the wildcards.
+    measures it. `minutes` is a generous limit. `seconds` is the CPU time to expect, from which the time left is
+    told, or None for fits of unknown speed. Each argument is a number, or a function of the wildcards.
     """
 
     def value(need, wildcards):
@@ -56,24 +70,8 @@ def request(memory, minutes):
     def mem_mb(wildcards, attempt):
         return attempt * math.ceil(MARGIN * (SNAKEMAKE_MB + value(memory, wildcards)))
 
-    return {
+    expected = {"seconds": lambda wildcards: math.ceil(value(seconds, wildcards))} if seconds else {}
+    return expected | {
         "mem_mb": mem_mb,
         "runtime": lambda wildcards, attempt: attempt * math.ceil(value(minutes, wildcards)),
     }
-
-
-RUNS = []
-
-
-onstart:
-    RUNS.append(RunLog(RESULTS / "runs", workflow.resource_settings.cores, PROJECT))
-
-
-onsuccess:
-    for run in RUNS:
-        run.finish()
-
-
-onerror:
-    for run in RUNS:
-        run.finish()

@@ -26,10 +26,13 @@ rule describe_cohort:
     params:
         spec=spec_of("incidence"),
     shell:
-        "python -m subforest run incidence {params.spec:q} 2>&1 | tee {log:q} >&2"
+        "python -m subforest run incidence {params.spec:q} > {log:q} 2>&1"
 
 
 rule incidences:
     input:
         expand(rules.describe_cohort.output, name=CONFIG.active("incidences")),
     localrule: True
+
+
+REPORTS += listed(CONFIG.active("incidences"), "Cumulative incidence", "incidence", "incidence/{}/report.html")

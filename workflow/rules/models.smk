@@ -26,10 +26,13 @@ rule fit_model:
     params:
         spec=spec_of("fit"),
     shell:
-        "python -m subforest run fit {params.spec:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+        "python -m subforest run fit {params.spec:q} --threads {threads} > {log:q} 2>&1"
 
 
 rule fits:
     input:
         expand(rules.fit_model.output, name=CONFIG.active("fits")),
     localrule: True
+
+
+REPORTS += listed(CONFIG.active("fits"), "Fitted models", "fit", "fits/{}/report.html")

@@ -21,10 +21,13 @@ rule predict_cohort:
     params:
         spec=spec_of("predict"),
     shell:
-        "python -m subforest run predict {params.spec:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+        "python -m subforest run predict {params.spec:q} --threads {threads} > {log:q} 2>&1"
 
 
 rule predictions:
     input:
         expand(rules.predict_cohort.output, name=CONFIG.active("predictions")),
     localrule: True
+
+
+REPORTS += listed(CONFIG.active("predictions"), "Each patient's risks (CSV)", "predict", "predictions/{}/risks.csv")

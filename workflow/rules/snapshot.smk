@@ -17,4 +17,4 @@ rule snapshot:
         folders=lambda wildcards: [RESULTS, FIGURES, RESULTS / "runs"],
     shell:
         "python -m subforest snapshot {params.config:q} {params.folders:q} {input.kept:q}"
-        " 2>&1 | tee {log:q} >&2"
+        " > {log:q} 2>&1"

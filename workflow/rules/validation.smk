@@ -34,7 +34,7 @@ rule validate_cohort:
     params:
         spec=spec_of("validate"),
     shell:
-        "python -m subforest run validate {params.spec:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+        "python -m subforest run validate {params.spec:q} --threads {threads} > {log:q} 2>&1"
 
 
 rule validations:
@@ -53,3 +53,5 @@ VALIDATION_SNAPSHOT = expand(
         if all(map(is_example, cohort_files(CONFIG.validation_spec(name))))
     ],
 )
+
+REPORTS += listed(CONFIG.active("validations"), "External validation", "validate", "validation/{}/report.html")

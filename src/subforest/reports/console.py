@@ -1,0 +1,123 @@
+"""What the terminal shows of a run of the pipeline: a few lines of progress, and every error in full.
+
+`Console` is a filter on the handler by which Snakemake writes to the terminal. It follows the jobs through
+the records that it holds back. Snakemake's log file still gets them all.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from pathlib import Path
+from textwrap import shorten
+from typing import Any
+
+from subforest.core.phrases import counted
+from subforest.simulation.progress import Job, Progress
+
+_WIDTH = 100
+_FIRST_PAUSE = 8  # seconds between lines; they grow, so that a day's run takes 50 lines
+_FOLLOWED = {"workflow_started", "resources_info", "job_started", "job_info", "job_finished", "progress"}
+# Snakemake gives these no event. Should it reword one, that line shows, and no harm is done.
+_CHATTER = (
+    "Config file ",
+    "Building DAG",
+    "Using shell",
+    "Conda environments: ignored",
+    "Some jobs were triggered by provenance",
+    "Rules with provenance",
+    "Complete log",
+    "Elapsed time",
+    "This was a dry-run",
+)
+
+
+class Console(logging.Filter):
+    def __init__(self, say: Callable[[str], None], dry_run: bool = False) -> None:
+        super().__init__()
+        self.say, self.dry_run = say, dry_run
+        self.progress: Progress | None = None
+        self._tabulated = False
+        self._lock, self._ended = threading.Lock(), threading.Event()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        """Whether Snakemake may show the record itself."""
+        event = str(getattr(record, "event", ""))
+        self._follow(event, record)
+        if record.levelno >= logging.WARNING:
+            return True
+        if event == "run_info" and self.dry_run and hasattr(record, "stats"):  # the table of jobs comes twice
+            seen, self._tabulated = self._tabulated, True
+            return not seen
+        if event == "run_info":
+            return self.dry_run
+        return not (self.progress or event in _FOLLOWED or str(record.msg).startswith(_CHATTER))
+
+    def begin(self, jobs: Mapping[int, Job], slots: int, cluster: bool, logs: Path) -> None:
+        self.progress, self._began = Progress(jobs, slots, cluster), time.monotonic()
+        where = "the cluster" if cluster else counted(slots, "core")
+        self.say(f"Running {counted(len(jobs), 'job')} on {where}. Their messages go to {logs}.")
+        threading.Thread(target=self._tick, args=[self.progress], daemon=True).start()
+
+    def end(self) -> list[Job]:
+        """Say how the run went, and return the jobs that failed."""
+        self._ended.set()
+        if not (progress := self.progress):
+            return []
+        done, failed = len(progress.took), list(progress.failed.values())
+        if done == len(progress.jobs):
+            self.say(f"{self._clock()} Finished {counted(done, 'job')}.")
+        else:
+            self.say(f"{self._clock()} Stopped with {done} of {len(progress.jobs)} jobs done, which are kept.")
+        if failed:
+            self.say(_fitted(f"Failed, as told above: {', '.join(job.name for job in failed)}"))
+        return failed
+
+    def _follow(self, event: str, record: Any) -> None:
+        number = getattr(record, "jobid", getattr(record, "job_id", None))
+        if not self.progress or number not in self.progress.jobs:
+            return
+        with self._lock:
+            if event == "job_info":
+                self.progress.start(number, time.monotonic())
+            elif event == "job_finished":
+                self.progress.finish(number, time.monotonic())
+            elif event == "job_error":
+                self.progress.fail(number)
+
+    def _tick(self, progress: Progress) -> None:
+        told, pause = set[int](), _FIRST_PAUSE / 4
+        while not self._ended.wait(pause):
+            with self._lock:
+                line, running = status(progress, time.monotonic()), set(progress.running)
+            # Fits that run here tell of their own progress.
+            speaking = not progress.cluster and all(progress.jobs[job].seconds is None for job in running)
+            if not (speaking and running == told):
+                self.say(_fitted(f"{self._clock()} {line}"))
+            told, pause = running, max(_FIRST_PAUSE, (time.monotonic() - self._began) / 4)
+
+    def _clock(self) -> str:
+        return f"[{timedelta(seconds=round(time.monotonic() - self._began))}]"
+
+
+def status(progress: Progress, now: float) -> str:
+    """
+    >>> status(Progress({1: Job("fits"), 2: Job("page", seconds=130)}, slots=2), now=0)
+    '0 of 2 jobs done; about 2 min left, plus 1 job of fits.'
+    """
+    seconds, untimed = progress.outlook(now)
+    line = f"{len(progress.took)} of {len(progress.jobs)} jobs done; about {_roughly(seconds)} left"
+    line += f", plus {counted(untimed, 'job')} of fits." if untimed else "."
+    names = ", ".join(dict.fromkeys(progress.jobs[number].name for number in progress.running))
+    return f"{line} Now: {names}" if names else line
+
+
+def _roughly(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(5, 5 * round(seconds / 5))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def _fitted(line: str) -> str:
+    return shorten(line, _WIDTH, placeholder=" ...")

@@ -1,0 +1,81 @@
+# What a person sees of a run: calm output in the terminal, and at the end the index of all reports.
+
+import logging
+
+from snakemake.common import NOTHING_TO_BE_DONE_MSG
+
+from subforest.core.phrases import counted
+from subforest.reports.console import Console
+from subforest.reports.index import Listed, warnings_in, write_index
+from subforest.simulation.progress import Job
+from subforest.simulation.runs import RunLog
+
+REPORTS, RUNS = [], []  # each file of rules adds what it makes to REPORTS
+SHOWN = workflow.output_settings
+# With --printshellcmds, --verbose or --quiet, Snakemake speaks for itself.
+TERMINALS = [
+    handler
+    for handler in logger.handlers
+    if isinstance(handler, logging.StreamHandler) and not isinstance(handler, logging.FileHandler)
+    if workflow.is_main_process and not (SHOWN.printshellcmds or SHOWN.verbose or SHOWN.quiet)
+]
+
+
+def say(line):
+    for terminal in TERMINALS:
+        print(line, file=terminal.stream, flush=True)
+
+
+def described(job):
+    """A job as the console knows it. Fits are of one kind if they share their rule and their study."""
+    named = [job.wildcards.get(key) for key in ("name", "study", "example", "method")]
+    name = " ".join([job.rule.name, *filter(None, named)])
+    return Job(name, job.threads, job.resources.get("seconds"), kind=name, size=job.resources.get("runtime", 1))
+
+
+def begin():
+    RUNS.append(RunLog(RESULTS / "runs", workflow.resource_settings.cores, PROJECT))
+    jobs = {job.jobid: described(job) for job in workflow.dag.needrun_jobs() if not job.is_norun}
+    cluster = not workflow.local_exec
+    CONSOLE.begin(jobs, workflow.nodes if cluster else workflow.cores, cluster, LOGS)
+
+
+def end():
+    for run in RUNS:
+        run.finish()
+    index = RESULTS / "index.html"
+    write_index(index, REPORTS, [job.name for job in CONSOLE.end()])
+    made = [report for report in REPORTS if Path(report.path).is_file()]
+    for report in made:
+        for remark in report.remarks:
+            say(remark)
+    if warned := sum(sum(warnings_in(report).values()) for report in made):
+        say(f"The jobs gave {counted(warned, 'warning')}. The index says where to read them.")
+    say(f"All reports: {index.resolve() if workflow.overwrite_workdir else index}")
+
+
+def end_if_idle(record):
+    """Snakemake calls no handler when it has nothing to do, yet the index must follow the config."""
+    if record.msg != NOTHING_TO_BE_DONE_MSG or SHOWN.dryrun or not workflow.is_main_process:
+        return True
+    say(record.msg)
+    end()
+    return not TERMINALS
+
+
+CONSOLE = Console(say, SHOWN.dryrun)
+logger.addFilter(end_if_idle)
+for terminal in TERMINALS:
+    terminal.addFilter(CONSOLE)
+
+
+onstart:
+    begin()
+
+
+onsuccess:
+    end()
+
+
+onerror:
+    end()
