@@ -1,4 +1,4 @@
-# Cohorts, the models to fit to them, and the paper's application on each. docs/cohorts.md explains the keys.
+# Cohorts, the models to fit to them, and the paper's application on each. README.md explains the keys.
 incidences:
   flchain: {by: sex}
 

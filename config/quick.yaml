@@ -9,3 +9,7 @@ whole_grid_jobs: true
 
 application: {trees: 50}
 validation: {trees: 50}
+validations:
+  kidney: {impute: 2}
+fits:
+  flchain: {trees: 50, dependence: 2}

@@ -1,4 +1,4 @@
-# External validation in cohorts of config/cohorts.yaml. docs/validation.md explains the keys.
+# External validation in cohorts of config/cohorts.yaml. README.md explains the keys.
 validation:
   trees: null  # each method's own
   seed: 0

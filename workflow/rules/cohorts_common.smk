@@ -45,7 +45,13 @@ def is_example(path):
 def listed(names, section, task, path):
     """The index's entries for a task. `path` is that of its result, with {} for the name."""
     return [
-        Listed(section, name, RESULTS / path.format(name), [LOGS / f"{task}_{name}.log"], about=data_of(task, name))
+        Listed(
+            section,
+            name,
+            RESULTS / path.format(name),
+            [LOGS / f"{task}_{name}.log"],
+            about=data_of(task, name),
+        )
         for name in names
     ]
 

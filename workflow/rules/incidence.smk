@@ -35,4 +35,6 @@ rule incidences:
     localrule: True
 
 
-REPORTS += listed(CONFIG.active("incidences"), "Cumulative incidence", "incidence", "incidence/{}/report.html")
+REPORTS += listed(
+    CONFIG.active("incidences"), "Cumulative incidence", "incidence", "incidence/{}/report.html"
+)

@@ -30,4 +30,6 @@ rule predictions:
     localrule: True
 
 
-REPORTS += listed(CONFIG.active("predictions"), "Each patient's risks (CSV)", "predict", "predictions/{}/risks.csv")
+REPORTS += listed(
+    CONFIG.active("predictions"), "Each patient's risks (CSV)", "predict", "predictions/{}/risks.csv"
+)

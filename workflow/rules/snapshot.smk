@@ -16,5 +16,4 @@ rule snapshot:
         config=json.dumps(config, default=str),
         folders=lambda wildcards: [RESULTS, FIGURES, RESULTS / "runs"],
     shell:
-        "python -m subforest snapshot {params.config:q} {params.folders:q} {input.kept:q}"
-        " > {log:q} 2>&1"
+        "python -m subforest snapshot {params.config:q} {params.folders:q} {input.kept:q}" " > {log:q} 2>&1"

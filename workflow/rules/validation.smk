@@ -54,4 +54,6 @@ VALIDATION_SNAPSHOT = expand(
     ],
 )
 
-REPORTS += listed(CONFIG.active("validations"), "External validation", "validate", "validation/{}/report.html")
+REPORTS += listed(
+    CONFIG.active("validations"), "External validation", "validate", "validation/{}/report.html"
+)

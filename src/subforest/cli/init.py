@@ -8,14 +8,14 @@ import typer
 from subforest.core.errors import InputError
 from subforest.core.phrases import listing
 
-_PARTS = ("Snakefile", "workflow", "config", "envs", "profiles")
+_PARTS = ("Snakefile", "workflow", "config", "studies", "envs", "profiles")
 _ENVIRONMENT = Path("envs/subforest.yaml")
 
 
 def init(
     folder: Annotated[Path, typer.Argument(help="The folder to set up. It is made if need be.")],
 ) -> None:
-    """Set up the Snakemake pipeline in a folder: its rules, config, environment and Slurm profile.
+    """Set up the Snakemake pipeline in a folder: its rules, config, studies and Slurm profile.
 
     No file is overwritten.
     """
@@ -25,6 +25,8 @@ def init(
     from subforest.core.files import result_folder
 
     files = _pipeline_files()
+    if not (folder / "README.md").exists():  # a folder's own README is no obstacle
+        files[Path("README.md")] = Path(__file__).with_name("pipeline_readme.md").read_bytes()
     present = [name for name in files if (folder / name).exists()]
     if changed := [name for name in present if (folder / name).read_bytes() != files[name]]:
         raise InputError(f"{folder} already has its own {listing(changed)}: choose another folder.")

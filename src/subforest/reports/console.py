@@ -29,7 +29,7 @@ _CHATTER = (
     "Rules with provenance",
     "Complete log",
     "Elapsed time",
-    "This was a dry-run",
+    "Reasons:",
 )
 
 
@@ -49,6 +49,8 @@ class Console(logging.Filter):
             return True
         if event == "run_info" and self.dry_run and hasattr(record, "stats"):  # the table of jobs comes twice
             seen, self._tabulated = self._tabulated, True
+            if seen:
+                self.say("Add -p to see each job, and why it would run.")
             return not seen
         if event == "run_info":
             return self.dry_run
@@ -69,7 +71,7 @@ class Console(logging.Filter):
         if done == len(progress.jobs):
             self.say(f"{self._clock()} Finished {counted(done, 'job')}.")
         else:
-            self.say(f"{self._clock()} Stopped with {done} of {len(progress.jobs)} jobs done, which are kept.")
+            self.say(f"{self._clock()} Stopped with {done} of {len(progress.jobs)} jobs done.")
         if failed:
             self.say(_fitted(f"Failed, as told above: {', '.join(job.name for job in failed)}"))
         return failed

@@ -14,7 +14,7 @@ from subforest.core.phrases import counted
 if TYPE_CHECKING:
     from subforest.reports.page import Block
 
-_WARNING = "Warning: "  # how the command line marks a note of any wording
+_WARNING = b"Warning: "  # how the command line marks a note of any wording
 
 
 class Listed(NamedTuple):
@@ -29,9 +29,8 @@ class Listed(NamedTuple):
 
 
 def warnings_in(report: Listed) -> dict[Path, int]:
-    """The logs that hold warnings, and how many. Their words stay there, since they may single out a patient."""
-    texts = {log: log.read_text("utf-8", "replace") for log in map(Path, report.logs) if log.is_file()}
-    counts = {log: sum(line.startswith(_WARNING) for line in text.splitlines()) for log, text in texts.items()}
+    """How many warnings each log holds. Their words stay there, since they may single out a patient."""
+    counts = {log: log.read_bytes().count(_WARNING) for log in map(Path, report.logs) if log.is_file()}
     return {log: count for log, count in counts.items() if count}
 
 

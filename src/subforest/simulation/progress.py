@@ -63,7 +63,8 @@ class Progress:
                 untimed += 1
                 continue
             expected, spent = paces[_group(job)] * _weight(job), now - self.running.get(number, now)
-            left = max(expected - spent, (spent - expected) / 2)  # the later a job is, the more it may have left
+            # The later a job is, the more it may have left.
+            left = max(expected - spent, (spent - expected) / 2)
             work += left * (1 if self.cluster else job.threads)
             longest = max(longest, left)
         return Outlook(max(work / self.slots, longest), untimed)
