@@ -77,7 +77,7 @@ class Console(logging.Filter):
         return failed
 
     def _follow(self, event: str, record: Any) -> None:
-        number = getattr(record, "jobid", getattr(record, "job_id", None))
+        number = getattr(record, "jobid", getattr(record, "job_id", -1))
         if not self.progress or number not in self.progress.jobs:
             return
         with self._lock:
