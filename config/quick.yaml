@@ -7,7 +7,7 @@ forest: {n_estimators: 30}
 calibrated: {n_estimators: 30}
 whole_grid_jobs: true
 
-application: {trees: 50}
+application: {trees: 50, imputations: 3}
 validation: {trees: 50}
 validations:
   kidney: {impute: 2}

@@ -11,7 +11,7 @@ rule example_cohort:
     conda:
         ENV
     resources:
-        **request(250, 5),
+        **request(250, 5, 1),
     shell:
         "python -m subforest example {wildcards.example} --seed {wildcards.seed} --out {output:q} --quiet"
         " > {log:q} 2>&1"
@@ -32,7 +32,7 @@ rule compare_on_cohort:
         ENV
     threads: 1 if CONFIG.application.trees <= 100 else 4
     resources:
-        **request(cohort_memory, cohort_minutes),
+        **request(cohort_memory, cohort_minutes, usual(2, cohort_minutes, allowed=25)),
     params:
         spec=spec_of("apply"),
     shell:
@@ -65,7 +65,7 @@ rule cohort_page:
     conda:
         ENV
     resources:
-        **request(250, 5),
+        **request(250, 5, 2),
     params:
         tidy=subpath(output.page, parent=True),
         figures=subpath(output.png, parent=True),

@@ -71,6 +71,11 @@ def megabytes(paths):
     )
 
 
+def usual(start, minutes, allowed):
+    """The CPU seconds to expect. Past its first five minutes, the limit allows so many times the usual."""
+    return lambda wildcards: start + 60 * (minutes(wildcards) - 5) / allowed
+
+
 def cohort_memory(wildcards):
     """The paper's trees have small leaves, so they take most of it."""
     size = megabytes([CONFIG.cohort_file(wildcards.name)])

@@ -22,7 +22,7 @@ rule fit_model:
         ENV
     threads: 4
     resources:
-        **request(model_memory, model_minutes),
+        **request(model_memory, model_minutes, usual(6, model_minutes, allowed=100)),
     params:
         spec=spec_of("fit"),
     shell:

@@ -17,7 +17,7 @@ rule predict_cohort:
         ENV
     threads: 4
     resources:
-        **request(prediction_memory, prediction_minutes),
+        **request(prediction_memory, prediction_minutes, usual(1, prediction_minutes, allowed=200)),
     params:
         spec=spec_of("predict"),
     shell:

@@ -30,7 +30,7 @@ rule validate_cohort:
         ENV
     threads: 1 if (CONFIG.validation.trees or 500) <= 100 else 4
     resources:
-        **request(validation_memory, validation_minutes),
+        **request(validation_memory, validation_minutes, usual(8, validation_minutes, allowed=30)),
     params:
         spec=spec_of("validate"),
     shell:
