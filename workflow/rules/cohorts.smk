@@ -86,4 +86,4 @@ COHORT_SNAPSHOT = expand(
     name=[name for name in APPLIED if CONFIG.cohorts[name].example],
 )
 
-REPORTS += listed(APPLIED, "The application of Behning et al.", "apply", "cohorts/{}/report.html")
+REPORTS += listed("apply", APPLIED, "The application of Behning et al.", "cohorts/{}/report.html")

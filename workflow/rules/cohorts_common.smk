@@ -10,6 +10,7 @@ COHORT_TABLES = [
     "imputations",
     "importance",
 ]
+EXAMPLES = {"flchain": "The real cohort flchain", "kidney": "A synthetic kidney registry"}
 # Each task's spec, and the modules whose code its results depend on.
 TASKS = {
     "apply": (CONFIG.application_spec, "subforest.tasks.application", "subforest.reports.tables"),
@@ -42,25 +43,17 @@ def is_example(path):
     return path.parent == RESULTS / "examples"
 
 
-def listed(names, section, task, path):
-    """The index's entries for a task. `path` is that of its result, with {} for the name."""
-    return [
-        Listed(
-            section,
-            name,
-            RESULTS / path.format(name),
-            [LOGS / f"{task}_{name}.log"],
-            about=data_of(task, name),
+def listed(task, names, title, path):
+    """The index's entries for a task, each under its cohort. `path` is that of a result, with {} for the name."""
+    entries = []
+    for name in names:
+        cohort = TASKS[task][0](name).cohort
+        section = (
+            EXAMPLES[cohort.stem.partition("_")[0]] if is_example(cohort) else f"The cohort {cohort.name}"
         )
-        for name in names
-    ]
-
-
-def data_of(task, name):
-    cohort = TASKS[task][0](name).cohort
-    if not is_example(cohort):
-        return f"On {cohort.name}."
-    return "On a synthetic registry." if cohort.name.startswith("kidney") else "On a real, public cohort."
+        logs = [LOGS / f"{task}_{name}.log"]
+        entries.append(Listed(section, f"{title}: {name}", RESULTS / path.format(name), logs))
+    return entries
 
 
 def megabytes(paths):

@@ -36,5 +36,5 @@ rule incidences:
 
 
 REPORTS += listed(
-    CONFIG.active("incidences"), "Cumulative incidence", "incidence", "incidence/{}/report.html"
+    "incidence", CONFIG.active("incidences"), "Cumulative incidence", "incidence/{}/report.html"
 )

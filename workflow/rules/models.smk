@@ -35,4 +35,4 @@ rule fits:
     localrule: True
 
 
-REPORTS += listed(CONFIG.active("fits"), "Fitted models", "fit", "fits/{}/report.html")
+REPORTS += listed("fit", CONFIG.active("fits"), "Fitted model", "fits/{}/report.html")

@@ -31,5 +31,5 @@ rule predictions:
 
 
 REPORTS += listed(
-    CONFIG.active("predictions"), "Each patient's risks (CSV)", "predict", "predictions/{}/risks.csv"
+    "predict", CONFIG.active("predictions"), "Patients' risks (CSV)", "predictions/{}/risks.csv"
 )

@@ -55,5 +55,5 @@ VALIDATION_SNAPSHOT = expand(
 )
 
 REPORTS += listed(
-    CONFIG.active("validations"), "External validation", "validate", "validation/{}/report.html"
+    "validate", CONFIG.active("validations"), "External validation", "validation/{}/report.html"
 )
