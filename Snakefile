@@ -15,11 +15,6 @@ configfile: PROJECT / "config/cohorts.yaml"
 configfile: PROJECT / "config/validation.yaml"
 
 
-for shipped in sorted(PROJECT.glob("studies/*/study.yaml")):
-
-    configfile: shipped
-
-
 report: "workflow/report/workflow.rst"
 
 
