@@ -120,3 +120,10 @@ def test_refusals():
         impute(GAPS, GAPS, 1)
     with pytest.raises(InputError, match="lacks the columns 'egfr'"):
         impute(GAPS, GAPS, columns="egfr")
+
+
+def test_plain_numbers_are_imputed_too():
+    plain = CauseSpecificCox(missing="impute", imputations=3).fit(GAPS[["age", "acr"]], GAPS)
+    spelt = CauseSpecificCox(formula="I(age) + acr", missing="impute", imputations=3)
+    assert "imputed 3 times" in plain.specification
+    assert np.allclose(plain.coef_, spelt.fit(GAPS[["age", "acr"]], GAPS).coef_)

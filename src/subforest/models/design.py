@@ -35,11 +35,13 @@ class Design:
             raise InputError("No covariate varies, so there is nothing to fit.")
         self = cls(schema, terms, missing != "refuse", np.empty(0))
         rows = self.with_gaps(x).T
+        if self._is_identity and np.isnan(x).any():  # then these are x itself, whose gaps must stay
+            rows = rows.copy()
         means = rows.mean(axis=1)
         for term in np.flatnonzero(np.isnan(means)):
             absent = np.isnan(rows[term])
             means[term] = rows[term, absent] = np.nansum(rows[term]) / max(np.sum(~absent), 1)
-        return replace(self, means=means), rows.T
+        return self.centred_on(means), rows.T
 
     @classmethod
     def restored(cls, schema: Schema, state: dict[str, Any]) -> Self:
@@ -87,7 +89,8 @@ class Design:
     def matrix(self, x: np.ndarray) -> np.ndarray:
         """(subjects, terms), from coded covariates. A term that is missing takes its mean."""
         matrix = self.with_gaps(x)
-        return np.where(np.isnan(matrix), self.means, matrix)
+        absent = np.isnan(matrix)
+        return np.where(absent, self.means, matrix) if absent.any() else matrix
 
     def with_gaps(self, x: np.ndarray) -> np.ndarray:
         """(subjects, terms), with NaN where a term is missing."""
