@@ -68,6 +68,8 @@ def test_runs_of_jumps_give_what_single_jumps_do(n_times):
     free = np.cumprod(np.column_stack([np.ones(40), 1 - steps.sum(axis=2)]), axis=1)[:, :-1]
     naive = np.cumsum(free[..., None] * steps, axis=1)[:, times] * (times >= 0)[:, None]
     np.testing.assert_allclose(baselines.risks(relative, times), naive, rtol=0, atol=1e-7)
+    crowd = baselines.risks(np.tile(relative, (300, 1)), times)
+    assert np.array_equal(crowd[-40:], [baselines.risks(one[None], times)[0] for one in relative])
 
 
 def test_sensitivity_is_the_derivative():
