@@ -11,7 +11,7 @@ from subforest.core.phrases import listing
 
 def as_pandas(values: Any) -> Any:
     """A table or column of polars or Arrow as one of pandas. Anything else stays as it is."""
-    return values.to_pandas() if hasattr(values, "to_pandas") else values
+    return values.to_pandas() if hasattr(type(values), "to_pandas") else values
 
 
 def as_floats(values: Any, name: str) -> np.ndarray:
@@ -19,6 +19,8 @@ def as_floats(values: Any, name: str) -> np.ndarray:
     try:
         if np.asarray(values).dtype.kind in "mM":
             raise TypeError("dates and durations have no unit here")
+        if type(values) is np.ndarray or isinstance(values, float):
+            return np.array(values, np.float64)
         if hasattr(values, "iloc"):
             return values.to_numpy(np.float64, copy=True, na_value=np.nan)
         return np.ma.array(values, np.float64, copy=True).filled(np.nan)

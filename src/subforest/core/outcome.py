@@ -33,7 +33,7 @@ class Outcome:
         if isinstance(y, Outcome):
             return y
         y = as_pandas(y)
-        records = getattr(getattr(y, "dtype", None), "names", None)
+        records = y.dtype.names if isinstance(y, np.ndarray) else None
         names = {str(name).lower(): name for name in records or getattr(y, "columns", ())}
         if "time" in names and "status" in names:
             labels = getattr(y, "attrs", {})  # where `Cohort.outcome` leaves them
@@ -103,7 +103,7 @@ def settled(times: Any, name: str = "a time") -> np.ndarray:
     times = as_floats(times, name)
     with np.errstate(all="ignore"):
         scale = 10.0 ** np.clip(digits - 1 - np.floor(np.log10(np.abs(times))), 0, 22)
-        return np.round(times * scale) / scale
+        return np.rint(times * scale) / scale
 
 
 def check_horizons(horizons: Any, last_time: float, of: str = "", unit: str | None = None) -> np.ndarray:
@@ -112,7 +112,7 @@ def check_horizons(horizons: Any, last_time: float, of: str = "", unit: str | No
     start = f"{of}: the" if of else "The"
     if horizons.ndim != 1 or not len(horizons) or not np.all(horizons >= 0):
         raise InputError("Give at least one horizon, each a number that is 0 or more.")
-    if settled(horizons.max()) > settled(last_time):
+    if horizons.max() > last_time and settled(horizons.max()) > settled(last_time):
         end = f"{last_time:.10g} {unit or ''}".rstrip()
         raise InputError(f"{start} horizon {horizons.max():.10g} is past the last follow-up time, {end}.")
     return horizons

@@ -38,11 +38,9 @@ def plausible_ranges(x: np.ndarray) -> tuple[np.ndarray, list[int]]:
 
 def flag_rows(schema: "Schema", x: np.ndarray) -> dict[int, str]:
     """What is odd about each row that needs a second look. A column that is odd throughout is refused."""
-    checked = [name in schema.ranges and name not in schema.trusted for name in schema.names]
-    spans = [
-        schema.ranges[n] if on else [-np.inf, np.inf] for n, on in zip(schema.names, checked, strict=True)
-    ]
-    low, high = np.array(spans).T
+    low, high = schema.bounds
+    if ((x >= low) & (x <= high)).all():
+        return {}
     odd, present = (x < low) | (x > high), x == x
     counts = odd.sum(axis=0) if odd.any() else np.zeros(x.shape[1], int)
     columns = np.flatnonzero(counts).tolist()

@@ -4,8 +4,9 @@ Files and tables alike are read by the cohort reader's `Table`, so the command a
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -59,7 +60,8 @@ class Schema:
                 f"X has {len(frame):,} rows and {frame.shape[1]:,} columns; a model takes up to "
                 f"{MAX_ROWS:,} rows and from 1 to {MAX_COLUMNS:,} columns."
             )
-        self = cls(list(frame.columns), by_name, {}, [], frame.attrs.get("reading", {}))
+        self = cls(frame.columns.tolist(), by_name, {}, [], frame.attrs.get("reading", {}))
+        _refuse_repeats(self.names)
         x, table = self._split(frame)
         for position, name in self._positions(table):
             assert table is not None
@@ -95,6 +97,13 @@ class Schema:
         ordered = set(self.ordered)
         counts = [0 if name in ordered else len(self.categories.get(name, ())) for name in self.names]
         return np.array([count if count > 2 else 0 for count in counts], np.int64)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(2, columns): the least and the most that is plausible; infinite where anything is."""
+        checked = self.ranges.keys() - self.trusted
+        spans = [self.ranges[name] if name in checked else (-np.inf, np.inf) for name in self.names]
+        return np.array(spans).T.copy()
 
     def only(self, name: str) -> Self:
         """The schema of one covariate, which may take any value."""
@@ -183,24 +192,43 @@ class Schema:
             return math.nan
         if type(cell) in (int, float) and abs(cell) < 1e15 and name not in self.categories:
             return None if repr(cell + 0.0) in self._missing_codes else cell
-        if type(cell) in (int, str) and str(cell) in self.categories.get(name, ()):
-            return None if loose(str(cell)) in self._missing_codes else self.categories[name].index(str(cell))
-        return None
+        return self._level_codes.get(name, {}).get(str(cell)) if type(cell) in (int, str) else None
+
+    def _clean_labels(self, name: str, column: pd.Series) -> np.ndarray | None:
+        """The codes of a column that holds only the model's own levels, spelt as it spells them."""
+        if not isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype):
+            return None
+        places, labels = pd.factorize(column.array)
+        codes = [self._clean_cell(name, label) for label in labels.to_numpy(object).tolist()]
+        return None if None in codes else np.array([*codes, np.nan])[places]
+
+    @cached_property
+    def _level_codes(self) -> dict[str, dict[str, int]]:
+        return {
+            name: {level: i for i, level in enumerate(levels) if loose(level) not in self._missing_codes}
+            for name, levels in self.categories.items()
+        }
 
     @cached_property
     def _missing_codes(self) -> set[str]:
         """Of any column."""
         return {loose(entry.rpartition("=")[2]) for entry in self.reading.get("missing", ())}
 
+    @cached_property
+    def _columns(self) -> pd.Index:
+        return pd.Index(self.names)
+
     def _match(self, X: Any) -> pd.DataFrame | Table:
         """The model's columns: by name where both sides have names, and otherwise by position."""
+        if isinstance(X, pd.DataFrame) and X.columns.equals(self._columns):
+            return X
         source, named = (X, True) if isinstance(X, Table) else _as_frame(X)
         if isinstance(source, Table) and not self.by_name:
             raise InputError("The model was fitted without column names, so it cannot be matched to a file.")
         if isinstance(source, pd.DataFrame) and not (named and self.by_name):
             if source.shape[1] != len(self.names):
                 raise InputError(f"X has {source.shape[1]} columns, but the model has {len(self.names)}.")
-            return source.set_axis(self.names, axis=1)
+            return source.set_axis(self._columns, axis=1)
         if isinstance(source, pd.DataFrame):
             found = matcher(source.columns) if not set(self.names) <= set(source.columns) else str
             spelled = {name: found(name) for name in self.names}
@@ -209,28 +237,43 @@ class Schema:
         if absent := [quoted(name) for name in self.names if spelled[name] is None]:
             where = source.name if isinstance(source, Table) else "X"
             raise InputError(f"{where} lacks the model's columns {listing(absent, 10)}.")
-        if isinstance(source, Table) or list(source.columns) == self.names:
+        if isinstance(source, Table):
             return source
         source = source[list(spelled.values())]
-        _refuse_repeats(source.columns)
-        return source.set_axis(self.names, axis=1)
+        _refuse_repeats(source.columns.tolist())
+        return source.set_axis(self._columns, axis=1)
 
     def _split(self, source: pd.DataFrame | Table) -> tuple[np.ndarray, Table | None]:
         """The array to fill, with plain numbers in place already, and a table of the columns left to read."""
         x = np.empty((len(source), len(self.names)))
         if isinstance(source, pd.DataFrame):
-            _refuse_repeats(source.columns)
-            plain = np.array([isinstance(t, np.dtype) and t.kind in "biuf" for t in source.dtypes.tolist()])
-            plain &= ~source.columns.isin(list(self.categories)) & (not self.reading.get("missing"))
-            if plain.all():
-                x[:] = source.to_numpy(np.float64)
-            else:
-                x[:, plain], x[:, ~plain] = source.loc[:, plain].to_numpy(np.float64), 0
-            plain &= ~np.isinf(x).any(axis=0)  # the table refuses these, naming the rows
-            if plain.all() or not len(source):
+            filled = self._fill_plain(source, x)
+            if filled.all() or not len(source):
                 return x, None
-            source = replace(read_table(source.loc[:, ~plain]), name="X", rows=source.index.to_numpy())
+            source = replace(read_table(source.loc[:, ~filled]), name="X", rows=source.index.to_numpy())
         return x, source.read_like(self.reading)
+
+    def _fill_plain(self, frame: pd.DataFrame, x: np.ndarray) -> np.ndarray:
+        """Copy the columns that need no reading into x, and mark them."""
+        types = frame.dtypes.tolist()
+        numeric = {t for t in set(types) if isinstance(t, np.dtype) and t.kind in "biuf"}
+        plain = np.full(len(types), not self.reading.get("missing"))
+        if len(numeric) < len(set(types)):
+            plain &= [t in numeric for t in types]
+        labelled = [i for i, name in enumerate(self.names) if name in self.categories]
+        plain[labelled] = False
+        if plain.all():
+            x[:] = frame.to_numpy(np.float64)
+        else:
+            x[:, ~plain] = 0
+            if plain.any():
+                x[:, plain] = frame.iloc[:, plain].to_numpy(np.float64)
+        if np.isinf(x).any():
+            plain &= ~np.isinf(x).any(axis=0)  # the table refuses these, naming the rows
+        for i in labelled:
+            if (codes := self._clean_labels(self.names[i], frame[self.names[i]])) is not None:
+                x[:, i], plain[i] = codes, True
+        return plain
 
     def _positions(self, table: Table | None) -> list[tuple[int, str]]:
         return [(i, name) for i, name in enumerate(self.names) if name in table] if table else []
@@ -279,18 +322,24 @@ def _as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
     if isinstance(X, dict):  # one patient, or columns
         X = pd.DataFrame(X if any(map(np.ndim, X.values())) else [X])
     if isinstance(X, pd.DataFrame):
-        return X.set_axis([str(name) for name in X.columns.tolist()], axis=1), True
+        names = X.columns.tolist()
+        return X if set(map(type, names)) == {str} else X.set_axis(list(map(str, names)), axis=1), True
     array = X.toarray() if hasattr(X, "toarray") else np.asanyarray(X)
     if array.ndim != 2:
         raise InputError(
             f"X needs a row per subject and a column per covariate, not the shape {array.shape}."
         )
-    return pd.DataFrame(array, columns=[f"x{j}" for j in range(array.shape[1])], copy=False), False
+    return pd.DataFrame(array, columns=_numbered(array.shape[1]), copy=False), False
 
 
-def _refuse_repeats(names: pd.Index) -> None:
-    if names.has_duplicates:
-        raise InputError(f"X has more than one column named {listing(map(repr, names[names.duplicated()]))}.")
+@lru_cache(4)
+def _numbered(count: int) -> pd.Index:
+    return pd.Index([f"x{j}" for j in range(count)])
+
+
+def _refuse_repeats(names: list[str]) -> None:
+    if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"X has more than one column named {listing(repeated)}.")
 
 
 def _training_labels(table: Table, name: str, dtype: Any) -> pd.Categorical | None:
