@@ -7,7 +7,6 @@ MAX_COLUMNS = 100_000
 MAX_CATEGORIES = 1_000  # per column
 MAX_CAUSES = 20
 MAX_HORIZONS = 100
-MAX_CAUSES = 20
 MAX_TREES = 100_000
 MAX_SPLIT_TIMES = 1024  # the tree builder gives a time 10 bits
 MAX_CELLS = 500_000_000  # of a file

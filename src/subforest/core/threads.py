@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numba
 
 from subforest.core.errors import InputError
+from subforest.core.progress import BAR
 
 Result = TypeVar("Result")
 
@@ -51,7 +52,7 @@ class Workers:
             return items
         from tqdm import tqdm
 
-        return tqdm(items, label, total, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+        return tqdm(items, label, total, bar_format=BAR)
 
     def threads(self) -> int:
         n_jobs: Any = 1 if self.n_jobs is None else self.n_jobs

@@ -9,12 +9,14 @@ from subforest.models.file import require
 from subforest.models.hazard import Hazard
 from subforest.models.imputation import IMPUTATIONS
 from subforest.models.regression import HazardRegression
-from subforest.models.smoothing import SmoothTerms, fit_smooth, smooth_splines
+from subforest.models.smoothing import Smoother, SmoothTerms, smooth_splines
 from subforest.stats.bands import Baseline
 from subforest.stats.estimate import ratio
+from subforest.stats.likelihood import Terms
 from subforest.stats.piecewise import log_log_error, log_log_limits, sensitivity
 from subforest.stats.product_limit import Baselines
 from subforest.stats.regression import fit_hazards
+from subforest.stats.risk_sets import RiskSets
 
 _INTERVALS = 48  # of follow-up, over which errors are added up
 _CELLS = 2**17  # worked on at once
@@ -39,6 +41,7 @@ class CauseSpecificCox(HazardRegression):
         imputations: int = IMPUTATIONS,
         penalty: float = 0.0,
         random_state: int | None = 0,
+        verbose: bool = True,
     ) -> None:
         super().__init__(
             formula=formula,
@@ -46,6 +49,7 @@ class CauseSpecificCox(HazardRegression):
             imputations=imputations,
             penalty=penalty,
             random_state=random_state,
+            verbose=verbose,
         )
         self.smooth = smooth
 
@@ -55,27 +59,28 @@ class CauseSpecificCox(HazardRegression):
             return super().specification
         return f"{super().specification} Each number may also bend, as a penalised spline."
 
-    def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
-        status = (outcome.status == cause).astype(np.int8)
-        if self.smooth and (splines := smooth_splines(self._design)):
-            fit = fit_smooth(matrix, outcome.time, status, splines, penalty)
-        else:
-            fit = fit_hazards(matrix, outcome.time, status, efron=True, penalty=penalty, robust=False)
+    def _prepared(self, matrix: np.ndarray) -> Terms | Smoother:
+        splines = smooth_splines(self._design) if self.smooth else []
+        return Smoother(matrix, splines) if splines else Terms.of(matrix)
+
+    def _regress(self, terms: Terms | Smoother, outcome: Outcome, cause: int, penalty: float) -> Hazard:
+        sets = RiskSets(outcome.time, (outcome.status == cause).astype(np.int8), efron=True)
+        fit = terms.fit(sets, penalty) if isinstance(terms, Smoother) else fit_hazards(terms, sets, penalty)
         return Hazard.of(fit, fit.model_covariance)
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         if self.smooth:
             self._formula: Any = SmoothTerms(self._formula)
         super()._fit(x, outcome)
-        self._prepare()
+        self._join_baselines()
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         for hazard in self._hazards:
             require(hazard.events.shape == hazard.times.shape, "events")
-        self._prepare()
+        self._join_baselines()
 
-    def _prepare(self) -> None:
+    def _join_baselines(self) -> None:
         """Each cause's cumulative hazard for the mean subject, since that at 0 can overflow."""
         centre = self._design.means
         self._curves = [(h.times, np.exp(h.log_baseline + centre @ h.coef)) for h in self._hazards]

@@ -5,7 +5,9 @@ import numpy as np
 from subforest.core.outcome import Outcome
 from subforest.models.hazard import Hazard
 from subforest.models.regression import HazardRegression
+from subforest.stats.likelihood import Terms
 from subforest.stats.regression import fit_hazards
+from subforest.stats.risk_sets import RiskSets
 
 
 class Cox(HazardRegression):
@@ -18,9 +20,9 @@ class Cox(HazardRegression):
     form = "cox"
     predicts_competing = False
 
-    def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
+    def _regress(self, terms: Terms, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         status = (outcome.status == cause).astype(np.int8)
-        fit = fit_hazards(matrix, outcome.time, status, efron=True, penalty=penalty, robust=False)
+        fit = fit_hazards(terms, RiskSets(outcome.time, status, efron=True), penalty)
         return Hazard.of(fit, fit.model_covariance)
 
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -7,9 +7,11 @@ makes a tree, and `Values` works out the few kinds of node that it knows. It ref
 import ast
 import copy
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,7 @@ _TOKEN = re.compile(
     rf"""(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`(?P<quoted>(?:[^`]|``)+)`"""
     rf"|(?P<number>\d[\d.]*(?:[eE][+-]?\d+)?)|(?P<word>{_WORD})(?P<use>\s*(?:\(|=(?!=)))?|\*\*|[\^&|−×\n]"
 )
+_PART = re.compile(r"((?:ns|rcs)\([^][]*\))\[([1-9][0-9]?)\]")
 _AS_PYTHON = {"^": "**", "&": " and ", "|": " or ", "−": "-", "×": "*", "\n": " "}
 _AS_R = {"**": "^", "and": "&", "or": "|"}
 
@@ -58,6 +61,8 @@ def parse(text: str) -> ast.expr:
     """The tree, whose names are columns. It is shared, so change only a copy."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"The term {quoted(text)} has more than {MAX_LENGTH:,} characters.")
+    if (part := _PART.fullmatch(text)) and called(call := parse(part[1])):  # a spline is read once
+        return ast.Subscript(call, ast.Constant(int(part[2])), ast.Load())
     try:
         return unmasked(*masked(text))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -113,9 +118,10 @@ def arguments(call: Any, *names: str) -> dict[str, ast.expr]:
 def numbers(node: ast.expr) -> list[float]:
     """From 3, [1, 2] or c(1, 2)."""
     parts = node.args if isinstance(node, ast.Call) and called(node) == "c" else getattr(node, "elts", [node])
-    if any(variables(part) for part in parts):
+    if any(map(variables, parts)):
         raise InputError(f"{quoted(written(node))} must be numbers.")
-    return [float(Values({}, {}).of(part)) for part in parts]
+    values = Values({}, {})
+    return [float(values.of(part)) for part in parts]
 
 
 class Values:
@@ -123,7 +129,7 @@ class Values:
 
     def __init__(self, columns: Mapping[str, np.ndarray], categories: Mapping[str, list[str]]) -> None:
         self.columns, self.categories = columns, categories
-        self._bases: dict[str, np.ndarray] = {}
+        self._bases: dict[Any, np.ndarray] = {}
 
     def of(self, tree: ast.expr) -> Any:
         """NaN where a value that the term needs is missing, and not finite where it has no value."""
@@ -183,17 +189,25 @@ class Values:
         return np.where(np.isnan(ours + theirs), np.nan, _COMPARISONS[type(op)](ours, theirs))
 
     def _basis(self, call: ast.expr) -> np.ndarray:
-        key, natural = ast.dump(call), called(call) == "ns"
-        if key not in self._bases:
-            given = arguments(call, "x", "knots", *(["Boundary_knots"] if natural else []))
-            inner, outer = (numbers(given[k]) if k in given else [] for k in ("knots", "Boundary_knots"))
-            knots, fewest = (*outer[:1], *sorted(inner), *outer[1:]), 2 if natural else 3
-            complete = len(outer) == (2 if natural else 0) and fewest <= len(knots) <= MAX_KNOTS
-            if not (complete and np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
-                need = "knots within two Boundary.knots" if natural else "three or more knots"
-                raise InputError(f"{quoted(written(call))} needs {need}, all different, up to {MAX_KNOTS}.")
-            self._bases[key] = SPLINES[called(call)](np.atleast_1d(self._of(given["x"])), knots)
+        """The parts of one spline are terms of their own, and share its basis."""
+        x, text, knots = _spline(call)
+        if (key := (called(call), text, knots)) not in self._bases:
+            self._bases[key] = SPLINES[called(call)](np.atleast_1d(self._of(x)), knots)
         return self._bases[key]
+
+
+@lru_cache(2**12)
+def _spline(call: ast.expr) -> tuple[ast.expr, str, tuple[float, ...]]:
+    """What the spline is of, as a tree and as text, and all its knots."""
+    natural = called(call) == "ns"
+    given = arguments(call, "x", "knots", *(["Boundary_knots"] if natural else []))
+    inner, outer = (numbers(given[k]) if k in given else [] for k in ("knots", "Boundary_knots"))
+    knots, fewest = (*outer[:1], *sorted(inner), *outer[1:]), 2 if natural else 3
+    complete = len(outer) == (2 if natural else 0) and fewest <= len(knots) <= MAX_KNOTS
+    if not (complete and all(map(math.isfinite, knots)) and all(a < b for a, b in pairwise(knots))):
+        need = "knots within two Boundary.knots" if natural else "three or more knots"
+        raise InputError(f"{quoted(written(call))} needs {need}, all different, up to {MAX_KNOTS}.")
+    return given["x"], ast.dump(given["x"]), knots
 
 
 def level_index(name: str, levels: list[str], level: Any) -> int:
@@ -216,6 +230,10 @@ _ARITHMETIC: dict[type, Any] = {
 
 
 def _columns(tree: ast.expr) -> list[ast.Name]:
-    nodes = list(ast.walk(tree))
-    functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
-    return [node for node in nodes if isinstance(node, ast.Name) and id(node) not in functions]
+    """Breadth first. The name of a function is no column."""
+    nodes: list[ast.AST] = [tree]
+    for node in nodes:
+        if not isinstance(node, ast.Name | ast.Constant):
+            function = node.func if isinstance(node, ast.Call) and called(node) else None
+            nodes += [child for child in ast.iter_child_nodes(node) if child is not function]
+    return [node for node in nodes if isinstance(node, ast.Name)]

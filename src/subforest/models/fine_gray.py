@@ -5,7 +5,9 @@ import numpy as np
 from subforest.core.outcome import Outcome
 from subforest.models.hazard import Hazard, capped
 from subforest.models.regression import HazardRegression
+from subforest.stats.likelihood import Terms
 from subforest.stats.regression import fit_hazards
+from subforest.stats.risk_sets import RiskSets
 
 
 class FineGray(HazardRegression):
@@ -18,10 +20,10 @@ class FineGray(HazardRegression):
 
     form = "fine-gray"
 
-    def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
+    def _regress(self, terms: Terms, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         # Under a penalty, robust errors would make a level without events look certain.
         status = outcome.against_rest(cause)
-        fit = fit_hazards(matrix, outcome.time, status, penalty=penalty, robust=not penalty)
+        fit = fit_hazards(terms, RiskSets(outcome.time, status), penalty, robust=not penalty)
         return Hazard.of(fit, fit.model_covariance if penalty else fit.influence @ fit.influence.T)
 
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from subforest.core.inputs import as_pandas
 from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import listing, quoted
+from subforest.core.progress import Progress
 from subforest.models import contrasts, gaps
 from subforest.models.design import Design
 from subforest.models.file import require
@@ -21,6 +22,7 @@ from subforest.models.hazard import Hazard
 from subforest.models.imputation import IMPUTATIONS, donor_rows
 from subforest.models.interface import RiskModel
 from subforest.stats.bands import Baseline, hazard_limits
+from subforest.stats.likelihood import Terms
 from subforest.stats.pooling import pooled_chi_squares
 from subforest.stats.proportional import drift_statistics
 from subforest.stats.regression import NoMaximum
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from subforest.models.equation_file import EquationFile
 
 ALL_TERMS = "(all terms)"
+_NO_TABLE = pd.DataFrame()
 _MOST_TESTED = 200  # terms, past which a report has no tests
 _RATIOS = (
     "{} with 95% intervals. Where covariates interact, each is compared at the values of the others that are "
@@ -49,6 +52,7 @@ class HazardRegression(RiskModel):
         term takes its mean and a covariate with gaps gains a term for them, which suits prediction alone.
     imputations, random_state: how many data sets to impute, and their seed.
     penalty: ridge penalty on the standardised coefficients. Above 0, a fit always exists.
+    verbose: whether a fit that takes more than a few seconds shows its progress.
 
     After `fit`, for the event of interest: `terms_`, `coef_`, `se_`, `covariance_` and `loglik_`.
     """
@@ -63,16 +67,22 @@ class HazardRegression(RiskModel):
         imputations: int = IMPUTATIONS,
         penalty: float = 0.0,
         random_state: int | None = 0,
+        verbose: bool = True,
     ) -> None:
         self.formula = formula
         self.missing = missing
         self.imputations = imputations
         self.penalty = penalty
         self.random_state = random_state
+        self.verbose = verbose
 
     @abstractmethod
-    def _regress(self, matrix: np.ndarray, outcome: Outcome, cause: int, penalty: float) -> Hazard:
-        """Fit the hazard of the status `cause`, which somebody has."""
+    def _regress(self, terms: Any, outcome: Outcome, cause: int, penalty: float) -> Hazard:
+        """Fit the hazard of the status `cause`, which somebody has, to terms as `_prepared` gives them."""
+
+    def _prepared(self, matrix: np.ndarray) -> Any:
+        """What the fits of all causes have in common."""
+        return Terms.of(matrix)
 
     @abstractmethod
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -87,7 +97,8 @@ class HazardRegression(RiskModel):
         if self.missing not in ("refuse", "impute", "indicator") or not 0 <= self.penalty < np.inf:
             raise InputError("missing must be 'refuse', 'impute' or 'indicator', and penalty 0 or more.")
         X, self._formula = as_pandas(X), None
-        self._whole = X.rename(columns=str) if isinstance(X, pd.DataFrame) else pd.DataFrame()
+        needed = isinstance(X, pd.DataFrame) and (self.formula is not None or self.missing == "impute")
+        self._whole = X.rename(columns=str) if needed else _NO_TABLE
         try:
             if self.formula is not None:
                 if not isinstance(X, pd.DataFrame):
@@ -109,11 +120,16 @@ class HazardRegression(RiskModel):
             frame = pd.concat([schema.decode(x), others], axis=1)
             self._donors = donor_rows(frame, outcome, schema.names, self.imputations, self.random_state)
         causes = range(1, len(outcome.causes) + 1 if self.predicts_competing else 2)
-        fits, moments = [], []
-        for completed in self._completed(x) if self._donors else [matrix]:
-            fits.append([self._hazard(completed, outcome, cause) for cause in causes])
-            moments += [gaps.moments(completed)] if self.missing == "impute" else []
-        self._hazards = [Hazard.pooled(hazards) for hazards in zip(*fits, strict=True)]
+        fits: dict[int, list[Hazard]] = {cause: [] for cause in causes}
+        moments, steps = [], len(causes) * (self.imputations if self._donors else 1)
+        with Progress("Fitting", steps, self.verbose) as progress:
+            for completed in self._completed(x) if self._donors else [matrix]:
+                prepared = self._prepared(completed)
+                for cause in causes:
+                    fits[cause].append(self._hazard(prepared, outcome, cause))
+                    progress.step()
+                moments += [gaps.moments(completed)] if self.missing == "impute" else []
+        self._hazards = [Hazard.pooled(hazards) for hazards in fits.values()]
         self._spread = np.empty(0)
         if moments:
             means, self._spread = (np.mean(each, axis=0) for each in zip(*moments, strict=True))
@@ -128,12 +144,12 @@ class HazardRegression(RiskModel):
                 filled[:, column] = x[rows[number], column]
             yield self._design.matrix(filled)
 
-    def _hazard(self, matrix: np.ndarray, outcome: Outcome, cause: int) -> Hazard:
+    def _hazard(self, prepared: Any, outcome: Outcome, cause: int) -> Hazard:
         if not np.any(outcome.status == cause):
-            size = matrix.shape[1]
+            size = len(self._design.means)
             return Hazard(np.zeros(size), np.full((size, size), np.nan), np.empty(0), np.empty(0), 0.0)
         try:
-            return self._regress(matrix, outcome, cause, self.penalty)._replace(penalty=self.penalty)
+            return self._regress(prepared, outcome, cause, self.penalty)._replace(penalty=self.penalty)
         except NoMaximum as error:
             terms = listing(repr(self._design.terms(self.schema_.unnamed())[k]) for k in error.columns)
         if cause == 1:
@@ -146,7 +162,7 @@ class HazardRegression(RiskModel):
             "penalised",
             f"For the cause {label}, {terms} has no finite coefficient, so a penalty of 1 is used.",
         )
-        return self._regress(matrix, outcome, cause, 1.0)._replace(penalty=1.0)
+        return self._regress(prepared, outcome, cause, 1.0)._replace(penalty=1.0)
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self._over_gaps(lambda matrix: self._term_risks(matrix, times), x)
@@ -194,7 +210,7 @@ class HazardRegression(RiskModel):
         status = (status == 1).astype(np.int8) if efron else status
         statistics = []
         for matrix in self._completed(x) if len(hazard.times) else ():
-            own = self._hazard(matrix, outcome, position + 1) if self._donors else hazard
+            own = self._hazard(self._prepared(matrix), outcome, position + 1) if self._donors else hazard
             terms = list(groups.values())
             statistics.append(
                 drift_statistics(matrix, outcome.time, status, own.coef, terms, efron, own.penalty)

@@ -10,10 +10,12 @@ from subforest.models.design import Design
 from subforest.models.expressions import spelled
 from subforest.models.formula import Factor, Formula, Term, plain_terms
 from subforest.models.schema import Schema
-from subforest.stats.regression import NoMaximum, Regression, derivatives, fit_hazards
+from subforest.stats.likelihood import Likelihood, Terms
+from subforest.stats.regression import NoMaximum, Regression, fit_hazards, maximise
+from subforest.stats.risk_sets import RiskSets
 from subforest.stats.shrinkage import FIRST_SIZE, Kinds, sample
 
-_SHARES = [0.02, 0.15, 0.38, 0.62, 0.85, 0.98]  # of the patients, below each knot
+_SHARES = np.array([0.02, 0.15, 0.38, 0.62, 0.85, 0.98])  # of the patients, below each knot
 _CHANCE, _SIZE = 0.3, 0.15  # before the data: that a number's effect bends, and by how much
 _SWEEPS = 400
 
@@ -39,7 +41,9 @@ def _knots(values: np.ndarray) -> list[str]:
     allowed = choose_knots(values)
     if len(allowed) < 3:
         return []
-    nearest = np.abs(allowed - np.nanquantile(values, _SHARES)[:, None]).argmin(axis=1)
+    known = np.sort(values[values == values])
+    quantiles = np.interp(_SHARES * (len(known) - 1), np.arange(len(known)), known)
+    nearest = np.abs(allowed - quantiles[:, None]).argmin(axis=1)
     return [f"{knot:.12g}" for knot in allowed[np.unique(nearest)]]
 
 
@@ -52,29 +56,53 @@ def smooth_splines(design: Design) -> list[list[int]]:
     ]
 
 
-def fit_smooth(
-    matrix: np.ndarray, time: np.ndarray, status: np.ndarray, splines: list[list[int]], penalty: float
-) -> Regression:
+class Smoother:
     """Cox regression, with each spline's bends under a normal prior of the variance that the data suggest."""
-    turn = np.eye(matrix.shape[1])  # to terms whose coefficients are independent before the data
-    for spline in splines:
-        turn[np.ix_(spline, spline[1:])] = _independent_bends(matrix[:, spline])
-    matrix, bends = matrix @ turn, [term for spline in splines for term in spline[1:]]
-    penalties, widths = np.full(len(turn), float(penalty)), [len(spline) - 1 for spline in splines]
-    variances = _variances(*_bend_derivatives(matrix, time, status, bends, penalty), widths)
-    penalties[bends] = 1 / (np.repeat(variances, widths) * matrix[:, bends].var(axis=0) + 1e-10)
-    fit = fit_hazards(matrix, time, status, efron=True, penalty=penalties, robust=False)
-    return fit._replace(
-        coef=turn @ fit.coef,
-        model_covariance=turn @ fit.model_covariance @ turn.T,
-        means=np.linalg.solve(turn.T, fit.means.T).T,
-    )
+
+    def __init__(self, matrix: np.ndarray, splines: list[list[int]]) -> None:
+        self.turn = np.eye(matrix.shape[1])  # to terms whose coefficients are independent before the data
+        rows = np.array(matrix.T, order="C")
+        for spline in splines:
+            parts = rows[spline]
+            self.turn[np.array(spline)[:, None], spline[1:]] = turn = _independent_bends(parts.T)
+            rows[spline[1:]] = turn.T @ parts
+        self.terms, self.widths = Terms.of(rows.T), [len(spline) - 1 for spline in splines]
+        self.bends = np.array([term for spline in splines for term in spline[1:]])
+        self.free = np.delete(np.arange(len(rows)), self.bends)
+
+    def fit(self, sets: RiskSets, penalty: float) -> Regression:
+        bends, scale = self.bends, self.terms.scale[self.bends]
+        coef, covariance = self._without_bends(sets, penalty)
+        likelihood = Likelihood(self.terms.Z, sets)
+        point = likelihood.at(coef)
+        information = likelihood.curvature(point).information
+        shared = information[self.free[:, None], bends]
+        net = information[bends[:, None], bends] - shared.T @ covariance @ shared  # of what the rest take up
+        variances = _variances(net * np.outer(scale, scale), point.score[bends] * scale, self.widths)
+        penalties = np.full(len(coef), float(penalty))
+        penalties[bends] = 1 / (np.repeat(variances, self.widths) * scale**2 + 1e-10)
+        fit = fit_hazards(self.terms, sets, penalties, guess=(coef, information + np.diag(penalties)))
+        return fit._replace(
+            coef=self.turn @ fit.coef,
+            model_covariance=self.turn @ fit.model_covariance @ self.turn.T,
+            means=np.linalg.solve(self.turn.T, fit.means.T).T,
+        )
+
+    def _without_bends(self, sets: RiskSets, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+        """All coefficients, with the bends' at 0, and the covariance of the others."""
+        try:
+            straight = maximise(Likelihood(self.terms.Z[self.free], sets, penalty))
+        except NoMaximum as error:
+            raise NoMaximum(self.free[error.columns]) from None
+        coef = np.zeros(len(self.turn))
+        coef[self.free] = straight.point.coef
+        return coef, straight.inverse
 
 
 def _independent_bends(parts: np.ndarray) -> np.ndarray:
     """Combinations (parts, bends) of a spline's parts that vary as the additive model's curves do."""
     parts, one = parts[:: len(parts) // 5000 + 1], np.zeros(1, np.int64)
-    _, places, (shapes,) = learn_shapes(parts, one, one)
+    _, places, (shapes,) = learn_shapes(parts[:, :1], one, one)
     curves = Curves(shapes.smooth, np.zeros(len(shapes.smooth), np.int64))
     waves = curves.evaluate(term_table([(c,) for c in range(len(shapes.smooth))]), places, slice(None))
     centred = parts - parts.mean(axis=0)
@@ -86,21 +114,6 @@ def _independent_bends(parts: np.ndarray) -> np.ndarray:
     plain = np.linalg.inv(root).T[:, 1:] / scale[:, None]
     shares = waves @ centred @ plain / len(parts)
     return plain @ np.linalg.cholesky(shares.T @ shares + 1e-4 * np.eye(plain.shape[1]))
-
-
-def _bend_derivatives(
-    matrix: np.ndarray, time: np.ndarray, status: np.ndarray, bends: list[int], penalty: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The bends' information and score at the fit without them, net of what the other terms can take up."""
-    free, straight = np.setdiff1d(np.arange(matrix.shape[1]), bends), np.zeros(matrix.shape[1])
-    try:
-        fit = fit_hazards(matrix[:, free], time, status, efron=True, penalty=penalty, robust=False)
-    except NoMaximum as error:
-        raise NoMaximum(free[error.columns]) from None
-    straight[free] = fit.coef
-    score, information = derivatives(matrix, time, status, straight)
-    shared = information[np.ix_(free.tolist(), bends)]
-    return information[np.ix_(bends, bends)] - shared.T @ fit.model_covariance @ shared, score[bends]
 
 
 def _variances(information: np.ndarray, score: np.ndarray, widths: list[int]) -> list[float]:

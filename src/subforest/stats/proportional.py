@@ -6,7 +6,8 @@ the event, just before t. After a competing event a subject stays at risk, as in
 
 import numpy as np
 
-from subforest.stats.regression import _Likelihood
+from subforest.stats.likelihood import Likelihood, Terms
+from subforest.stats.risk_sets import RiskSets
 
 
 def drift_statistics(
@@ -19,22 +20,22 @@ def drift_statistics(
     penalty: float,
 ) -> np.ndarray:
     """Chi-square for each group of columns of X. `coef` is what `fit_hazards` finds with these arguments."""
-    scale = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
-    Z = np.ascontiguousarray(((X - X.mean(axis=0)) / scale).T)
-    likelihood = _Likelihood(Z, time, status, efron, penalty)
-    state, events = likelihood.at(coef * scale), likelihood.events
-    leaving = likelihood.counts[:, :2].sum(axis=1)
-    at_risk = (len(time) - np.cumsum(leaving) + leaving)[likelihood.event_rows]
-    g = 1 - np.append(1.0, np.cumprod(1 - likelihood.tied / at_risk)[:-1])
-    g -= np.average(g, weights=likelihood.tied)
-    by_term = g[likelihood.term_time] if likelihood.efron else g
+    (Z, _, scale), sets = Terms.of(X), RiskSets(time, status, efron)
+    likelihood = Likelihood(Z, sets, penalty)
+    point = likelihood.at(coef * scale)
+    known, means = likelihood.curvature(point)
+    leaving = sets.counts[:, :2].sum(axis=1)
+    at_risk = (len(time) - np.cumsum(leaving) + leaving)[sets.event_rows]
+    g = 1 - np.append(1.0, np.cumprod(1 - sets.tied / at_risk)[:-1])
+    g -= np.average(g, weights=sets.tied)
+    by_factor = g[sets.factor_time]
 
     def information(weights: np.ndarray) -> np.ndarray:
-        expected = likelihood._over_terms((state.hazard * weights)[None], state.relative)[0]
-        return (Z * expected) @ Z.T - (state.means * weights * likelihood.term_events) @ state.means.T
+        expected = sets.over_factors((point.hazard * weights)[None], point.relative)[0]
+        return (Z * expected) @ Z.T - (means * weights * sets.factor_events) @ means.T
 
-    score = Z[:, events] @ g[likelihood.passed[events] - 1] - state.means @ (by_term * likelihood.term_events)
-    shared = information(by_term)
-    variance = information(by_term**2) - shared @ np.linalg.solve(state.information, shared)
+    score = Z[:, sets.events] @ g[sets.passed[sets.events] - 1] - means @ (by_factor * sets.factor_events)
+    shared = information(by_factor)
+    variance = information(by_factor**2) - shared @ np.linalg.solve(known, shared)
     variance += penalty * np.mean(g**2) * np.eye(len(coef))
     return np.array([score[k] @ np.linalg.lstsq(variance[np.ix_(k, k)], score[k])[0] for k in groups])

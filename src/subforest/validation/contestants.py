@@ -99,7 +99,7 @@ def _name(model: Any) -> str:
 
 def _fit_of(model: Any, seed: int) -> Fit:
     if isinstance(model, str) and model in METHODS:
-        model = METHODS[model].build(**METHODS[model].for_cohorts, random_state=seed)
+        model = METHODS[model].build(**METHODS[model].for_cohorts, random_state=seed, verbose=False)
     if isinstance(model, type) or not (hasattr(model, "fit") or callable(model)):
         raise InputError(
             f"A model is an estimator, a function that fits one, or one of {listing(METHODS, 10)}; "

@@ -4,8 +4,10 @@ import numpy as np
 import scipy
 
 from subforest.stats.estimate import Estimate, undefined
+from subforest.stats.likelihood import Terms
 from subforest.stats.ranking import Ranking
 from subforest.stats.regression import NoMaximum, fit_hazards
+from subforest.stats.risk_sets import RiskSets
 from subforest.stats.scores import NO_EVENTS
 from subforest.validation.calibration import SAME_RISK
 from subforest.validation.sample import Outcomes
@@ -22,7 +24,9 @@ def royston_d(outcomes: Outcomes, ranking: Ranking) -> Estimate:
     rankits = scipy.special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4)) / np.sqrt(8 / np.pi)
     means = np.add.reduceat(rankits, np.cumsum(ranking.sizes) - ranking.sizes) / ranking.sizes
     try:
-        fit = fit_hazards(means[ranking.rank, None], follow.time, follow.status, efron=cox)
+        fit = fit_hazards(
+            Terms.of(means[ranking.rank, None]), RiskSets(follow.time, follow.status, cox), robust=True
+        )
     except NoMaximum:
         return undefined("the risks order the events perfectly, so D has no finite value")
     influence = fit.influence[0]
