@@ -109,6 +109,11 @@ def test_a_column_far_from_zero():
     assert np.allclose(cox().fit(years, Y).predict(years), cox().fit(X, Y).predict(X))
 
 
+def test_more_columns_than_a_regression_takes():
+    genes = np.random.default_rng(0).normal(size=(40, 2500))
+    assert ImputeOnce(KaplanMeier()).fit(genes, Y[:40]).estimators_[0].table.shape == (40, 2500)
+
+
 def test_one_seed_decides_the_draws_and_the_learner():
     model = ImputeOnce(RandomSurvivalForest(3, min_samples_leaf=50), random_state=1)
     first, again = (clone(model).fit(X, Y) for _ in range(2))

@@ -24,12 +24,14 @@ class Design:
     means: np.ndarray  # of each term in training, which a missing value takes
 
     @classmethod
-    def learn(cls, schema: Schema, terms: list[Term], x: np.ndarray, missing: str) -> tuple[Self, np.ndarray]:
+    def learn(
+        cls, schema: Schema, terms: list[Term], x: np.ndarray, missing: str, most_terms: int = MAX_TERMS
+    ) -> tuple[Self, np.ndarray]:
         """The design, and its matrix of the training set. Under "indicator", gaps get terms of their own."""
         flagged = np.isnan(x).any(axis=0) & (missing == "indicator")
         names = [schema.names[column] for column in np.flatnonzero(flagged)]
         terms = terms + [(Factor(f"{name} missing", f"missing({spelled(name)})"),) for name in names]
-        limit(len(terms), MAX_TERMS, "terms in the regression")
+        limit(len(terms), most_terms, "terms in the regression")
         limit(len(terms) * len(x), MAX_CELLS, "cells in the regression's table of subjects by terms")
         if not terms:
             raise InputError("No covariate varies, so there is nothing to fit.")

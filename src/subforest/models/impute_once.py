@@ -9,7 +9,7 @@ import pandas as pd
 
 from subforest.core.errors import InputError
 from subforest.core.files import StrPath
-from subforest.core.limits import MAX_IMPUTATIONS
+from subforest.core.limits import MAX_COLUMNS, MAX_IMPUTATIONS
 from subforest.core.outcome import EVENT, Outcome
 from subforest.models.design import Design
 from subforest.models.forest.imputation import impute_times
@@ -114,7 +114,7 @@ class ImputeOnce(RiskModel):
     def _learn_design(self, x: np.ndarray) -> Design:
         """Columns that are missing together share an indicator, since copies would stop a regression."""
         terms = plain_terms(self.schema_)
-        design, matrix = Design.learn(self.schema_, terms, x, "indicator")
+        design, matrix = Design.learn(self.schema_, terms, x, "indicator", MAX_COLUMNS)
         indicators = np.arange(len(terms), matrix.shape[1])
         _, distinct = np.unique(matrix[:, indicators], axis=1, return_index=True)
         kept = [*range(len(terms)), *indicators[np.sort(distinct)]]
