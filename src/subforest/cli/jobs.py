@@ -27,6 +27,38 @@ def run(task: str, spec: str, threads: int = 1) -> None:
 
 
 @job
+def fit_study(plan: Path, number: int, threads: int = 1) -> None:
+    """Fit the replicates that a study's PLAN gives to the job of this NUMBER."""
+    from subforest.simulation.fitting import run_job
+    from subforest.simulation.plan import Plan
+
+    with entered_by("config"):
+        run_job(Plan.read(plan), number, threads)
+
+
+@job
+def report_study(plan: Path, entry: Path, out: Path, figures: Path) -> None:
+    """Gather a study's chunks into its tables, figures and page. ENTRY holds its part of the config."""
+    from subforest.reports.simulation import write_study
+    from subforest.simulation.options import StudyEntry
+    from subforest.simulation.plan import Plan
+
+    write_study(Plan.read(plan), StudyEntry.of(**_entry(entry)), out, figures)
+
+
+@job
+def snapshot_study(plan: Path, entry: Path, tables: Path, figures: Path, out: Path, home: Path) -> None:
+    """Copy a study's TABLES and FIGURES to OUT, with all that it takes to run it again.
+
+    HOME is the folder of the Snakefile.
+    """
+    from subforest.simulation.plan import Plan
+    from subforest.simulation.snapshot import write_study_snapshot
+
+    write_study_snapshot(Plan.read(plan), _entry(entry), tables, figures, out, home)
+
+
+@job
 def application_page(tidy: Path, figures: Path) -> None:
     """Make Figure 4, Tables S5-S12 and the page from a cohort's tidy tables."""
     from subforest.reports.application import write_report
@@ -126,3 +158,8 @@ def snapshot(config: str, results: Path, figures: Path, runs: Path, sources: lis
     settings, chunks = json.loads(config), [path for path in sources if path.suffix == ".npz"]
     record = describe_run(settings, runs, timings(Design.from_config(settings), chunks))
     write_snapshot(results, figures, sources, record)
+
+
+def _entry(stamp: Path) -> dict[str, Any]:
+    """A study's entry is the first thing in its stamp."""
+    return json.loads(json.loads(stamp.read_text())[0])

@@ -27,8 +27,20 @@ def source_hash(*modules: str) -> str:
 
 def file_hash(path: Path) -> str:
     """The hash of a user's Python file. Its imports are sought beside it and in the working folder too."""
+    return _hash(*_start(path))
+
+
+def imported_files(path: Path) -> list[Path]:
+    """The user's other files that `file_hash` covers."""
+    pending, folders, found = _start(path)
+    _hash(pending, folders, found)
+    modules = sorted(module for module, _ in found if module and module.partition(".")[0] != "subforest")
+    return [file for module in modules for file in _read(module, folders)]
+
+
+def _start(path: Path) -> tuple[list[str], tuple[Path, ...], set[tuple[str, str]]]:
     own = outline(path.read_bytes())
-    return _hash(own.uses + own.lazy, (path.parent, Path()), {("", own.digest)})
+    return own.uses + own.lazy, (path.parent, Path()), {("", own.digest)}
 
 
 def _hash(pending: list[str], folders: tuple[Path, ...], found: set[tuple[str, str]]) -> str:

@@ -65,6 +65,13 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Verbatim:
+    """Text that keeps its lines, such as code."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Section:
     """A heading over blocks. A string is a paragraph, and a section among the blocks is a subsection.
 
@@ -77,7 +84,7 @@ class Section:
     hint: str = ""
 
 
-Block = str | TableBlock | Image | Bullets | Notice | Section
+Block = str | TableBlock | Image | Bullets | Notice | Verbatim | Section
 
 
 def write_page(path: StrPath, title: str, sections: Sequence[Section], lead: Sequence[Block] = ()) -> None:

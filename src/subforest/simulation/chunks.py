@@ -7,7 +7,9 @@ renamed or copied from another run is told apart, and the archive's checksums ca
 import json
 import re
 import sys
+from collections import defaultdict
 from pathlib import Path
+from string import Formatter
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from subforest.core.errors import InputError
 from subforest.core.files import atomic
 
 Arrays = dict[str, np.ndarray]
+Bounds = tuple[int, int]  # the first and the last replicate
 FORMAT = 1
 _REMEDY = "When the pipeline starts, it sets such a file aside and redoes it."
 
@@ -27,6 +30,8 @@ class Store:
 
     def __init__(self, template: str, **patterns: str) -> None:
         self.template = template
+        self.names = [name for _, name, _, _ in Formatter().parse(template) if name]
+        patterns = dict.fromkeys(self.names, "[^/]+") | patterns
         self.patterns = patterns | {"key": "[0-9a-f]{12}", "first": "[0-9]+", "last": "[0-9]+"}
         groups = {name: f"(?P<{name}>{pattern})" for name, pattern in self.patterns.items()}
         self._path = re.compile(template.replace(".", r"\.").format(**groups) + "$")
@@ -70,6 +75,20 @@ class Store:
             return False
         return True
 
+    def path(self, folder: Path, fields: dict[str, str], bounds: Bounds) -> Path:
+        return folder / self.template.format(**fields, first=bounds[0], last=bounds[1])
+
+    def find(self, folder: Path, cells: list[dict[str, str]], check: bool = False) -> list[list[Bounds]]:
+        """For each cell's fields, the replicates of its chunks on disk. `check` sets bad ones aside."""
+        found = defaultdict(list)
+        for path in filter(self.holds, folder.glob(self.template.format_map(defaultdict(lambda: "*")))):
+            found[self.path(folder, self._without_bounds(path), (0, 0))].append(path)
+        paths = [found[self.path(folder, fields, (0, 0))] for fields in cells]
+        return [[self.bounds(path) for path in own if not check or self.check(path)] for own in paths]
+
+    def _without_bounds(self, path: Path) -> dict[str, str]:
+        return {name: value for name, value in self.fields(path).items() if name not in ("first", "last")}
+
     def plan(self, folder: Path, fields: dict[str, str], total: int, size: int, check: bool) -> list[Path]:
         """The chunks that cover `total` replicates: those on disk, whatever their size, and new ones."""
         found = filter(self.holds, folder.glob(self.template.format(**fields, first="*", last="*")))
@@ -89,7 +108,22 @@ class Store:
             start = last + 1
         if start < total:
             raise InputError(f"No chunk holds replicate {start} of {', '.join(fields.values())}.")
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return concatenated(parts)
+
+
+def concatenated(parts: list[Arrays]) -> Arrays:
+    """Rows after rows. An array that a part lacks, as when its fits failed, is NaN there."""
+    shapes = {name: rows.shape[1:] for part in parts for name, rows in part.items()}
+    lengths = [len(next(iter(part.values()))) for part in parts]
+    return {
+        name: np.concatenate(
+            [
+                part[name] if name in part else np.full((length, *shape), np.nan)
+                for part, length in zip(parts, lengths, strict=True)
+            ]
+        )
+        for name, shape in shapes.items()
+    }
 
 
 def cover(total: int, size: int, done: list[tuple[int, int]]) -> list[tuple[int, int]]:

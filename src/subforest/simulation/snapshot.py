@@ -9,9 +9,16 @@ import pandas as pd
 from PIL import Image
 
 from subforest.core.errors import InputError
-from subforest.core.files import result_folders
+from subforest.core.files import result_folder, result_folders
+from subforest.simulation.plan import Plan
+from subforest.simulation.provenance import write_provenance
 
 _KEPT = {".csv", ".json", ".tex", ".png", ".pdf"}
+_STUDY_FILES = ("report.html", "replicates.csv", "fits.csv", "summary.csv", "contrasts.csv")
+_SMALL, _LARGE = (
+    300_000,
+    2_000_000,
+)  # bytes of a table: above the first it is packed, and then perhaps dropped
 
 
 def write_snapshot(results: Path, figures: Path, sources: list[Path], record: dict[str, Any]) -> None:
@@ -31,16 +38,38 @@ def write_snapshot(results: Path, figures: Path, sources: list[Path], record: di
             if target.exists():
                 raise InputError(f"Two results would both become {relative} in the snapshot.")
             target.parent.mkdir(parents=True, exist_ok=True)
-            _copy(file, target)
+            _copy(file, target, packed=file.name == "replicates.csv")
         (tables / "record.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
-def _copy(source: Path, target: Path) -> None:
-    if source.name == "replicates.csv":  # by far the largest table: keep five decimals of it, compressed
-        names = list(pd.read_csv(source, nrows=0))
-        table = pd.read_csv(source, converters=dict.fromkeys(names[: names.index("method")], str)).round(5)
-        packing: Any = {"method": "gzip", "mtime": 0}
-        table.to_csv(target.with_suffix(".csv.gz"), index=False, compression=packing, lineterminator="\n")
+def write_study_snapshot(
+    plan: Plan, entry: dict[str, Any], tables: Path, figures: Path, out: Path, home: Path
+) -> None:
+    """One study, in a folder that stands alone. `entry` is its part of the config."""
+    with result_folder(out, "snapshot") as draft:
+        too_large = []
+        for file in sorted(tables.glob("[!.]*")):
+            if file.name in _STUDY_FILES:
+                _copy(file, draft / file.name, packed=file.stat().st_size > _SMALL and file.suffix == ".csv")
+        for file in draft.glob("*.gz"):
+            if file.stat().st_size > _LARGE:
+                too_large.append(file.stem)
+                file.unlink()
+        (draft / "figures").mkdir()
+        for file in figures.glob("[!.]*"):
+            _copy(file, draft / "figures" / file.name)
+        config = {"studies": {plan.study.name: entry}}
+        write_provenance(draft, plan, config, "studies", home, {"tables_left_out": sorted(too_large)})
+
+
+def _copy(source: Path, target: Path, packed: bool = False) -> None:
+    if packed:  # five significant digits are enough
+        table = pd.read_csv(source, keep_default_na=False, na_values=[""], low_memory=False)
+        factors = table.columns[: table.columns.get_loc("method")]
+        table = table.astype(dict.fromkeys([*factors, *table.columns.intersection(["time"])], str))
+        gzip: Any = {"method": "gzip", "mtime": 0, "compresslevel": 6}
+        options: Any = {"index": False, "float_format": "%.5g", "lineterminator": "\n"}
+        table.to_csv(target.with_suffix(".csv.gz"), compression=gzip, **options)
     elif source.suffix == ".png":  # 256 colours are enough for a chart, and take a third of the space
         with Image.open(source) as image:
             reduced = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)

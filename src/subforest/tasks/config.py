@@ -13,6 +13,7 @@ from subforest.examples import KEYWORDS
 from subforest.papers.behning.config import check_study
 from subforest.papers.behning.design import Design
 from subforest.papers.behning.options import Forests, Grouping, Plan, StudyOptions
+from subforest.simulation.options import FigureOptions, StudyEntry
 from subforest.tasks.specs import (
     ApplicationSpec,
     FitOptions,
@@ -100,6 +101,9 @@ class Config(StudyOptions):
     predictions: dict[str, PredictionEntry | None] = Field({})
     validation: Fitting
     validations: dict[str, ValidationEntry | None]
+    studies: dict[str, StudyEntry | None] = Field({})
+    included_studies: dict[str, StudyEntry | None] = Field({})
+    figure: FigureOptions = Field(default_factory=FigureOptions.of)
 
     @classmethod
     def checked(cls, config: dict[str, Any]) -> tuple[Self, Design]:
@@ -115,6 +119,15 @@ class Config(StudyOptions):
         """The names in a section, such as `cohorts`, that are switched on."""
         entries = getattr(self, section).items()
         return [name for name, entry in entries if entry and self._has_its_sources(name, entry)]
+
+    def study_entries(self) -> dict[str, StudyEntry]:
+        """Every study that is switched on. One of the user's takes the place of an included one."""
+        look = _given(self.figure)
+        return {
+            name: entry.model_copy(update={"figure": FigureOptions(**look | _given(entry.figure))})
+            for name, entry in (self.included_studies | self.studies).items()
+            if entry
+        }
 
     def _has_its_sources(self, name: str, entry: Any) -> bool:
         if isinstance(entry, PredictionEntry) and not entry.model:

@@ -14,7 +14,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -22,6 +22,9 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
 from subforest.core.files import atomic
+
+if TYPE_CHECKING:
+    from subforest.simulation.options import FigureOptions
 
 # Widths in inches of one column and of the full page.
 COLUMN, PAGE = 3.5, 7.2
@@ -84,6 +87,12 @@ _SETTINGS: Any = {
     "lines.markersize": 3.5,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "savefig.dpi": 200,
+    "svg.hashsalt": "subforest",
+}
+_SAVING: dict[str, Any] = {
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
+    "tiff": {"pil_kwargs": {"compression": "tiff_lzw"}},
 }
 
 
@@ -105,19 +114,22 @@ def method_line(method: str) -> dict[str, Any]:
 
 
 @journal()
-def render(figure: Figure, kind: str = "png") -> bytes:
-    """The figure as the bytes of a PNG or PDF file. The same figure gives the same bytes."""
+def render(figure: Figure, kind: str = "png", dpi: int | None = None) -> bytes:
+    """The figure as the bytes of a file. The same figure gives the same bytes."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, metadata={"CreationDate": None} if kind == "pdf" else None)
+    figure.savefig(buffer, format=kind, dpi=dpi, **_SAVING.get(kind, {}))
     figure.set_layout_engine(None)  # the layout is the slow part, and once is enough
     return buffer.getvalue()
 
 
-def save(figure: Figure, stem: Path) -> None:
-    """Write STEM.png and STEM.pdf, each whole or not at all."""
+def save(figure: Figure, stem: Path, look: "FigureOptions | None" = None) -> None:
+    """Write STEM.png and STEM.pdf, or the formats that `look` asks for, each whole or not at all."""
+    if look and (look.width or look.height):
+        width, height = figure.get_size_inches()
+        figure.set_size_inches(look.width or width, look.height or height * (look.width or width) / width)
     if hasattr(Text, "set_fontfeatures"):  # from 3.11 on, a ligature makes a PDF embed its font a second time
         for text in figure.findobj(Text):
             text.set_fontfeatures(["-liga"])
-    for kind in ("png", "pdf"):
+    for kind in look.formats if look else ("png", "pdf"):
         with atomic(stem.with_name(f"{stem.name}.{kind}")) as temporary:
-            temporary.write_bytes(render(figure, kind))
+            temporary.write_bytes(render(figure, kind, look.dpi if look else None))

@@ -1,0 +1,50 @@
+"""The conda environment of a method: a YAML file that describes one, or the name or folder of one."""
+
+import json
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+
+from subforest.core.errors import InputError
+from subforest.simulation.study import contents_hash, names_a_file
+
+_HOME = Path(".snakemake/environments")  # in the working folder, which a cluster's nodes share
+
+
+@cache
+def prefix(conda: str) -> Path:
+    """The environment's folder. One from a file is made on first use, and again when the file changes."""
+    if Path(conda, "conda-meta").is_dir():
+        return Path(conda).absolute()
+    if not names_a_file(conda):
+        known = [Path(folder) for folder in json.loads(_conda(conda, "env", "list", "--json"))["envs"]]
+        if found := [folder for folder in known if folder.name == conda]:
+            return found[0]
+        raise InputError(f"{conda} is no file, and no conda environment.", "not-installed")
+    folder = (_HOME / contents_hash(conda)[:16]).absolute()
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.with_suffix(".made").exists():
+            print(f"Making the conda environment of {conda}; this happens once.", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            _conda(conda, "env", "create", "--yes", "--quiet", "--prefix", str(folder), "--file", conda)
+            folder.with_suffix(".made").touch()
+    return folder
+
+
+def locked(conda: str) -> str:
+    """The exact packages, one on each line as `conda create --file` takes them."""
+    records = [json.loads(path.read_text()) for path in sorted(prefix(conda).glob("conda-meta/*.json"))]
+    return "".join(f"{record['name']}={record['version']}={record['build']}\n" for record in records)
+
+
+def _conda(environment: str, *arguments: str) -> str:
+    if not (program := next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)):
+        raise InputError(f"The environment {environment} needs micromamba, mamba or conda.", "not-installed")
+    done = subprocess.run([program, *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    if done.returncode:
+        raise InputError(f"{program} failed on {environment}: {(done.stderr or done.stdout).strip()}")
+    return done.stdout

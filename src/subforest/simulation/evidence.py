@@ -1,0 +1,82 @@
+"""What one process finds when it tries a study's parts. `checks` compares that between processes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.errors import InputError
+from subforest.simulation import replicate
+from subforest.simulation.parts import Parts, blaming
+from subforest.simulation.pool import SETTINGS
+from subforest.simulation.replicate import Replicate
+from subforest.simulation.study import names_a_file
+
+
+def examine(parts: Parts, scenario: int) -> dict[str, Any]:
+    """Numbers that must be the same whenever they are computed, by what computes them."""
+    study = parts.study
+    if scenario == SETTINGS:
+        _check_settings(parts)
+        return {}
+    data, other = parts.draw(scenario, 0), parts.draw(scenario, 1)
+    files = [value for value in study.scenarios[scenario].values() if names_a_file(value)]
+    name = study.generator.source if study.generator.is_file else " or ".join(files) or "The generator"
+    if np.array_equal(_numbers(data), _numbers(other), equal_nan=True):
+        raise InputError(f"{name} gives every replicate the same data: draw from the `rng` that it is given.")
+    found = {name: _numbers(data)}
+    if data.truth is not None:
+        found[f"true_risk of {name}"] = data.truth
+        _check_truth_follows_covariates(parts, scenario, data, name)
+    rng = np.random.default_rng(0)
+    risk = np.sort(rng.uniform(0.05, 0.6, (len(data.X_new), len(data.times))), axis=1)
+    scores = parts.scored(data, {"risk": risk, "seconds": 0, "failure": "", "warning": ""})
+    return found | {f"The measure {name}": value for name, value in list(scores.items())[3:]}
+
+
+def _check_settings(parts: Parts) -> None:
+    study = parts.study
+    if study.test and "simulate" not in parts.generator:
+        raise InputError("`test` needs a generator that simulates its test set apart.")
+    if check := parts.generator.get("check"):
+        for factors in study.scenarios:
+            check(**factors)
+            check(**factors | study.test)
+    for part, functions in zip(study.measures, parts.measures, strict=True):
+        functions.get("check", dict)(**part.settings)
+    for position, method in enumerate(study.methods):
+        if method.part.is_file or method.part.settings.keys() - {"model"}:
+            parts.method(position).get("check", dict)(**method.part.settings)
+
+
+def _check_truth_follows_covariates(parts: Parts, scenario: int, data: Any, name: str) -> None:
+    """A subject's true risk cannot depend on their row's place, as it does on draws with a fixed seed."""
+    if not parts.study.generator.is_file or "true_risk" not in parts.generator:
+        return
+    order = np.arange(len(data.X_new))[::-1]
+    study = parts.study
+
+    def backwards(X: Any, *arguments: Any, **named: Any) -> Any:
+        if getattr(X, "attrs", None):  # the truth travels beside X, and cannot be turned with it
+            return data.truth
+        turned = X.iloc[order].reset_index(drop=True) if isinstance(X, pd.DataFrame) else np.asarray(X)[order]
+        return np.asarray(parts.generator["true_risk"](turned, *arguments, **named))[order]
+
+    with blaming(parts.study.generator):
+        arguments = (study.scenarios[scenario], study.test, parts.times, study.seed, parts.name(scenario), 0)
+        again: Any = replicate.draw({**parts.generator, "true_risk": backwards}, *arguments)
+    if not np.allclose(again.truth, data.truth):
+        raise InputError(
+            f"true_risk of {name} changes with the order of the rows: it must depend on X alone."
+        )
+
+
+def _numbers(data: Replicate) -> np.ndarray:
+    """All the data in one vector, with text and categories as hashes."""
+    parts = []
+    for table in (data.X, data.y, data.X_new, data.y_new):
+        frame = pd.DataFrame(table)
+        others = frame.select_dtypes(exclude="number")
+        parts.append(frame.select_dtypes("number").to_numpy(float, na_value=np.nan).ravel())
+        parts += [pd.util.hash_pandas_object(others, index=False).to_numpy(float)] if others.shape[1] else []
+    return np.concatenate(parts)

@@ -1,0 +1,137 @@
+"""The built-in measures: four against the true risk, and every measure of `validate`."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subforest.core.errors import InputError
+from subforest.core.outcome import COMPETING, settled
+from subforest.simulation.replicate import Replicate
+
+IGNORING = "_ignoring"
+_IDLE = np.random.default_rng(0)  # for the bootstrap, which is not run
+
+
+class _Asked(NamedTuple):
+    """A name such as net_benefit_0.1_ignoring, in the terms of `validate`."""
+
+    measure: Any
+    name: str
+    label: str
+    approach: str
+    thresholds: tuple[float, ...]
+
+
+class Against(NamedTuple):
+    """A measure of risks against the truth. Its formula takes both as (subjects, times)."""
+
+    label: str
+    meaning: str
+    formula: Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def _true_slope(risk: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    centred = risk - risk.mean(axis=0)
+    slope = (centred * truth).sum(axis=0) / (centred**2).sum(axis=0)
+    return np.where(np.ptp(risk, axis=0) > 0, slope, np.nan)
+
+
+AGAINST_TRUTH = {
+    "bias": Against(
+        "Bias",
+        "The mean of predicted less true risk. Ideally 0.",
+        lambda risk, truth: (risk - truth).mean(axis=0),
+    ),
+    "mse": Against(
+        "Mean squared error",
+        "The mean of the squared difference between predicted and true risk. Lower is better.",
+        lambda risk, truth: ((risk - truth) ** 2).mean(axis=0),
+    ),
+    "mae": Against(
+        "Mean absolute error",
+        "The mean distance between predicted and true risk. Lower is better.",
+        lambda risk, truth: abs(risk - truth).mean(axis=0),
+    ),
+    "true_slope": Against(
+        "Slope of true on predicted risk",
+        "By least squares. Ideally 1; below 1, the predictions spread too widely.",
+        _true_slope,
+    ),
+}
+
+
+def score(replicate: Replicate, risk: np.ndarray, names: list[str]) -> dict[str, np.ndarray]:
+    """Each measure at each time. One that the test set cannot give is NaN."""
+    scores = {}
+    for name in filter(AGAINST_TRUTH.__contains__, names):
+        if replicate.truth is None:
+            raise InputError(f"The measure {name} needs a generator with true_risk.")
+        scores[name] = AGAINST_TRUTH[name].formula(risk, replicate.truth)
+    if others := [name for name in names if name not in scores]:
+        y = replicate.y_new
+        outcome = settled(y["time"].to_numpy()), np.minimum(y["status"].to_numpy(), COMPETING).astype(np.int8)
+        closing = y["censoring_time"].to_numpy(float) if "censoring_time" in y else None
+        columns = zip(replicate.times, np.ascontiguousarray(risk.T), strict=True)
+        values = [_validated(others, horizon, *outcome, risks, closing) for horizon, risks in columns]
+        scores |= dict(zip(others, np.array(values).T, strict=True))
+    return {name: scores[name] for name in names}
+
+
+def check(names: list[str]) -> None:
+    for name in names:
+        if name not in AGAINST_TRUTH:
+            _parsed(name)
+
+
+def explained(name: str) -> tuple[str, str]:
+    """The label and the meaning of a built-in measure."""
+    if name in AGAINST_TRUTH:
+        return AGAINST_TRUTH[name][:2]
+    measure, _, label, approach, _ = _parsed(name)
+    label = {"c_harrell": "Harrell's C-index", "c_wolbers": "Wolbers' C-index"}.get(measure.name, label)
+    return (f"{label}, ignoring competing events" if approach == "ignoring" else label), measure.meaning
+
+
+def _validated(
+    names: list[str], horizon: float, time: np.ndarray, status: np.ndarray, risk: np.ndarray, closing: Any
+) -> list[float]:
+    """The estimates that `validate` gives, without its intervals and tables."""
+    from subforest.validation.measuring import Selection, measure_sample
+    from subforest.validation.sample import Sample
+
+    asked, found = [_parsed(name) for name in names], dict[tuple[str, str], float]()
+    if closing is None and any(each.measure.needs_admin_time for each in asked):
+        raise InputError("The measure c_wolbers_admin needs the column censoring_time in y.")
+    for approach in {each.approach for each in asked}:
+        own = [each for each in asked if each.approach == approach]
+        measures = tuple({each.measure.name: each.measure for each in own}.values())
+        plan = Selection(measures, tuple({t for each in own for t in each.thresholds}), (), None, 0)
+        sample = Sample(float(settled(horizon)), time, status, {"": risk}, closing, None, (approach,))
+        found |= {
+            (approach, row["measure"]): row["estimate"] for row in measure_sample(sample, plan, _IDLE)[0]
+        }
+    return [found[each.approach, each.name] for each in asked]
+
+
+@cache
+def _parsed(name: str) -> _Asked:
+    from subforest.validation.measures import MEASURES, look_up
+
+    plain = name.removesuffix(IGNORING)
+    try:
+        measure, label = look_up(plain)
+        thresholds = () if plain in MEASURES else (float(plain.rpartition("_")[2]),)
+        approach = "ignoring" if plain != name else measure.approaches[-1]
+        if measure.by_threshold != bool(thresholds) or not all(0 < each < 1 for each in thresholds):
+            raise ValueError
+        measure.approaches.index(approach)
+    except (KeyError, ValueError):
+        known = [*AGAINST_TRUTH, *(f"{n}_0.1" if m.by_threshold else n for n, m in MEASURES.items())]
+        raise InputError(
+            f"{name} is no measure, and no .py file. There are {', '.join(known)}; most of `validate`'s can "
+            f"end in {IGNORING}."
+        ) from None
+    in_tables = measure.name + "".join(f"_{each:.10g}" for each in thresholds)
+    return _Asked(measure, in_tables, label, approach, thresholds)

@@ -1,0 +1,1 @@
+"""The built-in methods. Each module has the functions that a user's file would have."""

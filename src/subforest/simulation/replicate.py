@@ -1,0 +1,146 @@
+"""One replicate: draw it, let a method predict, and score the risks.
+
+This module and a study's parts are all the code that a stored replicate depends on.
+
+A user's part has plain functions: `simulate` or `split`, `true_risk`, `fit_predict` and `measure`. A part of
+this package may instead work on the whole `Replicate`:
+
+    replicate(seed, number, times, **factors) -> Replicate
+    predict(replicate, **settings) -> risks, or a dict with "risk" and other results such as "importance"
+    score(replicate, risk, **settings) -> {measure: a number, or one for each time}
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.errors import InputError
+from subforest.core.outcome import Outcome
+
+Functions = Mapping[str, Callable[..., Any]]
+_ROUNDING = 1e-9  # by which a risk may pass 0 or 1
+
+
+@dataclass(frozen=True)
+class Replicate:
+    """A training set and a test set. Each y has the columns time and status, and perhaps others."""
+
+    X: Any
+    y: pd.DataFrame
+    X_new: Any
+    y_new: pd.DataFrame
+    times: np.ndarray
+    truth: np.ndarray | None  # (test subjects, times)
+    stream: np.random.SeedSequence  # for the methods, which all share it
+
+    @property
+    def seed(self) -> int:
+        """Small enough for R."""
+        return int(self.stream.generate_state(1)[0] >> 1)
+
+
+def named_stream(seed: int, *name: object) -> np.random.SeedSequence:
+    """A random stream that depends on its name alone, and not on chunks, cores or the order of jobs."""
+    digest = hashlib.sha256("/".join(map(str, (seed, *name))).encode()).digest()
+    return np.random.SeedSequence(int.from_bytes(digest[:16], "little"))
+
+
+def draw(
+    generator: Functions,
+    factors: dict[str, Any],
+    test: dict[str, Any],
+    times: np.ndarray,
+    seed: int,
+    scenario: str,
+    number: int,
+) -> Replicate:
+    """Replicate `number` of the scenario of this name. `test` has the factors that differ in the test set."""
+    if "replicate" in generator:
+        return generator["replicate"](seed, number, times, **factors)
+    rng = np.random.default_rng(named_stream(seed, "data", scenario, number))
+    if "split" in generator:
+        X, y, X_new, y_new = _returned(generator["split"](rng, **factors), "split", "X, y, X_new, y_new")
+    else:
+        X, y = _returned(generator["simulate"](rng, **factors), "simulate", "X, y")
+        X_new, y_new = _returned(generator["simulate"](rng, **factors | test), "simulate", "X, y")
+    truth = generator["true_risk"](X_new, times, **factors | test) if "true_risk" in generator else None
+    if truth is not None:
+        truth = as_risks(truth, len(X_new), times, "true_risk")
+    stream = named_stream(seed, "methods", scenario, number)
+    return Replicate(*_checked(X, y), *_checked(X_new, y_new), times, truth, stream)
+
+
+def predict(method: Functions, data: Replicate, settings: dict[str, Any]) -> dict[str, Any]:
+    """The "risk", and whatever else the method reports. It gets copies, so it cannot change others' data."""
+    if "predict" in method:
+        found = method["predict"](data, **settings)
+    else:
+        copies = data.X.copy(), data.y.copy(), data.X_new.copy(), data.times.copy()
+        found = method["fit_predict"](*copies, data.seed, **settings)
+    results = found if "predict" in method and isinstance(found, dict) else {"risk": found}
+    return results | {"risk": as_risks(results["risk"], len(data.X_new), data.times, "fit_predict")}
+
+
+def score(
+    measure: Functions, name: str, data: Replicate, risk: np.ndarray, settings: dict[str, Any]
+) -> dict[str, Any]:
+    """A file's measure takes the file's `name`, unless it returns a dict of several."""
+    if "score" in measure:
+        return measure["score"](data, risk, **settings)
+    scores: dict[str, np.ndarray] = {}
+    for column, time in enumerate(data.times.tolist()):
+        truth = None if data.truth is None else data.truth[:, column].copy()
+        found = measure["measure"](data.y_new.copy(), risk[:, column].copy(), time, truth)
+        for label, value in (found if isinstance(found, dict) else {name: found}).items():
+            if np.ndim(value):
+                raise InputError(f"measure must return a number, not an array of shape {np.shape(value)}.")
+            scores.setdefault(str(label), np.full(len(data.times), np.nan))[column] = value
+    return scores
+
+
+def as_risks(values: Any, subjects: int, times: np.ndarray, function: str) -> np.ndarray:
+    risks = np.asarray(values, np.float64)
+    risks = risks[:, None] if risks.ndim == 1 and len(times) == 1 else risks
+    if risks.shape != (subjects, len(times)):
+        raise InputError(
+            f"{function} must return (subjects, times), here {(subjects, len(times))}, not {risks.shape}."
+        )
+    if not -_ROUNDING <= risks.min() <= risks.max() <= 1 + _ROUNDING:
+        raise InputError(f"{function} returned risks that are missing, or outside 0 to 1.")
+    return risks.clip(0, 1)
+
+
+def _returned(values: Any, function: str, wanted: str) -> Any:
+    if not isinstance(values, tuple | list) or len(values) != wanted.count(",") + 1:
+        raise InputError(f"{function} must return {wanted}.")
+    return values
+
+
+def _checked(X: Any, y: Any) -> tuple[Any, pd.DataFrame]:
+    """X as an array or a DataFrame, and y as a DataFrame. What X carried for `true_risk` is dropped."""
+    if isinstance(X, pd.DataFrame):
+        X = X.copy(deep=False) if X.attrs else X
+        X.attrs = {}
+    else:
+        X = pd.DataFrame(X) if isinstance(X, dict) else np.asarray(X)
+    y = pd.DataFrame(y) if isinstance(y, dict) else y
+    if not _is_plain(y):
+        outcome = Outcome.of(y)
+        y = pd.DataFrame({"time": outcome.time, "status": outcome.status.astype(int)})
+    if X.ndim != 2 or len(X) != len(y):
+        raise InputError(f"X must have a row for each of the {len(y):,} subjects, not the shape {X.shape}.")
+    return X, y
+
+
+def _is_plain(y: Any) -> bool:
+    """Whether y can stay as it is. This is far quicker than `Outcome.of`, which names any fault."""
+    if not isinstance(y, pd.DataFrame) or not {"time", "status"} <= set(y.columns) or not len(y):
+        return False
+    time, status = y["time"].to_numpy(), y["status"].to_numpy()
+    if time.dtype.kind not in "iuf" or status.dtype.kind not in "iu":
+        return False
+    return bool(0 <= time.min() <= time.max() < np.inf and status.min() >= 0)

@@ -1,0 +1,170 @@
+"""A study as the engine sees it, and the fingerprints that keep its results apart."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from subforest.core.fingerprint import file_hash, source_hash
+from subforest.simulation.chunks import Store
+
+
+@dataclass(frozen=True)
+class Part:
+    """A generator, a method or a measure: a module of this package or a user's file, with its settings."""
+
+    source: str
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_file(self) -> bool:
+        return self.source.lower().endswith((".py", ".r"))
+
+    @property
+    def is_r(self) -> bool:
+        return self.source.lower().endswith(".r")
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str  # in the names of its chunks
+    label: str  # in the tables: the name, and any settings that are swept
+    part: Part
+    replicates: int | None = None  # if fewer than the study's
+    scenarios: list[int] | None = None  # by position, if not all
+    conda: str | None = None
+    timeout: float | None = None
+    optional: bool = False  # left out if what it needs is not installed
+
+
+class Cell(NamedTuple):
+    """One method in one scenario, each by its position in the study."""
+
+    scenario: int
+    method: int
+
+
+@dataclass(frozen=True)
+class Study:
+    """All that decides a study's replicates.
+
+    `template` is the path of a chunk. Besides {method}, {key}, {first} and {last}, it may name factors.
+    """
+
+    name: str
+    template: str
+    generator: Part
+    scenarios: list[dict[str, Any]]
+    methods: list[Method]
+    measures: list[Part]
+    times: list[float]
+    replicates: int
+    seed: int = 0
+    test: dict[str, Any] = field(default_factory=dict)  # the factors that differ for the test set
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Study":
+        values = json.loads(text)
+        values["generator"] = Part(**values["generator"])
+        values["measures"] = [Part(**part) for part in values["measures"]]
+        values["methods"] = [Method(**each | {"part": Part(**each["part"])}) for each in values["methods"]]
+        return cls(**values)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.template)
+
+    def cells(self) -> list[Cell]:
+        """Scenario by scenario."""
+        return [
+            Cell(scenario, position)
+            for scenario in range(len(self.scenarios))
+            for position, method in enumerate(self.methods)
+            if method.scenarios is None or scenario in method.scenarios
+        ]
+
+    def replicates_of(self, cell: Cell) -> int:
+        return min(self.replicates, self.methods[cell.method].replicates or self.replicates)
+
+    def fields(self, cell: Cell) -> dict[str, str]:
+        """What the paths of the cell's chunks say, but for the replicates."""
+        factors = {name: spelled(value) for name, value in self.scenarios[cell.scenario].items()}
+        key = digest([self._shared, self._scenarios[cell.scenario], self._methods[cell.method]])
+        known = factors | {"method": self.methods[cell.method].name, "key": key}
+        return {name: known[name] for name in self.store.names if name not in ("first", "last")}
+
+    def fingerprint(self) -> str:
+        """Of all cells together. It changes with any code, file or setting, but not with the replicates."""
+        return digest([self._shared, self._scenarios, self._methods])
+
+    def files(self) -> list[str]:
+        """The user's files: parts, conda environments, and any that a factor or a setting names."""
+        parts = [self.generator, *(method.part for method in self.methods), *self.measures]
+        settings = [*self.scenarios, self.test, *(part.settings for part in parts)]
+        named = [part.source for part in parts] + [method.conda for method in self.methods]
+        named += [value for each in settings for value in each.values()]
+        return list(dict.fromkeys(str(value) for value in named if names_a_file(value)))
+
+    @cached_property
+    def _shared(self) -> str:
+        parts = [self._identity(part) for part in (self.generator, *self.measures)]
+        times = [spelled(time) for time in self.times]
+        engine = source_hash("subforest.simulation.replicate")
+        return digest([engine, parts, times, self.seed, self._identified(self.test)])
+
+    @cached_property
+    def _scenarios(self) -> list[str]:
+        return [digest(self._identified(factors)) for factors in self.scenarios]
+
+    @cached_property
+    def _methods(self) -> list[str]:
+        return [
+            digest([self._identity(method.part), self._identified({"conda": method.conda}), method.timeout])
+            for method in self.methods
+        ]
+
+    def _identity(self, part: Part) -> list[Any]:
+        code = self._contents[part.source] if part.is_file else source_hash(part.source)
+        return [code, self._identified(part.settings)]
+
+    def _identified(self, values: dict[str, Any]) -> dict[str, Any]:
+        """A value that names a file stands for its contents, wherever the file lies."""
+        return {
+            name: [spelled(value), self._contents[value]] if names_a_file(value) else value
+            for name, value in values.items()
+        }
+
+    @cached_property
+    def _contents(self) -> dict[str, str]:
+        return {path: contents_hash(path) for path in self.files()}
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def names_a_file(value: Any) -> bool:
+    return isinstance(value, str) and "." in value and os.path.isfile(value)
+
+
+def spelled(value: Any) -> str:
+    """The one spelling of a value in paths, labels and random streams: 1 for 1.0, and a file by its stem."""
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    if isinstance(value, list):
+        return f"[{', '.join(map(spelled, value))}]"
+    return Path(value).stem if names_a_file(value) else str(value)
+
+
+def contents_hash(path: str) -> str:
+    """Of a Python file's code, with all that it imports, or of any other file's bytes."""
+    if path.endswith(".py"):
+        return file_hash(Path(path))
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,68 @@
+"""One process of the `pool`. It sends back a dict for each method of each task, or a tuple for an error."""
+
+import gc
+import math
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from subforest.core.errors import InputError
+from subforest.core.phrases import entered_by
+from subforest.simulation.evidence import examine
+from subforest.simulation.parts import Parts
+from subforest.simulation.pool import EXAMINE, Task, shared_clock
+from subforest.simulation.study import Study
+
+
+def _work(scratch: Path, pipe: Connection) -> None:
+    began = shared_clock(scratch)
+    try:
+        parts = Parts(Study.from_json((scratch / "study.json").read_text(encoding="utf-8")))
+        while True:
+            for values in _results(parts, Task(*pipe.recv()), began):
+                pipe.send(values)
+    except (EOFError, ConnectionError):  # the job is gone
+        pass
+    except InputError as error:
+        cause = error.__cause__
+        details = "" if cause is None or isinstance(cause, InputError) else _users_traceback(cause)
+        pipe.send((str(error), error.code, details))
+    except Exception as error:
+        pipe.send((f"{type(error).__name__}: {error}", "input", traceback.format_exc()))
+
+
+def _results(parts: Parts, task: Task, began: Any) -> Iterator[dict[str, Any]]:
+    if task.methods == (EXAMINE,):
+        yield examine(parts, task.scenario)
+        return
+    data = parts.draw(task.scenario, task.number)
+    for method in task.methods:
+        parts.method(method)  # loading is no part of a fit
+        began[0] = time.monotonic()
+        results = parts.fit(method, data)
+        began[0] = math.nan
+        yield results if task.trial else parts.scored(data, results)
+
+
+def _users_traceback(error: BaseException) -> str:
+    """Without the engine's own frames at its top."""
+    frames = error.__traceback__
+    while frames and frames.tb_next and _is_engine(frames.tb_frame.f_globals.get("__name__", "")):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
+
+
+def _is_engine(module: str) -> bool:
+    return module in ("contextlib", "__main__") or module.startswith("subforest.simulation.")
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the job hears Ctrl-C, and ends this process
+    gc.set_threshold(100_000)  # as in the commands
+    with entered_by("config"):
+        _work(Path(sys.argv[1]), Connection(int(sys.argv[2])))

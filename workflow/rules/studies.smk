@@ -1,0 +1,110 @@
+# The studies of the config. The rule that fits serves the study of Behning et al. too.
+
+
+rule fit_study:
+    input:
+        fit_inputs,
+    output:
+        touch(flag_path(STORE, "{study}", "{job}")),
+    log:
+        LOGS / "fits" / "{study}.{job}.log",
+    wildcard_constraints:
+        study=NAME,
+        job="[0-9]+",
+    priority: 10
+    conda:
+        ENV
+    threads: fit_threads
+    resources:
+        **request(study_fit_memory, study_fit_minutes, seconds=None),
+    shell:
+        # What methods print goes to the log alone; the job's own few lines go to the terminal too.
+        ": > {log:q}; python -m subforest fit-study {input[0]:q} {wildcards.job} --threads {threads}"
+        " 2>&1 >> {log:q} | tee -a {log:q} >&2"
+
+
+rule report_study:
+    input:
+        fits=lambda wildcards: fitted(wildcards.study),
+        entry=lambda wildcards: entry_stamp(wildcards.study),
+    output:
+        page=report(
+            RESULTS / "studies" / "{study}" / "report.html",
+            category="Studies",
+            subcategory="{study}",
+            labels={"Shows": "The whole study"},
+        ),
+        tables=[
+            RESULTS / "studies" / "{study}" / f"{table}.csv"
+            for table in ("replicates", "fits", "summary", "contrasts")
+        ],
+    log:
+        LOGS / "report_{study}.log",
+    wildcard_constraints:
+        study="|".join(ENTRIES) or "(?!)",
+    conda:
+        ENV
+    resources:
+        **request(
+            lambda wildcards: 400 + study_values(wildcards) / 2500,
+            lambda wildcards: 10 + study_values(wildcards) / 1e6,
+            seconds=lambda wildcards: 4 + study_values(wildcards) / 2e5,
+        ),
+    params:
+        out=subpath(output.page, parent=True),
+        figures=lambda wildcards: FIGURES / "studies" / wildcards.study,
+    shell:
+        "python -m subforest report-study {input.fits[0]:q} {input.entry:q} {params.out:q} {params.figures:q}"
+        " > {log:q} 2>&1"
+
+
+OWN_STUDIES = [name for name in ENTRIES if CONFIG.studies.get(name)]
+INCLUDED_STUDIES = [name for name in ENTRIES if name not in OWN_STUDIES]
+
+
+rule studies:
+    input:
+        study_targets(OWN_STUDIES),
+    localrule: True
+
+
+rule included_studies:
+    input:
+        study_targets(INCLUDED_STUDIES),
+    localrule: True
+
+
+for name, entry in ENTRIES.items():
+    page = RESULTS / "studies" / name / "report.html"
+    section = "Your studies" if name in OWN_STUDIES else "Simulation studies"
+    logs = [LOGS / f"report_{name}.log"]
+    REPORTS.append(Listed(section, entry.title or name, page, logs=logs, remarks=LEFT_OUT[name]))
+
+    rule:
+        name:
+            f"run_{name}"
+        input:
+            study_targets([name]),
+        localrule: True
+
+    # The snapshot is no rule's output and no rule's input, so it never makes a run skip work.
+    rule:
+        name:
+            f"snapshot_{name}"
+        input:
+            study_targets([name]),
+            entry=lambda wildcards, name=name: entry_stamp(name),
+        log:
+            LOGS / f"snapshot_{name}.log",
+        localrule: True
+        conda:
+            ENV
+        resources:
+            **request(2000, 10),
+        params:
+            plan=plan_path(STORE, name),
+            folders=[page.parent, FIGURES / "studies" / name, RESULTS / "snapshot" / "studies" / name],
+            home=PROJECT,
+        shell:
+            "python -m subforest snapshot-study {params.plan:q} {input.entry:q} {params.folders:q}"
+            " {params.home:q} > {log:q} 2>&1"

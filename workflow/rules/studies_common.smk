@@ -1,0 +1,100 @@
+# Every study that the engine runs, and the functions that its rules use.
+
+from contextlib import suppress
+from functools import cache
+
+from subforest.simulation.plan import Plan, flag_path, make_plan, plan_path
+from subforest.simulation.study import Part, contents_hash, digest
+from subforest.tasks.studies import build_study
+
+STORE = RESULTS / "chunks"
+ENTRIES = CONFIG.study_entries()
+JOB_SECONDS = 600 * (9 if CONFIG.whole_grid_jobs else 1)  # of fits, in one job on a cluster
+# By name: the study, the seconds that a fit may take, and the MB that a process of fits needs.
+STUDIES = {}
+LEFT_OUT = {name: [] for name in ENTRIES}  # sentences for the index
+
+
+def stop(error):
+    """Snakemake would wrap an error of an input function in a traceback of its own."""
+    print(*getattr(error, "__notes__", ()), f"Error: {error}", sep="", file=sys.stderr, flush=True)
+    os._exit(1)
+
+
+def note_left_out(name, plan):
+    by_reason = {
+        reason: [m for m, r in plan.left_out.items() if r == reason] for reason in plan.left_out.values()
+    }
+    LEFT_OUT[name] = LEFT_OUT.get(name, [])
+    LEFT_OUT[name][:] = [f"{name} leaves out {', '.join(own)}. {reason}" for reason, own in by_reason.items()]
+
+
+for name, entry in ENTRIES.items():
+    try:
+        STUDIES[name] = build_study(name, entry), entry.seconds_per_fit, entry.memory_mb
+    except InputError as error:
+        stop(error)
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        note_left_out(name, Plan.read(plan_path(STORE, name)))
+
+
+@cache
+def plan_of(name):
+    """A study is checked and planned only if a target needs it, and then before any job."""
+    if not workflow.is_main_process:
+        return Plan.read(plan_path(STORE, name))
+    study, seconds, _ = STUDIES[name]
+    fits_per_job = math.ceil(JOB_SECONDS / seconds) if workflow.non_local_exec else None
+    try:
+        plan = make_plan(study, STORE, CONFIG.chunk_size, fits_per_job)
+    except InputError as error:
+        error.args = (f"Study {name}: {error}",)
+        stop(error)
+    note_left_out(name, plan)
+    return plan
+
+
+def fitted(name):
+    """The inputs of a rule that reads a study's chunks: its plan, then the flags of its jobs."""
+    return [plan_path(STORE, name), *(flag_path(STORE, name, job) for job in range(len(plan_of(name).jobs)))]
+
+
+def fit_inputs(wildcards):
+    uses_models = any(not method.part.is_file for method in plan_of(wildcards.study).study.methods)
+    return [plan_path(STORE, wildcards.study), *([ancient(str(COMPILED))] if uses_models else [])]
+
+
+def fit_threads(wildcards):
+    """On one machine, one job takes every core."""
+    plan = plan_of(wildcards.study)
+    return 1 if plan.fits_per_job else min(workflow.cores, plan.fits(0))
+
+
+def study_fit_memory(wildcards):
+    return 100 + STUDIES[wildcards.study][2]
+
+
+def study_fit_minutes(wildcards):
+    return 5 + 3 * plan_of(wildcards.study).fits(int(wildcards.job)) * STUDIES[wildcards.study][1] / 60
+
+
+def study_values(wildcards):
+    """About how many rows the table of replicates has. A file may give several measures."""
+    study, entry = STUDIES[wildcards.study][0], ENTRIES[wildcards.study]
+    measures = sum(20 if measure.endswith(".py") else 1 for measure in entry.measures)
+    return len(study.scenarios) * len(study.methods) * study.replicates * measures * len(study.times)
+
+
+def entry_stamp(name):
+    """It holds the study's entry, and changes with all that the page is made of, docstrings included."""
+    entry = ENTRIES[name]
+    code = [file for file in STUDIES[name][0].files() if Part(file).is_file]
+    texts = [Path(file).read_bytes().hex() for file in filter(None, [*code, entry.protocol])]
+    hashes = [digest(texts), *map(contents_hash, entry.figures), source_hash("subforest.reports.simulation")]
+    return stamp(f"study_{name}", entry.model_dump_json(exclude_unset=True), hashes)
+
+
+def study_targets(names):
+    """Snakemake makes a missing file only if a target needs it, so the jobs' flags are targets too."""
+    pages = [RESULTS / "studies" / name / "report.html" for name in names]
+    return lambda wildcards: [*pages, *(path for name in names for path in fitted(name))]
