@@ -15,13 +15,20 @@ configfile: PROJECT / "config/cohorts.yaml"
 configfile: PROJECT / "config/validation.yaml"
 
 
+for shipped in sorted(PROJECT.glob("studies/*/study.yaml")):
+
+    configfile: shipped
+
+
 report: "workflow/report/workflow.rst"
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/studies_common.smk"
 include: "workflow/rules/study_common.smk"
 include: "workflow/rules/fits.smk"
 include: "workflow/rules/study.smk"
+include: "workflow/rules/studies.smk"
 include: "workflow/rules/cohorts_common.smk"
 include: "workflow/rules/cohorts.smk"
 include: "workflow/rules/incidence.smk"
@@ -34,6 +41,7 @@ rule all:
     default_target: True
     input:
         STUDY_TARGETS,
+        study_targets(list(ENTRIES)),
         COHORT_TARGETS,
         rules.incidences.input,
         rules.fits.input,

@@ -1,6 +1,7 @@
 # Every output from a few small forests, in folders of its own. Its numbers show that the pipeline works, no more.
 results: results/quick
 figures: figures/quick
+figure: {dpi: 100}
 
 replicates: 20
 forest: {n_estimators: 30}
@@ -13,3 +14,7 @@ validations:
   kidney: {impute: 2}
 fits:
   flchain: {trees: 50, dependence: 2}
+
+included_studies:
+  ignoring:
+    replicates: 2

@@ -52,6 +52,14 @@ def stamp(name, *values):
     return path
 
 
+def snapshot_flag(name):
+    """The output of a rule that takes a snapshot. It is never up to date, so the rule runs whenever it is asked for."""
+    path = RESULTS / "stamps" / f"snapshot_{name}.done"
+    if workflow.is_main_process:
+        path.unlink(missing_ok=True)
+    return touch(path)
+
+
 SNAKEMAKE_MB = 350  # on Slurm, two Snakemake processes wrap each job
 MARGIN = 1.25
 

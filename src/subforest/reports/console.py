@@ -14,6 +14,7 @@ from textwrap import shorten
 from typing import Any
 
 from subforest.core.phrases import counted
+from subforest.simulation.pace import duration
 from subforest.simulation.progress import Job, Progress
 
 _WIDTH = 100
@@ -109,16 +110,10 @@ def status(progress: Progress, now: float) -> str:
     '0 of 2 jobs done; about 2 min left, plus 1 job of fits.'
     """
     seconds, untimed = progress.outlook(now)
-    line = f"{len(progress.took)} of {len(progress.jobs)} jobs done; about {_roughly(seconds)} left"
+    line = f"{len(progress.took)} of {len(progress.jobs)} jobs done; about {duration(max(seconds, 1))} left"
     line += f", plus {counted(untimed, 'job')} of fits." if untimed else "."
     names = ", ".join(dict.fromkeys(progress.jobs[number].name for number in progress.running))
     return f"{line} Now: {names}" if names else line
-
-
-def _roughly(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(5, 5 * round(seconds / 5))} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def _fitted(line: str) -> str:
