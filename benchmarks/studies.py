@@ -1,7 +1,7 @@
 """What the engine costs beyond the fits, and how long a large grid takes to plan.
 
-The method keeps a core busy for exactly 10 ms. All else counts as the engine's: Snakemake, the checks, drawing
-the data, the measure, saving, gathering, and the page with its figure.
+The method keeps a core busy for exactly 10 ms. All else counts as the engine's: Snakemake, the checks,
+drawing the data, the measure, saving, gathering, and the page with its figure.
 """
 
 import argparse
@@ -59,13 +59,17 @@ def overhead(fits, methods):
             times.append(run(Path(folder), study | {"replicates": size // (4 * methods)}))
     (idle_wall, idle_cpu), (wall, cpu) = times
     added = (sizes[1] - sizes[0]) * FIT_SECONDS
-    print(f"{fits:,} fits of {methods} method(s): {wall:.1f} s on two cores, of which {idle_wall:.1f} s are fixed")
-    print(f"  beyond the fits, in all: {2 * wall / (fits * FIT_SECONDS) - 1:.1%} of the wall time")
-    print(f"  for each further fit: {2 * (wall - idle_wall) / added - 1:.1%}; CPU {(cpu - idle_cpu) / added - 1:.1%}")
+    further = 2 * (wall - idle_wall) / added - 1, (cpu - idle_cpu) / added - 1
+    print(f"{fits:,} fits of {methods} method(s): {wall:.1f} s on two cores, {idle_wall:.1f} s of it fixed")
+    print(f"  beyond the fits, in all: {2 * wall / (fits * FIT_SECONDS) - 1:.1%} by the clock")
+    print("  for each further fit: {:.1%} by the clock, {:.1%} in CPU time".format(*further))
 
 
 def planning():
-    study = {"factors": {"n": 50, **{name: list(range(10)) for name in "abc"}}, "methods": {"busy": "busy.py"}}
+    study = {
+        "factors": {"n": 50, **{name: list(range(10)) for name in "abc"}},
+        "methods": {"busy": "busy.py"},
+    }
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for label, replicates, arguments in [

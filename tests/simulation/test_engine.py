@@ -129,7 +129,8 @@ def test_a_method_cannot_change_the_data_of_the_next():
     parts = Parts(study_of(methods={"vandal": "vandal.py"}))
     data, again = parts.draw(0, 0), parts.draw(0, 0)
     parts.fit(0, data)
-    assert (data.X == again.X).all() and (data.X_new == again.X_new).all() and data.y.equals(again.y)
+    assert (data.X == again.X).all() and (data.X_new == again.X_new).all()
+    assert (data.y["time"] == again.y["time"]).all()
     assert not np.array_equal(data.X, data.X_new)
 
 

@@ -58,7 +58,7 @@ def write_study_page(path: Path, results: Results, images: list[Image]) -> None:
         ),
         Section("Methods", _methods(results)),
         Section("Performance measures", _measures(results)),
-        Section("Results", [*images, *result_blocks(results)]),
+        Section("Results", _results(results, images)),
         Section("Failures and run times", _runs(results)),
         Section("Files", _files(results)),
     ]
@@ -85,10 +85,10 @@ def with_error(value: float, error: float) -> str:
     return f"{value:z.{decimals}f} ({error:.{decimals}f})"
 
 
-def result_blocks(results: Results) -> list[Block]:
+def _results(results: Results, images: list[Image]) -> list[Block]:
     labels = {name: measure_words(results, name)[0] for name in results.shown}
     if not labels:
-        return [] if results.precision else ["Every fit failed, so there are no results."]
+        return [*images] if results.precision else ["Every fit failed, so there are no results."]
     replicates = results.replicates[results.replicates["measure"].isin(labels)]
     paired = performance.differences(replicates, BY, results.reference)
     over = "averaged over scenarios and times (Monte Carlo error)"
@@ -103,7 +103,7 @@ def result_blocks(results: Results) -> list[Block]:
             versus = f"Paired difference from {results.reference}"
             tables.append(_by_scenario(results, results.contrasts, name, "difference", versus))
         details.append(Section(label, tables, folded=True))
-    return [*blocks, Section("By scenario", details)]
+    return [*blocks, *images, Section("By scenario", details)]
 
 
 def _overall(replicates: pd.DataFrame, labels: dict[str, str], caption: str) -> TableBlock:
@@ -134,7 +134,7 @@ def _by_scenario(results: Results, table: pd.DataFrame, measure: str, column: st
 
 
 def _aims(entry: StudyEntry) -> list[Block]:
-    aims = _paragraphs(entry.aim or "No aim is stated. The study's key `aim` sets this text.")
+    aims = _paragraphs(entry.aim or "No aim is stated. The study's key 'aim' sets this text.")
     if not entry.protocol:
         return [*aims]
     protocol = Verbatim(Path(entry.protocol).read_text(encoding="utf-8", errors="replace"))
@@ -181,7 +181,7 @@ def _about(part: Part) -> str:
     if model in METHODS:
         method = METHODS[model]
         given = ", ".join(f"{name} = {value}" for name, value in method.for_cohorts.items())
-        return method.description + (f" Its defaults are those of `fit`: {given}." if given else "")
+        return method.description + (f" As in the command fit, it has {given}." if given else "")
     return _first_paragraph(part)
 
 

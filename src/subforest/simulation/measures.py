@@ -71,8 +71,14 @@ def score(replicate: Replicate, risk: np.ndarray, names: list[str]) -> dict[str,
         scores[name] = AGAINST_TRUTH[name].formula(risk, replicate.truth)
     if others := [name for name in names if name not in scores]:
         y = replicate.y_new
-        outcome = settled(y["time"].to_numpy()), np.minimum(y["status"].to_numpy(), COMPETING).astype(np.int8)
-        closing = y["censoring_time"].to_numpy(float) if "censoring_time" in y else None
+        outcome = (
+            settled(np.asarray(y["time"])),
+            np.minimum(np.asarray(y["status"]), COMPETING).astype(np.int8),
+        )
+        is_needed = any(_parsed(name).measure.needs_admin_time for name in others)
+        if is_needed and "censoring_time" not in y:
+            raise InputError("The measure c_wolbers_admin needs the column censoring_time in y.")
+        closing = np.asarray(y["censoring_time"], float) if is_needed else None
         columns = zip(replicate.times, np.ascontiguousarray(risk.T), strict=True)
         values = [_validated(others, horizon, *outcome, risks, closing) for horizon, risks in columns]
         scores |= dict(zip(others, np.array(values).T, strict=True))
@@ -102,8 +108,6 @@ def _validated(
     from subforest.validation.sample import Sample
 
     asked, found = [_parsed(name) for name in names], dict[tuple[str, str], float]()
-    if closing is None and any(each.measure.needs_admin_time for each in asked):
-        raise InputError("The measure c_wolbers_admin needs the column censoring_time in y.")
     for approach in {each.approach for each in asked}:
         own = [each for each in asked if each.approach == approach]
         measures = tuple({each.measure.name: each.measure for each in own}.values())

@@ -10,12 +10,12 @@ from subforest.core.limits import MAX_HORIZONS, MAX_REPLICATES
 from subforest.core.spec import Spec, Texts, several
 
 
-def _typed(value: Any) -> Any:
+def typed(value: Any) -> Any:
     """Numbers as numbers. YAML takes 1e-3 for text, as Snakemake does all that is nested in --config."""
     if isinstance(value, dict):
-        return {str(name): _typed(item) for name, item in value.items()}
+        return {str(name): typed(item) for name, item in value.items()}
     if isinstance(value, list):
-        return [_typed(item) for item in value]
+        return [typed(item) for item in value]
     if isinstance(value, str) and value not in ("NaN", "Infinity", "-Infinity"):
         with suppress(ValueError):
             found = json.loads(value.lower() if value in ("True", "False") else value)
@@ -34,10 +34,10 @@ def _named_by_use(methods: Any) -> Any:
     if not isinstance(methods, dict):
         return methods
     entries = {name: {"use": entry} if isinstance(entry, str) else entry for name, entry in methods.items()}
-    return {name: {"use": name} | _typed(e) if isinstance(e, dict) else e for name, e in entries.items()}
+    return {name: {"use": name} | typed(e) if isinstance(e, dict) else e for name, e in entries.items()}
 
 
-_Values = Annotated[dict[str, Any], BeforeValidator(_typed)]
+_Values = Annotated[dict[str, Any], BeforeValidator(typed)]
 _Positive = Annotated[float, Field(gt=0)]
 
 

@@ -18,7 +18,9 @@ from subforest.core.errors import InputError
 from subforest.simulation.study import Study
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-_QUICK = 0.1  # seconds; a process whose fits are quicker has its next task waiting for it
+# Where fits are quick, waking for each would cost as much as a tenth of them. So a process has some seconds
+# of tasks waiting, and their results are collected after a nap.
+_WAITING_SECONDS, _MOST_WAITING, _NAP = 0.2, 20, 0.05
 EXAMINE = -1  # in place of a method: examine the other parts, for `checks`
 SETTINGS = -1  # in place of a scenario to examine: check the settings, and load the files
 
@@ -51,11 +53,14 @@ def run_tasks(study: Study, tasks: Iterable[Task], processes: int, quiet: bool =
                         worker.give(task)
                 if not (busy := [worker for worker in workers if worker.tasks]):
                     return
-                patience = 0.2 if any(method.timeout for method in study.methods) else None
-                ready = wait([worker.pipe for worker in busy], patience)
+                if all(len(worker.tasks) > _MOST_WAITING / 4 for worker in busy):
+                    time.sleep(min(_NAP, *(worker.seconds_waiting() / 2 for worker in busy)))
+                ready = wait([worker.pipe for worker in busy], 0.2)
                 for worker in busy:
                     if worker.pipe in ready:
                         yield worker.receive()
+                        while worker.tasks and worker.pipe.poll():
+                            yield worker.receive()
                     elif worker.is_late():
                         yield worker.time_out()
         finally:
@@ -80,10 +85,15 @@ class _Worker:
         self.tasks: deque[Task] = deque()
         self.process: Any = None
         self.pipe: Any = None
-        self.is_quick = False
+        self.pace, self.spent = math.inf, 0.0  # the seconds of its last task, and of this one so far
 
     def has_room(self) -> bool:
-        return len(self.tasks) < (2 if self.is_quick else 1)
+        return not self.tasks or (
+            self.seconds_waiting() < _WAITING_SECONDS and len(self.tasks) < _MOST_WAITING
+        )
+
+    def seconds_waiting(self) -> float:
+        return self.pace * len(self.tasks)
 
     def give(self, task: Task) -> None:
         if not self.process:
@@ -109,7 +119,6 @@ class _Worker:
             if details:
                 error.add_note(details)
             raise error
-        self.is_quick = values.get("seconds", math.inf) < _QUICK
         return self._finish(values)
 
     def is_late(self) -> bool:
@@ -148,8 +157,11 @@ class _Worker:
 
     def _finish(self, values: dict[str, Any]) -> Result:
         task = self.tasks.popleft()
+        self.spent += values.get("seconds", math.inf)
         if len(task.methods) > 1:
             self.tasks.appendleft(task._replace(methods=task.methods[1:]))
+        else:
+            self.pace, self.spent = self.spent, 0.0
         return Result(task.scenario, task.number, task.methods[0], values)
 
     def _replace(self, failure: str) -> Result:

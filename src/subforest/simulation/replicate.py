@@ -27,12 +27,15 @@ _ROUNDING = 1e-9  # by which a risk may pass 0 or 1
 
 @dataclass(frozen=True)
 class Replicate:
-    """A training set and a test set. Each y has the columns time and status, and perhaps others."""
+    """A training set and a test set.
+
+    Each y is a DataFrame, or a dict of arrays, which is far cheaper. It has time, status and perhaps more.
+    """
 
     X: Any
-    y: pd.DataFrame
+    y: Any
     X_new: Any
-    y_new: pd.DataFrame
+    y_new: Any
     times: np.ndarray
     truth: np.ndarray | None  # (test subjects, times)
     stream: np.random.SeedSequence  # for the methods, which all share it
@@ -79,7 +82,7 @@ def predict(method: Functions, data: Replicate, settings: dict[str, Any]) -> dic
     if "predict" in method:
         found = method["predict"](data, **settings)
     else:
-        copies = data.X.copy(), data.y.copy(), data.X_new.copy(), data.times.copy()
+        copies = data.X.copy(), _frame(data.y), data.X_new.copy(), data.times.copy()
         found = method["fit_predict"](*copies, data.seed, **settings)
     results = found if "predict" in method and isinstance(found, dict) else {"risk": found}
     return results | {"risk": as_risks(results["risk"], len(data.X_new), data.times, "fit_predict")}
@@ -94,7 +97,7 @@ def score(
     scores: dict[str, np.ndarray] = {}
     for column, time in enumerate(data.times.tolist()):
         truth = None if data.truth is None else data.truth[:, column].copy()
-        found = measure["measure"](data.y_new.copy(), risk[:, column].copy(), time, truth)
+        found = measure["measure"](_frame(data.y_new), risk[:, column].copy(), time, truth)
         for label, value in (found if isinstance(found, dict) else {name: found}).items():
             if np.ndim(value):
                 raise InputError(f"measure must return a number, not an array of shape {np.shape(value)}.")
@@ -120,27 +123,44 @@ def _returned(values: Any, function: str, wanted: str) -> Any:
     return values
 
 
-def _checked(X: Any, y: Any) -> tuple[Any, pd.DataFrame]:
-    """X as an array or a DataFrame, and y as a DataFrame. What X carried for `true_risk` is dropped."""
-    if isinstance(X, pd.DataFrame):
-        X = X.copy(deep=False) if X.attrs else X
-        X.attrs = {}
-    else:
+def _frame(y: Any) -> pd.DataFrame:
+    """A copy, for a user's function."""
+    if isinstance(y, pd.DataFrame):
+        return y.copy()
+    return pd.DataFrame({name: column.copy() for name, column in y.items()}, copy=False)
+
+
+def _checked(X: Any, y: Any) -> tuple[Any, Any]:
+    """X as an array or a DataFrame, without what it carried for `true_risk`, and y as `Replicate` has it."""
+    if not isinstance(X, pd.DataFrame):
         X = pd.DataFrame(X) if isinstance(X, dict) else np.asarray(X)
-    y = pd.DataFrame(y) if isinstance(y, dict) else y
-    if not _is_plain(y):
+    elif X.attrs:
+        X = X.copy(deep=False)
+        X.attrs = {}
+    if isinstance(y, np.ndarray) and y.ndim == 2 and y.shape[1] == 2 and _are_plain(*y.T):
+        y = {"time": y[:, 0], "status": y[:, 1].astype(int)}
+    elif not _is_plain(y := pd.DataFrame(y) if isinstance(y, dict) else y):
         outcome = Outcome.of(y)
-        y = pd.DataFrame({"time": outcome.time, "status": outcome.status.astype(int)})
-    if X.ndim != 2 or len(X) != len(y):
-        raise InputError(f"X must have a row for each of the {len(y):,} subjects, not the shape {X.shape}.")
+        y = {"time": outcome.time, "status": outcome.status.astype(int)}
+    subjects = len(y["time"] if isinstance(y, dict) else y)
+    if X.ndim != 2 or len(X) != subjects:
+        raise InputError(f"X must have a row for each of the {subjects:,} subjects, not the shape {X.shape}.")
     return X, y
 
 
 def _is_plain(y: Any) -> bool:
     """Whether y can stay as it is. This is far quicker than `Outcome.of`, which names any fault."""
-    if not isinstance(y, pd.DataFrame) or not {"time", "status"} <= set(y.columns) or not len(y):
+    names = y.columns.tolist() if isinstance(y, pd.DataFrame) else []
+    if "time" not in names or "status" not in names:
         return False
-    time, status = y["time"].to_numpy(), y["status"].to_numpy()
-    if time.dtype.kind not in "iuf" or status.dtype.kind not in "iu":
+    table = y.to_numpy()
+    if table.dtype == object:  # it has further columns, of text
+        return _are_plain(y["time"].to_numpy(), y["status"].to_numpy())
+    return _are_plain(table[:, names.index("time")], table[:, names.index("status")])
+
+
+def _are_plain(time: np.ndarray, status: np.ndarray) -> bool:
+    if time.dtype.kind not in "iuf" or status.dtype.kind not in "iuf" or not len(time):
         return False
-    return bool(0 <= time.min() <= time.max() < np.inf and status.min() >= 0)
+    in_range = 0 <= time.min() <= time.max() < np.inf and 0 <= status.min() <= status.max() < np.inf
+    return bool(in_range and (np.rint(status) == status).all())
