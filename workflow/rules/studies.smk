@@ -17,9 +17,11 @@ rule fit_study:
     threads: fit_threads
     resources:
         **request(study_fit_memory, study_fit_minutes, seconds=None),
+    params:
+        plan=lambda wildcards, input: input[0],
     shell:
         # What methods print goes to the log alone; the job's own few lines go to the terminal too.
-        ": > {log:q}; python -m subforest fit-study {input[0]:q} {wildcards.job} --threads {threads}"
+        ": > {log:q}; python -m subforest fit-study {params.plan:q} {wildcards.job} --threads {threads}"
         " 2>&1 >> {log:q} | tee -a {log:q} >&2"
 
 
@@ -87,13 +89,15 @@ for name, entry in ENTRIES.items():
             study_targets([name]),
         localrule: True
 
-    # The snapshot is no rule's output and no rule's input, so it never makes a run skip work.
+    # No rule reads the snapshot, so it never makes a run skip work.
     rule:
         name:
             f"snapshot_{name}"
         input:
             study_targets([name]),
             entry=lambda wildcards, name=name: entry_stamp(name),
+        output:
+            snapshot_flag(name),
         log:
             LOGS / f"snapshot_{name}.log",
         localrule: True

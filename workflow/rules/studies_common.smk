@@ -55,7 +55,7 @@ def plan_of(name):
 
 
 def fitted(name):
-    """The inputs of a rule that reads a study's chunks: its plan, then the flags of its jobs."""
+    """What it takes to read a study's chunks: its plan, then the flags of its jobs."""
     return [plan_path(STORE, name), *(flag_path(STORE, name, job) for job in range(len(plan_of(name).jobs)))]
 
 

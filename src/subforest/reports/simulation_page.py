@@ -1,6 +1,7 @@
 """A study's page, in the order of ADEMP (Morris, White and Crowther 2019), then its results."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -46,16 +47,14 @@ def write_study_page(path: Path, results: Results, images: list[Image]) -> None:
             )
         )
     times = ", ".join(map(spelled, study.times))
+    risks = (
+        f"Each test subject's absolute risk of the event of interest by the times {times}: the chance of "
+        "having it by then, given their covariates, when a competing event can come first."
+    )
     sections = [
         Section("Aims", _aims(entry)),
         Section("Data-generating mechanisms", _data(results)),
-        Section(
-            "Estimands",
-            [
-                f"Each test subject's absolute risk of the event of interest by the times {times}: the "
-                "chance of having it by then, given their covariates, when a competing event can come first."
-            ],
-        ),
+        Section("Estimands", [*_paragraphs(entry.estimands or risks)]),
         Section("Methods", _methods(results)),
         Section("Performance measures", _measures(results)),
         Section("Results", _results(results, images)),
@@ -92,10 +91,10 @@ def _results(results: Results, images: list[Image]) -> list[Block]:
     replicates = results.replicates[results.replicates["measure"].isin(labels)]
     paired = performance.differences(replicates, BY, results.reference)
     over = "averaged over scenarios and times (Monte Carlo error)"
-    blocks: list[Block] = [_overall(replicates, labels, f"Each measure, {over}.")]
+    blocks: list[Block] = [overall_table(replicates, labels, f"Each measure, {over}.")]
     if len(paired):
         caption = f"Paired contrasts: each method less {results.reference} on the same replicates, {over}."
-        blocks.append(_overall(paired, labels, caption))
+        blocks.append(overall_table(paired, labels, caption))
     details = []
     for name, label in labels.items():
         tables = [_by_scenario(results, results.summary, name, "mean", "Mean")]
@@ -106,7 +105,7 @@ def _results(results: Results, images: list[Image]) -> list[Block]:
     return [*blocks, *images, Section("By scenario", details)]
 
 
-def _overall(replicates: pd.DataFrame, labels: dict[str, str], caption: str) -> TableBlock:
+def overall_table(replicates: pd.DataFrame, labels: dict[str, str], caption: str) -> TableBlock:
     """The longer of methods and measures goes down the page."""
     table = performance.overall(replicates, BY)
     table["text"] = list(map(with_error, table["mean"], table["mc_error"]))
@@ -186,40 +185,48 @@ def _about(part: Part) -> str:
 
 
 def _measures(results: Results) -> list[Block]:
+    stated = results.entry.precision
+    words = {
+        name: measure_words(results, name) for name in results.precision if name in {*results.shown, *stated}
+    }
+    tables = results.summary, results.contrasts
+    return [
+        "Each is taken on the test set, at each time. The Monte Carlo error of a mean is the SD over "
+        "replicates, divided by the root of their number. That of a contrast uses the paired differences.",
+        precision_table(words, results.precision, stated, tables, results.plan.study.replicates),
+    ]
+
+
+def precision_table(
+    words: dict[str, tuple[str, str]],
+    precision: dict[str, float],
+    stated: Collection[str],
+    tables: tuple[pd.DataFrame, pd.DataFrame],
+    replicates: int,
+) -> TableBlock:
+    """Each measure's label and meaning, and the replicates that the `tables` of means and contrasts need."""
+
     def most(table: pd.DataFrame, name: str) -> Any:
         needed = table.loc[table["measure"] == name, "replicates_needed"].max()
         return "" if pd.isna(needed) else f"{needed:,.0f}"
 
-    rows = [
-        (
-            *measure_words(results, name),
-            "" if math.isnan(wanted) else f"{wanted:g}{'' if name in results.entry.precision else '*'}",
-            most(results.summary, name),
-            most(results.contrasts, name),
-        )
-        for name, wanted in results.precision.items()
-        if name in results.shown or name in results.entry.precision
-    ]
+    def wanted(name: str) -> str:
+        return "" if math.isnan(precision[name]) else f"{precision[name]:g}{'' if name in stated else '*'}"
+
+    rows = [(*said, wanted(name), *(most(table, name) for table in tables)) for name, said in words.items()]
     columns = ["Measure", "Meaning", "Error wanted", "Replicates for a mean", "For a contrast"]
-    unstated = set(results.shown) - results.entry.precision.keys()
-    return [
-        "Each is taken on the test set, at each time. The Monte Carlo error of a mean is the SD over "
-        "replicates, divided by the root of their number. That of a contrast uses the paired differences.",
-        TableBlock(
-            pd.DataFrame(rows, columns=columns),
-            "The replicates needed are (SD / error wanted)², in the scenario, method and time that need "
-            f"most. This run has {results.plan.study.replicates:,}."
-            + (
-                " * None was stated, so this is about a twentieth of the measure's overall SD."
-                if unstated
-                else ""
-            ),
-        ),
-    ]
+    caption = (
+        "The replicates needed are (SD / error wanted)², in the scenario, method and time that need most. "
+        f"This run has {replicates:,}."
+    )
+    if words.keys() - set(stated):
+        caption += " * None was stated, so this is about a twentieth of the measure's overall SD."
+    return TableBlock(pd.DataFrame(rows, columns=columns), caption)
 
 
-def _runs(results: Results) -> list[Block]:
-    fits = results.fits.assign(failed=results.fits["failure"] != "", warned=results.fits["warning"] != "")
+def fit_blocks(fits: pd.DataFrame) -> list[Block]:
+    """Each method's run times, and its commonest failures and warnings."""
+    fits = fits.assign(failed=fits["failure"] != "", warned=fits["warning"] != "")
     table = fits.groupby("method", observed=True).agg(
         Fits=("failed", "size"),
         Failed=("failed", "sum"),
@@ -241,7 +248,14 @@ def _runs(results: Results) -> list[Block]:
             blocks.append(
                 TableBlock(commonest, f"Each method's commonest {kind}s.", folded=kind == "warning")
             )
-    worked = fits[~fits["failed"]].groupby(["scenario", "method"], observed=True).size().rename("worked")
+    return blocks
+
+
+def _runs(results: Results) -> list[Block]:
+    fits, blocks = results.fits, fit_blocks(results.fits)
+    worked = (
+        fits[fits["failure"] == ""].groupby(["scenario", "method"], observed=True).size().rename("worked")
+    )
     summary = results.summary.join(worked, on=["scenario", "method"])
     lost = (
         (summary["worked"] - summary["replicates"] + summary["undefined"])

@@ -77,6 +77,7 @@ class StudyEntry(Spec):
     # What the page shows. Changing these fits nothing.
     title: str | None = None
     aim: str | None = None
+    estimands: str | None = None
     protocol: str | None = None
     reference: str | None = None
     precision: dict[str, _Positive] = Field({})

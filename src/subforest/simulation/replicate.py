@@ -13,6 +13,7 @@ this package may instead work on the whole `Replicate`:
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -127,7 +128,15 @@ def _frame(y: Any) -> pd.DataFrame:
     """A copy, for a user's function."""
     if isinstance(y, pd.DataFrame):
         return y.copy()
-    return pd.DataFrame({name: column.copy() for name, column in y.items()}, copy=False)
+    frame = pd.DataFrame(dict(enumerate(column.copy() for column in y.values())), copy=False)
+    frame.columns = _heading(*y).view()
+    return frame
+
+
+@cache
+def _heading(*names: str) -> pd.Index:
+    """Making it takes as long as the rest of the table."""
+    return pd.Index(names)
 
 
 def _checked(X: Any, y: Any) -> tuple[Any, Any]:
