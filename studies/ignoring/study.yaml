@@ -6,6 +6,7 @@ included_studies:
       To find the bias of each measure of an external validation, when competing events are ignored and when
       they are accounted for, so that a reader can look up their own cohort. Ramspek et al. (2021) ask for this
       study. All data are synthetic.
+    protocol: studies/ignoring/protocol.md
     seed: 2021
     generator: studies/ignoring/cohort.py
     factors:
@@ -35,3 +36,12 @@ included_studies:
     measures: [oe, oe_ignoring, auc, auc_ignoring, brier, brier_ignoring, studies/ignoring/errors.py]
     times: [5]
     replicates: 60
+    precision:
+      error_c_wolbers_ignoring: 0.002
+      error_auc_ignoring: 0.002
+      error_calibration_slope_ignoring: 0.02
+      error_net_benefit_0.1_ignoring: 0.002
+    plotted: []
+    figures: [studies/ignoring/lookup.py, studies/ignoring/details.py]
+    seconds_per_fit: 0.03
+    memory_mb: 1500

@@ -114,7 +114,7 @@ class Factors(Spec):
                 f"{option('predictors', self.predictors)} needs {self.n_active} covariates, but there is "
                 f"{option('p', self.p)}. Unless {option('shared')} is 1 or -1, each cause has its own."
             )
-        if settled(self.events + self.competing + _LEAST_EVENT_FREE) > 1:
+        if round(self.events + self.competing + _LEAST_EVENT_FREE, 9) > 1:
             raise InputError(
                 f"{option('events', self.events)} and {option('competing', self.competing)} are risks by one "
                 f"time, so they can add up to {1 - _LEAST_EVENT_FREE} at most."
