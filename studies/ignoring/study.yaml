@@ -41,7 +41,7 @@ included_studies:
       error_auc_ignoring: 0.002
       error_calibration_slope_ignoring: 0.02
       error_net_benefit_0.1_ignoring: 0.002
-    plotted: []
+    shown: [oe, oe_ignoring, auc, auc_ignoring, brier, brier_ignoring]
     figures: [studies/ignoring/lookup.py, studies/ignoring/details.py]
     seconds_per_fit: 0.03
     memory_mb: 1500
