@@ -31,7 +31,8 @@ def biases(summary):
 
 def main_grid(table):
     """Without the scenarios that change one more thing."""
-    return table[(table[list(MAIN)] == list(MAIN.values())).all(axis=1) & (table["n"] == table["n"].max())]
+    usual = {name: level for name, level in MAIN.items() if name in table} | {"n": table["n"].max()}
+    return table[(table[list(usual)] == list(usual.values())).all(axis=1)]
 
 
 def nearest(table, **wanted):

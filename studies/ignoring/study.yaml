@@ -6,6 +6,11 @@ included_studies:
       To find the bias of each measure of an external validation, when competing events are ignored and when
       they are accounted for, so that a reader can look up their own cohort. Ramspek et al. (2021) ask for this
       study. All data are synthetic.
+    estimands: >-
+      Each measure's value for the real-world risk at five years, in the population without censoring. In the
+      tables, true_M is that target for the measure M. error_M is the estimate that accounts for competing events,
+      less the target, and error_M_ignoring is the same for the estimate that ignores them. A mean error is a bias.
+      The models are given, so the training set is not used.
     protocol: studies/ignoring/protocol.md
     seed: 2021
     generator: studies/ignoring/cohort.py
