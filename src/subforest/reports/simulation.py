@@ -40,7 +40,8 @@ def write_study(plan: Plan, entry: StudyEntry, out: Path, figures: Path) -> None
             save(figure, drawn / name, entry.figure)
             is_light = "png" in entry.figure.formats and entry.figure.dpi <= 200
             images.append(Image(drawn / f"{name}.png" if is_light else figure, caption))
-        write_study_page(draft / "report.html", results, images)
+        with journal():
+            write_study_page(draft / "report.html", results, images)
 
 
 def _balanced(replicates: pd.DataFrame, count: int) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from subforest.core.phrases import counted
+from subforest.core.phrases import counted, listing
 from subforest.models.registry import METHODS
 from subforest.reports.page import (
     Block,
@@ -23,6 +23,7 @@ from subforest.reports.page import (
 from subforest.reports.plots.simulation import scenario_names
 from subforest.simulation import measures, performance
 from subforest.simulation.options import StudyEntry
+from subforest.simulation.parts import load
 from subforest.simulation.results import BY, Results, description
 from subforest.simulation.study import Method, Part, spelled
 
@@ -46,9 +47,13 @@ def write_study_page(path: Path, results: Results, images: list[Image]) -> None:
                 "can flatter a method that fails on the hard replicates. See Failures and run times."
             )
         )
-    times = ", ".join(map(spelled, study.times))
+    times = (
+        " and by ".join(map(spelled, study.times))
+        if len(study.times) < 3
+        else listing(map(spelled, study.times), 12)
+    )
     risks = (
-        f"Each test subject's absolute risk of the event of interest by the times {times}: the chance of "
+        f"Each test subject's absolute risk of the event of interest by time {times}: the chance of "
         "having it by then, given their covariates, when a competing event can come first."
     )
     sections = [
@@ -95,6 +100,8 @@ def _results(results: Results, images: list[Image]) -> list[Block]:
     if len(paired):
         caption = f"Paired contrasts: each method less {results.reference} on the same replicates, {over}."
         blocks.append(overall_table(paired, labels, caption))
+    if results.summary.loc[results.summary["measure"].isin(labels), "mean"].isna().any():
+        blocks.append("A cell is empty if the method has no value at all in some scenario.")
     details = []
     for name, label in labels.items():
         tables = [_by_scenario(results, results.summary, name, "mean", "Mean")]
@@ -154,7 +161,20 @@ def _data(results: Results) -> list[Block]:
         f"and a test set{f', the latter with {test}' if test else ''}. All methods see the same replicates.",
         *_paragraphs(description(study.generator))[: None if study.generator.is_file else 1],
         *([TableBlock(pd.DataFrame(levels, columns=["Factor", "Values"]), "The factors.")] if levels else []),
+        *_built_in_factors(study.generator),
     ]
+
+
+def _built_in_factors(generator: Part) -> list[Block]:
+    spec = None if generator.is_file else getattr(load(generator), "Factors", None)
+    rows = [
+        (name, "" if field.default is None else spelled(field.default), field.description)
+        for name, field in (spec.model_fields.items() if spec else ())
+        if field.description
+    ]
+    caption = "All of the generator's factors. Those not set above have their defaults."
+    table = pd.DataFrame(rows, columns=["Factor", "Default", "Meaning"])
+    return [TableBlock(table, caption, folded=True)] if rows else []
 
 
 def _methods(results: Results) -> list[Block]:

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 
 from filelock import FileLock
@@ -36,9 +37,12 @@ def prefix(conda: str) -> Path:
 
 
 def locked(conda: str) -> str:
-    """The exact packages, one on each line as `conda create --file` takes them."""
+    """The exact packages, one on each line as `conda create --file` takes them. Comments give pip's."""
     records = [json.loads(path.read_text()) for path in sorted(prefix(conda).glob("conda-meta/*.json"))]
-    return "".join(f"{record['name']}={record['version']}={record['build']}\n" for record in records)
+    lines = [f"{record['name']}={record['version']}={record['build']}" for record in records]
+    installed = distributions(path=[str(path) for path in prefix(conda).glob("lib/python*/site-packages")])
+    by_pip = {each for each in installed if (each.read_text("INSTALLER") or "").strip() != "conda"}
+    return "\n".join([*lines, *sorted({f"# pip: {each.name}=={each.version}" for each in by_pip}), ""])
 
 
 def _conda(environment: str, *arguments: str) -> str:

@@ -19,7 +19,7 @@ def typed(value: Any) -> Any:
     if isinstance(value, str) and value not in ("NaN", "Infinity", "-Infinity"):
         with suppress(ValueError):
             found = json.loads(value.lower() if value in ("True", "False") else value)
-            return found if isinstance(found, int | float) else value
+            return found if isinstance(found, int | float | None) else value
     return value
 
 

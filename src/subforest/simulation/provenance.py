@@ -50,7 +50,8 @@ def write_provenance(
     for source, place in copies.items():
         (folder / "files" / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / "files" / place)
-    config = _with_places(config, places)
+    folders = {folder: Path(Path(folder).name) for folder in environments if Path(folder).is_dir()}
+    config = _with_places(config, places | folders)  # an environment's name says nothing of this machine
     record = describe_run(config, Path(plan.folder).parent / "runs", _timings(plan) | more)
     record |= {"fingerprint": plan.fingerprint, "methods_left_out": plan.left_out}
     record["data_files"] = {str(places[file]): contents_hash(file) for file in named if file not in kept}
