@@ -11,13 +11,13 @@ import pandas as pd
 HERE = Path(__file__).parent
 
 
-def best_seconds(work, repeats=3, budget=5.0):
-    """The shortest wall time of up to `repeats` calls; no call starts once `budget` seconds are spent."""
+def best_seconds(work, repeats=3, budget=5.0, clock=time.perf_counter):
+    """The shortest time of up to `repeats` calls; no call starts once `budget` seconds are spent."""
     seconds = []
     while len(seconds) < repeats and sum(seconds) < budget:
-        start = time.perf_counter()
+        start = clock()
         work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return min(seconds)
 
 
