@@ -231,3 +231,20 @@ def test_progress_and_bad_settings(capsys):
     for name, value in [("n_estimators", -1), ("min_samples_leaf", 9), ("n_jobs", 0)]:
         with pytest.raises(InputError, match=name):
             fitted(X, y, **{name: value})
+
+
+def test_columns_that_failed_the_screen_are_left_out_of_explanations():
+    rng = np.random.default_rng(0)
+    X = (
+        pd.DataFrame(rng.normal(size=(400, 300)))
+        .add_prefix("x")
+        .assign(site=(np.arange(400) % 35).astype(str))
+    )
+    X["site"] = "s" + X.site
+    waits = rng.exponential(np.column_stack([np.full(400, 3), np.exp(-X.x290 - 2 * (X.site < "s2"))]))
+    model = RiskEnsemble(10, random_state=0).fit(
+        X, pd.DataFrame({"time": waits.min(1), "status": waits.argmin(1)})
+    )
+    (used, risks), x, times = model._narrowed(), model.schema_.encode(X), np.array([0.5])
+    assert len(used) == 250 and used[-1] == 300
+    np.testing.assert_array_equal(risks(x[:, used], times), model._risks(x, times))

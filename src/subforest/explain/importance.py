@@ -4,7 +4,8 @@ The loss is the Brier score, weighted for censoring and averaged over the horizo
 the Brier score without covariates, so an importance is a fall in the scaled Brier score.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from subforest.stats.followup import FollowUp
 PREDICTIONS = 200_000  # rows to predict in all; a larger job takes a sample of the subjects
 MOST_COLUMNS = 100  # of more, only those that move the risks most are measured
 SHUFFLES = 2
+_ROWS, _CELLS = 4096, 2**20  # predicted at once
 
 
 class HeldOut(NamedTuple):
@@ -59,16 +61,14 @@ class Importance:
         weights, cases = self.weights[rows] / self.chance[rows, None, None], self.cases[rows]
         self.n_subjects += len(part.rows)
 
-        def loss() -> np.ndarray:
-            return (weights * (cases - np.nan_to_num(part.predict(x)) @ self.members) ** 2).sum(axis=1)
+        def loss(risks: np.ndarray) -> np.ndarray:
+            return (weights * (cases - np.nan_to_num(risks) @ self.members) ** 2).sum(axis=1)
 
-        before = loss()
+        shuffles = ((j, self.rng.choice(part.x[:, j], len(x))) for j in self.columns.repeat(SHUFFLES))
+        before, after = loss(part.predict(x)), map(loss, _with_each(part.predict, x, shuffles))
         for column in self.columns:
-            kept, rises = x[:, column].copy(), np.empty((SHUFFLES, *before.shape))
-            for rise in rises:
-                x[:, column] = self.rng.choice(part.x[:, column], len(x))
-                rise[:] = loss() - before
-            x[:, column], mean = kept, rises.mean(axis=0)
+            rises = np.array(list(islice(after, SHUFFLES))) - before
+            mean = rises.mean(axis=0)
             self.sums[:, column] += np.sum([mean, mean**2, rises.var(axis=0, ddof=1) / SHUFFLES], axis=1)
 
     def table(self, target: int = 0) -> pd.DataFrame:
@@ -85,6 +85,20 @@ class Importance:
         return table.sort_values("importance", ascending=False, kind="stable")
 
 
+def _with_each(
+    predict: Predict, x: np.ndarray, changes: Iterable[tuple[Any, np.ndarray]]
+) -> Iterator[np.ndarray]:
+    """The risks of x after each change, which gives some columns new values. Small ones share a call."""
+    changes, size = iter(changes), max(min(_ROWS // max(len(x), 1), _CELLS // max(x.size, 1)), 1)
+    copies = np.tile(x, (size, 1, 1))
+    while batch := list(islice(changes, size)):
+        for copy, (columns, values) in zip(copies, batch, strict=False):
+            copy[:, columns] = values
+        yield from np.split(predict(copies[: len(batch)].reshape(-1, x.shape[1])), len(batch))
+        for copy, (columns, _) in zip(copies, batch, strict=False):
+            copy[:, columns] = x[:, columns]
+
+
 def _chances(status: np.ndarray, n_columns: int) -> np.ndarray:
     """Each subject's chance to be used. Every status gets as many places, so rare events all count."""
     sizes = np.bincount(status)
@@ -98,11 +112,8 @@ def _most_used(predict: Predict, x: np.ndarray, rng: np.random.Generator) -> np.
     """Shuffle groups of columns, keep the quarter of the groups that move the risks most, and repeat."""
     columns, x = np.arange(x.shape[1]), x[rng.permutation(len(x))[:50]]
     while len(columns) > MOST_COLUMNS:
-        groups, before, moves = np.array_split(columns, min(len(columns), 4 * MOST_COLUMNS)), predict(x), []
-        for group in groups:
-            kept = x[:, group]
-            x[:, group] = np.roll(kept, 1, axis=0)
-            moves.append(np.nansum((predict(x) - before) ** 2))
-            x[:, group] = kept
+        groups, before = np.array_split(columns, min(len(columns), 4 * MOST_COLUMNS)), predict(x)
+        shuffles = ((group, np.roll(x[:, group], 1, axis=0)) for group in groups)
+        moves = [np.nansum((risks - before) ** 2) for risks in _with_each(predict, x, shuffles)]
         columns = np.sort(np.concatenate([groups[i] for i in np.argsort(moves)[-MOST_COLUMNS:]]))
     return columns

@@ -59,9 +59,12 @@ def _mixed_risks(
     columns: np.ndarray,
     mixtures: np.ndarray,
 ) -> np.ndarray:
-    own = np.zeros((*x.shape, len(mixtures)), bool)
-    own[np.arange(len(x))[:, None], columns] = mixtures.T
-    rows = np.where(own.mT, x[:, None], reference)
+    if columns.shape[1] == x.shape[1]:
+        own = mixtures
+    else:
+        own = np.zeros((len(x), len(mixtures), x.shape[1]), bool)
+        own[np.arange(len(x))[:, None], :, columns] = mixtures.T
+    rows = np.where(own, x[:, None], reference)
     return predict(rows.reshape(-1, x.shape[1])).reshape(len(x), len(mixtures), -1)
 
 

@@ -1,6 +1,8 @@
 """The default model: the additive regression, drawn toward a forest as far as left-out patients bear out."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -31,10 +33,11 @@ _ALSO_RANS = 12  # covariates that the trees get, though the regression found li
 
 
 class RiskEnsemble(RiskModel):
-    """The risk of every cause, with no tuning: a Bayesian additive hazard regression, blended with a forest.
+    """The risk of every cause, with no settings to tune.
 
-    The regression finds which covariates matter, and any bends, steps, interactions and changes with time
-    that the data support. docs/models.md explains it.
+    It is a regression of each cause's hazard, blended with a forest. The regression finds which covariates
+    matter, and takes up the curves, steps, interactions and changes with time that the data support. The
+    forest adds what those forms miss. docs/models.md explains both.
 
     Parameters
     ----------
@@ -45,8 +48,25 @@ class RiskEnsemble(RiskModel):
     n_jobs : threads; -1 for one per core.
     verbose : whether to show progress bars.
 
-    >>> model = RiskEnsemble(random_state=0, n_jobs=2).fit(X, y)  # doctest: +SKIP
-    >>> model.predict_causes(X, [2, 5]), model.predict_interval(X, [2, 5])  # doctest: +SKIP
+    Examples
+    --------
+    A synthetic cohort, in which `marker` raises the hazard of the event and `noise` does nothing:
+
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"marker": rng.normal(size=2000), "noise": rng.normal(size=2000)})
+    >>> rates = np.column_stack([np.full(2000, 0.1), 0.1 * np.exp(X.marker), np.full(2000, 0.1)])
+    >>> waits = rng.exponential(1 / rates)  # until censoring, the event, and the competing event
+    >>> y = pd.DataFrame({"time": waits.min(axis=1), "status": waits.argmin(axis=1)})
+    >>> model = RiskEnsemble(random_state=0).fit(X, y)
+
+    A patient's risks of the event and of the competing event by time 5 are truly 0.62 and 0.23:
+
+    >>> patient = {"marker": 1.0, "noise": 0.0}
+    >>> model.predict_causes(patient, 5).round(1)  # (subjects, times, causes)
+    array([[[0.6, 0.2]]])
+    >>> lower, upper = model.predict_interval(patient, 5)[0, 0]
+    >>> bool(lower < 0.62 < upper)
+    True
     """
 
     def __init__(
@@ -86,23 +106,24 @@ class RiskEnsemble(RiskModel):
             baselines = matched_baselines(exposure.timeline, baselines, fitted, outcome.time, outcome.status)
             self._additive = replace(self._additive, baselines=baselines)
 
-    def _log_ratios(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The regression's (causes, periods, subjects), and what the forest adds to them."""
-        own = self._additive.log_ratios(x)
-        return own, self._blend.added(x, own) if self._blend else np.zeros(own.shape)
-
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        def read(block: np.ndarray) -> np.ndarray:
-            return self._additive.risks(np.add(*self._log_ratios(block)), times)
+        return _risks(self._additive, self._blend, self._workers, x, times)
 
-        return self._additive.by_blocks(read, x, 16, self._workers)
+    def _narrowed(self) -> tuple[np.ndarray, Callable[[np.ndarray, np.ndarray], np.ndarray]]:
+        used, blend = np.union1d(self._additive.columns, self._additive.large[:, 0]), self._blend
+        if len(used) == self.n_features_in_:
+            return used, self._risks
+        blend = blend and replace(blend, columns=np.searchsorted(used, blend.columns))
+        return used, partial(_risks, self._additive.reading(used), blend, self._workers)
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
         def read(block: np.ndarray) -> np.ndarray:
-            own, added = self._log_ratios(block)
+            own = self._additive.log_ratios(block)
+            added = self._blend.added(block, own) if self._blend else np.zeros(own.shape)
             return self._additive.limits(block, own + added, times, cause, added)
 
-        return self._additive.by_blocks(read, x, 32 * len(times), self._workers)
+        with ONE_BLAS_THREAD:
+            return self._additive.by_blocks(read, x, 32 * len(times), self._workers)
 
     def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
         times, x = self._times(times), self.schema_.encode(X)
@@ -138,6 +159,16 @@ class RiskEnsemble(RiskModel):
         self._reach, shape = state["reach"], (len(self.causes_), len(self._additive.timeline.lateness))
         require(self._reach.shape == (len(self._additive.columns), WIDTH), "follow-up")
         self._blend = state["blend"] and Blend.from_state(state["blend"], self.schema_.levels(), shape)
+
+
+def _risks(
+    additive: Additive, blend: Blend | None, workers: Workers, x: np.ndarray, times: np.ndarray
+) -> np.ndarray:
+    def read(block: np.ndarray) -> np.ndarray:
+        own = additive.log_ratios(block)
+        return additive.risks(own + blend.added(block, own) if blend else own, times)
+
+    return additive.by_blocks(read, x, 16, workers)
 
 
 def _most_relevant(fits: list[CauseFit]) -> np.ndarray:

@@ -14,7 +14,7 @@ _LN2_HIGH = float(np.float32(math.log(2)))  # so short that its multiples are ex
 _LN2_LOW = -1.904654299957768e-09  # the rest of ln 2
 _ROUNDER = 1.5 * 2.0**52 + 1023  # added to a number, it leaves that, rounded, as an exponent in the last bits
 _ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
-_EXP_SERIES = np.array([1 / math.factorial(power) for power in range(13, 0, -1)])
+_EXP_SERIES = np.array([1 / math.factorial(power) for power in range(13, 1, -1)])
 _LOG_SERIES = 2 / np.arange(19.0, 0, -2)
 
 
@@ -25,9 +25,11 @@ def exp_less(x: float, less: float) -> float:
     x = x if x < 700.0 else 700.0
     rounded = np.float64(x * (1 / math.log(2)) + _ROUNDER)
     twos = rounded - _ROUNDER
-    rest, series = x - twos * _LN2_HIGH - twos * _LN2_LOW, 0.0  # exp(x) = 2^twos exp(rest)
-    for i in range(13):
-        series = (series + _EXP_SERIES[i]) * rest
+    rest = x - twos * _LN2_HIGH - twos * _LN2_LOW  # exp(x) = 2^twos exp(rest)
+    odd, even = _EXP_SERIES[0], _EXP_SERIES[1]  # powers of the series, which are summed side by side
+    for i in range(2, 12, 2):
+        odd, even = odd * (rest * rest) + _EXP_SERIES[i], even * (rest * rest) + _EXP_SERIES[i + 1]
+    series = rest + rest * rest * (even + rest * odd)
     power = np.int64(rounded.view(np.int64) << 52).view(np.float64)
     return power * series + (power - less)
 

@@ -7,6 +7,7 @@ interval has an event in it with the chance 1 - exp(-sum of the hazards), which 
 import numpy as np
 
 from subforest.core.compilation import kernel
+from subforest.stats.elementary import exp_less
 from subforest.stats.estimate import Z95, ratio
 from subforest.stats.timeline import Timeline
 
@@ -17,10 +18,15 @@ def absolute_risks(
     timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, times: np.ndarray
 ) -> np.ndarray:
     """(subjects, times, causes), of baselines (causes, intervals) and ratios (causes, periods, subjects)."""
-    order, interval = np.argsort(times), timeline.locate(times)
-    risks = np.empty((relative.shape[2], len(times), len(baselines)))
-    arrays = np.ascontiguousarray(baselines.T), np.ascontiguousarray(relative.T), timeline.period
-    _integrate(*arrays, order, interval, timeline.elapsed(times, interval), np.empty(len(baselines)), risks)
+    interval, (n_causes, _, size) = timeline.locate(times), relative.shape
+    asked, risks = (
+        (np.argsort(times), interval, timeline.elapsed(times, interval)),
+        np.empty((size, len(times), n_causes)),
+    )
+    arrays = np.ascontiguousarray(baselines), np.ascontiguousarray(relative), timeline.period
+    state = np.zeros((n_causes + 2, size))
+    state[-1] = CERTAIN
+    _integrate(*arrays, *asked, state, risks)
     return risks
 
 
@@ -32,27 +38,31 @@ def _integrate(
     order: np.ndarray,
     interval: np.ndarray,
     share: np.ndarray,
-    so_far: np.ndarray,
+    state: np.ndarray,
     risks: np.ndarray,
 ) -> None:
-    for i in range(len(risks)):
-        free, g = CERTAIN, 0
-        so_far[:] = 0.0
-        for column in order:
-            while True:
-                either = 1e-300
-                for k in range(len(so_far)):
-                    either += baselines[g, k] * relative[i, period[g], k]
-                reached = g == interval[column]
-                ending = free * -np.expm1(-either * (share[column] if reached else 1.0))
-                for k in range(len(so_far)):
-                    risks[i, column, k] = so_far[k] + ending * (
-                        baselines[g, k] * relative[i, period[g], k] / either
-                    )
-                    so_far[k] = so_far[k] if reached else risks[i, column, k]
-                if reached:
-                    break
-                free, g = free - ending, g + 1
+    """Interval by interval, with the subjects side by side. `state` has each cause's risk so far, then the
+    events per unit of hazard in the interval at hand, and last the chance to be free of any event."""
+    (n_causes, _, size), g, done = relative.shape, 0, 0
+    while done < len(order):
+        column, p = order[done], period[g]
+        reached = g == interval[column]
+        passed, spent = (share[column], 0.0) if reached else (1.0, 1.0)
+        for k in range(n_causes):
+            baseline = baselines[k, g]
+            for i in range(size):
+                state[n_causes, i] = (state[n_causes, i] if k else 1e-300) + baseline * relative[k, p, i]
+        for i in range(size):
+            ending = state[n_causes + 1, i] * -exp_less(-state[n_causes, i] * passed, 1.0)
+            state[n_causes, i] = ending / state[n_causes, i]
+            state[n_causes + 1, i] -= spent * ending
+        for k in range(n_causes):
+            baseline = baselines[k, g]
+            for i in range(size if reached else 0):
+                risks[i, column, k] = state[k, i] + state[n_causes, i] * (baseline * relative[k, p, i])
+            for i in range(0 if reached else size):
+                state[k, i] += state[n_causes, i] * (baseline * relative[k, p, i])
+        g, done = g + (not reached), done + reached
 
 
 def sensitivity(hazards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.compilation import kernel, step
+from subforest.stats.elementary import exp_less
 
 SIZES = np.append(0.0, 0.02 * 2.0 ** np.arange(8))
 FIRST_SIZE = 3  # the index into SIZES at which a new block may start
@@ -21,7 +22,8 @@ _SPREAD, _DEGREES = 0.4, 4  # of Student's t for ln(size / typical size), so tha
 _DISTANCES = (np.log(SIZES[1:]) - _TYPICAL[:, None]) / _SPREAD
 _DENSITIES = (1 + _DISTANCES**2 / _DEGREES) ** (-(_DEGREES + 1) / 2)
 _LOG_SIZE = np.pad(np.log(_DENSITIES / _DENSITIES.sum(axis=1, keepdims=True)), [(0, 0), (1, 0)])
-_LOG_CHANCE = -np.logaddexp(0, [_LOGITS, -_LOGITS])
+_LOG_CHANCE = -np.logaddexp(0, [_LOGITS, -_LOGITS])  # of being out, and in
+_N_SIZES = len(SIZES)
 
 
 class Kinds(NamedTuple):
@@ -35,7 +37,7 @@ class Kinds(NamedTuple):
 
 class Posterior(NamedTuple):
     mean: np.ndarray  # (terms,)
-    draws: np.ndarray  # (sweeps, terms)
+    draws: np.ndarray  # (draws, terms)
     sizes: np.ndarray  # (blocks,): the indices into SIZES at which the sampler stopped
 
 
@@ -47,8 +49,6 @@ class _Problem(NamedTuple):
     kind: np.ndarray  # (blocks,)
     variance: np.ndarray  # (terms, sizes): of a coefficient, given the others and its block's size
     cost: np.ndarray  # (blocks, sizes): ln of the Bayes factor when the score is 0
-    log_chance: np.ndarray  # (2, chances): of being out, and in
-    log_size: np.ndarray  # (typical sizes, sizes)
     chance_prior: np.ndarray  # (kinds, chances), with all blocks out
     size_prior: np.ndarray  # (kinds, typical sizes)
 
@@ -62,30 +62,43 @@ def sample(
     sizes: np.ndarray,
     sweeps: int,
     rng: np.random.Generator,
+    n_draws: int | None = None,
 ) -> Posterior:
     """The posterior of b under the log likelihood score'b - b'information b / 2.
 
     Block i has the terms from `starts[i]` to `starts[i + 1]`, is of `kind[i]`, and starts at `sizes[i]`.
+    The first fifth of the sweeps are dropped. Of the others, `n_draws` evenly spaced ones are kept, or all.
     """
-    turn = _diagonalising(information, starts)
-    information, score = turn.T @ information @ turn, score @ turn
+    turns = _diagonalising(information, starts)
+    information, score = _turned(_turned(information, turns).T, turns), _turned(score[:, None], turns)[:, 0]
     problem, sizes = _problem(information, starts, kind, kinds), sizes.copy()
     coef = _joint_draw(information, score, np.repeat(SIZES[sizes], np.diff(starts)), rng)
     uniforms = rng.random((sweeps, len(kind) + 2 * len(kinds.tried)))
-    draws, means = rng.standard_normal((sweeps, len(coef))), np.zeros((sweeps, len(coef)))
-    scratch = np.empty((len(kinds.tried) + 1, len(_LOGITS)))
-    _sweep(problem, coef, score - information @ coef, sizes, uniforms, scratch, draws, means)
-    settled = sweeps // 5
-    return Posterior(turn @ means[settled:].mean(axis=0), draws[settled:] @ turn.T, sizes)
+    draws, total, settled = rng.standard_normal((sweeps, len(coef))), np.zeros(len(coef)), sweeps // 5
+    scratch = np.zeros((len(kinds.tried) + 1, len(_LOGITS) + 3))
+    _sweep(problem, coef, score - information @ coef, sizes, uniforms, scratch, draws, total, settled)
+    kept = slice(None) if n_draws is None else np.linspace(0, sweeps - settled - 1, n_draws).astype(int)
+    found = np.vstack([total / (sweeps - settled), draws[settled:][kept]])
+    found = _turned(found.T, [(terms, turn.mT) for terms, turn in turns]).T
+    return Posterior(found[0], found[1:], sizes)
 
 
-def _diagonalising(information: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    turn, widths = np.eye(len(information)), np.diff(starts)
+_Turns = list[tuple[np.ndarray, np.ndarray]]  # for each width of block: their terms, and their rotations
+
+
+def _diagonalising(information: np.ndarray, starts: np.ndarray) -> _Turns:
+    turns, widths = [], np.diff(starts)
     for width in set(widths.tolist()) - {1}:
         terms = starts[:-1][widths == width, None] + np.arange(width)
-        cells = terms[:, :, None], terms[:, None, :]
-        turn[cells] = np.linalg.eigh(information[cells])[1]
-    return turn
+        turns.append((terms, np.linalg.eigh(information[terms[:, :, None], terms[:, None, :]])[1].mT))
+    return turns
+
+
+def _turned(rows: np.ndarray, turns: _Turns) -> np.ndarray:
+    rows = np.array(rows, order="C")
+    for terms, turn in turns:
+        rows[terms] = turn @ rows[terms]
+    return rows
 
 
 def _problem(information: np.ndarray, starts: np.ndarray, kind: np.ndarray, kinds: Kinds) -> _Problem:
@@ -97,8 +110,6 @@ def _problem(information: np.ndarray, starts: np.ndarray, kind: np.ndarray, kind
         kind,
         variance=SIZES**2 / (1 + gain),
         cost=-0.5 * np.add.reduceat(np.log1p(gain), starts[:-1]),
-        log_chance=_LOG_CHANCE,
-        log_size=_LOG_SIZE,
         chance_prior=np.column_stack([outs, kinds.firmness]) @ _LOG_CHANCE,
         size_prior=-0.5 * ((_TYPICAL - np.log(kinds.size)[:, None]) / _VAGUENESS) ** 2,
     )
@@ -116,39 +127,45 @@ def _joint_draw(information: np.ndarray, score: np.ndarray, sd: np.ndarray, rng:
 
 
 @step
-def _choose(weights: Any, count: int, uniform: float) -> int:
-    """Turn the logarithms of weights into chances, in place, and draw an index."""
+def _choose(weights: Any, count: int, uniform: float) -> tuple[int, float]:
+    """Turn log weights into weights, in place. Returns an index that is drawn by them, and their sum."""
     largest, total, chosen = weights[0], 0.0, 0
     for i in range(count):
-        largest = max(largest, weights[i])
+        largest = weights[i] if weights[i] > largest else largest
+    for i in range((count + 3) & -4):  # whole vectors
+        weights[i] = exp_less(weights[i] - largest, 0.0) * (weights[i] > largest - 20)
     for i in range(count):
-        weights[i] = np.exp(weights[i] - largest) if weights[i] > largest - 20 else 0.0
         total += weights[i]
-    for i in range(count):
-        weights[i] /= total
+    uniform *= total
+    for i in range(count - 1):
         uniform -= weights[i]
         chosen += uniform > 0
-    return min(chosen, count - 1)
+    return chosen, total
 
 
 @step
 def _draw_kind(problem: Any, sizes: Any, kind: int, uniforms: Any, weights: Any, prior: Any) -> None:
     """Draw the kind's chance and typical size, and write ln of the prior of each size that follows."""
-    n_typical, n_sizes = problem.log_size.shape
-    n_in = 0
-    for i in range(n_typical):
-        weights[i] = problem.size_prior[kind, i]
+    n_blocks, n_chances, n_typical = 0, problem.chance_prior.shape[1], problem.size_prior.shape[1]
+    for size in range(_N_SIZES):
+        prior[size] = 0  # for now, the blocks of each size
     for block in range(len(sizes)):
-        if problem.kind[block] == kind and sizes[block]:
-            n_in += 1
-            for i in range(n_typical):
-                weights[i] += problem.log_size[i, sizes[block]]
-    typical, log_chance = _choose(weights, n_typical, uniforms[2 * kind]), problem.log_chance
-    for i in range(len(weights)):
-        weights[i] = problem.chance_prior[kind, i] + n_in * (log_chance[1, i] - log_chance[0, i])
-    chance = _choose(weights, len(weights), uniforms[2 * kind + 1])
-    for size in range(n_sizes):
-        prior[size] = log_chance[min(size, 1), chance] + problem.log_size[typical, size]
+        if problem.kind[block] == kind:
+            prior[sizes[block]] += 1
+            n_blocks += 1
+    if not n_blocks:
+        return
+    for i in range(n_typical):
+        weight = problem.size_prior[kind, i]
+        for size in range(1, _N_SIZES):
+            weight += prior[size] * _LOG_SIZE[i, size]
+        weights[i] = weight
+    typical = _choose(weights, n_typical, uniforms[2 * kind])[0]
+    for i in range(n_chances):
+        weights[i] = problem.chance_prior[kind, i] + (n_blocks - prior[0]) * _LOGITS[i]
+    chance = _choose(weights, n_chances, uniforms[2 * kind + 1])[0]
+    for size in range(_N_SIZES):
+        prior[size] = _LOG_CHANCE[min(size, 1), chance] + _LOG_SIZE[typical, size]
 
 
 @kernel
@@ -160,28 +177,37 @@ def _sweep(
     uniforms: np.ndarray,
     scratch: np.ndarray,
     draws: np.ndarray,
-    means: np.ndarray,
+    total: np.ndarray,
+    settled: int,
 ) -> None:
-    """`draws` comes as standard normal noise. `means` gets each block's mean given the others."""
-    information, variance, weights = problem.information, problem.variance, scratch[-1]
-    n_kinds, n_sizes = len(scratch) - 1, variance.shape[1]
+    """`draws` comes as standard normal noise. From sweep `settled`, `total` gets each term's mean given the
+    other blocks, which is a less noisy estimate than its draw."""
+    information, variance, weights, n_kinds = (
+        problem.information,
+        problem.variance,
+        scratch[-1],
+        len(scratch) - 1,
+    )
     for sweep in range(len(draws)):
-        for kind in range(0 if sweep % 2 else n_kinds):  # they cost as much as the blocks, and move slowly
+        for kind in range(0 if sweep % 2 else n_kinds):  # they move slowly
             _draw_kind(problem, sizes, kind, uniforms[sweep], weights, scratch[kind])
         for block in range(len(sizes)):
-            terms = range(problem.starts[block], problem.starts[block + 1])
-            for size in range(n_sizes):
-                weights[size] = scratch[problem.kind[block], size] + problem.cost[block, size]
+            terms, kind = range(problem.starts[block], problem.starts[block + 1]), problem.kind[block]
+            for size in range(_N_SIZES):
+                weights[size] = scratch[kind, size] + problem.cost[block, size]
             for term in terms:
                 own = score[term] + information[term, term] * coef[term]
-                for size in range(n_sizes):
+                for size in range(1, _N_SIZES):
                     weights[size] += 0.5 * own * own * variance[term, size]
-            chosen = sizes[block] = _choose(weights, n_sizes, uniforms[sweep, 2 * n_kinds + block])
+            chosen, whole = _choose(weights, variance.shape[1], uniforms[sweep, 2 * n_kinds + block])
+            sizes[block], share = chosen, (sweep >= settled) / whole
             for term in terms:
-                own, spread = score[term] + information[term, term] * coef[term], variance[term, chosen]
-                for size in range(n_sizes):
-                    means[sweep, term] += weights[size] * variance[term, size] * own
-                drawn = own * spread + np.sqrt(spread) * draws[sweep, term]
+                own, mean = score[term] + information[term, term] * coef[term], 0.0
+                for size in range(1, _N_SIZES):
+                    mean += weights[size] * variance[term, size]
+                total[term] += share * mean * own
+                spread = variance[term, chosen]
+                drawn = own * spread + np.sqrt(spread) * draws[sweep, term] if chosen else 0.0
                 change, coef[term], draws[sweep, term] = drawn - coef[term], drawn, drawn
                 if change != 0:
                     for other in range(len(score)):

@@ -18,12 +18,15 @@ KNOTS = 30  # also the most levels of a category that a table holds
 MISSING = KNOTS
 WIDTH = KNOTS + 2
 FACTORS = 3
+_SIDE_BY_SIDE = 128  # subjects, whose curves then stay in the cache
+_SORTED_AT_ONCE = 2**20  # values
 _CONTRAST = 2.0  # a yes against a no is taken to matter like this many standard deviations of a number
 _WAVES = 6
 _SPACING = np.polyval([0.4, 0, 0.6, 0], np.linspace(-1, 1, KNOTS))  # of the knots, in normal scores
 _FAR, _NEAR = 5.0, 1.0  # steps past the outer knots: for the line of the values, and for any other curve
 _SKEWED = np.array([[0.3], [1.0]])  # how much is expected of a skewed covariate's values, and of its ranks
 _SYMMETRIC = 0.97  # the correlation of values and ranks above which the ranks add nothing
+_STEPS = 1 - np.tri(KNOTS)[:-1]
 _NONE = np.empty((0, WIDTH))
 
 
@@ -44,6 +47,13 @@ class Places(NamedTuple):
         """Each subject's nearest place in the table."""
         return self.below[covariate] + (self.fraction[covariate] > 0.5)
 
+    def totals(self, values: np.ndarray, covariates: slice = slice(None)) -> np.ndarray:
+        """The sums (covariates, rows, WIDTH) of each row of `values` (rows, subjects), by nearest place."""
+        below = self.below[covariates]
+        sums = np.zeros((len(below), len(values), WIDTH))
+        _add_up(below, self.fraction[covariates], np.ascontiguousarray(values, np.float64), sums)
+        return sums
+
 
 class Curves(NamedTuple):
     tables: np.ndarray  # (curves, WIDTH)
@@ -51,10 +61,25 @@ class Curves(NamedTuple):
 
     def evaluate(self, terms: np.ndarray, places: Places, rows: slice) -> np.ndarray:
         """(terms, subjects). `terms` (terms, FACTORS) lists the curves of each, and then -1."""
-        start, stop, _ = rows.indices(places.below.shape[1])
-        values = np.empty((len(terms), stop - start))
-        _evaluate(self.tables, self.covariate, terms, places.below, places.fraction, start, values)
-        return values
+        return self.sums(terms, np.ones(len(terms)), np.arange(len(terms) + 1), places, rows)
+
+    def sums(
+        self,
+        terms: np.ndarray,
+        coef: np.ndarray,
+        starts: np.ndarray,
+        places: Places,
+        rows: slice = slice(None),
+    ) -> np.ndarray:
+        """(sums, subjects). Sum i is of terms `starts[i]` to `starts[i + 1]`, each times its `coef`."""
+        first, stop, _ = rows.indices(places.below.shape[1])
+        sums, slots = np.empty((len(starts) - 1, stop - first)), np.zeros(len(self.tables) + 1, np.int64)
+        known = np.empty((min(terms.size, len(self.tables)) + 1, _SIDE_BY_SIDE))
+        known[0], slots[terms] = 1, 1
+        used = np.flatnonzero(slots[:-1])
+        slots[used], slots[-1] = np.arange(1, len(used) + 1), 0
+        _evaluate(*self, used, slots[terms], coef, starts, *places, first, known, sums)
+        return sums
 
 
 class Shapes(NamedTuple):
@@ -71,76 +96,109 @@ def learn_shapes(
     x: np.ndarray, columns: np.ndarray, levels: np.ndarray
 ) -> tuple[np.ndarray, Places, list[Shapes]]:
     """The knots of these columns, the subjects' places among them, and each column's curves."""
-    knots = learn_knots(x, columns, levels)
-    places, shapes = Places.of(x, columns, knots), []
-    for covariate, (row, column) in enumerate(zip(knots, columns, strict=True)):
-        counts = np.bincount(places.nearest(covariate), minlength=WIDTH)
-        shapes.append(
-            _category_shapes(counts) if levels[column] else _number_shapes(row[row < np.inf], counts)
-        )
+    knots, numbers = learn_knots(x, columns, levels), levels[columns] == 0
+    places = Places.of(x, columns, knots)
+    counts = places.totals(np.ones((1, len(x))))[:, 0]
+    of_numbers = iter(_number_shapes(knots[numbers], counts[numbers]))
+    shapes = [next(of_numbers) if numbers[j] else _category_shapes(own) for j, own in enumerate(counts)]
     return knots, places, shapes
 
 
 def learn_knots(x: np.ndarray, columns: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """As `Places.of` takes them. A category's knots are its levels."""
-    knots = np.full((len(columns), KNOTS), np.inf)
-    for row, column in zip(knots, columns, strict=True):
-        own = np.arange(levels[column]) if levels[column] else choose_knots(x[:, column])
-        row[: len(own)] = own
+    """As `Places.of` takes them. A category's knots are its levels.
+
+    A number's are round, closest where patients are many, and have enough patients between and beyond them.
+    """
+    knots = np.where(np.arange(KNOTS) < levels[columns, None], np.arange(KNOTS), np.inf)
+    numbers, size = np.flatnonzero(levels[columns] == 0), max(_SORTED_AT_ONCE // len(x), 1)
+    for start in range(0, len(numbers), size):
+        own = numbers[start : start + size]
+        values = np.ascontiguousarray(x[:, columns[own]].T)
+        values.sort()
+        counts = np.count_nonzero(values == values, axis=1)
+        for j, column, count, tried in zip(
+            own, values, counts, _round_quantiles(values, counts), strict=True
+        ):
+            kept = _well_apart(tried, column[:count])
+            knots[j, : len(kept)] = kept
     return knots
 
 
 def choose_knots(values: np.ndarray) -> np.ndarray:
-    """Round numbers, closest where patients are many, with enough patients between them and beyond them."""
-    values = np.sort(values[values == values])
-    n = len(values)
-    if n < 2 * MIN_PATIENTS:
-        return np.empty(0)
-    reach = scipy.special.ndtri(1 - (MIN_PATIENTS - 0.5) / n)
-    wanted = np.unique(values[(n * scipy.special.ndtr(reach * _SPACING)).astype(int)])
-    if len(wanted) < 2:
-        return np.empty(0)
-    gaps = np.diff(wanted, prepend=-np.inf, append=np.inf)
-    unit = 10.0 ** np.floor(np.log10(np.minimum(gaps[1:], gaps[:-1]) / 2))
-    knots = np.round(wanted / unit) * unit
-    knots = np.where(np.abs(knots - wanted) < 1e-6 * unit, wanted, knots)
-    knots[0] += unit[0] * (knots[0] < wanted[0])
-    knots[-1] -= unit[-1] * (knots[-1] > wanted[-1])
+    """Those of one number."""
+    knots = learn_knots(values[:, None], np.zeros(1, np.int64), np.zeros(1, np.int64))[0]
+    return knots[knots < np.inf]
+
+
+def _round_quantiles(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """KNOTS of them for each sorted row of `values`, whose first `counts` are known; NaN if all are equal."""
+    reach = scipy.special.ndtri(1 - (MIN_PATIENTS - 0.5) / np.maximum(counts, 2 * MIN_PATIENTS))
+    ranks = counts[:, None] * scipy.special.ndtr(reach[:, None] * _SPACING)
+    wanted = np.take_along_axis(values, ranks.astype(int), axis=1)
+    with np.errstate(all="ignore"):
+        gaps = np.abs(wanted[:, :, None] - wanted[:, None])
+        unit = 10.0 ** np.floor(np.log10(np.where(gaps > 0, gaps, np.inf).min(axis=1) / 2))
+        knots = np.round(wanted / unit) * unit
+        knots = np.where(np.abs(knots - wanted) < 1e-6 * unit, wanted, knots)
+        knots += unit * ((wanted == wanted[:, :1]) & (knots < wanted))
+        return knots - unit * ((wanted == wanted[:, -1:]) & (knots > wanted))
+
+
+def _well_apart(knots: np.ndarray, values: np.ndarray) -> list[float]:
+    """Those with enough of the sorted values since the last, and enough left; none unless two are."""
+    if len(values) < 2 * MIN_PATIENTS:
+        return []
     kept, below = [], 0
-    counts = zip(
-        values.searchsorted(knots, "right").tolist(), values.searchsorted(knots).tolist(), strict=True
-    )
-    for knot, (up_to, under) in zip(knots.tolist(), counts, strict=True):
-        if up_to - below >= MIN_PATIENTS and n - under >= MIN_PATIENTS:
+    counts = values.searchsorted(knots, "right").tolist(), values.searchsorted(knots).tolist()
+    for knot, up_to, under in zip(knots.tolist(), *counts, strict=True):
+        if up_to - below >= MIN_PATIENTS and len(values) - under >= MIN_PATIENTS:
             kept.append(knot)
             below = up_to
-    return np.array(kept if len(kept) > 1 else [])
+    return kept if len(kept) > 1 else []
 
 
-def _number_shapes(knots: np.ndarray, counts: np.ndarray) -> Shapes:
-    """`counts` (WIDTH,) are the patients nearest to each knot, and those without a value."""
-    mass = counts[: len(knots)] + 0.5
-    mass /= mass.sum()
+@np.errstate(all="ignore")  # with under three knots, what is undefined is not used
+def _number_shapes(knots: np.ndarray, counts: np.ndarray) -> list[Shapes]:
+    """Of all numbers at once. `counts` (numbers, WIDTH) are the patients at each place in the tables."""
+    exists = (knots < np.inf)[:, None]  # this and every curve are (numbers, curves, KNOTS)
+    mass = (counts[:, None, :KNOTS] + 0.5) * exists
+    mass /= np.maximum(mass.sum(axis=2, keepdims=True), 1)
 
-    def standard(curve: np.ndarray) -> np.ndarray:
-        curve = curve - mass @ curve
-        return curve / np.sqrt(mass @ curve**2)
+    def mean(curves: np.ndarray) -> np.ndarray:
+        return np.vecdot(mass, curves)[..., None]
 
-    steps = 1 - np.tri(len(knots))[:-1]
-    steps = _table((steps - (steps @ mass)[:, None]) * _CONTRAST)
-    if len(knots) < 3:
-        return Shapes(steps, _NONE, _missing(counts), steps, _NONE)
-    rank = np.cumsum(mass) - mass / 2
-    value, score = standard((knots - knots[0]) / (knots[-1] - knots[0])), standard(scipy.special.ndtri(rank))
+    def standard(curves: np.ndarray) -> np.ndarray:
+        curves = (curves - mean(curves)) * exists
+        return curves / np.sqrt(mean(curves**2))
+
+    rank = np.where(exists, np.cumsum(mass, axis=2) - mass / 2, 0.5)
+    value, normal = np.where(exists, knots[:, None] - knots[:, None, :1], 0), scipy.special.ndtri(rank)
+    value, score = standard(value / value.max(axis=2, keepdims=True)), standard(normal)
     ranked = standard(score + standard(rank))  # skewed values may act more nearly through their ranks
-    linear = _table(value[None] if mass @ (value * ranked) > _SYMMETRIC else _SKEWED * [value, ranked])
-    linear[0, -1] = _FAR
+    straight, skewed = _table(value), _table(_SKEWED * np.hstack([value, ranked]))
+    straight[:, 0, -1] = skewed[:, 0, -1] = _FAR
+    symmetric = mean(value * ranked).ravel() > _SYMMETRIC
     grid, waves = _waves()
-    waves = waves[:, np.searchsorted(grid, scipy.special.ndtri(rank)).clip(max=len(grid) - 1)]
-    waves -= (waves @ mass)[:, None] + np.outer(waves @ (mass * score), score)
-    factors = np.array([standard(standard(value + score).clip(-3, 3)), standard(np.tanh(2 * score))])
-    waves = waves if len(knots) >= _WAVES + 2 else _principal(waves, mass, 1e-5)
-    return Shapes(linear, _table(waves), _missing(counts), _table(factors), steps)
+    waves = waves.T[np.searchsorted(grid, normal[:, 0]).clip(max=len(grid) - 1)].mT
+    waves = _table((waves - mean(waves) - mean(waves * score) * score) * exists)
+    factors = _table(standard(np.hstack([standard(value + score).clip(-3, 3), np.tanh(2 * score)])))
+    steps = _table((_STEPS - mean(_STEPS)) * _CONTRAST * exists)
+
+    shapes = []
+    for j, size in enumerate(exists.sum(axis=(1, 2)).tolist()):
+        own_steps, missing = steps[j, : max(size - 1, 0)], _missing(counts[j])
+        if size < 3:
+            shapes.append(Shapes(own_steps, _NONE, missing, own_steps, _NONE))
+            continue
+        smooth = (
+            waves[j]
+            if size >= _WAVES + 2
+            else _table(_principal(waves[j, :, :size], mass[j, 0, :size], 1e-5))
+        )
+        shapes.append(
+            Shapes((straight if symmetric[j] else skewed)[j], smooth, missing, factors[j], own_steps)
+        )
+    return shapes
 
 
 def _category_shapes(counts: np.ndarray) -> Shapes:
@@ -157,8 +215,8 @@ def _missing(counts: np.ndarray) -> np.ndarray:
 
 
 def _table(curves: np.ndarray) -> np.ndarray:
-    table = np.zeros((len(curves), WIDTH))
-    table[:, : curves.shape[1]], table[:, -1] = curves, _NEAR
+    table = np.zeros((*curves.shape[:-1], WIDTH))
+    table[..., : curves.shape[-1]], table[..., -1] = curves, _NEAR
     return table
 
 
@@ -184,40 +242,71 @@ def _waves() -> tuple[np.ndarray, np.ndarray]:
 def _locate(
     x: np.ndarray, columns: np.ndarray, knots: np.ndarray, index: np.ndarray, fraction: np.ndarray
 ) -> None:
-    for row in range(len(x)):
+    for first in range(0, len(x), _SIDE_BY_SIDE):
+        rows = np.uintp(first), np.uintp(min(first + _SIDE_BY_SIDE, len(x)))
         for j in range(len(columns)):
-            value, below = x[row, columns[j]], 0
-            for k in range(1, KNOTS - 1):
-                below += (value >= knots[j, k]) & (knots[j, k + 1] < np.inf)
-            part = (value - knots[j, below]) / (knots[j, below + 1] - knots[j, below])
-            index[j, row] = below if value == value else MISSING
-            fraction[j, row] = min(max(part, -1e3), 1e3) if part == part else 0.0
+            column, last = columns[j], 0
+            while last < KNOTS - 2 and knots[j, last + 2] < np.inf:
+                last += 1
+            for row in range(*rows):
+                index[j, row] = 0
+            for power in range(4, -1, -1):  # a binary search, in which no subject waits for the one before
+                for row in range(*rows):
+                    higher = min(index[j, row] + (1 << power), last)
+                    index[j, row] += (higher - index[j, row]) & -np.int64(
+                        x[row, column] >= knots[j, np.uintp(higher)]
+                    )
+            for row in range(*rows):
+                value, below = x[row, column], index[j, row]
+                part = (value - knots[j, below]) / (knots[j, np.uintp(below + 1)] - knots[j, below])
+                index[j, row] = below if value == value else MISSING
+                fraction[j, row] = min(max(part, -1e3), 1e3) if part == part else 0.0
+
+
+@kernel
+def _add_up(below: np.ndarray, fraction: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    for j in range(len(below)):
+        for i in range(below.shape[1]):
+            place = np.uintp(below[j, i] + (fraction[j, i] > 0.5))
+            for row in range(len(values)):
+                sums[j, row, place] += values[row, i]
 
 
 @kernel
 def _evaluate(
     tables: np.ndarray,
     covariate: np.ndarray,
-    terms: np.ndarray,
+    used: np.ndarray,
+    factors: np.ndarray,
+    coef: np.ndarray,
+    starts: np.ndarray,
     index: np.ndarray,
     fraction: np.ndarray,
-    start: int,
-    values: np.ndarray,
+    first: int,
+    known: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    for term in range(len(terms)):
-        out = values[term]
-        for factor in range(FACTORS):
-            curve = terms[term, factor]
-            if curve < 0:
-                break
-            table, at, part = (
-                tables[curve],
-                index[covariate[curve], start:],
-                fraction[covariate[curve], start:],
-            )
-            for i in range(len(out)):
-                low = table[at[i]]
-                value = low + min(max(part[i], -table[-1]), 1 + table[-1]) * (
-                    table[np.uintp(at[i]) + np.uintp(1)] - low
+    """Each `used` curve is read once, into a row of `known` after a row of ones. `factors` names rows."""
+    for done in range(0, sums.shape[1], _SIDE_BY_SIDE):
+        size, start, out = (
+            np.uintp(min(sums.shape[1] - done, _SIDE_BY_SIDE)),
+            np.uintp(first + done),
+            np.uintp(done),
+        )
+        for slot in range(len(used)):
+            curve = used[slot]
+            j, reach = covariate[curve], tables[curve, WIDTH - 1]
+            for i in range(size):
+                at, part = index[j, start + i], np.float64(fraction[j, start + i])
+                part = part if part > -reach else -reach
+                part = part if part < 1 + reach else 1 + reach
+                known[slot + 1, i] = tables[curve, at] + part * (
+                    tables[curve, np.uintp(at + 1)] - tables[curve, at]
                 )
-                out[i] = value * out[i] if factor else value
+        for row in range(len(sums)):
+            for i in range(size):
+                sums[row, out + i] = 0
+            for term in range(starts[row], starts[row + 1]):
+                a, b, c, weight = factors[term, 0], factors[term, 1], factors[term, 2], coef[term]
+                for i in range(size):
+                    sums[row, out + i] += weight * (known[a, i] * known[b, i] * known[c, i])

@@ -54,15 +54,14 @@ class Blend:
         )
         self = cls(columns, scored, grown.trees, centres, np.zeros((len(fits), 2)))
         pooled = grown.trees.pool(self.inputs(x, unseen), Workers(workers.n_jobs), grown.in_bag())
-        baselines = np.zeros(exposure.events.shape)
+        baselines, forest = np.zeros(exposure.events.shape), self._forest(*pooled)
 
         def weigh(one: range, _: None) -> None:
             if exposure.events[k := one.start].any():
                 due = exposure.expected_of(k, hazard_ratios(unseen[k]))
-                self.weights[k] = stacking_weights(
-                    self._pulls(pooled, unseen[k], k), observed[k], due, *_prior(noise[k])
-                )
-                seen[k] += np.tensordot(self.weights[k], self._pulls(pooled, seen[k], k), 1)
+                pulls = np.array(np.broadcast_arrays(*self._pulls(forest, unseen, k)))
+                self.weights[k] = stacking_weights(pulls, observed[k], due, *_prior(noise[k]))
+                seen[k] += self._added(forest, seen, k)
                 baselines[k] = exposure.baseline(k, hazard_ratios(seen[k]))
 
         list(workers.run(weigh, len(fits), 1))
@@ -74,20 +73,31 @@ class Blend:
 
     def added(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
         """What to add to the regression's `log_ratios` (causes, periods, subjects) of x."""
-        pooled = self.trees.pool(self.inputs(x, log_ratios))
-        pulls = np.array([self._pulls(pooled, own, cause) for cause, own in enumerate(log_ratios)])
-        return np.einsum("kf,kfpi->kpi", self.weights, pulls)
+        return self._added(
+            self._forest(*self.trees.pool(self.inputs(x, log_ratios))), log_ratios, slice(None)
+        )
 
-    def _pulls(self, pooled: tuple[np.ndarray, np.ndarray], log_ratios: np.ndarray, cause: int) -> np.ndarray:
-        """The forest's log hazard ratios less the regression's (2, periods, subjects): over the whole of
-        follow-up, and in how each period departs from that."""
-        observed, expected = (np.array(sums[..., cause].T, np.float64, order="C") for sums in pooled)
-        floor = _FLOOR * np.abs(self.trees.overall[1, :, cause, None]) + 1e-12
-        whole = (observed.sum(axis=0) + floor.sum()) / (expected.sum(axis=0) + floor.sum())
-        forest = np.log((observed + floor * whole) / (expected + floor))
-        regression = log_ratios - self.centres[cause, :, None]
-        steady = np.log(whole) - regression.mean(axis=0)
-        return np.array([np.broadcast_to(steady, forest.shape), forest - regression - steady])
+    def _forest(self, observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """The forest's log hazard ratios (causes, periods + 1, subjects); the last is for all periods."""
+        floor = _FLOOR * np.abs(self.trees.overall[1].T[..., None]) + 1e-12
+        observed, expected = observed.T, expected.T + floor
+        ratios = np.empty((len(floor), floor.shape[1] + 1, observed.shape[2]))
+        ratios[:, -1] = (observed.sum(axis=1) + floor.sum(axis=1)) / expected.sum(axis=1)
+        np.divide(observed + floor * ratios[:, -1:], expected, out=ratios[:, :-1])
+        return np.log(ratios, out=ratios)
+
+    def _pulls(
+        self, forest: np.ndarray, log_ratios: np.ndarray, causes: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The forest's log hazard ratios less the regression's, for one cause or a slice of them: over the
+        whole of follow-up, and in how each period departs from that."""
+        regression = log_ratios[causes] - self.centres[causes, :, None]
+        steady = forest[causes, -1:] - regression.sum(axis=-2, keepdims=True) / regression.shape[-2]
+        return steady, forest[causes, :-1] - regression - steady
+
+    def _added(self, forest: np.ndarray, log_ratios: np.ndarray, causes: Any) -> np.ndarray:
+        steady, timed = self._pulls(forest, log_ratios, causes)
+        return self.weights[causes, 0, None, None] * steady + self.weights[causes, 1, None, None] * timed
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"trees": self.trees.arrays()}

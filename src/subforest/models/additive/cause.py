@@ -62,12 +62,12 @@ class CauseFit:
     def widen(self) -> bool:
         return self.search.widen(Residuals(self.events - self.moments[:2], self.moments[::2]))
 
-    def improve(self, sweeps: int) -> float:
+    def improve(self, sweeps: int, last: bool = False) -> float:
         """Move to the posterior mean under the likelihood's quadratic approximation. Returns how far, as a
-        chi-square."""
+        chi-square. The `last` step keeps draws too."""
         if not self.baseline.any():
             return 0.0
-        distance = self._improve_terms(sweeps) if self.search.blocks else 0.0
+        distance = self._improve_terms(sweeps, DRAWS * last) if self.search.blocks else 0.0
         chance = 2 / (2 + len(self.large) + self.search.library.n_left_out)
         for own, (codes, n_levels) in zip(self.levels, self.large, strict=True):
             before = own[0, codes]
@@ -77,9 +77,11 @@ class CauseFit:
             self.refresh()
         return distance
 
-    def _improve_terms(self, sweeps: int) -> float:
-        blocks = self.search.blocks
-        coef = np.concatenate([self.search.coef.get(block, np.zeros(len(block.terms))) for block in blocks])
+    def _improve_terms(self, sweeps: int, n_draws: int) -> float:
+        blocks, known = self.search.blocks, self.search.coef
+        coef = np.concatenate(
+            [known[block] if block in known else np.zeros(len(block.terms)) for block in blocks]
+        )
         effects = self._effects._replace(
             terms=term_table([term for block in blocks for term in block.terms]),
             n_steady=sum(len(block.terms) for block in blocks if block.family != TIMED),
@@ -89,29 +91,24 @@ class CauseFit:
         sizes = np.array([self._sizes.get(block, FIRST_SIZE) for block in blocks])
         kind, kinds = self.search.kinds()
         posterior = sample(
-            information, score + information @ coef, starts, kind, kinds, sizes, sweeps, self.rng
+            information, score + information @ coef, starts, kind, kinds, sizes, sweeps, self.rng, n_draws
         )
         step = posterior.mean - coef
-        change = np.concatenate(
-            [effects.parts(self._values(effects, rows), step) for rows in self.chunks], axis=1
+        change = self.curves.sums(
+            effects.terms, step, np.array([0, effects.n_steady, len(step)]), self.places
         )
         share = self._trusted_share(change, step @ score, distance := step @ information @ step)
         coef += share * step
         self.parts += share * change
         self.refresh()
 
-        draws = (
-            posterior.draws[np.linspace(0, len(posterior.draws) - 1, DRAWS).astype(int)] - posterior.mean
-        ).T
+        draws = (posterior.draws - posterior.mean).T
         self._effects = effects._replace(coef=coef, draws=draws, offsets=means.T @ draws)
         self._degrees = np.vdot(information @ draws, draws) / DRAWS
         self._sizes = dict(zip(blocks, posterior.sizes.tolist(), strict=True))
-        squares = np.add.reduceat(
-            np.add.reduceat(information * np.outer(coef, coef), starts[:-1]), starts[:-1], axis=1
-        )
-        self.search.record(
-            [coef[start:stop] for start, stop in pairwise(starts.tolist())], squares.diagonal()
-        )
+        block = np.repeat(np.arange(len(blocks)), np.diff(starts))
+        squares = np.add.reduceat(coef * ((information * (block == block[:, None])) @ coef), starts[:-1])
+        self.search.record([coef[start:stop] for start, stop in pairwise(starts.tolist())], squares)
         return distance
 
     def _values(self, effects: Effects, rows: slice) -> np.ndarray:
@@ -140,10 +137,8 @@ class CauseFit:
         return score, information - scaled @ scaled.T, ratio(sums @ in_period, events @ in_period)
 
     def _log_likelihood(self, parts: np.ndarray, baseline: np.ndarray) -> float:
-        return (
-            np.vdot(self.events, parts)
-            + scipy.special.xlogy(self.exposure.events[self.cause], baseline).sum()
-        )
+        events = self.exposure.events[self.cause]
+        return np.vdot(self.events, parts) + scipy.special.xlogy(events, baseline).sum()
 
     def _trusted_share(self, change: np.ndarray, slope: float, curvature: float) -> float:
         """The part of a step over which the approximation holds. A rare, strong marker would overshoot."""
@@ -173,7 +168,7 @@ class CauseFit:
         )
         centre = shares @ effects.offsets / max(shares.sum(), 1)
         for rows in self.chunks:
-            steady, timed = effects.parts(self._values(effects, rows), effects.draws)
+            steady, timed = effects.drawn(self._values(effects, rows))
             steady -= centre[:, None]
             a, b, c = (
                 np.einsum("di,di->i", *pair) / DRAWS

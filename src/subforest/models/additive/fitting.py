@@ -84,4 +84,8 @@ def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> Non
             for fit in fits:
                 fit.search.hear_of(np.delete(strengths, fit.cause, axis=0).max(axis=0, initial=0))
                 fit.refresh()
-    list(workers.run(lambda one, _: fits[one.start].improve(int(effort * _LAST_SWEEPS)), len(fits), 1))
+    list(
+        workers.run(
+            lambda one, _: fits[one.start].improve(int(effort * _LAST_SWEEPS), last=True), len(fits), 1
+        )
+    )

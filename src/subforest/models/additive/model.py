@@ -1,13 +1,13 @@
 """A fitted additive model: its hazard ratios, its risks, and how sure they are."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from subforest.core.blas import ONE_BLAS_THREAD
 from subforest.core.threads import Workers
 from subforest.models.additive.basis import FACTORS, KNOTS, WIDTH, Curves, Places
 from subforest.models.additive.wide import level_codes
@@ -28,12 +28,10 @@ class Effects(NamedTuple):
     offsets: np.ndarray  # (periods, draws): what the baseline would take back of each departure
     levels: np.ndarray  # (2, levels): the log ratio and its variance, for the large categories end to end
 
-    def parts(self, values: np.ndarray, coef: np.ndarray) -> np.ndarray:
-        """The steady and the timed sum, from the terms' values (terms, subjects)."""
+    def drawn(self, values: np.ndarray) -> np.ndarray:
+        """Each draw's steady and timed sum (2, draws, subjects), from the terms' values (terms, subjects)."""
         sides = slice(self.n_steady), slice(self.n_steady, None)
-        if coef.ndim == 1:  # BLAS would round a subject's sum by its place among the rows
-            return np.array([np.einsum("t,ti->i", coef[side], values[side]) for side in sides])
-        return np.array([coef[side].T @ values[side] for side in sides])
+        return np.array([self.draws[side].T @ values[side] for side in sides])
 
 
 @dataclass(frozen=True)
@@ -50,14 +48,40 @@ class Additive:
 
     def log_ratios(self, x: np.ndarray) -> np.ndarray:
         """(causes, periods, subjects)"""
-        places, codes = Places.of(x, self.columns, self.knots), self._codes(x)
-        log_ratios = np.empty((len(self.effects), len(self.timeline.lateness), len(x)))
-        for own, effects in zip(log_ratios, self.effects, strict=True):
-            steady, timed = effects.parts(
-                self.curves.evaluate(effects.terms, places, slice(None)), effects.coef
-            )
-            own[:] = steady + effects.levels[0, codes].sum(axis=0) + self.timeline.lateness[:, None] * timed
-        return log_ratios
+        curves, terms, coef, starts = self._merged
+        sums = curves.sums(terms, coef, starts, Places.of(x, self.columns, self.knots))
+        steady, timed = sums[::2], sums[1::2]
+        if len(self.large):
+            codes = self._codes(x)
+            steady += [effects.levels[0, codes].sum(axis=0) for effects in self.effects]
+        return steady[:, None] + self.timeline.lateness[:, None] * timed[:, None]
+
+    @cached_property
+    def _merged(self) -> tuple[Curves, np.ndarray, np.ndarray, np.ndarray]:
+        """For `Curves.sums`: each cause's steady and timed terms. A covariate's curves become one."""
+        terms, coef = (
+            np.concatenate(parts) for parts in zip(*((e.terms, e.coef) for e in self.effects), strict=True)
+        )
+        counts = [count for own in self.effects for count in (own.n_steady, len(own.coef) - own.n_steady)]
+        side, alone = np.repeat(np.arange(len(counts)), counts), terms[:, 1] < 0
+        tables, covariate = (array[terms[alone, 0]] for array in self.curves)
+        # Curves that go on equally far past the knots can be added.
+        keys, group = np.unique(
+            np.column_stack([side[alone], covariate, tables[:, -1]]), axis=0, return_inverse=True
+        )
+        merged, new = np.zeros((len(keys), WIDTH)), np.full((len(keys), FACTORS), -1)
+        np.add.at(merged, group.ravel(), coef[alone, None] * tables)
+        merged[:, -1], new[:, 0] = keys[:, 2], len(self.curves.tables) + np.arange(len(keys))
+        curves = Curves(
+            np.vstack([self.curves.tables, merged]), np.append(self.curves.covariate, keys[:, 1].astype(int))
+        )
+        side = np.append(keys[:, 0], side[~alone])
+        order = np.argsort(side, kind="stable")
+        terms, coef = (
+            np.vstack([new, terms[~alone]])[order],
+            np.append(np.ones(len(keys)), coef[~alone])[order],
+        )
+        return curves, terms, coef, np.searchsorted(side[order], np.arange(len(counts) + 1))
 
     def risks(self, log_ratios: np.ndarray, times: np.ndarray) -> np.ndarray:
         return absolute_risks(self.timeline, self.baselines, hazard_ratios(log_ratios), times)
@@ -78,7 +102,7 @@ class Additive:
         for slope, k in zip(slopes, order, strict=True):  # slope is (intervals, times, subjects)
             effects, by_period = self.effects[k], np.tensordot(in_period, slope, 1)
             sums = np.array([by_period.sum(axis=0), np.tensordot(line.lateness, by_period, 1)])
-            parts = effects.parts(self.curves.evaluate(effects.terms, places, slice(None)), effects.draws)
+            parts = effects.drawn(self.curves.evaluate(effects.terms, places, slice(None)))
             departures = np.einsum("sti,sdi->dti", sums, parts) - np.tensordot(
                 effects.offsets.T, by_period, 1
             )
@@ -96,11 +120,13 @@ class Additive:
         """`read(x)`, in blocks of rows that fit in the cache if each takes `width` numbers per cause."""
         size = min(_CELLS // (width * len(self.effects)) + 1, 2048)
         label = "Predicting" if len(x) > 10_000 else ""
-        with ONE_BLAS_THREAD:
-            blocks = list(
-                workers.run(lambda rows, _: read(x[rows.start : rows.stop]), len(x), size, label=label)
-            )
-            return np.concatenate(blocks or [read(x)])
+        blocks = list(workers.run(lambda rows, _: read(x[rows.start : rows.stop]), len(x), size, label=label))
+        return np.concatenate(blocks or [read(x)])
+
+    def reading(self, columns: np.ndarray) -> Self:
+        """The same model, for rows that have only these columns, in rising order."""
+        large = np.column_stack([np.searchsorted(columns, self.large[:, 0]), self.large[:, 1]])
+        return replace(self, columns=np.searchsorted(columns, self.columns), large=large)
 
     def details(self, names: list[str], causes: list[Any]) -> dict[str, tuple[pd.DataFrame, str]]:
         rows = [
@@ -123,7 +149,7 @@ class Additive:
 
     def state(self) -> dict[str, Any]:
         effects = {str(cause): own._asdict() for cause, own in enumerate(self.effects)}
-        return vars(self) | {
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {
             "timeline": self.timeline._asdict(),
             "curves": self.curves._asdict(),
             "effects": effects,
@@ -156,5 +182,6 @@ class Additive:
                 own.terms.shape == (*own.coef.shape, FACTORS) and len(own.draws) == len(own.coef), "terms"
             )
             require(indices(own.terms, -1, len(curves.tables)) and np.all(own.terms[:, 0] >= 0), "terms")
+            require(type(own.n_steady) is int and 0 <= own.n_steady <= len(own.coef), "terms")
             require(own.levels.shape == (2, np.sum(self.large[:, 1] + 1)), "levels")
         return self

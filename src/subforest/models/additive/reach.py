@@ -43,6 +43,8 @@ def flag_short_follow_up(
 ) -> None:
     """Add to the flags of the rows of x whose risks at this time are carried on from earlier follow-up."""
     short = np.flatnonzero((reach < time).any(axis=1))
+    if not len(short):
+        return
     places, marked = Places.of(x, model.columns[short], model.knots[short]), np.zeros(len(x), bool)
     for position, covariate in enumerate(short):
         name, rows = names[model.columns[covariate]], reach[covariate, places.nearest(position)] < time

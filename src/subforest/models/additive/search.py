@@ -75,32 +75,35 @@ class Library:
         self.n_left_out = n_left_out  # covariates that failed the screen
         self.linear: list[Block] = []
         self.optional: list[Block] = []
-        self.steps: list[np.ndarray] = []
+        self.steps: list[slice] = []
         self.lines: set[int] = set()  # each covariate's first factor
-        factors: list[Term] = []
+        factors: list[int] = []
         ends = np.cumsum([0] + [len(table) for own in shapes for table in own]).tolist()
-        runs = (tuple((curve,) for curve in range(*pair)) for pair in pairwise(ends))
+        runs = (range(*pair) for pair in pairwise(ends))
         for covariate in range(len(shapes)):
-            linear, smooth, missing, factor, steps = (next(runs) for _ in Shapes._fields)
+            linear, smooth, missing = (tuple(zip(next(runs))) for _ in range(3))
+            factor, steps = next(runs), next(runs)
             lines = [(term,) for term in linear] if smooth else [linear]  # a category's levels are one block
             self.linear += [Block(LINEAR, (covariate,), terms) for terms in (*lines, missing) if terms]
             self.optional += [Block(SMOOTH, (covariate,), smooth)] if smooth else []
             self.optional += [Block(TIMED, (covariate,), linear)] if linear else []
-            self.steps.append(np.array(steps, np.int64).ravel())
+            self.steps.append(slice(steps.start, steps.stop))
             factors += factor
-            self.lines.update(*factor[:1])
-        self.factors = np.array(factors, np.int64).ravel()
+            self.lines.update(factor[:1])
+        self.factors = np.array(factors, np.int64)
         self.curves = Curves(
             np.concatenate([np.empty((0, WIDTH)), *(table for own in shapes for table in own)]),
             np.repeat(np.arange(len(shapes)), [sum(map(len, own)) for own in shapes]),
         )
+        self._covariate = self.curves.covariate.tolist()
+        self.optional_curves = np.array([term[0] for b in self.optional for term in b.terms], np.int64)
+        self.optional_starts = np.cumsum([0] + [len(block.terms) for block in self.optional])[:-1]
+        self.timed = np.array([block.family == TIMED for block in self.optional], bool)
 
     def block(self, term: Term) -> Block:
         """The block of one step, or of one product."""
         term = tuple(sorted(term))
-        return Block(
-            (STEP, PAIR, TRIPLE)[len(term) - 1], tuple(self.curves.covariate[list(term)].tolist()), (term,)
-        )
+        return Block((STEP, PAIR, TRIPLE)[len(term) - 1], tuple([self._covariate[c] for c in term]), (term,))
 
 
 class Residuals(NamedTuple):
@@ -171,7 +174,7 @@ class Search:
 
     def _admit(self, evidence: dict[Block, float], most: int = _ADMITTED) -> float:
         """Returns ln of the best newcomer's odds."""
-        present, prior = set(self.blocks), -np.log(1 / _PRIOR[:, 0] + self._tried / _SHARED)
+        present, prior = set(self.blocks), (-np.log(1 / _PRIOR[:, 0] + self._tried / _SHARED)).tolist()
         odds = {
             b: value + prior[self.kind(b)]
             for b, value in evidence.items()
@@ -193,20 +196,18 @@ class Search:
 
     def _optional(self, residuals: Residuals) -> list[dict[Block, float]]:
         """The evidence for each bend, and for each change with time."""
-        tables, covariate = self.library.curves
-        sums = np.zeros((len(self.strength), 4, WIDTH))
-        for own, place in zip(sums, map(self.places.nearest, range(len(sums))), strict=True):
-            own[:] = [np.bincount(place, row, WIDTH) for row in (*residuals.values, *residuals.weights)]
-        by_curve = _evidence(
-            np.vecdot(tables[:, None], sums[covariate, :2]),
-            np.vecdot(tables[:, None] ** 2, sums[covariate, 2:]),
-        )
-        running = np.concatenate([np.zeros((1, 2, len(_TRIAL_SIZES))), np.cumsum(by_curve, axis=0)])
-        found = []
-        for side, family in enumerate((SMOOTH, TIMED)):
-            blocks = [block for block in self.library.optional if block.family == family]
-            within = running[[b.terms[-1][0] + 1 for b in blocks]] - running[[b.terms[0][0] for b in blocks]]
-            found.append(dict(zip(blocks, within[:, side].max(axis=1).tolist(), strict=True)))
+        library, found = self.library, list[dict[Block, float]]([{}, {}])
+        if library.optional:
+            tables, covariate = (array[library.optional_curves] for array in library.curves)
+            sums = self.places.totals(np.vstack(residuals))[covariate]
+            by_curve = _evidence(
+                np.vecdot(tables[:, None], sums[:, :2]), np.vecdot(tables[:, None] ** 2, sums[:, 2:])
+            )
+            steady, timed = np.add.reduceat(by_curve, library.optional_starts).max(axis=2).T
+            for block, evidence in zip(
+                library.optional, np.where(library.timed, timed, steady).tolist(), strict=True
+            ):
+                found[block.family == TIMED][block] = evidence
         return found
 
     def _products(self, residuals: Residuals) -> dict[Block, float]:
@@ -219,25 +220,49 @@ class Search:
         firsts: list[Term] = [(factor,) for factor in factors]
         lines = [place for place, factor in enumerate(factors) if factor in self.library.lines][:n_tripled]
         firsts += [b.terms[0] for b in self._strongest(MATTERS / 2) if b.family in (STEP, PAIR)][:_LEADERS]
-        table, pairs = term_table(firsts), np.array(list(combinations(lines, 2)), np.intp).reshape(-1, 2)
-        firsts += [(factors[one], factors[other]) for one, other in pairs.tolist()]
-        sums = np.zeros((2, len(firsts), len(factors)))  # from single precision, which is enough to rank them
-        for rows in self.chunks:
-            values = curves.evaluate(table, self.places, rows).astype(np.float32)
-            values = np.concatenate([values, values[pairs[:, 0]] * values[pairs[:, 1]]])
-            sums[0] += values @ (values[: len(factors)] * residuals.values[0, rows].astype(np.float32)).T
-            np.square(values, out=values)
-            sums[1] += values @ (values[: len(factors)] * residuals.weights[0, rows].astype(np.float32)).T
-        score, information = sums.reshape(2, -1)
+        score, information = self._product_sums(term_table(firsts), len(factors), lines, residuals)
+        pairs = np.array(factors)[lines][np.column_stack(np.triu_indices(len(lines), 1))]
         count, found = min(5 * _ADMITTED, len(score)), {}
-        best = np.sort(np.argpartition(-(score**2) / (information + 4), count - 1)[:count])
+        best = np.sort(np.argpartition(score**2 / (information + 4), -count)[-count:])
         for cell, evidence in zip(
             best.tolist(), _evidence(score[best], information[best]).max(axis=1), strict=True
         ):
-            block = self.library.block((*firsts[cell // len(factors)], factors[cell % len(factors)]))
+            row, column = divmod(cell, len(factors))
+            first = firsts[row] if row < len(firsts) else pairs[row - len(firsts)].tolist()
+            block = self.library.block((*first, factors[column]))
             if len(set(block.covariates)) == len(block.covariates):
                 found[block] = evidence
         return found
+
+    def _product_sums(
+        self, firsts: np.ndarray, n_factors: int, lines: list[int], residuals: Residuals
+    ) -> np.ndarray:
+        """The score and the information (2, rows x factors) of each row times each factor.
+
+        The rows are `firsts`, which start with the factors, and then all pairs of the `lines` among those.
+        Single precision is enough to rank them.
+        """
+        n_rows = len(firsts) + comb(len(lines), 2)
+        sums, room = (
+            np.zeros((2, n_rows, n_factors)),
+            np.empty((n_rows, len(residuals.values[0, self.chunks[0]])), np.float32),
+        )
+        for rows in self.chunks:
+            residual, weight = (
+                residuals.values[0, rows].astype(np.float32),
+                residuals.weights[0, rows].astype(np.float32),
+            )
+            values, start = room[:, : len(residual)], len(firsts)
+            values[:start] = self.library.curves.evaluate(firsts, self.places, rows)
+            own = values[lines]
+            for later in range(1, len(own)):
+                np.multiply(
+                    own[later - 1], own[later:], out=values[start : (start := start + len(own) - later)]
+                )
+            sums[0] += values @ (values[:n_factors] * residual).T
+            np.square(values, out=values)
+            sums[1] += values @ (values[:n_factors] * weight).T
+        return sums.reshape(2, -1)
 
     def _sharpened(self, residuals: Residuals) -> dict[Block, float]:
         """For each strong effect, the steps that could take the place of its curves, and their parts."""
@@ -263,17 +288,15 @@ class Search:
         self, covariate: int, rest: Term, residuals: np.ndarray, weights: np.ndarray
     ) -> tuple[int, float]:
         """The covariate's step that, times the `rest`, explains most, and its chi-square; or -1."""
-        curves, steps, place = (
-            self.library.curves,
-            self.library.steps[covariate],
-            self.places.nearest(covariate),
-        )
-        if not len(steps):
+        curves, steps = self.library.curves, self.library.steps[covariate]
+        if steps.start == steps.stop:
             return -1, 0.0
         factor = curves.evaluate(term_table([rest]), self.places, slice(None))[0] if rest else 1.0
-        score = curves.tables[steps] @ np.bincount(place, factor * residuals, WIDTH)
-        squares = score**2 / (curves.tables[steps] ** 2 @ np.bincount(place, factor**2 * weights, WIDTH) + 1)
-        return int(steps[squares.argmax()]), squares.max()
+        sums = self.places.totals(
+            np.array([factor * residuals, factor**2 * weights]), slice(covariate, covariate + 1)
+        )[0]
+        squares = (curves.tables[steps] @ sums[0]) ** 2 / (curves.tables[steps] ** 2 @ sums[1] + 1)
+        return steps.start + int(squares.argmax()), squares.max()
 
     def _strongest(self, least: float) -> list[Block]:
         blocks = (b for b, value in self.chi_squares.items() if value > least and b.family != TIMED)
@@ -282,9 +305,7 @@ class Search:
     def _effect(self, blocks: list[Block]) -> np.ndarray:
         terms = term_table([term for block in blocks for term in block.terms])
         coef = np.concatenate([self.coef[block] for block in blocks])
-        return np.concatenate(
-            [coef @ self.library.curves.evaluate(terms, self.places, r) for r in self.chunks]
-        )
+        return self.library.curves.sums(terms, coef, np.array([0, len(coef)]), self.places)[0]
 
 
 def _evidence(score: np.ndarray, information: np.ndarray) -> np.ndarray:

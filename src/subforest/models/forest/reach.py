@@ -50,5 +50,4 @@ class Reach(NamedTuple):
         return self
 
     def flag(self, flags: dict[int, str], names: list[str], x: np.ndarray, time: float) -> None:
-        if (self.times < time).any():
-            flag_short_follow_up(flags, self.times, self, names, x, time)
+        flag_short_follow_up(flags, self.times, self, names, x, time)

@@ -55,15 +55,13 @@ class ResidualTrees:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mean O and E (subjects, groups, causes) of each subject's leaves; 0 with no tree."""
 
-        def read(rows: slice) -> np.ndarray:
-            departures = self.leaves.mean(x, rows, skip)[:, : self.overall.size]
-            sums = departures.reshape(-1, *self.overall.shape) + self.overall
-            sums[:, 1] = np.fmax(sums[:, 1], 0)  # noise can take a mean below 0
-            sums[:, 0] = np.fmax(sums[:, 0] + sums[:, 1], 0)
-            return sums
-
-        sums = self.leaves.by_blocks(read, np.empty((len(x), *self.overall.shape)), workers)
-        return sums[:, 0], sums[:, 1]
+        cells = np.empty((self.overall.size, len(x)))  # with subjects last, which is how they are used next
+        self.leaves.by_blocks(lambda rows: self.leaves.mean(x, rows, skip)[:, : len(cells)], cells.T, workers)
+        cells += self.overall.reshape(-1, 1)
+        observed, expected = cells.reshape(*self.overall.shape, len(x))
+        np.fmax(expected, 0, out=expected)  # noise can take a mean below 0
+        np.fmax(np.add(observed, expected, out=observed), 0, out=observed)
+        return observed.transpose(2, 0, 1), expected.transpose(2, 0, 1)
 
     def arrays(self) -> dict[str, Any]:
         return storage.pool_state(self.leaves, self.overall.size) | {"overall": self.overall.ravel()}

@@ -45,12 +45,16 @@ class DenseTotals(NamedTuple):
 
     @step
     def add(self, tally: Any, found: Any, n_trees: int, sums: Any) -> None:
-        for part in range(self.width >> 4):
-            total = load(sums, part)
+        """Two vectors at a time. If their number is odd, the last is both."""
+        for part in range(0, self.width >> 4, 2):
+            second = min(part + 1, (self.width >> 4) - 1)
+            one, other = load(sums, part), load(sums, second)
             for tree in range(n_trees):
                 leaf = np.int32(found[tree * STRIDE])
-                total += load(where(leaf < 0, self.nothing, advance(self.means, leaf * self.width)), part)
-            store(sums, part, total)
+                means = where(leaf < 0, self.nothing, advance(self.means, leaf * self.width))
+                one, other = one + load(means, part), other + load(means, second)
+            store(sums, part, one)
+            store(sums, second, other)
 
 
 class SparseTotals(NamedTuple):
