@@ -1,5 +1,6 @@
 """A bar with the time left, for work that is usually quick: it appears only once some seconds have passed."""
 
+import math
 import time
 from contextvars import ContextVar
 from typing import Any, Self
@@ -15,7 +16,7 @@ class Progress:
 
     def __init__(self, label: str, steps: int, shown: bool) -> None:
         self._label, self._steps, self._shown = label, steps, shown
-        self._done, self._within = 0, 0.0
+        self._done, self._work = 0, 0.0
         self._bar: Any = None
 
     def __enter__(self) -> Self:
@@ -31,8 +32,8 @@ class Progress:
         self._done += 1
         self._reach(0.0)
 
-    def _reach(self, within: float) -> None:
-        self._within = within
+    def _reach(self, work: float) -> None:
+        self._work, within = work, math.tanh(work)  # a step that outlasts its estimate slows the bar down
         if self._bar is not None:
             self._bar.update(self._done + within - self._bar.n)
         elif self._shown and self._done < self._steps and time.monotonic() - self._start >= PATIENCE:
@@ -46,4 +47,4 @@ class Progress:
 def advance(share: float) -> None:
     """Say, from however deep within it, that about this share of the present step is done."""
     if progress := _innermost.get():
-        progress._reach(min(progress._within + share, 0.99))
+        progress._reach(progress._work + share)

@@ -106,21 +106,25 @@ def maximise(likelihood: Likelihood, guess: tuple[np.ndarray, np.ndarray] | None
 
 
 def _climb(likelihood: Likelihood, point: Point, inverse: np.ndarray) -> Point:
-    """Steps by BFGS, each halved until it gains. `inverse`, of the information, is overwritten."""
-    step = inverse @ point.score
+    """Steps by BFGS, each halved until it gains. Each corrects the `inverse` of the information by a matrix
+    of rank 2, left.T @ right, which is cheaper to keep in those parts."""
+    full, most = inverse @ point.score, 20 + len(inverse) // 20
+    left, right = np.empty((2, 2 * most, len(inverse)))
     with np.errstate(all="ignore"):
-        for _ in range(20 + len(step) // 20):
-            floor = point.loglik - 1e-11 * (1 + abs(point.loglik))
+        for rank in range(0, 2 * most, 2):
+            step, floor = full, point.loglik - 1e-11 * (1 + abs(point.loglik))
             while not floor <= (trial := likelihood.at(point.coef + step)).loglik < np.inf:
-                step /= 2
+                step = step / 2
             point, fall = trial, point.score - trial.score
             if not 0 < (bend := step @ fall) < np.inf:
                 break
-            implied = inverse @ fall
-            pair = np.array([step, ((1 + fall @ implied / bend) / 2 * step - implied) / bend])
-            inverse += pair.T @ pair[::-1].copy()
-            step = inverse @ point.score
-            if not _TOLERANCE / 10 < abs(step).max() < np.inf:
+            onward = inverse @ point.score + (right[:rank] @ point.score) @ left[:rank]
+            implied = full - onward
+            other = ((1 + fall @ implied / bend) / 2 * step - implied) / bend
+            left[rank] = right[rank + 1] = step
+            left[rank + 1] = right[rank] = other
+            full = onward + (right[rank : rank + 2] @ point.score) @ left[rank : rank + 2]
+            if not _TOLERANCE / 10 < abs(full).max() < np.inf:
                 break
     return point
 
