@@ -3,16 +3,21 @@
 In group k at a time t, Y_k are at risk, S_k is the chance of no event so far and F_k the incidence. Then
 h_k = Y_k / S_k(t-) is the group's size allowing for censoring, and h_k (1 - F_k(t-)) its risk set on the
 subdistribution scale. A group's score is its events less its share of all events by those risk sets.
+
+An event moves every score at once, and again through the risk sets that are still to come. So we walk through
+time twice: first to add up all that comes, and then to add up the covariance.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
-from subforest.stats.curves import aalen_johansen, count_table
-from subforest.stats.estimate import ratio
-from subforest.stats.followup import at_risk
+from subforest.core.compilation import kernel, step
+
+_CELLS = 2**17  # of the effects that are gathered before their squares are added up
 
 
 class Test(NamedTuple):
@@ -21,71 +26,113 @@ class Test(NamedTuple):
     p: float
 
 
-class _Group(NamedTuple):
-    """One group at each time of an event of interest in any group, and at its own competing events."""
+class _Walk(NamedTuple):
+    """Where a walk through time has got to. An array has an element for each group, unless it says."""
 
-    events: np.ndarray
+    at_risk: np.ndarray
+    free: np.ndarray  # S
+    incidence: np.ndarray  # F
+    scores: np.ndarray
     size: np.ndarray  # h
-    risk_set: np.ndarray
-    free_before: np.ndarray
-    free: np.ndarray
-    passed: np.ndarray  # for each competing event's time, how many of those times it has reached
-    competing_weight: np.ndarray
+    left: np.ndarray  # one number: 1 less the common incidence, if the groups are alike
+    to_come: np.ndarray  # (groups, groups): how one group's hazard now moves each score later
+    counts: np.ndarray  # (3, groups): by status, at the present time
+
+    @classmethod
+    def start(cls, sizes: np.ndarray, to_come: np.ndarray) -> "_Walk":
+        n = len(sizes)
+        return cls(sizes.astype(float), np.ones(n), *np.zeros((3, n)), np.ones(1), to_come, np.zeros((3, n)))
 
 
-def gray_test(index: np.ndarray, status: np.ndarray, members: list[np.ndarray]) -> Test:
-    """`index` ranks the subjects' times; status is 0, 1 or 2; `members` are each group's positions.
+def gray_test(ascending: np.ndarray, status: np.ndarray, groups: np.ndarray) -> Test:
+    """The subjects are in order of time; status is 0, 1 or 2; their `groups` are numbered from 0.
 
     A group in which nobody is at risk at any event adds no degree of freedom. With none left, p is NaN.
     """
-    shared = np.unique(index[status == 1])
-    groups = [_describe(index[rows], status[rows], shared) for rows in members]
-    events, sizes, risk_sets = (np.array([group[i] for group in groups]) for i in range(3))
-    total, size = events.sum(axis=0), sizes.sum(axis=0)
-    scores = (events - total * ratio(risk_sets, risk_sets.sum(axis=0))).sum(axis=1)
-
-    step = total / size  # of the common incidence, if the groups are alike
-    left = np.append(1.0, 1 - np.cumsum(step))
-    hazard, covariance = step / left[:-1], np.zeros((len(groups), len(groups)))
-    for k, group in enumerate(groups):
-        # What an event in group k does to every score: at once, and through the risk sets still to come.
-        at_once = sizes * ((np.arange(len(groups)) == k)[:, None] - group.size / size)
-        to_come = np.zeros((len(groups), len(shared) + 1))
-        to_come[:, :-1] = np.cumsum((at_once * hazard)[:, ::-1], axis=1)[:, ::-1]
-        effect = at_once + (1 - ratio(left[1:], group.free)) * to_come[:, 1:]
-        with np.errstate(all="ignore"):
-            ties = np.where(
-                (total > 1) & (group.size > 0), 1 - (total - 1) / (size * group.free_before - 1), 1
-            )
-        covariance += (effect * (ties * ratio(step, group.size))) @ effect.T
-        effect = left[group.passed] * to_come[:, group.passed]
-        covariance += (effect * group.competing_weight) @ effect.T
-
+    sizes = np.bincount(groups)
+    covariance, first = np.zeros((len(sizes), len(sizes))), _Walk.start(sizes, np.zeros((len(sizes),) * 2))
+    for _ in _effects(ascending, status, groups, first):
+        pass
+    for effects, weights in _effects(ascending, status, groups, _Walk.start(sizes, -first.to_come)):
+        covariance += (effects.T * weights) @ effects
     spread, directions = np.linalg.eigh(covariance)
     kept = spread > 1e-10 * max(spread.max(), 1e-10)
-    statistic = float(np.sum((scores @ directions[:, kept]) ** 2 / spread[kept])) if kept.any() else np.nan
-    return Test(statistic, int(kept.sum()), float(scipy.special.chdtrc(kept.sum(), statistic)))
+    statistic = np.sum((first.scores @ directions[:, kept]) ** 2 / spread[kept]) if kept.any() else np.nan
+    return Test(float(statistic), int(kept.sum()), float(scipy.special.chdtrc(kept.sum(), statistic)))
 
 
-def _describe(index: np.ndarray, status: np.ndarray, shared: np.ndarray) -> _Group:
-    times, own = np.unique(index, return_inverse=True)
-    counts = count_table(own, status, len(times))
-    risks, remaining = np.vstack([[0, 0], aalen_johansen(counts)]), np.append(at_risk(counts), 0)
-    free = np.append(1.0, np.cumprod(1 - counts[:, 1:].sum(axis=1) / remaining[:-1]))
-    before, after = np.searchsorted(times, shared), np.searchsorted(times, shared, side="right")
-    size = ratio(remaining[before], free[before])
+def _effects(
+    ascending: np.ndarray, status: np.ndarray, groups: np.ndarray, walk: _Walk
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For some times at once: what each possible event does to the scores, and the variance of its count."""
+    starts = np.flatnonzero(np.diff(ascending, prepend=-np.inf, append=np.inf))
+    n_groups = len(walk.size)
+    n_times = _CELLS // n_groups**2 + 1
+    effects, weights = np.empty((2 * n_groups * n_times, n_groups)), np.empty(2 * n_groups * n_times)
+    for first, last in pairwise([*range(0, len(starts) - 1, n_times), len(starts) - 1]):
+        count = _walk_on(starts[first : last + 1], status, groups, walk, effects, weights)
+        yield effects[:count], weights[:count]
 
-    rows = np.flatnonzero((counts[:, 2] > 0) & (free[1:] > 0))
-    competing, exposed = counts[rows, 2], remaining[rows]
-    weight = (
-        (1 - ratio(competing - 1, exposed - 1)) * competing * (free[rows] / free[rows + 1] / exposed) ** 2
-    )
-    return _Group(
-        events=np.append(counts[:, 1], 0)[before] * (after > before),
-        size=size,
-        risk_set=size * (1 - risks[before, 0]),
-        free_before=free[before],
-        free=free[after],
-        passed=np.searchsorted(shared, times[rows], side="right"),
-        competing_weight=weight,
-    )
+
+@step
+def _meet_events(walk: Any, total: float, effects: Any, weights: Any, count: int) -> int:
+    """A time with this `total` of events of interest. Returns the new count of effects."""
+    size, n_groups, whole, exposed = walk.size, len(walk.size), 0.0, 0.0
+    for k in range(n_groups):
+        size[k] = walk.at_risk[k] / walk.free[k] if walk.free[k] > 0 else 0.0
+        whole, exposed = whole + size[k], exposed + size[k] * (1 - walk.incidence[k])
+    hazard = total / whole / walk.left[0]
+    walk.left[0] -= total / whole
+    for k in range(n_groups):
+        if size[k] > 0:
+            walk.scores[k] += walk.counts[1, k] - total * (size[k] * (1 - walk.incidence[k]) / exposed)
+            free, share = _free_after(walk, k), size[k] / whole
+            later = 1 - walk.left[0] / free if free > 0 else 1.0
+            for j in range(n_groups):
+                at_once = size[j] * ((j == k) - share)
+                walk.to_come[k, j] -= at_once * hazard
+                effects[count, j] = at_once + later * walk.to_come[k, j]
+            ties = 1 - (total - 1) / (whole * walk.free[k] - 1) if total > 1 else 1.0
+            weights[count] = ties * total / whole / size[k]
+            count += 1
+    return count
+
+
+@step
+def _free_after(walk: Any, k: int) -> float:
+    return walk.free[k] * (1 - (walk.counts[1, k] + walk.counts[2, k]) / walk.at_risk[k])
+
+
+@kernel
+def _walk_on(
+    starts: np.ndarray,
+    status: np.ndarray,
+    groups: np.ndarray,
+    walk: _Walk,
+    effects: np.ndarray,
+    weights: np.ndarray,
+) -> int:
+    """The subjects from one of the `starts` to the next share a time. Returns the count of effects."""
+    counts, count = walk.counts, 0
+    for t in range(len(starts) - 1):
+        total = 0.0
+        for i in range(starts[t], starts[t + 1]):
+            counts[status[i], groups[i]] += 1
+            total += status[i] == 1
+        if total > 0:
+            count = _meet_events(walk, total, effects, weights, count)
+        for i in range(starts[t], starts[t + 1]):  # a group's first subject clears its counts
+            k = groups[i]
+            leaving = counts[0, k] + counts[1, k] + counts[2, k]
+            if leaving > 0:
+                at_risk, competing, free = walk.at_risk[k], counts[2, k], _free_after(walk, k)
+                if competing > 0 and free > 0:
+                    for j in range(len(walk.size)):
+                        effects[count, j] = walk.left[0] * walk.to_come[k, j]
+                    ties = 1 - (competing - 1) / (at_risk - 1)
+                    weights[count] = ties * competing * (walk.free[k] / free / at_risk) ** 2
+                    count += 1
+                walk.incidence[k] += walk.free[k] * counts[1, k] / at_risk
+                walk.free[k], walk.at_risk[k] = free, at_risk - leaving
+                counts[0, k] = counts[1, k] = counts[2, k] = 0.0
+    return count

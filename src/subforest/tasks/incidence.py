@@ -65,15 +65,14 @@ class Incidence:
     def __init__(self, outcome: Outcome, codes: np.ndarray, groups: list[Any], workers: Workers) -> None:
         self.causes, self.groups, self.sizes = outcome.causes, groups, np.bincount(codes).tolist()
         self.last_time = float(outcome.time.max())
-        order = np.argsort(outcome.time, kind="stable")
+        order = np.argsort(outcome.time)
         outcome, codes = outcome.take(order), codes[order]
         members = [np.flatnonzero(codes == code) for code in range(len(groups))]
-        ranks = _steps(outcome.time)[1]
 
         def describe(causes: range, _: None) -> tuple[list[_Curve], Test | None]:
             status = outcome.against_rest(causes.start + 1)
             curves = [_curve(outcome.time[rows], status[rows]) for rows in members]
-            return curves, gray_test(ranks, status, members) if len(groups) > 1 else None
+            return curves, gray_test(outcome.time, status, codes) if len(groups) > 1 else None
 
         self._curves: dict[tuple[Any, Any], _Curve] = {}
         tests: list[tuple] = []
