@@ -23,7 +23,8 @@ MAX_CENTRES = 200  # that are left out in turn
 MAX_GROUPS = 30  # whose incidence is compared
 MAX_INTERVALS = 200  # of the application
 MAX_IMPUTATIONS = 1_000
-MAX_IMPUTED_ROWS = 50_000_000  # in all the imputed data sets of a validation
+MAX_INCOMPLETE = 200  # columns that are imputed
+MAX_IMPUTED_ROWS = 50_000_000  # in a stack of imputed data sets
 MAX_REPLICATES = 100_000  # of a bootstrap
 
 MIN_CATEGORY = 5  # a category of fewer patients is named in no report or model file

@@ -8,7 +8,14 @@ import pandas as pd
 
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas, check_aligned
-from subforest.core.limits import MAX_IMPUTATIONS, MIN_PATIENTS
+from subforest.core.limits import (
+    MAX_CELLS,
+    MAX_IMPUTATIONS,
+    MAX_IMPUTED_ROWS,
+    MAX_INCOMPLETE,
+    MIN_PATIENTS,
+    limit,
+)
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import counted, listing, quoted
@@ -16,7 +23,6 @@ from subforest.models.schema import Schema
 from subforest.stats.imputation import draw_donors
 
 IMPUTATIONS = 20
-MOST_INCOMPLETE = 200  # columns
 _FEW_LEVELS = 30  # text with more is no help, unless it is asked for
 
 
@@ -27,11 +33,13 @@ def impute(
     *,
     columns: Iterable[str] | None = None,
     random_state: int | None = 0,
+    verbose: bool = True,
 ) -> pd.DataFrame:
     """Copies of the table X, one below the other, with gaps filled and numbered in the column `imputation`.
 
     The gaps of `columns` (by default all numbers and categories) are drawn by chained equations, from the
     other columns and the outcome y. Give the numbers to `validate(imputation=...)` for Rubin's rules.
+    With `verbose`, work that takes more than a few seconds shows its progress.
     """
     check_aligned({"X": X, "y": y})
     frame, outcome = pd.DataFrame(as_pandas(X)), Outcome.of(y)
@@ -42,7 +50,9 @@ def impute(
     )
     if absent := [quoted(name) for name in wanted if name not in frame]:
         raise InputError(f"X lacks the columns {listing(absent)}.")
-    sources = donor_rows(frame, outcome, list(wanted), imputations, random_state)
+    limit(_checked(imputations) * len(frame), MAX_IMPUTED_ROWS, "rows in all the imputed data sets")
+    limit(imputations * frame.size, MAX_CELLS, "cells in all the imputed data sets")
+    sources = donor_rows(frame, outcome, list(wanted), imputations, random_state, verbose)
     stacked = frame.iloc[np.tile(np.arange(len(frame)), imputations)].reset_index(drop=True)
     for name, rows in sources.items():
         stacked[name] = frame[name].iloc[rows.ravel()].reset_index(drop=True)
@@ -50,13 +60,15 @@ def impute(
 
 
 def donor_rows(
-    frame: pd.DataFrame, outcome: Outcome, wanted: list[Any], imputations: int, seed: int | None
+    frame: pd.DataFrame,
+    outcome: Outcome,
+    wanted: list[Any],
+    imputations: int,
+    seed: int | None,
+    verbose: bool = False,
 ) -> dict[Any, np.ndarray]:
     """For each wanted column that has gaps: (imputations, subjects), the row that each value comes from."""
-    if not isinstance(imputations, int | np.integer) or not 2 <= imputations <= MAX_IMPUTATIONS:
-        raise InputError(
-            f"The number of imputations must be from 2 to {MAX_IMPUTATIONS:,}, not {imputations!r}."
-        )
+    imputations = _checked(imputations)
     names = list(dict.fromkeys([*wanted, *_helpers(frame, outcome)]))
     with collecting(pass_on=False):
         schema, x = Schema.learn(frame[names], keep_rare=True)
@@ -64,13 +76,20 @@ def donor_rows(
     incomplete = np.flatnonzero(gaps.any(axis=0) & is_wanted)
     if not len(incomplete):
         return {}
-    if len(incomplete) > MOST_INCOMPLETE:
-        raise InputError(f"{len(incomplete):,} columns have gaps, but at most {MOST_INCOMPLETE} are imputed.")
+    limit(
+        imputations * len(x) * len(incomplete),
+        MAX_CELLS,
+        "cells in the imputed copies of the columns with gaps",
+    )
+    if len(incomplete) > MAX_INCOMPLETE:
+        raise InputError(f"{len(incomplete):,} columns have gaps, but at most {MAX_INCOMPLETE} are imputed.")
     if scarce := [quoted(names[c]) for c in incomplete if np.sum(~gaps[:, c]) < MIN_PATIENTS]:
         raise InputError(
             f"{listing(scarce)} is known in under {MIN_PATIENTS} subjects, too few to impute from."
         )
-    donors = draw_donors(x, schema.levels() > 0, is_wanted, outcome.time, outcome.status, imputations, seed)
+    donors = draw_donors(
+        x, schema.levels() > 0, is_wanted, outcome.time, outcome.status, imputations, seed, verbose
+    )
     shares = listing((f"{quoted(names[c])} ({counted(gaps[:, c].sum(), 'value')})" for c in incomplete), 10)
     note(
         "imputed",
@@ -83,6 +102,14 @@ def donor_rows(
     for column, rows in donors.items():
         sources[names[column]][:, gaps[:, column]] = rows
     return sources
+
+
+def _checked(imputations: Any) -> int:
+    if not isinstance(imputations, int | np.integer) or not 2 <= imputations <= MAX_IMPUTATIONS:
+        raise InputError(
+            f"The number of imputations must be from 2 to {MAX_IMPUTATIONS:,}, not {imputations!r}."
+        )
+    return int(imputations)
 
 
 def _helpers(frame: pd.DataFrame, outcome: Outcome) -> list[Any]:

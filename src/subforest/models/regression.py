@@ -10,6 +10,7 @@ import pandas as pd
 from subforest.core.errors import InputError
 from subforest.core.files import StrPath
 from subforest.core.inputs import as_pandas
+from subforest.core.limits import MAX_CELLS, limit
 from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import listing, quoted
@@ -116,9 +117,13 @@ class HazardRegression(RiskModel):
         self._landmarks = contrasts.landmarks(schema, x) if self._formula else {}
         self._donors: dict[str, np.ndarray] = {}
         if self.missing == "impute" and np.isnan(x).any():
+            cells = len(outcome.causes) * len(terms) ** 2 * self.imputations
+            limit(cells, MAX_CELLS, "covariances to pool (causes x terms x terms x imputations)")
             others = self._whole.drop(columns=schema.names, errors="ignore").reset_index(drop=True)
             frame = pd.concat([schema.decode(x), others], axis=1)
-            self._donors = donor_rows(frame, outcome, schema.names, self.imputations, self.random_state)
+            self._donors = donor_rows(
+                frame, outcome, schema.names, self.imputations, self.random_state, self.verbose
+            )
         causes = range(1, len(outcome.causes) + 1 if self.predicts_competing else 2)
         fits: dict[int, list[Hazard]] = {cause: [] for cause in causes}
         moments, steps = [], len(causes) * (self.imputations if self._donors else 1)

@@ -1,4 +1,4 @@
-"""Multiple imputation by chained equations, on scikit-learn's IterativeImputer.
+"""Multiple imputation by chained equations.
 
 Every equation holds the outcome: for each cause, whether the subject had it, and its Nelson-Aalen hazard at
 the subject's time (White and Royston, Stat Med 2009;28:1982; Bonneville et al., SMMR 2022;31:1860). Numbers
@@ -6,19 +6,30 @@ enter as normal scores, so skew and outliers do no harm. A gap is always filled 
 """
 
 import warnings
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from subforest.core.estimator import Estimator
+from subforest.core.progress import Progress, advance
 from subforest.stats.curves import tabulate
 
 ROUNDS = 5  # through the incomplete columns, as in R's mice
 HELPERS = 20  # the most columns that are added only to predict others
 NEIGHBOURS = 5  # on each side, among whom a donor is drawn
-_LABEL = 100  # added to an unordered column's codes: the imputer's array has no other way to mark them
-_DUMMIES = 20  # the commonest levels, by which such a column predicts others
+_DUMMIES = 20  # the commonest levels, by which an unordered column predicts others
+
+
+class _Equation(NamedTuple):
+    """How one incomplete column is drawn from the table of all predictors."""
+
+    column: int
+    has_levels: bool  # three or more, without an order
+    known: np.ndarray  # rows
+    gaps: np.ndarray
+    scores: np.ndarray  # of the known rows
+    own: np.ndarray  # its own columns in the table
+    others: np.ndarray
 
 
 def draw_donors(
@@ -29,99 +40,113 @@ def draw_donors(
     status: np.ndarray,
     imputations: int,
     seed: int | None,
+    verbose: bool = False,
 ) -> dict[int, np.ndarray]:
     """For each `wanted` column of x that has gaps: (imputations, gaps), the rows whose values fill them.
 
     `unordered` and `wanted` are masks of the columns. Those that are not wanted may help.
     """
+    has_levels = [mark and len(np.unique(c[c == c])) > 2 for c, mark in zip(x.T, unordered, strict=True)]
+    scores = np.column_stack(list(map(_scores, x.T, has_levels)))
+    columns = _chosen(scores, np.isnan(scores), wanted)
+    table, equations = _start(scores, columns, has_levels, _outcome_terms(time, status))
+    rounds, first_squares = ROUNDS if len(equations) > 1 else 1, table.T @ table
+    donors = {e.column: np.empty((imputations, len(e.gaps)), np.int32) for e in equations}
+    with Progress("Imputing", imputations, verbose) as progress:
+        for number, stream in enumerate(np.random.SeedSequence(seed).spawn(imputations)):
+            rng, filled, squares = np.random.default_rng(stream), table.copy(), first_squares.copy()
+            for equation in equations * rounds:
+                donors[equation.column][number] = equation.known[_redraw(equation, filled, squares, rng)]
+                advance(1 / (len(equations) * rounds))
+            progress.step()
+    return {column: donors[column] for column in sorted(donors) if wanted[column]}
+
+
+def _start(
+    scores: np.ndarray, columns: list[int], has_levels: list[bool], outcome: np.ndarray
+) -> tuple[np.ndarray, list[_Equation]]:
+    """The table of predictors, with medians in the gaps, and the equations, those with fewest gaps first."""
+    blocks = {-1: np.ones((len(scores), 1))}
+    for column in columns:
+        values = np.nan_to_num(scores[:, column], nan=np.nanmedian(scores[:, column]))
+        width = min(int(values.max()), _DUMMIES - 1)
+        blocks[column] = _indicators(values, width) if has_levels[column] else values[:, None]
+    owner = np.concatenate([np.full(block.shape[1], column) for column, block in blocks.items()])
+    owner, equations = np.append(owner, np.full(outcome.shape[1], -1)), []
+    for column in columns:
+        absent = np.isnan(scores[:, column])
+        rows, parts = map(np.flatnonzero, (~absent, absent)), (owner == column, owner != column)
+        own = column, has_levels[column], *rows, scores[~absent, column], *map(np.flatnonzero, parts)
+        equations += [_Equation(*own)] if absent.any() else []
+    table = np.ascontiguousarray(np.column_stack([*blocks.values(), outcome]))
+    return table, sorted(equations, key=lambda equation: len(equation.gaps))
+
+
+def _indicators(levels: np.ndarray, width: int) -> np.ndarray:
+    """For each level but the commonest."""
+    return levels[:, None] == np.arange(1, width + 1)
+
+
+def _redraw(
+    equation: _Equation, table: np.ndarray, squares: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Fill one column anew, and keep `squares` at table.T @ table. Gives the donors among the known."""
+    gaps, own = equation.gaps, equation.own
+    new = table.take(gaps, axis=0)
+    of_known = squares - new.T @ new
+    if equation.has_levels:
+        donors = _by_chances(equation, table, new, rng)
+        new[:, own] = _indicators(equation.scores[donors], len(own))
+    else:
+        donors = _by_matching(equation, table, new, of_known, rng)
+        new[:, own[0]] = equation.scores[donors]
+    table[gaps[:, None], own] = drawn = new[:, own]
+    squares[own] = of_known[own] + drawn.T @ new
+    squares[:, own] = squares[own].T
+    return donors
+
+
+def _by_matching(
+    equation: _Equation, table: np.ndarray, new: np.ndarray, squares: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Predictive mean matching (van Buuren, Flexible Imputation of Missing Data, 2018, algorithm 3.3)."""
+    others, n, (coef, drawn) = equation.others, len(equation.known), np.zeros((2, len(squares)))
+    covariance = np.linalg.inv(squares[others[:, None], others] + 0.01 * np.eye(len(others)))
+    coef[others] = covariance @ squares[equation.own[0], others]
+    fitted = (table @ coef)[equation.known]
+    sigma = np.linalg.norm(equation.scores - fitted) / np.sqrt(rng.chisquare(max(n - len(others), 1)))
+    drawn[others] = coef[others] + sigma * np.linalg.cholesky(covariance) @ rng.standard_normal(len(others))
+    order, wanted = np.argsort(fitted), new @ drawn
+    fitted, reach, places = fitted[order], min(NEIGHBOURS, n // 2), np.argsort(wanted)
+    places[places.copy()] = np.searchsorted(fitted, wanted[places])  # three times faster in order
+    places = places.clip(reach, n - reach) + rng.integers(-reach, reach, len(new))
+    if (tied := fitted[1:] == fitted[:-1]).any():  # any of those with the same prediction will do
+        starts, run = np.flatnonzero(np.r_[True, ~tied, True]), np.append(0, np.cumsum(~tied))[places]
+        places = rng.integers(starts[run], starts[run + 1])
+    return order[places]
+
+
+def _by_chances(
+    equation: _Equation, table: np.ndarray, new: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Unordered levels come from multinomial regression on a Bayesian bootstrap."""
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    from sklearn.impute import IterativeImputer
+    from sklearn.linear_model import LogisticRegression
 
-    scores = np.column_stack([_scores(column, mark) for column, mark in zip(x.T, unordered, strict=True)])
-    gaps = np.isnan(scores)
-    columns = _chosen(scores, gaps, wanted)
-    data = np.asfortranarray(np.column_stack([scores[:, columns], _outcome_terms(time, status)]))
-    rounds = ROUNDS if gaps[:, columns].any(axis=0).sum() > 1 else 1
-    donors: dict[int, list[np.ndarray]] = {c: [] for c in columns if wanted[c] and gaps[:, c].any()}
-    for stream in np.random.SeedSequence(seed).spawn(imputations):
-        draw = _Draw(np.random.default_rng(stream))
-        chain = IterativeImputer(draw, max_iter=rounds, tol=0, initial_strategy="median", skip_complete=True)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # draws never settle
-            filled = chain.fit_transform(data)
-        for column, found in donors.items():
-            known = np.flatnonzero(~gaps[:, column])
-            known = known[np.argsort(scores[known, column])]
-            values = filled[gaps[:, column], columns.index(column)]
-            found.append(known[np.searchsorted(scores[known, column], values)])
-    return {column: np.array(found) for column, found in donors.items()}
+    model = LogisticRegression(C=10, fit_intercept=False, tol=1e-3)
+    weights = rng.exponential(size=len(equation.known))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(table[equation.known[:, None], equation.others], equation.scores, weights)
+    below = model.predict_proba(new[:, equation.others]).cumsum(axis=1)[:, :-1] < rng.random((len(new), 1))
+    return np.unique(equation.scores, return_index=True)[1][below.sum(axis=1)]
 
 
-class _Draw(Estimator):
-    """One equation, whose `predict` draws its parameters from their posterior and then the values.
-
-    Unordered levels come from multinomial regression on a Bayesian bootstrap, and all else from predictive
-    mean matching (van Buuren, Flexible Imputation of Missing Data, 2018, algorithm 3.3).
-    """
-
-    def __init__(self, rng: np.random.Generator) -> None:
-        self.rng = rng
-
-    def __sklearn_clone__(self) -> Self:
-        return type(self)(self.rng)  # a copy of the generator would repeat its draws
-
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        self._X, self._y = X, y
-        return self
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        known, new = _predictors(self._X, X)
-        y = self._y
-        del self._X, self._y  # the imputer keeps every equation
-        return self._levels(known, y, new) if y[0] >= _LABEL else self._matches(known, y, new)
-
-    def _matches(self, known: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
-        n, p = known.shape
-        covariance = np.linalg.inv(known.T @ known + 0.01 * np.eye(p))
-        coef = covariance @ (y @ known)
-        fitted = known @ coef
-        sigma = np.linalg.norm(y - fitted) / np.sqrt(self.rng.chisquare(max(n - p, 1)))
-        drawn = coef + sigma * np.linalg.cholesky(covariance) @ self.rng.standard_normal(p)
-        order = np.argsort(fitted)
-        fitted, reach = fitted[order], min(NEIGHBOURS, n // 2)
-        places = np.searchsorted(fitted, new @ drawn).clip(reach, n - reach)
-        matched = fitted[places + self.rng.integers(-reach, reach, len(new))]
-        # Any of those with the same prediction will do.
-        first, last = np.searchsorted(fitted, matched), np.searchsorted(fitted, matched, "right")
-        return y[order[self.rng.integers(first, last)]]
-
-    def _levels(self, known: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
-        from sklearn.linear_model import LogisticRegression
-
-        model = LogisticRegression(C=10, fit_intercept=False, tol=1e-3)
-        model.fit(known, y, sample_weight=self.rng.exponential(size=len(y)))
-        below = model.predict_proba(new).cumsum(axis=1)[:, :-1] < self.rng.random((len(new), 1))
-        return model.classes_[below.sum(axis=1)]
-
-
-def _predictors(known: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both with an intercept, and with an indicator for each level of an unordered column but one."""
-    labelled = known[0] >= _LABEL
-
-    def expanded(X: np.ndarray) -> np.ndarray:
-        levels = [X[:, [c]] == _LABEL + np.arange(1, min(counts[c], _DUMMIES)) for c in counts]
-        return np.column_stack([np.ones(len(X)), X[:, ~labelled], *levels])
-
-    counts = {column: known[:, column].max() - _LABEL + 1 for column in np.flatnonzero(labelled)}
-    return expanded(known), expanded(new)
-
-
-def _scores(column: np.ndarray, unordered: bool) -> np.ndarray:
-    """Normal scores of the mid-ranks; or the levels, numbered from _LABEL with the commonest first."""
+def _scores(column: np.ndarray, has_levels: bool) -> np.ndarray:
+    """Normal scores of the mid-ranks; or the levels, numbered from 0 with the commonest first."""
     scores, known = np.full(len(column), np.nan), ~np.isnan(column)
     _, index, counts = np.unique(column[known], return_inverse=True, return_counts=True)
-    if unordered and len(counts) > 2:
-        scores[known] = _LABEL + np.argsort(np.argsort(-counts, kind="stable"))[index]
+    if has_levels:
+        scores[known] = np.argsort(np.argsort(-counts, kind="stable"))[index]
     else:
         scores[known] = scipy.special.ndtri((np.cumsum(counts) - counts / 2) / len(index))[index]
     return scores

@@ -121,7 +121,8 @@ def _imputed_tables(cohort: Cohort, found: list[sources.Source], spec: ValidateS
         )
     count = spec.impute or 0
     limit(count * len(cohort), MAX_IMPUTED_ROWS, "rows in all imputed data sets")
-    donors = donor_rows(frame, Outcome.of(cohort.outcome), wanted, count, spec.seed) if wanted else {}
+    outcome = Outcome.of(cohort.outcome)
+    donors = donor_rows(frame, outcome, wanted, count, spec.seed, not spec.quiet) if wanted else {}
     if not donors:
         note("nothing-to-impute", "No covariate of the models has a gap, so nothing was imputed.")
         return [cohort.table]
