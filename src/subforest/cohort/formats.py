@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from subforest.cohort.options import TableOptions
 from subforest.cohort.packages import READSTAT, read_rds, read_readstat
 from subforest.cohort.workbooks import read_workbook
 from subforest.core.errors import InputError
+from subforest.core.notes import note
+from subforest.core.phrases import counted
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PACKED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -31,6 +34,7 @@ def read_file(path: Path, wanted: frozenset[str], spec: TableOptions) -> Cells:
     suffix = path.suffix.lower()
     if suffix in (".rda", ".rdata"):
         raise InputError(f"{path.name} is an R workspace: save the one data frame with saveRDS().")
+    _note_slow_reading(path, suffix)
     with _damage_named(path):
         if suffix in WORKBOOKS:
             return read_workbook(path, wanted, spec.sheet)
@@ -52,6 +56,14 @@ def from_frame(frame: Any) -> Cells:
         return _arrow(pa.table(frame))
     check_size("The table", *frame.shape)
     return from_columns([str(name) for name in frame.columns], [column for _, column in frame.items()])
+
+
+def _note_slow_reading(path: Path, suffix: str) -> None:
+    """The libraries that read these formats tell nothing of their progress."""
+    per_minute = 250e6 if suffix in WORKBOOKS or suffix == ".rds" else 1e9 if suffix in READSTAT else math.inf
+    if (minutes := path.stat().st_size / per_minute) > 0.3:
+        wait = counted(math.ceil(minutes), "minute")
+        note("slow-format", f"Reading {path.name} may take {wait}; a CSV or Parquet file is far quicker.")
 
 
 @contextmanager

@@ -100,7 +100,7 @@ class _Described:
 
 
 def read_rds(data: bytes, name: str) -> Cells:
-    import rdata
+    from subforest.cohort import r_objects
 
     constructors: dict[Any, Any] = {
         "factor": _factor,
@@ -111,8 +111,8 @@ def read_rds(data: bytes, name: str) -> Cells:
         "haven_labelled": _labelled,
         "integer64": lambda bits, _: np.ma.masked_equal(np.asarray(bits).view(np.int64), -(2**63)),
     }
-    convert = rdata.conversion.SimpleConverter(constructors, default_encoding="utf-8").convert
-    frame = rdata.parser.parse_data(data, extension=".rds").object
+    convert = r_objects.Converter(constructors, default_encoding="utf-8").convert
+    frame = r_objects.parse(data)
     attributes = convert(frame.attributes) if frame.attributes else {}
     if "data.frame" not in attributes.get("class", ()):
         raise InputError(f"{name} holds an R object that is not a data frame.")
