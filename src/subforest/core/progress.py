@@ -7,44 +7,55 @@ from typing import Any, Self
 
 PATIENCE = 3.0  # seconds
 BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
+_TRUSTED = 0.8  # of a step. Past this the bar slows down, so that it still moves if the step runs long
 
 _innermost: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 
 
 class Progress:
-    """A context for work in `steps` of like size. Call `step` after each, and `advance` within a long one."""
+    """A context for work in `steps` of like size. Call `step` after each, and `advance` within a long one.
 
-    def __init__(self, label: str, steps: int, shown: bool) -> None:
-        self._label, self._steps, self._shown = label, steps, shown
-        self._done, self._work = 0, 0.0
+    Within another, it shows no bar of its own, and stands for one of that one's steps.
+    """
+
+    def __init__(self, label: str, steps: int, shown: bool = False) -> None:
+        self._label, self._steps, self._shown = label, max(steps, 1), shown
+        self._done, self._work, self._place = 0, 0.0, 0.0
         self._bar: Any = None
 
     def __enter__(self) -> Self:
-        self._token, self._start = _innermost.set(self), time.monotonic()
+        self._outer, self._start = _innermost.get(), time.monotonic()
+        _innermost.set(self)
         return self
 
-    def __exit__(self, *_: Any) -> None:
-        _innermost.reset(self._token)
+    def __exit__(self, failure: Any, *_: Any) -> None:
+        _innermost.set(self._outer)
         if self._bar is not None:
+            self._bar.n = self._bar.n if failure else self._steps
             self._bar.close()
 
-    def step(self) -> None:
-        self._done += 1
-        self._reach(0.0)
+    def step(self, *_: Any) -> None:
+        """It ignores any arguments, so that it can be a callback."""
+        self._done, self._work = self._done + 1, 0.0
+        self._advance(0.0)
 
-    def _reach(self, work: float) -> None:
-        self._work, within = work, math.tanh(work)  # a step that outlasts its estimate slows the bar down
-        if self._bar is not None:
-            self._bar.update(self._done + within - self._bar.n)
+    def _advance(self, share: float) -> None:
+        self._work += share
+        late = max(self._work - _TRUSTED, 0) / (1 - _TRUSTED)
+        within = min(self._work, _TRUSTED) + (1 - _TRUSTED) * math.tanh(late)
+        moved, self._place = self._done + within - self._place, self._done + within
+        if self._outer is not None:
+            self._outer._advance(moved / self._steps)
+        elif self._bar is not None:
+            self._bar.update(min(moved, self._steps - self._bar.n))
         elif self._shown and self._done < self._steps and time.monotonic() - self._start >= PATIENCE:
             from tqdm import tqdm
 
-            self._bar = tqdm(
-                None, self._label, self._steps, initial=self._done + within, bar_format=BAR, smoothing=0
-            )
+            look = {"bar_format": BAR, "smoothing": 0, "mininterval": 0.5, "miniters": 0}
+            self._bar = tqdm(None, self._label, self._steps, initial=self._place, **look)
 
 
 def advance(share: float) -> None:
     """Say, from however deep within it, that about this share of the present step is done."""
     if progress := _innermost.get():
-        progress._reach(progress._work + share)
+        progress._advance(share)

@@ -6,12 +6,30 @@ that distribution: the risk at its mean would be too low wherever risks are smal
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 _POINTS = (5, 3)  # of Gauss-Hermite quadrature, for the event of interest and for what competes with it
 _CELLS = 2**16  # of the matrix, worked on at once
+
+
+class Spread:
+    """The terms' covariance. It is inverted once, when a patient first has a gap."""
+
+    def __init__(self, covariance: np.ndarray) -> None:
+        self.covariance = covariance
+
+    @cached_property
+    def scale(self) -> np.ndarray:
+        return np.sqrt(np.diag(self.covariance)).clip(1e-100)
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """The inverse of the correlations."""
+        correlation = self.covariance / np.outer(self.scale, self.scale)
+        return np.linalg.inv(correlation + 1e-9 * np.eye(len(correlation)))
 
 
 def moments(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -22,7 +40,7 @@ def averaged(
     work: Callable[[np.ndarray], np.ndarray],
     matrix: np.ndarray,
     means: np.ndarray,
-    covariance: np.ndarray,
+    spread: Spread,
     coefs: np.ndarray,
 ) -> np.ndarray:
     """`work` of each row of the matrix (subjects, terms), averaged over its NaN. coefs: (causes, terms)."""
@@ -33,22 +51,18 @@ def averaged(
     weights, size = np.outer(rules[0][1], rules[1][1]).ravel(), _CELLS // matrix.shape[1] + 1
     for start in range(0, len(incomplete), size):
         rows = incomplete[start : start + size]
-        points = np.tensordot(steps, _conditional(matrix[rows], means, covariance, coefs), 1)
+        points = np.tensordot(steps, _conditional(matrix[rows], means, spread, coefs), 1)
         found = work(points.reshape(-1, matrix.shape[1])).reshape(len(steps), *results[rows].shape)
         results[rows] = np.average(found, axis=0, weights=weights)
     return np.minimum(results, 1)
 
 
-def _conditional(
-    matrix: np.ndarray, means: np.ndarray, covariance: np.ndarray, coefs: np.ndarray
-) -> np.ndarray:
+def _conditional(matrix: np.ndarray, means: np.ndarray, spread: Spread, coefs: np.ndarray) -> np.ndarray:
     """(3, subjects, terms): the expected terms, and two independent steps of one standard deviation. The
     first moves the first cause's linear predictor, and the second what that leaves of the other causes'."""
     found, absent = np.zeros((3, *matrix.shape)), np.isnan(matrix)
     found[0] = matrix
-    scale = np.sqrt(np.diag(covariance)).clip(1e-100)
-    correlation = covariance / np.outer(scale, scale) + 1e-9 * np.eye(len(scale))
-    precision = np.linalg.inv(correlation)
+    scale, precision = spread.scale, spread.precision
     packed = np.ascontiguousarray(np.packbits(absent, axis=1))
     _, pattern, sizes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], False, True, True)
     pulls = np.where(absent, 0, (matrix - means) / scale) @ precision

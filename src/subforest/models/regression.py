@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 ALL_TERMS = "(all terms)"
 _NO_TABLE = pd.DataFrame()
+_BLOCK_CELLS = 2**22  # of terms and risks
 _MOST_TESTED = 200  # terms, past which a report has no tests
 _RATIOS = (
     "{} with 95% intervals. Where covariates interact, each is compared at the values of the others that are "
@@ -53,7 +54,7 @@ class HazardRegression(RiskModel):
         term takes its mean and a covariate with gaps gains a term for them, which suits prediction alone.
     imputations, random_state: how many data sets to impute, and their seed.
     penalty: ridge penalty on the standardised coefficients. Above 0, a fit always exists.
-    verbose: whether a fit that takes more than a few seconds shows its progress.
+    verbose: whether work that takes more than a few seconds shows its progress.
 
     After `fit`, for the event of interest: `terms_`, `coef_`, `se_`, `covariance_` and `loglik_`.
     """
@@ -135,10 +136,10 @@ class HazardRegression(RiskModel):
                     progress.step()
                 moments += [gaps.moments(completed)] if self.missing == "impute" else []
         self._hazards = [Hazard.pooled(hazards) for hazards in fits.values()]
-        self._spread = np.empty(0)
+        self._spread = gaps.Spread(np.empty(0))
         if moments:
-            means, self._spread = (np.mean(each, axis=0) for each in zip(*moments, strict=True))
-            self._design = self._design.centred_on(means)
+            means, covariance = (np.mean(each, axis=0) for each in zip(*moments, strict=True))
+            self._design, self._spread = self._design.centred_on(means), gaps.Spread(covariance)
 
     def _completed(self, x: np.ndarray) -> Iterator[np.ndarray]:
         """The design matrix of each imputed training set; or the one, if nothing was imputed."""
@@ -170,13 +171,29 @@ class HazardRegression(RiskModel):
         return self._regress(prepared, outcome, cause, 1.0)._replace(penalty=1.0)
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return self._over_gaps(lambda matrix: self._term_risks(matrix, times), x)
+        return self._by_blocks(lambda matrix: self._term_risks(matrix, times), x, len(times))
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
-        return self._over_gaps(lambda matrix: self._term_limits(matrix, times, cause), x)
+        return self._by_blocks(lambda matrix: self._term_limits(matrix, times, cause), x, len(times))
+
+    def _by_blocks(self, work: Callable[[np.ndarray], np.ndarray], x: np.ndarray, n_times: int) -> np.ndarray:
+        """`work` on the terms of some subjects at a time, which bounds the memory and shows the progress."""
+        size = max(_BLOCK_CELLS // (len(self._design.means) + n_times * len(self.causes_)), 1)
+        if len(x) <= size:
+            return self._over_gaps(work, x)
+        parts = []
+        with Progress("Predicting", -(-len(x) // size), self.verbose) as progress:
+            for start in range(0, len(x), size):
+                try:
+                    parts.append(self._over_gaps(work, x[start : start + size]))
+                except InputError:  # it counts its rows from the block's start
+                    self._design.with_gaps(x[: start + size])
+                    raise
+                progress.step()
+        return np.concatenate(parts)
 
     def _over_gaps(self, work: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-        if not len(self._spread):
+        if not len(self._spread.covariance):
             return work(self._design.matrix(x))
         coefs = np.array([hazard.coef for hazard in self._hazards])
         return gaps.averaged(work, self._design.with_gaps(x), self._design.means, self._spread, coefs)
@@ -213,13 +230,14 @@ class HazardRegression(RiskModel):
         hazard, status = self._hazards[position], outcome.against_rest(position + 1)
         efron = self.form != "fine-gray"
         status = (status == 1).astype(np.int8) if efron else status
-        statistics = []
-        for matrix in self._completed(x) if len(hazard.times) else ():
-            own = self._hazard(self._prepared(matrix), outcome, position + 1) if self._donors else hazard
-            terms = list(groups.values())
-            statistics.append(
-                drift_statistics(matrix, outcome.time, status, own.coef, terms, efron, own.penalty)
-            )
+        statistics, terms = [], list(groups.values())
+        with Progress("Testing proportional hazards", hazard.imputations, self.verbose) as progress:
+            for matrix in self._completed(x) if len(hazard.times) else ():
+                own = self._hazard(self._prepared(matrix), outcome, position + 1) if self._donors else hazard
+                statistics.append(
+                    drift_statistics(matrix, outcome.time, status, own.coef, terms, efron, own.penalty)
+                )
+                progress.step()
         df = np.array([len(terms) for terms in groups.values()])
         return _tests(groups, *pooled_chi_squares(np.array(statistics or [np.nan * df]), df))
 
@@ -314,16 +332,20 @@ class HazardRegression(RiskModel):
             "design": self._design.state(),
             "hazards": {str(i): hazard._asdict() for i, hazard in enumerate(self._hazards)},
             "landmarks": list(self._landmarks.items()),
-            "spread": self._spread,
+            "spread": self._spread.covariance,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._design = Design.restored(self.schema_, state["design"])
         self._hazards = [Hazard(**hazard) for hazard in state["hazards"].values()]
-        self._landmarks, self._spread, self._donors = dict(state["landmarks"]), state["spread"], {}
+        self._landmarks, self._spread, self._donors = (
+            dict(state["landmarks"]),
+            gaps.Spread(state["spread"]),
+            {},
+        )
         size = len(self.terms_)
         require(len(self._hazards) == (len(self.causes_) if self.predicts_competing else 1), "causes")
-        require(self._spread.shape in ((0,), (size, size)), "covariance of the terms")
+        require(state["spread"].shape in ((0,), (size, size)), "covariance of the terms")
         for hazard in self._hazards:
             require(hazard.coef.shape == self._design.means.shape == (size,), "terms")
             require(hazard.times.shape == hazard.log_baseline.shape == hazard.events.shape, "baseline")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from subforest.core.outcome import EVENT
 from subforest.core.phrases import counted, listing
+from subforest.core.progress import Progress, advance
 from subforest.reports.cohort import MAX_SHOWN
 from subforest.reports.development import detail_tables
 from subforest.reports.fit_findings import reliance
@@ -76,9 +77,9 @@ def sections(fitted: Fitted, figures: Path, words: Wording) -> list[Section]:
         blocks = _centres(fitted.compared.centres, fitted, figures, words)
         found.append(Section("Across centres", blocks, hint="TRIPOD+AI 23b"))
     if others:
-        found.append(
-            Section("Competing events", _competing(others, figures, words), hint="The same, for each")
-        )
+        with Progress("Drawing the competing events", 1, not fitted.spec.quiet):
+            blocks = _competing(others, figures, words)
+        found.append(Section("Competing events", blocks, hint="The same, for each"))
     return [replace(section, folded=True) for section in found]
 
 
@@ -177,6 +178,7 @@ def _competing(causes: list[CauseResults], figures: Path, words: Wording) -> lis
             blocks += _performance(cause.performance, figures / f"calibration{suffix}", own)
         blocks += _reliance(cause, figures, suffix, own)
         parts.append(Section(capital(name), blocks, folded=True))
+        advance(1 / len(causes))
     return [*overview_tables(pd.concat(rows, ignore_index=True)), *parts] if rows else parts
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
-from tqdm import tqdm
 
+from subforest.core.progress import Progress, advance
 from subforest.reports.cohort import cohort_sections, notices
 from subforest.reports.development import DEVELOPMENT_CAPTION, cohorts_table, detail_tables, training_sentence
 from subforest.reports.overview import overview, overview_rows
@@ -54,16 +54,20 @@ def write_validation(validated: Validated, folder: Path, figures: Path) -> list[
         report.write(getattr(result, name), f"tables/{name}.csv")
     for name in ("incidence", "smooth_calibration", "calibration_curves", "decision_curves"):
         report.write(getattr(result, name), f"curves/{name}.csv")
-    verbose = not validated.spec.quiet
     dropped = sum(map(len, cohort.left_out.values()))
     who = f"{len(cohort):,} synthetic patients" if cohort.synthetic else f"{len(cohort):,} patients"
     opening = f"{who}; {dropped:,} rows left out, as the report lists." if dropped else f"{who}."
     sentences = findings(result, EVERYONE, report.words)
     lead = [*notices(cohort, validated.notes), report.summary(opening, sentences)]
+    results = []
+    with Progress("Drawing", len(result.subgroups), not validated.spec.quiet) as progress:
+        for subgroup in result.subgroups:
+            results.append(report.subgroup(subgroup))
+            progress.step()
     sections = [
         report.models(),
         Section("Participants", [*cohort_sections(cohort, validated.notes), *report.development()]),
-        *map(report.subgroup, tqdm(result.subgroups, "Drawing", disable=not verbose, leave=False, delay=1)),
+        *results,
         Section("Methods and settings", report.methods()),
     ]
     folded = [replace(section, folded=True) for section in sections]
@@ -230,6 +234,7 @@ class _Report:
                 TableBlock(groups, "The risk groups in numbers.", folded=True),
             ]
             sections.append(Section(model, blocks))
+            advance(1 / (len(self.result.models) + 2))  # the other figures take as long as two of these
         table = pd.concat(tables, names=["Model"]).reset_index(level=0)
         name = f"tables/performance_{self.slugs[subgroup]}"
         who = (

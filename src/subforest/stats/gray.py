@@ -41,7 +41,10 @@ class _Walk(NamedTuple):
     @classmethod
     def start(cls, sizes: np.ndarray, to_come: np.ndarray) -> "_Walk":
         n = len(sizes)
-        return cls(sizes.astype(float), np.ones(n), *np.zeros((3, n)), np.ones(1), to_come, np.zeros((3, n)))
+        incidence, scores, size = np.zeros((3, n))
+        return cls(
+            sizes.astype(float), np.ones(n), incidence, scores, size, np.ones(1), to_come, np.zeros((3, n))
+        )
 
 
 def gray_test(ascending: np.ndarray, status: np.ndarray, groups: np.ndarray) -> Test:

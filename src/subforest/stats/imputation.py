@@ -75,9 +75,11 @@ def _start(
     owner, equations = np.append(owner, np.full(outcome.shape[1], -1)), []
     for column in columns:
         absent = np.isnan(scores[:, column])
-        rows, parts = map(np.flatnonzero, (~absent, absent)), (owner == column, owner != column)
-        own = column, has_levels[column], *rows, scores[~absent, column], *map(np.flatnonzero, parts)
-        equations += [_Equation(*own)] if absent.any() else []
+        known, gaps, own, others = map(np.flatnonzero, (~absent, absent, owner == column, owner != column))
+        if len(gaps):
+            equations.append(
+                _Equation(column, has_levels[column], known, gaps, scores[known, column], own, others)
+            )
     table = np.ascontiguousarray(np.column_stack([*blocks.values(), outcome]))
     return table, sorted(equations, key=lambda equation: len(equation.gaps))
 

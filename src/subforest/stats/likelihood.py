@@ -12,7 +12,7 @@ from subforest.stats.followup import add_censoring_term
 from subforest.stats.risk_sets import RiskSets
 
 _BLOCK = 2**15  # cells that fit in the processor's cache
-_SCORE_SHARE, _SQUARES_SHARE = 0.01, 0.15  # of the time of a typical large fit, for its progress bar
+_SCORE_SHARE, _SQUARES_SHARE = 0.008, 0.14  # of the time of a typical large fit, for its progress bar
 
 
 class Terms(NamedTuple):

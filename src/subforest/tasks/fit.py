@@ -21,10 +21,11 @@ from subforest.models.registry import METHODS
 from subforest.tasks.predict import risk_table
 from subforest.tasks.specs import FitSpec
 from subforest.validation.centres import group_centres
+from subforest.validation.contestants import REGRESSIONS
 from subforest.validation.measuring import FEW_AT_RISK
 from subforest.validation.options import MeasureOptions
 from subforest.validation.resampling import CrossValidation, cross_validate
-from subforest.validation.result import Validation
+from subforest.validation.result import Validation, check_size
 
 FEW_EVENTS = 50
 
@@ -68,6 +69,7 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
         check_fit(cohort)
         horizons = np.unique(check_horizons(spec.horizon, cohort.time.max(), cohort.name, cohort.time_unit))
         outcome, subgroups = Outcome.of(cohort.outcome), subgroup_masks(cohort.table, spec.subgroup)
+        check_size(2 + len(REGRESSIONS), len(horizons), 1 + len(subgroups), len(outcome.causes))
         announce(cohort)
         _note_scarcity(outcome, horizons)
         if centres is not None:

@@ -91,7 +91,7 @@ def _recalibrated(validated: Validated) -> dict[str, "Recalibrated"]:
     cohort, fits = validated.cohort, validated.result.recalibrations
     if not fits:
         return {}
-    from subforest.validation.recalibrated import Recalibrated  # it loads scikit-learn
+    from subforest.validation.recalibrated import Recalibrated
 
     models: dict[str, Recalibrated] = {}
     for source in (source for source in validated.sources if source.name in fits):

@@ -14,6 +14,7 @@ from subforest.core.limits import MAX_CENTRES, MIN_CATEGORY, limit
 from subforest.core.notes import note
 from subforest.core.outcome import EVENT, Outcome, settled
 from subforest.core.phrases import counted
+from subforest.core.progress import Progress
 from subforest.validation.inputs import check_inputs, label_codes
 from subforest.validation.measuring import FEW_EVENTS
 from subforest.validation.options import MeasureOptions
@@ -73,27 +74,39 @@ def group_centres(labels: Any, outcome: Outcome, horizon: float) -> tuple[np.nda
 
 
 def measure_centres(
-    outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarray, groups: np.ndarray, names: list[str]
+    outcome: Outcome,
+    risks: dict[str, np.ndarray],
+    horizons: np.ndarray,
+    groups: np.ndarray,
+    names: list[str],
+    verbose: bool = False,
 ) -> Centres:
     """`risks` are (subjects, horizons), from the models without each subject's centre; NaN if none."""
     tables = []
-    for place, name in enumerate(names):
-        inside = groups == place
-        own = {model: np.nan_to_num(risk[inside]) for model, risk in risks.items()}
-        table = _measure(outcome.take(inside), own, horizons)
-        unfitted = np.isnan(next(iter(risks.values()))[inside]).any()
-        unknown = unfitted | (settled(table["horizon"]) > outcome.time[~inside].max())
-        table.loc[unknown, ["estimate", "lower", "upper", "se"]] = np.nan
-        table.loc[unknown, "note"] = "the others cannot be fitted, or were not followed so long"
-        unreached = settled(table["horizon"]) > outcome.time[inside].max()
-        table.loc[unreached, "note"] = "follow-up ends before the horizon"
-        table.insert(2, "centre", name)
-        tables.append(table)
+    with Progress("Measuring each", len(names), verbose) as progress:
+        for place, name in enumerate(names):
+            tables.append(_centre(outcome, risks, horizons, groups == place))
+            tables[-1].insert(2, "centre", name)
+            progress.step()
     measures = pd.concat(tables, ignore_index=True)
     keys = ["model", "horizon", "measure"]
     parts = measures[measures["measure"].isin(list(POOLED))].groupby(keys, sort=False)
     rows = [(*key, *_pooled(part, POOLED[str(key[2])])) for key, part in parts]
     return Centres(measures, pd.DataFrame(rows, columns=[*keys, "centres", *Pooled._fields]))
+
+
+def _centre(
+    outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarray, inside: np.ndarray
+) -> pd.DataFrame:
+    own = {model: np.nan_to_num(risk[inside]) for model, risk in risks.items()}
+    table = _measure(outcome.take(inside), own, horizons)
+    unfitted = np.isnan(next(iter(risks.values()))[inside]).any()
+    unknown = unfitted | (settled(table["horizon"]) > outcome.time[~inside].max())
+    table.loc[unknown, ["estimate", "lower", "upper", "se"]] = np.nan
+    table.loc[unknown, "note"] = "the others cannot be fitted, or were not followed so long"
+    unreached = settled(table["horizon"]) > outcome.time[inside].max()
+    table.loc[unreached, "note"] = "follow-up ends before the horizon"
+    return table
 
 
 def _measure(outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarray) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from subforest.core.estimator import clone
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import COMPETING, Outcome
 from subforest.core.phrases import listing
+from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut
 from subforest.models.folds import Fit, hold_out
 from subforest.models.registry import METHODS
@@ -62,30 +63,38 @@ def simple_fits(X: pd.DataFrame, outcome: Outcome, taken: Iterable[str]) -> dict
     return fits | {NO_COVARIATES: lambda X, outcome: _NoCovariates(outcome)}
 
 
-def gather(parts: Iterable[HeldOut], shape: tuple[int, ...], watch: Callable | None = None) -> np.ndarray:
+def gather(parts: Iterable[HeldOut], shape: tuple[int, ...], *watchers: Callable) -> np.ndarray:
     """The held-out risks (subjects, times, causes), with NaN for whoever was in no part."""
     risks = np.full(shape, np.nan)
     for part in parts:
         risks[part.rows] = part.predict(part.x)
-        if watch:
+        for watch in watchers:
             watch(part)
     return risks
 
 
 def rivals_risks(
-    fits: dict[str, Fit], X: pd.DataFrame, outcome: Outcome, parts: list[np.ndarray], times: np.ndarray
+    fits: dict[str, Fit],
+    X: pd.DataFrame,
+    outcome: Outcome,
+    parts: list[np.ndarray],
+    times: np.ndarray,
+    verbose: bool,
 ) -> dict[str, np.ndarray]:
     """As `gather`, for each model that can predict all of the parts, which are rows."""
     found, shape = {}, (len(X), len(times), len(outcome.causes))
-    for name, fit in fits.items():
-        try:
-            risks = gather((hold_out(fit, X, outcome, rows, times) for rows in parts), shape)
-            if np.isnan(risks[np.concatenate(parts), :, 0]).any():
-                raise InputError("Some of its risks are not numbers.")
-            found[name] = risks
-        except (InputError, ArithmeticError, MemoryError, np.linalg.LinAlgError) as error:
-            why = error if isinstance(error, InputError) else "Its fit broke down."
-            note("not-compared", f"{name} is left out of the comparison. {why}")
+    with Progress("Fitting the other models", len(fits) * len(parts), verbose) as progress:
+        for name, fit in fits.items():
+            try:
+                risks = gather(
+                    (hold_out(fit, X, outcome, rows, times) for rows in parts), shape, progress.step
+                )
+                if np.isnan(risks[np.concatenate(parts), :, 0]).any():
+                    raise InputError("Some of its risks are not numbers.")
+                found[name] = risks
+            except (InputError, ArithmeticError, MemoryError, np.linalg.LinAlgError) as error:
+                why = error if isinstance(error, InputError) else "Its fit broke down."
+                note("not-compared", f"{name} is left out of the comparison. {why}")
     return found
 
 

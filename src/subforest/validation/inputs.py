@@ -12,6 +12,7 @@ from subforest.core.inputs import as_floats, as_pandas, check_aligned, refuse_ro
 from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_MODELS, MAX_SUBGROUPS, limit
 from subforest.core.outcome import Outcome, check_horizons, settled
 from subforest.core.phrases import listing
+from subforest.core.progress import advance
 from subforest.validation.sample import APPROACHES, Sample
 
 EVERYONE = "all"
@@ -42,12 +43,20 @@ class Inputs:
         follow_up = (float(self.horizons[column]), self.time[rows], self.status[rows])
         return Sample(*follow_up, risks, admin_time, aligned, self.approaches)
 
-    def samples(self) -> Iterator[tuple[dict, int, Sample]]:
-        """Each sample, after its keys in the tables and the number of its imputed data set."""
+    @property
+    def n_samples(self) -> int:
+        return len(self.subgroups) * len(self.horizons) * len(self.sets)
+
+    def samples(self, advancing: bool = True) -> Iterator[tuple[dict, int, Sample]]:
+        """Each sample, after its keys in the tables and the number of its imputed data set.
+
+        If `advancing`, all of them together make one step of the progress bar.
+        """
         for subgroup in self.subgroups:
             for column, horizon in enumerate(self.horizons.tolist()):
                 for number, rows in enumerate(self.members(subgroup)):
                     yield {"horizon": horizon, "subgroup": subgroup}, number, self.sample(rows, column)
+                    advance(advancing / self.n_samples)
 
 
 def check_inputs(

@@ -5,6 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from subforest.core.progress import advance
 from subforest.stats.estimate import Estimate, undefined
 from subforest.validation import intervals, smoothing
 from subforest.validation.measures import Case, Measure
@@ -45,6 +46,8 @@ def measure_sample(
     """
     rows, differences, events, problem = [], [], sample.events, sample.problem
     few = f"only {events} had the event: the interval is unreliable" if 0 < events < FEW_EVENTS else ""
+    count = len(sample.risks) * sum(len(plan.names(approach)) for approach in sample.approaches)
+    share = (1 - smoothing.bootstrap_share(plan.replicates)) / max(count, 1)  # of the progress, for each
     curve_errors = cache(partial(_curve_errors, sample, plan, rng))
 
     def case(approach: str, model: str) -> Case:
@@ -64,6 +67,7 @@ def measure_sample(
                     row["margin"] = intervals.edge_margin(cases[model].follow) / measure.divisor(cases[model])
                 rows.append({"model": model, **keys, **row})
                 found[model] = estimate
+                advance(share)
             for model, versus in plan.pairs if measure.uses_risks else ():
                 change = _difference(found[model], found[versus])
                 row = intervals.row(change._replace(note=change.note or few))

@@ -14,6 +14,7 @@ import numpy as np
 from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import listing
+from subforest.core.progress import Progress, advance
 from subforest.models.hazard import risk_of
 from subforest.stats.estimate import Estimate
 from subforest.stats.ranking import Ranking
@@ -51,14 +52,16 @@ class Recalibrations(dict[float, Recalibration]):
         return new
 
 
-def fit_recalibrations(data: Inputs, request: Any) -> dict[str, Recalibrations]:
+def fit_recalibrations(data: Inputs, request: Any, verbose: bool = False) -> dict[str, Recalibrations]:
     """By model and horizon, averaged over imputed data sets."""
-    found = {}
-    for model, how in _wanted(request, list(data.risks)).items():
-        means = np.mean([_fit_horizons(data, rows, model, how) for rows in data.sets], axis=0)
-        fits = map(Recalibration._make, means[:, :2].tolist())
-        found[model] = Recalibrations(zip(data.horizons.tolist(), fits, strict=True))
-        found[model].errors = means[:, 2:]
+    found, wanted = {}, _wanted(request, list(data.risks))
+    with Progress("Recalibrating", len(wanted), verbose) as progress:
+        for model, how in wanted.items():
+            means = np.mean([_fit_horizons(data, rows, model, how) for rows in data.sets], axis=0)
+            fits = map(Recalibration._make, means[:, :2].tolist())
+            found[model] = Recalibrations(zip(data.horizons.tolist(), fits, strict=True))
+            found[model].errors = means[:, 2:]
+            progress.step()
     return found
 
 
@@ -83,6 +86,7 @@ def _fit_horizons(data: Inputs, rows: np.ndarray, model: str, how: bool | str) -
         eta = np.minimum(fit.intercept + gradient * cloglog(ranking.values), 50.0)
         gain = np.exp(eta - np.exp(eta)) * ranking.sizes / len(ranking.risk)  # of the mean risk, by eta
         found.append((*fit, outcomes.observed.se / gain.sum(), error, gain @ eta / gain.sum()))
+        advance(1 / (len(pairs) * len(data.sets)))
     return found
 
 

@@ -13,7 +13,7 @@ from subforest.core.inputs import as_pandas, check_aligned
 from subforest.core.limits import MAX_HORIZONS, MAX_MODELS, limit
 from subforest.core.notes import Note, collecting
 from subforest.core.outcome import Outcome, check_horizons, settled
-from subforest.core.threads import Workers
+from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut
 from subforest.models.folds import FOLDS, Fit, assign_folds, cross_fit
 from subforest.validation.alignment import align
@@ -21,7 +21,7 @@ from subforest.validation.centres import Centres, group_centres, measure_centres
 from subforest.validation.contestants import NO_COVARIATES, gather, named_fits, rivals_risks, simple_fits
 from subforest.validation.inputs import EVERYONE, check_inputs, check_subgroups
 from subforest.validation.options import MeasureOptions
-from subforest.validation.result import Validation, selection
+from subforest.validation.result import Validation, check_size, selection
 from subforest.validation.tables import select
 
 _EVERY_CAUSE = ["mean_predicted", "observed", "oe", "calibration_intercept", "calibration_slope"]
@@ -86,7 +86,7 @@ def cross_validate(
     subgroups: Any = None,
     folds: int = FOLDS,
     random_state: int = 0,
-    verbose: bool = False,
+    verbose: bool = True,
     on_fold: Callable[[HeldOut], None] | None = None,
     **options: Any,
 ) -> CrossValidation:
@@ -99,7 +99,7 @@ def cross_validate(
     simple: add cause-specific Cox, Fine-Gray and no covariates. One that cannot be fitted gets a note.
     centres: each subject's centre or period, or the column of X that holds it, which is then no covariate.
         Each is also left out in turn.
-    subgroups, options: as for `validate`.
+    subgroups, verbose, options: as for `validate`.
     on_fold: is called with each fold and the first model's fit to the others.
     """
     X, centres = _covariates(X, centres)
@@ -114,7 +114,8 @@ def cross_validate(
         added = simple_fits(X, outcome, fits) if simple else {}
         added = {name: fit for name, fit in added.items() if name not in fits}
         limit(len(fits) + len(added), MAX_MODELS, "models")
-        contest = _Contest(X, outcome, horizons, Workers(verbose=verbose))
+        check_size(len(fits) + len(added), len(horizons), len(masks), len(outcome.causes))
+        contest = _Contest(X, outcome, horizons, verbose)
         assigned = assign_folds(outcome, random_state, folds)
         risks = _without_copies(contest.risks(fits | added, assigned, "Cross-validating", on_fold), added)
         by_cause = contest.measure(risks, assigned, masks, spec, random_state)
@@ -128,29 +129,27 @@ class _Contest:
     X: pd.DataFrame
     outcome: Outcome
     horizons: np.ndarray
-    workers: Workers
+    verbose: bool
 
     def risks(
         self, fits: dict[str, Fit], folds: np.ndarray, label: str, watch: Callable | None = None
     ) -> dict[str, np.ndarray]:
         """The first model decides which folds count: those that it can be fitted without."""
         (first, fit), *others = fits.items()
-        parts = self.workers.track(
-            cross_fit(fit, self.X, self.outcome, folds, self.horizons),
-            len(np.unique(folds[folds >= 0])),
-            label,
-        )
-        risks = gather(parts, (len(self.X), len(self.horizons), len(self.outcome.causes)), watch)
+        parts = cross_fit(fit, self.X, self.outcome, folds, self.horizons)
+        with Progress(label, len(np.unique(folds[folds >= 0])), self.verbose) as progress:
+            shape = len(self.X), len(self.horizons), len(self.outcome.causes)
+            risks = gather(parts, shape, *filter(None, [watch, progress.step]))
         rows = [np.flatnonzero(folds == fold) for fold in np.unique(folds[~np.isnan(risks[:, 0, 0])])]
-        rivals = rivals_risks(dict(others), self.X, self.outcome, rows, self.horizons) if rows else {}
-        return {first: risks} | rivals
+        rivals = dict(others) if rows else {}
+        return {first: risks} | rivals_risks(rivals, self.X, self.outcome, rows, self.horizons, self.verbose)
 
     def leave_out(self, fits: dict[str, Fit], groups: np.ndarray, names: list[str]) -> Centres:
         """A centre that was followed to no horizon cannot be judged, so nothing is fitted for it."""
         followed = np.isin(groups, groups[self.outcome.time >= settled(self.horizons.min())])
         found = self.risks(fits, np.where(followed, groups, -1), "Leaving each out")
         risks = {name: risk[..., 0] for name, risk in found.items()}
-        return measure_centres(self.outcome, risks, self.horizons, groups, names)
+        return measure_centres(self.outcome, risks, self.horizons, groups, names, self.verbose)
 
     def measure(
         self, risks: dict[str, np.ndarray], folds: np.ndarray, masks: dict, spec: MeasureOptions, seed: int
@@ -174,7 +173,7 @@ class _Contest:
                 data = replace(data, aligned=aligned, approaches=("accounting",))
                 pairs = [(first, other) for other in own if other != first]
                 plan = selection(data, spec, _EVERY_CAUSE if k else _OF_INTEREST, pairs)
-                by_cause[cause] = Validation(data, plan, spec.groups, seed=seed)
+                by_cause[cause] = Validation(data, plan, spec.groups, seed=seed, verbose=self.verbose)
         return by_cause
 
 

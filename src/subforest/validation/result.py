@@ -1,18 +1,19 @@
 """`validate`, and the tables that it returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from subforest.core.errors import InputError
+from subforest.core.limits import MAX_COMPARISONS, MAX_MEASURED, limit
 from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import CENSORED, COMPETING
 from subforest.core.phrases import listing
+from subforest.core.progress import Progress
 from subforest.validation import tables
 from subforest.validation.inputs import EVERYONE, Inputs, check_inputs
 from subforest.validation.intervals import with_intervals
@@ -41,7 +42,7 @@ def validate(
     recalibrate: bool | str | Mapping[str, bool | str] = False,
     measures: Sequence[str] | None = None,
     random_state: int = 0,
-    verbose: bool = False,
+    verbose: bool = True,
     **options: Any,
 ) -> "Validation":
     """Measure how well predicted risks hold, both ignoring and accounting for competing events.
@@ -55,15 +56,17 @@ def validate(
     imputation: for stacked imputed data sets, the set that each row belongs to. Pooled by Rubin's rules.
     recalibrate: True adds each model with level and slope refitted; "intercept", the level; or a dict.
     measures: the names of those wanted; by default all.
+    verbose: whether work that takes more than a few seconds shows its progress.
     options: thresholds, groups, bandwidth and bootstrap, which `MeasureOptions` describes.
     """
     data = check_inputs(time, status, risk, horizon, admin_time, subgroups, imputation)
     spec = MeasureOptions.of(**options)
     if not isinstance(random_state, int | np.integer) or random_state < 0:
         raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
+    check_size(len(data.risks), len(data.horizons), len(data.subgroups), imputations=len(data.sets))
     with collecting() as notes:
         _note_doubts(data)
-        recalibrations = fit_recalibrations(data, recalibrate)
+        recalibrations = fit_recalibrations(data, recalibrate, verbose)
         pairs = [(second, first) for first, second in combinations(data.risks, 2)]
         pairs += [(RECALIBRATED.format(name), name) for name in recalibrations]
         plan = selection(data, spec, measures, pairs)
@@ -71,6 +74,14 @@ def validate(
         result = Validation(data, plan, spec.groups, recalibrations, notes, random_state, verbose)
         _note_backwards(result)
     return result
+
+
+def check_size(models: int, horizons: int, subgroups: int, causes: int = 1, imputations: int = 1) -> None:
+    """Each has a limit of its own, but the work and the results grow with their product."""
+    samples, pairs = horizons * subgroups * causes, models * (models - 1) // 2
+    limit(models * samples, MAX_MEASURED, "combinations of a model, a horizon, a subgroup and a cause")
+    what = "combinations of a model or a pair of models, a horizon, a subgroup and an imputed data set"
+    limit((models + pairs) * samples * imputations, MAX_COMPARISONS, what)
 
 
 def selection(
@@ -105,19 +116,18 @@ class Validation:
         seed: int = 0,
         verbose: bool = False,
     ) -> None:
-        self._data, self._plan, self._groups = data, plan, groups
+        self._data, self._plan, self._groups, self._verbose = data, plan, groups, verbose
         self.models, self.horizons = list(data.risks), data.horizons.tolist()
         self.subgroups, self.imputations = list(data.subgroups), len(data.sets)
         self.replicates = plan.replicates * self.imputations
         self.recalibrations, self.notes = recalibrations or {}, notes
         rows, differences = [], []
-        total = len(self.subgroups) * len(self.horizons) * self.imputations
-        for keys, number, sample in tqdm(
-            data.samples(), "Validating", total, disable=not verbose, leave=False, delay=1
-        ):
-            found, changes = measure_sample(sample, plan, np.random.default_rng([seed, number]))
-            rows += [keys | row for row in found]
-            differences += [keys | row for row in changes]
+        with Progress("Validating", data.n_samples, verbose) as progress:
+            for keys, number, sample in data.samples(advancing=False):
+                found, changes = measure_sample(sample, plan, np.random.default_rng([seed, number]))
+                rows += [keys | row for row in found]
+                differences += [keys | row for row in changes]
+                progress.step()
         rows.sort(key=lambda row: self.models.index(row["model"]))
         self.measures = _transformed(with_intervals(rows, [*tables.KEYS, "measure"]), plan.measures)
         self._differences = differences
@@ -142,23 +152,23 @@ class Validation:
     @cached_property
     def risk_groups(self) -> pd.DataFrame:
         """Mean predicted and observed risk, with its interval, between quantiles of predicted risk."""
-        return tables.risk_groups(self._data, self._groups)
+        return self._tabulated(tables.risk_groups, self._groups)
 
     @cached_property
     def calibration_curves(self) -> pd.DataFrame:
         """The nearest-neighbour curve at every fifth of a percentile of predicted risk. `edge` is 1 where
         it runs out of neighbours on one side, and so flattens."""
-        return tables.calibration_curves(self._data, self._plan.bandwidth)
+        return self._tabulated(tables.calibration_curves, self._plan.bandwidth)
 
     @cached_property
     def smooth_calibration(self) -> pd.DataFrame:
         """The spline curve of observed against predicted risk, with its pointwise 95% band."""
-        return tables.smooth_calibration(self._data)
+        return self._tabulated(tables.smooth_calibration)
 
     @cached_property
     def decision_curves(self) -> pd.DataFrame:
         """Net benefit over a grid of thresholds, beside that of treating everyone."""
-        return tables.decision_curves(self._data)
+        return self._tabulated(tables.decision_curves)
 
     def pseudo_values(self) -> pd.DataFrame:
         """Each row's jackknife pseudo-value in the whole cohort, by horizon and approach."""
@@ -169,6 +179,10 @@ class Validation:
                     values = columns.setdefault((horizon, approach), np.empty(len(self._data.time)))
                     values[rows] = outcomes.pseudo
         return pd.DataFrame(columns).rename_axis(columns=["horizon", "approach"])
+
+    def _tabulated(self, table: Callable[..., pd.DataFrame], *settings: Any) -> pd.DataFrame:
+        with Progress(table.__name__.replace("_", " ").capitalize(), 1, self._verbose):
+            return table(self._data, *settings)
 
     def __repr__(self) -> str:
         return "\n".join([*self.notes, repr(self.measures.drop(columns=["se", "note"]))])

@@ -9,9 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
+from subforest.core.progress import advance
 from subforest.stats.ranking import Ranking
 
 ERRORS = ("ici", "e50", "e90", "emax")
+_OTHER_WORK = 100  # all other measures take as long as this many replicates
 _BINS = 401
 
 
@@ -68,6 +70,11 @@ def curve_errors(values: np.ndarray, sizes: np.ndarray, sums: np.ndarray, reach:
     return np.column_stack([errors.mean(axis=1), _quantiles(errors, (0.5, 0.9, 1.0))])
 
 
+def bootstrap_share(replicates: int) -> float:
+    """Of the time that one sample's measures take."""
+    return replicates / (replicates + _OTHER_WORK)
+
+
 def resampled_errors(
     rankings: Sequence[Ranking],
     reaches: Sequence[int],
@@ -93,6 +100,7 @@ def resampled_errors(
             errors[model, :, :, replicate] = curve_errors(
                 ranking.values[drawn], sizes[drawn], sums.take(drawn, axis=1), reaches[model]
             )
+        advance(bootstrap_share(replicates) / replicates)
     return errors
 
 
