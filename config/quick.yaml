@@ -17,4 +17,6 @@ fits:
 
 included_studies:
   ignoring:
-    replicates: 2
+    factors: [{n: 500, events: 0.3, competing: [0.1, 0.4], shared: [0, 1], censored: 0.25}]
+    replicates: 3
+    figures: [studies/ignoring/lookup.py]
