@@ -20,3 +20,21 @@ included_studies:
     factors: [{n: 500, events: 0.3, competing: [0.1, 0.4], shared: [0, 1], censored: 0.25}]
     replicates: 3
     figures: [studies/ignoring/lookup.py]
+  comparison:
+    replicates: 2
+    factors: {scenario: [small-linear, fine-gray]}
+    test: {n: 200}
+    measures: [mse, bias]
+    methods:
+      once: {use: once, n_estimators: 20}
+      root: null
+      node: null
+      src: null
+      src-tuned: {trees: 100}
+      sksurv-forest: null
+      sksurv-boosting: null
+  comparison_cohorts:
+    replicates: 2
+    factors: {cohort: [melanoma]}
+    methods: {once: null, root: null, node: null, src: null, src-tuned: null, sksurv-forest: null,
+              sksurv-boosting: null, sksurv-elastic-net: null}
