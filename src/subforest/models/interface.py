@@ -1,7 +1,7 @@
 """What every model can do. A new one supplies `_fit`, `_risks`, `_state` and `_restore`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -70,6 +70,10 @@ class RiskModel(Estimator, ABC):
         if (reaches := self._borrowed_reaches()) is None:
             raise InputError("This model gives no intervals.", code="no-intervals")
         return reaches.limits(self._risks(x, times)[..., cause], times, cause)
+
+    def _narrowed(self) -> tuple[np.ndarray, Callable[[np.ndarray, np.ndarray], np.ndarray]]:
+        """The columns that risks can depend on, and a `_risks` that takes only those. It is optional."""
+        return np.arange(self.n_features_in_), self._risks
 
     def fit(self, X: Any, y: Any) -> Self:
         check_aligned({"X": X, "y": y})
@@ -141,15 +145,17 @@ class RiskModel(Estimator, ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `explain`, in arrays: points (subjects, covariates, times), and the reference's (times,)."""
         chosen, times, x = self._chosen(cause), self._times(times), self._checked(X)
-        reference = self._reference(x, against)
+        reference, (used, risks) = self._reference(x, against), self._narrowed()
+        values, x, reference = np.zeros((*x.shape, len(times))), x.take(used, axis=1), reference[used]
 
         def points(x: np.ndarray) -> np.ndarray:
-            return 100 * self._risks(x, times)[..., chosen].sum(axis=2)
+            return 100 * risks(x, times)[..., chosen].sum(axis=2)
 
         if np.isnan(x).any():
             points(x)  # a model that refuses gaps names their rows
         workers = Workers(verbose=getattr(self, "verbose", False) and len(x) > SMALL)
-        return shapley_values(points, x, reference, workers), points(reference[None])[0]
+        values[:, used] = shapley_values(points, x, reference, workers)
+        return values, points(reference[None])[0]
 
     def predict(self, X: Any) -> np.ndarray:
         """Each subject's risk at `horizon`; without one, its mean at the quartiles of the event times."""
@@ -370,7 +376,8 @@ def _check_training(x: np.ndarray, outcome: Outcome, names: list[str]) -> None:
     _check_lengths(x, outcome)
     if not (outcome.status == EVENT).any():
         raise InputError("Nobody has the event of interest (status 1), so there is nothing to fit.")
+    own = {"time": outcome.time, "status": outcome.against_rest()}
     for position, name in enumerate(names):
-        values = {"time": outcome.time, "status": outcome.against_rest()}.get(name.lower())
+        values = own.get(name.lower())
         if values is not None and np.allclose(x[:, position].clip(max=values.max()), values):
             raise InputError(f"Column {name!r} of X is the outcome itself; leave it out.")
