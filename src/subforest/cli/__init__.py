@@ -84,6 +84,9 @@ def main() -> None:
     # A scheduler's SIGTERM unwinds like Ctrl-C, so that drafts are removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     atexit.register(gc.freeze)  # or Python spends a tenth of a second on garbage as it ends
+    # Typer builds every command that it knows of, though only one is run.
+    named = [command for command in app.registered_commands if [command.name] == sys.argv[1:2]]
+    app.registered_commands = named or app.registered_commands
     with plain_errors():
         app(prog_name="subforest")
 
