@@ -5,7 +5,7 @@ import forest_twin as twin
 from subforest import SubdistributionForest
 from subforest.models.forest.growth import grow
 from subforest.models.forest.importance import permutation_importance
-from subforest.models.forest.kernels.permutation import Block
+from subforest.models.forest.kernels.descent import BLOCK, Descent
 from subforest.models.forest.settings import Settings
 
 
@@ -22,16 +22,14 @@ def test_one_tree_matches_scoring_everything_again(seed, monkeypatch):
         x[:, 2], x[::7, 0] = np.arange(len(x)) % 4, np.nan
     settings = Settings.paper("naive", n_estimators=1)
     fit = grow(x, y.time.to_numpy(), y.status.to_numpy(), settings, seed, levels=levels)
-    block = Block.allocate(
-        fit.sets[0].built.found.marker, len(x), 5, 5 * len(x)
-    )  # kept, to learn which permutations were drawn
-    monkeypatch.setattr(Block, "allocate", lambda *_: block)
+    descent = Descent.allocate(fit.sets[0].built.found.marker, len(x), 5, fit.sets[0].built.depth)
+    monkeypatch.setattr(Descent, "allocate", lambda *_: descent)  # to learn which permutations were drawn
     importance, _ = permutation_importance(fit)
     size = np.sum(fit.sample(0) == 0)
-    rows = block.row[:size] // 5
+    rows = descent.rows[:size] // 5
     assert sorted(rows) == list(np.flatnonzero(fit.sample(0) == 0))
     for column in range(5):
-        donors, permuted = block.donors[block.shift[column] :][:size] // 5, x[rows]
+        donors, permuted = descent.rows[BLOCK + descent.shift[column] :][:size] // 5, x[rows]
         assert sorted(donors) == sorted(rows)
         permuted[:, column] = x[donors, column]
         fall = concordance(fit, 0, x[rows], rows) - concordance(fit, 0, permuted, rows)

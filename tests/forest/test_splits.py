@@ -43,6 +43,23 @@ def test_every_node_takes_the_best_split(seed):
     check_tree(grow(x, time, status, settings, seed), x, time, status == 1, settings.min_samples_leaf)
 
 
+@pytest.mark.parametrize("n_slots", [2, 20, 128])
+@pytest.mark.parametrize("head_start", [0, 4])
+def test_passing_over_cuts_changes_no_tree(n_slots, head_start):
+    """With nothing imputed, `child_counts` changes only this: every cut is scored."""
+    rng = np.random.default_rng(n_slots)
+    x = np.round(rng.standard_normal((900, 12)), 2)
+    time = np.floor(n_slots * rng.random(900) ** (1 + (x[:, 0] > 0.3)))
+    x[rng.random(900) < 0.1, :2] = np.nan
+    settings = Settings.paper("naive", n_estimators=30, max_features=7, head_start=head_start)
+    status = rng.choice(3, 900, p=[0.3, 0.6, 0.1])
+    quick, thorough = (
+        grow(x, time, status, settings, 0, departures=Departures(child_counts=every)).sets[0].built
+        for every in (False, True)
+    )
+    np.testing.assert_equal(quick, thorough)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_bins_lose_nothing_when_values_are_few(seed):
     x, time, status = awkward(seed)

@@ -7,8 +7,8 @@ import numpy as np
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.forest.building import tree_seeds, trees_per_batch
 from subforest.models.forest.growth import Fit, TreeSet, grow_one_cause
-from subforest.models.forest.kernels.descent import Walkers
-from subforest.models.forest.kernels.permutation import BLOCK, Block, permute_trees
+from subforest.models.forest.kernels.descent import Descent
+from subforest.models.forest.kernels.permutation import Block, permute_trees
 from subforest.models.forest.kernels.sampling import Sampler
 from subforest.models.forest.pooling import as_subjects
 from subforest.models.forest.ranking import training_set
@@ -26,11 +26,14 @@ def _importance(x: np.ndarray, trees: TreeSet, workers: Workers) -> tuple[np.nda
     n_rows, n_columns = x.shape
     plain = not (trees.level_start[-1] or np.isnan(x).any())
     subjects, test = as_subjects(x, trees.level_start, plain), trees.criterion
-    n_walkers = min(BLOCK, n_rows) * min(n_columns, trees.built.depth)
 
     def allocate() -> tuple[Any, ...]:
-        block = Block.allocate(trees.built.found.marker, n_rows, n_columns, n_walkers)
-        return block, Sampler.allocate(n_rows, test.n_slots), Walkers.allocate(n_walkers)
+        descent = Descent.allocate(trees.built.found.marker, n_rows, n_columns, trees.built.depth)
+        return (
+            Block.allocate(n_rows, n_columns, descent.room),
+            Sampler.allocate(n_rows, test.n_slots),
+            descent,
+        )
 
     def permute(numbers: range, space: tuple[Any, ...]) -> np.ndarray:
         falls = np.empty((len(numbers), n_columns))

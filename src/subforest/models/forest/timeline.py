@@ -4,11 +4,10 @@ A subject's *exposure* in a group is the share of the group's hazard for which t
 (groups, causes + 1) has, for each group, the fall in exposure from it to the next, and each cause's events.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from subforest.core.compilation import kernel, step
 from subforest.core.limits import MIN_PATIENTS
 from subforest.models.forest.grids import progress
 from subforest.models.forest.ranking import vector_rows
@@ -19,7 +18,6 @@ from subforest.stats.estimate import ratio
 GROUP_ENDS = np.append(3.0 ** np.arange(-7, 0), [1, 2, 3]) / 4
 FEWEST_EVENTS = 15  # in a group
 FINE_TIMES = 2048
-_SIDE_BY_SIDE = 256  # subjects, whose curves then stay in the nearest cache
 WHEN, WHETHER, FALLS = 2.0, 0.8, 1.0  # see `Timeline.noise`
 
 
@@ -49,13 +47,6 @@ class Timeline(NamedTuple):
         by_cause = WHEN * (np.eye(n_groups) - mean) + WHETHER * mean
         falls = FALLS * (np.eye(n_groups) - (1 - (n_groups + 1) ** -0.5) * mean)
         return np.kron(by_cause, events) + np.kron(falls, np.eye(width) - events)
-
-    def risks(self, ratios: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Risks (subjects, times, causes) under hazard ratios (groups, causes, subjects) to the cohort."""
-        passed, order = np.unique(np.searchsorted(self.grid, times, side="right"), return_inverse=True)
-        risks = np.empty((ratios.shape[2], len(passed), ratios.shape[1]))
-        _product_limit(np.require(ratios, np.float64, ["C", "W"]), self.group, self.hazard, passed, risks)
-        return np.minimum(risks[:, order], 1)
 
 
 def group_outcomes(
@@ -109,53 +100,3 @@ def _fine_times(done: np.ndarray, n_events: np.ndarray, ends: np.ndarray) -> np.
     stage = np.floor(800 * done[kept] + 200 * np.cbrt(done[kept]))
     starts = np.diff(stage, prepend=-1) > 0
     return np.union1d(kept[starts], [*ends[:-1], kept[-1]])
-
-
-@kernel
-def _product_limit(
-    ratios: np.ndarray, group: np.ndarray, hazard: np.ndarray, passed: np.ndarray, out: np.ndarray
-) -> None:
-    """Aalen-Johansen, for many subjects side by side. Hazards that add up past 1 are scaled down to it."""
-    n_groups, n_causes, n_subjects = ratios.shape
-    own, highest = np.empty((n_groups, n_causes, _SIDE_BY_SIDE)), np.empty((n_groups, n_causes))
-    risks, (survival, before) = np.empty((n_causes, _SIDE_BY_SIDE)), np.empty((2, _SIDE_BY_SIDE))
-    for first in range(0, n_subjects, _SIDE_BY_SIDE):
-        size, start = min(n_subjects - first, _SIDE_BY_SIDE), 0
-        for g in range(n_groups):
-            for cause in range(n_causes):
-                highest[g, cause] = 0
-                for i in range(size):
-                    own[g, cause, i], risks[cause, i], survival[i] = ratios[g, cause, first + i], 0, 1
-                    highest[g, cause] = max(highest[g, cause], own[g, cause, i])
-        for asked in range(len(passed)):
-            for t in range(start, passed[asked]):
-                _advance(own[group[t]], highest[group[t]], hazard[t], size, risks, survival, before)
-            start = passed[asked]
-            for i in range(size):
-                for cause in range(n_causes):
-                    out[first + i, asked, cause] = risks[cause, i]
-
-
-@step
-def _advance(
-    ratios: Any, highest: Any, hazard: Any, size: int, risks: Any, survival: Any, before: Any
-) -> None:
-    """One time's step. `before` is the chance to be at risk, less where hazards must be scaled down."""
-    most = 0.0
-    for cause in range(len(hazard)):
-        most += hazard[cause] * highest[cause]
-    for i in range(size):
-        before[i] = survival[i] if survival[i] > 0 else 0.0
-    if most > 1:
-        for i in range(size):
-            total = 0.0
-            for cause in range(len(hazard)):
-                total += hazard[cause] * ratios[cause, i]
-            before[i] /= max(total, 1.0)
-    for cause in range(len(hazard)):
-        rate = hazard[cause]
-        if rate > 0:
-            for i in range(size):
-                events = rate * ratios[cause, i] * before[i]
-                risks[cause, i] += events
-                survival[i] -= events

@@ -4,7 +4,9 @@ The builder is compiled once for each kind of criterion that is used. A criterio
 
 - `plant` fills the root with the members that were drawn, in the order and with the bits that it needs;
 - `enter` may change a node's members, and `describe` then sums them up;
-- `score` gives the scan its candidates' statistics, and returns the number of rows that they take;
+- `line_up` sorts the members or puts them in bins, and returns the number of rows that they take;
+- bins are scored at once. Sorted rows go to `score` a few at a time, which may pass over any that cannot
+  reach the best statistic so far;
 - `prepare_residuals` and `residual` give a member's residual and its variance, to order levels by;
 - `close_leaf` adds the criterion's own findings.
 """
@@ -25,6 +27,7 @@ from subforest.models.forest.kernels.layout import (
     Rules,
     TrainingSet,
     Trees,
+    push,
     scratch,
     select_tree,
 )
@@ -33,7 +36,7 @@ from subforest.models.forest.kernels.logrank import LogRank
 from subforest.models.forest.kernels.residuals import Residuals
 from subforest.models.forest.kernels.sampling import Sampler, draw_sample, random_below
 from subforest.models.forest.kernels.scan import Scan, best_split
-from subforest.models.forest.kernels.vectors import HALF, advance, class_of, pointers, prefetch, where
+from subforest.models.forest.kernels.vectors import HALF, advance, class_of, never_inline, pointers, prefetch
 
 Criterion = LogRank | Residuals
 
@@ -118,24 +121,28 @@ def _find_split(
 
 
 @step
-def _partition(
-    work: Any, data: Any, node: Node, column: int, below: int, missing_as: int
-) -> tuple[int, bool]:
-    """Move the left child's members first, in order. Returns their number, and whether any is missing."""
-    n_left, n_right, any_missing = 0, 0, False
-    ranks = advance(data.ranks, column)
+def _partition(node: Node, spare: Any, ranks: Any, n_columns: int, below: int, missing_right: bool) -> int:
+    """Move the left child's members first, in order, given one column's ranks. Returns their number."""
+    never_inline()
+    n_right, wrap = 0, np.int64(missing_right)  # less 1, MISSING_LOW is the largest of unsigned numbers
     for i in range(node.n_members):
         if node.n_members > 4096:  # its rows have left the nearest caches since they were scored
-            prefetch(ranks, (node.members[i + MEMBERS_AHEAD] >> ROW_BIT) * data.n_columns)
+            prefetch(ranks, (node.members[i + MEMBERS_AHEAD] >> ROW_BIT) * n_columns)
         member = node.members[i]
-        rank = ranks[(member >> ROW_BIT) * data.n_columns]
-        any_missing |= rank == MISSING_LOW
-        node.members[n_left] = work.spare[n_right] = member
-        right = where(rank == MISSING_LOW, missing_as, rank) > below
-        n_left, n_right = n_left + 1 - right, n_right + right
+        rank = ranks[(member >> ROW_BIT) * n_columns]
+        node.members[i - n_right] = spare[n_right] = member
+        n_right += int(np.uint64(rank - wrap) > np.uint64(below - wrap))
     for i in range(n_right):
-        node.members[n_left + i] = work.spare[i]
-    return n_left, any_missing
+        node.members[node.n_members - n_right + i] = spare[i]
+    return node.n_members - n_right
+
+
+@step
+def _any_missing(data: Any, node: Node, column: int) -> bool:
+    for i in range(node.n_members * data.has_missing[column]):
+        if data.ranks[(node.members[i] >> ROW_BIT) * data.n_columns + column] == MISSING_LOW:
+            return True
+    return False
 
 
 @step
@@ -149,12 +156,6 @@ def _cut(data: Any, column: int, below: int, above: int) -> float:
     low, high = data.values[column * data.n_ranks + below], data.values[column * data.n_ranks + above]
     middle = 0.5 * low + 0.5 * high
     return middle if low <= middle < high else low
-
-
-@step
-def _push(stack: Any, height: int, index: int, start: int, stop: int, depth: int) -> int:
-    stack[height], stack[height + 1], stack[height + 2], stack[height + 3] = index, start, stop, depth
-    return height + 4
 
 
 @kernel
@@ -176,7 +177,7 @@ def grow_trees(
     n_leaves, n_steps, deepest, state = 0, 0, 0, sampler.state
     for number in range(len(seeds)):
         tree, n_nodes, first_leaf = select_tree(trees, data, number), 1, n_leaves
-        height = _push(work.stack, 0, 0, 0, _plant(criterion, work, sampler, data, rules, seeds[number]), 0)
+        height = push(work.stack, 0, 0, 0, _plant(criterion, work, sampler, data, rules, seeds[number]), 0)
         while height:
             height -= 4
             top = advance(work.stack, height)
@@ -198,15 +199,16 @@ def grow_trees(
                 continue
             column, missing_as = np.int64(scan.columns[lane]), np.int64(scan.missing_as[lane])
             work.head_start[column] = rules.head_start
-            n_left, any_missing = _partition(work, data, node, column, below, missing_as)
+            ranks = advance(data.ranks, column)
+            n_left = _partition(node, work.spare, ranks, data.n_columns, below, missing_as > below)
             # With none to learn from, missing values go the way of a random member.
             missing_right = random_below(state, node.n_members) >= n_left
-            if any_missing:
+            if _any_missing(data, node, column):
                 missing_right = missing_as > below
             tree.column[index], tree.child[index] = 2 * column + missing_right, n_nodes
             tree.cut[index], tree.leaf[index] = _cut(data, column, below, above), 0
-            height = _push(work.stack, height, n_nodes + 1, start + n_left, stop, depth + 1)
-            height = _push(work.stack, height, n_nodes, start, start + n_left, depth + 1)
+            height = push(work.stack, height, n_nodes + 1, start + n_left, stop, depth + 1)
+            height = push(work.stack, height, n_nodes, start, start + n_left, depth + 1)
             n_nodes += 2
         trees.node_start[number + 1] = trees.node_start[number] + n_nodes
         blur_leaves(data, state, found, first_leaf, n_leaves)

@@ -112,6 +112,13 @@ def scratch(size: int, dtype: Any) -> np.ndarray:
 
 
 @step
+def push(stack: Any, height: int, a: int, b: int, c: int, d: int) -> int:
+    """Put four numbers on a stack. Returns its new height."""
+    stack[height], stack[height + 1], stack[height + 2], stack[height + 3] = a, b, c, d
+    return height + 4
+
+
+@step
 def select_tree(trees: Any, data: Any, number: int) -> Trees:
     """Pointers to one tree of many."""
     node = trees.node_start[number]

@@ -1,4 +1,4 @@
-"""What leaves hold: how the builder fills them, and how prediction adds them up."""
+"""What leaves hold, and how the builder fills them."""
 
 from typing import Any, NamedTuple
 
@@ -24,12 +24,6 @@ class DenseLeaves(NamedTuple):
     width: int  # a multiple of LANES
     means: Any  # (leaves, width) float32
 
-    @step
-    def add(self, leaf: int, sums: Any) -> None:
-        means = advance(self.means, leaf * self.width)
-        for row in range(self.width >> 4):
-            store(sums, row, load(sums, row) + load(means, row))
-
 
 class SparseLeaves(NamedTuple):
     """Every leaf lists a few of many cells."""
@@ -38,11 +32,6 @@ class SparseLeaves(NamedTuple):
     start: Any  # (leaves + 1,) int64
     cell: Any  # (entries,) uint16
     amount: Any  # (entries,) float64
-
-    @step
-    def add(self, leaf: int, sums: Any) -> None:
-        for entry in range(self.start[leaf], self.start[leaf + 1]):
-            sums[self.cell[entry]] += self.amount[entry]
 
 
 Leaves = DenseLeaves | SparseLeaves

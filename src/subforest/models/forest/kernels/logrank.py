@@ -1,9 +1,7 @@
 """The log-rank criterion, on the subdistribution of one cause.
 
-With d events among Y at risk at each of the node's event times, and Y_L of those on one side, the statistic
-is N^2 / V, where N = (events on that side) - sum(Y_L d / Y) and V = sum(c Y_L (Y - Y_L)), with
-c = d (Y - d) / (Y^2 (Y - 1)). It is the same from either side. Counts in float32 are exact up to 2^24, and so
-is V = 0; the statistic itself has about six digits.
+This file keeps a node's outcomes: it imputes them, and counts the events and those at risk at each time.
+`logrank_scores` turns the counts into the statistic.
 
 A *slot* is an index into the time grid that splits are scored on. A member carries its outcome as observed,
 and then as it is after imputation:
@@ -16,31 +14,36 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.compilation import step
-from subforest.models.forest.kernels.layout import COPIES, KEY_BITS, ROW_BIT, Node, scratch
+from subforest.models.forest.kernels.layout import COPIES, ROW_BIT, Node, scratch
+from subforest.models.forest.kernels.logrank_scores import (
+    BYTE_SLOTS,
+    EACH_BYTE,
+    EVENT_BIT,
+    OUTCOME,
+    SLOT_BIT,
+    pass_over,
+    score_bins,
+    score_subjects,
+)
 from subforest.models.forest.kernels.sampling import (
     count_observed,
     draw_slot,
     prepare_draws,
     prepare_root_draws,
 )
-from subforest.models.forest.kernels.scan import BINS, bin_keys, sort_keys
+from subforest.models.forest.kernels.scan import BINS, sort_keys
 from subforest.models.forest.kernels.vectors import (
-    HALF,
     LANES,
     advance,
     floats,
     integers,
     load,
     lower_half,
-    multiply_add,
     store,
     where,
 )
 
-EVENT_BIT = 5
-SLOT_BIT = 6
 OBSERVED_BIT = 16
-OUTCOME = KEY_BITS
 SLOT_FIELD = OUTCOME >> SLOT_BIT << SLOT_BIT
 
 
@@ -55,13 +58,21 @@ class LogRank(NamedTuple):
     lagged_draw: bool
     keeps_hazards: bool
     n_bins: int  # in a node that is too large to sort
-    # The node's event times, latest first, then zeros.
+    # The node's event times, latest first, then one of zeros.
     threshold: Any = None  # a member is at risk if its outcome bits exceed this
+    earlier_slot: Any = None  # or if its slot exceeds this, which is in each of four bytes
     at_risk: Any = None  # Y
     hazard: Any = None  # d / Y
     spread: Any = None  # c
     excess: Any = None  # Y less its count by observed times, for `Departures.child_counts`; otherwise 0
+    # Those who have crossed the cut so far, in each lane of the scan.
+    side: Any = None  # Y_L: a vector for each event time
+    events: Any = None
+    expected: Any = None  # sum(Y_L d / Y)
     # Room to work in.
+    n_at_risk: Any = None  # Y and d, as integers
+    n_events: Any = None
+    side_after: Any = None
     tally: Any = None  # counts by outcome; all zero between uses
     cumulative: Any = None  # the root's hazard, by slot
     histogram: Any = None  # BINS / 2 vectors of subjects, then as many of events
@@ -72,13 +83,19 @@ class LogRank(NamedTuple):
         return self._replace(
             threshold=scratch(self.n_slots, np.uint32),
             tally=scratch(2 * self.n_slots, np.int32),
+            earlier_slot=scratch(self.n_slots, np.uint32),
+            side=scratch(self.n_slots * LANES, np.float32),
+            events=scratch(LANES, np.float32),
+            expected=scratch(LANES, np.float32),
+            n_at_risk=scratch(self.n_slots, np.uint32),
+            n_events=scratch(self.n_slots, np.uint32),
+            side_after=scratch(self.n_slots * LANES, np.float32),
             histogram=scratch(BINS * LANES, np.uint32),
             **curves,
         )
 
     @step
     def plant(self, sampler: Any, n_rows: int, drawn: Any, members: Any, n_members: int) -> None:
-        prepare_root_draws(sampler, self.observed, n_rows, self.n_slots, self.life_table, self.lagged_draw)
         n_competing = 0
         for i in range(n_members):
             observed = np.int64(self.observed[drawn[i] >> ROW_BIT])
@@ -87,6 +104,10 @@ class LogRank(NamedTuple):
             )
             members[n_competing] = i
             n_competing += (drawn[i] >> (OBSERVED_BIT + 1)) & 1
+        if n_competing and not self.impute_in_nodes:
+            prepare_root_draws(
+                sampler, self.observed, n_rows, self.n_slots, self.life_table, self.lagged_draw
+            )
         for j in range(n_competing):
             i = members[j]
             if self.impute_in_nodes:  # any slot will do; the first keeps them together, at each node's end
@@ -125,37 +146,51 @@ class LogRank(NamedTuple):
 
     @step
     def describe(self, members: Any, n_members: int) -> Node:
-        tally = self.tally
-        for i in range(n_members):
-            tally[(members[i] & OUTCOME) >> EVENT_BIT] += members[i] & COPIES
+        tally, half = self.tally, n_members >> 1
+        for i in range(half):  # from two places in turn: neighbours share a count, and would wait for it
+            for member in (members[i], members[half + i]):
+                tally[(member & OUTCOME) >> EVENT_BIT] += member & COPIES
+        odd_one = members[2 * half] * (n_members & 1)
+        tally[(odd_one & OUTCOME) >> EVENT_BIT] += odd_one & COPIES
         size, n_times = 0, 0
         for back in range(self.n_slots):
             slot = self.n_slots - 1 - back
             events = tally[2 * slot + 1]
             size += tally[2 * slot] + events
             tally[2 * slot] = tally[2 * slot + 1] = 0
-            self.threshold[n_times], self.at_risk[n_times], self.hazard[n_times] = (
-                slot << SLOT_BIT,
-                size,
-                events,
-            )
+            self.threshold[n_times] = slot << SLOT_BIT
+            self.n_at_risk[n_times], self.n_events[n_times] = size, events
             n_times += events > 0
-        for t in range(n_times, n_times + 4):
-            self.threshold[t] = self.at_risk[t] = self.hazard[t] = 0
+        self.threshold[n_times] = self.n_at_risk[n_times] = 0
         zero = floats(0)
-        for row in range((n_times + 3 + LANES) >> 4):
-            events, at_risk = load(self.hazard, row), load(self.at_risk, row)
+        for row in range((n_times + LANES) >> 4):
+            events, at_risk = floats(load(self.n_events, row)), floats(load(self.n_at_risk, row))
             hazard = where(at_risk > 0, events / at_risk, zero)
-            store(self.hazard, row, hazard)
             spread = hazard * (at_risk - events) / (at_risk * (at_risk - 1))
+            store(self.at_risk, row, at_risk)
+            store(self.hazard, row, hazard)
             store(self.spread, row, where(at_risk > 1, spread, zero))
+            store(self.earlier_slot, row, (((load(self.threshold, row) >> SLOT_BIT) - 1) & 0xFF) * EACH_BYTE)
         return Node(members, n_members, size, n_times)
 
     @step
-    def score(self, state: Any, scan: Any, node: Node, binned: bool) -> int:
+    def line_up(self, state: Any, scan: Any, node: Node, binned: bool) -> int:
         if self.observed_child_counts:
             _use_observed_times(self, scan, node)
-        return _score_bins(self, state, scan, node) if binned else _score_subjects(self, scan, node)
+        if binned:
+            return score_bins(self, state, scan, node)
+        store(self.events, 0, floats(0))
+        for t in range(node.n_terms):
+            store(self.side, t, where(lower_half(), floats(self.excess[t]), floats(0)))
+        return sort_keys(scan, node.n_members)
+
+    @step
+    def score(self, scan: Any, node: Node, start: int, stop: int, bar: Any, try_bound: bool) -> bool:
+        bounded = try_bound and self.n_slots <= BYTE_SLOTS and not self.observed_child_counts
+        if bounded and pass_over(self, advance(scan.sorted_keys, start * LANES), node.n_terms, bar):
+            return False
+        score_subjects(self, scan, node.n_terms, start, stop)
+        return True
 
     @step
     def prepare_residuals(self, state: Any, root: Node) -> None:
@@ -213,89 +248,3 @@ def _use_observed_times(test: Any, scan: Any, node: Node) -> None:
             row,
             load(scan.keys, row) ^ ((both ^ (both >> (OBSERVED_BIT + 2 - SLOT_BIT))) & SLOT_FIELD),
         )
-
-
-@step
-def _time(test: Any, t: int) -> tuple[Any, Any, Any, Any]:
-    """One event time's constants, read before a loop so that they stay in registers."""
-    return (
-        integers(test.threshold[t]),
-        floats(test.at_risk[t]),
-        floats(test.hazard[t]),
-        floats(test.spread[t]),
-    )
-
-
-@step
-def _add_time(time: Any, side: Any, numerator: Any, variance: Any) -> tuple[Any, Any]:
-    """Add one event time's terms, given Y_L. The numerator is kept as -N."""
-    _, at_risk, hazard, spread = time
-    return multiply_add(side, hazard, numerator), multiply_add(side * (at_risk - side), spread, variance)
-
-
-@step
-def _score_subjects(test: Any, scan: Any, node: Node) -> int:
-    """Score every gap between subjects."""
-    n_rows = sort_keys(scan, node.n_members)
-    zero = events = floats(0)
-    for row in range(n_rows):
-        event = (load(scan.sorted_keys, row) & (1 << EVENT_BIT)) > 0
-        events = where(event, events - load(scan.copies, row), events)
-        store(scan.numerator, row, events)
-        store(scan.variance, row, zero)
-    for block in range((node.n_terms + 3) >> 2):
-        t = 4 * block
-        a = where(lower_half(), floats(test.excess[t]), zero)
-        b = where(lower_half(), floats(test.excess[t + 1]), zero)
-        c = where(lower_half(), floats(test.excess[t + 2]), zero)
-        d = where(lower_half(), floats(test.excess[t + 3]), zero)
-        at_a, at_b, at_c, at_d = _time(test, t), _time(test, t + 1), _time(test, t + 2), _time(test, t + 3)
-        for row in range(n_rows):
-            outcome, copies = load(scan.sorted_keys, row) & OUTCOME, load(scan.copies, row)
-            a = where(outcome > at_a[0], a + copies, a)
-            b = where(outcome > at_b[0], b + copies, b)
-            c = where(outcome > at_c[0], c + copies, c)
-            d = where(outcome > at_d[0], d + copies, d)
-            numerator, variance = _add_time(at_a, a, load(scan.numerator, row), load(scan.variance, row))
-            numerator, variance = _add_time(at_b, b, numerator, variance)
-            numerator, variance = _add_time(at_c, c, numerator, variance)
-            numerator, variance = _add_time(at_d, d, numerator, variance)
-            store(scan.numerator, row, numerator)
-            store(scan.variance, row, variance)
-    return n_rows
-
-
-@step
-def _score_bins(test: Any, state: Any, scan: Any, node: Node) -> int:
-    """Score every gap between bins. Members come latest first, so the histogram grows with the risk set."""
-    bin_keys(scan, node.n_members, test.n_bins, state)
-    n_rows = test.n_bins >> 1
-    subjects, events = test.histogram, advance(test.histogram, n_rows * LANES)
-    for row in range(n_rows):
-        store(subjects, row, integers(0))
-        store(events, row, integers(0))
-        store(scan.numerator, row, floats(0))
-        store(scan.variance, row, floats(0))
-    i = 0
-    for t in range(node.n_terms + 1):  # the zeros after the last time bring in everyone else
-        while i < node.n_members and node.members[i] & OUTCOME > test.threshold[t]:
-            member, cells = node.members[i], advance(scan.keys, HALF * i)
-            for lane in range(HALF):
-                subjects[cells[lane]] += member & COPIES
-            if member & (1 << EVENT_BIT):
-                for lane in range(HALF):
-                    events[cells[lane]] += member & COPIES
-            i += 1
-        side, time = integers(0), _time(test, t)
-        for row in range(n_rows):
-            side += load(subjects, row)
-            numerator, variance = load(scan.numerator, row), load(scan.variance, row)
-            numerator, variance = _add_time(time, floats(side), numerator, variance)
-            store(scan.numerator, row, numerator)
-            store(scan.variance, row, variance)
-    side = integers(0)
-    for row in range(n_rows):
-        side += load(events, row)
-        store(scan.numerator, row, load(scan.numerator, row) - floats(side))
-        store(scan.copies, row, floats(load(subjects, row)))
-    return n_rows

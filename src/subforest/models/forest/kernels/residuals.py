@@ -55,7 +55,7 @@ class Residuals(NamedTuple):
         return Node(members, n_members, n_members, self.n_scores)
 
     @step
-    def score(self, state: Any, scan: Any, node: Node, binned: bool) -> int:
+    def line_up(self, state: Any, scan: Any, node: Node, binned: bool) -> int:
         bin_keys(scan, node.n_members, self.n_bins, state)
         n_rows, sums, total = self.n_bins >> 1, self.histogram, floats(0)
         for position in range(n_rows * LANES):
@@ -71,12 +71,16 @@ class Residuals(NamedTuple):
             side, n_side = floats(0), np.float32(0)
             for row in range(n_rows):
                 position = row * LANES + lane
-                scan.copies[position] = sums[position * LANES]
-                side, n_side = side + load(sums, position), n_side + scan.copies[position]
+                side, n_side = side + load(sums, position), n_side + sums[position * LANES]
+                scan.side[position] = n_side
                 departure = side - mean * n_side
                 scan.numerator[position] = np.sqrt(sum_lanes(departure * departure))
                 scan.variance[position] = n_side * (1 - n_side / np.float32(node.size))
         return n_rows
+
+    @step
+    def score(self, scan: Any, node: Node, start: int, stop: int, bar: Any, try_bound: bool) -> bool:
+        return True  # bins are scored as they are lined up
 
     @step
     def prepare_residuals(self, state: Any, root: Node) -> None:

@@ -113,8 +113,15 @@ def draw_slot(sampler: Any, n_slots: int, slot: int, lagged: bool) -> int:
         start = sampler.table[slot] * np.float32(slot > 0)
         slot = 0
     target = start * uniform(sampler.state)
-    drawn = 0
-    for row in range((n_slots + LANES - 1) >> 4):
+    first, last = 0, (n_slots + LANES - 1) >> 4
+    while last - first > 64:  # only a whole sample's table is so long: halve it, or the draws take n² steps
+        middle = (first + last) >> 1
+        if sampler.table[LANES * middle] >= target:
+            first = middle
+        else:
+            last = middle
+    drawn = LANES * first
+    for row in range(first, last):
         drawn += count(load(sampler.table, row) >= target)
     return where(target > 0, drawn, slot)
 

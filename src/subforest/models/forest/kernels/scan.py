@@ -1,9 +1,12 @@
-"""The scan: lines a node up by eight covariates at a time, and picks the best of a criterion's scores.
+"""The scan: finds a node's best cut, among eight covariates at a time.
 
-Each *position* holds a subject, in a node that is sorted, or else a bin of ranks. A *candidate* is the gap
-after a position. The lower half of a vector runs up from the smallest value and the upper half runs down from
-the largest, so a node needs half as many rows. A criterion gives each position its `copies`, and each
-candidate a `numerator` N and `variance` V. The statistic is N^2 / V.
+The node is lined up by each covariate. A *position* in that line holds one subject or, in a large node, a bin
+of ranks. A *candidate* is the gap after a position. The criterion gives each candidate a `numerator` N and a
+`variance` V, and the scan picks the largest N^2 / V that the rules allow.
+
+A cut scores the same from either side. So the line is read from both ends at once, as `sorting` leaves it:
+row 0 has the first position in its lower eight lanes and the last in its upper eight, row 1 has the second
+and the last but one, and so on to the middle.
 """
 
 from typing import Any, NamedTuple
@@ -30,6 +33,7 @@ from subforest.models.forest.kernels.vectors import (
     LANES,
     advance,
     class_of,
+    count,
     first_lane,
     floats,
     gather,
@@ -39,6 +43,7 @@ from subforest.models.forest.kernels.vectors import (
     lower_half,
     maximum,
     minimum,
+    never_inline,
     prefetch,
     store,
     swap_halves,
@@ -47,6 +52,9 @@ from subforest.models.forest.kernels.vectors import (
 
 BINS = 64  # at most; the first and last hold missing values
 NOBODY = 0xFFFF << 16  # the key that evens out an odd node: no copies, and above every rank
+STRETCH = 8  # rows that are scored, or passed over, together
+SAFELY_BELOW = 0.999  # a share of the best statistic that can neither beat it nor tie with it
+_CACHED = 512  # members whose ranks stay in the nearest caches; for more, they are asked for ahead
 STRIKING = 20  # N^2 / (V + |N| / 3): by Bernstein's inequality, chance passes it under once in 10,000
 
 
@@ -58,7 +66,7 @@ class Scan(NamedTuple):
     # A vector per position.
     keys: Any
     sorted_keys: Any
-    copies: Any
+    side: Any  # the copies up to and with this position
     numerator: Any
     variance: Any
     lanes: Any  # one vector, to read a lane from
@@ -74,7 +82,7 @@ class Scan(NamedTuple):
             head_start=scratch(n_lanes, np.float32),
             keys=positions(n_members, np.uint32),
             sorted_keys=positions(n_sorted, np.uint32),
-            copies=positions(n_sorted, np.float32),
+            side=positions(n_sorted, np.float32),
             numerator=positions(n_sorted, np.float32),
             variance=positions(n_sorted, np.float32),
             lanes=scratch(LANES, np.uint32),
@@ -88,36 +96,46 @@ def _both_halves(lanes: Any, first: int) -> Any:
 
 
 @step
-def _fill_keys(scan: Any, data: Any, node: Node, first: int, large: bool) -> None:
+def _gather_keys(keys: Any, members: Any, n_members: int, ranks: Any, n_columns: int, columns: Any) -> None:
     """One row of keys for each two members. An odd node reads one past its end, to be discarded."""
-    columns, missing_as = load(advance(scan.columns, first), 0), _both_halves(scan.missing_as, first)
-    members = node.members
-    for row in range((node.n_members + 1) >> 1):
+    never_inline()
+    lanes = load(columns, 0)
+    for row in range((n_members + 1) >> 1):
         a, b = members[2 * row], members[2 * row + 1]
-        if large:
+        if n_members > _CACHED:
             for coming in (members[2 * row + MEMBERS_AHEAD], members[2 * row + MEMBERS_AHEAD + 1]):
-                prefetch(data.ranks, (coming >> ROW_BIT) * data.n_columns)
-                prefetch(data.ranks, ((coming >> ROW_BIT) + 1) * data.n_columns - 1)
-        ranks = gather(
-            advance(data.ranks, (a >> ROW_BIT) * data.n_columns),
-            advance(data.ranks, (b >> ROW_BIT) * data.n_columns),
-            columns,
+                prefetch(ranks, (coming >> ROW_BIT) * n_columns)
+                prefetch(ranks, ((coming >> ROW_BIT) + 1) * n_columns - 1)
+        both = gather(
+            advance(ranks, (a >> ROW_BIT) * n_columns), advance(ranks, (b >> ROW_BIT) * n_columns), lanes
         )
-        ranks = where(ranks == MISSING_LOW, missing_as, ranks)
-        store(scan.keys, row, (ranks << 16) | (where(lower_half(), integers(a), integers(b)) & KEY_BITS))
+        store(keys, row, (both << 16) | (where(lower_half(), integers(a), integers(b)) & KEY_BITS))
+
+
+@step
+def _fill_keys(scan: Any, data: Any, node: Node, first: int) -> None:
+    """The keys for the eight lanes from `first`, with missing values at the end that each lane tries."""
+    columns, missing_as = advance(scan.columns, first), _both_halves(scan.missing_as, first) << 16
+    _gather_keys(scan.keys, node.members, node.n_members, data.ranks, data.n_columns, columns)
+    if count(missing_as == MISSING_LOW) < LANES:
+        for row in range((node.n_members + 1) >> 1):
+            keys = load(scan.keys, row)
+            store(scan.keys, row, where(keys >> 16 == MISSING_LOW, keys | missing_as, keys))
 
 
 @step
 def sort_keys(scan: Any, n_members: int) -> int:
-    """Give each subject a position, in `sorted_keys` and `copies`. Returns the number of rows."""
+    """Give each subject a position, in `sorted_keys` and `side`. Returns the number of rows."""
     n_rows = (n_members + 1) >> 1
     if n_members & 1:
         store(scan.keys, n_rows - 1, where(lower_half(), load(scan.keys, n_rows - 1), integers(NOBODY)))
     sort_folded(scan.keys, n_rows)
+    side = integers(0)
     for row in range(n_rows):
         keys = unfolded(scan.keys, n_rows, row)
+        side += keys & COPIES
         store(scan.sorted_keys, row, keys)
-        store(scan.copies, row, floats(keys & COPIES))
+        store(scan.side, row, floats(side))
     return n_rows
 
 
@@ -161,34 +179,45 @@ def bin_keys(scan: Any, n_members: int, n_bins: int, state: Any) -> None:
 
 
 @step
-def _best_candidate(scan: Any, n_rows: int, size: int, rules: Rules, first: int) -> tuple[Any, int, Any, Any]:
+def _statistic(scan: Any, row: int, size: int, rules: Rules) -> Any:
+    """A row's N^2 / V, or -2 where the ranks on both sides are equal, a child is too small, or V is 0."""
+    numerator, variance, side = load(scan.numerator, row), load(scan.variance, row), load(scan.side, row)
+    gap = floats((load(scan.sorted_keys, row) ^ load(scan.sorted_keys, row + 1)) >> 16)
+    too_few = floats(rules.min_leaf - 1)
+    if rules.striking_leaf < rules.min_leaf:
+        tail = maximum(numerator, floats(0) - numerator) * (1 / 3)
+        striking = numerator * numerator > (variance + tail) * STRIKING
+        too_few = where(striking, floats(rules.striking_leaf - 1), too_few)
+    room = minimum(side, floats(size) - side) - too_few
+    return where(minimum(minimum(gap, room), variance) > 0, numerator * numerator / variance, floats(-2))
+
+
+@step
+def _best_candidate(
+    criterion: Any, scan: Any, node: Node, n_rows: int, binned: bool, rules: Rules, first: int
+) -> tuple[Any, int, Any, Any]:
     """The largest statistic (-1 if there is none), its lane, and the ranks below and above its gap.
 
     Ties are common under heavy censoring, and how they are broken moves the risks. As in ranger, the
-    covariate that was drawn first wins, and then the lowest cut.
+    covariate that was drawn first wins, and then the lowest cut. The upper lanes run downwards, so there a
+    later row wins a tie.
     """
     store(scan.sorted_keys, n_rows, swap_halves(load(scan.sorted_keys, n_rows - 1)))
     later_wins = where(lower_half(), floats(1), floats(1 + 2.0**-22))
-    best, best_row, side = floats(-1), integers(0), floats(0)
-    for row in range(n_rows):
-        side += load(scan.copies, row)
-        numerator, variance = load(scan.numerator, row), load(scan.variance, row)
-        statistic = numerator * numerator / variance
-        allowed = (load(scan.sorted_keys, row) ^ load(scan.sorted_keys, row + 1)) >> 16 > 0
-        roomy = (side >= rules.min_leaf) & (side < size - rules.min_leaf + 1)
-        if rules.striking_leaf < rules.min_leaf:
-            tail = where(numerator > 0, numerator, floats(0) - numerator) * (1 / 3)
-            striking = numerator * numerator > (variance + tail) * STRIKING
-            roomy = roomy | (
-                striking & (side >= rules.striking_leaf) & (side < size - rules.striking_leaf + 1)
-            )
-        statistic = where(allowed & roomy & (variance > 0), statistic, floats(-2))
-        better = statistic * later_wins > best
-        best, best_row = where(better, statistic, best), where(better, integers(row), best_row)
-    ahead = best + _both_halves(scan.head_start, first)
-    best = where((best >= 0) & (ahead >= 0), ahead, floats(-1))
-    statistic = largest(best)
-    tied = best >= statistic - abs(statistic) * np.float32(2.0**-19)  # the halves round differently
+    head_start = _both_halves(scan.head_start, first)
+    best, best_row, ahead, statistic = floats(-1), integers(0), floats(-1), np.float32(-1)
+    rising = True
+    for start in range(0, n_rows, STRETCH):
+        stop, bar = min(start + STRETCH, n_rows), floats(statistic) * SAFELY_BELOW - head_start
+        if not (binned or class_of(criterion).score(criterion, scan, node, start, stop, bar, not rising)):
+            continue
+        for row in range(start, stop):
+            offered = _statistic(scan, row, node.size, rules)
+            better = offered * later_wins > best
+            best, best_row = where(better, offered, best), where(better, integers(row), best_row)
+        ahead = where(minimum(best, best + head_start) >= 0, best + head_start, floats(-1))
+        rising, statistic = largest(ahead) > statistic, largest(ahead)
+    tied = ahead >= statistic - abs(statistic) * np.float32(2.0**-19)  # the halves round differently
     lane = min(2 * first_lane(tied), 2 * first_lane(swap_halves(tied)) + 1)
     lane = (lane >> 1) + HALF * (lane & 1)
     store(scan.lanes, 0, best_row)
@@ -205,9 +234,11 @@ def best_split(
     binned = node.n_members > rules.max_exact
     best, best_lane, best_below, best_above = np.float32(-1), 0, 0, 0
     for group in range((n_lanes + HALF - 1) >> 3):
-        _fill_keys(scan, data, node, HALF * group, binned)
-        n_rows = class_of(criterion).score(criterion, state, scan, node, binned)
-        statistic, lane, below, above = _best_candidate(scan, n_rows, node.size, rules, HALF * group)
+        _fill_keys(scan, data, node, HALF * group)
+        n_rows = class_of(criterion).line_up(criterion, state, scan, node, binned)
+        statistic, lane, below, above = _best_candidate(
+            criterion, scan, node, n_rows, binned, rules, HALF * group
+        )
         if statistic > best:
             best, best_lane, best_below, best_above = statistic, HALF * group + lane, below, above
     if best_above == MISSING_HIGH and best_below != MISSING_LOW:

@@ -1,8 +1,15 @@
-"""Sorts a node by eight covariates at once, with a bitonic network (Batcher 1968), free of data branches.
+"""Sorts a node by eight covariates at once.
 
-A row of keys holds two subjects, one in each half, and a lane of each half belongs to one covariate.
-The result is *folded*: from the last row to the first, the lower half runs up from the smallest key and the
-upper half runs down from the largest, until they meet in the middle of the node.
+An ordinary sort decides what to compare next from what it has seen, so it cannot sort several lists in step.
+A *network* (Batcher 1968) is a fixed list of pairs of places, each of which is put in order with a minimum
+and a maximum. It sorts any numbers, and so every lane of the keys at once. Blocks of rows are sorted first,
+and then merged two by two. A sequence is *bitonic* if it changes direction at most once.
+
+A row of keys holds two subjects, one in each half, and each half has a lane for each covariate. The halves
+are sorted apart and then *folded* together. The keys 1 to 6 of one covariate come out as these three rows:
+
+    lower half    1  2  3      up from the smallest
+    upper half    6  5  4      down from the largest
 """
 
 from typing import Any
@@ -17,6 +24,7 @@ from subforest.models.forest.kernels.vectors import (
     maximum,
     minimum,
     network,
+    never_inline,
     store,
     swap_halves,
     where,
@@ -26,53 +34,79 @@ BLOCK = 16  # rows that are sorted within registers
 TOP = 0xFFFFFFFF
 
 
-def _odd_even_pairs(size: int) -> list[tuple[int, int]]:
-    """Batcher's odd-even mergesort of any sequence."""
-    powers = [1 << bit for bit in range(size.bit_length() - 1)]
-    return [
-        (i, i + gap)
-        for run in powers
-        for gap in reversed(powers[: run.bit_length()])
-        for start in range(gap % run, size - gap, 2 * gap)
-        for i in range(start, min(start + gap, size - gap))
-        if i // (2 * run) == (i + gap) // (2 * run)
-    ]
+def _merging_pairs(rows: range) -> list[tuple[int, int]]:
+    """Batcher's odd-even merge of two sorted halves."""
+    if len(rows) == 2:
+        return [(rows[0], rows[1])]
+    neighbours = zip(rows[1:-1:2], rows[2::2], strict=True)
+    return [*_merging_pairs(rows[::2]), *_merging_pairs(rows[1::2]), *neighbours]
 
 
-def _bitonic_pairs(size: int) -> list[tuple[int, int]]:
+def _sorting_pairs(rows: range) -> list[tuple[int, int]]:
+    """Sorts any sequence."""
+    half = len(rows) // 2
+    return [*_sorting_pairs(rows[:half]), *_sorting_pairs(rows[half:]), *_merging_pairs(rows)] if half else []
+
+
+def _bitonic_pairs(rows: range) -> list[tuple[int, int]]:
     """Sorts a sequence that changes direction once."""
-    gaps = [size >> bit for bit in range(1, size.bit_length())]
-    return [(i, i + gap) for gap in gaps for i in range(size) if not i & gap]
+    low, high = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+    return [*zip(low, high, strict=True), *_bitonic_pairs(low), *_bitonic_pairs(high)] if low else []
 
 
-_sort_small, _sort_block = (network(_odd_even_pairs(size)) for size in (BLOCK // 2, BLOCK))
-_merge_small, _merge_block = (network(_bitonic_pairs(size)) for size in (BLOCK // 2, BLOCK))
-
-
-@step
-def _order(keys: Any, low: int, high: int) -> None:
-    a, b = load(keys, low), load(keys, high)
-    store(keys, low, minimum(a, b))
-    store(keys, high, maximum(a, b))
+_sort_small, _sort_block = (network(_sorting_pairs(range(size))) for size in (BLOCK // 2, BLOCK))
+_merge_small, _merge_block = (network(_bitonic_pairs(range(size))) for size in (BLOCK // 2, BLOCK))
 
 
 @step
-def _merge(keys: Any, n_rows: int, gap: int) -> None:
-    """Sort every bitonic run of 2 x gap rows. Rows past the end count as infinite."""
+def _in_order(a: Any, b: Any) -> tuple[Any, Any]:
+    return minimum(a, b), maximum(a, b)
+
+
+@step
+def _two_stages(keys: Any, n_rows: int, gap: int, mirrored: bool) -> None:
+    """In each run of 2 x gap rows, order rows that are `gap` apart (or mirror images), and then half as far.
+
+    Rows past the end count as infinite. One such row stands in for all that are read, and the next for all
+    that are written, so that no read waits for a write.
+    """
+    half, start = gap >> 1, 0
+    while start + half < n_rows:
+        for i in range(start, min(start + half, n_rows - half)):
+            j = where(mirrored, 2 * start + gap + half - 1 - i, i + gap)
+            near, far = load(keys, min(j, n_rows)), load(keys, min(j + half, n_rows))
+            a, c = _in_order(load(keys, i), far if mirrored else near)
+            b, d = _in_order(load(keys, i + half), near if mirrored else far)
+            store(keys, i, minimum(a, b))
+            store(keys, i + half, maximum(a, b))
+            store(keys, min(j, n_rows + 1), minimum(c, d))
+            store(keys, min(j + half, n_rows + 1), maximum(c, d))
+        start += 2 * gap
+
+
+@step
+def _merge(keys: Any, n_rows: int, gap: int, mirrored: bool) -> None:
+    """Sort every run of 2 x gap rows: a bitonic one or, if `mirrored`, one that has two sorted halves."""
+    if mirrored:
+        _two_stages(keys, n_rows, gap, True)
+        gap >>= 2
     while gap >= BLOCK:
-        start = 0
-        while start + gap < n_rows:
-            for low in range(start, min(start + gap, n_rows - gap)):
-                _order(keys, low, low + gap)
-            start += 2 * gap
-        gap >>= 1
-    for block in range((n_rows + BLOCK - 1) >> 4):
-        _merge_block(advance(keys, block * BLOCK * LANES))
+        _two_stages(keys, n_rows, gap, False)
+        gap >>= 2
+    if 2 * gap == BLOCK:
+        for block in range((n_rows + BLOCK - 1) >> 4):
+            _merge_block(advance(keys, block * BLOCK * LANES))
+    else:
+        for block in range((n_rows + BLOCK // 2 - 1) >> 3):
+            _merge_small(advance(keys, block * BLOCK // 2 * LANES))
 
 
 @step
 def _fold(keys: Any, n_rows: int) -> None:
-    """Deal the smaller keys of two sorted halves to the lower lanes, inverted; the larger to the upper."""
+    """Deal the smaller keys of two sorted halves to the lower lanes, and the larger to the upper.
+
+    The smaller ones are inverted, so that one more merge sorts both halves from the node's middle outwards.
+    """
     for i in range((n_rows + 1) >> 1):
         j = n_rows - 1 - i
         a, b = load(keys, i), swap_halves(load(keys, j))
@@ -84,26 +118,22 @@ def _fold(keys: Any, n_rows: int) -> None:
 @step
 def sort_folded(keys: Any, n_rows: int) -> None:
     """Sort in place; `unfolded` reads the result. Up to BLOCK rows past the end are overwritten."""
+    never_inline()
     for row in range(BLOCK):
         store(keys, n_rows + row, integers(TOP))
-    if n_rows <= BLOCK // 2:
+    run = where(n_rows > BLOCK // 2, BLOCK, BLOCK // 2)
+    if run < BLOCK:
         _sort_small(keys)
-        _fold(keys, n_rows)
-        _merge_small(keys)
-        return
-    for block in range((n_rows + BLOCK - 1) >> 4):
-        _sort_block(advance(keys, block * BLOCK * LANES))
-    run = BLOCK
-    while run < n_rows:
-        middle = run
-        while middle < n_rows:
-            for i in range(min(run, n_rows - middle)):
-                _order(keys, middle - 1 - i, middle + i)
-            middle += 2 * run
-        _merge(keys, n_rows, run >> 1)
+    else:
+        for block in range((n_rows + BLOCK - 1) >> 4):
+            _sort_block(advance(keys, block * BLOCK * LANES))
+    folded = False
+    while not folded:
+        folded = run >= n_rows
+        if folded:
+            _fold(keys, n_rows)
+        _merge(keys, n_rows, where(folded, run >> 1, run), not folded)
         run <<= 1
-    _fold(keys, n_rows)
-    _merge(keys, n_rows, run >> 1)
 
 
 @step

@@ -1,9 +1,11 @@
-"""Sixteen-lane vectors and raw pointers for numba, on LLVM's portable vector instructions.
+"""Vectors and raw pointers for numba, on LLVM's portable vector instructions.
 
-The width is the same on every processor: LLVM splits a vector over narrower registers, so results do not
-depend on the machine. Operators work lane by lane, and a scalar on the right fills every lane.
+A vector is sixteen numbers, its *lanes*, that one instruction works on together. `a + b` adds lane by lane,
+and in `a + 1` the 1 fills every lane. The width is the same on every processor: LLVM splits a vector over
+narrower registers, so results do not depend on the machine.
+
 Comparisons read integers as signed, which narrower processors do faster; `minimum` and `maximum` do not.
-Pointers index like arrays, with no bounds and no negative indices.
+Pointers index like arrays, with no bounds and no negative indices. Row i of one is its i-th vector.
 """
 
 import operator
@@ -52,7 +54,7 @@ def _call(builder: Any, name: str, returns: Any, *values: Any) -> Any:
     lane = "f32" if isinstance(vector.element, ir.FloatType) else str(vector.element)
     kind = ir.FunctionType(returns, [value.type for value in values])
     return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v16{lane}"), values
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{vector.count}{lane}"), values
     )
 
 
@@ -122,6 +124,14 @@ def pointers(_: Any, bundle: Any) -> Any:
 @instruction(lambda bundle: types.Module(bundle.instance_class))
 def class_of(context: Any, builder: Any, signature: Any, bundle: Any) -> Any:
     """A named tuple's class, to call its steps by: `class_of(a).f(a)` is `a.f()`, fixed when compiled."""
+    return context.get_dummy_value()
+
+
+@instruction(lambda: types.none)
+def never_inline(context: Any, builder: Any, signature: Any) -> Any:
+    """Make the step that calls this a function of its own, so that its loops have all the registers."""
+    builder.function.attributes.discard("alwaysinline")
+    builder.function.attributes.add("noinline")
     return context.get_dummy_value()
 
 
@@ -212,13 +222,34 @@ def multiply_add(context: Any, builder: Any, signature: Any, a: Any, b: Any, c: 
     return _call(builder, "fmuladd", a.type, a, b, c)
 
 
+@instruction(lambda condition, sums, amounts: sums)
+def add_where(context: Any, builder: Any, signature: Any, condition: Any, sums: Any, amounts: Any) -> Any:
+    """Floats: sums + amounts in the lanes where the condition holds, and sums in the others."""
+    chosen = builder.select(condition, amounts, ir.Constant(amounts.type, None))
+    return builder.fadd(sums, chosen, flags=["nsz"])  # with no regard for -0, AVX-512 does both in one
+
+
+@instruction(lambda values, limit, amounts: amounts)
+def bytes_above(context: Any, builder: Any, signature: Any, values: Any, limit: Any, amounts: Any) -> Any:
+    """Reads each lane as four signed bytes: the amounts' where the values' exceed the limit's, or else 0."""
+    kind = ir.VectorType(ir.IntType(8), 4 * LANES)
+    above = builder.icmp_signed(">", builder.bitcast(values, kind), builder.bitcast(limit, kind))
+    return builder.bitcast(
+        builder.select(above, builder.bitcast(amounts, kind), ir.Constant(kind, None)), amounts.type
+    )
+
+
 @instruction(lambda a, b: a)
 def minimum(context: Any, builder: Any, signature: Any, a: Any, b: Any) -> Any:
+    if signature.return_type.dtype == types.float32:
+        return builder.select(builder.fcmp_ordered("<", a, b), a, b)
     return _call(builder, "umin", a.type, a, b)
 
 
 @instruction(lambda a, b: a)
 def maximum(context: Any, builder: Any, signature: Any, a: Any, b: Any) -> Any:
+    if signature.return_type.dtype == types.float32:
+        return builder.select(builder.fcmp_ordered(">", a, b), a, b)
     return _call(builder, "umax", a.type, a, b)
 
 
@@ -257,19 +288,34 @@ def first_lane(context: Any, builder: Any, signature: Any, mask: Any) -> Any:
     return builder.cttz(_bits(builder, mask), cgutils.false_bit)
 
 
+def _lanes_in_register(context: Any) -> int:
+    triple, _, features = context.codegen().magic_tuple()
+    return LANES if "+avx512f" in features else HALF if triple.startswith("x86") else 4
+
+
 def network(pairs: list[tuple[int, int]]) -> Any:
-    """A step `(pointer)` that puts each pair of integer rows in order, lane by lane, within registers."""
+    """A step `(pointer)` that puts each pair of integer rows in order, lane by lane, within registers.
+
+    Sixteen whole rows would not fit in a narrow processor's registers. So it takes as many lanes at a time as
+    one register holds, and keeps a row only from its first pair to its last.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, pointer: Any) -> Any:
-        first = builder.bitcast(pointer, ir.VectorType(_INDEX, LANES).as_pointer())
-        addresses = [builder.gep(first, [_INDEX(row)]) for row in range(1 + max(map(max, pairs)))]
-        rows = [builder.load(address, align=4) for address in addresses]
-        for i, j in pairs:
-            rows[i], rows[j] = (
-                _call(builder, end, rows[i].type, rows[i], rows[j]) for end in ("umin", "umax")
-            )
-        for row, address in zip(rows, addresses, strict=True):
-            builder.store(row, address, align=4)
+        width = _lanes_in_register(context)
+        n_parts = LANES // width
+        parts = builder.bitcast(pointer, ir.VectorType(_INDEX, width).as_pointer())
+        with cgutils.for_range(builder, cgutils.intp_t(n_parts)) as part:
+            first = builder.gep(parts, [part.index])
+            held: dict[int, Any] = {}
+            for number, pair in enumerate(pairs):
+                places = [builder.gep(first, [_INDEX(row * n_parts)]) for row in pair]
+                a, b = (
+                    held.get(row) or builder.load(at, align=4) for row, at in zip(pair, places, strict=True)
+                )
+                for row, at, end in zip(pair, places, ("umin", "umax"), strict=True):
+                    held[row] = _call(builder, end, a.type, a, b)
+                    if not any(row in later for later in pairs[number + 1 :]):
+                        builder.store(held[row], at, align=4)
         return context.get_dummy_value()
 
     return instruction(lambda pointer: types.none)(emit)
