@@ -196,11 +196,14 @@ class Schema:
 
     def _clean_labels(self, name: str, column: pd.Series) -> np.ndarray | None:
         """The codes of a column that holds only the model's own levels, spelt as it spells them."""
-        if not isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype):
+        if isinstance(values := column.array, pd.Categorical):
+            places, labels = values.codes, values.categories
+        elif isinstance(column.dtype, pd.StringDtype):
+            places, labels = values.factorize()
+        else:
             return None
-        places, labels = pd.factorize(column.array)
-        codes = [self._clean_cell(name, label) for label in labels.to_numpy(object).tolist()]
-        return None if None in codes else np.array([*codes, np.nan])[places]
+        codes = [self._clean_cell(name, label) for label in labels.tolist()]
+        return None if None in codes else np.array([*codes, np.nan]).take(places)
 
     @cached_property
     def _level_codes(self) -> dict[str, dict[str, int]]:
@@ -255,11 +258,8 @@ class Schema:
 
     def _fill_plain(self, frame: pd.DataFrame, x: np.ndarray) -> np.ndarray:
         """Copy the columns that need no reading into x, and mark them."""
-        types = frame.dtypes.tolist()
-        numeric = {t for t in set(types) if isinstance(t, np.dtype) and t.kind in "biuf"}
-        plain = np.full(len(types), not self.reading.get("missing"))
-        if len(numeric) < len(set(types)):
-            plain &= [t in numeric for t in types]
+        plain = np.array([isinstance(t, np.dtype) and t.kind in "biuf" for t in frame.dtypes.tolist()])
+        plain &= not self.reading.get("missing")
         labelled = [i for i, name in enumerate(self.names) if name in self.categories]
         plain[labelled] = False
         if plain.all():
