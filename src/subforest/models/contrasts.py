@@ -10,15 +10,16 @@ from subforest.models.design import Design, term_rows
 from subforest.models.expressions import parse, spelled, variables
 from subforest.models.formula import Factor
 from subforest.models.schema import Schema
+from subforest.stats.estimate import quantiles
 
 
 def landmarks(schema: Schema, x: np.ndarray) -> dict[str, list[float]]:
     """The values at which to compare each number: its few values, or five rounded percentiles."""
     found = {}
     for name, column in zip(schema.names, x.T, strict=True):
-        if name not in schema.categories and len(values := np.unique(known := column[~np.isnan(column)])):
-            if len(values) > 4:
-                values = np.quantile(known, [0.1, 0.25, 0.5, 0.75, 0.9])
+        if name not in schema.categories and len(known := np.sort(column[column == column])):
+            if len(values := known[np.append(True, known[1:] > known[:-1])]) > 4:
+                values = quantiles(known, [0.1, 0.25, 0.5, 0.75, 0.9])
                 size = np.minimum(np.abs(values), (values[-1] - values[0]) / 10 or np.ptp(known) / 50)
                 step = 10.0 ** np.floor(np.log10(np.where(size > 0, size, 1)))
                 values = np.round(values / step) * step

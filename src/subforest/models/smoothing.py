@@ -1,23 +1,26 @@
 """Automatic smooth terms: each number becomes a spline, whose bends are shrunk as far as the data allow."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from subforest.models.additive.basis import Curves, choose_knots, learn_shapes
+from subforest.models.additive.basis import Curves, learn_knots, learn_shapes
 from subforest.models.additive.search import term_table
 from subforest.models.design import Design
 from subforest.models.expressions import spelled
 from subforest.models.formula import Factor, Formula, Term, plain_terms
 from subforest.models.schema import Schema
+from subforest.stats.estimate import quantiles
 from subforest.stats.likelihood import Likelihood, Terms
 from subforest.stats.regression import NoMaximum, Regression, fit_hazards, maximise
 from subforest.stats.risk_sets import RiskSets
 from subforest.stats.shrinkage import FIRST_SIZE, Kinds, sample
 
-_SHARES = np.array([0.02, 0.15, 0.38, 0.62, 0.85, 0.98])  # of the patients, below each knot
+_SHARES = [0.02, 0.15, 0.38, 0.62, 0.85, 0.98]  # of the patients, below each knot
 _CHANCE, _SIZE = 0.3, 0.15  # before the data: that a number's effect bends, and by how much
 _SWEEPS = 400
+_SAMPLE = 5000  # patients of a larger cohort, on whom the bends are shaped
 
 
 @dataclass
@@ -28,22 +31,23 @@ class SmoothTerms:
 
     def terms(self, schema: Schema, x: np.ndarray) -> list[Term]:
         numbers = {(Factor(name, spelled(name)),): j for j, name in enumerate(schema.names)}
+        given = self.formula.terms(schema, x) if self.formula else plain_terms(schema)
+        allowed = learn_knots(x, np.arange(len(numbers)), np.zeros(len(numbers), np.int64))
         terms: list[Term] = []
-        for term in self.formula.terms(schema, x) if self.formula else plain_terms(schema):
-            knots = _knots(x[:, numbers[term]]) if term in numbers else []
+        for term in given:
+            knots = _knots(x[:, numbers[term]], allowed[numbers[term]]) if term in numbers else []
             label, source = f"s({term[0].label})", f"rcs({term[0].source}, c({', '.join(knots)}))"
             spline = [(Factor(label, f"{source}[{part}]", part=part),) for part in range(1, len(knots))]
             terms += spline if len(knots) > 2 else [term]
         return terms
 
 
-def _knots(values: np.ndarray) -> list[str]:
-    allowed = choose_knots(values)
+def _knots(values: np.ndarray, allowed: np.ndarray) -> list[str]:
+    allowed = allowed[allowed < np.inf]
     if len(allowed) < 3:
         return []
-    known = np.sort(values[values == values])
-    quantiles = np.interp(_SHARES * (len(known) - 1), np.arange(len(known)), known)
-    nearest = np.abs(allowed - quantiles[:, None]).argmin(axis=1)
+    wanted = quantiles(np.sort(values[values == values]), _SHARES)
+    nearest = np.abs(allowed - wanted[:, None]).argmin(axis=1)
     return [f"{knot:.12g}" for knot in allowed[np.unique(nearest)]]
 
 
@@ -62,9 +66,11 @@ class Smoother:
     def __init__(self, matrix: np.ndarray, splines: list[list[int]]) -> None:
         self.turn = np.eye(matrix.shape[1])  # to terms whose coefficients are independent before the data
         rows = np.array(matrix.T, order="C")
-        for spline in splines:
+        some = slice(None, None, len(matrix) // _SAMPLE + 1)
+        lines = rows[[spline[0] for spline in splines], some].T
+        for spline, waves in zip(splines, _waves(lines), strict=True):
             parts = rows[spline]
-            self.turn[np.array(spline)[:, None], spline[1:]] = turn = _independent_bends(parts.T)
+            self.turn[np.ix_(spline, spline[1:])] = turn = _independent_bends(parts[:, some].T, waves)
             rows[spline[1:]] = turn.T @ parts
         self.terms, self.widths = Terms.of(rows.T), [len(spline) - 1 for spline in splines]
         self.bends = np.array([term for spline in splines for term in spline[1:]])
@@ -99,12 +105,16 @@ class Smoother:
         return coef, straight.inverse
 
 
-def _independent_bends(parts: np.ndarray) -> np.ndarray:
-    """Combinations (parts, bends) of a spline's parts that vary as the additive model's curves do."""
-    parts, one = parts[:: len(parts) // 5000 + 1], np.zeros(1, np.int64)
-    _, places, (shapes,) = learn_shapes(parts[:, :1], one, one)
-    curves = Curves(shapes.smooth, np.zeros(len(shapes.smooth), np.int64))
-    waves = curves.evaluate(term_table([(c,) for c in range(len(shapes.smooth))]), places, slice(None))
+def _waves(x: np.ndarray) -> Iterator[np.ndarray]:
+    """For each column, the additive model's smooth curves at its values: (curves, subjects)."""
+    _, places, shapes = learn_shapes(x, np.arange(x.shape[1]), np.zeros(x.shape[1], np.int64))
+    for column, shape in enumerate(shapes):
+        curves = Curves(shape.smooth, np.full(len(shape.smooth), column))
+        yield curves.evaluate(term_table([(c,) for c in range(len(shape.smooth))]), places, slice(None))
+
+
+def _independent_bends(parts: np.ndarray, waves: np.ndarray) -> np.ndarray:
+    """Combinations (parts, bends) of a spline's parts (subjects, parts) that vary as the `waves` do."""
     centred = parts - parts.mean(axis=0)
     # Bends that are uncorrelated, with each other and with the line, and of variance 1.
     scale = centred.std(axis=0) + 1e-300

@@ -1,5 +1,6 @@
 """A statistic with its uncertainty."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,3 +39,10 @@ def ratio(above: np.ndarray, below: np.ndarray, otherwise: float = 0.0) -> np.nd
 def tail_sums(values: np.ndarray) -> np.ndarray:
     """The sum of each element and all later ones, along the last axis."""
     return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]
+
+
+def quantiles(ascending: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """numpy's default quantiles along a last axis that is already sorted."""
+    place = np.array(shares) * (ascending.shape[-1] - 1)
+    below, above = ascending[..., place.astype(np.intp)], ascending[..., np.ceil(place).astype(np.intp)]
+    return below + (above - below) * (place % 1)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
 from subforest.core.progress import advance
+from subforest.stats.estimate import quantiles
 from subforest.stats.ranking import Ranking
 
 ERRORS = ("ici", "e50", "e90", "emax")
@@ -23,7 +24,7 @@ def default_bandwidth(ranking: Ranking) -> float:
     if len(percentile) == 1:
         return 1.0
     spread = np.repeat(percentile, ranking.sizes)
-    deviation, (low, high) = spread.std(ddof=1), _quantiles(spread, (0.25, 0.75))
+    deviation, (low, high) = spread.std(ddof=1), quantiles(spread, (0.25, 0.75))
     scale = min(deviation, (high - low) / 1.349) or deviation
     step = (1 - percentile[0]) / (_BINS - 1)
     place = (percentile - percentile[0]) / step
@@ -67,7 +68,7 @@ def curve_errors(values: np.ndarray, sizes: np.ndarray, sums: np.ndarray, reach:
     """(curves, 4): the mean, median, 90th percentile and maximum over subjects of |risk - curve|."""
     errors = np.repeat(np.abs(smooth(sizes, sums, reach) - values), sizes, axis=1)
     errors.sort(axis=1)
-    return np.column_stack([errors.mean(axis=1), _quantiles(errors, (0.5, 0.9, 1.0))])
+    return np.column_stack([errors.mean(axis=1), quantiles(errors, (0.5, 0.9, 1.0))])
 
 
 def bootstrap_share(replicates: int) -> float:
@@ -102,10 +103,3 @@ def resampled_errors(
             )
         advance(bootstrap_share(replicates) / replicates)
     return errors
-
-
-def _quantiles(ascending: np.ndarray, shares: Sequence[float]) -> np.ndarray:
-    """numpy's default quantiles along a last axis that is already sorted."""
-    place = np.array(shares) * (ascending.shape[-1] - 1)
-    below, above = ascending[..., place.astype(np.intp)], ascending[..., np.ceil(place).astype(np.intp)]
-    return below + (above - below) * (place % 1)
