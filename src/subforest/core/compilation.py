@@ -19,6 +19,8 @@ import llvmlite.binding as llvm
 import numba
 from filelock import FileLock
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
@@ -31,10 +33,38 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def step(function: Callable[..., Any]) -> Any:
     """Compile a function that only compiled code calls. It cannot allocate, so it counts no references."""
-    dispatcher = numba.njit(function, _nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    dispatcher = numba.njit(
+        function, _nrt=False, forceinline=True, no_cpython_wrapper=True, pipeline_class=_for_step, **_OPTIONS
+    )
     compile_ = dispatcher.compile
     dispatcher.compile = lambda signature: compile_(tuple(map(_widened, signature)))
     return dispatcher
+
+
+def _for_step(typing: Any, target: Any, _: None, *others: Any) -> Compiler:
+    return Compiler(typing, target, _StepLibrary(target.codegen(), "step"), *others)
+
+
+class _StepLibrary(JITCodeLibrary):
+    """A step only ever runs as part of a kernel, so it is optimised and made into machine code only there."""
+
+    def add_ir_module(self, module: Any) -> None:
+        """Mark the loops as not to be unrolled. Ours are short, so that would slow them and the compiler."""
+        rolled = module.add_metadata(["rolled"])  # LLVM wants a loop's mark to start with itself
+        rolled.operands = (rolled, module.add_metadata(["llvm.loop.unroll.runtime.disable"]))
+        for function in module.functions:
+            for block in function.blocks:
+                if block.terminator.opname == "br":
+                    block.terminator.set_metadata("llvm.loop", rolled)
+        super().add_ir_module(module)
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()  # what callers link to
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage == llvm.Linkage.external:
+                self._shared_module.get_function(function.name).linkage = "linkonce_odr"
+            if not function.is_declaration:
+                function.linkage = "available_externally"
 
 
 def _widened(kind: Any) -> Any:
