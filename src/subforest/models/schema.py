@@ -28,6 +28,7 @@ from subforest.models.typical import summarise
 # What programs write for a missing category. Any other new label is reported as unseen.
 _MARKS_OF_MISSING = {"na", "n/a", "<na>", "#n/a", "nan", "null", "."}
 _FEW_CELLS = 500
+_PLAIN_TYPES = {type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]}
 _RARE = "(rare {})"  # what a model file calls a rare level, by its place
 
 
@@ -258,8 +259,8 @@ class Schema:
 
     def _fill_plain(self, frame: pd.DataFrame, x: np.ndarray) -> np.ndarray:
         """Copy the columns that need no reading into x, and mark them."""
-        plain = np.array([isinstance(t, np.dtype) and t.kind in "biuf" for t in frame.dtypes.tolist()])
-        plain &= not self.reading.get("missing")
+        types = list(map(type, frame.dtypes.tolist()))
+        plain = np.fromiter(map(_PLAIN_TYPES.__contains__, types), bool) & (not self.reading.get("missing"))
         labelled = [i for i, name in enumerate(self.names) if name in self.categories]
         plain[labelled] = False
         if plain.all():
