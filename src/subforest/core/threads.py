@@ -21,6 +21,7 @@ class Workers:
 
     n_jobs: int | None = 1
     verbose: bool = False
+    patience: float = 0.0  # seconds before a bar appears
 
     def run(
         self,
@@ -52,7 +53,7 @@ class Workers:
             return items
         from tqdm import tqdm
 
-        return tqdm(items, label, total, bar_format=BAR)
+        return tqdm(items, label, total, bar_format=BAR, delay=self.patience)
 
     def threads(self) -> int:
         n_jobs: Any = 1 if self.n_jobs is None else self.n_jobs

@@ -18,6 +18,7 @@ from subforest.core.limits import MIN_PATIENTS
 from subforest.core.notes import note
 from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
 from subforest.core.phrases import listing, quoted
+from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
 from subforest.explain import dependence
 from subforest.explain.importance import HeldOut, Importance
@@ -31,7 +32,6 @@ from subforest.models.yardstick import Reaches
 from subforest.stats.scores import mean_ipa
 
 UNITS_APART = 5  # days and weeks, the closest units, differ by more
-SMALL = 200  # subjects that are explained without a progress bar
 
 
 class RiskModel(Estimator, ABC):
@@ -153,7 +153,7 @@ class RiskModel(Estimator, ABC):
 
         if np.isnan(x).any():
             points(x)  # a model that refuses gaps names their rows
-        workers = Workers(verbose=getattr(self, "verbose", False) and len(x) > SMALL)
+        workers = Workers(verbose=getattr(self, "verbose", False), patience=PATIENCE)
         values[:, used] = shapley_values(points, x, reference, workers)
         return values, points(reference[None])[0]
 

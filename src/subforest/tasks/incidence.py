@@ -12,6 +12,7 @@ from subforest.core.limits import MAX_GROUPS
 from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import Outcome, check_horizons, settled
 from subforest.core.phrases import counted, quoted
+from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
 from subforest.stats.curves import count_table, read_steps
 from subforest.stats.estimate import Z95, ratio
@@ -23,16 +24,16 @@ from subforest.tasks.specs import IncidenceSpec
 MOST_STEPS = 10_000  # of a curve in `Incidence.curves`
 
 
-def incidence(y: Any, by: Any = None, n_jobs: int | None = None) -> "Incidence":
+def incidence(y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool = True) -> "Incidence":
     """Aalen-Johansen's estimate for each cause and group, with 95% limits, and Gray's test.
 
     y has the columns time and status, as for a model. `by` gives each subject's group; those without one are
     left out. For example, `incidence(cohort.outcome, cohort.covariates["sex"]).at([2, 5])`.
     """
     check_aligned({"y": y, "by": by})
-    outcome = Outcome.of(y)
+    outcome, workers = Outcome.of(y), Workers(n_jobs, verbose, PATIENCE)
     if by is None:
-        return Incidence(outcome, np.zeros(len(outcome), np.intp), ["all"], Workers(n_jobs))
+        return Incidence(outcome, np.zeros(len(outcome), np.intp), ["all"], workers)
     if np.shape(by := as_pandas(by)) != (len(outcome),):
         raise InputError(
             f"by needs a group for each of {len(outcome):,} subjects, not the shape {np.shape(by)}."
@@ -42,7 +43,7 @@ def incidence(y: Any, by: Any = None, n_jobs: int | None = None) -> "Incidence":
         raise InputError(f"There are {len(groups):,} groups, but from 1 to {MAX_GROUPS} can be compared.")
     if absent := int(np.sum(codes < 0)):
         note("left-out", f"{counted(absent, 'subject')} without a group left out.")
-    return Incidence(outcome.take(codes >= 0), codes[codes >= 0], groups.tolist(), Workers(n_jobs))
+    return Incidence(outcome.take(codes >= 0), codes[codes >= 0], groups.tolist(), workers)
 
 
 class _Curve(NamedTuple):
@@ -77,7 +78,9 @@ class Incidence:
         self._curves: dict[tuple[Any, Any], _Curve] = {}
         tests: list[tuple] = []
         for cause, (curves, test) in zip(
-            self.causes, workers.run(describe, len(self.causes), 1), strict=True
+            self.causes,
+            workers.run(describe, len(self.causes), 1, label="Describing the causes"),
+            strict=True,
         ):
             self._curves |= {(cause, group): curve for group, curve in zip(groups, curves, strict=True)}
             tests += [(cause, *test)] if test else []
@@ -155,4 +158,4 @@ def describe_cohort(spec: IncidenceSpec) -> Described:
             by = by[by.codes >= 0]
         if spec.horizon:
             check_horizons(spec.horizon, cohort.time.max(), cohort.name, cohort.time_unit)
-        return Described(spec, cohort, incidence(cohort.outcome, by, spec.threads or -1), notes)
+        return Described(spec, cohort, incidence(cohort.outcome, by, **spec.parameters), notes)
