@@ -5,6 +5,7 @@ figures: figures
 seed: 0
 replicates: 1000
 published_replicates: 200
+ensemble_replicates: 100
 
 setups: [1, 2]
 q: [0.2, 0.4, 0.8]
@@ -14,13 +15,19 @@ p: 50
 k: 20
 showcase: {}
 
-methods: [reference, naive, once, root, node, calibrated, root_published, node_published]
+# null: reference, naive, once, root, node, calibrated and ensemble,
+# and in the paper's own scenarios root_published and node_published too.
+methods: null
 importance: true
 forest:
   n_estimators: 500
   max_features: sqrt
   min_samples_leaf: 3
 calibrated: {}
+ensemble: {}
+
+# The Monte Carlo errors for which the page works out the replicates needed.
+precision: {c_index: 0.002, c_wolbers: 0.002, ibs: 0.0005, bias: 0.001, mse: 0.0005}
 
 authors_results: null
 

@@ -3,11 +3,17 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import yaml
+
+import subforest
+from subforest.papers.behning.design import Design
+from subforest.simulation.parts import Parts
 
 PROJECT = Path(__file__).parents[2]
 DEFAULTS = yaml.safe_load((PROJECT / "config/config.yaml").read_text())
@@ -22,12 +28,33 @@ TINY = {
     "methods": ["reference", "node"],
     "forest": DEFAULTS["forest"] | {"n_estimators": 10},
     "calibrated": {"n_estimators": 10},
+    "figure": {"formats": ["png"], "dpi": 50},
 }
+SHIPPED = [
+    yaml.safe_load(path.read_text())["included_studies"] for path in PROJECT.glob("studies/*/study.yaml")
+]
+NO_OTHER_STUDIES = {"included_studies": {name: None for studies in SHIPPED for name in studies}}
+
+
+def design_of(**changes):
+    return Design.from_config(DEFAULTS | TINY | changes)
+
+
+def fit_here(design, folder):
+    """Write the design's chunks as a job would, but in this process, which is much the quicker."""
+    study = design.study()
+    parts = Parts(study)
+    for cell in study.cells():
+        cohorts = [parts.draw(cell.scenario, number) for number in range(study.replicates_of(cell))]
+        rows = [parts.scored(data, parts.fit(cell.method, data)) for data in cohorts]
+        path = study.store.path(folder, study.fields(cell), (0, len(rows) - 1))
+        study.store.write(path, {name: np.array([row[name] for row in rows]) for name in rows[0]})
+    return folder
 
 
 def command(folder, *arguments, cores=2, **changes):
     folder.mkdir(exist_ok=True)
-    (folder / "test.yaml").write_text(json.dumps(TINY | changes))
+    (folder / "test.yaml").write_text(json.dumps(TINY | NO_OTHER_STUDIES | changes))
     where = ["--snakefile", PROJECT / "Snakefile", "--configfile", folder / "test.yaml"]
     return list(map(str, [sys.executable, "-m", "snakemake", *where, "-p", "--cores", cores, *arguments]))
 
@@ -46,6 +73,16 @@ def snakemake(folder, *arguments, source=None, fails=False, **changes):
     return done.stdout
 
 
+def edited(tmp_path, *modules, line="EDITED = 1\n"):
+    source = tmp_path / "source"
+    shutil.copytree(Path(subforest.__file__).parent, source / "subforest")
+    for module in modules:
+        assert (source / "subforest" / module).exists()
+        with (source / "subforest" / module).open("a") as file:
+            file.write(line)
+    return source
+
+
 def jobs(printed):
     """How many jobs of each rule were planned."""
     table = printed.partition("Job stats:")[2].partition("\ntotal")[0]
@@ -54,9 +91,9 @@ def jobs(printed):
 
 def tables(folder):
     found = {path.name: path.read_bytes() for path in (folder / "results/study").glob("[!.]*.csv")}
-    assert "replicates.csv" in found
+    assert "replicates.csv" in found and found.pop("fits.csv")  # that one holds run times
     return found
 
 
 def chunk_files(folder):
-    return sorted((folder / "results/chunks").glob("*/*/[!.]*.npz"))
+    return sorted((folder / "results/chunks").glob("setup*/*/[!.]*.npz"))

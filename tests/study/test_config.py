@@ -3,7 +3,9 @@ import yaml
 
 from study.pipeline_runs import DEFAULTS, PROJECT
 from subforest.core.errors import InputError
-from subforest.papers.behning.design import Design, fingerprint
+from subforest.papers.behning import catalogue
+from subforest.papers.behning.design import Design
+from subforest.simulation.study import Cell
 from subforest.tasks.config import Config
 
 OTHERS = [yaml.safe_load((PROJECT / f"config/{name}.yaml").read_text()) for name in ("cohorts", "validation")]
@@ -15,7 +17,9 @@ def check_config(change):
 
 
 def test_the_schema_and_the_defaults_have_the_same_keys():
-    assert set(Config.model_json_schema()["properties"]) == set(WHOLE)
+    assert set(Config.model_json_schema()["properties"]) - {"studies", "included_studies", "figure"} == set(
+        WHOLE
+    )
     assert check_config({}).example == ("1", 0.2, 0.85)
 
 
@@ -32,6 +36,7 @@ def test_the_schema_and_the_defaults_have_the_same_keys():
         ({"setups": [3]}, "setups.0 cannot be 3: it should be 1, 2, or the path"),
         ({"setups": ["absent.py"]}, "setups: The setup absent.py could not be loaded"),
         ({"setups": [1, "1"]}, "setups cannot be .*different values"),
+        ({"precision": {"auc": 0.01}}, "precision.auc.* it should be 'c_index'"),
         ({"p": 6}, "p is 6, but setup 2 needs at least 7"),
         ({"n": 1_000_000, "p": 10_000}, "n times p"),
         ({"forest": {"ntree": 5}}, "forest.ntree is not a key; allowed there: n_estimators"),
@@ -68,10 +73,38 @@ def test_numbers_typed_on_the_command_line_are_numbers():
 
 def test_the_fingerprint_follows_exactly_the_settings_that_change_a_fit():
     def key(**change):
-        return fingerprint(Design.from_config(DEFAULTS | change).recipe("1", "once"))
+        return Design.from_config(DEFAULTS | {"methods": ["once"]} | change).study().fields(Cell(0, 0))["key"]
 
     changes = {"seed": 1, "n": 999, "p": 49, "k": 19, "importance": False, "forest": {"n_estimators": 5}}
     assert len({key(), *(key(**{name: value}) for name, value in changes.items())}) == 1 + len(changes)
-    assert key() == key(
-        replicates=3, q=[0.5], b=[2], setups=[1], methods=["once"], calibrated={"max_depth": 1}
-    )
+    others = {"methods": ["once", "ensemble"], "calibrated": {"max_depth": 1}, "precision": {"mse": 1}}
+    assert key() == key(replicates=3, q=[0.2, 0.5], b=[0.85, 2], setups=[1], **others)
+
+
+def test_a_scenario_of_ones_own_gets_neither_the_papers_captions_nor_unasked_its_code():
+    def found(**change):
+        design = Design.from_config(DEFAULTS | change)
+        study, outputs = design.study(), catalogue.figures(design) + catalogue.tables(design)
+        copies = {design.scenarios[s][0] for s, m in study.cells() if "_" in study.methods[m].name}
+        return copies, [output.name for output in outputs if "paper" in output.caption]
+
+    mine = str(PROJECT / "config/setups/linear.py")
+    assert found(setups=[mine]) == found(n=400) == found(q=[0.2, 0.3]) == (set(), [])
+    assert found(setups=[mine], methods=["once", "root_published"])[0] == {"linear"}
+    copies, captioned = found(setups=[mine, 2], q=[0.4])
+    assert copies == {"2"} and captioned and all(name.endswith("setup2") for name in captioned)
+
+
+def test_the_papers_design_has_each_of_its_figures_and_tables_once():
+    design = Design.from_config(DEFAULTS)
+    outputs = catalogue.figures(design, compared=True) + catalogue.tables(design)
+    expected = [f"Figure {n}" for n in (1, 2, 3)] + [f"Figure S{n}" for n in range(1, 26)]
+    expected += [f"Table S{n}" for n in range(1, 5)]
+    assert sorted(output.paper for output in outputs if output.paper) == sorted(expected)
+    assert len({output.name for output in outputs}) == len(outputs)
+    names = {output.paper: output.name for output in outputs}
+    order = ["mean_setup1", "sd_setup1", "mean_setup2", "sd_setup2"]
+    scores = [f"{score}_{figure}" for score in ("c_index", "ibs") for figure in order]
+    assert [names[f"Figure S{n}"] for n in range(8, 16)] == scores
+    study = design.study()
+    assert sum(study.replicates_of(cell) for cell in study.cells() if cell.method < 5) == 90_000

@@ -1,30 +1,49 @@
 """The study's results against the paper's, and against what the simulation is known to hold."""
 
-from functools import cache
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from study.pipeline_runs import DEFAULTS
+from study.pipeline_runs import DEFAULTS, PROJECT
 from subforest.core.errors import InputError
 from subforest.papers.behning.comparison import compare, read_published, verdicts
 from subforest.papers.behning.design import Design
-from subforest.papers.behning.generator import Replicate, Scenario, interval_limits, simulate, true_cif
+from subforest.papers.behning.forests import predict
+from subforest.papers.behning.generator import Subjects
 from subforest.papers.behning.illustration import illustrate
-from subforest.papers.behning.replicates import fit_method, run_replicates, score
+from subforest.papers.behning.measures import score
+from subforest.papers.behning.replicates import replicate, split
 from subforest.papers.behning.setups import load_setup
 from subforest.reports.plots.study.data import TREES
 
-
-@cache
-def limits(setup, q):
-    return interval_limits(load_setup(setup), q)
+TIMES = np.arange(1.0, 21)
 
 
-def run(setup, q, b, method, replicates, trees, importance=False):
-    scenario, settings = Scenario(load_setup(setup), q, b), {"n_estimators": trees}
-    return run_replicates(scenario, limits(setup, q), range(replicates), 0, method, settings, importance)
+def run(setup, q, b, method, replicates, trees, importance=False, **sizes):
+    rows = []
+    for number in range(replicates):
+        data = replicate(0, number, TIMES, setup=setup, q=q, b=b, **sizes)
+        results = predict(data, method, importance, n_estimators=trees)
+        rows.append(score(data, results.pop("risk")) | results)
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def test_the_papers_forests_still_give_the_scores_of_the_snapshot():
+    kept = pd.read_csv(PROJECT / "results/snapshot/replicates.csv.gz", nrows=8000).query("replicate == 0")
+    kept = kept[kept.method.str.contains("reference|naive|once|root|node")].head(7)
+    assert kept.method.nunique() == 7
+    for row in kept.itertuples():
+        found = run(row.setup, row.q, row.b, row.method, 1, 500)
+        assert [found["c_index"][0], found["ibs"][0]] == pytest.approx([row.c_index, row.ibs], abs=6e-6)
+
+
+def test_only_the_papers_c_index_finds_skill_where_all_risks_are_equal(tmp_path):
+    (tmp_path / "equal.py").write_text("eta1 = lambda X: 0 * X[:, 0]\neta2 = lambda X: 2 * X[:, 0]")
+    found = run(str(tmp_path / "equal.py"), 0.4, 0.85, "naive", 30, 30, p=5)
+    assert found["c_index"].mean() > 0.55
+    assert found["c_wolbers"].mean() == pytest.approx(0.5, abs=0.02)
 
 
 @pytest.mark.parametrize("method", ["reference", "naive", "once"])
@@ -37,10 +56,11 @@ def test_scores_on_the_papers_own_replicates_differ_from_its_scores_by_noise_onl
         time, status, censoring = (
             stored[name][i, j].astype(int) for name in ("time", "status", "censoring_time")
         )
-        data = Replicate(stored["x_e4"][i] / 1e4, time, status, censoring, stored["train"][i, j])
-        fit = fit_method(method, data, 20, {}, 18 * i + j)
-        cif = fit.forest.risks(data.X[~data.train], np.arange(1, 21))[:, :, 0]
-        ours, theirs = score(data, cif, cif), published.loc[(*stored["scenario"][j], stored["seed"][i])]
+        subjects = Subjects(stored["x_e4"][i] / 1e4, time, status, censoring, stored["train"][i, j])
+        data = split(subjects, TIMES, None, 18 * i + j)
+        cif = predict(data, method)["risk"]
+        ours = score(replace(data, truth=cif), cif)
+        theirs = published.loc[(*stored["scenario"][j], stored["seed"][i])]
         assert np.isfinite([ours["c_index"], ours["ibs_published"]]).all()
         differences.append([ours["c_index"] - theirs.c_index, ours["ibs_published"] - theirs.ibs])
     # One published C-index is missing, in a replicate whose test times run four past its training times.
@@ -50,7 +70,7 @@ def test_scores_on_the_papers_own_replicates_differ_from_its_scores_by_noise_onl
     assert (sd < [0.04, 0.002]).all(), sd
 
 
-@pytest.mark.parametrize("method", ["reference", "once", "root", "node"])
+@pytest.mark.parametrize("method", ["reference", "once", "root", "node", "calibrated"])
 def test_importance_finds_x4_and_x5_in_setup_1(method):
     importance = run(1, 0.4, 0.85, method, 10, 100, importance=True)["importance"].mean(axis=0)
     assert set(np.argsort(-importance)[:2] + 1) == {4, 5}
@@ -70,20 +90,21 @@ def test_the_published_departures_move_root_down_and_node_up():
 
 
 def test_the_truth_has_no_error_and_the_model_without_covariates_has_the_variance():
-    scenario = Scenario(load_setup(1), 0.4, 0.85, n=100_000, p=6)
-    data = simulate(scenario, limits(1, 0.4), 0)
-    truth = true_cif(scenario, limits(1, 0.4), data.X[~data.train])
-    np.testing.assert_allclose(score(data, truth + 0.001, truth)["mse"], 1e-6)
-    flat = score(data, np.broadcast_to(truth.mean(axis=0), truth.shape), truth)
+    data = replicate(0, 0, TIMES, b=0.85, n=100_000, p=6)
+    truth = data.truth
+    np.testing.assert_allclose(score(data, truth + 0.001)["mse"], 1e-6)
+    flat = score(data, np.broadcast_to(truth.mean(axis=0), truth.shape))
     np.testing.assert_allclose(flat["mse_no_covariates"], flat["mse"], atol=1e-4)
 
 
 def test_the_illustration_follows_the_true_censoring_curve():
-    tables = illustrate(Design.from_config(DEFAULTS | {"forest": {"n_estimators": 20}}), limits(1, 0.2))
+    tables = illustrate(Design.from_config(DEFAULTS | {"forest": {"n_estimators": 20}}))
     curves, pairs = tables["censoring_curves"].query("time < 18").set_index("method"), tables["imputed_times"]
     np.testing.assert_allclose(curves["median"]["root"], curves["true"]["root"], atol=0.1)
     spread = (curves.q975 - curves.q025).groupby("method").mean()
     assert 0 == spread["once"] < spread["root"] < spread["node"]
+    assert pairs.query("method == 'once'").groupby(["q", "b"]).ngroups == 9
+    pairs = pairs.query("q == 0.2 and b == 0.85")
     gap = ((pairs.imputed_time - pairs.true_time) * pairs.draws).groupby(pairs.method).sum()
     gap /= pairs.groupby("method").draws.sum()
     assert gap["naive"] < -5 and abs(gap["once"]) < 1 and abs(gap["root"]) < 1

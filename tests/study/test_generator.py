@@ -1,5 +1,3 @@
-from functools import cache
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,10 +10,10 @@ from subforest.papers.behning.generator import (
     simulate,
     true_cif,
 )
-from subforest.papers.behning.setups import PAPER_SETUPS, Setup, load_setup
+from subforest.papers.behning.replicates import replicate
+from subforest.papers.behning.setups import PAPER_SETUPS, Setup, check_setup, load_setup
 
 
-@cache
 def limits(setup, q):
     return interval_limits(load_setup(setup), q)
 
@@ -79,6 +77,35 @@ def test_a_faulty_setup_file_is_explained(tmp_path, body, message):
     (tmp_path / "mine.py").write_text(body)
     with pytest.raises(InputError, match=message):
         load_setup(str(tmp_path / "mine.py")).rates(np.zeros((3, 50)))
+
+
+@pytest.mark.parametrize(
+    ("at_import", "noise"),
+    [
+        ("", "np.random.normal(size=len(X))"),
+        ("", "np.random.default_rng(1).normal(size=len(X))"),
+        ("rng = np.random.default_rng(1)", "rng.normal()"),
+        ("drawn = np.random.default_rng().normal()", "drawn"),
+        ("drawn = np.random.default_rng(1).normal(size=10**6)", "drawn[: len(X)]"),
+    ],
+)
+def test_a_setup_with_random_numbers_of_its_own_is_refused(tmp_path, at_import, noise):
+    def check(added):
+        code = (
+            f"import numpy as np\n{at_import}\neta1 = lambda X: X[:, 0]\neta2 = lambda X: X[:, 1] + {added}"
+        )
+        (tmp_path / "mine.py").write_text(code)
+        check_setup(str(tmp_path / "mine.py"), 3)
+
+    check("0")
+    with pytest.raises(InputError, match=r"mine\.py draws random numbers of its own"):
+        check(noise)
+
+
+def test_as_a_generator_it_gives_the_truth_at_any_time():
+    steps = replicate(0, 1, np.arange(1.0, 7), n=50, k=6).truth
+    between = replicate(0, 1, np.array([0.5, 2, 2.5, 9]), n=50, k=6).truth
+    np.testing.assert_array_equal(between, np.column_stack([0 * steps[:, 0], steps[:, [1, 1, 5]]]))
 
 
 def test_limits_and_true_risks_match_the_published_ones(reference):

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest.papers.behning.measures import brier_curve, c_index, integrated_brier, marker
+from subforest.papers.behning.measures import brier_curve, c_index, integrated_brier, marker, wolbers_c
 from subforest.stats.curves import censoring_survival, count_table
 
 
@@ -44,6 +44,19 @@ def test_c_index_matches_a_count_of_pairs(seed):
     time, status, cif = draw(seed)
     arguments = time, status, marker(cif), *draw(seed + 100, range(1, 4 + seed // 2))[:2]
     assert c_index(*arguments) == pytest.approx(naive_c_index(*arguments), abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_wolbers_c_matches_a_count_of_pairs(seed):
+    time, status, cif = draw(seed)
+    censoring = np.maximum(time, np.random.default_rng(seed).integers(1, 9, len(time)))
+    left, risk = np.where(status == 2, censoring, time), cif[:, -2]
+    pairs = [
+        (risk[i] > other) + (risk[i] == other) / 2
+        for i in np.flatnonzero((status == 1) & (time <= 7))
+        for other in risk[(left > time[i]) | ((left == time[i]) & (status != 1))]
+    ]
+    assert wolbers_c(time, status, censoring, cif) == pytest.approx(np.mean(pairs), abs=1e-12)
 
 
 @pytest.mark.parametrize("times", [range(1, 9), range(1, 6), [1, 2, 4, 7]])

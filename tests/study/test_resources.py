@@ -6,14 +6,18 @@ from study.pipeline_runs import PROJECT, snakemake
 
 
 def requests(folder, attempt):
-    """The memory and minutes of a job of each rule, in a design that uses them all."""
-    settings = {"n": 1000, "p": 50, "k": 20, "authors_results": str(folder), "whole_grid_jobs": True}
+    """The memory and minutes of each job, by its rule and its log, in a design that uses them all."""
+    settings = {"n": 1000, "p": 50, "k": 20, "authors_results": str(folder)}
     settings["methods"] = ["reference", "root", "node", "root_published", "node_published"]
-    printed = snakemake(folder, "snapshot", "-n", "--attempt", attempt, **settings)
+    mine = {"generator": "behning", "methods": ["truth"], "measures": ["mse"], "times": [5], "replicates": 1}
+    settings["studies"] = {"mine": mine}
+    printed = snakemake(folder, "snapshot", "snapshot_study", "-n", "--attempt", attempt, **settings)
     found = {}
     for rule, text in re.findall(r"^(?:local)?rule (\w+):\n((?: +.*\n)+)", printed, re.MULTILINE):
-        if "    log: " in text:  # the others only name targets
-            found[rule] = [int(re.search(rf"\b{name}=(\d+)", text)[1]) for name in ("mem_mb", "runtime")]
+        if log := re.search("    log: (.*)", text):  # the others only name targets
+            found[rule, log[1]] = [
+                int(re.search(rf"\b{name}=(\d+)", text)[1]) for name in ("mem_mb", "runtime")
+            ]
     return found
 
 
@@ -22,6 +26,6 @@ def test_every_rule_asks_for_more_on_a_retry(tmp_path):
     first, second = requests(tmp_path, 1), requests(tmp_path, 2)
     rules = "".join(path.read_text() for path in PROJECT.glob("workflow/rules/*.smk"))
     commands = re.findall(r"^ *rule (\w+):\n(?:(?!\s*rule\b).*\n)*? +shell:", rules, re.MULTILINE)
-    assert {"fit_grid", "draw_truth", "compare", "interval_limits", "example_cohort", *commands} <= set(first)
+    assert {"fit_study", "draw_truth", "compare", "example_cohort", *commands} <= {rule for rule, _ in first}
     assert "mem_mb=" not in rules  # every request comes from `request`, which adds the overhead and a margin
-    assert second == {rule: [2 * amount for amount in amounts] for rule, amounts in first.items()}
+    assert second == {job: [2 * amount for amount in amounts] for job, amounts in first.items()}

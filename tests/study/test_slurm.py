@@ -23,5 +23,5 @@ def test_a_run_on_slurm_gives_the_tables_of_a_local_run(finished, tmp_path):
         assert done.returncode == 0, done.stderr
         completed = Path(scratch, "completed.txt").read_text().count("JobState=COMPLETED")
     planned = jobs(done.stderr)
-    assert planned["fit_chunk"] == 4 and completed == sum(planned.values()) - planned["study_tables"]
+    assert planned["fit_study"] == 1 and completed == sum(planned.values()) - planned["study_tables"]
     assert tables(tmp_path) == tables(finished)

@@ -1,15 +1,10 @@
-# From chunks to tables, and from tables to figures and the page.
+# The study of Behning et al.: from the engine's chunks to tables, and from those to figures and the page.
 
 
 rule gather:
     input:
-        stamp(
-            "gather",
-            DESIGN.to_json(),
-            sorted({chunks.CHUNK.fields(path)["key"] for path in CHUNKS}),
-            source_hash("subforest.reports.study_tables"),
-        ),
-        chunks=CHUNKS,
+        behning_fits,
+        stamp("gather", DESIGN.to_json(), source_hash("subforest.reports.study_tables")),
     output:
         named_tables(catalogue.GATHERED),
         TABLES / "design.json",
@@ -18,13 +13,13 @@ rule gather:
     conda:
         ENV
     resources:
-        **request(TABLE_MEMORY, 10),
+        **request(TABLE_MEMORY, 10, 2 + FITS / 20_000),
     params:
+        chunks=STORE,
         design=DESIGN.to_json(),
         folder=subpath(output[0], parent=True),
     shell:
-        "python -m subforest gather {params.design:q} {params.folder:q} {input.chunks:q}"
-        " 2>&1 | tee {log:q} >&2"
+        "python -m subforest gather {params.design:q} {params.chunks:q} {params.folder:q} > {log:q} 2>&1"
 
 
 rule illustrate:
@@ -33,10 +28,9 @@ rule illustrate:
         stamp(
             "illustrate",
             DESIGN.to_json(),
-            fingerprint(DESIGN.population(DESIGN.example[0])),
+            setup_hashes(),
             source_hash("subforest.papers.behning.illustration"),
         ),
-        limits=chunks.limits_path(STORE, DESIGN, *DESIGN.example[:2]),
     output:
         named_tables(catalogue.ILLUSTRATION),
     log:
@@ -44,13 +38,12 @@ rule illustrate:
     conda:
         ENV
     resources:
-        **request(350 + DESIGN.n**2 // 100_000, 10),
+        **request(350 + DESIGN.n**2 // 100_000, 10 + len(DESIGN.q) * DESIGN.p // 500),
     params:
         design=DESIGN.to_json(),
         folder=subpath(output[0], parent=True),
     shell:
-        "python -m subforest illustrate {params.design:q} {input.limits:q} {params.folder:q}"
-        " 2>&1 | tee {log:q} >&2"
+        "python -m subforest illustrate {params.design:q} {params.folder:q} > {log:q} 2>&1"
 
 
 if AUTHORS:
@@ -72,7 +65,7 @@ if AUTHORS:
             files=json.dumps(AUTHORS, default=str),
             folder=subpath(output[0], parent=True),
         shell:
-            "python -m subforest compare {params.folder:q} {params.files:q} 2>&1 | tee {log:q} >&2"
+            "python -m subforest compare {params.folder:q} {params.files:q} > {log:q} 2>&1"
 
 
 rule paper_tables:
@@ -88,13 +81,13 @@ rule paper_tables:
     conda:
         ENV
     resources:
-        **request(150, 5),
+        **request(150, 5, 1),
     params:
         folder=subpath(output[0], parent=True),
         compared=COMPARED,
         captions=captions(catalogue.tables(DESIGN)),
     shell:
-        "python -m subforest tabulate {params.folder:q} {params.compared} 2>&1 | tee {log:q} >&2"
+        "python -m subforest tabulate {params.folder:q} {params.compared} > {log:q} 2>&1"
 
 
 # A job per section, since importing matplotlib takes longer than drawing a figure.
@@ -110,22 +103,20 @@ for section in dict.fromkeys(figure.section for figure in DRAWN):
             rules.compare.output if section == "comparison" else [],
             tables=rules.gather.output,
         output:
-            [reported(PLOTS / f"{figure.name}.png", figure) for figure in figures],
-            [PLOTS / f"{figure.name}.pdf" for figure in figures],
+            figure_files(figures),
         log:
             LOGS / f"draw_{section}.log",
         conda:
             ENV
         resources:
-            **request(200, 10),
+            **request(200 + CONFIG.figure.dpi**2 / 1000, 10, drawing_seconds(figures)),
         params:
             tables=lambda wildcards, input: Path(input.tables[0]).parent,
             folder=subpath(output[0], parent=True),
             names=[figure.name for figure in figures],
             captions=captions(figures),
         shell:
-            "python -m subforest draw {params.tables:q} {params.folder:q} {params.names:q}"
-            " 2>&1 | tee {log:q} >&2"
+            "python -m subforest draw {params.tables:q} {params.folder:q} {params.names:q}" " > {log:q} 2>&1"
 
 
 STUDY_TABLES = [
@@ -134,7 +125,7 @@ STUDY_TABLES = [
     *rules.paper_tables.output,
     *(rules.compare.output if AUTHORS else []),
 ]
-STUDY_FIGURES = [PLOTS / f"{figure.name}.{kind}" for figure in DRAWN for kind in ("png", "pdf")]
+STUDY_FIGURES = [PLOTS / f"{figure.name}.{kind}" for figure in DRAWN for kind in CONFIG.figure.formats]
 
 
 rule study_page:
@@ -154,26 +145,51 @@ rule study_page:
     conda:
         ENV
     resources:
-        **request(200, 5),
+        **request(TABLE_MEMORY + 10 * len(DRAWN), 10),
     params:
         tables=subpath(output[0], parent=True),
         figures=lambda wildcards, input: Path(input.figures[0]).parent,
         compared=COMPARED,
     shell:
         "python -m subforest page {params.tables:q} {params.figures:q} {output:q} {params.compared}"
-        " 2>&1 | tee {log:q} >&2"
+        " > {log:q} 2>&1"
 
 
-# Snakemake makes a missing file only if a target needs it, so the chunks are targets too.
-STUDY_TARGETS = [*CHUNKS, *STUDY_TABLES, *STUDY_FIGURES, *rules.study_page.output]
+# Snakemake makes a missing file only if a target needs it, so the flags of the fits are targets too.
+STUDY_TARGETS = [behning_fits, *STUDY_TABLES, *STUDY_FIGURES, *rules.study_page.output]
+REPORTS.append(Listed("Simulation studies", "The study of Behning et al. (2024)", TABLES / "report.html"))
+CHUNKS = []
 
 
 rule study:
     input:
         STUDY_TARGETS,
+    localrule: True
 
 
 rule study_tables:
     input:
-        CHUNKS,
+        behning_fits,
         STUDY_TABLES,
+    localrule: True
+
+
+# The snapshot is no rule's output and no rule's input, so it never makes a run skip work.
+rule snapshot_study:
+    input:
+        STUDY_TARGETS,
+        kept=[*STUDY_TABLES, *STUDY_FIGURES],
+    output:
+        snapshot_flag("study"),
+    log:
+        LOGS / "snapshot_study.log",
+    localrule: True
+    conda:
+        ENV
+    resources:
+        **request(TABLE_MEMORY + 10 * len(DRAWN), 10),
+    params:
+        config=json.dumps(config, default=str),
+        folders=lambda wildcards: [RESULTS, FIGURES, PROJECT],
+    shell:
+        "python -m subforest snapshot {params.config:q} {params.folders:q} {input.kept:q} > {log:q} 2>&1"

@@ -1,47 +1,48 @@
-# The study's paths, and the functions that its rules use.
+# The study of Behning et al.: its place among the engine's studies, its paths, and what its rules use.
 
-from subforest.papers.behning import catalogue, chunks
+from subforest.papers.behning import catalogue
 from subforest.papers.behning.config import authors_files
-from subforest.papers.behning.design import fingerprint, number
+from subforest.papers.behning.design import NAME as BEHNING
 
-STORE, TABLES, PLOTS = RESULTS / "chunks", RESULTS / "study", FIGURES / "study"
-CHUNKS = chunks.plan(STORE, DESIGN, CONFIG.chunk_size, check=workflow.is_main_process)
+TABLES, PLOTS = RESULTS / "study", FIGURES / "study"
 AUTHORS = authors_files(DESIGN, CONFIG.authors_results)
 DRAWN = catalogue.figures(DESIGN, compared=bool(AUTHORS))
 COMPARED = "--compared" if AUTHORS else "--no-compared"
-TABLE_MEMORY = 200 + len(DESIGN.cells()) * DESIGN.replicates / 1500  # the table of replicates is held whole
+FITS = len(DESIGN.scenarios) * sum(map(DESIGN.replicates_of, DESIGN.methods))
+TABLE_MEMORY = 300 + FITS / 400  # the table of replicates is held whole
 
 
-def limits_of(wildcards):
-    """The interval limits of the job's q, or of every q if it runs the whole grid."""
-    values = [wildcards.q] if wildcards.get("q") else DESIGN.q
-    return [ancient(str(chunks.limits_path(STORE, DESIGN, wildcards.setup, q))) for q in values]
+def fit_size(method):
+    """How large one of the method's fits is, where the paper's forest is 1."""
+    trees = DESIGN.settings_of(method).get("n_estimators", 500)
+    return max(1, DESIGN.n / 1000) * max(1, DESIGN.k / 20) * (8 if DESIGN.is_model(method) else trees / 500)
 
 
-def population_of(wildcards):
-    return json.dumps(DESIGN.population(wildcards.setup), sort_keys=True)
+SIZES = list(map(fit_size, DESIGN.methods))
+STUDIES[BEHNING] = (
+    DESIGN.study(),
+    0.2 * max(1, DESIGN.p / 50) * sum(SIZES) / len(SIZES),  # seconds: some three times what a fit takes
+    350 + 25 * max(SIZES) + DESIGN.n * DESIGN.p / 20_000,
+)
 
 
-def recipe_of(wildcards):
-    return json.dumps(DESIGN.recipe(wildcards.setup, wildcards.method), sort_keys=True)
+def behning_fits(wildcards):
+    return fitted(BEHNING)
 
 
-def fit_size(wildcards):
-    """How large one of the job's forests is, where the paper's is 1."""
-    settings = DESIGN.recipe(wildcards.setup, wildcards.method)["overrides"]
-    return max(1, DESIGN.n / 1000) * max(1, DESIGN.k / 20) * settings.get("n_estimators", 500) / 500
+def setup_hashes():
+    return [contents_hash(source) for source in DESIGN.sources.values() if Part(source).is_file]
 
 
-def fit_memory(wildcards):
-    return 300 + 25 * fit_size(wildcards) + DESIGN.n * DESIGN.p / 20_000
+def figure_files(figures):
+    """Snakemake's own report shows the first format."""
+    first, *others = CONFIG.figure.formats
+    shown = [reported(PLOTS / f"{figure.name}.{first}", figure) for figure in figures]
+    return shown + [PLOTS / f"{figure.name}.{kind}" for kind in others for figure in figures]
 
 
-def fit_minutes(wildcards):
-    """Half a second per forest of the paper's size, some ten times what it takes, and time to compile."""
-    forests = int(wildcards.last) - int(wildcards.first) + 1
-    forests *= 1 if wildcards.get("q") else len(DESIGN.q) * len(DESIGN.b)
-    seconds = 0.5 * forests * fit_size(wildcards) * max(1, DESIGN.p / 50)
-    return 3 + seconds / 60
+def drawing_seconds(figures):
+    return 1 + len(figures) * len(CONFIG.figure.formats) * (0.1 + 0.025 * len(DESIGN.q) * len(DESIGN.b))
 
 
 def named_table(name, shows):

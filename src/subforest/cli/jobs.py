@@ -69,31 +69,15 @@ def application_page(tidy: Path, figures: Path) -> None:
 @job
 def warm_up(flag: Path) -> None:
     """Compile the forest, then create FLAG."""
-    from subforest.papers.behning import jobs
+    from subforest.papers.behning.warm_up import warm_up
 
-    jobs.warm_up()
+    warm_up()
     flag.touch()
 
 
 @job
-def limits(population: str, out: Path) -> None:
-    """Estimate the interval limits that OUT names."""
-    from subforest.papers.behning.jobs import write_limits
-
-    write_limits(json.loads(population), out)
-
-
-@job
-def fit_chunks(recipe: str, files: list[Path]) -> None:
-    """Fit the replicates that the chunks among FILES name. The others hold the interval limits."""
-    from subforest.papers.behning.jobs import write_chunks
-
-    write_chunks(json.loads(recipe), files)
-
-
-@job
-def gather(design: str, folder: Path, chunks: list[Path]) -> None:
-    """Gather CHUNKS into the tables of FOLDER."""
+def gather(design: str, chunks: Path, folder: Path) -> None:
+    """Gather the folder of CHUNKS into the tables of FOLDER."""
     from subforest.papers.behning.design import Design
     from subforest.reports.study_tables import write_gathered
 
@@ -101,14 +85,13 @@ def gather(design: str, folder: Path, chunks: list[Path]) -> None:
 
 
 @job
-def illustrate(design: str, limits: Path, folder: Path) -> None:
-    """Tabulate the imputations of one replicate."""
-    from subforest.papers.behning import chunks, illustration
+def illustrate(design: str, folder: Path) -> None:
+    """Tabulate the imputations of single replicates."""
+    from subforest.papers.behning import illustration
     from subforest.papers.behning.design import Design
     from subforest.reports.study_tables import write_tables
 
-    tables = illustration.illustrate(Design.from_json(design), chunks.LIMITS.read(limits)["limits"])
-    write_tables(tables, folder)
+    write_tables(illustration.illustrate(Design.from_json(design)), folder)
 
 
 @job
@@ -148,16 +131,11 @@ def page(tables: Path, figures: Path, out: Path, compared: bool = False) -> None
 
 
 @job
-def snapshot(config: str, results: Path, figures: Path, runs: Path, sources: list[Path]) -> None:
-    """Copy the tables and figures among SOURCES into the snapshot. The chunks among them give the timings."""
-    from subforest.papers.behning.design import Design
-    from subforest.papers.behning.gather import timings
-    from subforest.simulation.runs import describe_run
-    from subforest.simulation.snapshot import write_snapshot
+def snapshot(config: str, results: Path, figures: Path, home: Path, sources: list[Path]) -> None:
+    """Copy the SOURCES of Behning's study into the snapshot, with all that it takes to run it again."""
+    from subforest.reports.study_snapshot import write_behning_snapshot
 
-    settings, chunks = json.loads(config), [path for path in sources if path.suffix == ".npz"]
-    record = describe_run(settings, runs, timings(Design.from_config(settings), chunks))
-    write_snapshot(results, figures, sources, record)
+    write_behning_snapshot(json.loads(config), results, figures, home, sources)
 
 
 def _entry(stamp: Path) -> dict[str, Any]:

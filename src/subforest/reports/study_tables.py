@@ -19,7 +19,7 @@ def write_tables(tables: dict[str, pd.DataFrame], folder: Path, command: str | N
             write_csv(table, draft / f"{name}.csv")
 
 
-def write_gathered(design: Design, chunks: list[Path], folder: Path) -> None:
+def write_gathered(design: Design, chunks: Path, folder: Path) -> None:
     """An earlier comparison with the authors goes, since it would pass for one of these tables."""
     with result_folder(folder, "comparison"), result_folder(folder) as draft:
         for name, table in gather(design, chunks).items():
@@ -36,10 +36,10 @@ def write_comparison(folder: Path, files: dict[str, str]) -> None:
 def write_paper_tables(folder: Path, compared: bool) -> None:
     """Tables S1-S4 as CSV and LaTeX, and index.csv, which maps every file to its number in the paper."""
     tables = Gathered(folder)
-    outputs = catalogue.tables(tables.design)
+    figures, outputs = catalogue.figures(tables.design, compared), catalogue.tables(tables.design)
     index = [
         (output.name, formats, output.paper, output.title)
-        for formats, listed in (("png pdf", catalogue.figures(tables.design, compared)), ("csv tex", outputs))
+        for formats, listed in ((" ".join(tables.look.formats), figures), ("csv tex", outputs))
         for output in listed
     ]
     with result_folder(folder) as draft:

@@ -89,14 +89,8 @@ class Store:
     def _without_bounds(self, path: Path) -> dict[str, str]:
         return {name: value for name, value in self.fields(path).items() if name not in ("first", "last")}
 
-    def plan(self, folder: Path, fields: dict[str, str], total: int, size: int, check: bool) -> list[Path]:
-        """The chunks that cover `total` replicates: those on disk, whatever their size, and new ones."""
-        found = filter(self.holds, folder.glob(self.template.format(**fields, first="*", last="*")))
-        ranges = cover(total, size, [self.bounds(path) for path in found if not check or self.check(path)])
-        return [folder / self.template.format(**fields, first=first, last=last) for first, last in ranges]
-
     def join(self, paths: list[Path], fields: dict[str, str], total: int) -> Arrays:
-        """The replicates, each once and in order, from the chunks that `plan` chose for these fields."""
+        """The replicates, each once and in order, from the chunks that `cover` chose for these fields."""
         parts, start = [], 0
         for path in paths:
             (first, last), arrays = self.bounds(path), self.read(path)
@@ -126,12 +120,12 @@ def concatenated(parts: list[Arrays]) -> Arrays:
     }
 
 
-def cover(total: int, size: int, done: list[tuple[int, int]]) -> list[tuple[int, int]]:
+def cover(total: int, done: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """Ranges (first, last) that cover 0..total-1 in order, and use those `done` wherever they reach."""
     ranges, start = [], 0
     while start < total:
         reaching = [bounds for bounds in done if bounds[0] <= start <= bounds[1]]
-        stop = min(total, (start // size + 1) * size, *(first for first, _ in done if first > start))
+        stop = min([total, *(first for first, _ in done if first > start)])
         ranges.append(max(reaching, key=lambda bounds: bounds[::-1], default=(start, stop - 1)))
         start = ranges[-1][1] + 1
     return ranges

@@ -103,7 +103,7 @@ def chunks_of(
     cells, found = study.cells(), {}
     on_disk = study.store.find(folder, [study.fields(cell) for cell in cells], check)
     for cell, done in zip(cells, on_disk, strict=True):
-        ranges = cover(study.replicates_of(cell), study.replicates_of(cell), done)
+        ranges = cover(study.replicates_of(cell), done)
         found[cell] = [r for r in ranges if r in done], [r for r in ranges if r not in done]
     return found
 

@@ -1,7 +1,8 @@
 """A copy of the results that is small enough to publish."""
 
-import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +14,22 @@ from subforest.core.files import result_folder, result_folders
 from subforest.simulation.plan import Plan
 from subforest.simulation.provenance import write_provenance
 
-_KEPT = {".csv", ".json", ".tex", ".png", ".pdf"}
+_IMAGES = (".png", ".pdf", ".svg", ".eps", ".tiff")
+_KEPT = {".csv", ".json", ".tex", *_IMAGES}
 _STUDY_FILES = ("report.html", "replicates.csv", "fits.csv", "summary.csv", "contrasts.csv")
-_SMALL, _LARGE = (
-    300_000,
-    2_000_000,
-)  # bytes of a table: above the first it is packed, and then perhaps dropped
+_SMALL, _LARGE = 300_000, 2_000_000  # bytes of a table: past the first it is packed, past the second dropped
 
 
-def write_snapshot(results: Path, figures: Path, sources: list[Path], record: dict[str, Any]) -> None:
-    """Replace RESULTS/snapshot and FIGURES/snapshot. The study's files go at their top."""
+@contextmanager
+def snapshot(results: Path, figures: Path, sources: list[Path], command: str) -> Iterator[tuple[Path, Path]]:
+    """Yield drafts of RESULTS/snapshot and FIGURES/snapshot that hold copies of the sources.
+
+    They then replace what `command` wrote there before. The files of Behning's study go at their top.
+    """
     files = [
         file for source in sources for file in (sorted(source.rglob("*")) if source.is_dir() else [source])
     ]
-    with result_folders([results / "snapshot", figures / "snapshot"], "snapshot") as (tables, images):
+    with result_folders([results / "snapshot", figures / "snapshot"], command) as (tables, images):
         for file in files:
             if file.suffix not in _KEPT or file.name.startswith("."):
                 continue
@@ -34,12 +37,12 @@ def write_snapshot(results: Path, figures: Path, sources: list[Path], record: di
                 (top for top in (results, figures) if file.is_relative_to(top)), key=lambda p: len(p.parts)
             )
             relative = file.relative_to(root / "study" if file.is_relative_to(root / "study") else root)
-            target = (images if file.suffix in (".png", ".pdf") or root != results else tables) / relative
+            target = (images if file.suffix in _IMAGES or root != results else tables) / relative
             if target.exists():
                 raise InputError(f"Two results would both become {relative} in the snapshot.")
             target.parent.mkdir(parents=True, exist_ok=True)
             _copy(file, target, packed=file.name == "replicates.csv")
-        (tables / "record.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+        yield tables, images
 
 
 def write_study_snapshot(

@@ -10,9 +10,9 @@ from subforest.cohort.options import CohortOptions, TableOptions
 from subforest.core.errors import InputError
 from subforest.core.phrases import entered_by
 from subforest.examples import KEYWORDS
-from subforest.papers.behning.config import check_study
+from subforest.papers.behning.config import StudyOptions, check_study
 from subforest.papers.behning.design import Design
-from subforest.papers.behning.options import Forests, Grouping, Plan, StudyOptions
+from subforest.papers.behning.options import Forests, Grouping, Plan
 from subforest.simulation.options import FigureOptions, StudyEntry
 from subforest.tasks.specs import (
     ApplicationSpec,

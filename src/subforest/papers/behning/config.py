@@ -1,26 +1,75 @@
-"""Checks of the study's options that take more than one of them, or a look at a file."""
+"""The study's part of the config, and its checks. config/README.md explains each key."""
 
 from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_SIMULATED_VALUES
+from subforest.core.spec import Spec
 from subforest.models.forest.settings import Settings
-from subforest.papers.behning.design import PAPER_METHODS, PUBLISHED_VARIANTS, Design
-from subforest.papers.behning.options import StudyOptions
-from subforest.papers.behning.setups import load_setup
+from subforest.models.registry import METHODS as MODELS
+from subforest.papers.behning.catalogue import SCORES
+from subforest.papers.behning.design import (
+    PAPER_B,
+    PAPER_METHODS,
+    PAPER_Q,
+    PAPER_SIZES,
+    PUBLISHED_VARIANTS,
+    Design,
+)
+from subforest.papers.behning.factors import CensoringBase, EventShare, SetupSource, Sizes
+from subforest.papers.behning.setups import check_setup
+from subforest.simulation.options import typed
 
 AUTHORS_FILE = "setup{}_results_data.rda"
 
 
+def _distinct(values: list[Any]) -> list[Any]:
+    if not values or len(set(values)) < len(values):
+        raise ValueError("it should be a list of different values")
+    return values
+
+
+_Distinct = AfterValidator(_distinct)
+_Settings = Annotated[dict[str, Any], BeforeValidator(typed)]  # the models themselves check them
+_Method = Literal[(*PAPER_METHODS, "calibrated", *MODELS, *PUBLISHED_VARIANTS)]  # type: ignore[valid-type]
+_Score = Literal[tuple(SCORES)]  # type: ignore[valid-type]
+
+
+class Showcase(Spec):
+    setup: str | None = None
+    q: float | None = None
+    b: float | None = None
+
+
+class StudyOptions(Sizes):
+    seed: int = Field(ge=0)
+    replicates: int = Field(ge=1, le=100_000)
+    published_replicates: int = Field(ge=1)
+    ensemble_replicates: int = Field(100, ge=1)
+    setups: Annotated[list[SetupSource], _Distinct]
+    q: Annotated[list[EventShare], _Distinct]
+    b: Annotated[list[CensoringBase], _Distinct]
+    showcase: Showcase
+    methods: Annotated[list[_Method], _Distinct] | None
+    importance: bool
+    forest: _Settings
+    calibrated: _Settings
+    ensemble: _Settings = Field({})
+    precision: dict[_Score, Annotated[float, Field(gt=0)]] = Field({})  # type: ignore[valid-type]
+    authors_results: str | None
+    chunk_size: int = Field(ge=1)
+    whole_grid_jobs: bool
+
+
 def check_study(options: StudyOptions) -> Design:
-    design = Design.from_config(dict(options) | {"showcase": options.showcase.model_dump(exclude_none=True)})
-    if design.n * max(design.p, design.k) > MAX_SIMULATED_VALUES:
-        raise InputError(f"n times p, and n times k, are each at most {MAX_SIMULATED_VALUES:,}.")
+    design = Design.from_config(
+        options.model_dump() | {"showcase": options.showcase.model_dump(exclude_none=True)}
+    )
+    options.check_sizes()
     comparison = _comparison_problems(design, options.authors_results)
     for problem in (*_setup_problems(design), *_forest_problems(design), *comparison):
         raise InputError(problem)
@@ -36,14 +85,9 @@ def authors_files(design: Design, folder: str | None) -> dict[str, Path]:
 def _setup_problems(design: Design) -> Iterator[str]:
     if len(design.sources) < len(design.setups):
         yield "setups needs a different file name for each setup."
-    X = np.random.default_rng(0).standard_normal((100, design.p))
     for source in design.sources.values():
         try:
-            setup = load_setup(source)
-            if design.p < (setup.reads or 0):
-                yield f"p is {design.p}, but setup {source} needs at least {setup.reads} covariates."
-            else:
-                setup.rates(X)
+            check_setup(source, design.p)
         except InputError as error:
             yield f"setups: {error}"
     choices: dict[str, list[Any]] = {"setup": list(design.sources), "q": design.q, "b": design.b}
@@ -75,11 +119,11 @@ def _comparison_problems(design: Design, folder: str | None) -> Iterator[str]:
     files = authors_files(design, folder)
     shared = (
         files,
-        {0.2, 0.4, 0.8} & set(design.q),
-        {0.85, 1, 1.25} & set(design.b),
+        PAPER_Q & set(design.q),
+        PAPER_B & set(design.b),
         {*PAPER_METHODS[:3], *PUBLISHED_VARIANTS} & set(design.methods),
     )
-    if (design.n, design.p, design.k) != (1000, 50, 20) or not all(shared):
+    if (design.n, design.p, design.k) != PAPER_SIZES or not all(shared):
         yield "authors_results needs n 1000, p 50, k 20, and one of the paper's scenarios and methods."
     for path in files.values():
         if not path.is_file():

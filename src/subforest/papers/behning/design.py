@@ -1,27 +1,23 @@
-"""What the study runs: its scenarios and methods, and the fingerprints that keep their results apart."""
+"""What the study runs: its scenarios and methods, from the config."""
 
-import hashlib
 import json
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from subforest.core.fingerprint import file_hash, source_hash
+from subforest.models.registry import METHODS as MODELS
+from subforest.simulation.study import Method, Part, Study
+
+NAME = "behning"
+CHUNK_PATH = "setup{setup}/q{q}_b{b}/{method}_{key}_{first}-{last}.npz"
 
 PAPER_METHODS = ("reference", "naive", "once", "root", "node")
 PUBLISHED_VARIANTS = ("root_published", "node_published")
 # Each has one of the two departures of the published code. They run in the showcase scenario only.
 PARTIAL_VARIANTS = ("root_counts", "root_draw", "node_counts", "node_draw")
-
-
-class Cell(NamedTuple):
-    """One method in one scenario."""
-
-    setup: str
-    q: float
-    b: float
-    method: str
+DEFAULT_METHODS = (*PAPER_METHODS, "calibrated", "ensemble", *PUBLISHED_VARIANTS)
+PAPER_SIZES, PAPER_Q, PAPER_B = (1000, 50, 20), {0.2, 0.4, 0.8}, {0.85, 1.0, 1.25}
 
 
 @dataclass(frozen=True)
@@ -42,13 +38,23 @@ class Design:
     forest: dict[str, Any]
     calibrated: dict[str, Any]
     showcase: dict[str, Any]
+    ensemble: dict[str, Any] = field(default_factory=dict)
+    ensemble_replicates: int = 100
+    precision: dict[str, float] = field(default_factory=dict)
+    figure: dict[str, Any] = field(default_factory=dict)
+    methods_were_listed: bool = True
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Design":
-        values = {field.name: config[field.name] for field in fields(cls)}
+        values = {field.name: config[field.name] for field in fields(cls) if field.name in config}
+        values |= {
+            "methods": config["methods"] or DEFAULT_METHODS,
+            "methods_were_listed": bool(config["methods"]),
+        }
         values |= {key: int(config[key]) for key in ("seed", "replicates", "published_replicates", *"npk")}
         values |= {key: sorted(map(float, config[key])) for key in "qb"}
-        return cls(**values)
+        design = cls(**values)
+        return replace(design, methods=max(map(design.methods_of, design.sources), key=len))
 
     @classmethod
     def from_json(cls, text: str) -> "Design":
@@ -74,45 +80,74 @@ class Design:
         return Path(str(chosen["setup"])).stem, float(chosen["q"]), float(chosen["b"])
 
     @property
-    def explains_departures(self) -> bool:
-        return {"reference", "root", "node", *PUBLISHED_VARIANTS} <= set(self.methods)
+    def reference(self) -> str:
+        """The method that the others are contrasted with."""
+        everywhere = min(map(self.methods_of, self.sources), key=len)
+        return "reference" if "reference" in everywhere else everywhere[0]
 
-    def cells(self) -> list[Cell]:
-        """Scenario by scenario."""
-        partial = {self.example: PARTIAL_VARIANTS} if self.explains_departures else {}
-        return [
-            Cell(*scenario, method)
-            for scenario in product(self.sources, self.q, self.b)
-            for method in (*self.methods, *partial.get(scenario, ()))
-        ]
+    def is_the_papers(self, setup: str) -> bool:
+        """Whether the paper has every scenario of this setup, so that its captions apply."""
+        same_grid = set(self.q) <= PAPER_Q and set(self.b) <= PAPER_B
+        return setup in ("1", "2") and (self.n, self.p, self.k) == PAPER_SIZES and same_grid
+
+    def methods_of(self, setup: str) -> list[str]:
+        """The copies of the authors' code explain their results, so elsewhere they run only if listed."""
+        wanted = self.methods_were_listed or self.is_the_papers(setup)
+        return [method for method in self.methods if wanted or method not in PUBLISHED_VARIANTS]
+
+    @property
+    def explains_departures(self) -> bool:
+        return {"reference", "root", "node", *PUBLISHED_VARIANTS} <= set(self.methods_of(self.example[0]))
+
+    @staticmethod
+    def is_model(method: str) -> bool:
+        """Whether it is a name of `fit --method`. The others are forests that the study grows itself."""
+        return method in MODELS
+
+    def has_importance(self, method: str) -> bool:
+        return self.importance and method not in PUBLISHED_VARIANTS + PARTIAL_VARIANTS
+
+    def settings_of(self, method: str) -> dict[str, Any]:
+        own = {"calibrated": self.calibrated, "forest": self.calibrated, "ensemble": self.ensemble}
+        return own.get(method, {} if self.is_model(method) else self.forest)
 
     def replicates_of(self, method: str) -> int:
-        variant = method in PUBLISHED_VARIANTS + PARTIAL_VARIANTS
-        return min(self.published_replicates, self.replicates) if variant else self.replicates
+        most = dict.fromkeys(PUBLISHED_VARIANTS + PARTIAL_VARIANTS, self.published_replicates)
+        most["ensemble"] = self.ensemble_replicates
+        return min(self.replicates, most.get(method, self.replicates))
 
-    def population(self, setup: str) -> dict[str, Any]:
-        """The settings that a setup's interval limits depend on."""
-        return {"setup": self.sources[setup], "seed": self.seed, "p": self.p, "k": self.k}
+    @property
+    def scenarios(self) -> list[tuple[str, float, float]]:
+        return list(product(self.sources, self.q, self.b))
 
-    def recipe(self, setup: str, method: str) -> dict[str, Any]:
-        """The settings that a method's replicates depend on, besides q and b."""
-        return self.population(setup) | {
-            "n": self.n,
-            "method": method,
-            "overrides": self.calibrated if method == "calibrated" else self.forest,
-            "importance": self.importance and method in PAPER_METHODS,
-        }
+    def factors_of(self, setup: str, q: float, b: float) -> dict[str, Any]:
+        return {"setup": self.sources[setup], "q": q, "b": b, "n": self.n, "p": self.p, "k": self.k}
 
+    def study(self) -> Study:
+        """The design as the engine runs it."""
+        names = [*self.methods, *(PARTIAL_VARIANTS if self.explains_departures else ())]
+        return Study(
+            name=NAME,
+            template=CHUNK_PATH,
+            generator=Part(f"{__package__}.replicates"),
+            scenarios=[self.factors_of(*scenario) for scenario in self.scenarios],
+            methods=[self._method(name) for name in names],
+            measures=[Part(f"{__package__}.measures")],
+            times=list(range(1, self.k + 1)),
+            replicates=self.replicates,
+            seed=self.seed,
+        )
 
-def fingerprint(settings: dict[str, Any]) -> str:
-    """A hash of a population or a recipe, of the code that carries it out, and of a user's setup file."""
-    code = source_hash(f"subforest.papers.behning.{'replicates' if 'method' in settings else 'generator'}")
-    source = settings["setup"]
-    setup = file_hash(Path(source)) if source.endswith(".py") else source
-    described = json.dumps([code, settings | {"setup": setup}], sort_keys=True)
-    return hashlib.sha256(described.encode()).hexdigest()[:12]
-
-
-def number(value: float) -> str:
-    """The one spelling of q and b in paths and labels: 1 for 1.0, 0.1 for 0.10."""
-    return repr(float(value)).removesuffix(".0")
+    def _method(self, name: str) -> Method:
+        module, key = ("models", "model") if self.is_model(name) else ("forests", "method")
+        settings = {key: name, "importance": self.has_importance(name)} | self.settings_of(name)
+        scenarios = [
+            position
+            for position, scenario in enumerate(self.scenarios)
+            if (
+                scenario == self.example if name in PARTIAL_VARIANTS else name in self.methods_of(scenario[0])
+            )
+        ]
+        return Method(
+            name, name, Part(f"{__package__}.{module}", settings), self.replicates_of(name), scenarios
+        )

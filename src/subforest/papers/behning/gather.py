@@ -1,4 +1,4 @@
-"""Gathers the chunks into the study's tidy tables. docs/pipeline.md lists their columns."""
+"""Gathers the chunks into the study's tidy tables. docs/reproduction.md lists their columns."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,53 +9,73 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subforest.papers.behning.chunks import read_cells
-from subforest.papers.behning.design import PAPER_METHODS, PARTIAL_VARIANTS, Cell, Design
+from subforest.papers.behning.catalogue import SCORES
+from subforest.papers.behning.design import PARTIAL_VARIANTS, Design
+from subforest.papers.behning.summaries import batch_errors, quantiles, summarise
+from subforest.simulation import performance
 from subforest.simulation.chunks import Arrays
-from subforest.simulation.summaries import quantiles, summarise
+from subforest.simulation.gather import read_cells
+from subforest.simulation.parts import RUN_RESULTS
 
-SCENARIO, CELL = ["setup", "q", "b"], list(Cell._fields)
+SCENARIO = ["setup", "q", "b"]
+CELL = [*SCENARIO, "method"]
 _EMPTY = {
     "importance": [*CELL, "rank", "covariate", "importance", "mc_error", "undefined"],
     "differences": [*CELL, "time", "replicates", "difference", "mc_error"],
 }
 
 
-def gather(design: Design, paths: list[Path]) -> dict[str, pd.DataFrame]:
-    """Every table, by name. Only one scenario's replicates are in memory at a time."""
-    parts = defaultdict(list)
-    for scenario, cells in groupby(read_cells(design, paths), lambda found: found[0][:3]):
-        results = {cell.method: rows for cell, rows in cells}
+def gather(design: Design, chunks: Path) -> dict[str, pd.DataFrame]:
+    """Every table, by name, from the folder of chunks. Only one scenario's curves are in memory at a time."""
+    study, parts = design.study(), defaultdict(list)
+    for position, cells in groupby(read_cells(study, chunks), lambda found: found[0].scenario):
+        results = {study.methods[cell.method].name: _completed(rows, design.k) for cell, rows in cells}
+        scenario = dict(zip(SCENARIO, design.scenarios[position], strict=True))
         for name, columns in _scenario_rows(results):
-            parts[name].append(pd.DataFrame(dict(zip(SCENARIO, scenario, strict=True)) | columns))
+            parts[name].append(pd.DataFrame(scenario | columns))
     tables = {name: pd.DataFrame(columns=columns) for name, columns in _EMPTY.items()}
     tables |= {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
     tables["mean_cif"] = tables["curves"][[*CELL, "time", "mean_cif", "true_cif"]]
-    return tables | {"scores": _scores(tables["measures"])}
+    scores = lengthened(tables["replicates"])
+    precision = performance.precisions(scores, design.precision)
+    needed = performance.summary(scores, SCENARIO, precision)[[*CELL, "measure", "replicates_needed"]]
+    return tables | {
+        "measures": tables["measures"].merge(needed, "left"),
+        "contrasts": performance.contrasts(scores, SCENARIO, design.reference, precision).drop(
+            columns="time"
+        ),
+        "scores": _scores(tables["measures"]),
+    }
 
 
-def timings(design: Design, paths: list[Path]) -> dict[str, Any]:
-    """How many forests each method grew, and the seconds that its jobs spent on them."""
-    seconds: dict[str, list[float]] = defaultdict(list)
-    for cell, rows in read_cells(design, paths):
-        seconds[cell.method] += rows["seconds"].tolist()
-    fits = {method: {"forests": len(own), "job_seconds": round(sum(own))} for method, own in seconds.items()}
-    paper = [fits[method] for method in PAPER_METHODS if method in fits]
-    totals = {name: sum(fit[name] for fit in paper) for name in ("forests", "job_seconds")}
-    return {"paper_forests": totals, "methods": fits}
+def lengthened(replicates: pd.DataFrame) -> pd.DataFrame:
+    """The scores by which methods are judged, in the engine's long form. None belongs to a single time."""
+    table = replicates.melt([*CELL, "replicate"], list(SCORES), var_name="measure").assign(time=np.nan)
+    ordered = {name: pd.CategoricalDtype(table[name].unique()) for name in ("setup", "method", "measure")}
+    return table.astype(ordered)
+
+
+def _completed(rows: Arrays, k: int) -> Arrays:
+    """A method that failed in every replicate has stored no score, so each is undefined."""
+    shapes = dict.fromkeys(("c_index", "c_wolbers", "ibs", "ibs_published"), ()) | {"status_shares": (3,)}
+    shapes |= dict.fromkeys(("mean_cif", "true_cif", "mse", "mse_no_covariates"), (k,))
+    return {name: np.full((len(rows["seconds"]), *shape), np.nan) for name, shape in shapes.items()} | rows
 
 
 def _scenario_rows(results: dict[str, Arrays]) -> Iterator[tuple[str, dict[str, Any]]]:
-    shares = max((rows["status_shares"] for rows in results.values()), key=len)
+    shares = max((rows["status_shares"][rows["failure"] == ""] for rows in results.values()), key=len)
+    shares = shares if len(shares) else np.full((1, 3), np.nan)
     yield "status_shares", {"status": np.arange(3), "share": shares.mean(axis=0)} | quantiles(shares)
     for method, rows in results.items():
-        tables: dict[str, dict[str, Any]] = {}
+        numbers = {"replicate": np.arange(len(rows["seconds"]))}
+        tables: dict[str, dict[str, Any]] = {"fits": numbers | {name: rows[name] for name in RUN_RESULTS}}
         if method != "reference" and "reference" in results:
             tables["differences"] = _differences(rows["mean_cif"], results["reference"]["mean_cif"])
         if method not in PARTIAL_VARIANTS:
             scores = _per_replicate(rows)
-            tables["replicates"] = {"replicate": np.arange(len(rows["ibs"]))} | scores
-            tables["measures"] = {"measure": list(scores)} | summarise(np.column_stack(list(scores.values())))
+            tables["replicates"] = numbers | scores
+            values = np.column_stack(list(scores.values()))
+            tables["measures"] = {"measure": list(scores)} | summarise(values) | batch_errors(values)
             tables["curves"] = _curves(rows)
         if "importance" in rows:
             tables["importance"] = _importance(rows["importance"])
@@ -67,7 +87,8 @@ def _per_replicate(rows: Arrays) -> Arrays:
     errors = {"bias": rows["mean_cif"] - rows["true_cif"]}
     errors |= {name: rows[name] for name in ("mse", "mse_no_covariates")}
     scores = {name: rows[name] for name in ("c_index", "ibs", "ibs_published")}
-    return scores | {name: by_time[:, :-1].mean(axis=1) for name, by_time in errors.items()}
+    scores |= {name: by_time[:, :-1].mean(axis=1) for name, by_time in errors.items()}
+    return scores | {"c_wolbers": rows["c_wolbers"]}
 
 
 def _curves(rows: Arrays) -> Arrays:
@@ -82,7 +103,7 @@ def _curves(rows: Arrays) -> Arrays:
         "mc_error": cif["mean_mc_error"],
         "lower": mean - margin,
         "upper": mean + margin,
-        "true_cif": rows["true_cif"].mean(axis=0),
+        "true_cif": summarise(rows["true_cif"])["mean"],
         "bias": bias["mean"],
         "bias_mc_error": bias["mean_mc_error"],
         "mse": mse["mean"],

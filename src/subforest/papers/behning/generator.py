@@ -5,13 +5,14 @@ competing event at an exponential time of rate exp(eta2). Times are then grouped
 exp(eta) spans dozens of orders of magnitude in setup 2, hence expm1 and log1p throughout.
 """
 
-import hashlib
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from subforest.papers.behning.setups import Setup
+from subforest.simulation.replicate import named_stream
 
 _LIMIT_DRAWS = 1_000_000
 _BLOCK_VALUES = 1_000_000
@@ -29,7 +30,7 @@ class Scenario:
     k: int = 20
 
 
-class Replicate(NamedTuple):
+class Subjects(NamedTuple):
     """One cohort. `censoring_time` is known even for those whose event came first; `train` is a mask."""
 
     X: np.ndarray
@@ -41,12 +42,13 @@ class Replicate(NamedTuple):
 
 def stream(seed: int, purpose: str, scenario: Scenario, replicate: int) -> np.random.SeedSequence:
     """The random stream for one purpose in one replicate. Chunks, threads and job order play no part."""
-    return _named_stream(seed, purpose, scenario.setup.name, float(scenario.q), float(scenario.b), replicate)
+    return named_stream(seed, purpose, scenario.setup.name, float(scenario.q), float(scenario.b), replicate)
 
 
+@cache
 def interval_limits(setup: Setup, q: float, p: int = 50, k: int = 20, seed: int = 0) -> np.ndarray:
     """The upper limits (k - 1,) of equally likely intervals, from a million event times of both causes."""
-    rng = np.random.default_rng(_named_stream(seed, "limits", setup.name, float(q)))
+    rng = np.random.default_rng(named_stream(seed, "limits", setup.name, float(q)))
     columns = setup.reads or p
     rows = max(1, _BLOCK_VALUES // columns)
     times = [
@@ -56,7 +58,7 @@ def interval_limits(setup: Setup, q: float, p: int = 50, k: int = 20, seed: int 
     return np.quantile(np.concatenate(times), np.arange(1, k) / k)
 
 
-def simulate(scenario: Scenario, limits: np.ndarray, replicate: int, seed: int = 0) -> Replicate:
+def simulate(scenario: Scenario, limits: np.ndarray, replicate: int, seed: int = 0) -> Subjects:
     """One replicate. Its training set holds two thirds, rounded down, of each status."""
     rng = np.random.default_rng(stream(seed, "data", scenario, replicate))
     X = rng.standard_normal((scenario.n, scenario.p))
@@ -68,7 +70,7 @@ def simulate(scenario: Scenario, limits: np.ndarray, replicate: int, seed: int =
     for code in range(3):
         members = rng.permutation(np.flatnonzero(status == code))
         train[members[: 2 * len(members) // 3]] = True
-    return Replicate(X, np.minimum(event_time, censoring_time), status, censoring_time, train)
+    return Subjects(X, np.minimum(event_time, censoring_time), status, censoring_time, train)
 
 
 def true_cif(scenario: Scenario, limits: np.ndarray, X: np.ndarray) -> np.ndarray:
@@ -94,8 +96,3 @@ def _draw_events(
     reached = -np.expm1(np.log1p(-rng.random(len(X)) * ever) / interest) / q
     first_time = -np.log1p(-np.minimum(reached, np.nextafter(1, 0)))
     return np.where(first, first_time, rng.standard_exponential(len(X)) / competing), np.where(first, 1, 2)
-
-
-def _named_stream(seed: int, *name: object) -> np.random.SeedSequence:
-    digest = hashlib.sha256("/".join(map(str, (seed, *name))).encode()).digest()
-    return np.random.SeedSequence(int.from_bytes(digest[:16], "little"))

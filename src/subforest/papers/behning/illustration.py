@@ -1,69 +1,87 @@
-"""One replicate under the microscope: what the imputations draw, and how much G varies (Figures S3-S5)."""
+"""A replicate under the microscope: what the imputations draw, and how much G varies (Figures S3-S5)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from subforest.models.forest.imputation import impute_times
 from subforest.papers.behning.design import Design
-from subforest.papers.behning.generator import Replicate, Scenario, censoring_probabilities, simulate, stream
-from subforest.papers.behning.replicates import fit_method
-from subforest.papers.behning.setups import load_setup
-from subforest.simulation.summaries import quantiles
+from subforest.papers.behning.forests import fit_forest
+from subforest.papers.behning.generator import Scenario, censoring_probabilities, stream
+from subforest.papers.behning.replicates import replicate, scenario_of
+from subforest.papers.behning.summaries import quantiles
+from subforest.simulation.replicate import Replicate
 from subforest.stats.curves import censoring_survival, count_table
 
-_MOST_TREES, _MOST_NODE_TREES = 500, 25
+_MOST_TREES = {"root": 500, "node": 25}
 
 
-def illustrate(design: Design, limits: np.ndarray) -> dict[str, pd.DataFrame]:
-    """Tables on the training set of the showcase scenario's first replicate."""
-    setup, q, b = design.example
-    scenario = Scenario(load_setup(design.sources[setup]), q, b, design.n, design.p, design.k)
-    data = simulate(scenario, limits, 0, design.seed)
-    train = Replicate(*(field[data.train] for field in data))
-    rng = np.random.default_rng(stream(design.seed, "illustration", scenario, 0))
+class _Training(NamedTuple):
+    time: np.ndarray
+    status: np.ndarray
+    censoring_time: np.ndarray
 
-    def samples(method: str, most: int) -> Iterable[np.ndarray]:
-        trees = min(design.forest.get("n_estimators", most), most)
-        seed = stream(design.seed, "forest", scenario, 0)
-        fit = fit_method(method, data, design.k, design.forest | {"n_estimators": trees}, seed)
-        for tree in range(trees):
-            yield from fit.node_samples(tree)[: 1 if method == "root" else None]
 
-    everybody = [np.ones(len(train.time), np.int64)]
-    sampled = {
-        "once": everybody,
-        "root": samples("root", _MOST_TREES),
-        "node": samples("node", _MOST_NODE_TREES),
-    }
-    true_curve = np.append(censoring_probabilities(b, design.k)[::-1].cumsum()[::-1], 0)
-    pairs, spreads = {"naive": _pairs(train, train.time, train.status == 2, design.k)}, []
-    for method, weights in sampled.items():
-        pairs[method], curves = _impute(train, weights, design.k, rng)
-        columns = {"method": method, "time": np.arange(design.k + 1), "samples": len(curves)}
-        spreads.append(pd.DataFrame(columns | {"true": true_curve} | quantiles(curves)))
-    return {"imputed_times": _tidy(pairs), "censoring_curves": pd.concat(spreads, ignore_index=True)}
+def illustrate(design: Design) -> dict[str, pd.DataFrame]:
+    """Tables on the training set of the first replicate, in each scenario of the showcase's setup.
+
+    Trees and nodes are looked at in the showcase scenario only.
+    """
+    setup, grid, times, spreads = design.example[0], np.arange(1, design.k + 1), [], []
+    for q, b in product(design.q, design.b):
+        factors, showcase = design.factors_of(setup, q, b), (setup, q, b) == design.example
+        scenario, data = scenario_of(**factors), replicate(design.seed, 0, grid, **factors)
+        train = _Training(**data.y)
+        rng = np.random.default_rng(stream(design.seed, "illustration", scenario, 0))
+        pairs = {"naive": _pairs(train, train.time, design.k)}
+        for method in ("once", "root", "node") if showcase else ("once",):
+            pairs[method], curves = _impute(train, _samples(data, method, design.forest), design.k, rng)
+            if showcase:
+                spreads.append(_spread(method, curves, scenario))
+        times.append(_tidy(pairs).assign(q=q, b=b))
+    tables = {"imputed_times": times, "censoring_curves": spreads}
+    return {table: pd.concat(parts, ignore_index=True) for table, parts in tables.items()}
+
+
+def _samples(data: Replicate, method: str, settings: dict[str, Any]) -> Iterator[np.ndarray]:
+    """The copies of each training subject in every sample from which the method estimates G."""
+    if method == "once":
+        yield np.ones(len(data.X), np.int64)
+        return
+    trees = min(settings.get("n_estimators", _MOST_TREES[method]), _MOST_TREES[method])
+    fit = fit_forest(data, method, **settings | {"n_estimators": trees})
+    for tree in range(trees):
+        yield from [fit.sample(tree)] if method == "root" else fit.node_samples(tree)
+
+
+def _spread(method: str, curves: np.ndarray, scenario: Scenario) -> pd.DataFrame:
+    true_curve = np.append(censoring_probabilities(scenario.b, scenario.k)[::-1].cumsum()[::-1], 0)
+    columns = {"method": method, "time": np.arange(scenario.k + 1), "samples": len(curves)}
+    return pd.DataFrame(columns | {"true": true_curve} | quantiles(curves))
 
 
 def _impute(
-    train: Replicate, weights: Iterable[np.ndarray], k: int, rng: np.random.Generator
+    train: _Training, weights: Iterable[np.ndarray], k: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """One imputation in each sample: the pooled table of `_pairs`, and the samples' curves G."""
     pairs, curves = np.zeros((k, k), np.int64), []
     for weight in weights:
-        sample = Replicate(*(field[weight > 0] for field in train))
+        sample = _Training(*(field[weight > 0] for field in train))
         copies = weight[weight > 0]
         curves.append(
             censoring_survival(count_table(sample.time - 1, sample.status, k, copies), life_table=True)
         )
         drawn = impute_times(sample.time, sample.status, rng, True, copies, np.arange(1, k + 1))
-        pairs += _pairs(sample, drawn, sample.status == 2, k)
+        pairs += _pairs(sample, drawn, k)
     return pairs, np.array(curves)
 
 
-def _pairs(sample: Replicate, imputed: np.ndarray, who: np.ndarray, k: int) -> np.ndarray:
-    """Counts (k, k) by true and by imputed censoring time."""
+def _pairs(sample: _Training, imputed: np.ndarray, k: int) -> np.ndarray:
+    """Those with a competing event, counted (k, k) by true and by imputed censoring time."""
+    who = sample.status == 2
     cells = (sample.censoring_time[who] - 1) * k + imputed[who].astype(np.int64) - 1
     return np.bincount(cells, minlength=k * k).reshape(k, k)
 

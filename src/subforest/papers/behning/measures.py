@@ -1,8 +1,34 @@
-"""The paper's test-set measures, for whole-number times 1..k. A measure that is undefined is NaN."""
+"""The study's test-set measures, for whole-number times 1..k. A measure that is undefined is NaN."""
+
+from typing import Any
 
 import numpy as np
 
-from subforest.stats.curves import censoring_survival, count_table
+from subforest.simulation.replicate import Replicate
+from subforest.stats.concordance import concordance
+from subforest.stats.curves import aalen_johansen, censoring_survival, count_table
+from subforest.stats.followup import FollowUp
+from subforest.stats.ranking import Ranking
+
+
+def score(replicate: Replicate, risk: np.ndarray) -> dict[str, Any]:
+    """All that is kept of a method's risks (test subjects, k). Errors against the truth are by time."""
+    test, train = ((y["time"], y["status"]) for y in (replicate.y_new, replicate.y))
+    ibs, ibs_published = integrated_brier(*test, risk)
+    no_covariates = aalen_johansen(count_table(train[0] - 1, train[1], risk.shape[1]))[:, 0]
+    truth, status = np.asarray(replicate.truth), np.append(train[1], test[1])
+    true_mean = truth.mean(axis=0)
+    return {
+        "c_index": c_index(*test, marker(risk), *train),
+        "c_wolbers": wolbers_c(*test, replicate.y_new["censoring_time"], risk),
+        "ibs": ibs,
+        "ibs_published": ibs_published,
+        "mean_cif": risk.mean(axis=0),
+        "true_cif": true_mean,
+        "mse": ((risk - truth) ** 2).mean(axis=0),
+        "mse_no_covariates": truth.var(axis=0) + (no_covariates - true_mean) ** 2,
+        "status_shares": np.bincount(status, minlength=3) / len(status),
+    }
 
 
 def marker(cif: np.ndarray) -> np.ndarray:
@@ -33,6 +59,16 @@ def c_index(
     if not weights[usable].any():
         return np.nan
     return float(np.average(wins[usable] / pairs[usable], weights=weights[usable]))
+
+
+def wolbers_c(time: np.ndarray, status: np.ndarray, censoring_time: np.ndarray, cif: np.ndarray) -> float:
+    """Wolbers' C of the risks at time k - 1, the last interval that ends.
+
+    A subject with a competing event is compared for as long as they would have been followed. A simulation
+    knows that time, so this form needs no weights, and it is 0.5 on average if all true risks are equal.
+    """
+    horizon = cif.shape[1] - 1
+    return concordance(FollowUp.at(time, status, horizon), Ranking(cif[:, horizon - 1]), censoring_time).value
 
 
 def brier_curve(time: np.ndarray, status: np.ndarray, risk: np.ndarray) -> np.ndarray:

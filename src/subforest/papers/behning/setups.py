@@ -80,3 +80,22 @@ def load_setup(source: int | str) -> Setup:
     if not all(callable(names.get(name)) for name in ("eta1", "eta2")):
         raise InputError(f"The setup {source} must define the functions eta1(X) and eta2(X).")
     return Setup(Path(str(source)).stem, names["eta1"], names["eta2"])
+
+
+def check_setup(source: str, p: int) -> None:
+    """Refuse a setup that fails on p covariates, or whose predictors depend on more than a subject's own.
+
+    The truth is worked out from the predictors a second time, on other rows. Random numbers show as a
+    difference once the file is loaded again and the rows are in another order, even if their seed is fixed.
+    """
+    setup, X = load_setup(source), np.random.default_rng(0).standard_normal((200, p))
+    if p < (setup.reads or 0):
+        raise InputError(f"p is {p}, but setup {source} needs at least {setup.reads} covariates.")
+    first = np.log([setup.rates(X), setup.rates(X)])
+    again = np.log(load_setup(source).rates(X[::-1]))[:, ::-1]
+    if not np.allclose(first, again):
+        raise InputError(
+            f"The setup {source} draws random numbers of its own: it gave one subject two predictors. "
+            "eta1 and eta2 must depend on the subject's row of X alone. Write random coefficients out as "
+            "numbers, and use a column of X for a subject's frailty."
+        )

@@ -5,7 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from subforest.papers.behning.design import Design, number
+from subforest.papers.behning.catalogue import SCORES
+from subforest.papers.behning.design import Design
+from subforest.papers.behning.summaries import BATCHES, errors_of
+from subforest.simulation.options import FigureOptions
+from subforest.simulation.study import spelled
+from subforest.validation.tables import select
+
+_MESSAGES = {"failure": "", "warning": ""}  # columns of text, in which a blank is no gap
 
 
 class Gathered:
@@ -19,25 +26,42 @@ class Gathered:
     def design(self) -> Design:
         return Design.from_json((self.folder / "design.json").read_text(encoding="utf-8"))
 
+    @cached_property
+    def look(self) -> FigureOptions:
+        return FigureOptions.of(**self.design.figure)
+
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self._read:
-            self._read[name] = pd.read_csv(self.folder / f"{name}.csv", converters={"setup": str})
+            table = pd.read_csv(
+                self.folder / f"{name}.csv", dtype=dict.fromkeys(_MESSAGES, str), converters={"setup": str}
+            )
+            table = table.fillna(_MESSAGES)
+            self._read[name] = _migrated(name, table, self.design)
         return self._read[name]
 
     def rows(self, name: str, **where: object) -> pd.DataFrame:
         return select(self[name], **where)
 
 
-def select(table: pd.DataFrame, **where: object) -> pd.DataFrame:
-    for column, value in where.items():
-        table = table[table[column] == value]
+def _migrated(name: str, table: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """A snapshot of version 0.1.0 has errors over batches only, and imputed times of one scenario."""
+    if name == "measures" and "mean_batch_error" not in table:
+        table = table.rename(columns=lambda column: column.replace("_mc_", "_batch_"))
+        defined = table.replicates - table.undefined
+        batches = {
+            "mean_batches": defined.clip(0, BATCHES),
+            "sd_batches": (defined - BATCHES).clip(0, BATCHES),
+        }
+        return table.assign(**batches, **errors_of(table.sd, defined))
+    if name == "imputed_times" and "q" not in table:
+        return table.assign(q=design.example[1], b=design.example[2])
     return table
 
 
 def mean_and_sd(tables: Gathered, setup: str, measure: str) -> pd.DataFrame:
     """The paper's Tables S1-S4: a row per b and method, a column per q, and 'mean (SD)' in each cell."""
     rows = tables.rows("measures", measure=measure, setup=setup)
-    digits = 3 if measure == "c_index" else 4
+    digits = SCORES[measure].digits
 
     def figure(value: float) -> str:
         return "undefined" if pd.isna(value) else f"{value:.{digits}f}"
@@ -48,5 +72,5 @@ def mean_and_sd(tables: Gathered, setup: str, measure: str) -> pd.DataFrame:
     ]
     method = pd.Categorical(rows.method, tables.design.methods)
     wide = rows.assign(cell=cells, method=method).pivot(index=["b", "method"], columns="q", values="cell")
-    wide = wide.rename(columns=lambda q: f"q = {number(q)}").reset_index()
-    return wide.assign(b=wide.b.map(number), method=wide.method.astype(str))
+    wide = wide.rename(columns=lambda q: f"q = {spelled(q)}").reset_index()
+    return wide.assign(b=wide.b.map(spelled), method=wide.method.astype(str))

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from subforest.papers.behning.tables import Gathered
-from subforest.reports.plots.study.panels import Grid, over_time, titled
+from subforest.reports.plots.study.panels import Grid, Sheet, colour_of, key, over_time, titled
 from subforest.reports.plots.style import BLACK, GREY, METHOD_COLOURS, STATUS_COLOURS, method_line, new_figure
+from subforest.validation.tables import select
 
 # A node is (covariate, threshold, the branch below it, the other branch); a leaf is its formula.
 TREES = {
@@ -20,19 +22,19 @@ TREES = {
 _STATUSES = {1: "event of\ninterest", 2: "competing\nevent", 0: "censored"}
 
 
-def predictor_trees(tables: Gathered, title: str) -> Figure:
+def predictor_trees(tables: Gathered, sheet: Sheet) -> Figure:
     figure = new_figure(height=2.5)
     names = {1: "Event of interest, η₁", 2: "Competing event, η₂"}
     for axes, (cause, tree) in zip(figure.subplots(1, 2), TREES.items(), strict=True):
         _draw_node(axes, tree, 0, 0, STATUS_COLOURS[cause])
         axes.set(title=names[cause], xlim=(-2, 2), ylim=(-2.25, 0.25))
         axes.set_axis_off()
-    figure.suptitle(title, x=0.01, ha="left", weight="bold")
+    figure.suptitle(sheet.title, x=0.01, ha="left", weight="bold")
     return figure
 
 
-def status_shares(tables: Gathered, title: str, setup: str) -> Figure:
-    grid = Grid(tables.design, title, ("", "Share of subjects"), legend_rows=0)
+def status_shares(tables: Gathered, sheet: Sheet, setup: str) -> Figure:
+    grid = Grid(tables.design, sheet, ("", "Share of subjects"))
     places, colours = range(3), [STATUS_COLOURS[status] for status in _STATUSES]
     for axes, rows in grid.panels(tables.rows("status_shares", setup=setup)):
         rows = rows.set_index("status").loc[list(_STATUSES)]
@@ -47,34 +49,29 @@ def status_shares(tables: Gathered, title: str, setup: str) -> Figure:
     return grid.figure
 
 
-def imputed_times(tables: Gathered, title: str) -> Figure:
-    figure, k = new_figure(height=2.8), tables.design.k
-    *scatters, margins = figure.subplots(1, 3)
-    pairs = {method: tables.rows("imputed_times", method=method) for method in ("naive", "once")}
-    most = max([1, *pairs["naive"].draws, *pairs["once"].draws])
-    for axes, (method, rows) in zip(scatters, pairs.items(), strict=True):
-        axes.axline((0, 0), slope=1, color=BLACK, lw=0.5)
-        axes.scatter(rows.true_time, rows.imputed_time, 45 * rows.draws / most, METHOD_COLOURS[method], lw=0)
-        axes.set(title=f"{method}: {_error(rows)}", xlabel="True censoring time", ylim=(0, k * 1.04))
+def imputed_times(tables: Gathered, sheet: Sheet) -> Figure:
+    table, k = tables["imputed_times"], tables.design.k
+    grid = Grid(tables.design, sheet, ("Censoring time", "Subjects"), keys=3, own_y=True)
+    edges = np.arange(k + 1) + 0.5
+    true_bars: dict[str, Any] = {"color": colour_of("truth"), "alpha": 0.25, "lw": 0}
+    for axes, rows in grid.panels(table):
+        for method in ("naive", "once"):
+            pairs = select(rows, method=method)
+            axes.stairs(_histogram(pairs, "imputed_time", k), edges, lw=1.2, zorder=3, **method_line(method))
+        axes.stairs(_histogram(pairs, "true_time", k), edges, fill=True, **true_bars)
+        errors = [f"{method}: {_error(select(rows, method=method))}" for method in ("naive", "once")]
+        axes.text(0.5, 0.98, "\n".join(errors), ha="center", va="top", size=7, transform=axes.transAxes)
         over_time(axes, k)
-        axes.set_xlim(0, k * 1.04)
-    scatters[0].set_ylabel("Imputed censoring time")
-    columns = [
-        ("naive", "naive", "imputed_time"),
-        ("once", "once", "imputed_time"),
-        ("truth", "once", "true_time"),
-    ]
-    for line, method, column in columns:
-        counts = pairs[method].groupby(column).draws.sum().reindex(range(1, k + 1), fill_value=0)
-        margins.plot(counts.index, counts, drawstyle="steps-mid", label=line, **method_line(line))
-    over_time(margins, k)
-    margins.set(title="Their distributions", xlabel="Censoring time", ylabel="Subjects", ylim=(0, None))
-    margins.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    margins.legend()
-    return titled(figure, title)
+        axes.set(xlim=(0, k + 1), ylim=(0, max(1.25 * axes.dataLim.ymax, 1)))
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    return grid.legend([Patch(label="true", **true_bars), key("naive"), key("once")])
 
 
-def censoring_curves(tables: Gathered, title: str, method: str) -> Figure:
+def _histogram(pairs: pd.DataFrame, column: str, k: int) -> np.ndarray:
+    return np.bincount(pairs[column].to_numpy(int), pairs.draws.to_numpy(float), k + 1)[1:]
+
+
+def censoring_curves(tables: Gathered, sheet: Sheet, method: str) -> Figure:
     figure = new_figure(5.5, 3.4)
     axes, colour = figure.subplots(), METHOD_COLOURS[method]
     rows, whole = (tables.rows("censoring_curves", method=name) for name in (method, "once"))
@@ -87,15 +84,16 @@ def censoring_curves(tables: Gathered, title: str, method: str) -> Figure:
     axes.step(rows.time, rows["true"], where="post", label="true G", **method_line("truth"))
     over_time(axes, tables.design.k)
     count = f"{rows.samples.iloc[0]:,} {'trees' if method == 'root' else 'nodes'}"
-    error = _error(tables.rows("imputed_times", method=method))
+    _, q, b = tables.design.example
+    error = _error(tables.rows("imputed_times", q=q, b=b, method=method))
     axes.set(title=f"{method}: {count}, {error}", xlabel="Time", ylabel="G(t) = P(C > t)", ylim=(-0.02, 1.02))
     figure.legend(loc="outside right center")
-    return titled(figure, title, size=9)
+    return titled(figure, sheet.title, size=9)
 
 
 def _error(pairs: pd.DataFrame) -> str:
     if pairs.empty:
-        return "no competing events"
+        return "no MSE"
     return f"MSE {np.average((pairs.true_time - pairs.imputed_time) ** 2, weights=pairs.draws):.1f}"
 
 

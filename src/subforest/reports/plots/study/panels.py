@@ -3,8 +3,10 @@
 Its margins are fixed in inches, which halves the time of a figure against matplotlib's own layout.
 """
 
+import math
+import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.artist import Artist
@@ -13,30 +15,48 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from subforest.papers.behning.design import Design, number
-from subforest.papers.behning.tables import select
-from subforest.reports.plots.style import PAGE, method_line
+from subforest.models.registry import METHODS as MODELS
+from subforest.papers.behning.design import Design
+from subforest.reports.plots.style import BLUE, METHOD_COLOURS, PAGE, PALETTE, method_line
+from subforest.simulation.study import spelled
+from subforest.validation.tables import select
 
-Z = 1.96
 _SYNTHETIC = "Synthetic data"
+_KEY_WIDTH, _TITLE_LETTER, _LINE = 1.15, 0.085, 0.18  # inches
+
+
+class Sheet(NamedTuple):
+    """A figure's title, and the size in inches that the config asks for, if any."""
+
+    title: str
+    width: float | None = None
+    height: float | None = None
 
 
 class Grid:
-    """Panels with their titles. `own_x` gives each its own x axis, `own_y` its own y axis."""
+    """Panels with their titles, and room for a legend of so many `keys`.
+
+    `own_x` gives each its own x axis, `own_y` its own y axis.
+    """
 
     def __init__(
         self,
         design: Design,
-        title: str,
+        sheet: Sheet,
         labels: tuple[str, str],
         left: float = 0.7,
-        legend_rows: int = 1,
+        keys: int = 0,
         own_x: bool = False,
         own_y: bool = False,
     ) -> None:
         rows, columns = len(design.b), len(design.q)
-        top, bottom, right = 0.55 + 0.18 * legend_rows, 0.5, 0.32
-        width, height = max(PAGE, 2.1 * columns + 0.9), max(1.8 * rows, 2.6) + top + bottom
+        usual_width = max(PAGE, 2.1 * columns + 0.9)
+        width = sheet.width or usual_width
+        self.title = textwrap.wrap(sheet.title, int(width / _TITLE_LETTER))
+        self.key_rows = math.ceil(keys / int(width / _KEY_WIDTH))
+        top, bottom, right = 0.37 + _LINE * (len(self.title) + self.key_rows), 0.5, 0.32
+        height = max(1.8 * rows, 2.6) * width / usual_width + top + bottom
+        height = max(sheet.height or height, top + bottom + 0.2)
         self.design, self.figure = design, Figure(figsize=(width, height))
         spacing = {"wspace": 0.26 if own_y else 0.13, "hspace": 0.24 if own_x else 0.11}
         box = {"left": left / width, "right": 1 - right / width}
@@ -44,16 +64,24 @@ class Grid:
         self.axes = self.figure.subplots(
             rows, columns, sharex=not own_x, sharey=not own_y, squeeze=False, gridspec_kw=box | spacing
         )
-        self.figure.text(0.08 / width, 1 - 0.08 / height, title, va="top", size=9.5, weight="bold")
+        for axes in self.axes.flat:  # or every tick label is measured, to place labels that are empty
+            axes.xaxis.set_label_coords(0.5, 0)
+            axes.yaxis.set_label_coords(0, 0.5)
+        self.figure.text(
+            0.08 / width, 1 - 0.08 / height, "\n".join(self.title), va="top", size=9.5, weight="bold"
+        )
         self.figure.text(1 - 0.08 / width, 0.08 / height, _SYNTHETIC, ha="right", size=7, color="#555555")
         self.figure.supxlabel(labels[0], x=(box["left"] + box["right"]) / 2, y=0.08 / height)
         self.figure.supylabel(labels[1], x=0.08 / width, y=(box["bottom"] + box["top"]) / 2)
         for axes, q in zip(self.axes[0], design.q, strict=True):
-            axes.set_title(f"q = {number(q)}", y=1, pad=4)
+            axes.set_title(f"q = {spelled(q)}", y=1, pad=4)
         for axes, b in zip(self.axes[:, -1], design.b, strict=True):
-            axes.text(
-                1.04, 0.5, f"b = {number(b)}", rotation=270, va="center", size=8.5, transform=axes.transAxes
-            )
+            beside: dict[str, Any] = {
+                "xycoords": "axes fraction",
+                "textcoords": "offset points",
+                "va": "center",
+            }
+            axes.annotate(f"b = {spelled(b)}", (1, 0.5), (6, 0), rotation=270, size=8.5, **beside)
 
     def panels(self, table: pd.DataFrame) -> Iterator[tuple[Axes, pd.DataFrame]]:
         """Each panel with its scenario's rows."""
@@ -61,9 +89,10 @@ class Grid:
             for axes, q in zip(row, self.design.q, strict=True):
                 yield axes, select(table, q=q, b=b)
 
-    def legend(self, handles: Sequence[Artist], columns: int = 7) -> Figure:
+    def legend(self, handles: Sequence[Artist]) -> Figure:
         """The finished figure."""
-        anchor = (0.5, 1 - 0.24 / self.figure.get_figheight())
+        columns = math.ceil(len(handles) / self.key_rows)
+        anchor = (0.5, 1 - (0.06 + _LINE * len(self.title)) / self.figure.get_figheight())
         self.figure.legend(
             handles=handles, loc="upper center", bbox_to_anchor=anchor, ncols=columns, columnspacing=1.3
         )
@@ -72,13 +101,32 @@ class Grid:
 
 def titled(figure: Figure, title: str, **font: Any) -> Figure:
     """A finished figure that is no grid."""
-    figure.suptitle(f"{title} ({_SYNTHETIC.lower()})", x=0.01, ha="left", weight="bold", **font)
+    figure.suptitle(f"{title} ({_SYNTHETIC.lower()})", x=0.01, ha="left", weight="bold", wrap=True, **font)
     return figure
+
+
+def line_of(method: str) -> dict[str, Any]:
+    """A method's colour and dashes. The forests use up the palette, so further models get dots."""
+    if method in METHOD_COLOURS:
+        return method_line(method)
+    if method == "ensemble":
+        return {"color": BLUE, "linestyle": "-"}
+    return {"color": PALETTE[list(MODELS).index(method) % len(PALETTE)], "linestyle": (0, (3, 1, 1, 1, 1, 1))}
+
+
+def colour_of(method: str) -> str:
+    return line_of(method)["color"]
 
 
 def key(method: str, label: str | None = None, **changes: Any) -> Line2D:
     """A method's entry in a legend."""
-    return Line2D([], [], label=label or method, **method_line(method) | changes)
+    return Line2D([], [], label=label or method, **line_of(method) | changes)
+
+
+def most_replicated(curves: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the method whose test sets say most about the true CIF."""
+    known = curves.replicates.where(curves.true_cif.notna(), 0)
+    return select(curves, method=curves.method[known.idxmax()])
 
 
 def over_time(axes: Axes, k: int) -> None:
@@ -88,7 +136,7 @@ def over_time(axes: Axes, k: int) -> None:
     axes.grid(axis="y", visible=True)
 
 
-def band(axes: Axes, time: pd.Series, value: pd.Series, error: pd.Series, **line: Any) -> None:
-    """A curve with 1.96 Monte Carlo errors to each side."""
-    axes.fill_between(time, value - Z * error, value + Z * error, color=line["color"], alpha=0.18, lw=0)
+def band(axes: Axes, time: pd.Series, value: pd.Series, reach: pd.Series, **line: Any) -> None:
+    """A curve, shaded so far to each side."""
+    axes.fill_between(time, value - reach, value + reach, color=line["color"], alpha=0.18, lw=0)
     axes.plot(time, value, **line)

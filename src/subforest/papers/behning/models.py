@@ -1,0 +1,28 @@
+"""Any model of `fit --method` as a method of the study.
+
+It stands apart from `forests`, so that editing a model refits none of those.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subforest.simulation.methods import models
+from subforest.simulation.replicate import Replicate
+
+
+def predict(replicate: Replicate, model: str, importance: bool = False, **settings: Any) -> dict[str, Any]:
+    """A curve is carried forward past the last training time, as a forest's is."""
+    y, y_new = pd.DataFrame(replicate.y), pd.DataFrame(replicate.y_new)
+    fitted = models.fitted(replicate.X, y, replicate.seed, model, **settings)
+    results = {"risk": fitted.predict_cif(replicate.X_new, np.minimum(replicate.times, fitted.last_time_))}
+    # It is measured at the quartiles of the training events, and undefined if the test set ends before them.
+    if importance and max(fitted.event_quartiles_) <= y_new["time"].max():
+        falls = fitted.permutation_importance(X=replicate.X_new, y=y_new)["importance"]
+        results["importance"] = falls[fitted.schema_.names].to_numpy()
+    return results
+
+
+def check(model: str, importance: bool = False, **settings: Any) -> None:
+    models.check(model, **settings)
