@@ -23,7 +23,12 @@ from subforest.core.phrases import option, quoted
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
-    """The included subjects. `forest.fit(cohort.covariates, cohort.outcome)` takes them as they are."""
+    """The included subjects, as `read_cohort` gives them. A model takes them as they are.
+
+    >>> cohort = read_cohort(X.join(y), time="time", status="status")
+    >>> FineGray().fit(cohort.covariates, cohort.outcome).terms_
+    ['age', 'sex=male', 'egfr']
+    """
 
     table: Table  # every column, for these subjects
     time: np.ndarray
@@ -65,6 +70,12 @@ class Cohort:
         return self.table.synthetic
 
     def subset(self, mask: np.ndarray) -> "Cohort":
+        """The subjects for whom the mask is true.
+
+        >>> cohort = read_cohort(X.join(y), time="time")
+        >>> len(cohort.subset(X.age.to_numpy() >= 70))
+        644
+        """
         covariates = self.covariates[mask].reset_index(drop=True)
         table = self.table.subset(mask)
         return replace(
@@ -72,7 +83,12 @@ class Cohort:
         )
 
     def without(self, mask: np.ndarray, reason: str, tell: bool = False) -> "Cohort":
-        """The cohort with these subjects counted as left out. With `tell`, a note says so."""
+        """The cohort with these subjects counted as left out. With `tell`, a note says so.
+
+        >>> cohort = read_cohort(X.join(y), time="time").without(X.age.to_numpy() < 70, "Under 70")
+        >>> len(cohort), len(cohort.left_out["Under 70"])
+        (644, 356)
+        """
         if not mask.any():
             return self
         if mask.all():
@@ -83,7 +99,13 @@ class Cohort:
         return replace(self.subset(~mask), left_out=self.left_out | {reason: rows})
 
     def time_until(self, end: str) -> np.ndarray:
-        """Each subject's time until a column of dates or one date. A column of times is given as it is."""
+        """Each subject's time until a column of dates or one date. A column of times is given as it is.
+
+        >>> rows = {"start": ["2020-01-01", "2021-01-01"], "end": "2022-03-15", "status": [0, 1]}
+        >>> cohort = read_cohort(pd.DataFrame(rows), start="start", end="end", time_unit="days")
+        >>> cohort.time_until("2023-01-01").tolist()
+        [1096.0, 730.0]
+        """
         start = self.roles.get("start")
         if end in self.table and (start is None or not self._holds_dates(end)):
             return outcome.read_time(self.table, end, self.time_unit)[0]
@@ -147,6 +169,12 @@ def read_cohort(
     The options are the fields of `CohortOptions`; docs/cohorts.md gives the formats and the rules.
     Without `strict`, the covariates only describe the cohort, and doubtful ones are set aside in silence.
     The column `imputation` numbers stacked imputed data sets, between which patients repeat on purpose.
+
+    >>> rows = X.assign(years=y.time, outcome=y.status.map({0: "alive", 1: "dialysis", 2: "dead"}))
+    >>> rows.to_csv("cohort.csv", index=False)
+    >>> labels = {"event": "dialysis", "competing": "dead", "censored": "alive"}
+    >>> read_cohort("cohort.csv", time="years", status="outcome", **labels)
+    <Cohort 'cohort.csv': 1,000 subjects, 3 covariates>
     """
     spec = type(spec).of(**dict(spec) | options) if spec else CohortOptions.of(**options)
     given = {role: getattr(spec, role) for role in ("status", "time", "start", "end", "id")}

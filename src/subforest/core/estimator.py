@@ -18,7 +18,11 @@ class Estimator:
     _is_fitted = False
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters by name. With `deep`, also those of any estimator among them, as outer__inner."""
+        """The parameters by name. With `deep`, also those of any estimator among them, as outer__inner.
+
+        >>> FineGray(penalty=1).get_params()["penalty"]
+        1
+        """
         parameters = {name: getattr(self, name) for name in sorted(_defaults(type(self).__init__))}
         for name, value in list(parameters.items()) if deep else ():
             if _is_estimator(value):
@@ -26,7 +30,11 @@ class Estimator:
         return parameters
 
     def set_params(self, **parameters: Any) -> Self:
-        """Change parameters, by the names that `get_params` gives."""
+        """Change parameters, by the names that `get_params` gives.
+
+        >>> FineGray().set_params(formula="age + sex")
+        FineGray(formula='age + sex')
+        """
         for key, value in sorted(parameters.items()):  # an estimator is replaced before its parts are set
             name, _, inner = key.partition("__")
             if name not in (known := _defaults(type(self).__init__)):

@@ -30,7 +30,14 @@ class Note(str):
 
 
 class NoteWarning(UserWarning):
-    """How a note reaches the library's caller."""
+    """How a note reaches the library's caller.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = Cox().tune(X, y)
+    >>> caught[0].message.note.code
+    'no-tuning'
+    """
 
     @property
     def note(self) -> Note:

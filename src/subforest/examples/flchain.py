@@ -10,6 +10,9 @@ def flchain() -> pd.DataFrame:
     """7,874 subjects, with `futime` in days and an `outcome` of circulatory death, other death or alive.
 
     `chapter`, the cause of death, is what `outcome` is made from. It is no covariate.
+
+    >>> flchain()["outcome"].value_counts().to_dict()
+    {'alive': 5705, 'other death': 1424, 'circulatory death': 745}
     """
     try:
         from sksurv.datasets import load_flchain

@@ -32,6 +32,9 @@ def kidney_registry(n: int = PATIENTS, seed: int = 0, *, acr_gaps: bool = False)
 
     With `acr_gaps`, as in the example's file, 42% lack ACR, as in the paper. Without, the same patients all
     have their true value, against which an imputation can be checked.
+
+    >>> kidney_registry(100)["outcome"].value_counts().to_dict()
+    {'censored': 48, 'death': 30, 'kidney failure': 22}
     """
     rng = np.random.default_rng([seed, 2012])
     patients = _demographics(rng, n)

@@ -28,8 +28,13 @@ class CauseSpecificCox(HazardRegression):
     smooth: whether each number becomes a spline, whose bends are shrunk as far as the data allow. Errors then
         are Bayesian, as mgcv's. `HazardRegression` describes the other parameters.
 
-    >>> model = CauseSpecificCox().fit(X, y)  # doctest: +SKIP
-    >>> model.summary(cause=2), model.predict_interval(X, [5])  # doctest: +SKIP
+    >>> from subforest.examples.small import small_cohort
+    >>> X, y = small_cohort()
+    >>> model = CauseSpecificCox().fit(X, y)
+    >>> model.summary(cause=2)["hazard_ratio"].round(2).to_dict()
+    {'age': 1.07, 'sex=male': 1.27, 'egfr': 0.98}
+    >>> model.predict_cif({"age": 70, "sex": "male", "egfr": 15}, [2, 5]).round(2)
+    array([[0.31, 0.59]])
     """
 
     def __init__(

@@ -15,6 +15,11 @@ class Cox(HazardRegression):
 
     Its risks are those of a world without competing events: the usual model, here to be compared with.
     `HazardRegression` describes the parameters.
+
+    >>> from subforest.examples.small import small_cohort
+    >>> X, y = small_cohort()
+    >>> [float(kind().fit(X, y).predict_cif(X, 5).mean().round(2)) for kind in (Cox, CauseSpecificCox)]
+    [0.39, 0.31]
     """
 
     form = "cox"

@@ -35,10 +35,20 @@ class Equation(RiskModel):
     """Read one with `subforest.load("model.toml")`. It predicts like any other model, but has no intervals.
 
     `known_times_` lists the only times at which it gives risks, or is None if it gives them at any.
+
+    >>> patient = {"age": 70, "sex": "male", "egfr": 15, "acr": 300, "region": "north-america"}
+    >>> load("kfre").predict_cif(patient, [2, 5]).round(2)
+    array([[0.32, 0.7 ]])
     """
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
+        """From a TOML file, as docs/regression.md describes it.
+
+        >>> Cox().fit(X, y).save_equation("equation.toml", times=[2, 5])
+        >>> Equation.read("equation.toml").known_times_
+        [2.0, 5.0]
+        """
         return cls.of(EquationFile.read(Path(path)))
 
     @classmethod
@@ -56,9 +66,20 @@ class Equation(RiskModel):
         return self
 
     def equation(self, times: Any = None) -> EquationFile:
+        """What its file holds.
+
+        >>> load("kfre").equation().times
+        [2.0, 5.0]
+        """
         return self._content
 
     def save_equation(self, path: StrPath) -> None:
+        """Write its file again, to keep or to edit.
+
+        >>> load("kfre").save_equation("my kfre.toml")
+        >>> load("my kfre.toml").time_unit_
+        'years'
+        """
         self._content.write(path)
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
@@ -72,6 +93,11 @@ class Equation(RiskModel):
         return f"{_FORMS[self._content.model]} {named}." if named else _FORMS[self._content.model]
 
     def fit(self, X: Any, y: Any) -> Self:
+        """An equation is given, so this is refused. To adapt one to your patients:
+
+        >>> Cox().fit(*small_cohort(seed=1)).save_equation("theirs.toml", times=[5])
+        >>> ours = recalibrate(load("theirs.toml"), X, y, 5)
+        """
         raise InputError("An equation is not fitted: read it with subforest.load, and see `recalibrate`.")
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:

@@ -75,6 +75,10 @@ def load(path: StrPath) -> "RiskModel":
     """Read a model of any kind. It predicts, but has none of the results that need the training rows.
 
     A .toml file is an equation, and so is the name of one that comes with the package: "kfre".
+
+    >>> FineGray().fit(X, y).save("model.npz")
+    >>> load("model.npz").predict_cif(X[:1], 5).round(2)
+    array([[0.17]])
     """
     try:
         if equation := _equation_at(Path(path)):

@@ -16,6 +16,12 @@ class FineGray(HazardRegression):
     The regressions are separate, so their risks could add up to more than 1. A competing risk therefore
     stops at its share of what the risk of interest leaves by the end of follow-up.
     `HazardRegression` describes the parameters.
+
+    >>> from subforest.examples.small import small_cohort
+    >>> X, y = small_cohort()
+    >>> model = FineGray(formula="age + sex + log(egfr)").fit(X, y)
+    >>> model.predict_cif({"age": 70, "sex": "male", "egfr": 15}, [2, 5]).round(2)
+    array([[0.27, 0.54]])
     """
 
     form = "fine-gray"

@@ -40,6 +40,11 @@ def impute(
     The gaps of `columns` (by default all numbers and categories) are drawn by chained equations, from the
     other columns and the outcome y. Give the numbers to `validate(imputation=...)` for Rubin's rules.
     With `verbose`, work that takes more than a few seconds shows its progress.
+
+    >>> gaps = X.assign(egfr=X.egfr.mask(X.age > 85))
+    >>> sets = impute(gaps, y, 5)
+    >>> len(sets), int(sets.egfr.isna().sum()), sets.imputation.unique().tolist()
+    (5000, 0, [1, 2, 3, 4, 5])
     """
     check_aligned({"X": X, "y": y})
     frame, outcome = pd.DataFrame(as_pandas(X)), Outcome.of(y)

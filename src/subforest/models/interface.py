@@ -40,6 +40,14 @@ class RiskModel(Estimator, ABC):
     X is a table of pandas, polars or Arrow, whose columns are matched by name, an array, or a dict for one
     patient. y has the columns time and status: 0 for censored, 1 for the event of interest, and a higher code
     for each competing cause. After `fit` there are `causes_`, `time_unit_`, `last_time_` and `schema_`.
+
+    The examples of all models and their methods use these synthetic patients:
+
+    >>> from subforest.examples.small import small_cohort
+    >>> X, y = small_cohort()
+    >>> model = CauseSpecificCox().fit(X, y)
+    >>> model.causes_, model.n_features_in_
+    ([1, 2], 3)
     """
 
     # A model that follows one cause alone gives NaN for the others.
@@ -76,6 +84,11 @@ class RiskModel(Estimator, ABC):
         return np.arange(self.n_features_in_), self._risks
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn from the covariates X and the outcomes y, and return the model.
+
+        >>> FineGray().fit(X, y).predict_cif(X, [2, 5]).shape
+        (1000, 2)
+        """
         check_aligned({"X": X, "y": y})
         outcome = Outcome.of(y)
         schema, x = Schema.learn(X, self._keeps_rare_levels)
@@ -92,34 +105,66 @@ class RiskModel(Estimator, ABC):
         return self
 
     def tune(self, X: Any, y: Any, horizon: Any = None) -> Self:
-        """Fit with the settings that predict best at `horizon`, in a model that has any to choose."""
+        """Fit with the settings that predict best at `horizon`, in a model that has any to choose.
+
+        >>> forest = SubdistributionForest(10, random_state=0).tune(X, y, horizon=5)
+        >>> "min_samples_leaf" in forest.settings_
+        True
+        """
         note("no-tuning", f"{type(self).__name__} has no settings to tune, so it was fitted as it is.")
         return self.fit(X, y)
 
     def predict_causes(self, X: Any, times: Any) -> np.ndarray:
-        """The risk of each cause by each time: (subjects, times, causes), in the order of `causes_`."""
+        """The risk of each cause by each time: (subjects, times, causes), in the order of `causes_`.
+
+        >>> patient = {"age": 70, "sex": "male", "egfr": 15}
+        >>> CauseSpecificCox().fit(X, y).predict_causes(patient, [2, 5]).round(2).tolist()
+        [[[0.31, 0.17], [0.59, 0.29]]]
+        """
         return self.predict_flagged(X, times)[0]
 
     def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
-        """As `predict_causes`, and what is odd about any subject's covariates, by position."""
+        """As `predict_causes`, and what is odd about any subject's covariates, by position.
+
+        >>> risks, flags = FineGray().fit(X, y).predict_flagged({"age": 700, "sex": "male", "egfr": 15}, 5)
+        >>> list(flags.values())
+        ['age is far outside the training range']
+        """
         times = self._times(times)
         x = self.schema_.encode(X)
         flags = flag_rows(self.schema_, x)
         return self._risks(x, times), flags
 
     def predict_risks(self, X: Any, times: Any) -> np.ndarray:
-        """The risks (subjects, times, 2) of the event of interest, and of all other causes together."""
+        """The risks (subjects, times, 2) of the event of interest, and of all other causes together.
+
+        >>> CauseSpecificCox().fit(X, y).predict_risks(X[:1], 5).round(2)
+        array([[[0.12, 0.81]]])
+        """
         risks = self.predict_causes(X, times)
         others = risks[..., 1:].sum(axis=2) if self.predicts_competing else np.full(risks.shape[:2], np.nan)
         return np.stack([risks[..., 0], others], axis=2)
 
     def predict_cif(self, X: Any, times: Any, cause: int | str = EVENT) -> np.ndarray:
-        """The risk (subjects, times) of one `cause`: 1, or 2 for all that compete with it, or a label."""
+        """The risk (subjects, times) of one `cause`: 1, or 2 for all that compete with it, or a label.
+
+        >>> model = CauseSpecificCox().fit(X, y)
+        >>> patient = {"age": 70, "sex": "male", "egfr": 15}
+        >>> model.predict_cif(patient, [2, 5]).round(2)
+        array([[0.31, 0.59]])
+        >>> model.predict_cif(patient, [2, 5], cause=2).round(2)
+        array([[0.17, 0.29]])
+        """
         chosen = self._chosen(cause)
         return self.predict_causes(X, times)[..., chosen].sum(axis=2)
 
     def predict_interval(self, X: Any, times: Any, cause: int | str = EVENT) -> np.ndarray:
-        """The lower and upper 95% limits (subjects, times, 2) of the risk of one `cause`."""
+        """The lower and upper 95% limits (subjects, times, 2) of the risk of one `cause`.
+
+        >>> patient = {"age": 70, "sex": "male", "egfr": 15}
+        >>> CauseSpecificCox().fit(X, y).predict_interval(patient, 5).round(2)
+        array([[[0.52, 0.66]]])
+        """
         times, chosen = self._times(times), self._chosen(cause)
         if len(chosen) != 1:
             raise InputError(
@@ -132,6 +177,13 @@ class RiskModel(Estimator, ABC):
 
         A point is a hundredth. A row adds up to the subject's risk less that of `typical_patient_`, or of the
         one patient `against`. That risk, in points too, is `attrs["reference"]`.
+
+        >>> points = CauseSpecificCox().fit(X, y).explain({"age": 50, "sex": "female", "egfr": 15}, 5)
+        >>> points.round()
+            age  sex  egfr
+        0  48.0 -9.0  28.0
+        >>> round(points.attrs["reference"])
+        21
         """
         if np.size(time) != 1:
             raise InputError("Give one time to explain the risks at.")
@@ -143,7 +195,12 @@ class RiskModel(Estimator, ABC):
     def explain_times(
         self, X: Any, times: Any, cause: int | str = EVENT, *, against: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As `explain`, in arrays: points (subjects, covariates, times), and the reference's (times,)."""
+        """As `explain`, in arrays: points (subjects, covariates, times), and the reference's (times,).
+
+        >>> points, reference = FineGray().fit(X, y).explain_times(X[:10], [2, 5])
+        >>> points.shape, reference.shape
+        ((10, 3, 2), (2,))
+        """
         chosen, times, x = self._chosen(cause), self._times(times), self._checked(X)
         reference, (used, risks) = self._reference(x, against), self._narrowed()
         values, x, reference = np.zeros((*x.shape, len(times))), x.take(used, axis=1), reference[used]
@@ -158,11 +215,19 @@ class RiskModel(Estimator, ABC):
         return values, points(reference[None])[0]
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each subject's risk at `horizon`; without one, its mean at the quartiles of the event times."""
+        """Each subject's risk at `horizon`; without one, its mean at the quartiles of the event times.
+
+        >>> FineGray().fit(X, y).predict(X[:3]).round(2)
+        array([0.06, 0.02, 0.34])
+        """
         return self.predict_cif(X, self._horizons()).mean(axis=1)
 
     def score(self, X: Any, y: Any) -> float:
-        """The index of prediction accuracy, 1 - Brier / Brier without covariates: 1 is perfect, 0 useless."""
+        """The index of prediction accuracy, 1 - Brier / Brier without covariates: 1 is perfect, 0 useless.
+
+        >>> round(FineGray().fit(X[:500], y[:500]).score(X[500:], y[500:]), 2)
+        0.23
+        """
         check_aligned({"X": X, "y": y})
         outcome, horizons = Outcome.of(y), self._horizons()
         if self.on_another_scale(outcome):
@@ -172,14 +237,24 @@ class RiskModel(Estimator, ABC):
         return mean_ipa(outcome.time, outcome.against_rest(), risks, settled(horizons))
 
     def on_another_scale(self, outcome: Outcome) -> bool:
-        """Whether both the end of follow-up and the typical event lie too far from the training cohort's."""
+        """Whether both the end of follow-up and the typical event lie too far from the training cohort's.
+
+        >>> from subforest.core.outcome import Outcome
+        >>> FineGray().fit(X, y).on_another_scale(Outcome.of(y.assign(time=365 * y.time)))
+        True
+        """
         events = outcome.time[outcome.status == EVENT]
         theirs = np.array([outcome.time.max(), np.median(events if len(events) else outcome.time)])
         ours = np.array([self.last_time_, self.event_quartiles_[1]])
         return bool(np.all(theirs > UNITS_APART * ours) or np.all(ours > UNITS_APART * theirs))
 
     def extrapolate(self, columns: str | Iterable[str]) -> Self:
-        """Accept values of these covariates that are unlike any in training, such as later years."""
+        """Accept values of these covariates that are unlike any in training, such as later years.
+
+        >>> model, healthier = FineGray().fit(X, y), X.assign(egfr=X.egfr + 60)
+        >>> model.extrapolate("egfr").predict_cif(healthier, 5).shape  # refused without
+        (1000, 1)
+        """
         names = [columns] if isinstance(columns, str) else list(columns)
         for name in set(names) - set(self.schema_.names):
             self._name(name)  # refuses it
@@ -200,6 +275,11 @@ class RiskModel(Estimator, ABC):
 
         The mean is over X (by default the training set), or a fixed random choice of `subjects` from it.
         The default values are the 20 commonest levels, or up to 20 quantiles from 2.5% to 97.5%.
+
+        >>> FineGray().fit(X, y).partial_dependence("egfr", 5, values=[10, 20]).round(2)
+           value  time  risk
+        0     10     5  0.69
+        1     20     5  0.34
         """
         chosen, name, asked = self._chosen(cause), self._name(column), self._times(times)
         x, position = self._kept()[0] if X is None else self.schema_.encode(X), self.schema_.names.index(name)
@@ -217,6 +297,9 @@ class RiskModel(Estimator, ABC):
         """The fall in the scaled Brier score when a covariate is shuffled, highest first, with 95% limits.
 
         It is measured on new subjects X and y, or else by cross-validation in the training set.
+
+        >>> FineGray().fit(X, y).permutation_importance().index[0]
+        'age'
         """
         chosen, horizons = self._chosen(cause), self._times(self._horizons())
         if X is None:
@@ -237,20 +320,34 @@ class RiskModel(Estimator, ABC):
         return importance.table()
 
     def save(self, path: StrPath, metadata: dict[str, Any] | None = None) -> None:
-        """Write the model file, which holds no subject's row. `metadata` (JSON) returns as `metadata_`."""
+        """Write the model file, which holds no subject's row. `metadata` (JSON) returns as `metadata_`.
+
+        >>> FineGray().fit(X, y).save("model.npz", {"study": "pilot"})
+        >>> load("model.npz").metadata_
+        {'study': 'pilot'}
+        """
         self._check_fitted()
         file.save(self, path, self.metadata_ if metadata is None else metadata)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
-        """Read a model of this kind. `subforest.load` reads any."""
+        """Read a model of this kind. `subforest.load` reads any.
+
+        >>> FineGray(formula="age + sex").fit(X, y).save("model.npz")
+        >>> FineGray.load("model.npz")
+        FineGray(formula='age + sex')
+        """
         model = file.load(path)
         if not isinstance(model, cls):
             raise InputError(f"{path} holds a {type(model).__name__}: read it with subforest.load.")
         return model
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
-        """Tables that describe this model in a report, by name, each with its caption."""
+        """Tables that describe this model in a report, by name, each with its caption.
+
+        >>> list(FineGray().fit(X, y).details())
+        ['hazard_ratios', 'coefficients', 'term_tests']
+        """
         return {}
 
     @property

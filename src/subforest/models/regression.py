@@ -95,7 +95,11 @@ class HazardRegression(RiskModel):
         return self.missing != "indicator"
 
     def fit(self, X: Any, y: Any) -> Self:
-        """With a formula, the model has only the columns that it names. The rest of X helps to impute."""
+        """With a formula, the model has only the columns that it names. The rest of X helps to impute.
+
+        >>> Cox(formula="age + log(egfr)").fit(X, y).feature_names_in_.tolist()
+        ['age', 'egfr']
+        """
         if self.missing not in ("refuse", "impute", "indicator") or not 0 <= self.penalty < np.inf:
             raise InputError("missing must be 'refuse', 'impute' or 'indicator', and penalty 0 or more.")
         X, self._formula = as_pandas(X), None
@@ -208,24 +212,56 @@ class HazardRegression(RiskModel):
         return hazard_limits(risk, baseline.log_error(matrix, hazard.covariance))
 
     def summary(self, cause: int | str = 1) -> pd.DataFrame:
-        """By term: coef, se, the hazard ratio with its 95% limits, and Wald's p-value."""
+        """By term: coef, se, the hazard ratio with its 95% limits, and Wald's p-value.
+
+        >>> Cox().fit(X, y).summary()[["coef", "se", "hazard_ratio"]].round(2)
+                  coef    se  hazard_ratio
+        term
+        age      -0.05  0.00          0.95
+        sex=male  0.49  0.15          1.64
+        egfr     -0.14  0.01          0.87
+        """
         ratios = self._hazards[self._one(cause)].estimates.ratios(np.eye(len(self.coef_)))
         return pd.DataFrame(ratios, index=pd.Index(self.terms_, name="term"))
 
     def hazard_ratios(self, cause: int | str = 1) -> pd.DataFrame:
         """By covariate, whatever terms it enters by: `contrast` (such as "70 vs 60" or "per doubling"), the
-        values of those that it interacts with (`given`), the hazard ratio, its 95% limits, and p_value."""
+        values of those that it interacts with (`given`), the hazard ratio, its 95% limits, and p_value.
+
+        >>> ratios = Cox(formula="sex + log(egfr)").fit(X, y).hazard_ratios()
+        >>> ratios[["covariate", "contrast", "hazard_ratio", "lower", "upper"]].round(2)
+          covariate        contrast  hazard_ratio  lower  upper
+        0       sex  male vs female          1.71   1.28   2.29
+        1      egfr    per doubling          0.21   0.16   0.28
+        """
         estimates = self._hazards[self._one(cause)].estimates
         words, differences = contrasts.contrasts(self._design, self._landmarks, self.schema_.unnamed())
         return words.assign(**estimates.ratios(differences)).drop(columns=["coef", "se"])
 
     def wald_tests(self, cause: int | str = 1) -> pd.DataFrame:
-        """Whether each of the formula's terms has an effect, and all together: chi_square, df and p_value."""
+        """Whether each of the formula's terms has an effect, and all together: chi_square, df and p_value.
+
+        >>> Cox(formula="rcs(age, 4) + sex").fit(X, y).wald_tests().round(2)
+                     chi_square  df  p_value
+        term
+        rcs(age, 4)      122.16   3      0.0
+        sex               15.31   1      0.0
+        (all terms)      137.73   4      0.0
+        """
         estimates, groups = self._hazards[self._one(cause)].estimates, self._groups()
         return _tests(groups, *np.transpose([estimates.wald(terms) for terms in groups.values()]))
 
     def proportional_hazards(self, cause: int | str = 1) -> pd.DataFrame:
-        """As `wald_tests`, for whether a hazard ratio changes with time, as R's `cox.zph`."""
+        """As `wald_tests`, for whether a hazard ratio changes with time, as R's `cox.zph`.
+
+        >>> Cox().fit(X, y).proportional_hazards().round(2)
+                     chi_square  df  p_value
+        term
+        age                8.44   1     0.00
+        sex                2.48   1     0.12
+        egfr               0.12   1     0.73
+        (all terms)       11.44   3     0.01
+        """
         position, groups, (x, outcome) = self._one(cause), self._groups(), self._kept()
         hazard, status = self._hazards[position], outcome.against_rest(position + 1)
         efron = self.form != "fine-gray"
@@ -242,7 +278,11 @@ class HazardRegression(RiskModel):
         return _tests(groups, *pooled_chi_squares(np.array(statistics or [np.nan * df]), df))
 
     def equation(self, times: Any = None) -> "EquationFile":
-        """What `save_equation` writes."""
+        """What `save_equation` writes.
+
+        >>> [term.term for term in FineGray().fit(X, y).equation([5]).causes[0].terms]
+        ['age', 'sex == "male"', 'egfr']
+        """
         from subforest.models.publishing import equation_of
 
         return equation_of(self, times)
@@ -251,6 +291,10 @@ class HazardRegression(RiskModel):
         """Write the coefficients and the baseline as text, which `subforest.load` reads.
 
         With `times`, the file is small, and gives risks at those. Without, it has every step of the baseline.
+
+        >>> FineGray().fit(X, y).save_equation("equation.toml", times=[2, 5])
+        >>> load("equation.toml").predict_cif(X[:1], 5).round(2)
+        array([[0.17]])
         """
         from subforest.models.publishing import write_equation
 

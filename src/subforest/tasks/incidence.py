@@ -28,7 +28,14 @@ def incidence(y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool =
     """Aalen-Johansen's estimate for each cause and group, with 95% limits, and Gray's test.
 
     y has the columns time and status, as for a model. `by` gives each subject's group; those without one are
-    left out. For example, `incidence(cohort.outcome, cohort.covariates["sex"]).at([2, 5])`.
+    left out. With `verbose`, work that takes more than a few seconds shows its progress.
+
+    >>> from subforest.examples.small import small_cohort
+    >>> X, y = small_cohort()
+    >>> incidence(y, by=X.sex).tests.round(2)
+       cause  statistic  df     p
+    0      1      11.38   1  0.00
+    1      2       0.66   1  0.42
     """
     check_aligned({"y": y, "by": by})
     outcome, workers = Outcome.of(y), Workers(n_jobs, verbose, PATIENCE)
@@ -61,6 +68,9 @@ class Incidence:
 
     `events` are those so far. The limits are symmetric on the log scale, as in R's `survfit`. `tests` has
     Gray's statistic, df and p for each cause, or no row if there is one group.
+
+    >>> incidence(y, by=X.sex)
+    <Incidence of 2 causes in 2 groups>
     """
 
     def __init__(self, outcome: Outcome, codes: np.ndarray, groups: list[Any], workers: Workers) -> None:
@@ -97,7 +107,13 @@ class Incidence:
         return pd.concat(parts, ignore_index=True)
 
     def at(self, times: Any) -> pd.DataFrame:
-        """The curves at these times. Past the end of a group's follow-up its estimate is missing."""
+        """The curves at these times. Past the end of a group's follow-up its estimate is missing.
+
+        >>> incidence(y).at(5)[["cause", "at_risk", "events", "estimate", "lower", "upper"]].round(2)
+           cause  at_risk  events  estimate  lower  upper
+        0      1       56     206      0.31   0.27   0.35
+        1      2       56     271      0.42   0.38   0.46
+        """
         times = check_horizons(times, self.last_time)
         return pd.concat([self._read(key, times) for key in self._curves], ignore_index=True)
 

@@ -28,6 +28,13 @@ def recalibrate(model: RiskModel, X: Any, y: Any, horizon: Any, *, slope: bool =
     """The model with its level, and unless `slope` is false its slope, refitted to the patients X and y.
 
     `horizon` is one time or several, in the model's unit, as the times of y must be.
+
+    >>> from subforest.examples.small import small_cohort
+    >>> X, y = small_cohort()
+    >>> theirs = Cox().fit(*small_cohort(seed=1))  # too high, as it ignores death
+    >>> ours = recalibrate(theirs, X, y, 5)
+    >>> [float(model.predict_cif(X, 5).mean().round(2)) for model in (theirs, ours)]
+    [0.42, 0.31]
     """
     outcome = Outcome.of(y)
     if model.on_another_scale(outcome):
@@ -43,6 +50,10 @@ class Recalibrated(RiskModel):
     At a horizon, the risk of the event of interest is what `recalibrations_` makes of that of `model_`. From
     one horizon to the next it rises in step with the original's. Competing risks are the original's, and stop
     where the sum would pass 1. If the original was columns of risks, it reads those, and `model_` is None.
+
+    >>> model = recalibrate(Cox().fit(X, y), X, y, 5, slope=False)
+    >>> round(model.recalibrations_[5].intercept, 2), model.model_
+    (-0.39, Cox())
     """
 
     model_: RiskModel | None
@@ -72,13 +83,22 @@ class Recalibrated(RiskModel):
         return super().set_params(**parameters)
 
     def fit(self, X: Any, y: Any) -> Self:
+        """This is refused, since it comes from another model. To recalibrate that again:
+
+        >>> model = recalibrate(Cox().fit(X, y), X, y, 5)
+        >>> again = recalibrate(model.model_, *small_cohort(seed=1), 5)
+        """
         raise InputError("A recalibrated model is not fitted: make one with `recalibrate`.")
 
     def on_another_scale(self, outcome: Outcome) -> bool:
         return self.model_.on_another_scale(outcome) if self.model_ else super().on_another_scale(outcome)
 
     def equation(self, times: Any = None) -> EquationFile | None:
-        """The updated equation for the event of interest, if the original is a Cox or Fine-Gray equation."""
+        """The updated equation for the event of interest, if the original is a Cox or Fine-Gray equation.
+
+        >>> recalibrate(Cox().fit(X, y), X, y, [2, 5]).equation().times
+        [2.0, 5.0]
+        """
         horizons = list(self.recalibrations_)
         original = self.model_.equation(horizons) if hasattr(self.model_, "equation") else None  # type: ignore[union-attr]
         if original is None or original.model == "cause-specific" or not {*horizons} <= {*original.times}:
@@ -100,6 +120,12 @@ class Recalibrated(RiskModel):
         return EquationFile.of(original.model_dump(exclude_defaults=True) | changes)
 
     def save_equation(self, path: StrPath) -> None:
+        """Write `equation` as text, which `subforest.load` reads.
+
+        >>> recalibrate(Cox().fit(X, y), X, y, 5).save_equation("updated.toml")
+        >>> load("updated.toml").known_times_
+        [5.0]
+        """
         if (content := self.equation()) is None:
             raise InputError("Only a recalibrated Cox or Fine-Gray model is an equation; use `save`.")
         content.write(path)

@@ -32,7 +32,12 @@ REPLICATES = 50  # of the bootstrap of the calibration errors, which would other
 
 @dataclass(frozen=True, repr=False)
 class CrossValidation:
-    """The measures account for competing events."""
+    """What `cross_validate` returns. The measures account for competing events.
+
+    >>> result = cross_validate(FineGray(formula="age"), X, y, 5)
+    >>> result.risks["Fine-Gray"].shape, result.as_good
+    ((1000, 1, 2), ['Cause-specific Cox', 'Fine-Gray (linear)'])
+    """
 
     by_cause: dict[Any, Validation]  # the event of interest first; each has the tables behind the figures
     risks: dict[str, np.ndarray]  # by model: (subjects, horizons, causes), each from outside its fold
@@ -101,6 +106,14 @@ def cross_validate(
         Each is also left out in turn.
     subgroups, verbose, options: as for `validate`.
     on_fold: is called with each fold and the first model's fit to the others.
+
+    >>> from subforest.examples.small import small_cohort
+    >>> X, y = small_cohort()
+    >>> models = {"All": FineGray(), "Age": FineGray(formula="age")}
+    >>> result = cross_validate(models, X, y, 5, simple=False)
+    >>> result.gains[["model", "versus", "estimate", "lower", "upper"]].round(2)
+       model versus  estimate  lower  upper
+    11   All    Age      0.11   0.05   0.17
     """
     X, centres = _covariates(X, centres)
     check_aligned({"X": X, "y": y, "centres": centres})

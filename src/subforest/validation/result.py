@@ -58,6 +58,15 @@ def validate(
     measures: the names of those wanted; by default all.
     verbose: whether work that takes more than a few seconds shows its progress.
     options: thresholds, groups, bandwidth and bootstrap, which `MeasureOptions` describes.
+
+    >>> from subforest.examples.small import small_cohort
+    >>> X, y = small_cohort()
+    >>> risk = Cox().fit(X, y).predict_cif(X, 5)  # which ignores death
+    >>> result = validate(y.time, y.status, risk, 5, measures=["oe"])
+    >>> result.measures[["approach", "estimate", "lower", "upper"]].round(2)
+         approach  estimate  lower  upper
+    0    ignoring      1.08   0.94   1.24
+    1  accounting      0.80   0.70   0.90
     """
     data = check_inputs(time, status, risk, horizon, admin_time, subgroups, imputation)
     spec = MeasureOptions.of(**options)
@@ -104,6 +113,10 @@ class Validation:
     recalibrations: by model and horizon; each has `intercept`, `slope` and `apply(risk)`.
     notes: sentences about the data that the reader of the results should see.
     The tables behind the figures are computed on first use.
+
+    >>> validate(y.time, y.status, FineGray().fit(X, y).predict_cif(X, 5), 5, measures=["auc"]).counts
+       horizon subgroup     n  events  competing  censored  event_free
+    0      5.0      all  1000     206        271       467          56
     """
 
     def __init__(
@@ -171,7 +184,12 @@ class Validation:
         return self._tabulated(tables.decision_curves)
 
     def pseudo_values(self) -> pd.DataFrame:
-        """Each row's jackknife pseudo-value in the whole cohort, by horizon and approach."""
+        """Each row's jackknife pseudo-value in the whole cohort, by horizon and approach.
+
+        >>> result = validate(y.time, y.status, FineGray().fit(X, y).predict_cif(X, 5), 5, measures=["oe"])
+        >>> result.pseudo_values()[5.0].mean().round(2).to_dict()  # the observed risks
+        {'ignoring': 0.42, 'accounting': 0.31}
+        """
         columns: dict[tuple[float, str], np.ndarray] = {}
         for column, horizon in enumerate(self.horizons):
             for rows in self._data.sets:
