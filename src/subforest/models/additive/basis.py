@@ -242,25 +242,15 @@ def _waves() -> tuple[np.ndarray, np.ndarray]:
 def _locate(
     x: np.ndarray, columns: np.ndarray, knots: np.ndarray, index: np.ndarray, fraction: np.ndarray
 ) -> None:
-    for first in range(0, len(x), _SIDE_BY_SIDE):
-        rows = np.uintp(first), np.uintp(min(first + _SIDE_BY_SIDE, len(x)))
+    for row in range(len(x)):
         for j in range(len(columns)):
-            column, last = columns[j], 0
-            while last < KNOTS - 2 and knots[j, last + 2] < np.inf:
-                last += 1
-            for row in range(*rows):
-                index[j, row] = 0
-            for power in range(4, -1, -1):  # a binary search, in which no subject waits for the one before
-                for row in range(*rows):
-                    higher = min(index[j, row] + (1 << power), last)
-                    index[j, row] += (higher - index[j, row]) & -np.int64(
-                        x[row, column] >= knots[j, np.uintp(higher)]
-                    )
-            for row in range(*rows):
-                value, below = x[row, column], index[j, row]
-                part = (value - knots[j, below]) / (knots[j, np.uintp(below + 1)] - knots[j, below])
-                index[j, row] = below if value == value else MISSING
-                fraction[j, row] = min(max(part, -1e3), 1e3) if part == part else 0.0
+            value, below = x[row, np.uintp(columns[j])], np.uintp(0)
+            for jump in (13, 8, 4, 2, 1):  # a binary search, which reaches knot 28 at most
+                below += np.uintp(jump) * np.uintp(value >= knots[j, below + np.uintp(jump)])
+            below -= np.uintp((below > 0) & (knots[j, below + np.uintp(1)] == np.inf))
+            part = (value - knots[j, below]) / (knots[j, below + np.uintp(1)] - knots[j, below])
+            index[j, row] = below if value == value else np.uintp(MISSING)
+            fraction[j, row] = min(max(part, -1e3), 1e3) if part == part else 0.0
 
 
 @kernel
