@@ -2,10 +2,11 @@
 
 Both sides have as many trees, samples and leaves alike, and predict at two times for up to 50,000 subjects.
 We take a table and check it; comprisk and scikit-survival get an array that was coded beforehand.
-To spare their fits they grow two trees and repeat them, which favours them, since those stay in the cache.
+To spare their fits they grow from 2 to 100 trees and repeat them, which favours them, since fewer trees stay
+in the cache.
 
-`--all-peers` adds scikit-survival, ranger and randomForestSRC. They return a curve at every event time, so they
-are timed only where they come closest: with at most 500 distinct times. Times are those of the processor.
+scikit-survival, ranger and randomForestSRC return a curve at every event time, so they are timed only where
+they come closest: with at most 500 distinct times. The last two need `--r`. Times are those of the processor.
 """
 
 import argparse
@@ -35,7 +36,7 @@ def yearly(y):
     return y.assign(time=np.ceil(y.time))
 
 
-# As in forest_shapes.py, and then a change to the outcome. The code was not timed on the added ones.
+# As in forest_shapes.py, and then a change to the outcome.
 SHAPES = {name: (*shape, None) for name, shape in TUNED.items()} | {
     "666 x 50, tied": (666, 50, 500, 0.1, None, yearly),
     "10,000 x 6, tied": (10_000, 6, 100, 0.1, None, yearly),
@@ -45,52 +46,51 @@ SHAPES = {name: (*shape, None) for name, shape in TUNED.items()} | {
 }
 
 
+def grown(x):
+    return min(max(100_000 // len(x), 2), 100) if x.size <= 100_000 else 2
+
+
 def with_comprisk(x, y, new, trees, tried, leaf, bootstrap):
     sample = "swr" if bootstrap else "swor"
-    forest = CompetingRiskForest(2, 100, min_samples_leaf=leaf, max_features=tried, samptype=sample, n_jobs=1)
+    forest = CompetingRiskForest(
+        grown(x), 100, min_samples_leaf=leaf, max_features=tried, samptype=sample, n_jobs=1
+    )
     forest.fit(as_numbers(x), y.time.to_numpy(), y.status.to_numpy())
     forest.trees_, new = (forest.trees_ * trees)[:trees], as_numbers(new)
     forest.predict_cif(new[:5], TIMES)
     return seconds(lambda: forest.predict_cif(new, TIMES))
 
 
-def with_others(x, y, new, trees, tried, leaf, bootstrap):
-    """scikit-survival and ranger know one event. R grows a fifth of the trees, and its time is scaled up."""
-    forest = RandomSurvivalForest(
-        2, max_features=tried, min_samples_leaf=leaf, max_samples=None if bootstrap else 0.632
-    )
+def with_scikit_survival(x, y, new, trees, tried, leaf, bootstrap):
+    """It knows one event."""
+    share = None if bootstrap else 0.632
+    forest = RandomSurvivalForest(grown(x), max_features=tried, min_samples_leaf=leaf, max_samples=share)
     forest.fit(as_numbers(x), Surv.from_arrays(y.status == 1, y.time))
-    forest.estimators_, array = (forest.estimators_ * trees)[:trees], as_numbers(new)
-    found = {
-        "scikit-survival": seconds(
-            lambda: forest.predict_cumulative_hazard_function(array, return_array=True)
-        )
+    forest.estimators_, new = (forest.estimators_ * trees)[:trees], as_numbers(new)
+    return seconds(lambda: forest.predict_cumulative_hazard_function(new, return_array=True))
+
+
+def with_r(x, y, new, trees, tried, leaf, bootstrap):
+    """ranger knows one event. Its random cuts shorten only the fit."""
+    src = {"ntree": trees, "nodesize": leaf, "samptype": "swr" if bootstrap else "swor", "perf.type": "none"}
+    ranger = {"num.trees": trees, "min.bucket": leaf, "replace": bootstrap, "splitrule": "extratrees"}
+    jobs = ("randomForestSRC", src, y), ("ranger", ranger, y.assign(status=1 * (y.status == 1)))
+    return {
+        peer: in_r(peer, own | {"mtry": tried}, [(x, outcome, new, ())])[0][0]["predict"]
+        for peer, own, outcome in jobs
     }
-    shared = {"mtry": tried}
-    src = {
-        "ntree": trees // 5,
-        "nodesize": leaf,
-        "samptype": "swr" if bootstrap else "swor",
-        "perf.type": "none",
-    }
-    ranger = {"num.trees": trees // 5, "min.bucket": leaf, "replace": bootstrap, "splitrule": "extratrees"}
-    for peer, own, outcome in (
-        ("randomForestSRC", src, y),
-        ("ranger", ranger, y.assign(status=1 * (y.status == 1))),
-    ):
-        found[peer] = 5 * in_r(peer, shared | own, [(x, outcome, new, ())])[0][0]["predict"]
-    return found
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=" | ".join(SHAPES).replace("%", "%%"))
-    parser.add_argument("--all-peers", action="store_true")
+    parser.add_argument("--r", action="store_true", help="time ranger and randomForestSRC too")
     options, rows = parser.parse_args(), []
     for name in options.shapes:
         n, p, trees, rate, change_x, change_y = SHAPES[name]
         cohort, tried = synthetic(n, p, seed=11, rate=rate), math.ceil(math.sqrt(p))
         x, y = change_x(cohort.X) if change_x else cohort.X, change_y(cohort.y) if change_y else cohort.y
+        x = x.astype({column: "category" for column in x if x[column].dtype.kind not in "fiub"})
         forests = {"default": SubdistributionForest(trees, max_features=tried, min_samples_leaf=15)}
         if n <= 10_000:
             forests["paper"] = SubdistributionForest.paper(n_estimators=trees)
@@ -99,8 +99,9 @@ def main():
             own, one = (seconds(partial(forest.predict_cif, rows, TIMES)) for rows in (new, new[:1]))
             task = x, y, new, trees, tried, forest.min_samples_leaf, forest.bootstrap
             peers = {"comprisk": with_comprisk(*task)}
-            if options.all_peers and y.time.nunique() <= 500:
-                peers |= with_others(*task)
+            if y.time.nunique() <= 500:
+                peers["scikit-survival"] = with_scikit_survival(*task)
+                peers |= with_r(*task) if options.r else {}
             row = {"shape": name, "forest": kind, "one patient": one, "subforest": own}
             rows.append(row | {"lead": min(peers.values()) / own} | peers)
     report("Seconds to predict, and the lead over the fastest peer", rows)

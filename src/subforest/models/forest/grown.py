@@ -11,7 +11,7 @@ from subforest.models.forest.incidence import risks_under
 from subforest.models.forest.pooling import Pool
 from subforest.models.forest.timeline import Timeline
 
-_IN_CACHE = 544  # subjects, whose terms then stay there
+_IN_CACHE = 1088  # subjects, whose terms then stay there
 
 
 @dataclass(frozen=True)
