@@ -16,8 +16,8 @@ from subforest.models.forest.ranking import vector_rows
 
 _CELLS_PER_BLOCK = 2**19
 _STEPS_PER_BLOCK = 2**22  # subjects x trees: short enough for Ctrl-C to be answered
-_SPLITS_PER_WALK = 16  # that are sifted in the time that one subject takes to walk down a tree
-_FEWEST_SIFTED = 32
+_SPLITS_PER_WALK = 8  # that are sifted in the time that one subject takes to walk down a tree
+_FEWEST_SIFTED = 32  # subjects
 
 
 def as_subjects(x: np.ndarray, level_start: np.ndarray, plain: bool) -> Subjects:

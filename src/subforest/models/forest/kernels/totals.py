@@ -26,12 +26,12 @@ STRIDE = BLOCK + LANES  # between two trees' rows of `found`; a power of 2 would
 class Tally(NamedTuple):
     found: Any  # (GROUP, STRIDE) uint32: each subject's leaf, or all ones (-1) if the tree is skipped
     skipped: Any  # (subjects,) uint32: how many trees were
-    waiting: Any  # (BLOCK,) uint32: room for a list
+    waiting: Any  # (2, STRIDE) uint32: room for lists
     lanes: Any  # 0, 1, ... 15
 
     @classmethod
     def allocate(cls, size: int) -> "Tally":
-        arrays = vectors((GROUP * STRIDE // LANES, size // LANES + 1, BLOCK // LANES + 1))
+        arrays = vectors((GROUP * STRIDE // LANES, size // LANES + 1, 2 * STRIDE // LANES))
         return cls._make([*arrays, np.arange(LANES, dtype=np.uint32)])
 
 
@@ -84,25 +84,31 @@ class SparseTotals(NamedTuple):
 
 @step
 def _walk(tree: Any, subjects: Any, first: int, size: int, waiting: Any, found: Any) -> None:
-    """As `sift`, for subjects who are too few to fill the tree. They all take one step at a time."""
-    n_waiting = 0
+    """As `sift`, for subjects who are too few to fill the tree.
+
+    All take one step at a time, so that they wait for memory together. Those who have arrived are dropped
+    in a loop of its own: within the step, each subject would wait for the one before.
+    """
+    moved, n_moved = advance(waiting, STRIDE), size  # twice a subject's number, plus 1 if it goes on
     for i in range(size):
-        waiting[n_waiting], n_waiting = i, n_waiting + (found[i] == 0)
-    while n_waiting and tree.column[0] >= 0:
-        n_listed, n_waiting = n_waiting, 0
+        moved[i] = 2 * i + ((found[i] == 0) & (tree.column[0] >= 0))
+    while n_moved:
+        n_listed, n_moved = n_moved, 0
         for position in range(n_listed):
+            waiting[n_moved], n_moved = moved[position] >> 1, n_moved + (moved[position] & 1)
+        for position in range(n_moved):
             i = waiting[position]
-            node, column = np.int64(found[i]), tree.column[found[i]] >> 1
-            value, start = subjects.x[(first + i) * subjects.n_columns + column], subjects.level_start[column]
-            if subjects.level_start[column + 1] > start and value == value:
-                rank = tree.level_rank[start + np.int64(value)]
-                value = np.float64(rank) if rank else np.nan
-            right = (value > tree.cut[node]) | ((value != value) & tree.column[node] & 1)
-            found[i] = node = tree.child[node] + right
-            waiting[n_waiting], n_waiting = i, n_waiting + (tree.column[node] >= 0)
+            node, link = found[i], tree.column[found[i]]
+            value = subjects.x[(first + i) * subjects.n_columns + (link >> 1)]
+            if subjects.n_levels:
+                start = subjects.level_start[link >> 1]
+                is_level = (subjects.level_start[(link >> 1) + 1] > start) & (value == value)
+                rank = tree.level_rank[where(is_level, start + np.int64(value), 0)]
+                value = where(is_level, where(rank > 0, np.float64(rank), np.nan), value)
+            found[i] = child = tree.child[node] + ((value > tree.cut[node]) | ((value != value) & link & 1))
+            moved[position] = 2 * i + (tree.column[child] >= 0)
     for i in range(size):
-        if np.int32(found[i]) >= 0:
-            found[i] = tree.leaf[found[i]]
+        found[i] = tree.leaf[max(np.int32(found[i]), 0)] | (np.int32(found[i]) >> 31)
 
 
 @kernel
