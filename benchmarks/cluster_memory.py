@@ -6,8 +6,8 @@ It needs root and Debian's Slurm, as tests/study/test_slurm.py does. The Slurm p
 one-node cluster. A job's peak is the largest sum, over all its processes, of their peak resident memory.
 No job can write a cache, so each compiles what it needs, as the first on a new kind of processor would.
 
-To save time, the study's chunks are filled with copies of two replicates, and jobs fit only the last two of
-the methods node and calibrated. With SUBFOREST_REFERENCE, the comparison with the authors is measured too.
+To save time, the study's chunks are filled with copies of two replicates, and jobs fit only the last one of
+each method in one scenario. With SUBFOREST_REFERENCE, the comparison with the authors is measured too.
 """
 
 import os
@@ -27,39 +27,27 @@ import yaml
 from snakemake.utils import update_config
 
 from harness import report
-from subforest.papers.behning import chunks
 from subforest.papers.behning.design import Design
-from subforest.papers.behning.generator import Scenario, interval_limits
-from subforest.papers.behning.replicates import run_replicates
-from subforest.papers.behning.setups import load_setup
+from subforest.simulation.parts import Parts
 
 PROJECT = Path(__file__).parents[1]
 OVERLAYS = {"quick": PROJECT / "config/quick.yaml", "default": PROJECT / "config/config.yaml"}
 
 
 def fill_chunks(folder, config):
-    design = Design.from_config(config)
-    setup, q, b = design.example
-    scenario = Scenario(load_setup(setup), q, b, design.n, design.p, design.k)
-    limits = interval_limits(scenario.setup, q, design.p, design.k)
+    study = Design.from_config(config).study()
+    parts = Parts(study)
 
     @cache
     def two(method):
-        recipe = design.recipe(setup, method)
-        rows = run_replicates(
-            scenario, limits, range(2), 0, method, recipe["overrides"], recipe["importance"]
-        )
-        return rows | {"seconds": np.zeros(2)}
+        rows = [parts.scored(data, parts.fit(method, data)) for data in (parts.draw(0, 0), parts.draw(0, 1))]
+        return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
-    store = folder / config["results"] / "chunks"
-    for cell, path in zip(design.cells(), chunks.plan(store, design, design.replicates), strict=True):
-        chunks.LIMITS.write(chunks.limits_path(store, design, cell.setup, cell.q), {"limits": limits})
-        same = cell.setup == setup if config["whole_grid_jobs"] else cell[:3] == design.example
-        count = design.replicates_of(cell.method) - (
-            2 if same and cell.method in ("node", "calibrated") else 0
-        )
+    for cell in study.cells():
+        count = study.replicates_of(cell) - (0 if cell.scenario else 1)  # a job must fit these last ones
         copies = {name: rows[np.arange(count) % 2] for name, rows in two(cell.method).items()}
-        chunks.CHUNK.write(path.with_name(re.sub(r"\d+\.npz$", f"{count - 1}.npz", path.name)), copies)
+        path = study.store.path(folder / config["results"] / "chunks", study.fields(cell), (0, count - 1))
+        study.store.write(path, copies)
 
 
 def sample(folder, jobs):

@@ -9,8 +9,9 @@ import numba
 import numpy as np
 
 from harness import report
+from subforest.papers.behning.forests import predict
 from subforest.papers.behning.generator import Scenario, interval_limits, simulate
-from subforest.papers.behning.replicates import fit_method
+from subforest.papers.behning.replicates import split
 from subforest.papers.behning.setups import load_setup
 
 COHORTS, TREES, K = 40, 200, 20
@@ -65,11 +66,9 @@ def mean_risks(data, number):
         for tree in range(TREES):
             add_tree(*training, new, margin, number * TREES + tree, hazard)
         risks.append(-np.expm1(-hazard / TREES).mean(axis=0))
-    fits = (fit_method("naive", data, K, {"n_estimators": TREES}, 5 * number + seed) for seed in range(5))
-    return [
-        *risks,
-        np.mean([fit.forest.risks(new, np.arange(1, K + 1))[..., 0] for fit in fits], axis=(0, 1)),
-    ]
+    seeded = (split(data, np.arange(1, K + 1), None, 5 * number + seed) for seed in range(5))
+    ours = [predict(each, "naive", n_estimators=TREES)["risk"] for each in seeded]
+    return [*risks, np.mean(ours, axis=(0, 1))]
 
 
 if __name__ == "__main__":
