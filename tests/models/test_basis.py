@@ -3,7 +3,7 @@
 import numpy as np
 
 from subforest.core.limits import MIN_PATIENTS
-from subforest.models.additive.basis import MISSING, Curves, Places, choose_knots, learn_shapes
+from subforest.models.additive.basis import MISSING, Curves, Places, learn_knots, learn_shapes
 from subforest.models.additive.search import term_table
 
 
@@ -20,8 +20,8 @@ def test_knots_learnt_together_are_those_of_each_column_and_keep_patients_apart(
     knots = learn_shapes(x, np.arange(6), np.zeros(6, np.int64))[0]
     assert np.isfinite(knots).sum(axis=1)[2:].tolist() == [4, 2, 0, 0]
     for own, values in zip(knots[:4], x.T, strict=False):
+        np.testing.assert_array_equal(own, learn_knots(values[:, None], *np.zeros((2, 1), np.int64))[0])
         own = own[own < np.inf]
-        np.testing.assert_array_equal(own, choose_knots(values))
         assert np.diff([0, *np.sum(values <= own[:, None], axis=1)]).min() >= MIN_PATIENTS
 
 

@@ -4,6 +4,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from subforest import InputError, NoteWarning, RiskEnsemble, load
+from subforest.models import ensemble
 from subforest.stats.curves import aalen_johansen, read_steps, tabulate
 
 
@@ -224,9 +225,13 @@ def test_no_interaction_rests_on_a_few_patients(both, is_found):
     assert any(own.terms[:, 1].max() >= 0 for own in model._additive.effects) == is_found
 
 
-def test_progress_and_bad_settings(capsys):
+def test_progress_and_bad_settings(capsys, monkeypatch):
     X, y, _ = cohort(100, 2)
-    fitted(X, y, verbose=True)
+    monkeypatch.setattr(ensemble, "_QUICK", 0)
+    monkeypatch.setattr(ensemble, "PATIENCE", 0)
+    fitted(X, y, verbose=False)
+    assert "Fitting" not in capsys.readouterr().err
+    fitted(X, y)
     assert "Fitting the regression" in capsys.readouterr().err
     for name, value in [("n_estimators", -1), ("min_samples_leaf", 9), ("n_jobs", 0)]:
         with pytest.raises(InputError, match=name):

@@ -13,6 +13,7 @@ from subforest.core.blas import ONE_BLAS_THREAD
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_TREES, MIN_PATIENTS
 from subforest.core.outcome import Outcome
+from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
 from subforest.models.additive.basis import WIDTH
 from subforest.models.additive.blend import Blend
@@ -28,6 +29,7 @@ from subforest.models.ranges import flag_rows
 from subforest.stats.matching import matched_baselines
 from subforest.stats.timeline import Exposure
 
+_QUICK = 10_000  # rows, for which a progress bar is not even prepared
 _TREE_ROWS = 20_000  # the most in one tree
 _ALSO_RANS = 12  # covariates that the trees get, though the regression found little in them
 
@@ -46,7 +48,7 @@ class RiskEnsemble(RiskModel):
     horizon : the time that `predict` and `score` use; by default, the quartiles of the event times.
     random_state : results depend on this, and not on `n_jobs`.
     n_jobs : threads; -1 for one per core.
-    verbose : whether to show progress bars.
+    verbose : whether work that takes more than a few seconds shows its progress.
 
     Examples
     --------
@@ -77,7 +79,7 @@ class RiskEnsemble(RiskModel):
         horizon: float | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: bool = True,
     ) -> None:
         self.n_estimators = n_estimators
         self.min_samples_leaf = min_samples_leaf
@@ -92,7 +94,7 @@ class RiskEnsemble(RiskModel):
         exposure = Exposure(outcome.time, outcome.status, len(outcome.causes))
         self._blend: Blend | None = None
         with ONE_BLAS_THREAD:
-            self._additive, fits = fit_additive(x, levels, exposure, seeds[0], self._workers)
+            self._additive, fits = fit_additive(x, levels, exposure, seeds[0], self._workers(len(x)))
             self._reach = follow_up_reach(fits[0].places, exposure)
             columns = self._additive.columns[_most_relevant(fits)]
             baselines, fitted = (
@@ -101,20 +103,20 @@ class RiskEnsemble(RiskModel):
             )
             if settings.n_trees and len(columns) and len(x) >= 4 * MIN_PATIENTS:
                 self._blend, baselines, fitted = Blend.learn(
-                    x, columns, levels, fits, settings, seeds[1], self._workers
+                    x, columns, levels, fits, settings, seeds[1], self._workers(len(x))
                 )
             baselines = matched_baselines(exposure.timeline, baselines, fitted, outcome.time, outcome.status)
             self._additive = replace(self._additive, baselines=baselines)
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return _risks(self._additive, self._blend, self._workers, x, times)
+        return _risks(self._additive, self._blend, self._workers(len(x)), x, times)
 
     def _narrowed(self) -> tuple[np.ndarray, Callable[[np.ndarray, np.ndarray], np.ndarray]]:
         used, blend = np.union1d(self._additive.columns, self._additive.large[:, 0]), self._blend
         if len(used) == self.n_features_in_:
             return used, self._risks
         blend = blend and replace(blend, columns=np.searchsorted(used, blend.columns))
-        return used, partial(_risks, self._additive.reading(used), blend, self._workers)
+        return used, partial(_risks, self._additive.reading(used), blend, Workers(self.n_jobs))
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
         def read(block: np.ndarray) -> np.ndarray:
@@ -123,7 +125,7 @@ class RiskEnsemble(RiskModel):
             return self._additive.limits(block, own + added, times, cause, added)
 
         with ONE_BLAS_THREAD:
-            return self._additive.by_blocks(read, x, 32 * len(times), self._workers)
+            return self._additive.by_blocks(read, x, 32 * len(times), self._workers(len(x)))
 
     def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
         times, x = self._times(times), self.schema_.encode(X)
@@ -146,9 +148,8 @@ class RiskEnsemble(RiskModel):
             min_leaf=None if leaf == "auto" else int(leaf),
         )
 
-    @property
-    def _workers(self) -> Workers:
-        return Workers(self.n_jobs, self.verbose)
+    def _workers(self, n_rows: int) -> Workers:
+        return Workers(self.n_jobs, self.verbose and n_rows > _QUICK, PATIENCE)
 
     def _state(self) -> dict[str, Any]:
         blend = self._blend.state() if self._blend else None

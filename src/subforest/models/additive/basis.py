@@ -124,12 +124,6 @@ def learn_knots(x: np.ndarray, columns: np.ndarray, levels: np.ndarray) -> np.nd
     return knots
 
 
-def choose_knots(values: np.ndarray) -> np.ndarray:
-    """Those of one number."""
-    knots = learn_knots(values[:, None], np.zeros(1, np.int64), np.zeros(1, np.int64))[0]
-    return knots[knots < np.inf]
-
-
 def _round_quantiles(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """KNOTS of them for each sorted row of `values`, whose first `counts` are known; NaN if all are equal."""
     reach = scipy.special.ndtri(1 - (MIN_PATIENTS - 0.5) / np.maximum(counts, 2 * MIN_PATIENTS))

@@ -119,8 +119,9 @@ class Additive:
     ) -> np.ndarray:
         """`read(x)`, in blocks of rows that fit in the cache if each takes `width` numbers per cause."""
         size = min(_CELLS // (width * len(self.effects)) + 1, 2048)
-        label = "Predicting" if len(x) > 10_000 else ""
-        blocks = list(workers.run(lambda rows, _: read(x[rows.start : rows.stop]), len(x), size, label=label))
+        blocks = list(
+            workers.run(lambda rows, _: read(x[rows.start : rows.stop]), len(x), size, label="Predicting")
+        )
         return np.concatenate(blocks or [read(x)])
 
     def reading(self, columns: np.ndarray) -> Self:
