@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
@@ -67,7 +68,7 @@ def in_library(model, X, horizon):
         "1,000 intervals": lambda: model.predict_interval(some, horizon),
         "100 explained": lambda: model.explain(X[:100], horizon),
     }
-    return {name: 1000 * best_seconds(job, repeats=30, budget=0.5) for name, job in jobs.items()}
+    return {name: 1000 * best_seconds(job, 30, 0.5, time.thread_time) for name, job in jobs.items()}
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
 """Intervals for a model that cannot work out its own error, such as the forest.
 
-Most of a forest's error is bias from smoothing. Its trees share that, and so do refits, so neither shows it.
-It is measured against a yardstick that has far less: the default model, fitted to the same patients. An
-interval reaches as far as the two disagree for 95% of the patients of like risk, and the yardstick's own
-interval is added in quadrature. Only these few reaches are kept.
+Most of a forest's error is bias from smoothing. Every tree has that bias, and so does every refit, so their
+spread does not show it. We therefore compare the forest with a yardstick that has far less: the default
+model, fitted to the same patients.
+
+Say that, among patients of like risk, 95% get risks from the two models that are within 4 points. If the
+yardstick's own intervals reach 3 points to each side, the forest's reach sqrt(4^2 + 3^2) = 5. The model file
+keeps only these reaches, by cause, time and level of risk.
 """
 
 from collections.abc import Callable

@@ -1,8 +1,11 @@
-"""The curves of single covariates from which every term is made.
+"""The curves of single covariates, from which every term of the regression is made.
 
-A curve is a short table: its value at each knot of a number, or at each level of a category, and then its
-value where the covariate is missing. Between knots it is a straight line. Past the outer knots it goes on for
-as many steps as the table's last place says, and is then flat. A term is the product of up to three curves.
+A curve is a short table of values, one for each knot of a number or each level of a category. Say that age
+has knots at 40, 60 and 80, and a curve the values -1, 0 and 2 there. A patient of 70 lies halfway between
+the last two, and gets 1. Past the outer knots a curve goes on for a few steps, and is then flat.
+
+A table has WIDTH places: KNOTS values, the value for a patient with none, and that number of steps. A term is
+one curve, or the product of two or three.
 """
 
 from functools import cache

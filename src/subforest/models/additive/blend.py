@@ -1,4 +1,8 @@
-"""A forest beside the regression, and how far the regression's hazards are drawn toward the forest's."""
+"""A forest beside the regression, and how far the regression's hazards are drawn toward the forest's.
+
+If the regression gives a patient a log hazard ratio of 0.5 and the forest 0.9, a weight of 0.25 makes it 0.6.
+Each cause has two weights: for the whole of follow-up, and for how each period departs from that.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self

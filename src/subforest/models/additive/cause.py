@@ -18,8 +18,12 @@ _CHUNK = 1024  # subjects
 
 
 class CauseFit:
-    """`parts` (2, subjects) are the steady and the timed sums, and `moments` (3, subjects) each subject's
-    expected events, weighted by the lateness of their period to the powers 0, 1 and 2."""
+    """The fit so far, with what each subject contributes to the likelihood.
+
+    A subject's log hazard ratio in a period is steady + lateness x timed, and `parts` (2, subjects) holds
+    those two sums. `events` (2, subjects) counts their observed events: as they are, and times the lateness.
+    `moments` (3, subjects) counts the expected events likewise, and also times the squared lateness.
+    """
 
     def __init__(
         self,

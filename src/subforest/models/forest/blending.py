@@ -1,9 +1,12 @@
 """From the leaves of each set of trees to one hazard ratio per cause and group of times.
 
-Each set gives two terms per cause: the log of observed over expected events for the whole of follow-up, and
-how each group departs from that. The log hazard ratio is their weighted sum. The weights are fitted out of
-bag, so they shrink a forest that has found only noise, and stretch one that has smoothed too much. They suit
-the many, so a few subjects at extreme risk keep the ratio that the cause's own trees give them.
+Say that a subject's leaves hold 6 events where the cohort's hazard expects 4: a ratio of 1.5 for the whole of
+follow-up. If an early group of times has 3 against 1, it departs from that by a further factor of 2. Each set
+of trees gives the logs of these two *terms* for each cause, after pulling them a little towards 0.
+
+The log hazard ratio is a weighted sum of the terms. The weights are fitted out of bag, so they shrink a
+forest that has found only noise, and stretch one that has smoothed too much. They suit most subjects, but
+not the few at extreme risk. Those keep the ratio that the cause's own trees give them.
 """
 
 from typing import NamedTuple

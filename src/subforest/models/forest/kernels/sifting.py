@@ -63,50 +63,54 @@ def _accumulate(sets: Any, count: int) -> None:
 
 
 @step
-def _search(cuts: Any, count: int, values: Any, size: int, passed: Any) -> None:
-    """A binary search for each subject. All take one step at a time, so that none waits for its last."""
-    while count > 1:
-        half = count >> 1
+def _include(sets: Any, row: int, subject: int) -> None:
+    sets[row * LANES + (subject & 15)] |= 1 << (subject >> 4)
+
+
+@step
+def _sets_of_number(sets: Any, cuts: Any, slot: Any, n_cuts: int, size: int, first: int) -> int:
+    """Make one column's sets from `sets.values`, and place them from row `first`. Returns the next row."""
+    passed, remaining, row = sets.passed, n_cuts - 1, first
+    for i in range(size):
+        passed[i] = sets.values[i] == sets.values[i]  # cut 0 stands for "no value"
+    while remaining > 1:  # a binary search, in which all take one step at a time, so that none waits
+        half = remaining >> 1
         for i in range(size):
-            passed[i] += half * (values[i] > cuts[passed[i] + half])
-        count -= half
+            passed[i] += half * (sets.values[i] > cuts[passed[i] + half])
+        remaining -= half
+    for cut in range(n_cuts):
+        slot[cut] = cut == 0
+    for i in range(size):
+        slot[passed[i]] = 1
+    for cut in range(n_cuts):
+        slot[cut], row = row, row + slot[cut]
+    _clear(advance(sets.above, first * LANES), row + 1 - first)  # the last is for cuts that nobody is above
+    for i in range(size):
+        _include(sets.above, slot[passed[i]], i)
+    _accumulate(advance(sets.above, first * LANES), row + 1 - first)
+    return row + 1
 
 
 @step
 def make_sets(plan: Any, n_used: int, sets: Any, subjects: Any, first: int, size: int) -> None:
     """The sets of `size` subjects from row `first`, which all trees share."""
-    at_level, passed, n_sets = sets.at_level, sets.passed, 0
+    at_level, values, row = sets.at_level, sets.values, 0
     for used in range(n_used):
-        column, start, count = plan.columns[used], plan.start[used], plan.start[used + 1] - plan.start[used]
+        column, start, n_cuts = plan.columns[used], plan.start[used], plan.start[used + 1] - plan.start[used]
         n_levels = subjects.level_start[column + 1] - subjects.level_start[column]
-        x, slot, base = (
-            advance(subjects.x, first * subjects.n_columns + column),
-            advance(sets.slot, start),
-            n_sets,
-        )
         for i in range(size):
-            sets.values[i] = value = x[i * subjects.n_columns]
-            passed[i] = value == value
-        if n_levels:
-            _clear(at_level, n_levels + 1)
-            for i in range(size):
-                level = where(passed[i] > 0, np.int64(sets.values[i]), n_levels)
-                at_level[level * LANES + (i & 15)] |= 1 << (i >> 4)
-            at_level, n_numbers = advance(at_level, (n_levels + 1) * LANES), 0
-        else:
-            n_numbers = size
-        _search(advance(plan.cuts, start), count - 1, sets.values, n_numbers, passed)
-        for cut in range(count):
-            slot[cut] = (cut == 0) | (n_levels > 0)
-        for i in range(n_numbers):
-            slot[passed[i]] = 1
-        for cut in range(count):
-            slot[cut], n_sets = n_sets, n_sets + slot[cut]
-        n_sets += 1  # an empty set, for the cuts that nobody is above
-        _clear(advance(sets.above, base * LANES), n_sets - base)
-        for i in range(n_numbers):
-            sets.above[slot[passed[i]] * LANES + (i & 15)] |= 1 << (i >> 4)
-        _accumulate(advance(sets.above, base * LANES), n_sets - base)
+            values[i] = subjects.x[(first + i) * subjects.n_columns + column]
+        if n_levels == 0:
+            row = _sets_of_number(
+                sets, advance(plan.cuts, start), advance(sets.slot, start), n_cuts, size, row
+            )
+            continue
+        _clear(at_level, n_levels + 1)
+        for i in range(size):
+            _include(at_level, where(values[i] == values[i], np.int64(values[i]), n_levels), i)
+        for cut in range(n_cuts):  # `order_categories` fills these rows
+            sets.slot[start + cut] = row + cut
+        at_level, row = advance(at_level, (n_levels + 1) * LANES), row + n_cuts
 
 
 @step
