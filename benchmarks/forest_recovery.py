@@ -26,7 +26,7 @@ class Leaves:
     @classmethod
     def of(cls, model):
         if hasattr(model, "_forest"):
-            pools, line, width = model._forest.pools, model._forest.timeline, len(model.causes_) + 1
+            pools, line, width = model._forest.pools, model._forest.periods, len(model.causes_) + 1
             inputs = np.asarray
 
             def cell(outcome):

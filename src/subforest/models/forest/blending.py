@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subforest.core.compilation import kernel, step
-from subforest.models.forest.timeline import Timeline
+from subforest.models.forest.periods import Periods
 from subforest.stats.elementary import exp_less, log
 from subforest.stats.stacking import stacking_weights
 
@@ -37,13 +37,13 @@ class Blend(NamedTuple):
     level: np.ndarray  # (groups, causes): a log ratio that makes the cohort's expected events the observed
 
     @classmethod
-    def unfitted(cls, timeline: Timeline, leaves: list[int], own_set: list[int]) -> "Blend":
+    def unfitted(cls, periods: Periods, leaves: list[int], own_set: list[int]) -> "Blend":
         """Each cause follows its own set, of trees with leaves of this least size."""
         priors = [WHOLE_PRIOR, GROUP_PRIOR, NOISE_PRIOR] / np.power.outer(leaves, [1.0, 1, 2])
         weights = np.repeat(np.eye(len(leaves))[own_set, :, None], 2, axis=2)
-        return cls(np.array(own_set), priors, weights, np.zeros(timeline.rate.shape))
+        return cls(np.array(own_set), priors, weights, np.zeros(periods.rate.shape))
 
-    def terms(self, timeline: Timeline, departures: list[np.ndarray]) -> np.ndarray:
+    def terms(self, periods: Periods, departures: list[np.ndarray]) -> np.ndarray:
         """(sets, causes, groups + 1, subjects), from each set's mean leaves (subjects, cells).
 
         The groups' departures come first, and the term for the whole of follow-up last.
@@ -52,7 +52,7 @@ class Blend(NamedTuple):
         terms = np.empty((len(departures), n_causes, n_groups + 1, size))
         room = np.empty((2, n_groups + 1, size))
         for cells, priors, own in zip(departures, self.priors, terms, strict=True):
-            _log_ratios(cells, timeline.table, timeline.rate, priors, room, own)
+            _log_ratios(cells, periods.table, periods.rate, priors, room, own)
         return terms
 
     def ratios(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,8 +8,8 @@ import numpy as np
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.forest.blending import Blend
 from subforest.models.forest.incidence import risks_under
+from subforest.models.forest.periods import Periods
 from subforest.models.forest.pooling import Pool
-from subforest.models.forest.timeline import Timeline
 
 _IN_CACHE = 1088  # subjects, whose terms then stay there
 
@@ -50,7 +50,7 @@ class PooledForest:
 
     pooled: ClassVar[bool] = True
     pools: tuple[Pool, ...]
-    timeline: Timeline
+    periods: Periods
     blend: Blend
 
     @property
@@ -59,7 +59,7 @@ class PooledForest:
 
     @property
     def n_causes(self) -> int:
-        return self.timeline.table.shape[1] - 1
+        return self.periods.table.shape[1] - 1
 
     def risks(
         self, x: np.ndarray, times: Any, workers: Workers = SERIAL, skip: np.ndarray | None = None
@@ -72,8 +72,8 @@ class PooledForest:
             risks = np.empty((len(departures[0]), len(times), self.n_causes))
             for start in range(0, len(risks), _IN_CACHE):
                 part = slice(start, start + _IN_CACHE)
-                terms = self.blend.terms(self.timeline, [cells[part] for cells in departures])
-                risks[part] = risks_under(self.timeline, self.blend.ratios(terms)[0], times)
+                terms = self.blend.terms(self.periods, [cells[part] for cells in departures])
+                risks[part] = risks_under(self.periods, self.blend.ratios(terms)[0], times)
             risks[np.isnan([cells[:, 0] for cells in departures]).all(axis=0)] = np.nan
             return risks
 

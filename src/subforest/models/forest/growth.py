@@ -17,11 +17,11 @@ from subforest.models.forest.kernels.leaves import SparseLeaves
 from subforest.models.forest.kernels.logrank import LogRank
 from subforest.models.forest.kernels.sampling import Sampler, sample_tree
 from subforest.models.forest.kernels.scan import BINS
+from subforest.models.forest.periods import group_outcomes
 from subforest.models.forest.pilot import adapt
 from subforest.models.forest.pooling import Pool
 from subforest.models.forest.ranking import training_set
 from subforest.models.forest.settings import Departures, Settings, automatic_cuts
-from subforest.models.forest.timeline import group_outcomes
 from subforest.stats.curves import count_table, tabulate
 
 HAZARD_UNITS = 2.0**30  # hazards are whole numbers of these, so that their sums are exact
@@ -151,9 +151,9 @@ def _grow_pooled(
     workers: Workers,
 ) -> Fit:
     times, counts, index = tabulate(time, status, n_causes)
-    timeline, tables = group_outcomes(times, counts, index, status)
-    n_trees, cells = settings.n_estimators, timeline.table.size
-    data = with_contents(data, tables, timeline.noise(), float(settings.max_samples), n_trees)
+    periods, tables = group_outcomes(times, counts, index, status)
+    n_trees, cells = settings.n_estimators, periods.table.size
+    data = with_contents(data, tables, periods.noise(), float(settings.max_samples), n_trees)
     shares = _share_trees(counts[:, 1:].sum(axis=0), n_trees)
     seeds = tree_seeds(
         seed, n_trees + len(shares), secret=(index + len(times) * (status > 0)).astype(np.int32)
@@ -164,16 +164,16 @@ def _grow_pooled(
         for cause, part in zip(shares, parts, strict=True)
     )
     own_set = [list(shares).index(cause) if cause in shares else 0 for cause in range(1, n_causes + 1)]
-    blend = Blend.unfitted(timeline, [trees.rules.min_leaf for trees in sets], own_set)
-    forest = PooledForest(tuple(trees.built.dense_pool(data) for trees in sets), timeline, blend)
+    blend = Blend.unfitted(periods, [trees.rules.min_leaf for trees in sets], own_set)
+    forest = PooledForest(tuple(trees.built.dense_pool(data) for trees in sets), periods, blend)
     fit = Fit(forest, settings, x, time, status, sets)
 
     rows, stands_for = stratified_rows(
-        timeline.group_of(time) * (n_causes + 1) + status, np.random.default_rng(seeds[0])
+        periods.group_of(time) * (n_causes + 1) + status, np.random.default_rng(seeds[0])
     )
-    terms = blend.terms(timeline, forest.departures(x[rows], slice(0, len(rows)), fit.in_bag(rows)))
-    own = (tables[rows, :cells].T * stands_for).reshape(*timeline.table.shape, -1)
-    return replace(fit, forest=replace(forest, blend=blend.fitted(terms, *timeline.events(own))))
+    terms = blend.terms(periods, forest.departures(x[rows], slice(0, len(rows)), fit.in_bag(rows)))
+    own = (tables[rows, :cells].T * stands_for).reshape(*periods.table.shape, -1)
+    return replace(fit, forest=replace(forest, blend=blend.fitted(terms, *periods.events(own))))
 
 
 def _share_trees(n_events: np.ndarray, n_trees: int) -> dict[int, int]:

@@ -7,7 +7,7 @@ import numpy as np
 from subforest.core.compilation import kernel, step
 from subforest.models.forest.kernels.layout import scratch
 from subforest.models.forest.kernels.vectors import advance, pointers
-from subforest.models.forest.timeline import Timeline
+from subforest.models.forest.periods import Periods
 
 _SIDE_BY_SIDE = 272  # subjects, whose curves then stay in the nearest cache
 
@@ -17,21 +17,21 @@ class _Curves(NamedTuple):
     n_causes: int
     ratios: Any  # (groups, causes, subjects)
     highest: Any  # (groups, causes): of those
-    group: Any  # this and `hazard` are the timeline's
+    group: Any  # this and `hazard` are the periods'
     hazard: Any
-    passed: Any  # (asked,): how many of the timeline's times have passed by each one that is asked for
+    passed: Any  # (asked,): how many of the periods' times have passed by each one that is asked for
     order: Any  # sorts them
     state: Any  # (2 + causes, _SIDE_BY_SIDE): the chance to be event-free now and a step ago, and the risks
     risks: Any  # (subjects, asked, causes)
 
 
-def risks_under(timeline: Timeline, ratios: np.ndarray, times: np.ndarray) -> np.ndarray:
+def risks_under(periods: Periods, ratios: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Risks (subjects, times, causes) under hazard ratios (groups, causes, subjects) to the cohort."""
-    ratios, passed = np.ascontiguousarray(ratios), np.searchsorted(timeline.grid, times, side="right")
+    ratios, passed = np.ascontiguousarray(ratios), np.searchsorted(periods.grid, times, side="right")
     _, n_causes, n_subjects = ratios.shape
     risks = np.empty((n_subjects, len(passed), n_causes))
     state, highest = scratch((2 + n_causes) * _SIDE_BY_SIDE, np.float64), ratios.max(axis=2, initial=0)
-    line = timeline.group, np.ascontiguousarray(timeline.hazard)
+    line = periods.group, np.ascontiguousarray(periods.hazard)
     _product_limit(
         _Curves(n_subjects, n_causes, ratios, highest, *line, passed, passed.argsort(), state, risks)
     )

@@ -9,23 +9,23 @@ from subforest.models.forest.blending import Blend
 from subforest.models.forest.grown import Forest, HazardForest, PooledForest
 from subforest.models.forest.kernels.layout import TREE_DTYPES, Trees
 from subforest.models.forest.kernels.leaves import DenseLeaves, Leaves, SparseLeaves
+from subforest.models.forest.periods import Periods
 from subforest.models.forest.pooling import Pool
 from subforest.models.forest.ranking import vector_rows
-from subforest.models.forest.timeline import Timeline
 
 
 def as_state(forest: Forest) -> dict[str, Any]:
     if isinstance(forest, HazardForest):
         return {"grid": forest.grid, "trees": pool_state(forest.pool, len(forest.grid))}
-    sets = {str(i): pool_state(pool, forest.timeline.table.size) for i, pool in enumerate(forest.pools)}
-    return {"timeline": forest.timeline._asdict(), "blend": forest.blend._asdict(), "sets": sets}
+    sets = {str(i): pool_state(pool, forest.periods.table.size) for i, pool in enumerate(forest.pools)}
+    return {"timeline": forest.periods._asdict(), "blend": forest.blend._asdict(), "sets": sets}
 
 
 def from_state(state: dict[str, Any], levels: np.ndarray, n_causes: int) -> Forest:
     if "timeline" not in state:
         grid = _times(state["grid"])
         return HazardForest(restore_pool(state["trees"], levels, len(grid)), grid, n_causes)
-    line, blend = Timeline(**_finite(state["timeline"])), Blend(**_finite(state["blend"]))
+    line, blend = Periods(**_finite(state["timeline"])), Blend(**_finite(state["blend"]))
     line = line._replace(grid=_times(line.grid), group=_cast(state["timeline"]["group"], np.int64))
     n_times, n_sets, cells = len(line.grid), len(state["sets"]), (len(line.table), n_causes)
     shapes = [(n_times,), (n_times,), (n_times, n_causes), (cells[0], n_causes + 1), cells]

@@ -18,10 +18,10 @@ from subforest.stats.estimate import ratio
 GROUP_ENDS = np.append(3.0 ** np.arange(-7, 0), [1, 2, 3]) / 4
 FEWEST_EVENTS = 15  # in a group
 FINE_TIMES = 2048
-WHEN, WHETHER, FALLS = 2.0, 0.8, 1.0  # see `Timeline.noise`
+WHEN, WHETHER, FALLS = 2.0, 0.8, 1.0  # see `Periods.noise`
 
 
-class Timeline(NamedTuple):
+class Periods(NamedTuple):
     grid: np.ndarray  # (times,): where risks step
     group: np.ndarray  # (times,) int64: each one's group
     hazard: np.ndarray  # (times, causes): the cohort's
@@ -51,8 +51,8 @@ class Timeline(NamedTuple):
 
 def group_outcomes(
     times: np.ndarray, counts: np.ndarray, index: np.ndarray, status: np.ndarray
-) -> tuple[Timeline, np.ndarray]:
-    """The timeline, and each subject's own table as a row of `vector_rows`, from the results of `tabulate`.
+) -> tuple[Periods, np.ndarray]:
+    """The periods, and each subject's own table as a row of `vector_rows`, from the results of `tabulate`.
 
     Tables stop counting once fewer than MIN_PATIENTS are at risk.
     """
@@ -79,7 +79,7 @@ def group_outcomes(
     kept = _fine_times(done, n_events, ends)
     risks = np.vstack([np.zeros(width - 1), aalen_johansen(counts)[kept]])
     steps = ratio(np.diff(risks, axis=0), 1 - risks[:-1].sum(axis=1, keepdims=True))
-    return Timeline(times[kept].astype(np.float64), group[kept], steps, table, rate), own
+    return Periods(times[kept].astype(np.float64), group[kept], steps, table, rate), own
 
 
 def _group_ends(done: np.ndarray, events: np.ndarray) -> np.ndarray:
