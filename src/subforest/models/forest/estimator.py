@@ -105,8 +105,9 @@ class SubdistributionForest(Parameters, RiskModel):
             variance = sampling_variance(fit, resamples, self._workers) + error**2
             margin = stdtrit(resamples - 1, 0.975) * np.sqrt(variance)
             columns |= {"lower": mean - margin, "upper": mean + margin}
-        table = pd.DataFrame(columns, pd.Index(self.schema_.names, name="covariate"))
-        return table.sort_values("importance", ascending=False, kind="stable")
+        order = np.argsort(-mean, kind="stable")
+        names = pd.Index([self.schema_.names[i] for i in order], name="covariate")
+        return pd.DataFrame({name: values[order] for name, values in columns.items()}, names)
 
     def tune(self, X: Any, y: Any, horizon: Any = None, grid: dict[str, Sequence[Any]] | None = None) -> Self:
         """Fit with the settings of lowest out-of-bag Brier score at `horizon`; `tuning_` lists them all.

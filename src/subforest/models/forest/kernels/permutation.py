@@ -103,15 +103,14 @@ def _seat(block: Any, rows: Any, start: int, size: int) -> tuple[int, int]:
 @step
 def _add_passed(steps: Any, others: Any, among: Any, old: Any, new: Any) -> Any:
     """Add sign(new - other) - sign(old - other) for each of the others."""
-    below, above = others - 1, others + 1
-    passed = minimum(maximum(new, below), above) - minimum(maximum(old, below), above)
-    return where(among, steps + passed, steps)
+    passed = minimum(maximum(others, old - 1), old + 1) - minimum(maximum(others, new - 1), new + 1)
+    return steps + where(among, passed + (new - old), integers(0))
 
 
 @step
-def _move(block: Any, size: int, n_events: int, i: int, marker: int) -> int:
-    """Give subject i a new marker. Returns twice the concordant pairs gained."""
-    old, new, steps = integers(block.marker[i]), integers(marker), integers(0)
+def _move(block: Any, size: int, n_events: int, i: int, marker: int, steps: Any) -> Any:
+    """Give subject i a new marker, and add twice the concordant pairs gained to the lanes of `steps`."""
+    old, new = integers(block.marker[i]), integers(marker)
     for row in range((n_events + LANES - 1) >> 4):
         earlier = load(block.fails_at, row) < block.leaves_at[i]
         steps = _add_passed(steps, load(block.marker, row), earlier, new, old)
@@ -120,7 +119,7 @@ def _move(block: Any, size: int, n_events: int, i: int, marker: int) -> int:
             later = load(block.leaves_at, row) > block.fails_at[i]
             steps = _add_passed(steps, load(block.marker, row), later, old, new)
     block.marker[i] = marker
-    return total(steps)
+    return steps
 
 
 @step
@@ -133,11 +132,12 @@ def _score(block: Any, descent: Any, size: int, n_events: int, n_walkers: int, n
         block.earlier[i] = block.latest[column]
         block.latest[column] = where(descent.walker_marker[i] == descent.marker[seat], block.earlier[i], i)
     for column in range(n_columns):
-        i = block.latest[column]
+        i, steps = block.latest[column], integers(0)
         while i >= 0:
             seat = descent.walkers[i] & SEAT
-            block.change[column] += _move(block, size, n_events, seat, descent.walker_marker[i])
+            steps = _move(block, size, n_events, seat, descent.walker_marker[i], steps)
             i = block.earlier[i]
+        block.change[column] += total(steps)
         for row in range((size + LANES - 1) >> 4 if block.latest[column] >= 0 else 0):
             store(block.marker, row, load(descent.marker, row))
 

@@ -36,7 +36,7 @@ from subforest.models.forest.kernels.vectors import (
     count,
     first_lane,
     floats,
-    gather,
+    gather_half,
     integers,
     largest,
     load,
@@ -46,6 +46,7 @@ from subforest.models.forest.kernels.vectors import (
     never_inline,
     prefetch,
     store,
+    store_half,
     swap_halves,
     where,
 )
@@ -80,7 +81,7 @@ class Scan(NamedTuple):
             columns=scratch(n_lanes, np.uint32),
             missing_as=scratch(n_lanes, np.uint32),
             head_start=scratch(n_lanes, np.float32),
-            keys=positions(n_members, np.uint32),
+            keys=positions(max(n_members, 2 * n_sorted), np.uint32),
             sorted_keys=positions(n_sorted, np.uint32),
             side=positions(n_sorted, np.float32),
             numerator=positions(n_sorted, np.float32),
@@ -97,19 +98,16 @@ def _both_halves(lanes: Any, first: int) -> Any:
 
 @step
 def _gather_keys(keys: Any, members: Any, n_members: int, ranks: Any, n_columns: int, columns: Any) -> None:
-    """One row of keys for each two members. An odd node reads one past its end, to be discarded."""
+    """Half a row of keys for each member."""
     never_inline()
     lanes = load(columns, 0)
-    for row in range((n_members + 1) >> 1):
-        a, b = members[2 * row], members[2 * row + 1]
+    for i in range(n_members):
         if n_members > _CACHED:
-            for coming in (members[2 * row + MEMBERS_AHEAD], members[2 * row + MEMBERS_AHEAD + 1]):
-                prefetch(ranks, (coming >> ROW_BIT) * n_columns)
-                prefetch(ranks, ((coming >> ROW_BIT) + 1) * n_columns - 1)
-        both = gather(
-            advance(ranks, (a >> ROW_BIT) * n_columns), advance(ranks, (b >> ROW_BIT) * n_columns), lanes
-        )
-        store(keys, row, (both << 16) | (where(lower_half(), integers(a), integers(b)) & KEY_BITS))
+            coming = members[i + MEMBERS_AHEAD] >> ROW_BIT
+            prefetch(ranks, coming * n_columns)
+            prefetch(ranks, (coming + 1) * n_columns - 1)
+        own = gather_half(advance(ranks, (members[i] >> ROW_BIT) * n_columns), lanes)
+        store_half(keys, i, (own << 16) | (integers(members[i]) & KEY_BITS))
 
 
 @step

@@ -65,22 +65,18 @@ def _in_order(a: Any, b: Any) -> tuple[Any, Any]:
 
 @step
 def _two_stages(keys: Any, n_rows: int, gap: int, mirrored: bool) -> None:
-    """In each run of 2 x gap rows, order rows that are `gap` apart (or mirror images), and then half as far.
-
-    Rows past the end count as infinite. One such row stands in for all that are read, and the next for all
-    that are written, so that no read waits for a write.
-    """
+    """In each run of 2 x gap rows, order those `gap` apart (or mirror images), then those half as far."""
     half, start = gap >> 1, 0
     while start + half < n_rows:
         for i in range(start, min(start + half, n_rows - half)):
             j = where(mirrored, 2 * start + gap + half - 1 - i, i + gap)
-            near, far = load(keys, min(j, n_rows)), load(keys, min(j + half, n_rows))
+            near, far = load(keys, j), load(keys, j + half)
             a, c = _in_order(load(keys, i), far if mirrored else near)
             b, d = _in_order(load(keys, i + half), near if mirrored else far)
             store(keys, i, minimum(a, b))
             store(keys, i + half, maximum(a, b))
-            store(keys, min(j, n_rows + 1), minimum(c, d))
-            store(keys, min(j + half, n_rows + 1), maximum(c, d))
+            store(keys, j, minimum(c, d))
+            store(keys, j + half, maximum(c, d))
         start += 2 * gap
 
 
@@ -117,11 +113,14 @@ def _fold(keys: Any, n_rows: int) -> None:
 
 @step
 def sort_folded(keys: Any, n_rows: int) -> None:
-    """Sort in place; `unfolded` reads the result. Up to BLOCK rows past the end are overwritten."""
+    """Sort in place, for `unfolded` to read. Rows up to the next power of 2 are overwritten."""
     never_inline()
-    for row in range(BLOCK):
-        store(keys, n_rows + row, integers(TOP))
-    run = where(n_rows > BLOCK // 2, BLOCK, BLOCK // 2)
+    padded = BLOCK // 2
+    while padded < n_rows:
+        padded <<= 1
+    for row in range(n_rows, padded):
+        store(keys, row, integers(TOP))
+    run = min(padded, BLOCK)
     if run < BLOCK:
         _sort_small(keys)
     else:
@@ -129,7 +128,7 @@ def sort_folded(keys: Any, n_rows: int) -> None:
             _sort_block(advance(keys, block * BLOCK * LANES))
     folded = False
     while not folded:
-        folded = run >= n_rows
+        folded = run == padded
         if folded:
             _fold(keys, n_rows)
         _merge(keys, n_rows, where(folded, run >> 1, run), not folded)

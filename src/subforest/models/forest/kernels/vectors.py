@@ -59,7 +59,7 @@ def _call(builder: Any, name: str, returns: Any, *values: Any) -> Any:
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INDEX, LANES), order))
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INDEX, len(order)), order))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
@@ -164,14 +164,21 @@ def store(context: Any, builder: Any, signature: Any, pointer: Any, row: Any, ve
     return context.get_dummy_value()
 
 
-@instruction(lambda first, second, columns: Vector(types.uint32))
-def gather(context: Any, builder: Any, signature: Any, first: Any, second: Any, columns: Any) -> Any:
-    """first[columns] in the lower half and second[columns] in the upper, from 16-bit values."""
+@instruction(lambda pointer, row, vector: types.none if pointer.dtype == vector.dtype else None)
+def store_half(context: Any, builder: Any, signature: Any, pointer: Any, row: Any, vector: Any) -> Any:
+    """Write the lower half to pointer[8 row : 8 row + 8]."""
+    half = _shuffle(builder, vector, list(range(HALF)))
+    builder.store(half, builder.gep(builder.bitcast(pointer, half.type.as_pointer()), [row]), align=2)
+    return context.get_dummy_value()
+
+
+@instruction(lambda pointer, columns: Vector(types.uint32))
+def gather_half(context: Any, builder: Any, signature: Any, pointer: Any, columns: Any) -> Any:
+    """pointer[columns] in the lower half, from 16-bit values."""
     lanes = ir.Constant(ir.VectorType(ir.IntType(16), LANES), ir.Undefined)
-    for lane in range(LANES):
-        column = builder.zext(builder.extract_element(columns, _INDEX(lane % HALF)), ir.IntType(64))
-        value = builder.load(builder.gep(first if lane < HALF else second, [column]))
-        lanes = builder.insert_element(lanes, value, _INDEX(lane))
+    for lane in map(_INDEX, range(HALF)):
+        column = builder.zext(builder.extract_element(columns, lane), ir.IntType(64))
+        lanes = builder.insert_element(lanes, builder.load(builder.gep(pointer, [column])), lane)
     return builder.zext(lanes, ir.VectorType(_INDEX, LANES))
 
 
