@@ -1,12 +1,14 @@
 """Wall time of reading, and of each command as a user runs it, imports and report included.
 
-    python benchmarks/commands.py [--rows 1000000] [--large-trees 20]
+    python benchmarks/commands.py [--rows 1000000]
+    python benchmarks/commands.py --start-up    # only a first fit, with compilation, and then predict
 
 Reading is set beside pandas, with its faster engine, doing the part of the job that it can: loading,
 typing the categories and dates, and coding the outcome. It checks no cell and screens no column.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -130,10 +132,27 @@ def commands(name, path, keywords, horizon, folder):
         yield {"input": name, "command": command, "seconds": seconds, "peak MB": megabytes}
 
 
+def start_up(folder):
+    """Of 2,500 patients, from an empty cache. Python's own bytecode is cached, as in any installation."""
+    os.environ["NUMBA_CACHE_DIR"] = str(folder / "cache")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    path = save(kidney_registry(2500, acr_gaps=True), folder / "kidney.csv")
+    fit = ["fit", path, *flags(KEYWORDS["kidney"]), "--horizon", 5, "--out", folder / "fit"]
+    predict = ["predict", folder / "fit", path, "--out", folder / "risks.csv"]
+    yield {"command": "first fit", "seconds": run(*fit)[0]}
+    yield {"command": "fit", "seconds": run(*fit)[0]}
+    yield {"command": "first predict", "seconds": run(*predict)[0]}
+    yield {"command": "predict, median of five", "seconds": np.median([run(*predict)[0] for _ in range(5)])}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rows", type=int, default=1_000_000, help="rows of the large inputs")
+    parser.add_argument("--start-up", action="store_true")
     options = parser.parse_args()
+    if options.start_up:
+        with tempfile.TemporaryDirectory() as scratch:
+            return report("Start-up", list(start_up(Path(scratch))))
     large, kidney = f"{options.rows:,} x 20", KEYWORDS["kidney"]
     with tempfile.TemporaryDirectory() as scratch:
         folder, long = Path(scratch), numeric_cohort(options.rows, 20)
