@@ -28,7 +28,11 @@ def model_file(path: Path) -> Path:
 
 def open_model(path: Path, running: Running) -> RiskModel:
     model = load(model_file(path))
-    return model.set_params(**{k: v for k, v in running.parameters.items() if k in model.get_params()})
+    part: RiskModel | None = model
+    while part is not None:  # a recalibrated model holds its original
+        part.set_params(**{k: v for k, v in running.parameters.items() if k in part.get_params()})
+        part = getattr(part, "model_", None)
+    return model
 
 
 def trusting(model: RiskModel, table: Table, columns: Sequence[str]) -> RiskModel:
