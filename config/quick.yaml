@@ -1,12 +1,16 @@
 # Every output from a few small forests, in folders of its own. Its numbers show that the pipeline works, no more.
 results: results/quick
 figures: figures/quick
-figure: {dpi: 100}
+figure: {formats: [png], dpi: 100}
 
-replicates: 20
-forest: {n_estimators: 30}
-calibrated: {n_estimators: 30}
-whole_grid_jobs: true
+replicates: 6
+published_replicates: 4
+ensemble_replicates: 3
+q: [0.2]
+b: [0.85, 1.25]
+forest: {n_estimators: 20}
+calibrated: {n_estimators: 20}
+ensemble: {n_estimators: 10}
 
 application: {trees: 50, imputations: 3}
 validation: {trees: 50}

@@ -80,10 +80,8 @@ rule cohorts:
 
 
 COHORT_TARGETS = list(rules.cohorts.input)
-# Only the examples: even summaries of a user's own patients are theirs to publish.
 COHORT_SNAPSHOT = expand(
-    [*rules.compare_on_cohort.output, *rules.cohort_page.output],
-    name=[name for name in APPLIED if CONFIG.cohorts[name].example],
+    [*rules.compare_on_cohort.output, *rules.cohort_page.output], name=published("apply", APPLIED)
 )
 
 REPORTS += listed("apply", APPLIED, "The application of Behning et al.", "cohorts/{}/report.html")

@@ -43,6 +43,21 @@ def is_example(path):
     return path.parent == RESULTS / "examples"
 
 
+def published(task, names):
+    """Those that a snapshot takes: even summaries of a user's own patients are theirs to publish."""
+    return [name for name in names if all(map(is_example, cohort_files(TASKS[task][0](name))))]
+
+
+def published_config():
+    """The part of the config that is behind the snapshot of the cohorts."""
+    kept = {
+        "cohorts": [name for name in CONFIG.active("cohorts") if CONFIG.cohorts[name].example],
+        "validations": published("validate", CONFIG.active("validations")),
+    }
+    entries = {section: {name: config[section][name] for name in names} for section, names in kept.items()}
+    return entries | {section: config[section] for section in ("application", "validation")}
+
+
 def listed(task, names, title, path):
     """The index's entries for a task, each under its cohort. `path` is that of a result, with {} for the name."""
     entries = []

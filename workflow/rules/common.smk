@@ -32,7 +32,7 @@ except InputError as error:
 RESULTS, FIGURES = Path(CONFIG.results), Path(CONFIG.figures)
 LOGS = RESULTS / "logs"
 ENV = str(PROJECT / "envs/subforest.yaml")
-COMPILED = RESULTS / "chunks" / f"compiled_{source_hash('subforest.papers.behning.replicates')}"
+COMPILED = RESULTS / "chunks" / f"compiled_{source_hash('subforest.papers.behning.warm_up')}"
 
 # Jobs find the Python that runs Snakemake even if its environment is not activated.
 if not workflow.deployment_settings.deployment_method:

@@ -1,19 +1,30 @@
-# The snapshot is no rule's output and no rule's input, so it never makes a run skip work.
+# No rule reads a snapshot, so it never makes a run skip work. Each study's rule is beside its others.
+
+
+rule snapshot_cohorts:
+    input:
+        COHORT_SNAPSHOT,
+        VALIDATION_SNAPSHOT,
+    output:
+        snapshot_flag("cohorts"),
+    log:
+        LOGS / "snapshot_cohorts.log",
+    localrule: True
+    conda:
+        ENV
+    resources:
+        **request(250, 5, 10),
+    params:
+        config=json.dumps(published_config()),
+        folders=lambda wildcards: [RESULTS, FIGURES],
+    shell:
+        "python -m subforest snapshot-cohorts {params.config:q} {params.folders:q} {input:q} > {log:q} 2>&1"
 
 
 rule snapshot:
     input:
         rules.all.input,
-        kept=[*CHUNKS, *STUDY_TABLES, *STUDY_FIGURES, *COHORT_SNAPSHOT, *VALIDATION_SNAPSHOT],
-    log:
-        LOGS / "snapshot.log",
+        rules.snapshot_study.output,
+        [getattr(rules, f"snapshot_{name}").output for name in INCLUDED_STUDIES],
+        rules.snapshot_cohorts.output,
     localrule: True
-    conda:
-        ENV
-    resources:
-        **request(TABLE_MEMORY, 5),
-    params:
-        config=json.dumps(config, default=str),
-        folders=lambda wildcards: [RESULTS, FIGURES, RESULTS / "runs"],
-    shell:
-        "python -m subforest snapshot {params.config:q} {params.folders:q} {input.kept:q}" " > {log:q} 2>&1"

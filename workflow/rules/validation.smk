@@ -44,14 +44,9 @@ rule validations:
 
 
 VALIDATION_TARGETS = list(rules.validations.input)
-# Only the examples: even summaries of a user's own patients are theirs to publish.
 VALIDATION_SNAPSHOT = expand(
     [getattr(rules.validate_cohort.output, name) for name in ("measures", "tables", "figures")],
-    name=[
-        name
-        for name in CONFIG.active("validations")
-        if all(map(is_example, cohort_files(CONFIG.validation_spec(name))))
-    ],
+    name=published("validate", CONFIG.active("validations")),
 )
 
 REPORTS += listed(

@@ -67,11 +67,11 @@ def application_page(tidy: Path, figures: Path) -> None:
 
 
 @job
-def warm_up(flag: Path) -> None:
-    """Compile the forest, then create FLAG."""
-    from subforest.papers.behning.warm_up import warm_up
+def warm_up(flag: Path, threads: int = 1) -> None:
+    """Compile the models, then create FLAG."""
+    from subforest.tasks.warm_up import warm_up
 
-    warm_up()
+    warm_up(threads)
     flag.touch()
 
 
@@ -136,6 +136,14 @@ def snapshot(config: str, results: Path, figures: Path, home: Path, sources: lis
     from subforest.reports.study_snapshot import write_behning_snapshot
 
     write_behning_snapshot(json.loads(config), results, figures, home, sources)
+
+
+@job
+def snapshot_cohorts(config: str, results: Path, figures: Path, sources: list[Path]) -> None:
+    """Copy the SOURCES of the application and the validation into the snapshot."""
+    from subforest.simulation.snapshot import write_cohort_snapshot
+
+    write_cohort_snapshot(json.loads(config), results, figures, sources)
 
 
 def _entry(stamp: Path) -> dict[str, Any]:

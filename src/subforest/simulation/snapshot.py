@@ -1,5 +1,6 @@
 """A copy of the results that is small enough to publish."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from subforest.core.errors import InputError
 from subforest.core.files import result_folder, result_folders
 from subforest.simulation.plan import Plan
 from subforest.simulation.provenance import write_provenance
+from subforest.simulation.runs import describe_run
 
 _IMAGES = (".png", ".pdf", ".svg", ".eps", ".tiff")
 _KEPT = {".csv", ".json", ".tex", *_IMAGES}
@@ -43,6 +45,14 @@ def snapshot(results: Path, figures: Path, sources: list[Path], command: str) ->
             target.parent.mkdir(parents=True, exist_ok=True)
             _copy(file, target, packed=file.name == "replicates.csv")
         yield tables, images
+
+
+def write_cohort_snapshot(config: dict[str, Any], results: Path, figures: Path, sources: list[Path]) -> None:
+    """The application and the validation, which share one record."""
+    with snapshot(results, figures, sources, "cohorts") as (tables, _):
+        record = json.dumps(describe_run(config, results / "runs", {}), indent=2)
+        (tables / "cohorts").mkdir(exist_ok=True)
+        (tables / "cohorts/record.json").write_text(record + "\n", encoding="utf-8")
 
 
 def write_study_snapshot(
