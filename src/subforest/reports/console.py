@@ -48,6 +48,8 @@ class Console(logging.Filter):
         self._follow(event, record)
         if record.levelno >= logging.WARNING:
             return True
+        if event == "workflow_started":  # a new study's files are tried first, which takes a while
+            self.say("Planning the run ...")
         if event == "run_info" and self.dry_run and hasattr(record, "stats"):  # the table of jobs comes twice
             seen, self._tabulated = self._tabulated, True
             if seen:
