@@ -12,6 +12,7 @@ import numpy as np
 import yaml
 
 import subforest
+from subforest.papers.behning.catalogue import GATHERED
 from subforest.papers.behning.design import Design
 from subforest.simulation.parts import Parts
 
@@ -90,9 +91,9 @@ def jobs(printed):
 
 
 def tables(folder):
-    found = {path.name: path.read_bytes() for path in (folder / "results/study").glob("[!.]*.csv")}
-    assert "replicates.csv" in found and found.pop("fits.csv")  # that one holds run times
-    return found
+    """The gathered tables, but for the one that holds run times."""
+    names = [f"{name}.csv" for name in GATHERED if name != "fits"]
+    return {name: (folder / "results/study" / name).read_bytes() for name in names}
 
 
 def chunk_files(folder):

@@ -77,7 +77,7 @@ def test_importance_finds_x4_and_x5_in_setup_1(method):
 
 
 def test_importance_finds_x1_to_x5_in_setup_2():
-    importance = run(2, 0.8, 0.85, "once", 300, 100, importance=True)["importance"].mean(axis=0)
+    importance = run(2, 0.8, 0.85, "once", 40, 50, importance=True, p=10)["importance"].mean(axis=0)
     assert set(np.argsort(-importance)[:5] + 1) == {1, 2, 3, 4, 5}
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from study.pipeline_runs import design_of
 from subforest.core.errors import InputError
 from subforest.papers.behning.generator import (
     Scenario,
@@ -12,6 +13,9 @@ from subforest.papers.behning.generator import (
 )
 from subforest.papers.behning.replicates import replicate
 from subforest.papers.behning.setups import PAPER_SETUPS, Setup, check_setup, load_setup
+from subforest.simulation.options import StudyEntry
+from subforest.simulation.parts import Parts
+from subforest.tasks.studies import build_study
 
 
 def limits(setup, q):
@@ -100,6 +104,16 @@ def test_a_setup_with_random_numbers_of_its_own_is_refused(tmp_path, at_import, 
     check("0")
     with pytest.raises(InputError, match=r"mine\.py draws random numbers of its own"):
         check(noise)
+
+
+def test_a_study_of_ones_own_gets_the_same_cohorts_and_truth():
+    factors = {"setup": 1, "q": 0.4, "b": 1, "n": 120, "p": 7, "k": 6}
+    entry = StudyEntry.of(
+        generator="behning", factors=factors, methods="truth", measures="mse", times=3, replicates=2
+    )
+    mine, papers = (Parts(study).draw(0, 1) for study in (build_study("mine", entry), design_of().study()))
+    np.testing.assert_array_equal(mine.X_new, papers.X_new)
+    np.testing.assert_array_equal(mine.truth[:, 0], papers.truth[:, 2])
 
 
 def test_as_a_generator_it_gives_the_truth_at_any_time():

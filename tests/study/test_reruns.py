@@ -16,15 +16,16 @@ from study.pipeline_runs import chunk_files, command, design_of, edited, jobs, s
 from subforest.simulation.plan import make_plan, plan_path
 
 STORE = design_of().study().store
+GATHER = "results/study/replicates.csv"  # a target that needs fewer jobs than study_tables
 
 
 def test_more_replicates_run_only_the_new_ones_and_fewer_only_regather(rerun, finished):
     before = {path: path.stat().st_mtime_ns for path in chunk_files(rerun)}
-    snakemake(rerun, "study_tables", replicates=7)
+    snakemake(rerun, GATHER, replicates=7)
     assert {path: path.stat().st_mtime_ns for path in before} == before
     assert [STORE.bounds(path) for path in chunk_files(rerun) if path not in before] == [(4, 6)] * 2
     assert tables(rerun)["replicates.csv"].count(b"\n") == 1 + 2 * 7
-    assert "fit_study" not in jobs(snakemake(rerun, "study_tables"))
+    assert "fit_study" not in jobs(snakemake(rerun, GATHER))
     assert tables(rerun) == tables(finished)
 
 
@@ -50,11 +51,11 @@ def test_editing_other_models_or_what_comes_after_the_fits_refits_no_forest(reru
 
 def test_other_settings_are_never_mixed_in_even_without_metadata(rerun, finished):
     shutil.rmtree(rerun / ".snakemake")
-    snakemake(rerun, "study_tables", forest={"n_estimators": 11})
+    snakemake(rerun, GATHER, forest={"n_estimators": 11})
     assert tables(rerun)["replicates.csv"] != tables(finished)["replicates.csv"]
     # Now the right chunks are on disk, and are older than the wrong tables.
     shutil.rmtree(rerun / ".snakemake")
-    assert "fit_study" not in jobs(snakemake(rerun, "results/study/index.csv", "study_tables"))
+    assert "fit_study" not in jobs(snakemake(rerun, GATHER))
     assert tables(rerun) == tables(finished)
 
 
@@ -71,7 +72,7 @@ def test_truncated_and_foreign_chunks_are_named_and_redone(rerun, finished):
 def test_a_stopped_run_resumes_to_the_tables_of_other_cores_and_chunks(finished, tmp_path, ending):
     settings = {"cores": 1, "chunk_size": 1}
     with subprocess.Popen(
-        command(tmp_path, "study_tables", **settings),
+        command(tmp_path, GATHER, **settings),
         cwd=tmp_path,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
@@ -81,12 +82,12 @@ def test_a_stopped_run_resumes_to_the_tables_of_other_cores_and_chunks(finished,
             assert run.poll() is None
             time.sleep(0.01)
         os.killpg(run.pid, ending)
-    assert run.returncode and not (tmp_path / "results/study/index.csv").exists()
+    assert run.returncode and not (tmp_path / GATHER).exists()
     for path in chunk_files(tmp_path):
         STORE.read(path)
     if ending == signal.SIGKILL:
         snakemake(tmp_path, "--unlock")
-    snakemake(tmp_path, "study_tables", **settings)
+    snakemake(tmp_path, GATHER, **settings)
     assert tables(tmp_path) == tables(finished)
 
 

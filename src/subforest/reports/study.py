@@ -1,5 +1,6 @@
 """The page of Behning's study, in the order of ADEMP (Morris, White and Crowther 2019), then its results."""
 
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
@@ -105,18 +106,22 @@ def _data(design: Design) -> list[Block]:
 
 
 def _methods(design: Design) -> list[Block]:
-    rows = [
-        (
-            method,
-            _FORESTS.get(method) or MODELS[method].description,
-            ", ".join(f"{name} = {value}" for name, value in design.settings_of(method).items())
-            or "its defaults",
-            design.replicates_of(method),
+    rows, users = [], defaultdict(list)
+    for method in design.methods:
+        rows.append(
+            (method, _FORESTS.get(method) or MODELS[method].description, design.replicates_of(method))
         )
-        for method in design.methods
+        users[", ".join(f"{name} = {value}" for name, value in design.settings_of(method).items())].append(
+            method
+        )
+    table = pd.DataFrame(rows, columns=["Method", "What it is", "Replicates"])
+    return [
+        TableBlock(table, "All methods see the same replicates. Those with fewer see the first ones."),
+        *(
+            f"Settings of {', '.join(methods)}: {given or 'the defaults'}."
+            for given, methods in users.items()
+        ),
     ]
-    table = pd.DataFrame(rows, columns=["Method", "What it is", "Settings", "Replicates"])
-    return [TableBlock(table, "All methods see the same replicates. Those with fewer see the first ones.")]
 
 
 def _measures(tables: Gathered, scores: pd.DataFrame) -> list[Block]:

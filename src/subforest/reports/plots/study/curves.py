@@ -19,7 +19,7 @@ from subforest.reports.plots.study.panels import (
     over_time,
     titled,
 )
-from subforest.reports.plots.style import BLACK, new_figure
+from subforest.reports.plots.style import BLACK
 from subforest.simulation.performance import margin
 from subforest.validation.tables import select
 
@@ -102,8 +102,8 @@ def published_variants(tables: Gathered, sheet: Sheet, setup: str) -> Figure:
 
 def departure_shares(tables: Gathered, sheet: Sheet) -> Figure:
     setup, q, b = tables.design.example
-    rows, figure = tables.rows("differences", setup=setup, q=q, b=b), new_figure(height=3.6)
-    for axes, method in zip(figure.subplots(1, 2, sharey=True), ("root", "node"), strict=True):
+    rows, (figure, panels) = tables.rows("differences", setup=setup, q=q, b=b), sheet.pair(3.6, sharey=True)
+    for axes, method in zip(panels, ("root", "node"), strict=True):
         partial = {"color": colour_of(f"{method}_published"), "lw": 0.7, "mfc": "white", "mew": 0.8}
         variants = {
             "": ("as described", line_of(method)),
@@ -124,7 +124,7 @@ def departure_shares(tables: Gathered, sheet: Sheet) -> Figure:
             )
         over_time(axes, tables.design.k)
         axes.set(title=method, xlabel="Time")
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2, columnspacing=1, fontsize=7)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2, columnspacing=1, fontsize=7)
     figure.axes[0].set_ylabel(_DIFFERENCE)
     return titled(figure, sheet.title)
 

@@ -23,9 +23,9 @@ _STATUSES = {1: "event of\ninterest", 2: "competing\nevent", 0: "censored"}
 
 
 def predictor_trees(tables: Gathered, sheet: Sheet) -> Figure:
-    figure = new_figure(height=2.5)
+    figure, panels = sheet.pair(2.5)
     names = {1: "Event of interest, η₁", 2: "Competing event, η₂"}
-    for axes, (cause, tree) in zip(figure.subplots(1, 2), TREES.items(), strict=True):
+    for axes, (cause, tree) in zip(panels, TREES.items(), strict=True):
         _draw_node(axes, tree, 0, 0, STATUS_COLOURS[cause])
         axes.set(title=names[cause], xlim=(-2, 2), ylim=(-2.25, 0.25))
         axes.set_axis_off()

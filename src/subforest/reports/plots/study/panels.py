@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from subforest.models.registry import METHODS as MODELS
 from subforest.papers.behning.design import Design
-from subforest.reports.plots.style import BLUE, METHOD_COLOURS, PAGE, PALETTE, method_line
+from subforest.reports.plots.style import BLUE, METHOD_COLOURS, PAGE, PALETTE, method_line, new_figure
 from subforest.simulation.study import spelled
 from subforest.validation.tables import select
 
@@ -31,6 +31,16 @@ class Sheet(NamedTuple):
     title: str
     width: float | None = None
     height: float | None = None
+
+    @property
+    def is_narrow(self) -> bool:
+        return (self.width or PAGE) < 5.5
+
+    def pair(self, height: float, **shared: Any) -> tuple[Figure, Any]:
+        """Two panels side by side, or on a narrow sheet one above the other."""
+        rows, columns = (2, 1) if self.is_narrow else (1, 2)
+        figure = new_figure(self.width or PAGE, self.height or rows * height)
+        return figure, figure.subplots(rows, columns, **shared)
 
 
 class Grid:
@@ -54,8 +64,9 @@ class Grid:
         width = sheet.width or usual_width
         self.title = textwrap.wrap(sheet.title, int(width / _TITLE_LETTER))
         self.key_rows = math.ceil(keys / int(width / _KEY_WIDTH))
-        top, bottom, right = 0.37 + _LINE * (len(self.title) + self.key_rows), 0.5, 0.32
-        height = max(1.8 * rows, 2.6) * width / usual_width + top + bottom
+        below = _LINE if sheet.is_narrow else 0  # the note on the data then needs a line of its own
+        top, bottom, right = 0.37 + _LINE * (len(self.title) + self.key_rows), 0.5 + below, 0.32
+        height = max(1.8 * rows, 2.6) * max(width / usual_width, 0.75) + top + bottom
         height = max(sheet.height or height, top + bottom + 0.2)
         self.design, self.figure = design, Figure(figsize=(width, height))
         spacing = {"wspace": 0.26 if own_y else 0.13, "hspace": 0.24 if own_x else 0.11}
@@ -71,7 +82,7 @@ class Grid:
             0.08 / width, 1 - 0.08 / height, "\n".join(self.title), va="top", size=9.5, weight="bold"
         )
         self.figure.text(1 - 0.08 / width, 0.08 / height, _SYNTHETIC, ha="right", size=7, color="#555555")
-        self.figure.supxlabel(labels[0], x=(box["left"] + box["right"]) / 2, y=0.08 / height)
+        self.figure.supxlabel(labels[0], x=(box["left"] + box["right"]) / 2, y=(0.08 + below) / height)
         self.figure.supylabel(labels[1], x=0.08 / width, y=(box["bottom"] + box["top"]) / 2)
         for axes, q in zip(self.axes[0], design.q, strict=True):
             axes.set_title(f"q = {spelled(q)}", y=1, pad=4)

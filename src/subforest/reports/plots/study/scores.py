@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from subforest.papers.behning.catalogue import SCORES, has_batch_errors
+from subforest.papers.behning.catalogue import has_batch_errors
 from subforest.papers.behning.tables import Gathered
 from subforest.reports.plots.study.panels import Grid, Sheet, colour_of, key, line_of
 from subforest.reports.plots.style import BLACK, GREY
@@ -17,7 +17,7 @@ _TOP = 10
 
 
 def score(tables: Gathered, sheet: Sheet, setup: str, measure: str, statistic: str) -> Figure:
-    label = f"{'Mean' if statistic == 'mean' else 'SD'} of the {SCORES[measure].label}"
+    label = f"{'Mean' if statistic == 'mean' else 'SD'} over replicates"
     grid = Grid(tables.design, sheet, (label, ""), left=1.0, own_x=True)
     for axes, rows in grid.panels(tables.rows("measures", setup=setup, measure=measure)):
         _dots(axes, rows, statistic, has_batch_errors(tables.design, setup, measure))
@@ -25,9 +25,7 @@ def score(tables: Gathered, sheet: Sheet, setup: str, measure: str, statistic: s
 
 
 def mse(tables: Gathered, sheet: Sheet, setup: str) -> Figure:
-    grid = Grid(
-        tables.design, sheet, ("Mean squared error against the true CIF", ""), left=1.0, keys=1, own_x=True
-    )
+    grid = Grid(tables.design, sheet, ("MSE against the true CIF", ""), left=1.0, keys=1, own_x=True)
     for axes, rows in grid.panels(tables.rows("measures", setup=setup)):
         baseline = select(rows, measure="mse_no_covariates")
         axes.axvline(
@@ -76,6 +74,7 @@ def _dots(axes: Axes, rows: pd.DataFrame, statistic: str, in_batches: bool = Fal
 
 
 def _across(axes: Axes) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    inches = axes.bbox.width / axes.figure.dpi
+    axes.xaxis.set_major_locator(MaxNLocator(4 if inches > 1.2 else 2, steps=[1, 2, 5, 10]))
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", visible=True)
