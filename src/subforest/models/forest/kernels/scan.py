@@ -147,11 +147,11 @@ def bin_keys(scan: Any, n_members: int, n_bins: int, state: Any) -> None:
     if n_members & 1:  # what lies past the node's end must not widen its range
         last_row = load(scan.keys, n_rows - 1)
         store(scan.keys, n_rows - 1, where(lower_half(), last_row, swap_halves(last_row)))
-    low, high = integers(MISSING_HIGH), integers(0)
-    for row in range(n_rows):
-        ranks = load(scan.keys, row) >> 16
-        low = minimum(low, where(ranks == MISSING_LOW, low, ranks))
-        high = maximum(high, where(ranks == MISSING_HIGH, high, ranks))
+    low, high = integers(NOBODY), integers(2 << 16)
+    for row in range(n_rows):  # a rank less 1 or plus 2 wraps around if it is missing, and so never counts
+        keys = load(scan.keys, row)
+        low, high = minimum(low, keys - (1 << 16)), maximum(high, keys + (2 << 16))
+    low, high = (low >> 16) + 1, (high >> 16) - 2
     high = maximum(high, swap_halves(high))
     low = minimum(minimum(low, swap_halves(low)), high)
     width, origin = (high - low) / (n_bins - 2) + 1, low
