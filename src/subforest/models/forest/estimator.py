@@ -37,6 +37,12 @@ class SubdistributionForest(Parameters, RiskModel):
     random_state : results depend on this, and not on `n_jobs`.
     n_jobs : threads; -1 for one per core.
     verbose : whether to show progress bars.
+
+    >>> from subforest.examples.small import small_cohort
+    >>> X, y = small_cohort()
+    >>> forest = SubdistributionForest(50, random_state=0).fit(X, y)
+    >>> forest.predict_cif(X, [2, 5]).shape
+    (1000, 2)
     """
 
     horizon: float | None = None
@@ -46,7 +52,12 @@ class SubdistributionForest(Parameters, RiskModel):
 
     @classmethod
     def paper(cls, imputation: str = "once", **parameters: Any) -> Self:
-        """The forest of Behning et al. (2024). Under heavy censoring it underestimates late risks."""
+        """The forest of Behning et al. (2024). Under heavy censoring it underestimates late risks.
+
+        >>> forest = SubdistributionForest.paper(imputation="once", n_estimators=50, random_state=0)
+        >>> forest.fit(X, y).predict_cif(X, [2, 5]).shape
+        (1000, 2)
+        """
         return cls(**asdict(Settings.paper(imputation)) | parameters)
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
@@ -74,6 +85,10 @@ class SubdistributionForest(Parameters, RiskModel):
         """As `predict_cif` for the training rows, each from the trees that did not see it; NaN if all did.
 
         In a pooled forest, a large group with the very same covariates shares its mean risk.
+
+        >>> forest = SubdistributionForest(50, random_state=0).fit(X, y)
+        >>> float(forest.oob_cif(5).mean().round(1))
+        0.3
         """
         fit = self._out_of_bag()
         risks = fit.out_of_bag_risks(self._times(times), self._workers)
@@ -90,6 +105,10 @@ class SubdistributionForest(Parameters, RiskModel):
         variation between cohorts, from smaller forests on `resamples` random parts of this one: by default
         20 for a pooled forest and none for the paper's. For another `cause`, or on new subjects, it is
         measured as for every model.
+
+        >>> forest = SubdistributionForest(50, random_state=0).fit(X, y)
+        >>> forest.permutation_importance(resamples=0).index[-1]
+        'sex'
         """
         if self._chosen(cause) != [0] or X is not None:
             return super().permutation_importance(cause=cause, X=X, y=y)
@@ -114,6 +133,10 @@ class SubdistributionForest(Parameters, RiskModel):
 
         `grid` maps parameters to the values to try; by default, leaf sizes and covariates per node around
         the present ones. The winner's out-of-bag scores are a little optimistic afterwards.
+
+        >>> forest = SubdistributionForest(50, random_state=0)
+        >>> len(forest.tune(X, y, 5, grid={"min_samples_leaf": [10, 40]}).tuning_)
+        2
         """
         fit = self.fit(X, y)._out_of_bag()
         horizons = self._times(self._horizons() if horizon is None else horizon)
