@@ -69,6 +69,12 @@ class SubdistributionForest(Parameters, RiskModel):
         return self._forest.risks(x, times, Workers(self.n_jobs, self.verbose and len(x) > 10_000))
 
     def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
+        """As for every model. A risk that rests on earlier follow-up of similar patients is flagged too.
+
+        >>> forest = SubdistributionForest(50, random_state=0).fit(X, y)
+        >>> forest.predict_flagged({"age": 700, "sex": "male", "egfr": 15}, 2)[1]
+        {0: 'age is far outside the training range'}
+        """
         times, x = self._times(times), self.schema_.encode(X)
         flags = flag_rows(self.schema_, x)
         self._reach.flag(flags, self.schema_.names, x, times.max())
@@ -165,13 +171,22 @@ class SubdistributionForest(Parameters, RiskModel):
         return self.set_params(**choices[int(np.nanargmin(scores))]).fit(X, y)
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
+        """Tables for a report, with their captions: after `tune`, the settings that it tried.
+
+        >>> list(SubdistributionForest(50).tune(X, y, 5, grid={"max_features": [1, 2]}).details())
+        ['tuning']
+        """
         if not hasattr(self, "tuning_"):
             return {}
         return {"tuning": (self.tuning_, "Out-of-bag Brier score of each setting tried.")}
 
     @property
     def settings_(self) -> dict[str, Any]:
-        """The settings that were used, with numbers in place of "auto"."""
+        """The settings that were used, with numbers in place of "auto".
+
+        >>> SubdistributionForest(50).fit(X, y).settings_["max_features"]
+        2
+        """
         settings, rules = self._with_rows().settings, self._with_rows().rules
         numbers = {"max_features": rules.n_candidates, "min_samples_leaf": rules.min_leaf}
         return super().settings_ | asdict(settings) | numbers | {"head_start": round(rules.head_start, 2)}

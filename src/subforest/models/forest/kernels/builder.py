@@ -199,14 +199,15 @@ def grow_trees(
                 continue
             column, missing_as = np.int64(scan.columns[lane]), np.int64(scan.missing_as[lane])
             work.head_start[column] = rules.head_start
-            ranks, cut = advance(data.ranks, column), _cut(data, column, below, above)
+            prefetch(data.values, column * data.n_ranks + below)  # for `_cut`
+            ranks = advance(data.ranks, column)
             n_left = _partition(node, work.spare, ranks, data.n_columns, below, missing_as > below)
             # With none to learn from, missing values go the way of a random member.
             missing_right = random_below(state, node.n_members) >= n_left
             if _any_missing(data, node, column):
                 missing_right = missing_as > below
             tree.column[index], tree.child[index] = 2 * column + missing_right, n_nodes
-            tree.cut[index], tree.leaf[index] = cut, 0
+            tree.cut[index], tree.leaf[index] = _cut(data, column, below, above), 0
             height = push(work.stack, height, n_nodes + 1, start + n_left, stop, depth + 1)
             height = push(work.stack, height, n_nodes, start, start + n_left, depth + 1)
             n_nodes += 2
