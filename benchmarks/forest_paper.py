@@ -2,6 +2,7 @@
 
 Every forest gets the same settings. The peers see `naive` outcomes with the true censoring times, since they
 cannot impute. Run with NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES= for a processor without AVX-512.
+`--every 4 --peers randomForestSRC` takes about a minute.
 """
 
 import argparse

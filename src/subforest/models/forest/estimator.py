@@ -72,8 +72,9 @@ class SubdistributionForest(Parameters, RiskModel):
         """As for every model. A risk that rests on earlier follow-up of similar patients is flagged too.
 
         >>> forest = SubdistributionForest(50, random_state=0).fit(X, y)
-        >>> forest.predict_flagged({"age": 700, "sex": "male", "egfr": 15}, 2)[1]
-        {0: 'age is far outside the training range'}
+        >>> risks, flags = forest.predict_flagged({"age": 700, "sex": "male", "egfr": 15}, 2)
+        >>> flags[0]
+        'age is far outside the training range'
         """
         times, x = self._times(times), self.schema_.encode(X)
         flags = flag_rows(self.schema_, x)
