@@ -158,7 +158,6 @@ rule study_page:
 # Snakemake makes a missing file only if a target needs it, so the flags of the fits are targets too.
 STUDY_TARGETS = [behning_fits, *STUDY_TABLES, *STUDY_FIGURES, *rules.study_page.output]
 REPORTS.append(Listed("Simulation studies", "The study of Behning et al. (2024)", TABLES / "report.html"))
-CHUNKS = []
 
 
 rule study:
