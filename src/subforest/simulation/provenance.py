@@ -24,7 +24,7 @@ Open `report.html`. `record.json` says when, how and from which commit the resul
 To run the study again, with Python {python} and a checkout of subforest {version} at that commit:
 
 ```sh
-pip install -r environment/requirements.txt CHECKOUT
+pip install --no-deps -r environment/requirements.txt CHECKOUT
 subforest init again && cp -R files/. again && cd again
 snakemake {target} --cores 2 --configfile snapshot.yaml
 ```
