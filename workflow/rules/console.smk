@@ -28,7 +28,7 @@ def say(line):
 
 def described(job):
     """A job as the console knows it. Fits are of one kind if they share their rule and their study."""
-    named = [job.wildcards.get(key) for key in ("name", "study", "example", "method")]
+    named = [job.wildcards.get(key) for key in ("name", "study", "example")]
     name = " ".join([job.rule.name, *filter(None, named)])
     return Job(
         name, job.threads, job.resources.get("seconds"), kind=name, size=job.resources.get("runtime", 1)

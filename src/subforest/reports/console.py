@@ -17,7 +17,7 @@ from subforest.core.phrases import counted
 from subforest.simulation.pace import duration
 from subforest.simulation.progress import Job, Progress
 
-_WIDTH = 100
+_WIDTH = 110
 _FIRST_PAUSE = 8  # seconds between lines; they grow, so that a day's run takes 50 lines
 _FOLLOWED = {"workflow_started", "resources_info", "job_started", "job_info", "job_finished", "progress"}
 # Snakemake gives these no event. Should it reword one, that line shows, and no harm is done.
