@@ -4,6 +4,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from subforest import InputError, NoteWarning, RiskEnsemble, load
+from subforest.explain.walk import Walk
 from subforest.models import ensemble
 from subforest.stats.curves import aalen_johansen, read_steps, tabulate
 
@@ -238,6 +239,31 @@ def test_progress_and_bad_settings(capsys, monkeypatch):
             fitted(X, y, **{name: value})
 
 
+def assert_walks_as_it_predicts(model, X, rng):
+    x, times = model.schema_.encode(X[:20]), np.array([0.5, 0.1])
+    x[rng.random(x.shape) < 0.1] = np.nan
+    walk = Walk(x, rng.integers(x.shape[1], size=9000), rng.integers(20, size=9000))
+    rows = x[[-1] * 9000]
+    for step, (column, source) in enumerate(zip(walk.column, walk.source, strict=True)):
+        rows[step:, column] = x[source, column]
+    np.testing.assert_array_equal(np.concatenate(list(walk.mixtures())), rows)
+    np.testing.assert_allclose(model._risks_along(walk, times), model._risks(rows, times), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(("trees", "digits"), [(0, 5), (10, 5), (10, 0)])
+def test_changing_one_covariate_at_a_time_gives_the_risks_of_whole_rows(trees, digits):
+    """With 0 digits, many patients share each value of the score that the trees cut."""
+    rng = np.random.default_rng(0)
+    x = rng.random((2000, 3)).round(digits) * 2 - 1
+    log_ratios = np.column_stack([0 * x[:, 0], x[:, 0] + 2 * x.prod(axis=1), x[:, 1] * (1 + x[:, 2])])
+    waits = rng.exponential(np.exp(-log_ratios))
+    model = RiskEnsemble(trees, random_state=0).fit(x, np.column_stack([waits.min(1), waits.argmin(1)]))
+    assert (model._additive.effects[0].terms >= 0).all(axis=1).any() and (
+        not trees or len(model._blend.scored)
+    )
+    assert_walks_as_it_predicts(model, x, rng)
+
+
 def test_columns_that_failed_the_screen_are_left_out_of_explanations():
     rng = np.random.default_rng(0)
     X = (
@@ -250,6 +276,8 @@ def test_columns_that_failed_the_screen_are_left_out_of_explanations():
     model = RiskEnsemble(10, random_state=0).fit(
         X, pd.DataFrame({"time": waits.min(1), "status": waits.argmin(1)})
     )
-    (used, risks), x, times = model._narrowed(), model.schema_.encode(X), np.array([0.5])
-    assert len(used) == 250 and used[-1] == 300
-    np.testing.assert_array_equal(risks(x[:, used], times), model._risks(x, times))
+    points, used = model.explain(X[:30], 0.5), model._used_columns()
+    assert len(used) == 250 and used[-1] == 300 and not points.drop(columns=X.columns[used]).any(axis=None)
+    total = points.sum(axis=1) + points.attrs["reference"]
+    np.testing.assert_allclose(total, 100 * model.predict_cif(X[:30], 0.5)[:, 0], rtol=0, atol=1e-9)
+    assert_walks_as_it_predicts(model, X, rng)

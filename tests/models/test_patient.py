@@ -99,6 +99,13 @@ def test_a_forests_limits_cover_its_smoothing_and_are_kept(tmp_path):
         SubdistributionForest.paper(n_estimators=5).fit(x, y).predict_interval(x, 3)
 
 
+def shares(function, x, reference):
+    def along(walk):
+        return np.concatenate(list(map(function, walk.mixtures())))
+
+    return shapley_values(along, x, reference, np.arange(x.shape[1]))[0]
+
+
 def by_every_order(function, patient, reference):
     total, orders = np.zeros(len(patient)), list(itertools.permutations(range(len(patient))))
     for order in orders:
@@ -131,7 +138,7 @@ def test_effects_alone_and_in_pairs_have_their_closed_form(count):
     rng = np.random.default_rng(count)
     alone, pairs = rng.normal(size=count), rng.normal(size=(count, count))
     x, reference = rng.normal(size=(9, count)) * (rng.random((9, count)) < 0.97), np.zeros(count)
-    values = shapley_values(lambda x: (x @ alone + np.vecdot(x @ pairs, x))[:, None], x, reference)
+    values = shares(lambda x: (x @ alone + np.vecdot(x @ pairs, x))[:, None], x, reference)
     np.testing.assert_allclose(values[..., 0], x * (alone + x @ (pairs + pairs.T) / 2), rtol=0, atol=1e-9)
 
 
@@ -142,11 +149,11 @@ def test_sampled_orders_come_close_and_add_up(monkeypatch):
     def risks(x):
         return -np.expm1(-np.exp(x @ coef)[:, None] * [0.05, 0.3])
 
-    sampled = shapley_values(risks, x, np.zeros(12))
+    sampled = shares(risks, x, np.zeros(12))
     np.testing.assert_allclose(sampled.sum(axis=1), risks(x) - risks(0 * x), rtol=0, atol=1e-12)
-    np.testing.assert_allclose(shapley_values(risks, x[3:4], np.zeros(12))[0], sampled[3], rtol=0, atol=1e-12)
+    np.testing.assert_allclose(shares(risks, x[3:4], np.zeros(12))[0], sampled[3], rtol=0, atol=1e-12)
     monkeypatch.setattr(shapley, "EXACT", 12)
-    errors = np.abs(sampled - shapley_values(risks, x, np.zeros(12)))
+    errors = np.abs(sampled - shares(risks, x, np.zeros(12)))
     assert 0 < errors.mean() < 0.02 * np.abs(sampled).mean() and errors[:, -1].max() < 1e-12
 
 

@@ -6,94 +6,88 @@ baseline Shapley, ICML 2020). The steps of any order add up to the whole differe
 
 With many covariates some orders are drawn, each followed forwards and backwards. That is still exact where
 covariates act alone or in pairs. The orders are fixed, so a patient's values depend on nobody else.
+
+Either way, the mixtures that are needed lie on a round trip from the reference, one covariate at a time.
 """
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from subforest.core.threads import SERIAL, Workers
+from subforest.explain.walk import Walk
 
 EXACT = 10  # up to this many covariates that differ from the reference, every order counts
 PREDICTIONS = 512  # for a patient with more, unless that leaves fewer than MIN_ORDERS
 MIN_ORDERS = 2
-_ROWS, _CELLS = 8192, 2**21  # predicted at once
+_STEPS, _CELLS = 16_384, 2**21  # in one walk: steps, and values of its patients
 
-# From mixtures (mixtures, covariates), true where the patient's value replaces the reference's, to the risks
-# (patients, mixtures, outputs).
-Mix = Callable[[np.ndarray], np.ndarray]
+
+class _Trip(NamedTuple):
+    """From the reference and back to it. `shares` takes the risks on the way (patients, steps, outputs) to
+    the Shapley values (patients, covariates, outputs)."""
+
+    covariate: np.ndarray  # that changes at each step
+    to_patient: np.ndarray  # whether it takes the patient's value, or the reference's
+    shares: Callable[[np.ndarray], np.ndarray]
 
 
 def shapley_values(
-    predict: Callable[[np.ndarray], np.ndarray],
+    predict: Callable[[Walk], np.ndarray],
     x: np.ndarray,
     reference: np.ndarray,
+    used: np.ndarray,
     workers: Workers = SERIAL,
-) -> np.ndarray:
-    """(patients, covariates, outputs), where `predict` takes rows like those of x to (rows, outputs)."""
-    differs = (x != reference) & ~(np.isnan(x) & np.isnan(reference))
-    values = np.zeros((*x.shape, predict(reference[None]).shape[1]))
-    most = max(min(_ROWS, _CELLS // x.shape[1]), 1)
-    batches = list(_batches(differs.sum(axis=1), most))
-    for rows in workers.track(batches, len(batches), "Explaining"):
-        columns = np.nonzero(differs[rows])[1].reshape(len(rows), -1)
-        mix, count = partial(_mixed_risks, predict, x[rows], reference, columns), columns.shape[1]
-        values[rows[:, None], columns] = (_all_orders if count <= EXACT else _some_orders)(mix, count, most)
-    return values
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values (patients, covariates, outputs), and the reference's outputs.
+
+    `predict` gives the outputs (steps, outputs) along a walk. They depend only on the `used` columns.
+    """
+    own, start = x.take(used, axis=1), reference[used]
+    differs = (own != start) & ~(np.isnan(own) & np.isnan(start))
+    base = predict(Walk(reference[None], np.zeros(1, np.int64), np.zeros(1, np.int64)))[0]
+    values, batches = np.zeros((*x.shape, len(base))), list(_batches(differs.sum(axis=1), x.shape[1]))
+    for rows, trip in workers.track(batches, len(batches), "Explaining"):
+        columns = used[np.nonzero(differs[rows])[1]].reshape(len(rows), -1)
+        source = np.where(trip.to_patient, np.arange(len(rows))[:, None], len(rows))
+        walk = Walk(np.vstack([x[rows], reference]), columns.take(trip.covariate, 1).ravel(), source.ravel())
+        values[rows[:, None], columns] = trip.shares(predict(walk).reshape(*source.shape, -1))
+    return values, base
 
 
-def _batches(counts: np.ndarray, most: int) -> Iterator[np.ndarray]:
-    """Patients who differ in equally many covariates, and need about `most` predictions together."""
+def _batches(counts: np.ndarray, n_columns: int) -> Iterator[tuple[np.ndarray, _Trip]]:
+    """Patients who differ in equally many covariates, and the trip that each of them takes."""
     for count in np.unique(counts[counts > 0]).tolist():
-        rows = np.flatnonzero(counts == count)
-        size = max(most // (2**count if count <= EXACT else _ranks(count).size + len(_ranks(count))), 1)
-        yield from np.split(rows, range(size, len(rows), size))
-
-
-def _mixed_risks(
-    predict: Callable[[np.ndarray], np.ndarray],
-    x: np.ndarray,
-    reference: np.ndarray,
-    columns: np.ndarray,
-    mixtures: np.ndarray,
-) -> np.ndarray:
-    if columns.shape[1] == x.shape[1]:
-        own = mixtures
-    else:
-        own = np.zeros((len(x), len(mixtures), x.shape[1]), bool)
-        own[np.arange(len(x))[:, None], :, columns] = mixtures.T
-    rows = np.where(own, x[:, None], reference)
-    return predict(rows.reshape(-1, x.shape[1])).reshape(len(x), len(mixtures), -1)
-
-
-def _all_orders(mix: Mix, count: int, most: int) -> np.ndarray:
-    mixtures, weights = _subsets(count)
-    risks = np.concatenate([mix(mixtures[i : i + most]) for i in range(0, len(mixtures), most)], axis=1)
-    return weights @ (risks - risks[:, :1])
-
-
-def _some_orders(mix: Mix, count: int, most: int) -> np.ndarray:
-    ranks = _ranks(count)
-    order, taken = np.divmod(np.arange(len(ranks) * (count + 1))[:, None], count + 1)
-    blocks = (slice(i, i + most) for i in range(0, len(order), most))
-    risks = np.concatenate([mix(ranks[order[block, 0]] < taken[block]) for block in blocks], axis=1)
-    steps = np.diff(risks.reshape(len(risks), len(ranks), count + 1, -1), axis=2)
-    return np.take_along_axis(steps, ranks[None, :, :, None], axis=2).mean(axis=1)
+        rows, trip = np.flatnonzero(counts == count), (_all_orders if count <= EXACT else _some_orders)(count)
+        size = max(min(_STEPS // len(trip.covariate), _CELLS // n_columns), 1)
+        for start in range(0, len(rows), size):
+            yield rows[start : start + size], trip
 
 
 @lru_cache(EXACT)
-def _subsets(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Every mixture, and its weight (covariates, mixtures): the share of orders that enter or leave it."""
-    mixtures = (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(bool)
+def _all_orders(count: int) -> _Trip:
+    """Gray's code visits every mixture. Its weight is the share of the orders that enter or leave it."""
+    number = np.roll(np.arange(2**count), -1)
+    mixtures = ((number ^ number >> 1)[:, None] >> np.arange(count) & 1).astype(bool)
     before = mixtures.sum(axis=1, keepdims=True) - mixtures
-    return mixtures, (np.where(mixtures, 1, -1) / (count * scipy.special.comb(count - 1, before))).T
+    weights = (np.where(mixtures, 1, -1) / (count * scipy.special.comb(count - 1, before))).T
+    changes = mixtures != np.roll(mixtures, 1, axis=0)
+    return _Trip(changes.argmax(axis=1), mixtures[changes], lambda risks: weights @ (risks - risks[:, -1:]))
 
 
-@lru_cache(8)
-def _ranks(count: int) -> np.ndarray:
-    """(orders, covariates): the step at which each covariate changes."""
+@lru_cache(64)
+def _some_orders(count: int) -> _Trip:
+    """Changing the covariates back, in the same order, passes the mixtures of the opposite order."""
     n_orders = max(PREDICTIONS // (2 * count), MIN_ORDERS)
     ranks = np.random.default_rng(count).permuted(np.tile(np.arange(count), (n_orders, 1)), axis=1)
-    return np.concatenate([ranks, count - 1 - ranks])
+    there = ranks + 2 * count * np.arange(n_orders)[:, None]  # the steps that give the patient's values
+
+    def shares(risks: np.ndarray) -> np.ndarray:
+        changes = np.diff(risks, axis=1, prepend=risks[:, -1:])
+        return (changes.take(there, axis=1) - changes.take(there + count, axis=1)).mean(axis=1) / 2
+
+    covariate = np.tile(np.argsort(ranks), 2).ravel()
+    return _Trip(covariate, np.arange(len(covariate)) % (2 * count) < count, shares)

@@ -1,8 +1,6 @@
 """The default model: the additive regression, drawn toward a forest as far as left-out patients bear out."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +13,7 @@ from subforest.core.limits import MAX_TREES, MIN_PATIENTS
 from subforest.core.outcome import Outcome
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
+from subforest.explain.walk import Walk
 from subforest.models.additive.basis import WIDTH
 from subforest.models.additive.blend import Blend
 from subforest.models.additive.cause import CauseFit
@@ -109,14 +108,23 @@ class RiskEnsemble(RiskModel):
             self._additive = replace(self._additive, baselines=baselines)
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return _risks(self._additive, self._blend, self._workers(len(x)), x, times)
+        def read(block: np.ndarray) -> np.ndarray:
+            parts = additive.parts(block)
+            if not blend:
+                return additive.risks(additive.by_period(parts), times)
+            return blend.risks(additive, parts, block.take(blend.columns, 1), np.arange(len(block)), times)
 
-    def _narrowed(self) -> tuple[np.ndarray, Callable[[np.ndarray, np.ndarray], np.ndarray]]:
-        used, blend = np.union1d(self._additive.columns, self._additive.large[:, 0]), self._blend
-        if len(used) == self.n_features_in_:
-            return used, self._risks
-        blend = blend and replace(blend, columns=np.searchsorted(used, blend.columns))
-        return used, partial(_risks, self._additive.reading(used), blend, Workers(self.n_jobs))
+        additive, blend = self._additive, self._blend
+        return additive.by_blocks(read, x, 16, self._workers(len(x)))
+
+    def _risks_along(self, walk: Walk, times: np.ndarray) -> np.ndarray:
+        additive, blend, parts = self._additive, self._blend, self._additive.parts_along(walk)
+        if not blend:
+            return additive.risks(additive.by_period(parts), times)
+        return blend.risks(additive, parts, *walk.seen_in(blend.columns), times)
+
+    def _used_columns(self) -> np.ndarray:
+        return np.union1d(self._additive.columns, self._additive.large[:, 0])
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
         def read(block: np.ndarray) -> np.ndarray:
@@ -160,16 +168,6 @@ class RiskEnsemble(RiskModel):
         self._reach, shape = state["reach"], (len(self.causes_), len(self._additive.timeline.lateness))
         require(self._reach.shape == (len(self._additive.columns), WIDTH), "follow-up")
         self._blend = state["blend"] and Blend.from_state(state["blend"], self.schema_.levels(), shape)
-
-
-def _risks(
-    additive: Additive, blend: Blend | None, workers: Workers, x: np.ndarray, times: np.ndarray
-) -> np.ndarray:
-    def read(block: np.ndarray) -> np.ndarray:
-        own = additive.log_ratios(block)
-        return additive.risks(own + blend.added(block, own) if blend else own, times)
-
-    return additive.by_blocks(read, x, 16, workers)
 
 
 def _most_relevant(fits: list[CauseFit]) -> np.ndarray:

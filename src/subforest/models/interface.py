@@ -1,7 +1,7 @@
 """What every model can do. A new one supplies `_fit`, `_risks`, `_state` and `_restore`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -23,6 +23,7 @@ from subforest.core.threads import Workers
 from subforest.explain import dependence
 from subforest.explain.importance import HeldOut, Importance
 from subforest.explain.shapley import shapley_values
+from subforest.explain.walk import Walk
 from subforest.models import file
 from subforest.models.development import summarise
 from subforest.models.folds import assign_folds, cross_fit
@@ -79,9 +80,13 @@ class RiskModel(Estimator, ABC):
             raise InputError("This model gives no intervals.", code="no-intervals")
         return reaches.limits(self._risks(x, times)[..., cause], times, cause)
 
-    def _narrowed(self) -> tuple[np.ndarray, Callable[[np.ndarray, np.ndarray], np.ndarray]]:
-        """The columns that risks can depend on, and a `_risks` that takes only those. It is optional."""
-        return np.arange(self.n_features_in_), self._risks
+    def _used_columns(self) -> np.ndarray:
+        """Those that risks can depend on. It is optional."""
+        return np.arange(self.n_features_in_)
+
+    def _risks_along(self, walk: Walk, times: np.ndarray) -> np.ndarray:
+        """As `_risks`, of the row after each step. It is optional."""
+        return np.concatenate([self._risks(x, times) for x in walk.mixtures()])
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from the covariates X and the outcomes y, and return the model.
@@ -188,7 +193,8 @@ class RiskModel(Estimator, ABC):
         if np.size(time) != 1:
             raise InputError("Give one time to explain the risks at.")
         points, reference = self.explain_times(X, time, cause, against=against)
-        table = pd.DataFrame(points[..., 0], X.index if hasattr(X, "iloc") else None, self.schema_.names)
+        index = X.index if hasattr(X, "iloc") else None
+        table = pd.DataFrame(points[..., 0], index, self.schema_.columns.copy(), copy=False)
         table.attrs["reference"] = reference.item()
         return table
 
@@ -202,17 +208,16 @@ class RiskModel(Estimator, ABC):
         ((10, 3, 2), (2,))
         """
         chosen, times, x = self._chosen(cause), self._times(times), self._checked(X)
-        reference, (used, risks) = self._reference(x, against), self._narrowed()
-        values, x, reference = np.zeros((*x.shape, len(times))), x.take(used, axis=1), reference[used]
+        reference = self._reference(x, against)
 
-        def points(x: np.ndarray) -> np.ndarray:
-            return 100 * risks(x, times)[..., chosen].sum(axis=2)
+        def points(walk: Walk) -> np.ndarray:
+            risks = self._risks_along(walk, times)
+            return 100 * sum((risks[..., k] for k in chosen), np.zeros(risks.shape[:2]))
 
         if np.isnan(x).any():
-            points(x)  # a model that refuses gaps names their rows
+            self._risks(x, times)  # a model that refuses gaps names their rows
         workers = Workers(verbose=getattr(self, "verbose", False), patience=PATIENCE)
-        values[:, used] = shapley_values(points, x, reference, workers)
-        return values, points(reference[None])[0]
+        return shapley_values(points, x, reference, self._used_columns(), workers)
 
     def predict(self, X: Any) -> np.ndarray:
         """Each subject's risk at `horizon`; without one, its mean at the quartiles of the event times.

@@ -219,12 +219,12 @@ class Schema:
         return {loose(entry.rpartition("=")[2]) for entry in self.reading.get("missing", ())}
 
     @cached_property
-    def _columns(self) -> pd.Index:
+    def columns(self) -> pd.Index:
         return pd.Index(self.names)
 
     def _match(self, X: Any) -> pd.DataFrame | Table:
         """The model's columns: by name where both sides have names, and otherwise by position."""
-        if isinstance(X, pd.DataFrame) and X.columns.equals(self._columns):
+        if isinstance(X, pd.DataFrame) and X.columns.equals(self.columns):
             return X
         source, named = (X, True) if isinstance(X, Table) else _as_frame(X)
         if isinstance(source, Table) and not self.by_name:
@@ -232,7 +232,7 @@ class Schema:
         if isinstance(source, pd.DataFrame) and not (named and self.by_name):
             if source.shape[1] != len(self.names):
                 raise InputError(f"X has {source.shape[1]} columns, but the model has {len(self.names)}.")
-            return source.set_axis(self._columns, axis=1)
+            return source.set_axis(self.columns, axis=1)
         if isinstance(source, pd.DataFrame):
             found = matcher(source.columns) if not set(self.names) <= set(source.columns) else str
             spelled = {name: found(name) for name in self.names}
@@ -245,7 +245,7 @@ class Schema:
             return source
         source = source[list(spelled.values())]
         _refuse_repeats(source.columns.tolist())
-        return source.set_axis(self._columns, axis=1)
+        return source.set_axis(self.columns, axis=1)
 
     def _split(self, source: pd.DataFrame | Table) -> tuple[np.ndarray, Table | None]:
         """The array to fill, with plain numbers in place already, and a table of the columns left to read."""

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.threads import Workers
+from subforest.explain.walk import Walk
 from subforest.models.additive.basis import FACTORS, KNOTS, WIDTH, Curves, Places
+from subforest.models.additive.changes import Changes
 from subforest.models.additive.wide import level_codes
 from subforest.models.file import require
 from subforest.stats.piecewise import absolute_risks, log_log_error, log_log_limits, sensitivity
@@ -48,13 +50,37 @@ class Additive:
 
     def log_ratios(self, x: np.ndarray) -> np.ndarray:
         """(causes, periods, subjects)"""
+        return self.by_period(self.parts(x))
+
+    def by_period(self, parts: np.ndarray) -> np.ndarray:
+        """The log ratios that these `parts` make."""
+        return parts[:, :1] + self.timeline.lateness[:, None] * parts[:, 1:]
+
+    def parts(self, x: np.ndarray) -> np.ndarray:
+        """Each cause's sums of steady and of timed terms: (causes, 2, subjects)."""
         curves, terms, coef, starts = self._merged
         sums = curves.sums(terms, coef, starts, Places.of(x, self.columns, self.knots))
-        steady, timed = sums[::2], sums[1::2]
         if len(self.large):
-            codes = self._codes(x)
-            steady += [effects.levels[0, codes].sum(axis=0) for effects in self.effects]
-        return steady[:, None] + self.timeline.lateness[:, None] * timed[:, None]
+            sums[::2] += self._of_levels(x).sum(axis=1)
+        return sums.reshape(len(self.effects), 2, len(x))
+
+    def parts_along(self, walk: Walk) -> np.ndarray:
+        """As `parts`, after each step. A step changes only the terms that its covariate is in."""
+        curves, changes, places = (
+            self._merged[0],
+            self._changes,
+            Places.of(walk.rows, self.columns, self.knots),
+        )
+        alone = np.pad(changes.curves[:, None], [(0, 0), (0, FACTORS - 1)], constant_values=-1)
+        values = curves.evaluate(alone, places, slice(None))
+        values = np.vstack([values, *self._of_levels(walk.rows), np.ones(len(walk.rows))])
+        sums = changes.along(walk, values, self.parts(walk.rows[-1:]).ravel())
+        return sums.reshape(len(self.effects), 2, -1)
+
+    @cached_property
+    def _changes(self) -> Changes:
+        curves, terms, coef, starts = self._merged
+        return Changes.of(terms, coef, starts, self.columns[curves.covariate], self.large[:, 0])
 
     @cached_property
     def _merged(self) -> tuple[Curves, np.ndarray, np.ndarray, np.ndarray]:
@@ -119,15 +145,12 @@ class Additive:
     ) -> np.ndarray:
         """`read(x)`, in blocks of rows that fit in the cache if each takes `width` numbers per cause."""
         size = min(_CELLS // (width * len(self.effects)) + 1, 2048)
-        blocks = list(
-            workers.run(lambda rows, _: read(x[rows.start : rows.stop]), len(x), size, label="Predicting")
+        if len(x) <= size:
+            return read(x)
+        blocks = workers.run(
+            lambda rows, _: read(x[rows.start : rows.stop]), len(x), size, label="Predicting"
         )
-        return np.concatenate(blocks or [read(x)])
-
-    def reading(self, columns: np.ndarray) -> Self:
-        """The same model, for rows that have only these columns, in rising order."""
-        large = np.column_stack([np.searchsorted(columns, self.large[:, 0]), self.large[:, 1]])
-        return replace(self, columns=np.searchsorted(columns, self.columns), large=large)
+        return np.concatenate(list(blocks))
 
     def details(self, names: list[str], causes: list[Any]) -> dict[str, tuple[pd.DataFrame, str]]:
         rows = [
@@ -140,6 +163,11 @@ class Additive:
         )
         table = pd.DataFrame(rows, columns=["cause", "covariates", "form", "hazard_ratio"])
         return {"effects": (table, caption)} if rows else {}
+
+    def _of_levels(self, x: np.ndarray) -> np.ndarray:
+        """The log ratios (causes, categories, subjects) of the large categories."""
+        codes = self._codes(x)
+        return np.array([effects.levels[0, codes] for effects in self.effects])
 
     def _codes(self, x: np.ndarray) -> np.ndarray:
         """Each subject's places (categories, subjects) in `Effects.levels`."""
