@@ -1,7 +1,9 @@
-"""Time in the pooled forest: leaves count by a few groups of times, and the whole cohort fills in between.
+"""Time in the pooled forest. A leaf has too few subjects for a curve, so it counts by a few groups of times.
 
-A subject's *exposure* in a group is the share of the group's hazard for which they are at risk. A *table*
-(groups, causes + 1) has, for each group, the fall in exposure from it to the next, and each cause's events.
+The whole cohort gives the curve's shape within each group. A subject's *exposure* in a group is the share of
+the group's hazard for which they are at risk: 1, 0.4, 0 for one who leaves 40% of the way through the second
+of three. A *table* (groups, causes + 1) has, for each group, the fall in exposure from it to the next (here
+0.6, 0.4, 0), and each cause's events.
 """
 
 from typing import NamedTuple

@@ -98,8 +98,9 @@ def _draw_lanes(work: Any, state: Any, scan: Any, data: Any, rules: Rules, first
 def _find_split(
     criterion: Any, work: Any, state: Any, scan: Any, data: Any, rules: Rules, node: Node
 ) -> tuple[Any, int, int, int]:
-    """As `best_split`. A huge node is split on an even sample of its members, if that is decisive.
+    """Draw covariates, and return their `best_split`.
 
+    A huge node first tries an even sample of its members, and uses them all only if that is not decisive.
     With banded covariates, a node draws more of them for as long as none can split it.
     """
     stride = max(node.n_members // ENOUGH, 1) if node.n_members > rules.max_exact else 1

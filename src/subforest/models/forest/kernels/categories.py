@@ -1,8 +1,10 @@
 """Gives each tree its own order of the levels of every unordered covariate.
 
-Sorting levels by their observed rates would turn a many-level noise covariate into the best predictor in the
-sample. So a level's place is a draw from the posterior of its log rate ratio, under a normal prior whose
-variance is estimated by moments: levels that truly differ come out in order, and noise comes out shuffled.
+Levels need an order before they can be cut. Sorted by their observed rates, 50 meaningless levels would look
+like the best predictor in the sample. So each level's log rate ratio is drawn from its posterior, and the
+draws give the order. The prior is normal, and its variance is what the levels show beyond chance. Levels that
+truly differ then come out in order, and noise comes out shuffled.
+
 Only the tree's own sample is used, which keeps out-of-bag results honest.
 """
 

@@ -90,7 +90,10 @@ def _goes_right(split: Any, row: int, plain: bool) -> int:
 def _deal(
     descent: Any, split: Any, column: int, frame: Any, right: int, plain: bool
 ) -> tuple[int, int, int, int]:
-    """Deal a list to the places `room` and `right`. Returns where the subjects end, and then the walkers."""
+    """Deal a list to the places `room` and `right`. Returns where the subjects end, and then the walkers.
+
+    To need no branch, each entry is written to both children's lists, and only one of the lists moves on.
+    """
     lists, rows, left, n_parting = descent.lists, descent.rows, descent.room, 0
     donors, (start, middle, stop) = BLOCK + descent.shift[column], frame
     for position in range(start, middle):

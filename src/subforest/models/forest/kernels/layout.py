@@ -1,10 +1,11 @@
 """The arrays and bit fields that the kernels share.
 
-A *member* is a subject of a node, packed into one int64:
+A *member* is a subject of a node. All that the node needs of them is packed into one int64:
 
-    row (32 bits) | the criterion's own (27) | copies (5)
+    row (32 bits) | the criterion's own (27) | copies in the tree's sample (5)
 
-Its low 16 bits, under a covariate's 16-bit rank, make the key that a node is sorted by.
+A *key* is what a node is sorted by: a covariate's rank, and then the member's low 16 bits. The rank decides
+the order, and the outcome comes along.
 """
 
 from typing import Any, NamedTuple

@@ -186,6 +186,7 @@ class LogRank(NamedTuple):
 
     @step
     def score(self, scan: Any, node: Node, start: int, stop: int, bar: Any, try_bound: bool) -> bool:
+        """Score these rows, or return False if a bound shows that none reaches the bar."""
         bounded = try_bound and self.n_slots <= BYTE_SLOTS and not self.observed_child_counts
         if bounded and pass_over(self, advance(scan.sorted_keys, start * LANES), node.n_terms, bar):
             return False

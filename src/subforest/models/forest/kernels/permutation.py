@@ -66,6 +66,7 @@ class Block(NamedTuple):
 def _shuffle_out_of_bag(
     block: Any, sampler: Any, observed: Any, n_rows: int, n_slots: int, stride: int
 ) -> int:
+    """List those out of bag in random order, with competing events imputed. Returns their number."""
     n_out = 0
     for row in range(n_rows):
         block.out_of_bag[n_out] = row
@@ -102,7 +103,10 @@ def _seat(block: Any, rows: Any, start: int, size: int) -> tuple[int, int]:
 
 @step
 def _add_passed(steps: Any, others: Any, among: Any, old: Any, new: Any) -> Any:
-    """Add sign(new - other) - sign(old - other) for each of the others."""
+    """Add sign(new - other) - sign(old - other) for each of the others: twice what their pair gains.
+
+    Markers are integers, and one that is held between m - 1 and m + 1 comes to m + sign(it - m).
+    """
     passed = minimum(maximum(others, old - 1), old + 1) - minimum(maximum(others, new - 1), new + 1)
     return steps + where(among, passed + (new - old), integers(0))
 

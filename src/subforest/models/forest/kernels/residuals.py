@@ -1,8 +1,10 @@
 """The criterion for residuals: how far apart the two sides' mean scores are.
 
-Each subject has up to 15 scores. With S the sums on one side of their departures from the node's means, and
-n_L of the node's n subjects on that side, the statistic is sum(S^2) / (n_L (n - n_L) / n): the sum of squares
-that the split explains. Candidates are a few evenly spaced cuts from a random start, so nothing is sorted.
+Each subject has up to 15 scores, and the statistic is the sum of squares that a split explains in them. If
+n_L of the node's n subjects are on one side, and their departures from the node's mean of a score add up to
+S, that score adds S^2 / (n_L (n - n_L) / n). For the scores 1, 1 | 3, 3 that is (-2)^2 / 1 = 4.
+
+Candidates are a few evenly spaced cuts from a random start, so nothing is sorted.
 """
 
 from typing import Any, NamedTuple

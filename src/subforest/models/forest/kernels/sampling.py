@@ -107,7 +107,11 @@ def prepare_root_draws(
 
 @step
 def draw_slot(sampler: Any, n_slots: int, slot: int, lagged: bool) -> int:
-    """A censoring slot after a competing event at `slot`: P(drawn > t) = G(t) / G(slot - 1)."""
+    """A censoring slot after a competing event at `slot`: P(drawn > t) = G(t) / G(slot - 1).
+
+    A uniform share of G(slot - 1) is the target, and the draw is the first slot where G falls below it.
+    G never rises, so that is the number of slots where it is still at the target or above.
+    """
     start = sampler.curve[slot]
     if lagged:
         start = sampler.table[slot] * np.float32(slot > 0)

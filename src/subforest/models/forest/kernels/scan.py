@@ -141,7 +141,8 @@ def sort_keys(scan: Any, n_members: int) -> int:
 def bin_keys(scan: Any, n_members: int, n_bins: int, state: Any) -> None:
     """Replace each key by its bin's position (16 x row + lane), and give each bin its highest rank.
 
-    Bins divide the node's own range of ranks evenly. Fewer than BINS start from a random place.
+    Bins divide the node's own range of ranks evenly, and the first and last are kept for missing values.
+    With fewer than BINS, the edges are shifted by a random part of a bin, so that trees try different cuts.
     """
     n_rows = (n_members + 1) >> 1
     if n_members & 1:  # what lies past the node's end must not widen its range
@@ -187,6 +188,7 @@ def _statistic(scan: Any, row: int, size: int, rules: Rules) -> Any:
         striking = numerator * numerator > (variance + tail) * STRIKING
         too_few = where(striking, floats(rules.striking_leaf - 1), too_few)
     room = minimum(side, floats(size) - side) - too_few
+    # One comparison of the least is quicker than three, on processors without AVX-512.
     return where(minimum(minimum(gap, room), variance) > 0, numerator * numerator / variance, floats(-2))
 
 
@@ -204,7 +206,7 @@ def _best_candidate(
     later_wins = where(lower_half(), floats(1), floats(1 + 2.0**-22))
     head_start = _both_halves(scan.head_start, first)
     best, best_row, ahead, statistic = floats(-1), integers(0), floats(-1), np.float32(-1)
-    rising = True
+    rising = True  # the last stretch raised the best, so a bound is unlikely to rule out the next
     for start in range(0, n_rows, STRETCH):
         stop, bar = min(start + STRETCH, n_rows), floats(statistic) * SAFELY_BELOW - head_start
         if not (binned or class_of(criterion).score(criterion, scan, node, start, stop, bar, not rising)):
