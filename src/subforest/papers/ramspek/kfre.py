@@ -42,6 +42,9 @@ def kfre(age: Any, male: Any, egfr: Any, acr: Any, *, acr_unit: str, years: Any,
     age: in years. male: 1 or 0. egfr: in mL/min/1.73 m². acr: urine albumin-to-creatinine ratio, in
     `acr_unit`, "mg/g" or "mg/mmol". years: 2, 5 or both. region: "north-america" or "non-north-america".
     A subject with a missing value gets a missing risk.
+
+    >>> kfre([70], [True], [15], [300], acr_unit="mg/g", years=[2, 5], region="north-america").round(2)
+    array([[0.32, 0.7 ]])
     """
     factor = _choose(MG_PER_G, str(acr_unit).lower(), "acr_unit")
     equation, (cause,) = published(), published().causes
