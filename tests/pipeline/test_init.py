@@ -62,6 +62,7 @@ def test_an_error_shows_in_full_and_the_index_follows_the_config(tmp_path):
 
     done = snakemake(tmp_path, "incidences", "--keep-going", "--configfile", "mine.yaml")
     assert done.returncode and "Error: cohort.csv has no column 'years'" in done.stdout
+    assert "incidence_bad.log ends:\n  Error: cohort.csv" in done.stdout
     assert "Stopped with 1 of 2 jobs done." in done.stdout and "incidence/good" not in done.stdout
     assert "incidence/good" in next(tmp_path.glob(".snakemake/log/*.log")).read_text()
     assert "incidence/good/report.html" in links(index) and "describe_cohort bad" in index.read_text()

@@ -30,9 +30,8 @@ def described(job):
     """A job as the console knows it. Fits are of one kind if they share their rule and their study."""
     named = [job.wildcards.get(key) for key in ("name", "study", "example")]
     name = " ".join([job.rule.name, *filter(None, named)])
-    return Job(
-        name, job.threads, job.resources.get("seconds"), kind=name, size=job.resources.get("runtime", 1)
-    )
+    seconds, size = job.resources.get("seconds"), job.resources.get("runtime", 1)
+    return Job(name, job.threads, seconds, kind=name, size=size, log=str(next(iter(job.log), "")))
 
 
 def begin():

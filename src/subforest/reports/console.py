@@ -18,6 +18,7 @@ from subforest.simulation.pace import duration
 from subforest.simulation.progress import Job, Progress
 
 _WIDTH = 110
+_MOST_FAILURES = 5
 _FIRST_PAUSE = 8  # seconds between lines; they grow, so that a day's run takes 50 lines
 _FOLLOWED = {"workflow_started", "resources_info", "job_started", "job_info", "job_finished", "progress"}
 # Snakemake gives these no event. Should it reword one, that line shows, and no harm is done.
@@ -75,8 +76,10 @@ class Console(logging.Filter):
             self.say(f"{self._clock()} Finished {counted(done, 'job')}.")
         else:
             self.say(f"{self._clock()} Stopped with {done} of {len(progress.jobs)} jobs done.")
-        if failed:
-            self.say(_fitted(f"Failed, as told above: {', '.join(job.name for job in failed)}"))
+        for job in failed[:_MOST_FAILURES]:  # the errors are above in full, but perhaps far above
+            self.say(f"Failed: {job.name}. {_last_words(Path(job.log))}".rstrip())
+        if others := failed[_MOST_FAILURES:]:
+            self.say(f"{counted(len(others), 'more job')} failed.")
         return failed
 
     def _follow(self, event: str, record: Any) -> None:
@@ -116,6 +119,11 @@ def status(progress: Progress, now: float) -> str:
     line += f", plus {counted(untimed, 'job')} of fits." if untimed else "."
     names = ", ".join(dict.fromkeys(progress.jobs[number].name for number in progress.running))
     return f"{line} Now: {names}" if names else line
+
+
+def _last_words(log: Path) -> str:
+    lines = log.read_text("utf-8", "replace").strip().splitlines() if log.is_file() else []
+    return f"{log} ends:\n  {lines[-1]}" if lines else ""
 
 
 def _fitted(line: str) -> str:

@@ -18,6 +18,7 @@ class Job(NamedTuple):
     seconds: float | None = None
     kind: Hashable = None
     size: float = 1
+    log: str = ""
 
 
 class Outlook(NamedTuple):
