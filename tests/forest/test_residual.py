@@ -21,7 +21,14 @@ def residuals(seed, n=300, shape=(3, 2)):
 
 
 def samples(fit):
-    return np.unpackbits(fit.in_bag(), axis=1, count=len(fit.x), bitorder="little") > 0
+    return np.unpackbits(fit.in_bag(), axis=1, count=fit.n_rows, bitorder="little") > 0
+
+
+def ratios_of(events, cohort):
+    """(causes, groups + 1), from observed and expected events (2, groups, causes)."""
+    (observed, expected), floor = events.clip(0), 0.1 * cohort
+    whole = (observed + floor).sum(axis=0) / (expected + floor).sum(axis=0)
+    return np.vstack([(observed + floor * whole) / (expected + floor), whole]).T
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -54,23 +61,22 @@ def test_one_cut_falls_in_any_gap_alike():
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 2), (5, 7)])
-def test_pooled_sums_are_the_cohorts_plus_the_leaves_mean_departure(shape):
+def test_ratios_rest_on_the_cohorts_sums_plus_the_leaves_mean_departure(shape):
     x, observed, expected = residuals(1, shape=shape)
     fit = grow_on_residuals(x, observed, expected, 0, levels=LEVELS, settings=ResidualSettings(6, noise=0))
     both, drawn = np.stack([observed, expected], axis=1), samples(fit)
     leaves = [twin.leaf_of(fit.trees.leaves, tree, x) for tree in range(6)]
-    pooled, out_of_bag = np.stack(fit.trees.pool(x), axis=1), np.stack(fit.out_of_bag(), axis=1)
+    pooled, out_of_bag = np.exp(fit.trees.log_ratios(x)), np.exp(fit.out_of_bag(x))
+    np.testing.assert_array_equal(fit.trees.log_ratios(x, 1), fit.trees.log_ratios(x)[:, [0, -1]])
     for row in range(0, len(x), 13):
         near = [
             both[d & (leaf == leaf[row])].mean(0) - both[d].mean(0)
             for leaf, d in zip(leaves, drawn, strict=True)
         ]
         sums = np.array(near) + both.mean(axis=0)
-        np.testing.assert_allclose(pooled[row], sums.mean(axis=0).clip(0), atol=1e-6)
-        unseen = sums[~drawn[:, row]]
-        np.testing.assert_allclose(
-            out_of_bag[row], unseen.mean(axis=0).clip(0) if len(unseen) else 0, atol=1e-6
-        )
+        for found, own in (pooled, sums), (out_of_bag, sums[~drawn[:, row]]):
+            wanted = ratios_of(own.mean(axis=0), expected.mean(axis=0)) if len(own) else 1
+            np.testing.assert_allclose(found[..., row], wanted, atol=1e-6)
 
 
 def test_they_find_what_the_base_misses_on_any_threads_and_from_a_file():
@@ -78,9 +84,9 @@ def test_they_find_what_the_base_misses_on_any_threads_and_from_a_file():
     fit, again = (
         grow_on_residuals(x, observed, expected, 0, levels=LEVELS, workers=Workers(n)) for n in (1, 3)
     )
-    ratio = np.divide(*(part.sum(axis=(1, 2)) for part in fit.out_of_bag()))
+    ratio = 1.1 * np.exp(fit.out_of_bag(x)[:, -1]).mean(axis=0) - 0.1  # without the floor
     assert ratio[x[:, 0] > 2].mean() == pytest.approx(3, abs=0.1)
     assert ratio[x[:, 0] <= 2].mean() == pytest.approx(1, abs=0.1)
     restored = ResidualTrees.from_arrays(again.trees.arrays(), LEVELS, (3, 2))
-    assert np.array_equal(restored.pool(x, Workers(2)), fit.trees.pool(x))
-    assert restored.pool(x[:0])[0].shape == (0, 3, 2)
+    assert np.array_equal(restored.log_ratios(x, workers=Workers(2)), fit.trees.log_ratios(x))
+    assert restored.log_ratios(x[:0]).shape == (2, 4, 0)

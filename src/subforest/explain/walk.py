@@ -30,9 +30,11 @@ class Walk(NamedTuple):
             yield block[1:]
 
     def seen_in(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """These columns at the start and after each step that changes one; and each step's place in that."""
+        """These columns at the start and after each step that changes one, and each step's place in that.
+        A column that is named again keeps its first value there."""
         slots, rows = np.full(self.rows.shape[1], -1), self.rows.take(columns, axis=1)
-        slots[columns] = np.arange(len(columns))
+        distinct, first = np.unique(columns, return_index=True)
+        slots[distinct] = first
         column = slots.take(self.column)
         steps = np.flatnonzero(changes := column >= 0)
         return _followed(rows[-1], rows, column.take(steps), self.source.take(steps)), np.cumsum(changes)

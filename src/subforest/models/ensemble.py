@@ -1,6 +1,7 @@
 """The default model: the additive regression, drawn toward a forest as far as left-out patients bear out."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -19,6 +20,7 @@ from subforest.models.additive.blend import Blend
 from subforest.models.additive.cause import CauseFit
 from subforest.models.additive.fitting import fit_additive
 from subforest.models.additive.model import Additive
+from subforest.models.additive.prediction import Predictor
 from subforest.models.additive.reach import flag_short_follow_up, follow_up_reach
 from subforest.models.additive.search import MATTERS
 from subforest.models.file import require
@@ -26,6 +28,7 @@ from subforest.models.forest.residual import ResidualSettings
 from subforest.models.interface import RiskModel
 from subforest.models.ranges import flag_rows
 from subforest.stats.matching import matched_baselines
+from subforest.stats.piecewise import Moments, log_log_limits
 from subforest.stats.timeline import Exposure
 
 _QUICK = 10_000  # rows, for which a progress bar is not even prepared
@@ -106,22 +109,14 @@ class RiskEnsemble(RiskModel):
                 )
             baselines = matched_baselines(exposure.timeline, baselines, fitted, outcome.time, outcome.status)
             self._additive = replace(self._additive, baselines=baselines)
+        self._predictor = Predictor(self._additive, self._blend)
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        def read(block: np.ndarray) -> np.ndarray:
-            parts = additive.parts(block)
-            if not blend:
-                return additive.risks(additive.by_period(parts), times)
-            return blend.risks(additive, parts, block.take(blend.columns, 1), np.arange(len(block)), times)
-
-        additive, blend = self._additive, self._blend
-        return additive.by_blocks(read, x, 16, self._workers(len(x)))
+        read = partial(self._predictor.risks, moments=Moments.of(self._additive.timeline, times))
+        return self._additive.by_blocks(read, x, 16, self._workers(len(x)))
 
     def _risks_along(self, walk: Walk, times: np.ndarray) -> np.ndarray:
-        additive, blend, parts = self._additive, self._blend, self._additive.parts_along(walk)
-        if not blend:
-            return additive.risks(additive.by_period(parts), times)
-        return blend.risks(additive, parts, *walk.seen_in(blend.columns), times)
+        return self._predictor.risks_along(walk, Moments.of(self._additive.timeline, times))
 
     def _used_columns(self) -> np.ndarray:
         return np.union1d(self._additive.columns, self._additive.large[:, 0])
@@ -130,10 +125,11 @@ class RiskEnsemble(RiskModel):
         def read(block: np.ndarray) -> np.ndarray:
             own = self._additive.log_ratios(block)
             added = self._blend.added(block, own) if self._blend else np.zeros(own.shape)
-            return self._additive.limits(block, own + added, times, cause, added)
+            return self._additive.errors(block, own + added, times, cause, added)
 
         with ONE_BLAS_THREAD:
-            return self._additive.by_blocks(read, x, 32 * len(times), self._workers(len(x)))
+            errors = self._additive.by_blocks(read, x, 32 * len(times), self._workers(len(x)))
+        return log_log_limits(self._risks(x, times)[..., cause], errors)
 
     def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
         times, x = self._times(times), self.schema_.encode(X)
@@ -168,6 +164,7 @@ class RiskEnsemble(RiskModel):
         self._reach, shape = state["reach"], (len(self.causes_), len(self._additive.timeline.lateness))
         require(self._reach.shape == (len(self._additive.columns), WIDTH), "follow-up")
         self._blend = state["blend"] and Blend.from_state(state["blend"], self.schema_.levels(), shape)
+        self._predictor = Predictor(self._additive, self._blend)
 
 
 def _most_relevant(fits: list[CauseFit]) -> np.ndarray:

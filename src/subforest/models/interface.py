@@ -407,7 +407,11 @@ class RiskModel(Estimator, ABC):
 
     def _times(self, times: Any) -> np.ndarray:
         self._check_fitted()
-        check = _checked_time if isinstance(times, int | float) else _checked_times
+        if isinstance(times, np.ndarray) and times.dtype == np.float64 and times.ndim == 1:
+            times = times.tolist()
+        if isinstance(times, list | tuple) and all(type(time) in (int, float) for time in times):
+            return _checked_lately(tuple(times), self.last_time_, self.time_unit_).copy()
+        check = _checked_lately if isinstance(times, int | float) else _checked_times
         return check(times, self.last_time_, self.time_unit_).copy()
 
     def _checked(self, X: Any) -> np.ndarray:
@@ -466,7 +470,7 @@ def _checked_times(times: Any, last_time: float, unit: str | None) -> np.ndarray
     return settled(np.atleast_1d(times))
 
 
-_checked_time = lru_cache(64)(_checked_times)  # the check is a tenth of one patient's prediction
+_checked_lately = lru_cache(64)(_checked_times)  # the check is a tenth of one patient's prediction
 
 
 def _check_lengths(x: np.ndarray, outcome: Outcome) -> None:

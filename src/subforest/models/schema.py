@@ -132,7 +132,7 @@ class Schema:
 
     def typical_row(self) -> np.ndarray:
         """The typical patient, coded."""
-        return np.array([self.typical.get(name, np.nan) for name in self.names], np.float64)
+        return self._typical_row.copy()
 
     def typical_of(self, x: np.ndarray) -> np.ndarray:
         """The typical patient among those of x, coded."""
@@ -179,7 +179,7 @@ class Schema:
         if isinstance(X, dict):
             names, rows = list(X), [list(X.values())]
         elif isinstance(X, pd.DataFrame) and 0 < X.size <= _FEW_CELLS:
-            names, rows = X.columns.tolist(), X.to_numpy(object).tolist()
+            names, rows = X.columns.tolist(), _cells(X)
         else:
             return None
         places = {name: i for i, name in enumerate(names) if isinstance(name, str)}
@@ -205,6 +205,10 @@ class Schema:
             return None
         codes = [self._clean_cell(name, label) for label in labels.tolist()]
         return None if None in codes else np.array([*codes, np.nan]).take(places)
+
+    @cached_property
+    def _typical_row(self) -> np.ndarray:
+        return np.array([self.typical.get(name, np.nan) for name in self.names], np.float64)
 
     @cached_property
     def _level_codes(self) -> dict[str, dict[str, int]]:
@@ -331,6 +335,13 @@ def _as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
             f"X needs a row per subject and a column per covariate, not the shape {array.shape}."
         )
     return pd.DataFrame(array, columns=_numbered(array.shape[1]), copy=False), False
+
+
+def _cells(frame: pd.DataFrame) -> list[list[Any]]:
+    """By row, as Python's own types. With many categorical columns, one row alone is far quicker to take."""
+    if len(frame) == 1 and (row := frame.iloc[0]).dtype.kind == "O":
+        return [[cell.item() if isinstance(cell, np.number) else cell for cell in row.tolist()]]
+    return frame.to_numpy(object).tolist()
 
 
 @lru_cache(4)

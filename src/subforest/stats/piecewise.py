@@ -4,6 +4,8 @@
 interval has an event in it with the chance 1 - exp(-sum of the hazards), which the causes share by hazard.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from subforest.core.compilation import kernel
@@ -14,19 +16,35 @@ from subforest.stats.timeline import Timeline
 CERTAIN = 1 - 1e-13  # the chance of being event-free at first, so that rounding takes no sum past 1
 
 
+class Moments(NamedTuple):
+    """Where some times lie on a timeline."""
+
+    order: np.ndarray  # sorts them
+    interval: np.ndarray
+    share: np.ndarray  # of that interval, which has passed
+
+    @classmethod
+    def of(cls, timeline: Timeline, times: np.ndarray) -> "Moments":
+        interval = timeline.locate(times)
+        return cls(times.argsort(), interval, timeline.elapsed(times, interval))
+
+
 def absolute_risks(
     timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, times: np.ndarray
 ) -> np.ndarray:
     """(subjects, times, causes), of baselines (causes, intervals) and ratios (causes, periods, subjects)."""
-    interval, (n_causes, _, size) = timeline.locate(times), relative.shape
-    asked, risks = (
-        (np.argsort(times), interval, timeline.elapsed(times, interval)),
-        np.empty((size, len(times), n_causes)),
-    )
-    arrays = np.ascontiguousarray(baselines), np.ascontiguousarray(relative), timeline.period
-    state = np.zeros((n_causes + 2, size))
+    return integrate(timeline, baselines, relative, Moments.of(timeline, times))
+
+
+def integrate(
+    timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, moments: Moments
+) -> np.ndarray:
+    """As `absolute_risks`. It reads no ratios of periods after the last moment."""
+    n_causes, _, size = relative.shape
+    state, risks = np.zeros((n_causes + 2, size)), np.empty((size, len(moments.order), n_causes))
     state[-1] = CERTAIN
-    _integrate(*arrays, *asked, state, risks)
+    arrays = np.ascontiguousarray(baselines), np.ascontiguousarray(relative), timeline.period
+    _integrate(*arrays, *moments, state, risks)
     return risks
 
 

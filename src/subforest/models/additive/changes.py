@@ -15,7 +15,7 @@ class Changes(NamedTuple):
     A *factor* is one of `curves`, then a large category's effect on one cause, and last the number 1.
     """
 
-    curves: np.ndarray
+    curves: np.ndarray  # (curves, FACTORS): each as a term by itself
     column: np.ndarray  # (factors,): that each one reads
     starts: np.ndarray  # (columns + 1,): of each column's entries
     factors: np.ndarray  # (entries, FACTORS): the term's, with that of this column first
@@ -41,14 +41,9 @@ class Changes(NamedTuple):
         term, place = term[order], place[order]
         factors = factors[term[:, None], (place[:, None] + np.arange(FACTORS)) % FACTORS] % len(column)
         starts = np.append(0, np.cumsum(np.bincount(own)))
-        return cls(
-            curves,
-            column.astype(np.uintp),
-            starts,
-            factors.astype(np.uintp),
-            coef[term],
-            sums[term].astype(np.uintp),
-        )
+        alone = np.pad(curves[:, None], [(0, 0), (0, FACTORS - 1)], constant_values=-1)
+        sums = sums[term].astype(np.uintp)
+        return cls(alone, column.astype(np.uintp), starts, factors.astype(np.uintp), coef[term], sums)
 
     def along(self, walk: Walk, values: np.ndarray, first: np.ndarray) -> np.ndarray:
         """The sums (sums, steps), from those at the start and each factor's `values` (factors, rows)."""

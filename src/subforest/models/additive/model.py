@@ -14,7 +14,7 @@ from subforest.models.additive.basis import FACTORS, KNOTS, WIDTH, Curves, Place
 from subforest.models.additive.changes import Changes
 from subforest.models.additive.wide import level_codes
 from subforest.models.file import require
-from subforest.stats.piecewise import absolute_risks, log_log_error, log_log_limits, sensitivity
+from subforest.stats.piecewise import log_log_error, sensitivity
 from subforest.stats.timeline import Timeline, hazard_ratios
 
 _CELLS = 2**17  # worked on at once
@@ -71,8 +71,7 @@ class Additive:
             self._changes,
             Places.of(walk.rows, self.columns, self.knots),
         )
-        alone = np.pad(changes.curves[:, None], [(0, 0), (0, FACTORS - 1)], constant_values=-1)
-        values = curves.evaluate(alone, places, slice(None))
+        values = curves.evaluate(changes.curves, places, slice(None))
         values = np.vstack([values, *self._of_levels(walk.rows), np.ones(len(walk.rows))])
         sums = changes.along(walk, values, self.parts(walk.rows[-1:]).ravel())
         return sums.reshape(len(self.effects), 2, -1)
@@ -109,13 +108,10 @@ class Additive:
         )
         return curves, terms, coef, np.searchsorted(side[order], np.arange(len(counts) + 1))
 
-    def risks(self, log_ratios: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return absolute_risks(self.timeline, self.baselines, hazard_ratios(log_ratios), times)
-
-    def limits(
+    def errors(
         self, x: np.ndarray, log_ratios: np.ndarray, times: np.ndarray, cause: int, doubt: np.ndarray
     ) -> np.ndarray:
-        """95% limits of a cause's risk, by the delta method over the posterior draws.
+        """Standard errors (subjects, times) of a cause's ln(-ln(risk)), by the delta method over the draws.
 
         `doubt`, like `log_ratios`, is one standard deviation of any further error in them.
         """
@@ -136,9 +132,7 @@ class Additive:
             variance += np.tensordot(1 / np.maximum(self.events[k, used], 1), slope**2, 1)
             variance += sums[0] ** 2 * effects.levels[1, codes].sum(axis=0)
             variance += np.einsum("pti,pi->ti", by_period, doubt[k]) ** 2
-        return log_log_limits(
-            self.risks(log_ratios, times)[..., cause], log_log_error(risk, np.sqrt(variance)).T
-        )
+        return log_log_error(risk, np.sqrt(variance)).T
 
     def by_blocks(
         self, read: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int, workers: Workers

@@ -57,6 +57,8 @@ class Pool:
         sets = Sets.allocate(plan, subjects.n_levels if plan.most_leaves else 0)
         tally, totals = Tally.allocate(len(x)), self._totals(len(x), places)
         add_leaves(self.trees, plan, sets, subjects, bits.view("<u2"), tally, totals)
+        if skip is None:
+            return np.divide(totals.sums, self.n_trees, out=totals.sums)
         sums, n_used = totals.sums, self.n_trees - tally.skipped[: len(x), None]
         with np.errstate(invalid="ignore"):
             return np.divide(sums, n_used.astype(sums.dtype), out=sums)
@@ -73,7 +75,11 @@ class Pool:
             rows = slice(block.start, block.stop)
             out[rows] = read(rows)
 
-        list(workers.run(fill, len(out), 8 * (max(min(share, most) - 1, 0) // 8 + 1), label="Predicting"))
+        size = 8 * (max(min(share, most) - 1, 0) // 8 + 1)
+        if 0 < len(out) <= size:
+            fill(range(len(out)), None)
+        else:
+            list(workers.run(fill, len(out), size, label="Predicting"))
         return out
 
     def _worth_sifting(self, n_subjects: int) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from subforest.core.compilation import kernel
 from subforest.core.limits import MIN_PATIENTS
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.file import require
@@ -15,6 +16,9 @@ from subforest.models.forest.kernels.layout import Rules
 from subforest.models.forest.kernels.residuals import MAX_SCORES, Residuals
 from subforest.models.forest.pooling import Pool
 from subforest.models.forest.ranking import BANDS, training_set, vector_rows
+from subforest.stats.elementary import log
+
+_FLOOR = 0.1  # of the cohort's expected events, added to a neighbourhood's observed and expected
 
 
 @dataclass(frozen=True)
@@ -50,18 +54,26 @@ class ResidualTrees:
     leaves: Pool
     overall: np.ndarray  # (2, groups, causes): the cohort's mean of O - E, and of E
 
-    def pool(
-        self, x: np.ndarray, workers: Workers = SERIAL, skip: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The mean O and E (subjects, groups, causes) of each subject's leaves; 0 with no tree."""
+    def log_ratios(
+        self,
+        x: np.ndarray,
+        n_groups: int | None = None,
+        workers: Workers = SERIAL,
+        skip: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """ln(O / E) in each subject's leaves (causes, groups + 1, subjects): for all groups or the first few,
+        and last for all together. It is 0 with no tree."""
+        shape = self.overall.shape[2], (n_groups or self.overall.shape[1]) + 1
+        floor = _FLOOR * np.abs(self.overall[1]) + 1e-12
 
-        cells = np.empty((self.overall.size, len(x)))  # with subjects last, which is how they are used next
-        self.leaves.by_blocks(lambda rows: self.leaves.mean(x, rows, skip)[:, : len(cells)], cells.T, workers)
-        cells += self.overall.reshape(-1, 1)
-        observed, expected = cells.reshape(*self.overall.shape, len(x))
-        np.fmax(expected, 0, out=expected)  # noise can take a mean below 0
-        np.fmax(np.add(observed, expected, out=observed), 0, out=observed)
-        return observed.transpose(2, 0, 1), expected.transpose(2, 0, 1)
+        def read(rows: slice) -> np.ndarray:
+            means = self.leaves.mean(x, rows, skip)
+            _log_ratios(means, self.overall, floor, ratios := np.empty((*shape, len(means))))
+            return ratios.transpose(2, 0, 1)
+
+        ratios = np.empty((*shape, len(x)))
+        self.leaves.by_blocks(read, ratios.transpose(2, 0, 1), workers)
+        return ratios
 
     def arrays(self) -> dict[str, Any]:
         return storage.pool_state(self.leaves, self.overall.size) | {"overall": self.overall.ravel()}
@@ -75,19 +87,19 @@ class ResidualTrees:
 
 @dataclass(frozen=True)
 class ResidualFit:
-    """The trees with their training rows."""
+    """The trees, and how their subjects were drawn."""
 
     trees: ResidualTrees
-    x: np.ndarray
+    n_rows: int
     rules: Rules
     seeds: np.ndarray
 
     def in_bag(self) -> np.ndarray:
-        return in_bag(self.rules, len(self.x), self.seeds)
+        return in_bag(self.rules, self.n_rows, self.seeds)
 
-    def out_of_bag(self, workers: Workers = SERIAL) -> tuple[np.ndarray, np.ndarray]:
-        """As `ResidualTrees.pool`, with each subject's from the trees that did not see it."""
-        return self.trees.pool(self.x, workers, self.in_bag())
+    def out_of_bag(self, x: np.ndarray, workers: Workers = SERIAL) -> np.ndarray:
+        """As `ResidualTrees.log_ratios`, for the training subjects, from the trees that did not see each."""
+        return self.trees.log_ratios(x, None, workers, self.in_bag())
 
 
 _DEFAULT = ResidualSettings()
@@ -130,7 +142,7 @@ def grow_on_residuals(
     criterion = _criterion(scores, min(settings.n_cuts | 1, BANDS - 1))
     seeds = tree_seeds(seed, settings.n_trees, secret=np.packbits(observed > 0))
     pool = build(data, criterion, rules, seeds, workers).dense_pool(data)
-    return ResidualFit(ResidualTrees(pool, overall), x, rules, seeds)
+    return ResidualFit(ResidualTrees(pool, overall), n_rows, rules, seeds)
 
 
 def _criterion(scores: np.ndarray, n_cuts: int) -> Residuals:
@@ -141,3 +153,28 @@ def _criterion(scores: np.ndarray, n_cuts: int) -> Residuals:
     spread = math.sqrt(np.square(scores).sum(dtype=np.float64) / len(scores))
     rows[:, 0], rows[:, 1 : 1 + scores.shape[1]] = 1, scores / (spread or 1)
     return Residuals(scores.shape[1], rows.ravel(), int(n_cuts) + 3)
+
+
+@kernel
+def _log_ratios(means: np.ndarray, overall: np.ndarray, floor: np.ndarray, out: np.ndarray) -> None:
+    """From mean leaves (subjects, cells). A group's ratio is drawn toward that of all groups together."""
+    (n_groups, n_causes), last = floor.shape, out.shape[1] - 1
+    room = np.empty((2, n_groups))
+    for k in range(n_causes):
+        for i in range(len(means)):
+            all_observed, all_expected = 0.0, 0.0
+            for g in range(n_groups):
+                expected = overall[1, g, k] + means[i, np.uintp((n_groups + g) * n_causes + k)]
+                expected = expected if expected > 0 else 0.0  # noise can take a mean below 0; NaN if no tree
+                observed = overall[0, g, k] + means[i, np.uintp(g * n_causes + k)] + expected
+                room[0, g], room[1, g] = observed if observed > 0 else 0.0, expected + floor[g, k]
+                all_observed, all_expected = (
+                    all_observed + room[0, g] + floor[g, k],
+                    all_expected + room[1, g],
+                )
+            out[k, last, i] = whole = all_observed / all_expected
+            for g in range(last):
+                out[k, g, i] = (room[0, g] + floor[g, k] * whole) / room[1, g]
+        for g in range(last + 1):
+            for i in range(len(means)):
+                out[k, g, i] = log(out[k, g, i])

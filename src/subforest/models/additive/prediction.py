@@ -1,0 +1,75 @@
+"""The ensemble's risks: from the regression's sums and the forest's log ratios, in one pass."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from subforest.core.compilation import kernel
+from subforest.explain.walk import Walk
+from subforest.models.additive.blend import Blend, as_scores
+from subforest.models.additive.model import Additive
+from subforest.stats.elementary import exp_less
+from subforest.stats.piecewise import Moments, integrate
+from subforest.stats.timeline import MAX_LOG_RATIO
+
+
+@dataclass(frozen=True)
+class Predictor:
+    additive: Additive
+    blend: Blend | None
+
+    def risks(self, x: np.ndarray, moments: Moments) -> np.ndarray:
+        """(subjects, times, causes)"""
+        return self._risks(self.additive.parts(x), x.take(self._columns, axis=1), np.arange(len(x)), moments)
+
+    def risks_along(self, walk: Walk, moments: Moments) -> np.ndarray:
+        """(steps, times, causes)"""
+        return self._risks(self.additive.parts_along(walk), *walk.seen_in(self._columns), moments)
+
+    def _risks(self, parts: np.ndarray, x: np.ndarray, row: np.ndarray, moments: Moments) -> np.ndarray:
+        """Each subject has a `row` of x. Those who share one go through the trees once, unless these read
+        a score. Periods after the last moment are left out."""
+        line, blend = self.additive.timeline, self.blend
+        n_periods = line.period[: moments.interval.max() + 1].max() + 1
+        if blend and len(scored := blend.scored):
+            x, row = x.take(row, axis=0), np.arange(len(row))
+            x[:, -len(scored) :] = as_scores(self.additive.by_period(parts[scored]))
+        forest = blend.trees.log_ratios(x, n_periods) if blend else np.zeros((len(parts), n_periods, len(x)))
+        relative = np.empty((len(parts), n_periods, len(row)))
+        _blend(self._slopes, parts, forest, row.view(np.uintp), relative)
+        return integrate(line, self.additive.baselines, relative, moments)
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        """The trees', and then one more to hold the place of each score."""
+        return np.pad(self.blend.columns, (0, len(self.blend.scored))) if self.blend else np.zeros(0, int)
+
+    @cached_property
+    def _slopes(self) -> np.ndarray:
+        """A blended log ratio is linear in five numbers: 1, the regression's two parts, and the forest's log
+        ratios for the period and overall. Trying each alone gives its slope: (causes, periods, 5)."""
+        alone = np.eye(5)[None].repeat(len(self.additive.effects), axis=0)
+        slopes = self.additive.by_period(alone[:, 1:3])
+        if self.blend:
+            slopes += self.blend.pull(alone[:, [3] * slopes.shape[1] + [4]], slopes)
+        slopes[..., 1:] -= slopes[..., :1]
+        return np.ascontiguousarray(slopes)
+
+
+@kernel
+def _blend(
+    slopes: np.ndarray, parts: np.ndarray, forest: np.ndarray, row: np.ndarray, relative: np.ndarray
+) -> None:
+    """Hazard ratios (causes, periods, subjects)."""
+    overall = forest.shape[1] - 1
+    for k in range(relative.shape[0]):
+        for p in range(relative.shape[1]):
+            one, steady, timed = slopes[k, p, 0], slopes[k, p, 1], slopes[k, p, 2]
+            own, whole = slopes[k, p, 3], slopes[k, p, 4]
+            for i in range(len(row)):
+                relative[k, p, i] = own * forest[k, p, row[i]] + whole * forest[k, overall, row[i]]
+            for i in range(len(row)):
+                total = one + steady * parts[k, 0, i] + timed * parts[k, 1, i] + relative[k, p, i]
+                total = total if total < MAX_LOG_RATIO else MAX_LOG_RATIO
+                relative[k, p, i] = exp_less(total if total > -MAX_LOG_RATIO else -MAX_LOG_RATIO, 0.0)
