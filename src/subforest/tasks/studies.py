@@ -33,12 +33,15 @@ _TAKEN = {
     *("undefined", "mean", "sd", "mc_error", "difference", "seconds", "failure", "warning"),
     *("rng", "X", "times", "stat", "est", "mcse", "lower", "upper"),
 }
+_RESERVED = ("behning", "study", "cohorts")  # by the paper's study, and by the targets for snapshots
 
 
 def build_study(name: str, entry: StudyEntry) -> Study:
     try:
-        if not re.fullmatch(NAME, name) or name == "behning":
-            raise InputError("A name is a letter, then letters, digits, hyphens or underscores; not behning.")
+        if not re.fullmatch(NAME, name) or name in _RESERVED:
+            raise InputError(
+                f"A name is a letter, then letters, digits, - or _. It cannot be {', '.join(_RESERVED)}."
+            )
         return _checked(_study(name, entry), entry)
     except InputError as error:
         raise InputError(f"Config: studies.{name}: {error}") from None
