@@ -8,6 +8,7 @@ No job can write a cache, so each compiles what it needs, as the first on a new 
 
 To save time, the study's chunks are filled with copies of two replicates, and jobs fit only the last one of
 each method in one scenario. With SUBFOREST_REFERENCE, the comparison with the authors is measured too.
+The other included studies are measured in the quick design only.
 """
 
 import os
@@ -32,6 +33,7 @@ from subforest.simulation.parts import Parts
 
 PROJECT = Path(__file__).parents[1]
 OVERLAYS = {"quick": PROJECT / "config/quick.yaml", "default": PROJECT / "config/config.yaml"}
+PARTS = ["study", "cohorts", "incidences", "fits", "predictions", "validations"]
 
 
 def fill_chunks(folder, config):
@@ -70,13 +72,13 @@ def sample(folder, jobs):
         job["command"] = max(job["command"], sum(size for wraps, size in processes if not wraps))
 
 
-def run_on_slurm(target, overlay, folder, jobs):
-    """Whether the target was made. Its jobs' memory is added to `jobs`."""
+def run_on_slurm(targets, overlay, folder, jobs):
+    """Whether the targets were made. Their jobs' memory is added to `jobs`."""
     scratch = Path(tempfile.mkdtemp(dir=folder))
     for path in (folder, scratch):
         path.chmod(0o755)  # munge wants the way to its socket open to all
     command = ["unshare", "-n", "-m", PROJECT / "tests/study/with_slurm.sh", scratch, sys.executable]
-    command += ["-m", "snakemake", target, "--snakefile", PROJECT / "Snakefile", "--configfile", overlay]
+    command += ["-m", "snakemake", *targets, "--snakefile", PROJECT / "Snakefile", "--configfile", overlay]
     command += ["--profile", PROJECT / "profiles/slurm", "--retries", 0, "--cores", 2]
     command += ["--slurm-status-command", "squeue", "--slurm-init-seconds-before-status-checks", 3]
     if reference := os.environ.get("SUBFOREST_REFERENCE"):
@@ -97,9 +99,9 @@ def measure(overlay, folder):
     config, jobs = yaml.safe_load(OVERLAYS["default"].read_text()), []
     update_config(config, yaml.safe_load(overlay.read_text()))
     # What the fits wait for comes first: were it made after the copies, Snakemake would fit them again.
-    done = run_on_slurm(f"{config['results']}/study/imputed_times.csv", overlay, folder, jobs)
+    done = run_on_slurm([f"{config['results']}/study/imputed_times.csv"], overlay, folder, jobs)
     fill_chunks(folder, config)
-    done = done and run_on_slurm("all", overlay, folder, jobs)
+    done = done and run_on_slurm(["all"] if overlay == OVERLAYS["quick"] else PARTS, overlay, folder, jobs)
     tightest = {job["rule"]: job for job in sorted(jobs, key=lambda job: job["peak"] / job["asks"])}
     rows = [
         {"rule": rule, "command MB": round(job["command"]), "job MB": round(job["peak"]), "asks": job["asks"]}

@@ -1,4 +1,4 @@
-# For `snakemake --sdm conda`. The dependencies are listed once, in pyproject.toml.
+# For `snakemake --sdm conda`. subforest brings its own dependencies.
 channels:
   - conda-forge
 dependencies:
