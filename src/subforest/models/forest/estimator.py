@@ -11,6 +11,7 @@ import pandas as pd
 from subforest.core.errors import InputError
 from subforest.core.limits import MIN_PATIENTS
 from subforest.core.outcome import Outcome
+from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
 from subforest.models.forest import storage
 from subforest.models.forest.growth import Fit, grow
@@ -36,7 +37,7 @@ class SubdistributionForest(Parameters, RiskModel):
     horizon : the time that `predict` and `score` use; by default, the quartiles of the event times.
     random_state : results depend on this, and not on `n_jobs`.
     n_jobs : threads; -1 for one per core.
-    verbose : whether to show progress bars.
+    verbose : whether work that takes more than a few seconds shows its progress.
 
     >>> from subforest.examples.small import small_cohort
     >>> X, y = small_cohort()
@@ -48,7 +49,7 @@ class SubdistributionForest(Parameters, RiskModel):
     horizon: float | None = None
     random_state: Any = None
     n_jobs: int | None = None
-    verbose: bool = False
+    verbose: bool = True
 
     @classmethod
     def paper(cls, imputation: str = "once", **parameters: Any) -> Self:
@@ -66,7 +67,7 @@ class SubdistributionForest(Parameters, RiskModel):
         self._forest, self._reach = self._grown.forest, Reach.of(self._grown) if settings.pooled else Reach()
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return self._forest.risks(x, times, Workers(self.n_jobs, self.verbose and len(x) > 10_000))
+        return self._forest.risks(x, times, Workers(self.n_jobs, self.verbose and len(x) > 10_000, PATIENCE))
 
     def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
         """As for every model. A risk that rests on earlier follow-up of similar patients is flagged too.
@@ -202,7 +203,7 @@ class SubdistributionForest(Parameters, RiskModel):
 
     @property
     def _workers(self) -> Workers:
-        return Workers(self.n_jobs, self.verbose)
+        return Workers(self.n_jobs, self.verbose, PATIENCE)
 
     def _grow(self, x: np.ndarray, outcome: Outcome, settings: Settings, like: Fit | None = None) -> Fit:
         """Forests that are grown `like` another share their samples, which sharpens their comparison."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.limits import MAX_CAUSES, MAX_SPLIT_TIMES
+from subforest.core.progress import PATIENCE
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.forest.blending import Blend, stratified_rows
 from subforest.models.forest.building import Built, Seed, build, in_bag, tree_seeds, with_contents
@@ -101,7 +102,7 @@ def grow(
     unordered levels, it holds their indices. `grid` lists the possible times; by default, those observed.
     Status runs from 0 to `n_causes`. `grid` and `departures` are for the paper's forests.
     """
-    workers, x = Workers(n_jobs, verbose), np.require(x, np.float64, ["C", "W"])
+    workers, x = Workers(n_jobs, verbose, PATIENCE), np.require(x, np.float64, ["C", "W"])
     time, status = np.asarray(time), np.asarray(status)
     if not status.max() <= n_causes <= MAX_CAUSES:
         raise ValueError(f"n_causes must be from the highest status to {MAX_CAUSES}, not {n_causes}.")
