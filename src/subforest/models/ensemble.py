@@ -116,7 +116,9 @@ class RiskEnsemble(RiskModel):
         return self._additive.by_blocks(read, x, 16, self._workers(len(x)))
 
     def _risks_along(self, walk: Walk, times: np.ndarray) -> np.ndarray:
-        return self._predictor.risks_along(walk, Moments.of(self._additive.timeline, times))
+        return self._predictor.risks_along(
+            walk, Moments.of(self._additive.timeline, times), Workers(self.n_jobs)
+        )
 
     def _used_columns(self) -> np.ndarray:
         return np.union1d(self._additive.columns, self._additive.large[:, 0])

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from subforest.core.compilation import kernel
+from subforest.core.threads import SERIAL, Workers
 from subforest.explain.walk import Walk
 from subforest.models.additive.blend import Blend, as_scores
 from subforest.models.additive.model import Additive
@@ -21,13 +22,16 @@ class Predictor:
 
     def risks(self, x: np.ndarray, moments: Moments) -> np.ndarray:
         """(subjects, times, causes)"""
-        return self._risks(self.additive.parts(x), x.take(self._columns, axis=1), np.arange(len(x)), moments)
+        own = x.take(self._columns, axis=1), np.arange(len(x))
+        return self._risks(self.additive.parts(x), *own, moments, SERIAL)
 
-    def risks_along(self, walk: Walk, moments: Moments) -> np.ndarray:
+    def risks_along(self, walk: Walk, moments: Moments, workers: Workers) -> np.ndarray:
         """(steps, times, causes)"""
-        return self._risks(self.additive.parts_along(walk), *walk.seen_in(self._columns), moments)
+        return self._risks(self.additive.parts_along(walk), *walk.seen_in(self._columns), moments, workers)
 
-    def _risks(self, parts: np.ndarray, x: np.ndarray, row: np.ndarray, moments: Moments) -> np.ndarray:
+    def _risks(
+        self, parts: np.ndarray, x: np.ndarray, row: np.ndarray, moments: Moments, workers: Workers
+    ) -> np.ndarray:
         """Each subject has a `row` of x. Those who share one go through the trees once, unless these read
         a score. Periods after the last moment are left out."""
         line, blend = self.additive.timeline, self.blend
@@ -35,7 +39,8 @@ class Predictor:
         if blend and len(scored := blend.scored):
             x, row = x.take(row, axis=0), np.arange(len(row))
             x[:, -len(scored) :] = as_scores(self.additive.by_period(parts[scored]))
-        forest = blend.trees.log_ratios(x, n_periods) if blend else np.zeros((len(parts), n_periods, len(x)))
+        shape = len(parts), n_periods, len(x)
+        forest = blend.trees.log_ratios(x, n_periods, workers) if blend else np.zeros(shape)
         relative = np.empty((len(parts), n_periods, len(row)))
         _blend(self._slopes, parts, forest, row.view(np.uintp), relative)
         return integrate(line, self.additive.baselines, relative, moments)
