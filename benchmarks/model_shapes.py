@@ -4,8 +4,8 @@
 - predict: all causes at three times, for as many subjects.
 - importance: ours refits five folds, and shuffles each covariate twice in the fold left out. comprisk's
   shuffles once for each tree, out of bag, and so needs no further fit.
-- explain: Shapley values of 100 patients at one time. Ours are against a typical patient, from about 500
-  predictions each. comprisk's are TreeSHAP.
+- explain: Shapley values of 100 patients at one time. Ours are against a typical patient, from up to about
+  1,000 mixtures of the two. comprisk's are TreeSHAP.
 
 comprisk grows 2 and 6 trees, and its time is carried on in a straight line to its default of 100. It gets its
 categories coded beforehand. `--src` adds randomForestSRC's fit and prediction, from 25 of its 500 trees.
