@@ -2,9 +2,9 @@
 
 import numpy as np
 from matplotlib.ticker import PercentFormatter
-from panels import BOUNDS, MAIN, MODELS, SAFE, SHARING, add_legend, biases, draw_bias, main_grid, nearest
+from panels import BOUNDS, MAIN, MODELS, SAFE, add_legend, biases, draw_bias, main_grid, nearest
 
-from subforest.reports.plots.style import APPROACH_COLOURS, BLACK, new_figure
+from subforest.reports.plots.style import APPROACH_COLOURS, BLACK, GREEN, VERMILION, new_figure
 
 EVERY = {
     "observed": "Observed risk",
@@ -59,12 +59,16 @@ def draw(replicates, summary):
         "shared predictors. Bars are 95% Monte Carlo limits. Synthetic data."
     )
     yield "changes", caption, changes(summary)
-    caption = "How often a validation prefers the Cox model to the model that is right. Synthetic data."
+    caption = (
+        "The share of cohorts in which a validation prefers the Cox model to the model that is right, over "
+        "all risks of the event, degrees of sharing and levels of censoring. Synthetic data."
+    )
     yield "preference", caption, preference(replicates)
     caption = (
-        "The Kaplan-Meier risk, before and after the rule of thumb. A point is a scenario. Synthetic data."
+        "The Kaplan-Meier risk K, and the rule of thumb s × (1 − (1 − K)^(1/s)), where s is events / (events "
+        "+ competing events) by the horizon. A point is a scenario. Synthetic data."
     )
-    yield "rule", caption, rule(grid[grid["method"] == "cox"])
+    yield "rule", caption, rule(table[table["method"] == "cox"])
 
 
 def every_measure(rows, table):
@@ -73,7 +77,8 @@ def every_measure(rows, table):
     for axes, (measure, label) in zip(grid.flat, EVERY.items(), strict=True):
         draw_bias(axes, rows, measure, f"error_{measure.removesuffix('_admin')}_ignoring")
         axes.set_title(label)
-    figure.supxlabel("Risk of the competing event by the horizon")
+    events = rows["events"].max()
+    figure.supxlabel(f"Risk of the competing event by the horizon, when that of the event is {events:.0%}")
     figure.supylabel(f"Bias in a validation of {MODELS[rows['method'].iloc[0]]} (synthetic data)")
     add_legend(figure, table)
     return figure
@@ -120,7 +125,7 @@ def preference(replicates):
             axes.plot(wins, "o-", color=APPROACH_COLOURS[approach], label=approach.capitalize())
         axes.set(title=title, ylim=(-0.03, 1.03))
         as_shares(axes)
-    grid[0].set_ylabel("Cohorts in which the wrong model wins")
+    grid[0].set_ylabel("The wrong model wins")
     grid[1].legend()
     figure.supxlabel("Risk of the competing event by the horizon (synthetic data)")
     return figure
@@ -128,22 +133,19 @@ def preference(replicates):
 
 def rule(rows):
     figure = new_figure(height=3.2)
-    grid = figure.subplots(1, 2, sharex=True, sharey=True)
-    for axes, ending, title in zip(
-        grid, ("ignoring", "rule"), ("Kaplan-Meier", "After the rule"), strict=True
-    ):
-        axes.axline((0, 0), slope=1, color=BLACK, linewidth=0.6)
-        for shared, own in rows.groupby("shared"):
-            name, colour, marker = SHARING[shared]
-            estimate = own["true_observed"] + own[f"error_observed_{ending}"]
-            axes.plot(
-                own["true_observed"] + 0.015 * (shared - 0.25), estimate, marker, color=colour, label=name
-            )
-        axes.set_title(title)
-        as_shares(axes)
-    grid[0].set_ylabel("Mean estimate")
-    grid[1].legend(title="Predictors")
-    figure.supxlabel("Real-world risk of the event, set slightly apart by colour (synthetic data)")
+    axes = figure.subplots()
+    axes.axhspan(-BOUNDS["ratio"], BOUNDS["ratio"], color=SAFE, linewidth=0, zorder=0)
+    usual, others = main_grid(rows), rows[rows["competing_shape"] != MAIN["competing_shape"]]
+    for ending, colour, label in [("ignoring", VERMILION, "Kaplan-Meier"), ("rule", GREEN, "After the rule")]:
+        bias = f"error_ratio_{ending}"
+        axes.plot(usual["competing"], usual[bias], "o", color=colour, alpha=0.4, label=label)
+        axes.plot(others["competing"], others[bias], "x", color=colour, markersize=6)
+        for _, row in others.iterrows():
+            words = f"competing events {'early' if row['competing_shape'] < 1 else 'late'}"
+            axes.annotate(words, (row["competing"] + 0.01, row[bias]), va="center", color=colour)
+    axes.set(xlabel="Risk of the competing event by the horizon (synthetic data)", ylabel="Relative bias")
+    axes.legend()
+    as_shares(axes)
     return figure
 
 

@@ -19,7 +19,8 @@ def draw(replicates, summary):
         caption = (
             f"The bias in a validation of {words}. Take the column nearest to your cohort's risk of the "
             "event, and go along to its risk of the competing event, both by Aalen-Johansen at your horizon. "
-            "A band spans the levels of censoring, and its line is their median. Synthetic data."
+            "Bias is estimate less target, in the first row as a share of the target. A band spans the "
+            "levels of censoring, and its line is their median. Synthetic data."
         )
         yield f"lookup_{model}", caption, lookup(table, model)
 

@@ -2,7 +2,7 @@
 
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from subforest.reports.plots.style import BLACK, BLUE, GREEN, ORANGE, VERMILION
 
@@ -60,14 +60,7 @@ def draw_bias(axes, rows, measure, ignoring=None):
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.grid(color="#d9d9d9")
     if measure == "ratio":
-        relative_axis(axes)
-
-
-def relative_axis(axes):
-    """Ratios to the target on a log scale, so that 10% and 200% can both be read."""
-    axes.set_yscale("symlog", linthresh=0.1)
-    axes.yaxis.set_minor_locator(NullLocator())
-    axes.set_yticks([0, 0.1, 0.25, 0.5, 1, 2], ["0", "+10%", "+25%", "+50%", "+100%", "+200%"])
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
 def add_legend(figure, table):
@@ -91,7 +84,5 @@ def add_legend(figure, table):
         ),
         Patch(color=SAFE, label="Too small to mislead"),
     ]
-    title = (
-        "Ignoring, by how far the causes share predictors (the Cox score's C-index for the competing event)"
-    )
+    title = "Ignoring, by how far the causes share predictors (C: the Cox model's C for the competing event)"
     figure.legend(handles=handles, loc="outside upper center", ncols=3, title=title)

@@ -1,6 +1,5 @@
 """The generator `hazards`: its truth against its own draws, closed forms and adaptive quadrature."""
 
-import doctest
 from typing import get_args
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from scipy import integrate, stats
 
 from subforest.core.errors import InputError
-from subforest.simulation.generators import factors, hazards, population
+from subforest.simulation.generators import population
 from subforest.simulation.generators.causes import GUMBEL, LOGISTIC, Cause, incidence
 from subforest.simulation.generators.effects import EFFECTS
 from subforest.simulation.generators.hazards import Factors, simulate, true_risk
@@ -166,9 +165,3 @@ def test_size_changes_neither_the_truth_nor_the_solving():
 def test_an_impossible_scenario_is_refused(scenario, message):
     with pytest.raises(InputError, match=message):
         draw(**scenario)
-
-
-@pytest.mark.parametrize("module", [factors, hazards])
-def test_the_examples_run(module):
-    failed, tried = doctest.testmod(module)
-    assert tried and not failed

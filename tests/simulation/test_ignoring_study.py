@@ -5,8 +5,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from subforest.simulation import performance
 from subforest.validation import Cox
 
 FOLDER = Path(__file__).parents[2] / "studies" / "ignoring"
@@ -53,3 +55,24 @@ def test_the_approaches_agree_if_nothing_competes():
 def test_the_rule_of_thumb_is_exact_for_constant_hazards():
     risk = errors.rule_of_thumb(1 - np.exp(-0.4), events=200, competing=300)
     assert risk == pytest.approx(0.4 * (1 - np.exp(-1)))
+
+
+def test_the_figures_draw_the_mean_errors(monkeypatch):
+    monkeypatch.syspath_prepend(FOLDER)
+    lookup, details = (runpy.run_path(FOLDER / f"{name}.py") for name in ("lookup", "details"))
+    factors = {"n": 500, **SCENARIO, **details["MAIN"]}
+    _, y, truth = draw(500)
+    found = errors.measure(y, truth, 5.0, truth) | {"oe": 1, "oe_ignoring": 1.3}
+    found |= {"brier": 0.2, "brier_ignoring": 0.21}
+    rows = [
+        factors | {"method": method, "replicate": number, "measure": name, "time": 5, "value": value * scale}
+        for method in ("right", "cox")
+        for number, scale in enumerate([0.9, 1.1])
+        for name, value in found.items()
+    ]
+    tables = pd.DataFrame(rows), performance.summary(pd.DataFrame(rows), list(factors), {})
+    figures = {name: figure for module in (lookup, details) for name, _, figure in module["draw"](*tables)}
+    assert len(figures) == 7
+    drawn = [axes.lines[0].get_ydata()[0] for axes in figures["lookup_cox"].axes]
+    assert drawn[0] == pytest.approx(found["error_observed_ignoring"] / found["true_observed"])
+    assert drawn[3] == pytest.approx(found["error_auc_ignoring"])
