@@ -1,0 +1,62 @@
+"""The target of each measure of `validate`, and its errors. The mean error is the bias.
+
+For a measure M, `true_M` is the target, `error_M` the estimate that accounts for competing events less that
+target, and `error_M_ignoring` the same for the estimate that ignores them. The target is the measure for the
+real-world risk, in the same cohort with nobody lost. For ICI, E50, E90 and Emax it comes from the true
+calibration curve.
+
+`error_observed_rule` is the error of a rule of thumb that corrects a Kaplan-Meier risk by two counts.
+`c_competing` is Harrell's C of the model's risks for the competing event: a sign of shared predictors.
+"""
+
+import numpy as np
+
+from subforest.stats.concordance import concordance
+from subforest.stats.followup import FollowUp
+from subforest.validation.measures import MEASURES
+from subforest.validation.measuring import Selection, measure_sample
+from subforest.validation.sample import Sample
+
+THRESHOLD = 0.1
+CURVE_ERRORS = ("ici", "e50", "e90", "emax")
+OTHER_C = ("c_wolbers_admin", "c_ipcw")  # with nobody lost, these are Wolbers' C
+
+
+def measure(y, risk, time, truth):
+    status = y["status"].to_numpy(np.int8)
+    seen = Sample(time, y["time"].to_numpy(), status, {"": risk}, y["censoring_time"].to_numpy())
+    estimates, targets = values(seen, MEASURES), true_values(y, risk, time, truth)
+    found = {f"true_{name}": value for name, value in targets.items()}
+    targets |= dict.fromkeys(OTHER_C, targets["c_wolbers"])
+    for (name, approach), value in estimates.items():
+        if name != "mean_predicted":  # it uses no outcomes, so it has no error
+            name = name.replace("c_harrell", "c_wolbers")
+            found[f"error_{name}" + ("_ignoring" if approach == "ignoring" else "")] = value - targets[name]
+    corrected = rule_of_thumb(estimates["observed", "ignoring"], *np.bincount(status, minlength=3)[1:])
+    for_competing = FollowUp.at(seen.time, (status == 2).astype(np.int8), time)
+    return found | {
+        "error_observed_rule": corrected - targets["observed"],
+        "c_competing": concordance(for_competing, seen.rankings[""]).value,
+    }
+
+
+def true_values(y, risk, time, truth):
+    outcome = y["complete_time"].to_numpy(), y["complete_status"].to_numpy(np.int8)
+    complete = Sample(time, *outcome, {"": risk}, approaches=("accounting",))
+    found = values(complete, [name for name in MEASURES if name not in (*CURVE_ERRORS, *OTHER_C)])
+    distance = np.abs(risk - (truth if np.array_equal(risk, truth) else y["risk_given_x1"].to_numpy()))
+    exact = zip(CURVE_ERRORS, [distance.mean(), *np.quantile(distance, [0.5, 0.9, 1])], strict=True)
+    return {name: value for (name, _), value in found.items()} | dict(exact)
+
+
+def values(sample, names):
+    """What `validate` reports, by measure and approach. Without a bootstrap it needs no random numbers."""
+    wanted = Selection(tuple(MEASURES[name] for name in names), (THRESHOLD,), (), None, 0)
+    rows, _ = measure_sample(sample, wanted, None)
+    return {(row["measure"], row["approach"]): row["estimate"] for row in rows}
+
+
+def rule_of_thumb(kaplan_meier, events, competing):
+    """The real-world risk, exact if the cohort's two hazards keep one ratio. The last two are counts."""
+    share = events / (events + competing) if events else 1
+    return share * (1 - (1 - kaplan_meier) ** (1 / share))
