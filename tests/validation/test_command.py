@@ -258,6 +258,16 @@ def test_imputation_recovers_the_kfres_performance_in_everyone(run, undrawn):
     assert imputed.se["all", "auc"] > truth.se["all", "auc"]
 
 
+def test_a_compared_forest_is_not_trained_on_gaps_that_the_cohort_has_lost(run, undrawn):
+    rng = np.random.default_rng(0)
+    status = rng.choice(3, 3000, p=[0.6, 0.3, 0.1])
+    d = pd.DataFrame({"time": np.where(status, rng.uniform(1, 4, 3000), 6), "status": status})
+    d = d.assign(x=rng.normal(size=3000), lab=lambda d: d.x + rng.normal(size=3000))
+    d["lab"] = d["lab"].mask(rng.random(3000) < np.where(status == 1, 0.1, 0.6))  # measured in the sick
+    found = run(d, f"{PLAIN} --compare forest --holdout 0.5 --trees 30 --impute 2 --bootstrap 0")
+    assert 0.9 < found.query("measure == 'oe' and approach == 'accounting'").estimate.item() < 1.1
+
+
 def test_a_formula_from_fit_to_equation_to_validation(run, simulate, undrawn, monkeypatch):
     monkeypatch.setattr("subforest.reports.plots.style.render", lambda *_: b"")
     old, d = (simulate(400, seed)[["time", "status", "x", "sex", "poor"]] for seed in (1, 2))

@@ -21,6 +21,8 @@ from subforest.papers.ramspek.kfre import published
 from subforest.tasks.specs import ValidateSpec
 
 if TYPE_CHECKING:  # models import scikit-learn, which columns of risks do not need
+    import pandas as pd
+
     from subforest.models.interface import RiskModel
 
 
@@ -153,7 +155,10 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
     if spec.log and method.is_linear:
         parameters["formula"] = _with_logarithms(cohort, training, training.table.find_all(spec.log))
     with collecting(pass_on=False) as notes:
-        model = method.build(**parameters).fit(x, training.outcome)
+        model = method.build(**parameters)
+        if spec.impute and "imputations" not in model.get_params():
+            x = _completed(training, spec.seed)
+        model.fit(x, training.outcome)
     for each in notes:
         note(f"training-{each.code}", f"Training patients: {each}", each.severity)
     names, trusted = model.schema_.names, training.table.find_all(spec.extrapolate)
@@ -164,6 +169,20 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
         note("other-scale", text, "caution")
     origin = f"Fitted to {len(training):,} other patients of {training.name}."
     return _of_model(method.label, f"{method_of(model).description} {origin}", model, spec.horizon)
+
+
+def _completed(training: Cohort, seed: int) -> "pd.DataFrame":
+    """A model that saw gaps would learn from who was measured, and then meet a cohort in which all are."""
+    from subforest.models.imputation import donor_rows
+
+    x = training.covariates.copy()
+    with collecting(pass_on=False):
+        donors = donor_rows(x, Outcome.of(training.outcome), list(x), 2, seed)  # two are the fewest
+    for name, rows in donors.items():
+        x[name] = x[name].array.take(rows[0])
+    if donors:
+        note("imputed-once", "Their gaps were imputed once for the models that cannot pool imputations.")
+    return x
 
 
 def _with_logarithms(cohort: Cohort, training: Cohort, logged: list[str]) -> str:
