@@ -76,7 +76,9 @@ def measure_words(results: Results, name: str) -> tuple[str, str]:
         return measures.explained(name)
     files = [part for part in parts if part.is_file]
     own = [part for part in files if Path(part.source).stem == name]
-    return name, _first_paragraph(own[0]) if own else ""
+    if own:
+        return name, _first_paragraph(own[0])
+    return name, f"From {' or '.join(Path(part.source).name for part in files)}: see below." if files else ""
 
 
 def with_error(value: float, error: float) -> str:
@@ -150,7 +152,7 @@ def _aims(entry: StudyEntry) -> list[Block]:
 def _data(results: Results) -> list[Block]:
     study = results.plan.study
     levels = [
-        (name, ", ".join(spelled(value) for value in column.drop_duplicates().tolist()))
+        (name, ", ".join(spelled(value) for value in _levels(column)))
         for name, column in results.scenarios.items()
     ]
     name = Path(study.generator.source).name if study.generator.is_file else results.entry.generator
@@ -163,6 +165,11 @@ def _data(results: Results) -> list[Block]:
         *([TableBlock(pd.DataFrame(levels, columns=["Factor", "Values"]), "The factors.")] if levels else []),
         *_built_in_factors(study.generator),
     ]
+
+
+def _levels(column: pd.Series) -> list[Any]:
+    levels = column.drop_duplicates().tolist()
+    return sorted(levels) if column.dtype.kind in "if" else levels
 
 
 def _built_in_factors(generator: Part) -> list[Block]:
@@ -214,6 +221,11 @@ def _measures(results: Results) -> list[Block]:
         "Each is taken on the test set, at each time. The Monte Carlo error of a mean is the SD over "
         "replicates, divided by the root of their number. That of a contrast uses the paired differences.",
         precision_table(words, results.precision, stated, tables, results.plan.study.replicates),
+        *(
+            Section(Path(part.source).name, [*_paragraphs(description(part))])
+            for part in results.plan.study.measures
+            if part.is_file and Path(part.source).stem not in results.precision  # it gives several
+        ),
     ]
 
 

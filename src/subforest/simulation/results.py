@@ -60,7 +60,7 @@ class Results:
 def description(part: Part) -> str:
     """What a part says of itself: its docstring, or in R the comment at its top."""
     if not part.is_r:
-        return ast.get_docstring(ast.parse(_source(part))) or ""
+        return (ast.get_docstring(ast.parse(_source(part))) or "").replace("`", "")
     comment = takewhile(lambda line: line.startswith("#"), _source(part).splitlines())
     return "\n".join(line.lstrip("#' ") for line in comment)
 
