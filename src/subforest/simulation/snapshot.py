@@ -85,7 +85,7 @@ def _copy(source: Path, target: Path, packed: bool = False) -> None:
         table.to_csv(target.with_suffix(".csv.gz"), compression=gzip, **options)
     elif source.suffix == ".png":  # 256 colours are enough for a chart, and take a third of the space
         with Image.open(source) as image:
-            reduced = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+            reduced = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
             reduced.save(target, optimize=True, dpi=image.info.get("dpi"))
     else:
         shutil.copyfile(source, target)
