@@ -27,10 +27,19 @@ RIVALS = {
     "cause-specific": (style.BLUE, "s"),
     "fine-gray": (style.SKY, "D"),
     "sksurv-elastic-net": (style.PURPLE, "v"),
+    "src": (style.WINE, "X"),
     "src-tuned": (style.VERMILION, "o"),
     "sksurv-forest": (style.ORANGE, "^"),
     "sksurv-boosting": (style.GREEN, "P"),
 }
+
+FAMILIES = {
+    "A linear model is right": ["small-linear", "fine-gray", "weak-signal"],
+    "More covariates\nthan subjects": ["wide-sparse", "wide-dense"],
+    "Forms that the ensemble's\nregression has": ["unshared", "registry", "yearly-crossing"],
+    "Forms that it lacks": ["deep-tree", "worst-organ", "two-profiles", "wave"],
+}
+TOP = 3.6  # of the axis of ratios; higher ones are written out
 
 
 class Scale(NamedTuple):
@@ -56,7 +65,10 @@ def draw(replicates, summary):
 
 
 def against_reference(replicates, scale):
-    """By scenario and method: `worse`, a log ratio of means or a difference, and `reach`, its 95% margin."""
+    """By scenario and method: `worse`, a log ratio of means or a difference, and `reach`, its 95% margin.
+
+    `decided` is whether the limits of the paired difference exclude 0, as in contrasts.csv.
+    """
     rows = replicates[(replicates.measure == scale.measure) & (replicates.time == replicates.time.max())]
     keys = [scale.factor, "replicate"]
     ours = rows.loc[rows.method == REFERENCE, [*keys, "value"]].rename(columns={"value": "ours"})
@@ -68,15 +80,17 @@ def against_reference(replicates, scale):
     else:
         worse = 100 * (pairs.ours - pairs.value)
     table = worse.groupby(cells, sort=False).agg(worse="mean", error="sem", count="size")
-    return table.assign(reach=margin(table["error"], table["count"]))
+    paired = (pairs.value - pairs.ours).groupby(cells, sort=False)
+    decided = paired.mean().abs() > margin(paired.sem(), table["count"])
+    return table.assign(reach=margin(table["error"], table["count"]), decided=decided)
 
 
 def rivals(table, scale):
     worse, reach = (_wide(table, column) for column in ("worse", "reach"))
-    figure, places = style.new_figure(8, 3.7), np.arange(len(worse))
+    figure, places = style.new_figure(8, 4), np.arange(len(worse))
     axes, shown = figure.subplots(), np.exp if scale.is_ratio else np.asarray
     methods = [method for method in RIVALS if method in worse]
-    for shift, method in zip(np.linspace(-0.3, 0.3, len(methods)), methods, strict=True):
+    for shift, method in zip(np.linspace(-0.36, 0.36, len(methods)), methods, strict=True):
         colour, marker = RIVALS[method]
         limits = shown(worse[method] - reach[method]), shown(worse[method] + reach[method])
         axes.vlines(places + shift, *limits, color=colour, linewidth=0.8)
@@ -85,26 +99,40 @@ def rivals(table, scale):
     for place in places[::2]:
         axes.axvspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
     if scale.is_ratio:
-        axes.set_yscale("log", base=2)
-        axes.yaxis.set(major_formatter="{x:g}×", minor_locator=NullLocator())
+        _ratio_axes(axes, np.exp(worse[methods]))
     axes.set_xticks(places, [name.replace("-", "\n") for name in worse.index])
     axes.set(xlim=(-0.5, len(places) - 0.5), ylabel=scale.label.replace(", ", ",\n"))
-    axes.set_title(f"Above the line, the ensemble is more accurate. {scale.data}.", loc="left")
+    figure.suptitle(f"Above the line, subforest's ensemble is more accurate. {scale.data}.")
     figure.legend(loc="outside lower center", ncols=4)
     return figure
 
 
+def _ratio_axes(axes, ratios):
+    axes.set_yscale("log")
+    axes.set_yticks([0.5, 0.75, 1, 1.5, 2, 3])
+    axes.yaxis.set(major_formatter="{x:g}×", minor_locator=NullLocator())
+    axes.set_ylim(min(0.6, 0.85 * ratios.min(axis=None)), TOP)
+    for place, (_, row) in enumerate(ratios.iterrows()):
+        beyond = [f"{LABELS[method].split()[-1]} {ratio:.0f}×" for method, ratio in row[row > TOP].items()]
+        axes.text(place, 0.98 * TOP, "\n".join(beyond), ha="center", va="top", size=5.5)
+    for title, names in FAMILIES.items():
+        if len(places := np.flatnonzero(ratios.index.isin(names))):
+            span = places[0] - 0.45, places[-1] + 0.45
+            axes.hlines(TOP, *span, color=style.GREY, linewidth=1.5, clip_on=False)
+            axes.text(places.mean(), 1.03 * TOP, title, ha="center", va="bottom", size=7.5)
+
+
 def grid(table, scale):
-    worse, reach = (_wide(table, column) for column in ("worse", "reach"))
+    worse, reach, decided = (_wide(table, column) for column in ("worse", "reach", "decided"))
     overall = "Geometric mean" if scale.is_ratio else "Mean"
-    reach.loc[overall] = np.sqrt((reach**2).sum(skipna=False)) / len(reach)
     worse.loc[overall] = worse.mean(skipna=False)
+    decided.loc[overall] = worse.loc[overall].abs() > np.sqrt((reach**2).sum()) / len(reach)
     figure, most = style.new_figure(8, 4.4), np.log(8) if scale.is_ratio else 10
     axes = figure.subplots()
-    axes.imshow(worse.T, cmap="RdBu", vmin=-most, vmax=most, aspect="auto", alpha=0.6)
+    axes.imshow(worse.T, cmap="RdBu", vmin=-most, vmax=most, aspect="auto", alpha=0.5)
     for (column, row), value in np.ndenumerate(worse):
         text = f"{np.exp(value):.2f}" if scale.is_ratio else f"{value:+z.1f}"
-        weight = "bold" if abs(value) > reach.iat[column, row] else "normal"
+        weight = "bold" if decided.iat[column, row] else "normal"
         axes.text(
             column, row, "" if np.isnan(value) else text, ha="center", va="center", size=7, weight=weight
         )
