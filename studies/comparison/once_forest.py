@@ -1,5 +1,5 @@
-"""scikit-survival's random survival forest on once-imputed data. It has leaves of 15, as in that package's
-guide, and tries a third of the covariates at a node, or the square root of their number if that is more.
+"""scikit-survival's random survival forest on once-imputed data. It has leaves of 15, and tries a third of
+the covariates at a node, or the square root of their number if that is more.
 """
 
 from math import ceil
