@@ -1,8 +1,8 @@
 """The models' time beside their peers' on one core, and the ensemble's time and memory by rows.
 
 Cohorts are synthetic, with 20 covariates. Every model fits, and then predicts both causes at three times for
-as many new subjects, up to 10,000. A peer forest that would take minutes grows fewer trees, and its time is
-carried on in a straight line to its default number.
+as many new subjects, up to 10,000. Where randomForestSRC would take minutes it grows fewer trees, and its
+time is carried on in a straight line to its default 500.
 """
 
 import argparse
@@ -21,8 +21,7 @@ from harness import best_seconds, report
 from model_peers import in_r
 from subforest import CauseSpecificCox, RiskEnsemble
 
-# By rows: the two numbers of trees that are timed. randomForestSRC's cost grows with the square of the rows.
-COMPRISK_TREES = {500: (100, 100), 3000: (5, 25), 20_000: (1, 5), 100_000: (1, 3)}
+# randomForestSRC's trees, by rows. Its cost grows with the square of the rows.
 SRC_TREES = {500: 500, 3000: 25}
 
 
@@ -53,30 +52,24 @@ def cox():
     report("CauseSpecificCox and riskRegression's CSC, in seconds", rows)
 
 
-def comprisk(X, y, X_new, counts):
+def comprisk(X, y, X_new, trees=100):
     from comprisk import CompetingRiskForest
 
-    def seconds(trees):
-        forest, start = CompetingRiskForest(trees, random_state=0, n_jobs=1), time.perf_counter()
-        forest.fit(X.to_numpy(), y.time.to_numpy(), y.status.to_numpy())
-        fitted = time.perf_counter()
-        forest.predict_cif(X_new.to_numpy(), TIMES)
-        return np.array([fitted - start, time.perf_counter() - fitted])
-
-    few, many = (seconds(trees) for trees in counts)
-    if counts[0] == counts[1]:
-        return np.minimum(few, many)
-    return many + (many - few).clip(0) / (counts[1] - counts[0]) * (100 - counts[1])
+    forest, start = CompetingRiskForest(trees, random_state=0, n_jobs=1), time.perf_counter()
+    forest.fit(X.to_numpy(), y.time.to_numpy(), y.status.to_numpy())
+    fitted = time.perf_counter()
+    forest.predict_cif(X_new.to_numpy(), TIMES)
+    return np.array([fitted - start, time.perf_counter() - fitted])
 
 
 def ensemble():
     rows = []
-    comprisk(*cohort(100), (1, 1))
-    for count, trees in COMPRISK_TREES.items():
+    comprisk(*cohort(100), 1)
+    for count in (500, 3000, 20_000, 100_000):
         data, model = cohort(count), RiskEnsemble(random_state=0)
         fit, predict = ours(model, *data)
         limits = best_seconds(lambda model=model, new=data[2]: model.predict_interval(new, TIMES), budget=1)
-        peers = {"comprisk": comprisk(*data, trees)}
+        peers = {"comprisk": comprisk(*data)}
         if count in SRC_TREES:
             seconds = in_r("randomForestSRC", *data, TIMES, trees=SRC_TREES[count])[1:]
             peers["SRC"] = np.array(seconds) * [500 / SRC_TREES[count], 1]  # its prediction is not scaled up

@@ -91,6 +91,7 @@ def main():
         cohort, tried = synthetic(n, p, seed=11, rate=rate), math.ceil(math.sqrt(p))
         x, y = change_x(cohort.X) if change_x else cohort.X, change_y(cohort.y) if change_y else cohort.y
         x = x.astype({column: "category" for column in x if x[column].dtype.kind not in "fiub"})
+        x = x.copy()  # in one piece, as the peers' array is; astype leaves a piece for each column
         forests = {"default": SubdistributionForest(trees, max_features=tried, min_samples_leaf=15)}
         if n <= 10_000:
             forests["paper"] = SubdistributionForest.paper(n_estimators=trees)
