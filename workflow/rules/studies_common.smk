@@ -1,6 +1,5 @@
 # Every study that the engine runs, and the functions that its rules use.
 
-from contextlib import suppress
 from functools import cache
 
 from subforest.simulation.plan import Plan, flag_path, make_plan, plan_path
@@ -34,8 +33,8 @@ for name, entry in ENTRIES.items():
         STUDIES[name] = build_study(name, entry), entry.seconds_per_fit, entry.memory_mb
     except InputError as error:
         stop(error)
-    with suppress(OSError, ValueError, TypeError, KeyError):
-        note_left_out(name, Plan.read(plan_path(STORE, name)))
+    if earlier := Plan.last(plan_path(STORE, name)):
+        note_left_out(name, earlier)
 
 
 @cache

@@ -19,21 +19,20 @@ from subforest.core.files import atomic
 Arrays = dict[str, np.ndarray]
 Bounds = tuple[int, int]  # the first and the last replicate
 FORMAT = 1
+_PATTERNS = {"key": "[0-9a-f]{12}", "first": "[0-9]+", "last": "[0-9]+"}
 _REMEDY = "When the pipeline starts, it sets such a file aside and redoes it."
 
 
 class Store:
-    """Files whose paths follow a template, given a regular expression for each field of the study's own.
+    """Files whose paths follow a template.
 
     {key} is the fingerprint. A chunk holds the replicates {first} to {last}, inclusive and counted from 0.
     """
 
-    def __init__(self, template: str, **patterns: str) -> None:
+    def __init__(self, template: str) -> None:
         self.template = template
         self.names = [name for _, name, _, _ in Formatter().parse(template) if name]
-        patterns = dict.fromkeys(self.names, "[^/]+") | patterns
-        self.patterns = patterns | {"key": "[0-9a-f]{12}", "first": "[0-9]+", "last": "[0-9]+"}
-        groups = {name: f"(?P<{name}>{pattern})" for name, pattern in self.patterns.items()}
+        groups = {name: f"(?P<{name}>{_PATTERNS.get(name, '[^/]+')})" for name in self.names}
         self._path = re.compile(template.replace(".", r"\.").format(**groups) + "$")
 
     def holds(self, path: Path) -> bool:
@@ -76,18 +75,15 @@ class Store:
         return True
 
     def path(self, folder: Path, fields: dict[str, str], bounds: Bounds) -> Path:
-        return folder / self.template.format(**fields, first=bounds[0], last=bounds[1])
+        return folder / self.template.format_map(fields | {"first": bounds[0], "last": bounds[1]})
 
     def find(self, folder: Path, cells: list[dict[str, str]], check: bool = False) -> list[list[Bounds]]:
         """For each cell's fields, the replicates of its chunks on disk. `check` sets bad ones aside."""
         found = defaultdict(list)
         for path in filter(self.holds, folder.glob(self.template.format_map(defaultdict(lambda: "*")))):
-            found[self.path(folder, self._without_bounds(path), (0, 0))].append(path)
+            found[self.path(folder, self.fields(path), (0, 0))].append(path)
         paths = [found[self.path(folder, fields, (0, 0))] for fields in cells]
         return [[self.bounds(path) for path in own if not check or self.check(path)] for own in paths]
-
-    def _without_bounds(self, path: Path) -> dict[str, str]:
-        return {name: value for name, value in self.fields(path).items() if name not in ("first", "last")}
 
     def join(self, paths: list[Path], fields: dict[str, str], total: int) -> Arrays:
         """The replicates, each once and in order, from the chunks that `cover` chose for these fields."""

@@ -19,7 +19,7 @@ from subforest.simulation.replicate import Functions, Replicate
 from subforest.simulation.study import Method, Part, Study, digest, spelled
 
 RUN_RESULTS = ("seconds", "failure", "warning")  # what is kept of every fit, beside its measures
-# The functions that are looked for: one of the first, any of the second. `replicate.py` describes them.
+# The functions that are looked for: needed, optional, and for built-ins. `replicate.py` describes them.
 _GENERATOR = ("simulate", "split"), ("true_risk",), ("replicate", "check")
 _METHOD = ("fit_predict",), (), ("predict", "check")
 _MEASURE = ("measure",), (), ("score", "check")
@@ -117,8 +117,9 @@ def load(part: Part) -> Any:
     return module
 
 
-def _functions(part: Part, needed: tuple[str, ...], *others: tuple[str, ...]) -> Functions:
-    optional, for_built_ins = others
+def _functions(
+    part: Part, needed: tuple[str, ...], optional: tuple[str, ...], for_built_ins: tuple[str, ...]
+) -> Functions:
     module, names = load(part), (*needed, *optional, *(() if part.is_file else for_built_ins))
     functions = {name: getattr(module, name) for name in names if callable(getattr(module, name, None))}
     if part.is_file and not functions.keys() & set(needed):

@@ -7,7 +7,6 @@ instead leaves a flag. Planning removes the flag of any job that still has work 
 import json
 import math
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import NamedTuple
@@ -42,6 +41,14 @@ class Plan:
         jobs = [[Span(*span) for span in job] for job in values["jobs"]]
         return cls(**values | {"study": Study.from_json(values["study"]), "jobs": jobs})
 
+    @classmethod
+    def last(cls, path: Path) -> "Plan | None":
+        """The plan of an earlier run, unless there is none, or it cannot be read."""
+        try:
+            return cls.read(path)
+        except (OSError, ValueError, TypeError, KeyError):
+            return None
+
     def write(self, path: Path) -> None:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         with atomic(path) as draft:
@@ -72,9 +79,8 @@ def make_plan(study: Study, folder: Path, chunk_size: int = 1000, fits_per_job: 
     if missing := missing_replicates(study, folder, check=True):
         check(study, path.with_suffix(".checked"))
     jobs = _jobs(missing, fits_per_job)
-    plan, old = Plan(study, study.fingerprint(), str(folder), chunk_size, fits_per_job, left_out, jobs), None
-    with suppress(OSError, ValueError, TypeError, KeyError):
-        old = Plan.read(path)
+    plan = Plan(study, study.fingerprint(), str(folder), chunk_size, fits_per_job, left_out, jobs)
+    old = Plan.last(path)
     if old and _serves(old, plan, missing):
         for job, spans in enumerate(old.jobs):
             if _within(missing, spans):
