@@ -57,7 +57,7 @@ def test_leaves_pool_observed_events_and_those_that_the_cohorts_hazard_expects(s
 def test_risks_are_the_product_limit_of_the_cohorts_hazards_times_the_ratios():
     x, y = twin.cohort(0, discrete=True)
     line = grow(x.to_numpy(), y.time, y.status, Settings(1), 0).forest.periods
-    ratios = np.random.default_rng(0).lognormal(0, 1.5, (*line.rate.shape, 5))
+    ratios = np.random.default_rng(0).lognormal(0, 1.5, (*line.rate.shape, 21))  # over one vector
     for subject, risks in enumerate(risks_under(line, ratios, line.grid)):
         hazards = line.hazard * ratios[line.group, :, subject]
         hazards /= np.maximum(hazards.sum(axis=1, keepdims=True), 1)

@@ -64,6 +64,9 @@ def test_the_mean_leaf_is_that_of_a_plain_descent(settings):
     assert pool._worth_sifting(len(x)) and pool._plan.most_leaves and not pool._worth_sifting(8)
     walked = np.vstack([pool.mean(x, slice(row, row + 8), bits) for row in range(0, len(x), 8)])
     np.testing.assert_array_equal(sifted, walked)
+    by_column = np.asfortranarray(x)
+    np.testing.assert_array_equal(pool.mean(by_column, slice(0, len(x)), bits), sifted)
+    np.testing.assert_array_equal(pool.mean(by_column, slice(8, 24), bits), sifted[8:24])
     assert np.isnan(sifted[3]).all()
     for row in np.flatnonzero(~skip.all(axis=0))[::13]:
         leaves = [plain_leaf(pool, tree, x[row]) for tree in np.flatnonzero(~skip[:, row])]

@@ -26,7 +26,6 @@ from subforest.models.additive.search import MATTERS
 from subforest.models.file import require
 from subforest.models.forest.residual import ResidualSettings
 from subforest.models.interface import RiskModel
-from subforest.models.ranges import flag_rows
 from subforest.stats.matching import matched_baselines
 from subforest.stats.piecewise import Moments, log_log_limits
 from subforest.stats.timeline import Exposure
@@ -134,8 +133,7 @@ class RiskEnsemble(RiskModel):
         return log_log_limits(self._risks(x, times)[..., cause], errors)
 
     def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
-        times, x = self._times(times), self.schema_.encode(X)
-        flags = flag_rows(self.schema_, x)
+        times, (x, flags) = self._times(times), self.schema_.flagged(X)
         flag_short_follow_up(flags, self._reach, self._additive, self.schema_.names, x, times.max())
         return self._risks(x, times), flags
 

@@ -36,6 +36,13 @@ def plausible_ranges(x: np.ndarray) -> tuple[np.ndarray, list[int]]:
     return np.where(margin > 0, [low, high], np.nan).T, codes
 
 
+def plausible(schema: "Schema", x: np.ndarray) -> bool:
+    """Whether every value is finite, and within its column's range."""
+    low, high = schema.bounds
+    least, most = x.min(axis=0, initial=np.inf), x.max(axis=0, initial=-np.inf)
+    return bool((np.isfinite(least) & np.isfinite(most) & (least >= low) & (most <= high)).all())
+
+
 def flag_rows(schema: "Schema", x: np.ndarray) -> dict[int, str]:
     """What is odd about each row that needs a second look. A column that is odd throughout is refused."""
     low, high = schema.bounds

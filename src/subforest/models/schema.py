@@ -22,7 +22,7 @@ from subforest.core.inputs import as_pandas
 from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS, MIN_CATEGORY
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, option, quoted
-from subforest.models.ranges import FEW, plausible_ranges
+from subforest.models.ranges import FEW, flag_rows, plausible, plausible_ranges
 from subforest.models.typical import summarise
 
 # What programs write for a missing category. Any other new label is reported as unseen.
@@ -82,6 +82,16 @@ class Schema:
             assert table is not None
             x[:, position] = self._indices(table, name) if name in self.categories else table.numbers(name)
         return x
+
+    def flagged(self, X: Any) -> tuple[np.ndarray, dict[int, str]]:
+        """As `encode` and `flag_rows`. A table of plausible numbers is not copied, so leave the array be."""
+        large = isinstance(X, pd.DataFrame | np.ndarray) and X.size > _FEW_CELLS
+        if large and not (self.categories or self.reading.get("missing")):
+            X = self._match(X)
+            if set(map(type, X.dtypes.tolist())) <= _PLAIN_TYPES and plausible(self, x := X.to_numpy(float)):
+                return x, {}
+        x = self.encode(X)
+        return x, flag_rows(self, x)
 
     def decode(self, x: np.ndarray) -> pd.DataFrame:
         """A table that `encode` turns into x."""

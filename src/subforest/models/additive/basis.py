@@ -43,7 +43,9 @@ class Places(NamedTuple):
     def of(cls, x: np.ndarray, columns: np.ndarray, knots: np.ndarray) -> "Places":
         """`knots` (covariates, KNOTS) of these columns of x rise, and then are infinite."""
         self = cls(*(np.empty((len(columns), len(x)), kind) for kind in (np.uint8, np.float32)))
-        _locate(np.require(x, np.float64, ["C", "W"]), columns, knots, self.below, self.fraction)
+        for start in range(0, len(x), size := _SORTED_AT_ONCE // max(len(columns), 1)):
+            values = np.require(x[start : start + size].T[columns], np.float64, ["C", "W"])
+            _locate(values, knots, start, self.below, self.fraction)
         return self
 
     def nearest(self, covariate: int) -> np.ndarray:
@@ -237,11 +239,12 @@ def _waves() -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _locate(
-    x: np.ndarray, columns: np.ndarray, knots: np.ndarray, index: np.ndarray, fraction: np.ndarray
+    values: np.ndarray, knots: np.ndarray, first: int, index: np.ndarray, fraction: np.ndarray
 ) -> None:
-    for row in range(len(x)):
-        for j in range(len(columns)):
-            value, below = x[row, np.uintp(columns[j])], np.uintp(0)
+    """`values` (covariates, subjects) are those of the subjects from `first` on."""
+    for j in range(len(values)):
+        for i in range(values.shape[1]):
+            value, row, below = values[j, i], np.uintp(first + i), np.uintp(0)
             for jump in (13, 8, 4, 2, 1):  # a binary search, which reaches knot 28 at most
                 below += np.uintp(jump) * np.uintp(value >= knots[j, below + np.uintp(jump)])
             below -= np.uintp((below > 0) & (knots[j, below + np.uintp(1)] == np.inf))

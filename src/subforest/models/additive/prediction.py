@@ -1,18 +1,16 @@
-"""The ensemble's risks: from the regression's sums and the forest's log ratios, in one pass."""
+"""The ensemble's risks, for rows of covariates or along a walk."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from subforest.core.compilation import kernel
 from subforest.core.threads import SERIAL, Workers
 from subforest.explain.walk import Walk
 from subforest.models.additive.blend import Blend, as_scores
 from subforest.models.additive.model import Additive
-from subforest.stats.elementary import exp_less
+from subforest.models.additive.ratios import blend_ratios
 from subforest.stats.piecewise import Moments, integrate
-from subforest.stats.timeline import MAX_LOG_RATIO
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class Predictor:
 
     def risks(self, x: np.ndarray, moments: Moments) -> np.ndarray:
         """(subjects, times, causes)"""
-        own = x.take(self._columns, axis=1), np.arange(len(x))
+        own = x[:, self._columns], np.arange(len(x))
         return self._risks(self.additive.parts(x), *own, moments, SERIAL)
 
     def risks_along(self, walk: Walk, moments: Moments, workers: Workers) -> np.ndarray:
@@ -42,7 +40,7 @@ class Predictor:
         shape = len(parts), n_periods, len(x)
         forest = blend.trees.log_ratios(x, n_periods, workers) if blend else np.zeros(shape)
         relative = np.empty((len(parts), n_periods, len(row)))
-        _blend(self._slopes, parts, forest, row.view(np.uintp), relative)
+        blend_ratios(self._slopes, parts, forest, row.view(np.uintp), relative)
         return integrate(line, self.additive.baselines, relative, moments)
 
     @cached_property
@@ -60,21 +58,3 @@ class Predictor:
             slopes += self.blend.pull(alone[:, [3] * slopes.shape[1] + [4]], slopes)
         slopes[..., 1:] -= slopes[..., :1]
         return np.ascontiguousarray(slopes)
-
-
-@kernel
-def _blend(
-    slopes: np.ndarray, parts: np.ndarray, forest: np.ndarray, row: np.ndarray, relative: np.ndarray
-) -> None:
-    """Hazard ratios (causes, periods, subjects)."""
-    overall = forest.shape[1] - 1
-    for k in range(relative.shape[0]):
-        for p in range(relative.shape[1]):
-            one, steady, timed = slopes[k, p, 0], slopes[k, p, 1], slopes[k, p, 2]
-            own, whole = slopes[k, p, 3], slopes[k, p, 4]
-            for i in range(len(row)):
-                relative[k, p, i] = own * forest[k, p, row[i]] + whole * forest[k, overall, row[i]]
-            for i in range(len(row)):
-                total = one + steady * parts[k, 0, i] + timed * parts[k, 1, i] + relative[k, p, i]
-                total = total if total < MAX_LOG_RATIO else MAX_LOG_RATIO
-                relative[k, p, i] = exp_less(total if total > -MAX_LOG_RATIO else -MAX_LOG_RATIO, 0.0)

@@ -50,7 +50,7 @@ class Blend(NamedTuple):
         """
         (n_groups, n_causes), size = self.level.shape, len(departures[0])
         terms = np.empty((len(departures), n_causes, n_groups + 1, size))
-        room = np.empty((2, n_groups + 1, size))
+        room = np.empty((3, n_groups + 1, size))
         for cells, priors, own in zip(departures, self.priors, terms, strict=True):
             _log_ratios(cells, periods.table, periods.rate, priors, room, own)
         return terms
@@ -87,6 +87,15 @@ def _shrunk(observed: float, expected: float, prior: float) -> float:
     return (observed + prior + _TINY * _TINY) / (expected + prior + _TINY)
 
 
+@step
+def _read_cell(cells: np.ndarray, cell: int, cohort: float, out: np.ndarray) -> None:
+    """Each subject's value: the cohort's, plus their departure from it, which is NaN if they have no tree."""
+    for i in range(len(out)):
+        out[i] = cells[i, np.uintp(cell)]
+    for i in range(len(out)):
+        out[i] = cohort + (out[i] if out[i] == out[i] else 0.0)
+
+
 @kernel
 def _log_ratios(
     cells: np.ndarray,
@@ -98,27 +107,37 @@ def _log_ratios(
 ) -> None:
     """One cause after another. The subjects lie side by side, so that the inner loops run on vectors.
 
-    `room` (2, groups + 1, subjects) takes their observed and expected events, with the totals last.
+    `room` (3, groups + 1, subjects) takes their exposure, and a cause's observed and expected events, with
+    the totals last.
     """
     (n_groups, width), size = table.shape, len(cells)
     whole_prior, group_prior, noise = priors[0], priors[1], priors[2]
-    for cause in range(width - 1):
+    exposure, seen, due = room[0], room[1], room[2]
+    exposure[-1] = 0
+    for g in range(n_groups - 1, -1, -1):
+        _read_cell(cells, g * width, table[g, 0], exposure[g])
         for i in range(size):
-            exposure, observed, expected, known = 0.0, 0.0, 0.0, cells[i, 0] == cells[i, 0]  # NaN if no tree
-            for g in range(n_groups - 1, -1, -1):
-                falls, events = cells[i, np.uintp(g * width)], cells[i, np.uintp(g * width + 1 + cause)]
-                exposure += table[g, 0] + (falls if known else 0.0)
-                seen = table[g, 1 + cause] + (events if known else 0.0)
-                due = max(exposure, 0.0) * rate[g, cause]
-                room[0, g, i], room[1, g, i], observed, expected = seen, due, observed + seen, expected + due
-            room[0, n_groups, i] = _shrunk(observed, expected, whole_prior)
+            exposure[g, i] += exposure[g + 1, i]
+    for cause in range(width - 1):
+        seen[-1] = due[-1] = 0
+        for g in range(n_groups - 1, -1, -1):
+            _read_cell(cells, g * width + 1 + cause, table[g, 1 + cause], seen[g])
+            own_rate = rate[g, cause]
+            for i in range(size):
+                due[g, i] = (exposure[g, i] if exposure[g, i] > 0.0 else 0.0) * own_rate
+            for i in range(size):
+                seen[-1, i] += seen[g, i]
+            for i in range(size):
+                due[-1, i] += due[g, i]
+        for i in range(size):
+            seen[-1, i] = _shrunk(seen[-1, i], due[-1, i], whole_prior)
         for g in range(n_groups):
             for i in range(size):
-                due = room[1, g, i] * room[0, n_groups, i]
-                room[0, g, i] = _shrunk(room[0, g, i], due, group_prior + noise / (due + 1e-9))
+                expected = due[g, i] * seen[-1, i]
+                seen[g, i] = _shrunk(seen[g, i], expected, group_prior + noise / (expected + 1e-9))
         for g in range(n_groups + 1):
             for i in range(size):
-                terms[cause, g, i] = log(room[0, g, i])
+                terms[cause, g, i] = log(seen[g, i])
 
 
 @kernel

@@ -15,6 +15,7 @@ from subforest.models.forest.kernels.layout import (
     Rules,
     TrainingSet,
     Trees,
+    scratch,
 )
 from subforest.models.forest.kernels.leaves import DenseLeaves
 from subforest.models.forest.kernels.sampling import Sampler, mark_samples
@@ -117,9 +118,15 @@ def _joined(batches: list[Built]) -> Built:
     starts, *others = zip(*trees, strict=True)
     return Built(
         Trees(np.cumsum(np.concatenate([[0], *map(np.diff, starts)])), *map(np.concatenate, others)),
-        Findings(*map(np.concatenate, zip(*found, strict=True))),
+        Findings(*map(_end_to_end, zip(*found, strict=True))),
         max(depths),
     )
+
+
+def _end_to_end(parts: tuple[np.ndarray, ...]) -> np.ndarray:
+    """It starts on a cache line. Otherwise each vector of a leaf's means would take two lines to read."""
+    size = sum(map(len, parts))
+    return np.concatenate(parts, out=scratch(size, parts[0].dtype)[:size])
 
 
 def in_bag(rules: Rules, n_rows: int, seeds: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:

@@ -19,7 +19,6 @@ from subforest.models.forest.importance import permutation_importance, sampling_
 from subforest.models.forest.reach import Reach
 from subforest.models.forest.settings import Parameters, Settings
 from subforest.models.interface import RiskModel
-from subforest.models.ranges import flag_rows
 from subforest.stats.scores import mean_brier
 
 
@@ -77,8 +76,7 @@ class SubdistributionForest(Parameters, RiskModel):
         >>> flags[0]
         'age is far outside the training range'
         """
-        times, x = self._times(times), self.schema_.encode(X)
-        flags = flag_rows(self.schema_, x)
+        times, (x, flags) = self._times(times), self.schema_.flagged(X)
         self._reach.flag(flags, self.schema_.names, x, times.max())
         return self._risks(x, times), flags
 

@@ -1,5 +1,6 @@
 """Grown trees, and the mean of the leaves that a subject falls into."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,16 +17,19 @@ from subforest.models.forest.ranking import vector_rows
 
 _CELLS_PER_BLOCK = 2**19
 _STEPS_PER_BLOCK = 2**22  # subjects x trees: short enough for Ctrl-C to be answered
-_SPLITS_PER_WALK = 8  # that are sifted in the time that one subject takes to walk down a tree
+_SPLITS_PER_LEVEL = 1.25  # that are sifted in the time that a subject takes to walk down one level of a tree
+_SPLITS_PER_VALUE = 1.5  # the same, for putting one value into the sets of its column
 _FEWEST_SIFTED = 32  # subjects
 
 
 def as_subjects(x: np.ndarray, level_start: np.ndarray, plain: bool) -> Subjects:
     if x.shape[1] != len(level_start) - 1:
         raise ValueError(f"The trees have {len(level_start) - 1} covariates, not {x.shape[1]}.")
-    return Subjects(
-        x.shape[1], np.require(x, np.float64, ["C", "W"]), level_start, int(level_start[-1]), plain
-    )
+    by_column = x.strides[0] < x.strides[1]  # as pandas keeps a table
+    values = np.ravel(np.asarray(x, np.float64), "F" if by_column else "C")
+    values.flags.writeable = False  # a table's may be so, and numba would compile once for each kind
+    steps = (1, len(x)) if by_column else (x.shape[1], 1)
+    return Subjects(x.shape[1], values, *steps, level_start, int(level_start[-1]), plain)
 
 
 @dataclass(frozen=True)
@@ -83,9 +87,12 @@ class Pool:
         return out
 
     def _worth_sifting(self, n_subjects: int) -> bool:
-        """Sifting costs by the split, and walking by the subject. A few subjects do not repay the plan."""
-        per_tree = len(self.trees.cut) / self.n_trees / 2 + self.level_start[-1]
-        return n_subjects >= _FEWEST_SIFTED and per_tree < _SPLITS_PER_WALK * min(n_subjects, BLOCK)
+        """Each way's cost for a subject is counted in splits. A few subjects do not repay the plan."""
+        n_splits = len(self.trees.cut) / 2
+        sifting = (n_splits + self.level_start[-1] * self.n_trees) / min(n_subjects, BLOCK)
+        sifting += _SPLITS_PER_VALUE * min(len(self.level_start), n_splits)
+        walking = _SPLITS_PER_LEVEL * self.n_trees * math.log2(2 + n_splits / self.n_trees)
+        return n_subjects >= _FEWEST_SIFTED and sifting < walking
 
     @cached_property
     def _plan(self) -> Plan:

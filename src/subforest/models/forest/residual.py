@@ -6,17 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from subforest.core.compilation import kernel
 from subforest.core.limits import MIN_PATIENTS
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.file import require
 from subforest.models.forest import storage
 from subforest.models.forest.building import Seed, build, in_bag, tree_seeds, with_contents
 from subforest.models.forest.kernels.layout import Rules
+from subforest.models.forest.kernels.ratios import leaf_log_ratios
 from subforest.models.forest.kernels.residuals import MAX_SCORES, Residuals
 from subforest.models.forest.pooling import Pool
 from subforest.models.forest.ranking import BANDS, training_set, vector_rows
-from subforest.stats.elementary import log
 
 _FLOOR = 0.1  # of the cohort's expected events, added to a neighbourhood's observed and expected
 
@@ -68,7 +67,7 @@ class ResidualTrees:
 
         def read(rows: slice) -> np.ndarray:
             means = self.leaves.mean(x, rows, skip)
-            _log_ratios(means, self.overall, floor, ratios := np.empty((*shape, len(means))))
+            leaf_log_ratios(means, self.overall, floor, ratios := np.empty((*shape, len(means))))
             return ratios.transpose(2, 0, 1)
 
         ratios = np.empty((*shape, len(x)))
@@ -153,28 +152,3 @@ def _criterion(scores: np.ndarray, n_cuts: int) -> Residuals:
     spread = math.sqrt(np.square(scores).sum(dtype=np.float64) / len(scores))
     rows[:, 0], rows[:, 1 : 1 + scores.shape[1]] = 1, scores / (spread or 1)
     return Residuals(scores.shape[1], rows.ravel(), int(n_cuts) + 3)
-
-
-@kernel
-def _log_ratios(means: np.ndarray, overall: np.ndarray, floor: np.ndarray, out: np.ndarray) -> None:
-    """From mean leaves (subjects, cells). A group's ratio is drawn toward that of all groups together."""
-    (n_groups, n_causes), last = floor.shape, out.shape[1] - 1
-    room = np.empty((2, n_groups))
-    for k in range(n_causes):
-        for i in range(len(means)):
-            all_observed, all_expected = 0.0, 0.0
-            for g in range(n_groups):
-                expected = overall[1, g, k] + means[i, np.uintp((n_groups + g) * n_causes + k)]
-                expected = expected if expected > 0 else 0.0  # noise can take a mean below 0; NaN if no tree
-                observed = overall[0, g, k] + means[i, np.uintp(g * n_causes + k)] + expected
-                room[0, g], room[1, g] = observed if observed > 0 else 0.0, expected + floor[g, k]
-                all_observed, all_expected = (
-                    all_observed + room[0, g] + floor[g, k],
-                    all_expected + room[1, g],
-                )
-            out[k, last, i] = whole = all_observed / all_expected
-            for g in range(last):
-                out[k, g, i] = (room[0, g] + floor[g, k] * whole) / room[1, g]
-        for g in range(last + 1):
-            for i in range(len(means)):
-                out[k, g, i] = log(out[k, g, i])

@@ -67,7 +67,7 @@ def _split(subjects: Any, tree: Any, node: int) -> tuple[Any, ...]:
     first, last = subjects.level_start[column], subjects.level_start[column + 1]
     missing_right = tree.column[node] & 1
     return (
-        advance(subjects.x, column),
+        advance(subjects.x, column * subjects.column_step),
         tree.cut[node],
         missing_right,
         last > first,

@@ -48,7 +48,9 @@ class TrainingSet(NamedTuple):
 
 class Subjects(NamedTuple):
     n_columns: int
-    x: Any  # (rows, columns) float64: NaN if missing; a level's index if categorical
+    x: Any  # float64: NaN if missing; a level's index if categorical
+    row_step: int  # from one subject's value in x to the next one's
+    column_step: int
     level_start: Any
     n_levels: int
     plain: bool  # whether it is known that nothing is missing or categorical

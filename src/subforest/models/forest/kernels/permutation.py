@@ -174,7 +174,7 @@ def permute_trees(
         sampler.state[0] = ~sampler.state[0]  # a stream apart from the one that grew the tree
         if imputes:
             prepare_root_draws(sampler, observed, n_rows, n_slots, life_table, False)
-        n_out = _shuffle_out_of_bag(block, sampler, observed, n_rows, n_slots, n_columns)
+        n_out = _shuffle_out_of_bag(block, sampler, observed, n_rows, n_slots, subjects.row_step)
         for column in range(n_columns):
             block.change[column] = 0
         all_pairs, n_blocks = 0, (n_out + BLOCK - 1) // BLOCK

@@ -99,7 +99,7 @@ def make_sets(plan: Any, n_used: int, sets: Any, subjects: Any, first: int, size
         column, start, n_cuts = plan.columns[used], plan.start[used], plan.start[used + 1] - plan.start[used]
         n_levels = subjects.level_start[column + 1] - subjects.level_start[column]
         for i in range(size):
-            values[i] = subjects.x[(first + i) * subjects.n_columns + column]
+            values[i] = subjects.x[(first + i) * subjects.row_step + column * subjects.column_step]
         if n_levels == 0:
             row = _sets_of_number(
                 sets, advance(plan.cuts, start), advance(sets.slot, start), n_cuts, size, row

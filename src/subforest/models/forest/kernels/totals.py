@@ -14,7 +14,9 @@ from subforest.models.forest.kernels.vectors import (
     class_of,
     integers,
     load,
+    never_inline,
     pointers,
+    prefetch,
     store,
     where,
 )
@@ -45,16 +47,23 @@ class DenseTotals(NamedTuple):
 
     @step
     def add(self, tally: Any, found: Any, n_trees: int, sums: Any) -> None:
-        """Two vectors at a time. If their number is odd, the last is both."""
-        for part in range(0, self.width >> 4, 2):
-            second = min(part + 1, (self.width >> 4) - 1)
-            one, other = load(sums, part), load(sums, second)
-            for tree in range(n_trees):
-                leaf = np.int32(found[tree * STRIDE])
-                means = where(leaf < 0, self.nothing, advance(self.means, leaf * self.width))
-                one, other = one + load(means, part), other + load(means, second)
-            store(sums, part, one)
-            store(sums, second, other)
+        for part in range(0, self.width - LANES, 2 * LANES):
+            _add_means(self, found, n_trees, sums, part, True)
+        if self.width & LANES:
+            _add_means(self, found, n_trees, sums, self.width - LANES, False)
+
+
+@step
+def _add_means(totals: Any, found: Any, n_trees: int, sums: Any, part: int, two: bool) -> None:
+    """One vector of each leaf, or two, from cell `part`."""
+    sums, means = advance(sums, part), advance(totals.means, part)
+    one, other = load(sums, 0), load(sums, np.int64(two))
+    for tree in range(n_trees):
+        leaf = np.int32(found[tree * STRIDE])
+        own = where(leaf < 0, totals.nothing, advance(means, leaf * totals.width))
+        one, other = one + load(own, 0), other + load(own, np.int64(two))
+    store(sums, 0, one)
+    store(sums, np.int64(two), other)
 
 
 class SparseTotals(NamedTuple):
@@ -86,27 +95,28 @@ class SparseTotals(NamedTuple):
 def _walk(tree: Any, subjects: Any, first: int, size: int, waiting: Any, found: Any) -> None:
     """As `sift`, for subjects who are too few to fill the tree.
 
-    All take one step at a time, so that they wait for memory together. Those who have arrived are dropped
-    in a loop of its own: within the step, each subject would wait for the one before.
+    All take one step at a time, so that they wait for memory together. `waiting` lists each one's number and
+    node, and drops those who have arrived.
     """
-    moved, n_moved = advance(waiting, STRIDE), size  # twice a subject's number, plus 1 if it goes on
+    never_inline()
+    n_listed, x = 0, advance(subjects.x, first * subjects.row_step)
     for i in range(size):
-        moved[i] = 2 * i + ((found[i] == 0) & (tree.column[0] >= 0))
-    while n_moved:
-        n_listed, n_moved = n_moved, 0
-        for position in range(n_listed):
-            waiting[n_moved], n_moved = moved[position] >> 1, n_moved + (moved[position] & 1)
-        for position in range(n_moved):
-            i = waiting[position]
-            node, link = found[i], tree.column[found[i]]
-            value = subjects.x[(first + i) * subjects.n_columns + (link >> 1)]
+        waiting[2 * n_listed], waiting[2 * n_listed + 1], n_listed = i, 0, n_listed + (found[i] == 0)
+    while n_listed:
+        n_waiting, n_listed = n_listed, 0
+        for position in range(n_waiting):
+            i, node = waiting[2 * position], waiting[2 * position + 1]
+            link, found[i] = tree.column[node], node
+            column = np.uint32(max(link, 0)) >> 1
+            value = x[i * subjects.row_step + column * subjects.column_step]
             if subjects.n_levels:
-                start = subjects.level_start[link >> 1]
-                is_level = (subjects.level_start[(link >> 1) + 1] > start) & (value == value)
+                start = subjects.level_start[column]
+                is_level = (subjects.level_start[column + 1] > start) & (value == value)
                 rank = tree.level_rank[where(is_level, start + np.int64(value), 0)]
                 value = where(is_level, where(rank > 0, np.float64(rank), np.nan), value)
-            found[i] = child = tree.child[node] + ((value > tree.cut[node]) | ((value != value) & link & 1))
-            moved[position] = 2 * i + (tree.column[child] >= 0)
+            child = tree.child[node] + ((value > tree.cut[node]) | ((value != value) & link & 1))
+            waiting[2 * n_listed], waiting[2 * n_listed + 1], n_listed = i, child, n_listed + (link >= 0)
+            prefetch(tree.column, child)
     for i in range(size):
         found[i] = tree.leaf[max(np.int32(found[i]), 0)] | (np.int32(found[i]) >> 31)
 

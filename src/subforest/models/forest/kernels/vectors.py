@@ -81,7 +81,7 @@ def _define_operator(operators: list[Any], on_floats: str, on_integers: str, com
         return None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind, floats = signature.args[0], signature.args[0].dtype == types.float32
+        kind, floats = signature.args[0], isinstance(signature.args[0].dtype, types.Float)
         operands = values[0], _as_vector(context, builder, values[1], signature.args[1], kind)
         if compares:
             return (builder.fcmp_ordered if floats else builder.icmp_signed)(on_floats, *operands)
@@ -194,6 +194,12 @@ def floats(context: Any, builder: Any, signature: Any, value: Any) -> Any:
     return _fill(context, builder, signature, value)
 
 
+@instruction(lambda value: Vector(types.float64))
+def doubles(context: Any, builder: Any, signature: Any, value: Any) -> Any:
+    """A number in every lane, as float64."""
+    return _fill(context, builder, signature, value)
+
+
 @instruction(lambda value: Vector(types.uint32))
 def integers(context: Any, builder: Any, signature: Any, value: Any) -> Any:
     """A number in every lane, or a vector of floats rounded towards 0, as uint32."""
@@ -248,14 +254,14 @@ def bytes_above(context: Any, builder: Any, signature: Any, values: Any, limit: 
 
 @instruction(lambda a, b: a)
 def minimum(context: Any, builder: Any, signature: Any, a: Any, b: Any) -> Any:
-    if signature.return_type.dtype == types.float32:
+    if isinstance(signature.return_type.dtype, types.Float):
         return builder.select(builder.fcmp_ordered("<", a, b), a, b)
     return _call(builder, "umin", a.type, a, b)
 
 
 @instruction(lambda a, b: a)
 def maximum(context: Any, builder: Any, signature: Any, a: Any, b: Any) -> Any:
-    if signature.return_type.dtype == types.float32:
+    if isinstance(signature.return_type.dtype, types.Float):
         return builder.select(builder.fcmp_ordered(">", a, b), a, b)
     return _call(builder, "umax", a.type, a, b)
 
