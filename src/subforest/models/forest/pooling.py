@@ -28,8 +28,8 @@ def as_subjects(x: np.ndarray, level_start: np.ndarray, plain: bool) -> Subjects
     by_column = x.strides[0] < x.strides[1]  # as pandas keeps a table
     values = np.ravel(np.asarray(x, np.float64), "F" if by_column else "C")
     values.flags.writeable = False  # a table's may be so, and numba would compile once for each kind
-    steps = (1, len(x)) if by_column else (x.shape[1], 1)
-    return Subjects(x.shape[1], values, *steps, level_start, int(level_start[-1]), plain)
+    row_step, column_step = (1, len(x)) if by_column else (x.shape[1], 1)
+    return Subjects(x.shape[1], values, row_step, column_step, level_start, int(level_start[-1]), plain)
 
 
 @dataclass(frozen=True)
