@@ -19,6 +19,7 @@ import numpy as np
 from comprisk import CompetingRiskForest
 from sksurv.ensemble import RandomSurvivalForest
 from sksurv.util import Surv
+from threadpoolctl import threadpool_limits
 
 from cohorts import synthetic
 from forest_peers import as_numbers, in_r
@@ -110,4 +111,5 @@ def main():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main()
+    with threadpool_limits(1):  # idle threads of a fit's linear algebra would count toward the next timing
+        main()

@@ -20,7 +20,7 @@ from subforest.papers.ramspek.cohort import REGIONS, equation_for, input_columns
 from subforest.papers.ramspek.kfre import published
 from subforest.tasks.specs import ValidateSpec
 
-if TYPE_CHECKING:  # models import scikit-learn, which columns of risks do not need
+if TYPE_CHECKING:  # columns of risks need no models, which are slow to import
     import pandas as pd
 
     from subforest.models.interface import RiskModel

@@ -21,6 +21,10 @@ _SPLITS_PER_LEVEL = 1.25  # that are sifted in the time that a subject takes to 
 _SPLITS_PER_VALUE = 1.5  # the same, for putting one value into the sets of its column
 _FEWEST_SIFTED = 32  # subjects
 
+# Linux's allocator keeps freed memory for reuse, but only up to twice the largest array yet freed. Without
+# this one, which is never touched, each block's arrays would be asked of the system anew, which is slow.
+np.empty(2**24, np.uint8)
+
 
 def as_subjects(x: np.ndarray, level_start: np.ndarray, plain: bool) -> Subjects:
     if x.shape[1] != len(level_start) - 1:
