@@ -74,6 +74,15 @@ def test_the_mean_leaf_is_that_of_a_plain_descent(settings):
         np.testing.assert_allclose(sifted[row], expected, atol=1e-6)
 
 
+def test_complete_numbers_are_sifted_as_they_are_beside_a_gap():
+    X, y = twin.cohort(0, 600, 5)
+    x = X.to_numpy().copy()
+    x[::5, 0] = np.nan
+    pool, new = grow(x, y.time, y.status, Settings(10), 0).forest.pools[0], np.vstack([X, x[:1]])
+    assert pool._worth_sifting(len(x))
+    np.testing.assert_array_equal(pool.mean(new, slice(0, 600)), pool.mean(new, slice(0, 601))[:600])
+
+
 def test_trees_whose_leaves_are_out_of_order_are_walked():
     pool, x = grown(Settings(4)), covariates(1, 200)
     last, rows = len(pool.leaves.means) - 1, slice(0, len(x))

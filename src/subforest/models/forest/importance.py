@@ -24,8 +24,7 @@ def permutation_importance(fit: Fit, workers: Workers = SERIAL) -> tuple[np.ndar
 
 def _importance(x: np.ndarray, trees: TreeSet, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
     n_rows, n_columns = x.shape
-    plain = not (trees.level_start[-1] or np.isnan(x).any())
-    subjects, test = as_subjects(x, trees.level_start, plain), trees.criterion
+    subjects, test = as_subjects(x, trees.level_start), trees.criterion
 
     def allocate() -> tuple[Any, ...]:
         descent = Descent.allocate(trees.built.found.marker, n_rows, n_columns, trees.built.depth)

@@ -26,13 +26,15 @@ _FEWEST_SIFTED = 32  # subjects
 np.empty(2**24, np.uint8)
 
 
-def as_subjects(x: np.ndarray, level_start: np.ndarray, plain: bool) -> Subjects:
+def as_subjects(x: np.ndarray, level_start: np.ndarray, seek_gaps: bool = True) -> Subjects:
+    """Some kernels are quicker if they know that nothing is missing, which takes a pass to find out."""
     if x.shape[1] != len(level_start) - 1:
         raise ValueError(f"The trees have {len(level_start) - 1} covariates, not {x.shape[1]}.")
     by_column = x.strides[0] < x.strides[1]  # as pandas keeps a table
     values = np.ravel(np.asarray(x, np.float64), "F" if by_column else "C")
     values.flags.writeable = False  # a table's may be so, and numba would compile once for each kind
     row_step, column_step = (1, len(x)) if by_column else (x.shape[1], 1)
+    plain = seek_gaps and not (level_start[-1] or np.isnan(values).any())
     return Subjects(x.shape[1], values, row_step, column_step, level_start, int(level_start[-1]), plain)
 
 
@@ -61,7 +63,7 @@ class Pool:
         if skip is not None:
             bits[:, : -(-len(x) // 8)] = skip[:, rows.start // 8 : -(-rows.stop // 8)]
         plan = self._plan if self._worth_sifting(len(x)) else NO_PLAN
-        subjects = as_subjects(x, self.level_start, False)
+        subjects = as_subjects(x, self.level_start, seek_gaps=plan.most_leaves > 0)
         sets = Sets.allocate(plan, subjects.n_levels if plan.most_leaves else 0)
         tally, totals = Tally.allocate(len(x)), self._totals(len(x), places)
         add_leaves(self.trees, plan, sets, subjects, bits.view("<u2"), tally, totals)

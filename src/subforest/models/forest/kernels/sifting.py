@@ -132,15 +132,20 @@ def order_categories(plan: Any, n_used: int, sets: Any, subjects: Any, tree: Any
 
 
 @step
-def sift(plan: Any, sets: Any, number: int, size: int, leaves: Any) -> None:
-    """Write each subject's leaf in tree `number` to `leaves`, wherever that holds 0 and not -1."""
+def sift(plan: Any, sets: Any, number: int, size: int, plain: bool, leaves: Any) -> None:
+    """Write each subject's leaf in tree `number` to `leaves`, wherever that holds 0 and not -1.
+
+    If `plain`, no value counts as missing.
+    """
     first, n_leaves = plan.first_leaf[number], plan.split_start[number + 1] - plan.split_start[number] + 1
     beyond = advance(sets.beyond, -first * LANES)
     store(sets.beyond, 0, integers(0xFFFFFFFF))
     store(sets.beyond, n_leaves, integers(0))
     for index in range(plan.split_start[number], plan.split_start[number + 1]):
         split = advance(plan.splits, index * FIELDS)
-        right = load(sets.above, sets.slot[split[ABOVE]]) | load(sets.above, sets.slot[split[ALSO]])
+        right = load(sets.above, sets.slot[split[ABOVE]])
+        if not plain:
+            right = right | load(sets.above, sets.slot[split[ALSO]])
         store(beyond, split[MIDDLE], load(beyond, split[HIGH]) | (load(beyond, split[LOW]) & right))
 
     # The leaf's digit for 4, say, is 1 if a subject is in an odd number of beyond[4], beyond[8], and so on.

@@ -145,7 +145,7 @@ def add_leaves(
                 store(found, row, integers(0) - left_out)
             if plan.most_leaves:
                 order_categories(plan, n_used if subjects.n_levels else 0, sets, subjects, tree)
-                sift(plan, sets, number, size, found)
+                sift(plan, sets, number, size, subjects.plain, found)
             else:
                 _walk(tree, subjects, first, size, tally.waiting, found)
             if number % GROUP == GROUP - 1 or number == len(skip) - 1:
