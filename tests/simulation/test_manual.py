@@ -1,9 +1,12 @@
 """The examples of docs/studies.md, run as a user would: by Snakemake, in a folder from `subforest init`."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+from base64 import b64decode
+from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
@@ -69,6 +72,8 @@ def test_the_examples_run_and_a_snapshot_gives_the_same_results_elsewhere(projec
     assert "Nothing to be done" in snakemake(project, "studies", *configs)
 
     snapshot = project / "results/snapshot/studies/mine"
+    pictures = re.findall(r'png;base64,([^"]+)', (snapshot / "report.html").read_text())
+    assert {Image.open(BytesIO(b64decode(picture))).mode for picture in pictures} == {"P"}  # 256 colours
     record = json.loads((snapshot / "record.json").read_text())
     assert record["methods"]["mine"]["fits"] == 8 and str(project) not in json.dumps(record)
     assert "numpy==" in (snapshot / "environment/requirements.txt").read_text()

@@ -1,9 +1,12 @@
 """A copy of the results that is small enough to publish."""
 
 import json
+import re
 import shutil
+from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +22,7 @@ from subforest.simulation.runs import describe_run
 _IMAGES = (".png", ".pdf", ".svg", ".eps", ".tiff")
 _KEPT = {".csv", ".json", ".tex", *_IMAGES}
 _STUDY_FILES = ("report.html", "replicates.csv", "fits.csv", "summary.csv", "contrasts.csv")
+_PICTURE = re.compile(rb'(?<= src="data:image/png;base64,)[^"]+')
 _SMALL, _LARGE = 300_000, 2_000_000  # bytes of a table: past the first it is packed, past the second dropped
 
 
@@ -83,9 +87,18 @@ def _copy(source: Path, target: Path, packed: bool = False) -> None:
         gzip: Any = {"method": "gzip", "mtime": 0, "compresslevel": 6}
         options: Any = {"index": False, "float_format": "%.5g", "lineterminator": "\n"}
         table.to_csv(target.with_suffix(".csv.gz"), compression=gzip, **options)
-    elif source.suffix == ".png":  # 256 colours are enough for a chart, and take a third of the space
-        with Image.open(source) as image:
-            reduced = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
-            reduced.save(target, optimize=True, dpi=image.info.get("dpi"))
+    elif source.suffix == ".png":
+        target.write_bytes(_in_fewer_colours(source.read_bytes()))
+    elif source.suffix == ".html":
+        page = _PICTURE.sub(lambda png: b64encode(_in_fewer_colours(b64decode(png[0]))), source.read_bytes())
+        target.write_bytes(page)
     else:
         shutil.copyfile(source, target)
+
+
+def _in_fewer_colours(png: bytes) -> bytes:
+    """256 are enough for a chart, and take a third of the space."""
+    with Image.open(BytesIO(png)) as image:
+        reduced = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
+        reduced.save(buffer := BytesIO(), "png", optimize=True, dpi=image.info.get("dpi"))
+    return buffer.getvalue()
