@@ -60,7 +60,7 @@ if AUTHORS:
         conda:
             ENV
         resources:
-            **request(200, 5),
+            **request(225, 5),
         params:
             files=json.dumps(AUTHORS, default=str),
             folder=subpath(output[0], parent=True),
