@@ -74,6 +74,19 @@ def test_only_the_papers_figures_have_batch_errors_and_those_with_t_limits(figur
     assert (high - low) / 2 == pytest.approx(t.ppf(0.975, len(means) - 1) * sem(means), rel=0.001)
 
 
+def test_a_snapshot_of_the_first_release_still_draws():
+    folder = PROJECT / "tests/study/stored/snapshot"
+    tables, stored = Gathered(folder), pd.read_csv(folder / "measures.csv")
+    np.testing.assert_array_equal(tables["measures"].mean_batch_error, stored.mean_mc_error)
+    np.testing.assert_allclose(tables["measures"].mean_mc_error, stored.sd / np.sqrt(1000))
+    outputs = {output.name: output for output in catalogue.figures(tables.design)}
+    (low, _), (high, _) = (
+        figure_of(tables, outputs["c_index_mean_setup1"]).axes[0].collections[0].get_segments()[0]
+    )
+    assert (high - low) / 2 == pytest.approx(t.ppf(0.975, 9) * stored.mean_mc_error[0])
+    assert "once: MSE" in figure_of(tables, outputs["imputed_times"]).axes[0].texts[0].get_text()
+
+
 def test_undefined_values_are_counted():
     summary = summarise(np.array([[1, np.nan], [np.nan, np.nan], [3, np.nan]]))
     assert list(summary["undefined"]) == [1, 3]
