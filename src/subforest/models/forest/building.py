@@ -15,6 +15,7 @@ from subforest.models.forest.kernels.layout import (
     Rules,
     TrainingSet,
     Trees,
+    laid_out,
     scratch,
 )
 from subforest.models.forest.kernels.leaves import DenseLeaves
@@ -85,7 +86,7 @@ def build(
         most = batch * (n_members // rules.striking_leaf + 1)
         in_trees, in_findings = sizes(batch, 2 * most, most, batch * n_members + 1)
         return (
-            data._replace(ranks=data.ranks.copy()) if n_levels else data,
+            data._replace(ranks=laid_out(data.ranks)) if n_levels else data,
             criterion.with_room(),
             Trees(*map(np.zeros, in_trees, TREE_DTYPES)),
             Findings(*map(np.zeros, in_findings, FINDING_DTYPES)),

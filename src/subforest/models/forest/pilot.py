@@ -57,7 +57,7 @@ def _recent_flag(data: TrainingSet, criterion: LogRank) -> list[int]:
     Trees split on it first. Otherwise the late risk of its patients would be that of everyone else, who
     alone are followed so long.
     """
-    columns = np.flatnonzero((data.ranks.max(axis=0) == 2) & ~data.has_missing)
+    columns = np.flatnonzero((data.ranks.max(axis=0)[: data.n_columns] == 2) & ~data.has_missing)
     if not len(columns):
         return []
     slot, status = np.divmod(criterion.observed, 4)

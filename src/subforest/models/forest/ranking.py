@@ -7,7 +7,7 @@ import numpy as np
 from subforest.core.compilation import kernel, step
 from subforest.core.limits import MIN_PATIENTS
 from subforest.core.threads import Workers
-from subforest.models.forest.kernels.layout import MAX_RANK, MISSING_LOW, TrainingSet, scratch
+from subforest.models.forest.kernels.layout import MAX_RANK, MISSING_LOW, TrainingSet, laid_out, scratch
 from subforest.models.forest.kernels.scan import BINS
 from subforest.models.forest.kernels.vectors import LANES
 
@@ -33,10 +33,12 @@ def training_set(x: np.ndarray, levels: np.ndarray | None, banded: bool, workers
         ranks[column] = own
     varies = ranks.min(axis=1) < ranks.max(axis=1)
     useful = np.flatnonzero(varies) if banded and varies.any() else np.arange(x.shape[1])
+    rows = laid_out(ranks.T)
     return TrainingSet(
         n_rows=len(x),
         n_columns=x.shape[1],
-        ranks=np.ascontiguousarray(ranks.T),
+        ranks=rows,
+        row_step=rows.shape[1],
         n_ranks=values.shape[1],
         values=values,
         banded=banded,

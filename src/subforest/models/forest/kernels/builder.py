@@ -78,6 +78,13 @@ def _plant(criterion: Any, work: Any, sampler: Any, data: Any, rules: Rules, see
 
 
 @step
+def _add_lane(work: Any, scan: Any, lane: int, column: int, missing_as: int) -> int:
+    scan.columns[lane], scan.missing_as[lane] = column, missing_as
+    scan.head_start[lane] = work.head_start[column]
+    return lane + 1
+
+
+@step
 def _draw_lanes(work: Any, state: Any, scan: Any, data: Any, rules: Rules, first: int) -> int:
     """Draw the node's covariates. One with missing values takes two lanes, to try them on either side."""
     n_lanes = 0
@@ -85,10 +92,9 @@ def _draw_lanes(work: Any, state: Any, scan: Any, data: Any, rules: Rules, first
         j = i + random_below(state, data.n_useful - i if i >= rules.n_fixed else 1)
         column = work.columns[j]
         work.columns[j], work.columns[i] = work.columns[i], column
-        scan.columns[n_lanes] = scan.columns[n_lanes + 1] = column
-        scan.missing_as[n_lanes], scan.missing_as[n_lanes + 1] = MISSING_LOW, MISSING_HIGH
-        scan.head_start[n_lanes] = scan.head_start[n_lanes + 1] = work.head_start[column]
-        n_lanes += 1 + data.has_missing[column]
+        n_lanes = _add_lane(work, scan, n_lanes, column, MISSING_LOW)
+        if data.has_missing[column] > 0:
+            n_lanes = _add_lane(work, scan, n_lanes, column, MISSING_HIGH)
     for lane in range(n_lanes, (n_lanes + HALF - 1) & -HALF):
         scan.columns[lane], scan.head_start[lane] = scan.columns[0], -np.inf
     return n_lanes
@@ -122,15 +128,15 @@ def _find_split(
 
 
 @step
-def _partition(node: Node, spare: Any, ranks: Any, n_columns: int, below: int, missing_right: bool) -> int:
+def _partition(node: Node, spare: Any, ranks: Any, row_step: int, below: int, missing_right: bool) -> int:
     """Move the left child's members first, in order, given one column's ranks. Returns their number."""
     never_inline()
     n_right, wrap = 0, np.int64(missing_right)  # less 1, MISSING_LOW is the largest of unsigned numbers
     for i in range(node.n_members):
         if node.n_members > 4096:  # its rows have left the nearest caches since they were scored
-            prefetch(ranks, (node.members[i + MEMBERS_AHEAD] >> ROW_BIT) * n_columns)
+            prefetch(ranks, (node.members[i + MEMBERS_AHEAD] >> ROW_BIT) * row_step)
         member = node.members[i]
-        rank = ranks[(member >> ROW_BIT) * n_columns]
+        rank = ranks[(member >> ROW_BIT) * row_step]
         node.members[i - n_right] = spare[n_right] = member
         n_right += int(np.uint64(rank - wrap) > np.uint64(below - wrap))
     for i in range(n_right):
@@ -141,7 +147,7 @@ def _partition(node: Node, spare: Any, ranks: Any, n_columns: int, below: int, m
 @step
 def _any_missing(data: Any, node: Node, column: int) -> bool:
     for i in range(node.n_members * data.has_missing[column]):
-        if data.ranks[(node.members[i] >> ROW_BIT) * data.n_columns + column] == MISSING_LOW:
+        if data.ranks[(node.members[i] >> ROW_BIT) * data.row_step + column] == MISSING_LOW:
             return True
     return False
 
@@ -202,7 +208,7 @@ def grow_trees(
             work.head_start[column] = rules.head_start
             prefetch(data.values, column * data.n_ranks + below)  # for `_cut`
             ranks = advance(data.ranks, column)
-            n_left = _partition(node, work.spare, ranks, data.n_columns, below, missing_as > below)
+            n_left = _partition(node, work.spare, ranks, data.row_step, below, missing_as > below)
             # With none to learn from, missing values go the way of a random member.
             missing_right = random_below(state, node.n_members) >= n_left
             if _any_missing(data, node, column):

@@ -70,5 +70,5 @@ def order_levels(criterion: Any, levels: Any, state: Any, data: Any, root: Any, 
             ranks[level] = rank * data.common[data.level_start[column] + level]
         for i in range(root.n_members):
             row = root.members[i] >> ROW_BIT
-            data.ranks[row * data.n_columns + column] = ranks[codes[row] - 1] if codes[row] else 0
+            data.ranks[row * data.row_step + column] = ranks[codes[row] - 1] if codes[row] else 0
         codes = advance(codes, data.n_rows)

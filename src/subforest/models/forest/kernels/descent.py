@@ -48,7 +48,7 @@ class Descent(NamedTuple):
             walker_marker=scratch(room, np.uint32),
             room=room,
             lists=scratch(2 * room, np.int32),
-            stack=scratch(4 * depth, np.int32),
+            stack=scratch(4 * depth, np.int64),
             parting=scratch(BLOCK, np.int32),
             started=scratch(n_columns * BLOCK, np.uint8),
         )

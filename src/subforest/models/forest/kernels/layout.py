@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.compilation import step
-from subforest.models.forest.kernels.vectors import LANES, advance
+from subforest.models.forest.kernels.vectors import LANES, WORDS, advance
 
 COPIES = 31  # a mask, and the most copies of one subject; a bootstrap passes it with a chance of 1e-35
 ROW_BIT = 32
@@ -30,7 +30,8 @@ class TrainingSet(NamedTuple):
 
     n_rows: int
     n_columns: int
-    ranks: Any  # (rows, columns) uint16, from 1; each tree writes its own into categorical columns
+    ranks: Any  # (rows, row_step) uint16, from 1; each tree writes its own into categorical columns
+    row_step: int  # at least n_columns; see `laid_out`
     n_ranks: int
     values: Any  # (columns, n_ranks) float64: the value that each rank stands for
     banded: bool  # whether a rank stands for a band of values, of which `values` has the upper edge
@@ -112,6 +113,15 @@ def scratch(size: int, dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line, with room to read or write whole vectors past the end."""
     block = np.zeros(size + 4 * LANES + 64, dtype)
     return block[-block.ctypes.data % 64 // block.itemsize :]
+
+
+def laid_out(ranks: np.ndarray) -> np.ndarray:
+    """A copy for `gather_half`, which is quickest on rows of one or two whole vectors. Zeros fill them up."""
+    n_rows, n_columns = ranks.shape
+    width = -(-n_columns // WORDS) * WORDS if WORDS // 2 < n_columns <= 2 * WORDS else n_columns
+    rows = scratch(n_rows * width, np.uint16)[: n_rows * width].reshape(n_rows, width)
+    rows[:, :n_columns] = ranks
+    return rows
 
 
 @step

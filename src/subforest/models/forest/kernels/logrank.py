@@ -82,7 +82,7 @@ class LogRank(NamedTuple):
         curves: dict[str, Any] = {name: scratch(self.n_slots, np.float32) for name in names}
         return self._replace(
             threshold=scratch(self.n_slots, np.uint32),
-            tally=scratch(2 * self.n_slots, np.int32),
+            tally=scratch(2 * self.n_slots, np.uint32),
             earlier_slot=scratch(self.n_slots, np.uint32),
             side=scratch(self.n_slots * LANES, np.float32),
             events=scratch(LANES, np.float32),
@@ -157,12 +157,13 @@ class LogRank(NamedTuple):
             slot = self.n_slots - 1 - back
             events = tally[2 * slot + 1]
             size += tally[2 * slot] + events
-            tally[2 * slot] = tally[2 * slot + 1] = 0
             self.threshold[n_times] = slot << SLOT_BIT
             self.n_at_risk[n_times], self.n_events[n_times] = size, events
             n_times += events > 0
         self.threshold[n_times] = self.n_at_risk[n_times] = 0
         zero = floats(0)
+        for row in range((self.n_slots + 7) >> 3):
+            store(tally, row, integers(0))
         for row in range((n_times + LANES) >> 4):
             events, at_risk = floats(load(self.n_events, row)), floats(load(self.n_at_risk, row))
             hazard = where(at_risk > 0, events / at_risk, zero)
@@ -185,9 +186,9 @@ class LogRank(NamedTuple):
         return sort_keys(scan, node.n_members)
 
     @step
-    def score(self, scan: Any, node: Node, start: int, stop: int, bar: Any, try_bound: bool) -> bool:
+    def score(self, scan: Any, node: Node, start: int, stop: int, bar: Any) -> bool:
         """Score these rows, or return False if a bound shows that none reaches the bar."""
-        bounded = try_bound and self.n_slots <= BYTE_SLOTS and not self.observed_child_counts
+        bounded = start > 0 and self.n_slots <= BYTE_SLOTS and not self.observed_child_counts
         if bounded and pass_over(self, advance(scan.sorted_keys, start * LANES), node.n_terms, bar):
             return False
         score_subjects(self, scan, node.n_terms, start, stop)

@@ -97,16 +97,16 @@ def _both_halves(lanes: Any, first: int) -> Any:
 
 
 @step
-def _gather_keys(keys: Any, members: Any, n_members: int, ranks: Any, n_columns: int, columns: Any) -> None:
+def _gather_keys(keys: Any, members: Any, n_members: int, ranks: Any, row_step: int, columns: Any) -> None:
     """Half a row of keys for each member."""
     never_inline()
     lanes = load(columns, 0)
     for i in range(n_members):
         if n_members > _CACHED:
             coming = members[i + MEMBERS_AHEAD] >> ROW_BIT
-            prefetch(ranks, coming * n_columns)
-            prefetch(ranks, (coming + 1) * n_columns - 1)
-        own = gather_half(advance(ranks, (members[i] >> ROW_BIT) * n_columns), lanes)
+            prefetch(ranks, coming * row_step)
+            prefetch(ranks, (coming + 1) * row_step - 1)
+        own = gather_half(advance(ranks, (members[i] >> ROW_BIT) * row_step), row_step, lanes)
         store_half(keys, i, (own << 16) | (integers(members[i]) & KEY_BITS))
 
 
@@ -114,7 +114,7 @@ def _gather_keys(keys: Any, members: Any, n_members: int, ranks: Any, n_columns:
 def _fill_keys(scan: Any, data: Any, node: Node, first: int) -> None:
     """The keys for the eight lanes from `first`, with missing values at the end that each lane tries."""
     columns, missing_as = advance(scan.columns, first), _both_halves(scan.missing_as, first) << 16
-    _gather_keys(scan.keys, node.members, node.n_members, data.ranks, data.n_columns, columns)
+    _gather_keys(scan.keys, node.members, node.n_members, data.ranks, data.row_step, columns)
     if count(missing_as == MISSING_LOW) < LANES:
         for row in range((node.n_members + 1) >> 1):
             keys = load(scan.keys, row)
@@ -206,17 +206,16 @@ def _best_candidate(
     later_wins = where(lower_half(), floats(1), floats(1 + 2.0**-22))
     head_start = _both_halves(scan.head_start, first)
     best, best_row, ahead, statistic = floats(-1), integers(0), floats(-1), np.float32(-1)
-    rising = True  # the last stretch raised the best, so a bound is unlikely to rule out the next
     for start in range(0, n_rows, STRETCH):
         stop, bar = min(start + STRETCH, n_rows), floats(statistic) * SAFELY_BELOW - head_start
-        if not (binned or class_of(criterion).score(criterion, scan, node, start, stop, bar, not rising)):
+        if not (binned or class_of(criterion).score(criterion, scan, node, start, stop, bar)):
             continue
         for row in range(start, stop):
             offered = _statistic(scan, row, node.size, rules)
             better = offered * later_wins > best
             best, best_row = where(better, offered, best), where(better, integers(row), best_row)
         ahead = where(minimum(best, best + head_start) >= 0, best + head_start, floats(-1))
-        rising, statistic = largest(ahead) > statistic, largest(ahead)
+        statistic = largest(ahead)
     tied = ahead >= statistic - abs(statistic) * np.float32(2.0**-19)  # the halves round differently
     lane = min(2 * first_lane(tied), 2 * first_lane(swap_halves(tied)) + 1)
     lane = (lane >> 1) + HALF * (lane & 1)
@@ -231,6 +230,7 @@ def best_split(
     criterion: Any, state: Any, scan: Any, data: Any, rules: Rules, node: Node, n_lanes: int
 ) -> tuple[Any, int, int, int]:
     """As `_best_candidate`, over all the lanes that `scan.columns` lists."""
+    never_inline()
     binned = node.n_members > rules.max_exact
     best, best_lane, best_below, best_above = np.float32(-1), 0, 0, 0
     for group in range((n_lanes + HALF - 1) >> 3):

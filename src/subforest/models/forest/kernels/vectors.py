@@ -19,6 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 16
 HALF = LANES // 2
+WORDS = 2 * LANES  # 16-bit values in a vector, which is as long as a cache line
 _INDEX = ir.IntType(32)
 
 
@@ -172,14 +173,38 @@ def store_half(context: Any, builder: Any, signature: Any, pointer: Any, row: An
     return context.get_dummy_value()
 
 
-@instruction(lambda pointer, columns: Vector(types.uint32))
-def gather_half(context: Any, builder: Any, signature: Any, pointer: Any, columns: Any) -> Any:
-    """pointer[columns] in the lower half, from 16-bit values."""
+@instruction(lambda pointer, size, columns: Vector(types.uint32))
+def gather_half(context: Any, builder: Any, signature: Any, pointer: Any, size: Any, columns: Any) -> Any:
+    """pointer[columns] in the lower half, from `size` 16-bit values."""
+    if "+avx512bw" not in context.codegen().magic_tuple()[2]:
+        return _one_by_one(builder, pointer, columns)
+    gathered = cgutils.alloca_once(builder, columns.type)
+    one, two = (builder.icmp_signed("==", size, size.type(count * WORDS)) for count in (1, 2))
+    with builder.if_else(builder.or_(one, two)) as (whole_vectors, any_other):
+        with whole_vectors:
+            builder.store(_all_at_once(builder, pointer, size, columns), gathered)
+        with any_other:
+            builder.store(_one_by_one(builder, pointer, columns), gathered)
+    return builder.load(gathered)
+
+
+def _one_by_one(builder: Any, pointer: Any, columns: Any) -> Any:
     lanes = ir.Constant(ir.VectorType(ir.IntType(16), LANES), ir.Undefined)
     for lane in map(_INDEX, range(HALF)):
         column = builder.zext(builder.extract_element(columns, lane), ir.IntType(64))
         lanes = builder.insert_element(lanes, builder.load(builder.gep(pointer, [column])), lane)
-    return builder.zext(lanes, ir.VectorType(_INDEX, LANES))
+    return builder.zext(lanes, columns.type)
+
+
+def _all_at_once(builder: Any, pointer: Any, size: Any, columns: Any) -> Any:
+    """AVX-512 picks 16-bit values from two vectors in one instruction. Here the two may be the same."""
+    words = ir.VectorType(ir.IntType(16), WORDS)
+    starts = size.type(0), builder.sub(size, size.type(WORDS))
+    low, high = (builder.load(_address(builder, pointer, start, words), align=2) for start in starts)
+    kind = ir.FunctionType(words, [words] * 3)
+    pick = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpermi2var.hi.512")
+    picked = builder.call(pick, [low, builder.bitcast(columns, words), high])
+    return builder.and_(builder.bitcast(picked, columns.type), ir.Constant(columns.type, [0xFFFF] * LANES))
 
 
 def _fill(context: Any, builder: Any, signature: Any, value: Any) -> Any:
