@@ -23,6 +23,7 @@ from subforest.models.forest.kernels.vectors import (
 
 GROUP = 10  # trees, whose leaves then stay in the cache while a block of subjects reads them
 STRIDE = BLOCK + LANES  # between two trees' rows of `found`; a power of 2 would crowd one part of the cache
+_LISTED = BLOCK // LANES  # subjects, whose leaves' entries then fit in a row of `waiting`
 
 
 class Tally(NamedTuple):
@@ -46,11 +47,13 @@ class DenseTotals(NamedTuple):
     nothing: Any  # (width,) zeros, which stand in for the leaf of a skipped tree
 
     @step
-    def add(self, tally: Any, found: Any, n_trees: int, sums: Any) -> None:
-        for part in range(0, self.width - LANES, 2 * LANES):
-            _add_means(self, found, n_trees, sums, part, True)
-        if self.width & LANES:
-            _add_means(self, found, n_trees, sums, self.width - LANES, False)
+    def add(self, tally: Any, n_trees: int, first: int, size: int) -> None:
+        for i in range(size):
+            found, sums = advance(tally.found, i), advance(self.sums, (first + i) * self.width)
+            for part in range(0, self.width - LANES, 2 * LANES):
+                _add_means(self, found, n_trees, sums, part, True)
+            if self.width & LANES:
+                _add_means(self, found, n_trees, sums, self.width - LANES, False)
 
 
 @step
@@ -77,18 +80,29 @@ class SparseTotals(NamedTuple):
     place: Any  # (cells,) int64
 
     @step
-    def add(self, tally: Any, found: Any, n_trees: int, sums: Any) -> None:
-        """The entries of all the leaves are listed first: a loop for each leaf would end unpredictably."""
-        n_listed = 0
+    def add(self, tally: Any, n_trees: int, first: int, size: int) -> None:
+        """Subjects take turns, so that one's sums need not wait for their own last term."""
         for tree in range(n_trees):
-            leaf = np.int32(found[tree * STRIDE])
-            first, stop = self.start[max(leaf, 0)], self.start[leaf + 1]
-            store(advance(tally.waiting, n_listed), 0, load(tally.lanes, 0) + first)
-            n_listed += min(stop - first, LANES)
-            for entry in range(first + LANES, stop):
-                sums[self.place[self.cell[entry]]] += self.amount[entry]
-        for i in range(n_listed):
-            sums[self.place[self.cell[tally.waiting[i]]]] += self.amount[tally.waiting[i]]
+            for i in range(0, size, _LISTED):
+                found = advance(tally.found, tree * STRIDE + i)
+                sums = advance(self.sums, (first + i) * self.width)
+                _add_entries(self, tally, found, min(size - i, _LISTED), sums)
+
+
+@step
+def _add_entries(totals: Any, tally: Any, found: Any, size: int, sums: Any) -> None:
+    """The entries of all the leaves are listed first: a loop for each leaf would end unpredictably."""
+    entries, owners, n_listed = tally.waiting, advance(tally.waiting, STRIDE), 0
+    for i in range(size):
+        leaf, owner = np.int32(found[i]), i * totals.width
+        first, stop = totals.start[max(leaf, 0)], totals.start[leaf + 1]
+        store(advance(entries, n_listed), 0, load(tally.lanes, 0) + first)
+        store(advance(owners, n_listed), 0, integers(owner))
+        n_listed += min(stop - first, LANES)
+        for entry in range(first + LANES, stop):
+            sums[owner + totals.place[totals.cell[entry]]] += totals.amount[entry]
+    for i in range(n_listed):
+        sums[owners[i] + totals.place[totals.cell[entries[i]]]] += totals.amount[entries[i]]
 
 
 @step
@@ -149,6 +163,4 @@ def add_leaves(
             else:
                 _walk(tree, subjects, first, size, tally.waiting, found)
             if number % GROUP == GROUP - 1 or number == len(skip) - 1:
-                for i in range(size):
-                    sums = advance(totals.sums, (first + i) * totals.width)
-                    class_of(totals).add(totals, tally, advance(tally.found, i), number % GROUP + 1, sums)
+                class_of(totals).add(totals, tally, number % GROUP + 1, first, size)
