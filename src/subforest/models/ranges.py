@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from subforest.core.compilation import kernel
 from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, option, quoted
@@ -38,9 +39,25 @@ def plausible_ranges(x: np.ndarray) -> tuple[np.ndarray, list[int]]:
 
 def plausible(schema: "Schema", x: np.ndarray) -> bool:
     """Whether every value is finite, and within its column's range."""
-    low, high = schema.bounds
-    least, most = x.min(axis=0, initial=np.inf), x.max(axis=0, initial=-np.inf)
-    return bool((np.isfinite(least) & np.isfinite(most) & (least >= low) & (most <= high)).all())
+    low, high = np.nan_to_num(schema.bounds)  # finite
+    by_column = x.strides[0] < x.strides[1]
+    lines = np.ascontiguousarray(x.T if by_column else x).view()
+    lines.flags.writeable = False  # a table's may be so, and numba would compile once for each kind
+    return bool(_within(lines, by_column, low, high))
+
+
+@kernel
+def _within(lines: np.ndarray, by_column: bool, low: np.ndarray, high: np.ndarray) -> bool:
+    """One pass over a table's columns or rows, whichever lie together in memory."""
+    n_within = 0
+    for i in range(len(lines)):
+        for j in range(lines.shape[1]):
+            value = lines[i, j]
+            if by_column:
+                n_within += (value >= low[i]) & (value <= high[i])
+            else:
+                n_within += (value >= low[j]) & (value <= high[j])
+    return n_within == lines.size
 
 
 def flag_rows(schema: "Schema", x: np.ndarray) -> dict[int, str]:
