@@ -161,7 +161,7 @@ def test_a_stated_encoding(read):
         ("time,status,x,x\n1,1,2,3\n", "two columns named 'x'"),
         ("tme,status,x\n1,1,2\n", "no column 'time'; did you mean 'tme'"),
         (b"PK\x03\x04\x14\x00\x00", "not a text file"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged"),
     ],
 )
 def test_broken_text_is_refused_with_its_cause(read, text, message):

@@ -43,6 +43,15 @@ def test_every_node_takes_the_best_split(seed):
     check_tree(grow(x, time, status, settings, seed), x, time, status == 1, settings.min_samples_leaf)
 
 
+@pytest.mark.parametrize("p", [16, 17, 32, 33, 64, 65])
+def test_every_column_is_read_however_long_a_row_is(p):
+    rng = np.random.default_rng(p)
+    x, time, status = rng.standard_normal((40, p)), rng.random(40), np.ones(40, int)
+    x[:, -1] = time + 0.2 * x[:, -1]
+    settings = Settings.paper("naive", n_estimators=1, max_features=1.0)
+    check_tree(grow(x, time, status, settings, p), x, time, status == 1, 3)
+
+
 @pytest.mark.parametrize("n_slots", [2, 20, 128])
 @pytest.mark.parametrize("head_start", [0, 4])
 def test_passing_over_cuts_changes_no_tree(n_slots, head_start):

@@ -28,10 +28,13 @@ def test_every_layout_gives_the_risks_of_a_copy(model):
     assert rows.flags.writeable and np.array_equal(rows, before)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("value", [-50.0, 50.0])
-def test_one_odd_value_is_still_flagged(model, value):
+def test_one_odd_value_is_still_flagged(model, value, order):
+    x = np.array(X, order=order)
+    x[77, 3] = value
     with pytest.warns(NoteWarning, match="far outside"):
-        flags = model.predict_flagged(X.assign(d=X.d.mask(X.index == 77, value)), 0.5)[1]
+        flags = model.predict_flagged(x, 0.5)[1]
     assert flags[77].startswith("d is far outside")
 
 
