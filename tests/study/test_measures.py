@@ -97,3 +97,9 @@ def test_measures_match_pec_and_rs_life_table():
 
 def test_measures_match_discsurv_and_pec(reference):
     check_against_r(reference / "study")
+
+
+def test_curves_with_the_same_summed_hazard_tie():
+    steps = np.random.default_rng(0).integers(0, 3, (200, 6))
+    sums = np.cumsum(steps, axis=1)
+    np.testing.assert_array_equal(marker(-np.expm1(-sums / 8)), sums.sum(axis=1) / 8)

@@ -30,7 +30,7 @@ def chunks(tmp_path_factory):
 
 
 def test_the_scores_are_those_that_were_stored(tmp_path):
-    """They were written before the study ran on the engine. Processors may differ in the last bits."""
+    """Processors may differ in the last bits. The C-indices were checked with markers in whole numbers."""
     stored = pd.read_csv(STORED / "replicates.csv", dtype={"setup": str})
     sizes = {"n": 150, "p": 8, "setups": [1, 2], "q": [0.2], "b": [0.85], "replicates": 2, "seed": 3}
     design = design_of(**sizes, methods=list(stored.method.unique()))

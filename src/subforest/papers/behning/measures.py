@@ -32,8 +32,11 @@ def score(replicate: Replicate, risk: np.ndarray) -> dict[str, Any]:
 
 
 def marker(cif: np.ndarray) -> np.ndarray:
-    """The cumulative hazard -log(1 - CIF) summed over time; `cif` is (subjects, k)."""
-    return -np.log1p(-np.minimum(cif, np.nextafter(1, 0))).sum(axis=1)
+    """The cumulative hazard -log(1 - CIF) summed over time; `cif` is (subjects, k).
+
+    It is rounded, or the last bit of a logarithm, which differs between processors, would make or break ties.
+    """
+    return np.round(-np.log1p(-np.minimum(cif, np.nextafter(1, 0))).sum(axis=1), 11)
 
 
 def c_index(
