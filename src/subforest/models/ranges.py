@@ -6,6 +6,7 @@ import numpy as np
 
 from subforest.core.compilation import kernel
 from subforest.core.errors import InputError
+from subforest.core.memory import as_lines
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, option, quoted
 
@@ -40,10 +41,7 @@ def plausible_ranges(x: np.ndarray) -> tuple[np.ndarray, list[int]]:
 def plausible(schema: "Schema", x: np.ndarray) -> bool:
     """Whether every value is finite, and within its column's range."""
     low, high = np.nan_to_num(schema.bounds)  # finite
-    by_column = x.strides[0] < x.strides[1]
-    lines = np.ascontiguousarray(x.T if by_column else x).view()
-    lines.flags.writeable = False  # a table's may be so, and numba would compile once for each kind
-    return bool(_within(lines, by_column, low, high))
+    return bool(_within(*as_lines(x), low, high))
 
 
 @kernel

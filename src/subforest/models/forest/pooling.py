@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from subforest.core.memory import as_lines
 from subforest.core.threads import Workers
 from subforest.models.forest.kernels.layout import Subjects, Trees
 from subforest.models.forest.kernels.leaves import DenseLeaves, Leaves
@@ -30,9 +31,8 @@ def as_subjects(x: np.ndarray, level_start: np.ndarray, seek_gaps: bool = True) 
     """Some kernels are quicker if they know that nothing is missing, which takes a pass to find out."""
     if x.shape[1] != len(level_start) - 1:
         raise ValueError(f"The trees have {len(level_start) - 1} covariates, not {x.shape[1]}.")
-    by_column = x.strides[0] < x.strides[1]  # as pandas keeps a table
-    values = np.ravel(np.asarray(x, np.float64), "F" if by_column else "C")
-    values.flags.writeable = False  # a table's may be so, and numba would compile once for each kind
+    lines, by_column = as_lines(x)
+    values = lines.ravel()
     row_step, column_step = (1, len(x)) if by_column else (x.shape[1], 1)
     plain = seek_gaps and not (level_start[-1] or np.isnan(values).any())
     return Subjects(x.shape[1], values, row_step, column_step, level_start, int(level_start[-1]), plain)

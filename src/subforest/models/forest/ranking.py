@@ -7,7 +7,7 @@ import numpy as np
 from subforest.core.compilation import kernel, step
 from subforest.core.limits import MIN_PATIENTS
 from subforest.core.threads import Workers
-from subforest.models.forest.kernels.layout import MAX_RANK, MISSING_LOW, TrainingSet, laid_out, scratch
+from subforest.models.forest.kernels.layout import MAX_RANK, MISSING_LOW, TrainingSet, laid_out, scratch_rows
 from subforest.models.forest.kernels.scan import BINS
 from subforest.models.forest.kernels.vectors import LANES
 
@@ -58,7 +58,7 @@ def training_set(x: np.ndarray, levels: np.ndarray | None, banded: bool, workers
 def vector_rows(n_rows: int, n_cells: int) -> np.ndarray:
     """Zeros (rows, at least n_cells) in float32, with each row made of whole vectors."""
     width = -(-n_cells // LANES) * LANES
-    return scratch(n_rows * width, np.float32)[: n_rows * width].reshape(n_rows, width)
+    return scratch_rows(n_rows, width, np.float32)
 
 
 def _rank_columns(

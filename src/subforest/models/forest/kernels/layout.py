@@ -115,11 +115,16 @@ def scratch(size: int, dtype: Any) -> np.ndarray:
     return block[-block.ctypes.data % 64 // block.itemsize :]
 
 
+def scratch_rows(n_rows: int, width: int, dtype: Any) -> np.ndarray:
+    """`scratch`, as a table."""
+    return scratch(n_rows * width, dtype)[: n_rows * width].reshape(n_rows, width)
+
+
 def laid_out(ranks: np.ndarray) -> np.ndarray:
     """A copy for `gather_half`, which is quickest on rows of one or two whole vectors. Zeros fill them up."""
     n_rows, n_columns = ranks.shape
     width = -(-n_columns // WORDS) * WORDS if WORDS // 2 < n_columns <= 2 * WORDS else n_columns
-    rows = scratch(n_rows * width, np.uint16)[: n_rows * width].reshape(n_rows, width)
+    rows = scratch_rows(n_rows, width, np.uint16)
     rows[:, :n_columns] = ranks
     return rows
 
