@@ -28,13 +28,11 @@ def test_every_layout_gives_the_risks_of_a_copy(model):
     assert rows.flags.writeable and np.array_equal(rows, before)
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("layout", [pd.DataFrame, np.ascontiguousarray, np.asfortranarray])
 @pytest.mark.parametrize("value", [-50.0, 50.0])
-def test_one_odd_value_is_still_flagged(model, value, order):
-    x = np.array(X, order=order)
-    x[77, 3] = value
+def test_one_odd_value_is_still_flagged(model, value, layout):
     with pytest.warns(NoteWarning, match="far outside"):
-        flags = model.predict_flagged(x, 0.5)[1]
+        flags = model.predict_flagged(layout(X.assign(d=X.d.mask(X.index == 77, value))), 0.5)[1]
     assert flags[77].startswith("d is far outside")
 
 
