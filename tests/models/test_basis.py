@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.models.additive.basis import MISSING, Curves, Places, learn_knots, learn_shapes
 from subforest.models.additive.search import term_table
 

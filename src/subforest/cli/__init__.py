@@ -14,7 +14,7 @@ import typer
 from subforest.cli import commands, jobs
 from subforest.cli.flags import with_flags
 from subforest.cli.init import init
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, InputErrors
 from subforest.core.phrases import entered_by
 
 app = typer.Typer(
@@ -71,6 +71,8 @@ def plain_errors() -> Iterator[None]:
         warnings.showwarning = show
         try:
             yield
+        except InputErrors as errors:
+            _stop(*str(errors).split("\n"))
         except InputError as error:
             _stop(str(error))
         except OSError as error:
@@ -91,8 +93,9 @@ def main() -> None:
         app(prog_name="subforest")
 
 
-def _stop(message: str) -> None:
-    print(f"Error: {_printable(message)}", file=sys.stderr)
+def _stop(*messages: str) -> None:
+    for message in messages:
+        print(f"Error: {_printable(message)}", file=sys.stderr)
     sys.exit(1)
 
 

@@ -18,8 +18,9 @@ from subforest.cohort.endpoints import Endpoint, other_endpoints
 from subforest.cohort.options import CohortOptions
 from subforest.cohort.sample import Sample, Values, as_floats, draw, peek
 from subforest.cohort.table import UNNAMED, ColumnError, Table
+from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_CATEGORIES, MIN_CATEGORY
+from subforest.core.limits import MAX_CATEGORIES
 from subforest.core.notes import Note, collecting, note
 from subforest.core.phrases import listing, option, quoted
 

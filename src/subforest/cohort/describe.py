@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.reader import Cohort
-from subforest.core.limits import MIN_CATEGORY
+from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.phrases import counted, listing, quoted
 
 MAX_LEVELS = 12  # rows per categorical covariate; rarer categories are pooled

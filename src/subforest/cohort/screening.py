@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from subforest.cohort.cells import as_text
-from subforest.core.limits import MAX_COLUMNS, MIN_CATEGORY
+from subforest.core.disclosure import MIN_CATEGORY
+from subforest.core.limits import MAX_COLUMNS
 
 _NUMBER = r"(id|no|nr|num|number|code|key|identifier)"
 _PATIENT = re.compile(

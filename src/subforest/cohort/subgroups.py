@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from subforest.cohort.table import Table
+from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError
-from subforest.core.limits import MIN_CATEGORY
 from subforest.core.notes import note
 from subforest.core.phrases import listing
 

@@ -20,8 +20,8 @@ from subforest.cohort.layout import patient_rows
 from subforest.cohort.precision import as_doubles, without_widening
 from subforest.cohort.spelling import MISSING_WORDS, fold, tidy
 from subforest.cohort.units import unit_key
+from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError
-from subforest.core.limits import MIN_CATEGORY
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, quoted
 

@@ -1,4 +1,8 @@
-"""The error that users see."""
+"""The error that users see, and how one run names all that they must settle."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -18,3 +22,42 @@ class InputError(ValueError):
     def __init__(self, message: str, code: str = "input") -> None:
         super().__init__(message)
         self.code = code
+
+
+class InputErrors(InputError):
+    """Several, each on a line of its own. The code is that of the first."""
+
+
+_gathered: ContextVar[list[InputError] | None] = ContextVar("errors", default=None)
+
+
+def raise_later(error: InputError) -> None:
+    """Stop the run at the end of `gathering_errors`, or at once outside it.
+
+    It is for a doubt that only the user can settle, after which the other checks still make sense.
+    """
+    gathered = _gathered.get()
+    if gathered is None:
+        raise error
+    gathered.append(error)
+
+
+@contextmanager
+def gathering_errors() -> Iterator[None]:
+    """Raise all the errors of the block as one. Within another such block, leave them to that one."""
+    if _gathered.get() is not None:
+        yield
+        return
+    gathered: list[InputError] = []
+    token = _gathered.set(gathered)
+    try:
+        yield
+    except InputError as error:
+        gathered.append(error)
+    finally:
+        _gathered.reset(token)
+    messages = list(dict.fromkeys(map(str, gathered)))
+    if len(messages) > 1:
+        raise InputErrors("\n".join(messages), gathered[0].code)
+    if messages:
+        raise gathered[0]

@@ -29,9 +29,6 @@ MAX_INCOMPLETE = 200  # columns that are imputed
 MAX_IMPUTED_ROWS = 50_000_000  # in a stack of imputed data sets
 MAX_REPLICATES = 100_000  # of a bootstrap
 
-MIN_CATEGORY = 5  # a category of fewer patients is named in no report or model file
-MIN_PATIENTS = 10  # no leaf, cut, knot or mean in a model file rests on fewer
-
 
 def limit(count: int, most: int, what: str) -> None:
     if count > most:

@@ -1,5 +1,6 @@
 """How messages name things: users' text, lists, counts, and options as the caller spells them."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -32,7 +33,7 @@ def option(name: str, value: object = None) -> str:
     """An option, with or without a value: --date-order dmy, date_order='dmy', or `date_order: dmy`."""
     if _door.get() == "command":
         flag = f"--{name.replace('_', '-')}"
-        return flag if value is None or value is True else f"{flag} {value}"
+        return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
     if value is None:
         return f"`{name}`"
     return f"{name}={value!r}" if _door.get() == "library" else f"`{name}: {value}`"

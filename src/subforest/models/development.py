@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from subforest.core.limits import MIN_CATEGORY, MIN_PATIENTS
+from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
 from subforest.core.outcome import Outcome
 from subforest.models.schema import Schema
 from subforest.stats.curves import censoring_survival, tabulate

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.blas import ONE_BLAS_THREAD
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_TREES, MIN_PATIENTS
+from subforest.core.limits import MAX_TREES
 from subforest.core.outcome import Outcome
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
 from subforest.core.estimator import Estimator, clone
 from subforest.core.files import StrPath
 from subforest.core.inputs import check_aligned
-from subforest.core.limits import MIN_PATIENTS
 from subforest.core.notes import note
 from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
 from subforest.core.phrases import listing, quoted

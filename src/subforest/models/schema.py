@@ -17,9 +17,10 @@ from subforest.cohort.numbers import clean
 from subforest.cohort.reader import read_table
 from subforest.cohort.spelling import loose
 from subforest.cohort.table import Table
+from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas
-from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS, MIN_CATEGORY
+from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.models.ranges import FEW, flag_rows, plausible, plausible_ranges

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.outcome import settled
 
 SAMPLE = 5000  # patients, of a larger cohort

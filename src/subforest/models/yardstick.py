@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.notes import collecting
 from subforest.core.outcome import Outcome
 from subforest.models.registry import METHODS

@@ -6,7 +6,7 @@ from textwrap import shorten
 import numpy as np
 import pandas as pd
 
-from subforest.core.limits import MIN_CATEGORY
+from subforest.core.disclosure import MIN_CATEGORY
 from subforest.reports.cohort import cohort_sections, notices
 from subforest.reports.page import Image, Section, TableBlock, versions_table, write_page
 from subforest.reports.plots.incidence import incidence_plot, round_times

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.stats.likelihood import Curvature, Likelihood, Point, Terms
 from subforest.stats.risk_sets import RiskSets
 

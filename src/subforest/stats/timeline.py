@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.stats.curves import count_table
 from subforest.stats.estimate import ratio
 

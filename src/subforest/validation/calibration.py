@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.stats.estimate import Estimate, from_terms, undefined
 from subforest.stats.followup import FollowUp
 from subforest.stats.ranking import Ranking

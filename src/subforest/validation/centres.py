@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_CENTRES, MIN_CATEGORY, limit
+from subforest.core.limits import MAX_CENTRES, limit
 from subforest.core.notes import note
 from subforest.core.outcome import EVENT, Outcome, settled
 from subforest.core.phrases import counted

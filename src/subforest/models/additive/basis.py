@@ -15,7 +15,7 @@ import numpy as np
 import scipy
 
 from subforest.core.compilation import kernel
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 
 KNOTS = 30  # also the most levels of a category that a table holds
 MISSING = KNOTS

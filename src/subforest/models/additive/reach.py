@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.notes import note
 from subforest.core.phrases import quoted
 from subforest.models.additive.basis import WIDTH, Places

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.models.additive.basis import FACTORS, WIDTH, Curves, Places, Shapes
 from subforest.stats.shrinkage import Kinds
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.models.additive.basis import KNOTS
 from subforest.stats.estimate import ratio
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
-from subforest.core.limits import MIN_PATIENTS
 from subforest.core.outcome import Outcome
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.models.forest.grids import progress
 from subforest.models.forest.ranking import vector_rows
 from subforest.stats.curves import aalen_johansen

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.threads import SERIAL
 from subforest.models.forest.building import build
 from subforest.models.forest.kernels.builder import DECISIVE

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from subforest.core.compilation import kernel, step
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.threads import Workers
 from subforest.models.forest.kernels.layout import MAX_RANK, MISSING_LOW, TrainingSet, laid_out, scratch_rows
 from subforest.models.forest.kernels.scan import BINS

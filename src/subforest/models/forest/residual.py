@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from subforest.core.limits import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.file import require
 from subforest.models.forest import storage

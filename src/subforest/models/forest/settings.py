@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_SPLIT_TIMES, MAX_TREES, MIN_PATIENTS
+from subforest.core.limits import MAX_SPLIT_TIMES, MAX_TREES
 
 
 def _whole(value: Any, lowest: int, highest: int = 2**31) -> bool:
