@@ -1,7 +1,29 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionstart(session):
+    """Only -v lists the files. With -q in addopts, a user's own -q would lose the closing line."""
+    if session.config.get_verbosity() == 0:
+        session.config.pluginmanager.get_plugin("terminalreporter").showfspath = False
+
+
+def pytest_report_teststatus(report):
+    """A test that passes prints no dot."""
+    if report.when == "call" and report.passed and not hasattr(report, "wasxfail"):
+        return "passed", "", "PASSED"
+
+
+@pytest.fixture
+def ctrl_c():
+    """Ctrl-C reaches the test and its processes. A shell starts a background job with that signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,7 @@ FLAGS = (
 
 
 @pytest.fixture
-def served(cohort, tmp_path):
+def served(cohort, tmp_path, ctrl_c):
     model = CauseSpecificCox(missing="indicator", penalty=1).fit(cohort.covariates, cohort.outcome)
     model.save(tmp_path / "model.npz", {"horizons": [730, 1826], "synthetic": True})
     command = [sys.executable, "-m", "subforest", "serve", ".", "--port", "0"]

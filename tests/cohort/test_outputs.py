@@ -213,7 +213,7 @@ def test_csv_keeps_numbers_exact_and_formulas_inert(tmp_path, repeats):
     text = ["=A1", "@SUM(1)", "-2+3+cmd|x", " =1", "-0.5 (-0.7 to 0.1)", 'a,"b"', "+"]
     numbers = [0.1 + 0.2, -1e-300, np.nan, 1, 2, 3, 4]
     write_csv(pd.DataFrame({"+x": text * repeats, "y": numbers * repeats}), tmp_path / "a.csv")
-    read = pd.read_csv(tmp_path / "a.csv", float_precision="round_trip")
+    read = pd.read_csv(tmp_path / "a.csv", converters={"y": lambda cell: float(cell or "nan")})
     assert list(read) == ["'+x", "y"]
     assert read["'+x"].tolist() == [*("'" + cell for cell in text[:4]), *text[4:]] * repeats
     np.testing.assert_array_equal(read["y"], numbers * repeats)

@@ -131,7 +131,7 @@ def test_leaves_are_larger_when_the_signal_is_weak():
     assert 2 * strong < weak
 
 
-def test_ctrl_c_leaves_the_remaining_trees_ungrown(monkeypatch):
+def test_ctrl_c_leaves_the_remaining_trees_ungrown(monkeypatch, ctrl_c):
     batches, real = [], building.grow_trees
 
     def interrupted(*arguments):

@@ -1,12 +1,14 @@
 """A bar with the time left, for work that is usually quick: it appears only once some seconds have passed."""
 
 import math
+import threading
 import time
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, Self
 
 PATIENCE = 3.0  # seconds
-BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
+_FORMAT = "{l_bar}{bar}| {elapsed}<{remaining}"
 _TRUSTED = 0.8  # of a step. Past this the bar slows down, so that it still moves if the step runs long
 
 _innermost: ContextVar["Progress | None"] = ContextVar("progress", default=None)
@@ -49,10 +51,24 @@ class Progress:
         elif self._bar is not None:
             self._bar.update(min(moved, self._steps - self._bar.n))
         elif self._shown and self._done < self._steps and time.monotonic() - self._start >= PATIENCE:
-            from tqdm import tqdm
+            self._bar = bar(None, self._label, self._steps, initial=self._place, smoothing=0, mininterval=0.5)
 
-            look = {"bar_format": BAR, "smoothing": 0, "mininterval": 0.5, "miniters": 0}
-            self._bar = tqdm(None, self._label, self._steps, initial=self._place, **look)
+
+def bar(items: Any, label: str, total: int, **look: Any) -> Any:
+    """A bar of tqdm's, in our form."""
+    return _bars()(items, label, total, bar_format=_FORMAT, miniters=0, **look)
+
+
+@cache
+def _bars() -> Any:
+    """tqdm would leave a thread running, and its lock would fix the start method of `multiprocessing`."""
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0
+
+    Bar.set_lock(threading.RLock())
+    return Bar
 
 
 def advance(share: float) -> None:

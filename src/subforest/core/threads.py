@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numba
 
 from subforest.core.errors import InputError
-from subforest.core.progress import BAR
+from subforest.core.progress import bar
 
 Result = TypeVar("Result")
 
@@ -49,11 +49,7 @@ class Workers:
             pool.shutdown(cancel_futures=True)
 
     def track(self, items: Any, total: int, label: str) -> Any:
-        if not (self.verbose and label):
-            return items
-        from tqdm import tqdm
-
-        return tqdm(items, label, total, bar_format=BAR, delay=self.patience)
+        return bar(items, label, total, delay=self.patience) if self.verbose and label else items
 
     def threads(self) -> int:
         n_jobs: Any = 1 if self.n_jobs is None else self.n_jobs
