@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas, check_aligned
 from subforest.core.limits import (
@@ -13,7 +14,6 @@ from subforest.core.limits import (
     MAX_IMPUTATIONS,
     MAX_IMPUTED_ROWS,
     MAX_INCOMPLETE,
-    MIN_PATIENTS,
     limit,
 )
 from subforest.core.notes import collecting, note
