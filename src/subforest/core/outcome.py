@@ -2,14 +2,20 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from subforest.core.attrs import attrs_for, labels_of
+from subforest.core.causes import event_place, is_name, place_of
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_floats, as_pandas, check_aligned, refuse_rows
 from subforest.core.limits import MAX_CAUSES
+from subforest.core.notes import note
 from subforest.core.phrases import listing, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 CENSORED, EVENT, COMPETING = 0, 1, 2  # statuses; further competing causes are 3, 4 and so on
 DAYS = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
@@ -28,22 +34,23 @@ class Outcome:
 
     @classmethod
     def of(cls, y: Any) -> "Outcome":
-        """From a table or record array that names time and status, a scikit-survival outcome array (event
-        indicator first, whatever the names), or an array with the columns time, status."""
+        """From a table or record array that names time and status, a scikit-survival outcome array, or an
+        array with the columns time, status."""
         if isinstance(y, Outcome):
             return y
         y = as_pandas(y)
         records = y.dtype.names if isinstance(y, np.ndarray) else None
         names = {str(name).lower(): name for name in records or getattr(y, "columns", ())}
         if "time" in names and "status" in names:
-            labels = getattr(y, "attrs", {})  # where `Cohort.outcome` leaves them
-            outcome = cls.coded(
-                y[names["time"]], y[names["status"]], labels.get("causes"), labels.get("unit")
-            )
+            time, status = _checked(y[names["time"]], y[names["status"]])
+            causes, unit = labels_of(y, y[names["time"]], status)
+            outcome = cls._numbered(time, status, causes, unit)
             _refuse_entry({name: y[names[name]] for name in names if _ENTRY.search(name)}, outcome.time)
             return outcome
-        if records and len(records) == 2 and y.dtype[0].kind == "b":
-            return cls.coded(y[records[1]], y[records[0]])
+        if records and len(records) == 2:
+            for time_field, status_field in (records[::-1], records):
+                if y.dtype[status_field].kind == "b" or status_field.lower() in ("status", "event"):
+                    return cls.coded(y[time_field], y[status_field])
         if names:
             raise InputError(f"y needs the columns time and status, but has {listing(names.values())}.")
         y = np.asanyarray(y)
@@ -54,19 +61,20 @@ class Outcome:
     @classmethod
     def coded(cls, time: Any, status: Any, causes: list[Any] | None = None, unit: str | None = None) -> Self:
         """From times and the codes 0, 1, 2 and higher. Without `causes`, each code is its own label."""
-        check_aligned({"time": time, "status": status})
-        time, status = settled(time, "time"), as_floats(status, "status")
-        if time.ndim != 1 or time.shape != status.shape:
-            raise InputError(
-                f"time and status must be two columns of one length, not {time.shape} and {status.shape}."
+        return cls._numbered(*_checked(time, status), causes, unit)
+
+    @classmethod
+    def _numbered(
+        cls, time: np.ndarray, status: np.ndarray, causes: list[Any] | None, unit: str | None
+    ) -> Self:
+        if not causes and status.min() == EVENT and status.max() == COMPETING:
+            note(
+                "nobody-censored",
+                "Every status is 1 or 2, so nobody is censored: 1 is the event of interest, and 2 competes "
+                "with it. If 1 means censored and 2 the event, as it may in R, subtract 1.",
+                "caution",
+                once=True,
             )
-        if not len(time):
-            raise InputError("There are no subjects.")
-        refuse_rows(~(np.isfinite(time) & (time >= 0)), "time is missing, negative or infinite")
-        refuse_rows(
-            ~(np.isfinite(status) & (status >= 0) & (status == np.floor(status))),
-            "status is not 0 (censored), 1 (the event of interest) or a higher whole number (competing)",
-        )
         if not causes or status.max() > len(causes):
             codes = np.union1d([CENSORED, EVENT], status[status > EVENT])
             status, causes = np.searchsorted(codes, status), [int(code) for code in codes[1:]]
@@ -82,13 +90,41 @@ class Outcome:
     def take(self, rows: Any) -> Self:
         return replace(self, time=self.time[rows], status=self.status[rows])
 
+    def frame(self) -> "pd.DataFrame":
+        """As a table for users. Its `attrs` carry the causes and the unit, for as long as those hold."""
+        import pandas as pd
+
+        frame = pd.DataFrame({"time": self.time, "status": self.status})
+        frame.attrs = attrs_for(self.time, self.status, self.causes, self.unit)
+        return frame
+
+    def event_among(self, causes: list[Any]) -> str:
+        """The label that a model with these `causes` has for this outcome's event of interest."""
+        if (place := event_place(self.causes, causes)) is None:
+            raise self._unmatched(f"The event of y is {quoted(self.causes[0])}", causes)
+        return str(causes[place])
+
     def among(self, causes: list[Any]) -> Self:
-        """This outcome with the statuses of another's `causes`. The event of interest stays the first."""
-        codes = {str(cause): status for status, cause in enumerate(causes, 1)}
-        if unknown := [quoted(cause) for cause in self.causes[1:] if str(cause) not in codes]:
-            raise InputError(f"y has causes that the model does not know: {listing(unknown)}.")
-        statuses = np.array([CENSORED, EVENT, *(codes[str(cause)] for cause in self.causes[1:])], np.int8)
+        """This outcome with the statuses of a model's `causes`."""
+        places = [list(map(str, causes)).index(self.event_among(causes))]
+        for position, cause in enumerate(self.causes[1:], 1):
+            place = place_of(cause, causes)
+            named = is_name(cause) and any(map(is_name, causes[1:]))
+            if place in (None, places[0]) and len(self.causes) == len(causes) and not named:
+                place = position
+            if place is None or place in places:
+                raise self._unmatched(f"y has a cause that the model does not know, {quoted(cause)}", causes)
+            places.append(place)
+        statuses = np.array([CENSORED, *(place + 1 for place in places)], np.int8)
         return replace(self, status=statuses[self.status], causes=causes)
+
+    @staticmethod
+    def _unmatched(problem: str, causes: list[Any]) -> InputError:
+        return InputError(
+            f"{problem}, and the model's causes are {listing(map(quoted, causes), 20)}: if the statuses of y "
+            f"stand for those in turn, say y.attrs['causes'] = {list(causes)!r}.",
+            code="other-event",
+        )
 
     def against_rest(self, *causes: int) -> np.ndarray:
         """The statuses with these causes (by default the first) as EVENT, and all others as COMPETING."""
@@ -116,6 +152,23 @@ def check_horizons(horizons: Any, last_time: float, of: str = "", unit: str | No
         end = f"{last_time:.10g} {unit or ''}".rstrip()
         raise InputError(f"{start} horizon {horizons.max():.10g} is past the last follow-up time, {end}.")
     return horizons
+
+
+def _checked(time: Any, status: Any) -> tuple[np.ndarray, np.ndarray]:
+    check_aligned({"time": time, "status": status})
+    time, status = settled(time, "time"), as_floats(status, "status")
+    if time.ndim != 1 or time.shape != status.shape:
+        raise InputError(
+            f"time and status must be two columns of one length, not {time.shape} and {status.shape}."
+        )
+    if not len(time):
+        raise InputError("There are no subjects.")
+    refuse_rows(~(np.isfinite(time) & (time >= 0)), "time is missing, negative or infinite")
+    refuse_rows(
+        ~(np.isfinite(status) & (status >= 0) & (status == np.floor(status))),
+        "status is not 0 (censored), 1 (the event of interest) or a higher whole number (competing)",
+    )
+    return time, status
 
 
 def _refuse_entry(columns: dict[str, Any], time: np.ndarray) -> None:
