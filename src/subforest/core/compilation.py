@@ -83,12 +83,13 @@ def kernel(function: Callable[..., Any]) -> Any:
     finally:
         numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
     dispatcher._cache.load_overload = partial(_load, dispatcher._cache)
-    dispatcher.compile = partial(_load_or_compile, dispatcher.compile, FileLock(folder / "lock"))
+    dispatcher.compile = partial(_load_or_compile, dispatcher.compile, folder / "lock")
     return dispatcher
 
 
-def _load_or_compile(compile_: Callable[[Any], Any], lock: FileLock, signature: Any) -> Any:
-    with global_compiler_lock, lock, event.install_listener("numba:compile", _Notice()):
+def _load_or_compile(compile_: Callable[[Any], Any], lock: Path, signature: Any) -> Any:
+    """The lock is made anew each time, since one from before a fork is of no use after it."""
+    with global_compiler_lock, FileLock(lock), event.install_listener("numba:compile", _Notice()):
         return compile_(signature)
 
 

@@ -52,6 +52,18 @@ class Estimator:
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
+    def get_metadata_routing(self) -> Any:
+        """With routing on, a pipeline offers `score` weights even if there are none. Real ones are refused.
+
+        >>> FineGray().get_metadata_routing().score
+        {'sample_weight': None}
+        """
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=None)
+        return request
+
     def _check_fitted(self) -> None:
         if not self._is_fitted:
             from sklearn.exceptions import NotFittedError

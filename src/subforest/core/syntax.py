@@ -55,7 +55,7 @@ def outline(source: bytes) -> Outline:
     found = Outline(_digest(tree), sorted(uses), sorted(lazy), dict(aliases))
     with suppress(OSError):
         stored.parent.mkdir(parents=True, exist_ok=True)
-        stored.write_text(json.dumps(found))
+        stored.write_text(json.dumps(found), "utf-8")
     return found
 
 

@@ -60,6 +60,14 @@ class Measure:
     # The measure whose estimate and limits, so transformed, are this one's.
     transforms: tuple[str, Callable[[np.ndarray], np.ndarray]] | None = None
 
+    def __reduce__(self) -> tuple[Callable, tuple[str]]:
+        """A formula cannot be pickled, so a result travels between processes with its measures' names."""
+        return _named, (self.name,)
+
+
+def _named(name: str) -> Measure:
+    return MEASURES[name]
+
 
 _ANY, _POSITIVE, _BELOW_1 = (-np.inf, np.inf), (0.0, np.inf), (-np.inf, 1.0)
 

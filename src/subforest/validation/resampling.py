@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from subforest.core.outcome import Outcome, check_horizons, settled
 from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut
 from subforest.models.folds import FOLDS, Fit, assign_folds, cross_fit
+from subforest.models.wrappers import opened
 from subforest.validation.alignment import align
 from subforest.validation.centres import Centres, group_centres, measure_centres
 from subforest.validation.contestants import NO_COVARIATES, gather, named_fits, rivals_risks, simple_fits
@@ -98,7 +99,8 @@ def cross_validate(
     """Fit every model anew to the same folds, and set the first beside each of the others.
 
     models: one, a list, or a dict by name. Each is an estimator with `fit(X, y)` and `predict_cif(X, times)`,
-        a function of X and y that returns a fitted one, or the name of a method.
+        a pipeline or a search of scikit-learn around one, a function of X and y that returns any of these
+        fitted, or the name of a method.
     X, y: as for a model's `fit`.
     horizon: one or several, in the unit of y's times.
     simple: add cause-specific Cox, Fine-Gray and no covariates. One that cannot be fitted gets a note.
@@ -121,7 +123,8 @@ def cross_validate(
     spec = spec.model_copy(update={"bootstrap": REPLICATES}) if spec.bootstrap is None else spec
     horizons = check_horizons(horizon, outcome.time.max())
     _check_counts(len(X), len(outcome), len(horizons), folds, random_state)
-    fits, masks = named_fits(models, random_state), check_subgroups(as_pandas(subgroups), len(outcome))
+    fits = {name: partial(_fit_within, fit) for name, fit in named_fits(models, random_state).items()}
+    masks = check_subgroups(as_pandas(subgroups), len(outcome))
     with collecting() as notes:
         grouping = None if centres is None else group_centres(centres, outcome, horizons.max())
         added = simple_fits(X, outcome, fits) if simple else {}
@@ -188,6 +191,14 @@ class _Contest:
                 plan = selection(data, spec, _EVERY_CAUSE if k else _OF_INTEREST, pairs)
                 by_cause[cause] = Validation(data, plan, spec.groups, seed=seed, verbose=self.verbose)
         return by_cause
+
+
+def _fit_within(fit: Fit, X: pd.DataFrame, outcome: Outcome) -> Any:
+    """The fitted model, out of any search or pipeline. As for a plain one, no held-out value is too odd."""
+    chain = opened(fit(X, outcome))
+    if chain.steps and hasattr(chain.model, "schema_"):
+        chain.model.extrapolate(chain.model.schema_.names)
+    return chain if chain.steps else chain.model
 
 
 def _covariates(X: Any, centres: Any) -> tuple[pd.DataFrame, Any]:
