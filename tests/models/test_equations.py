@@ -40,7 +40,7 @@ time_unit = "years"
 times = [2, 5]
 
 [variables]
-age = { unit = "years", range = [18, 100] }
+age = { unit = "years", range = [18, 100], typical = 60 }
 sex = { levels = ["female", "male"] }
 
 [[causes]]

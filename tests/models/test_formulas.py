@@ -127,7 +127,6 @@ def test_a_dot_stands_for_every_column():
         ("C(ward, ref='z')", "no level 'z'; it has 'a', 'b', 'c'"),
         ("C(log(age))", "Write categories as"),
         ("I(ward == 'z')", "no level 'z'"),
-        ("age + I(2 * age)", "no finite coefficient"),
         ("age + time", "outcome itself"),
     ],
 )

@@ -63,9 +63,12 @@ def command(tmp_path, monkeypatch, capsys):
 def test_the_predictions_agree_with_each_other(model):
     causes = model.predict_causes(X, np.linspace(0, model.last_time_, 30))
     assert causes.shape == (600, 30, 3) and model.causes_ == [1, 2, 3]
-    assert np.nanmin(np.diff(causes, axis=1)) >= 0 and np.nansum(causes, axis=2).max() <= 1 + 1e-12
+    assert np.nanmin(np.diff(causes, axis=1)) >= 0 and np.nanmax(causes) <= 1
+    assert isinstance(model, FineGray) or np.nansum(causes, axis=2).max() <= 1 + 1e-12
     causes, both = model.predict_causes(X, TIMES), model.predict_risks(X, TIMES)
-    np.testing.assert_array_equal(both, np.stack([causes[..., 0], causes[..., 1:].sum(axis=2)], axis=2))
+    np.testing.assert_array_equal(
+        both, np.stack([causes[..., 0], causes[..., 1:].sum(axis=2).clip(max=1)], axis=2)
+    )
     np.testing.assert_array_equal(model.predict_cif(X, TIMES[::-1]), causes[:, ::-1, 0])
     assert 0 <= model.predict(X).min() < model.predict(X).max() <= 1
     assert model.predict_causes(X[:0], TIMES).shape == (0, 2, 3)

@@ -59,8 +59,8 @@ def test_missing_values_and_unseen_categories(d):
 @pytest.mark.parametrize("column", ["1.0", "2 * x", "(status != 1) & (x > 1)"])
 def test_no_finite_estimate_is_named(d, column):
     X = d[["x", "poor"]].assign(odd=d.eval(column))
-    with pytest.raises(InputError, match="'odd' has no finite coefficient"):
-        FineGray().fit(X, d)
+    with pytest.warns(UserWarning, match="no estimate for 'odd'|'odd' has no finite coefficient"):
+        assert np.isfinite(FineGray().fit(X, d).coef_).tolist() == [True, True, False]
     assert np.isfinite(FineGray(penalty=1).fit(X, d).predict_cif(X, 5)).all()
 
 

@@ -1,6 +1,8 @@
 """Checks of the arrays and tables that the library is given."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -28,10 +30,39 @@ def as_floats(values: Any, name: str) -> np.ndarray:
         raise InputError(f"{name} must hold numbers: {error}.") from error
 
 
+class BadRows(InputError):
+    """Some rows, which `bad` marks, have a `problem`. They are named by position, or by their `labels`."""
+
+    def __init__(self, problem: str, bad: np.ndarray, labels: Any = None) -> None:
+        if bad.all():
+            where = " in every row" if bad.size > 1 else ""
+        elif labels is None:
+            where = f" at positions {listing(np.flatnonzero(bad))} (counted from 0)"
+        else:
+            where = f" in {'rows' if bad.sum() > 1 else 'row'} {listing(labels[bad])}"
+        super().__init__(f"{problem}{where}.")
+        self.problem, self.bad, self.labels = problem, bad, labels
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BadRows, (self.problem, self.bad, self.labels)
+
+
 def refuse_rows(bad: np.ndarray, problem: str) -> None:
     """Raise, naming the first positions, if any row is bad."""
     if bad.any():
-        raise InputError(f"{problem} at positions {listing(np.flatnonzero(bad))} (counted from 0).")
+        raise BadRows(problem, bad)
+
+
+@contextmanager
+def naming_rows(source: Any) -> Iterator[None]:
+    """Within the block, `refuse_rows` names rows as a file numbers them, or as a DataFrame labels them."""
+    try:
+        yield
+    except BadRows as error:
+        labels = np.asarray(source.index if hasattr(source, "iloc") else getattr(source, "rows", ()))
+        if labels.shape != error.bad.shape or np.array_equal(labels, np.arange(len(labels))):
+            raise
+        raise BadRows(error.problem, error.bad, labels) from None
 
 
 def check_aligned(inputs: dict[str, Any]) -> None:

@@ -13,9 +13,9 @@ from subforest.models.smoothing import Smoother, SmoothTerms, smooth_splines
 from subforest.stats.bands import Baseline
 from subforest.stats.estimate import ratio
 from subforest.stats.likelihood import Terms
+from subforest.stats.monotone import fit_to_limit
 from subforest.stats.piecewise import log_log_error, log_log_limits, sensitivity
 from subforest.stats.product_limit import Baselines
-from subforest.stats.regression import fit_hazards
 from subforest.stats.risk_sets import RiskSets
 
 _INTERVALS = 48  # of follow-up, over which errors are added up
@@ -45,6 +45,7 @@ class CauseSpecificCox(HazardRegression):
         missing: str = "refuse",
         imputations: int = IMPUTATIONS,
         penalty: float = 0.0,
+        horizon: float | None = None,
         random_state: int | None = 0,
         verbose: bool = True,
     ) -> None:
@@ -53,6 +54,7 @@ class CauseSpecificCox(HazardRegression):
             missing=missing,
             imputations=imputations,
             penalty=penalty,
+            horizon=horizon,
             random_state=random_state,
             verbose=verbose,
         )
@@ -64,13 +66,13 @@ class CauseSpecificCox(HazardRegression):
             return super().specification
         return f"{super().specification} Each number may also bend, as a penalised spline."
 
-    def _prepared(self, matrix: np.ndarray) -> Terms | Smoother:
+    def _prepared(self, matrix: np.ndarray, offset: Any) -> Terms | Smoother:
         splines = smooth_splines(self._design) if self.smooth else []
-        return Smoother(matrix, splines) if splines else Terms.of(matrix)
+        return Smoother(matrix, splines, offset) if splines else Terms.of(matrix, offset)
 
     def _regress(self, terms: Terms | Smoother, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         sets = RiskSets(outcome.time, (outcome.status == cause).astype(np.int8), efron=True)
-        fit = terms.fit(sets, penalty) if isinstance(terms, Smoother) else fit_hazards(terms, sets, penalty)
+        fit = terms.fit(sets, penalty) if isinstance(terms, Smoother) else fit_to_limit(terms, sets, penalty)
         return Hazard.of(fit, fit.model_covariance)
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:

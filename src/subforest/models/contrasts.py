@@ -38,7 +38,8 @@ def contrasts(
     def said(name: str, value: float) -> str:
         return shown.categories[name][int(value)] if name in shown.categories else f"{value:g}"
 
-    for name in (name for name in shown.names if name in factors):
+    estimated = {name for term in design.shown for name in design.covariates(term)}
+    for name in (name for name in shown.names if name in factors and name in estimated):
         if name in shown.categories:
             levels = range(len(shown.categories[name]))
             coded = {factor.level for factor in factors[name]}

@@ -6,7 +6,7 @@ from subforest.core.outcome import Outcome
 from subforest.models.hazard import Hazard
 from subforest.models.regression import HazardRegression
 from subforest.stats.likelihood import Terms
-from subforest.stats.regression import fit_hazards
+from subforest.stats.monotone import fit_to_limit
 from subforest.stats.risk_sets import RiskSets
 
 
@@ -27,7 +27,7 @@ class Cox(HazardRegression):
 
     def _regress(self, terms: Terms, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         status = (outcome.status == cause).astype(np.int8)
-        fit = fit_hazards(terms, RiskSets(outcome.time, status, efron=True), penalty)
+        fit = fit_to_limit(terms, RiskSets(outcome.time, status, efron=True), penalty)
         return Hazard.of(fit, fit.model_covariance)
 
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:

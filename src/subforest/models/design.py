@@ -1,7 +1,7 @@
 """The design matrix of a regression: a step on top of the schema."""
 
 import ast
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from subforest.core.phrases import quoted
 from subforest.models.expressions import Values, is_level, parse, spelled, variables
 from subforest.models.formula import Factor, Term
 from subforest.models.schema import Schema
+from subforest.stats.collinearity import relations, violates
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Design:
     products: list[Term]
     allows_missing: bool
     means: np.ndarray  # of each term in training, which a missing value takes
+    aliased: dict[int, np.ndarray] = field(default_factory=dict)  # terms, as `relations` gives them
 
     @classmethod
     def learn(
@@ -36,7 +38,7 @@ class Design:
         if not terms:
             raise InputError("No covariate varies, so there is nothing to fit.")
         self = cls(schema, terms, missing != "refuse", np.empty(0))
-        rows = self.with_gaps(x).T
+        rows = self.with_gaps(x, "Without missing='impute' or 'indicator'").T
         if self._is_identity and np.isnan(x).any():  # then these are x itself, whose gaps must stay
             rows = rows.copy()
         means = rows.mean(axis=1)
@@ -48,15 +50,70 @@ class Design:
     @classmethod
     def restored(cls, schema: Schema, state: dict[str, Any]) -> Self:
         terms = [tuple(Factor(*factor) for factor in term) for term in state["terms"]]
-        self = cls(schema, terms, state["allows_missing"], state["means"])
+        aliased = {term: np.reshape(weights, len(terms) + 1) for term, weights in state.get("aliased", [])}
+        self = cls(schema, terms, state["allows_missing"], state["means"], aliased)
         self.with_gaps(np.empty((0, len(schema.names))))  # refuses what is no term
         return self
 
     def centred_on(self, means: np.ndarray) -> Self:
         return replace(self, means=means)
 
+    def with_aliased(self, matrix: np.ndarray) -> Self:
+        """The design that leaves out the terms which repeat earlier ones in this matrix of it."""
+        bends = {terms[0]: terms[1:] for terms in self.smooth()}
+        plain = sorted({*self.free.tolist()}.difference(*bends.values()))
+        aliased = dict(self.aliased)
+        for place, weights in relations(matrix[:, plain] if len(plain) < len(self.means) else matrix).items():
+            aliased |= {
+                term: np.zeros(len(self.means) + 1) for term in (plain[place], *bends.get(plain[place], ()))
+            }
+            aliased[plain[place]][[*plain, -1]] = weights
+        return replace(self, aliased=aliased)
+
     def state(self) -> dict[str, Any]:
-        return {"terms": self.products, "allows_missing": self.allows_missing, "means": self.means}
+        state = {"terms": self.products, "allows_missing": self.allows_missing, "means": self.means}
+        return state | ({"aliased": list(self.aliased.items())} if self.aliased else {})
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        """The terms whose coefficient is 1 by definition."""
+        return [
+            i for i, (f, *_) in enumerate(self.products) if f.level < 0 and f.source.startswith("offset(")
+        ]
+
+    @cached_property
+    def shown(self) -> np.ndarray:
+        """The terms that a table of coefficients lists."""
+        return np.delete(np.arange(len(self.products)), self.offsets)
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """The terms whose coefficients are estimated."""
+        return np.delete(np.arange(len(self.products)), [*self.offsets, *self.aliased])
+
+    def split(self, matrix: np.ndarray) -> tuple[np.ndarray, Any]:
+        """A matrix's `free` terms, and each subject's offset."""
+        offset = matrix[:, self.offsets].sum(axis=1) if self.offsets else 0.0
+        return matrix if len(self.free) == matrix.shape[1] else matrix[:, self.free], offset
+
+    def smooth(self) -> list[list[int]]:
+        """The terms of each spline that `smooth` made, the line first. No formula can name a function s."""
+        groups = self.groups().items()
+        return [
+            terms for label, terms in groups if label.startswith("s(") and self.products[terms[0]][0].part
+        ]
+
+    def marks_gaps(self, term: int) -> bool:
+        return self.products[term][0].source.startswith("missing(")
+
+    def covariates(self, term: int) -> list[str]:
+        return variables(parse(self._expressions[term]))
+
+    def disagreeing(self, x: np.ndarray) -> dict[int, np.ndarray]:
+        """For each aliased term, the subjects in whom it no longer repeats the others."""
+        terms = [term for term in self.aliased if not self.marks_gaps(term)]
+        matrix = self.with_gaps(x) if terms else x
+        return {term: violates(matrix, self.aliased[term]) for term in terms}
 
     def terms(self, schema: Schema | None = None) -> list[str]:
         """The terms' names, with the levels' names of another `schema` if one is given."""
@@ -84,8 +141,8 @@ class Design:
     def groups(self) -> dict[str, list[int]]:
         """The terms that belong together, such as a spline's parts or a column's levels."""
         groups: dict[str, list[int]] = {}
-        for i, term in enumerate(self.products):
-            groups.setdefault(":".join(factor.label for factor in term), []).append(i)
+        for i in self.shown.tolist():
+            groups.setdefault(":".join(factor.label for factor in self.products[i]), []).append(i)
         return groups
 
     def matrix(self, x: np.ndarray) -> np.ndarray:
@@ -94,11 +151,11 @@ class Design:
         absent = np.isnan(matrix)
         return np.where(absent, self.means, matrix) if absent.any() else matrix
 
-    def with_gaps(self, x: np.ndarray) -> np.ndarray:
-        """(subjects, terms), with NaN where a term is missing."""
-        if not self.allows_missing:
-            refuse_gaps(self.schema, x, "Without missing='impute' or 'indicator'")
-        return x if self._is_identity else term_matrix(self._expressions, self.schema, x)
+    def with_gaps(self, x: np.ndarray, why: str = "For this model") -> np.ndarray:
+        """(subjects, terms), with NaN where a term is missing. `why` opens the refusal of gaps."""
+        if self._is_identity and (self.allows_missing or not np.isnan(x).any()):
+            return x
+        return term_matrix(self._expressions, self.schema, x, "" if self.allows_missing else why)
 
     @cached_property
     def _is_identity(self) -> bool:
@@ -126,8 +183,11 @@ def term_rows(expressions: list[str], schema: Schema, x: np.ndarray) -> np.ndarr
     return rows
 
 
-def term_matrix(expressions: list[str], schema: Schema, x: np.ndarray) -> np.ndarray:
-    """(subjects, terms), with NaN for gaps. A value that a term cannot take, as in log(0), is refused."""
+def term_matrix(expressions: list[str], schema: Schema, x: np.ndarray, why_complete: str = "") -> np.ndarray:
+    """(subjects, terms). A value that a term cannot take, as in log(0), is refused. Gaps are NaN, or are
+    refused too if there is a reason `why_complete`."""
+    if why_complete:
+        refuse_gaps(schema, x, why_complete)
     rows, columns = term_rows(expressions, schema, x), dict(zip(schema.names, x.T, strict=True))
     for term in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
         gaps = np.any([np.isnan(columns[name]) for name in variables(parse(expressions[term]))], axis=0)

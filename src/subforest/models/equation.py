@@ -10,12 +10,12 @@ from subforest.core.errors import InputError
 from subforest.core.files import StrPath
 from subforest.core.inputs import as_floats
 from subforest.core.outcome import Outcome, check_horizons, settled
-from subforest.core.phrases import listing
+from subforest.core.phrases import listing, quoted
 from subforest.models.design import refuse_gaps, term_matrix
-from subforest.models.equation_file import EquationFile
-from subforest.models.expressions import level_index, spelled
+from subforest.models.equation_file import EquationFile, Variable
+from subforest.models.expressions import level_index
 from subforest.models.file import require
-from subforest.models.hazard import capped, risk_of
+from subforest.models.hazard import overfull, risk_of
 from subforest.models.interface import RiskModel
 from subforest.models.schema import Schema
 from subforest.stats.curves import read_steps
@@ -125,17 +125,28 @@ class Equation(RiskModel):
                 risks[rows] = self._combined(np.exp(np.minimum(predictors[rows], 200)), baseline, times)
             else:
                 with np.errstate(divide="ignore"):
-                    logs = np.log(self._read(baseline, np.append(times, self.last_time_)))
-                risks[rows] = capped(risk_of(predictors[rows, None] + logs))
+                    logs = np.log(self._read(baseline, times))
+                risks[rows] = risk_of(predictors[rows, None] + logs)
         return risks
+
+    def _doubts(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+        return overfull(risks) if self._content.model == "fine-gray" else []
+
+    def _without_typical(self) -> str:
+        lacking = [
+            name for name, variable in self._content.variables.items() if _typical(name, variable) is None
+        ]
+        return f"add `typical = ...` to the equation's {listing(map(quoted, lacking), 20)}, or "
 
     def _predictors(self, x: np.ndarray) -> np.ndarray:
         """(subjects, causes)"""
-        if self._content.missing == "refuse":
-            refuse_gaps(self.schema_, x, "For this equation")
+        why_complete = "For this equation" if self._content.missing == "refuse" else ""
         causes = self._content.causes
         texts = {text: i for i, text in enumerate(dict.fromkeys(t.term for c in causes for t in c.terms))}
-        matrix, predictors = term_matrix(list(texts), self.schema_, x), np.zeros((len(x), len(causes)))
+        matrix, predictors = (
+            term_matrix(list(texts), self.schema_, x, why_complete),
+            np.zeros((len(x), len(causes))),
+        )
         for k, cause in enumerate(causes):
             centred = matrix[:, [texts[t.term] for t in cause.terms]] - [t.centre for t in cause.terms]
             predictors[:, k] = np.nan_to_num(centred, copy=False) @ [t.weight for t in cause.terms]
@@ -196,20 +207,20 @@ def as_listed(times: Any, known: list[float] | None, unit: str | None) -> Any:
     return nearest
 
 
+def _typical(name: str, variable: Variable) -> float | None:
+    """Coded. A term's centre is no guide, as it may hold the mean of the whole sum."""
+    if variable.levels:
+        return (
+            0.0 if variable.typical is None else float(level_index(name, variable.levels, variable.typical))
+        )
+    if variable.typical is None:
+        return variable.values[0] if variable.values else None
+    return float(variable.typical)
+
+
 def _schema(content: EquationFile) -> Schema:
     variables = content.variables.items()
-    centres = {
-        term.term: term.centre for term in content.causes[0].terms if "centre" in term.model_fields_set
-    }
-    typical = {}
-    for name, variable in variables:
-        if variable.levels:
-            value = variable.levels[0] if variable.typical is None else variable.typical
-            typical[name] = float(level_index(name, variable.levels, value))
-        elif (
-            number := centres.get(spelled(name)) if variable.typical is None else variable.typical
-        ) is not None:
-            typical[name] = float(number)
+    typical = {name: value for name, v in variables if (value := _typical(name, v)) is not None}
     reading = {
         "missing": content.missing_codes,
         "detection_limits": content.detection_limits,
@@ -223,7 +234,7 @@ def _schema(content: EquationFile) -> Schema:
         ordered=[],
         reading=reading,
         ranges={name: span for name, v in variables if (span := v.values or v.range)},
-        typical=typical if len(typical) == len(variables) or content.missing == "centre" else {},
+        typical=typical if len(typical) == len(variables) else {},
         usual={name: span for name, v in variables if (span := v.usual or v.range)},
         codes=[name for name, v in variables if v.values],
     )

@@ -25,7 +25,7 @@ MAX_LENGTH, MAX_KNOTS = 5000, 30
 SPLINES = {"ns": natural_basis, "rcs": restricted_basis}
 _OF_ONE: dict[str, Any] = {
     **{"log": np.log, "ln": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp},
-    **{"sqrt": np.sqrt, "abs": np.abs, "I": np.positive},
+    **{"sqrt": np.sqrt, "abs": np.abs, "I": np.positive, "offset": np.positive},
 }
 _OF_SEVERAL = {"min": np.minimum, "max": np.maximum, "pmin": np.minimum, "pmax": np.maximum}
 _COMPARISONS = {

@@ -3,18 +3,18 @@
 import numpy as np
 
 from subforest.core.outcome import Outcome
-from subforest.models.hazard import Hazard, capped
+from subforest.models.hazard import Hazard
 from subforest.models.regression import HazardRegression
 from subforest.stats.likelihood import Terms
-from subforest.stats.regression import fit_hazards
+from subforest.stats.monotone import fit_to_limit
 from subforest.stats.risk_sets import RiskSets
 
 
 class FineGray(HazardRegression):
     """Regression of each cause's subdistribution hazard, with robust errors, as R's `cmprsk::crr`.
 
-    The regressions are separate, so their risks could add up to more than 1. A competing risk therefore
-    stops at its share of what the risk of interest leaves by the end of follow-up.
+    The regressions are separate, so a patient's risks can add up to more than 1. Each stays as its own
+    regression gives it, and `predict_flagged` flags the patient.
     `HazardRegression` describes the parameters.
 
     >>> from subforest.examples.small import small_cohort
@@ -29,9 +29,8 @@ class FineGray(HazardRegression):
     def _regress(self, terms: Terms, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         # Under a penalty, robust errors would make a level without events look certain.
         status = outcome.against_rest(cause)
-        fit = fit_hazards(terms, RiskSets(outcome.time, status), penalty, robust=not penalty)
+        fit = fit_to_limit(terms, RiskSets(outcome.time, status), penalty, robust=not penalty)
         return Hazard.of(fit, fit.model_covariance if penalty else fit.influence @ fit.influence.T)
 
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
-        times = np.append(times, self.last_time_)
-        return capped(np.stack([hazard.risk(matrix, times) for hazard in self._hazards], axis=2))
+        return np.stack([hazard.risk(matrix, times) for hazard in self._hazards], axis=2)

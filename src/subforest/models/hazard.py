@@ -7,6 +7,7 @@ import numpy as np
 
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import ratio
+from subforest.stats.monotone import FAR
 from subforest.stats.pooling import Coefficients
 from subforest.stats.regression import Regression
 
@@ -24,10 +25,28 @@ class Hazard(NamedTuple):
     penalty: float = 0.0
     between: np.ndarray = np.empty(0)  # the part of the covariance that is owed to imputation
     imputations: int = 1
+    flat: np.ndarray = np.empty(0)  # this and `beyond` are as in `Regression`
+    beyond: np.ndarray = np.empty(0)
 
     @classmethod
     def of(cls, fit: Regression, covariance: np.ndarray) -> "Hazard":
-        return cls(fit.coef, covariance, fit.times, fit.log_baseline, fit.loglik, fit.events, fit.means)
+        own = cls(fit.coef, covariance, fit.times, fit.log_baseline, fit.loglik, fit.events, fit.means)
+        return own._replace(flat=fit.flat, beyond=fit.beyond) if len(fit.flat) else own
+
+    def turned(self, terms: np.ndarray, coefficients: np.ndarray) -> "Hazard":
+        """In other terms. The matrices (new, old) make the new mean `terms` and the new `coefficients`."""
+        changed = {
+            "coef": coefficients @ self.coef,
+            "covariance": coefficients @ self.covariance @ coefficients.T,
+        }
+        if self.means.size:
+            changed["means"] = self.means @ terms.T
+        if self.between.size:
+            changed["between"] = coefficients @ self.between @ coefficients.T
+        if len(self.flat):
+            changed["flat"] = self.flat @ coefficients.T
+            changed["beyond"] = np.append(coefficients @ self.beyond[:-1], self.beyond[-1])
+        return self._replace(**changed)
 
     @classmethod
     def pooled(cls, fits: Sequence["Hazard"]) -> "Hazard":
@@ -37,11 +56,27 @@ class Hazard(NamedTuple):
         found = Coefficients.pooled(np.array([f.coef for f in fits]), np.array([f.covariance for f in fits]))
         names = ("log_baseline", "loglik", "means", "penalty")
         averages = {name: np.mean([getattr(fit, name) for fit in fits], axis=0) for name in names}
-        return fits[0]._replace(**found._asdict(), **averages)
+        return max(fits, key=lambda fit: len(fit.flat))._replace(**found._asdict(), **averages)
 
     @property
     def estimates(self) -> Coefficients:
         return Coefficients(self.coef, self.covariance, self.between, self.imputations)
+
+    def unbounded(self, contrasts: np.ndarray) -> np.ndarray:
+        """For each contrast of the coefficients: 0 if it has a finite estimate, else inf, -inf or NaN."""
+        if not len(self.flat):
+            return np.zeros(len(contrasts))
+        along, most = np.abs(contrasts @ self.flat.T), np.abs(contrasts) @ np.abs(self.flat.T)
+        moved = contrasts @ self.beyond[:-1]
+        limit = np.where(np.abs(moved) > FAR, np.copysign(np.inf, moved), np.nan)
+        return np.where(along.sum(axis=1) > 1e-3 * most.sum(axis=1), limit, 0)
+
+    def escaping(self, matrix: np.ndarray) -> np.ndarray:
+        """For each subject: -1 if their hazard is 0 at the likelihood's limit, 1 if infinite, and else 0."""
+        if not len(self.flat):
+            return np.zeros(len(matrix))
+        moved = matrix @ self.beyond[:-1] + self.beyond[-1]
+        return np.sign(moved) * (np.abs(moved) > FAR)
 
     def risk(self, matrix: np.ndarray, times: Any) -> np.ndarray:
         """(subjects, times)"""
@@ -52,6 +87,11 @@ class Hazard(NamedTuple):
 def risk_of(log_hazard: np.ndarray) -> np.ndarray:
     """1 - exp(-H)"""
     return -np.expm1(-np.exp(np.minimum(log_hazard, 50.0)))
+
+
+def overfull(risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    """The subjects whose risks (subjects, times, causes) from separate regressions add up to more than 1."""
+    return [((risks.sum(axis=2) > 1).any(axis=1), "the separate risks of the causes add up to more than 1")]
 
 
 def capped(risks: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
 from subforest.core.estimator import Estimator, clone
 from subforest.core.files import StrPath
-from subforest.core.inputs import check_aligned
+from subforest.core.inputs import check_aligned, naming_rows
 from subforest.core.notes import note
 from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
 from subforest.core.phrases import listing, quoted
@@ -28,6 +28,7 @@ from subforest.models import file
 from subforest.models.development import summarise
 from subforest.models.folds import assign_folds, cross_fit
 from subforest.models.ranges import flag_rows
+from subforest.models.refusals import add_flags, of_rows, where_possible, with_nan
 from subforest.models.schema import Schema
 from subforest.models.yardstick import Reaches
 from subforest.stats.scores import mean_ipa
@@ -80,6 +81,14 @@ class RiskModel(Estimator, ABC):
             raise InputError("This model gives no intervals.", code="no-intervals")
         return reaches.limits(self._risks(x, times)[..., cause], times, cause)
 
+    def _doubts(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+        """Masks of subjects whose risks need a second look, each with its flag. It is optional."""
+        return []
+
+    def _without_typical(self) -> str:
+        """Another way to give the model a typical patient, for the message that it has none."""
+        return ""
+
     def _used_columns(self) -> np.ndarray:
         """Those that risks can depend on. It is optional."""
         return np.arange(self.n_features_in_)
@@ -105,7 +114,8 @@ class RiskModel(Estimator, ABC):
         self.event_quartiles_ = np.quantile(outcome.time[outcome.status == EVENT], [0.25, 0.5, 0.75]).tolist()
         self.metadata_: dict[str, Any] = {}
         self._is_fitted, self._reaches = False, None
-        self._fit(x, outcome)
+        with naming_rows(X):
+            self._fit(x, outcome)
         self._training, self._is_fitted = (x, outcome), True
         return self
 
@@ -126,19 +136,26 @@ class RiskModel(Estimator, ABC):
         >>> CauseSpecificCox().fit(X, y).predict_causes(patient, [2, 5]).round(2).tolist()
         [[[0.31, 0.17], [0.59, 0.29]]]
         """
-        return self.predict_flagged(X, times)[0]
+        risks, flags = self.predict_flagged(X, times)
+        if flags and np.isnan(risks[..., 0]).any():
+            with naming_rows(X):
+                self._risks(self.schema_.encode(X), self._times(times))  # says who has no risk, and why
+        return risks
 
     def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
         """As `predict_causes`, and what is odd about any subject's covariates, by position.
+
+        A subject who can have no risk, as with a 0 under a logarithm, gets NaN and a flag with the reason.
+        The other ways of predicting refuse such a subject.
 
         >>> risks, flags = FineGray().fit(X, y).predict_flagged({"age": 700, "sex": "male", "egfr": 15}, 5)
         >>> list(flags.values())
         ['age is far outside the training range']
         """
         times = self._times(times)
-        x = self.schema_.encode(X)
-        flags = flag_rows(self.schema_, x)
-        return self._risks(x, times), flags
+        x, flags = self.schema_.flagged(X)
+        risks, refusals = where_possible(lambda x: self._risks(x, times), x)
+        return risks, add_flags(flags, refusals, self._doubts, x, risks)
 
     def predict_risks(self, X: Any, times: Any) -> np.ndarray:
         """The risks (subjects, times, 2) of the event of interest, and of all other causes together.
@@ -148,7 +165,7 @@ class RiskModel(Estimator, ABC):
         """
         risks = self.predict_causes(X, times)
         others = risks[..., 1:].sum(axis=2) if self.predicts_competing else np.full(risks.shape[:2], np.nan)
-        return np.stack([risks[..., 0], others], axis=2)
+        return np.stack([risks[..., 0], np.minimum(others, 1)], axis=2)
 
     def predict_cif(self, X: Any, times: Any, cause: int | str = EVENT) -> np.ndarray:
         """The risk (subjects, times) of one `cause`: 1, or 2 for all that compete with it, or a label.
@@ -161,7 +178,7 @@ class RiskModel(Estimator, ABC):
         array([[0.17, 0.29]])
         """
         chosen = self._chosen(cause)
-        return self.predict_causes(X, times)[..., chosen].sum(axis=2)
+        return np.minimum(self.predict_causes(X, times)[..., chosen].sum(axis=2), 1)
 
     def predict_interval(self, X: Any, times: Any, cause: int | str = EVENT) -> np.ndarray:
         """The lower and upper 95% limits (subjects, times, 2) of the risk of one `cause`.
@@ -175,7 +192,7 @@ class RiskModel(Estimator, ABC):
             raise InputError(
                 f"An interval is for one cause: name one of {listing(map(quoted, self.causes_))}."
             )
-        return self._limits(self._checked(X), times, chosen[0])
+        return of_rows(X, lambda x: self._limits(x, times, chosen[0]), self._checked(X))
 
     def explain(self, X: Any, time: float, cause: int | str = EVENT, *, against: Any = None) -> pd.DataFrame:
         """Shapley values (subjects, covariates): the points of risk by `time` that each covariate adds.
@@ -214,10 +231,10 @@ class RiskModel(Estimator, ABC):
             risks = self._risks_along(walk, times)
             return 100 * sum((risks[..., k] for k in chosen), np.zeros(risks.shape[:2]))
 
-        if np.isnan(x).any():
-            self._risks(x, times)  # a model that refuses gaps names their rows
+        known = ~np.isnan(of_rows(X, lambda x: self._risks(x, times[:1]), x)[:, 0, 0])
         workers = Workers(verbose=getattr(self, "verbose", False), patience=PATIENCE)
-        return shapley_values(points, x, reference, self._used_columns(), workers)
+        values, typical = shapley_values(points, x[known], reference, self._used_columns(), workers)
+        return with_nan(values, known), typical
 
     def predict(self, X: Any) -> np.ndarray:
         """Each subject's risk at `horizon`; without one, its mean at the quartiles of the event times.
@@ -430,8 +447,8 @@ class RiskModel(Estimator, ABC):
             return self.schema_.typical_row()
         if len(x) < MIN_PATIENTS:
             raise InputError(
-                f"The model knows no typical patient: explain {MIN_PATIENTS} or more patients together, and "
-                "theirs is used.",
+                f"The model knows no typical patient: {self._without_typical()}explain {MIN_PATIENTS} or "
+                "more patients together, and theirs is used.",
                 code="no-typical-patient",
             )
         note("own-typical-patient", "The model knows no typical patient, so that of these patients is used.")

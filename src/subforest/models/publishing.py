@@ -6,9 +6,9 @@ import numpy as np
 
 from subforest.core.files import StrPath
 from subforest.core.outcome import DAYS
+from subforest.core.phrases import listing
 from subforest.models.equation import Equation
 from subforest.models.equation_file import EquationFile, rounded
-from subforest.models.expressions import parse, variables
 from subforest.models.hazard import Hazard
 from subforest.models.schema import Schema
 from subforest.stats.curves import read_steps
@@ -23,6 +23,15 @@ _CHECKED = 5000  # training patients, on whom a shortened baseline is compared w
 def write_equation(model: "HazardRegression", path: StrPath, times: Any) -> None:
     content = equation_of(model, times)
     remarks = [model.specification]
+    names = np.array(model._design.terms(model.schema_.unnamed()), object)
+    if aliased := list(model._design.aliased):
+        remarks.append(f"Left out, as constant or repeating other terms: {listing(names[aliased], 20)}.")
+    for cause, hazard in zip(model.causes_, model._hazards, strict=False):
+        if len(rough := names[hazard.unbounded(np.eye(len(names))) != 0]):
+            remarks.append(
+                f"For the cause {cause}, {listing(rough, 20)} has no finite estimate. Its coefficient "
+                "here is a cautious stand-in for working out risks, and no hazard ratio to report."
+            )
     if model.missing == "impute":
         remarks.append(
             "The equation needs complete values; the model file also predicts for patients with gaps."
@@ -37,9 +46,11 @@ def equation_of(model: "HazardRegression", times: Any) -> EquationFile:
     listed, between = _times(model, horizons)
     schema, design = model.schema_.unnamed(), model._design
     terms, centres = design.expressions(schema), rounded(design.means)
-    used = {name for term in terms for name in variables(parse(term))}
+    kept = [term for term in range(len(terms)) if term not in design.aliased]
+    used = {name for term in kept for name in design.covariates(term)}
     causes = [
-        {"name": name, "terms": _terms(terms, hazard, centres)} | _baseline(hazard, centres, listed, between)
+        {"name": name, "terms": _terms(terms, hazard, centres, kept)}
+        | _baseline(hazard, centres, listed, between)
         for name, hazard in zip(model.causes_, model._hazards, strict=False)
     ]
     return EquationFile.of(
@@ -76,8 +87,7 @@ def described(schema: Schema, name: str) -> dict[str, Any]:
 def _times(model: "HazardRegression", horizons: list[float]) -> tuple[list[float], str | None]:
     """The times at which to give the baselines, and what they do in between."""
     if horizons and model.form != "cause-specific":
-        # The end of follow-up decides where a competing risk stops.
-        return sorted({*horizons, *([model.last_time_] if len(model._hazards) > 1 else [])}), None
+        return horizons, None
     end = max(horizons, default=model.last_time_)
     steps = np.concatenate([hazard.times[hazard.times <= end] for hazard in model._hazards])
     if not horizons or len(np.unique(steps)) <= GRID:
@@ -87,9 +97,10 @@ def _times(model: "HazardRegression", horizons: list[float]) -> tuple[list[float
     return sorted({time for time in (*grid, *even, *horizons) if time <= end}), "constant hazard"
 
 
-def _terms(texts: list[str], hazard: Hazard, centres: list[float]) -> list[dict[str, Any]]:
-    rows = zip(texts, rounded(hazard.coef), centres, strict=True)
-    return [{"term": text, "coefficient": coef, "centre": centre} for text, coef, centre in rows]
+def _terms(texts: list[str], hazard: Hazard, centres: list[float], kept: list[int]) -> list[dict[str, Any]]:
+    """Terms that nearly cancel, such as the powers of a calendar year, need more digits."""
+    coefs = rounded(hazard.coef, 8 if np.abs(hazard.coef * centres).max() < 100 else 15)
+    return [{"term": texts[k], "coefficient": coefs[k], "centre": centres[k]} for k in kept]
 
 
 def _baseline(

@@ -11,22 +11,20 @@ from subforest.core.errors import InputError
 from subforest.core.files import StrPath
 from subforest.core.inputs import as_pandas
 from subforest.core.limits import MAX_CELLS, limit
-from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import listing, quoted
 from subforest.core.progress import Progress
-from subforest.models import contrasts, gaps
+from subforest.models import contrasts, estimable, gaps
 from subforest.models.design import Design
 from subforest.models.file import require
 from subforest.models.formula import Formula, plain_terms
-from subforest.models.hazard import Hazard
+from subforest.models.hazard import Hazard, overfull
 from subforest.models.imputation import IMPUTATIONS, donor_rows
 from subforest.models.interface import RiskModel
 from subforest.stats.bands import Baseline, hazard_limits
 from subforest.stats.likelihood import Terms
 from subforest.stats.pooling import pooled_chi_squares
 from subforest.stats.proportional import drift_statistics
-from subforest.stats.regression import NoMaximum
 
 if TYPE_CHECKING:
     from subforest.models.equation_file import EquationFile
@@ -53,10 +51,12 @@ class HazardRegression(RiskModel):
     missing: "refuse"; "impute", for multiple imputation with Rubin's rules; or "indicator", where a missing
         term takes its mean and a covariate with gaps gains a term for them, which suits prediction alone.
     imputations, random_state: how many data sets to impute, and their seed.
-    penalty: ridge penalty on the standardised coefficients. Above 0, a fit always exists.
+    penalty: ridge penalty on the standardised coefficients.
+    horizon: the time that `predict` and `score` use; by default, the quartiles of the event times.
     verbose: whether work that takes more than a few seconds shows its progress.
 
-    After `fit`, for the event of interest: `terms_`, `coef_`, `se_`, `covariance_` and `loglik_`.
+    After `fit`, for the event of interest: `terms_`, `coef_`, `se_`, `covariance_` and `loglik_`. A term
+    that repeats earlier ones has the coefficient NaN, and a level without events has -inf.
     """
 
     form: ClassVar[str] = "cause-specific"  # how its hazards make risks, as an equation's file names it
@@ -68,6 +68,7 @@ class HazardRegression(RiskModel):
         missing: str = "refuse",
         imputations: int = IMPUTATIONS,
         penalty: float = 0.0,
+        horizon: float | None = None,
         random_state: int | None = 0,
         verbose: bool = True,
     ) -> None:
@@ -75,6 +76,7 @@ class HazardRegression(RiskModel):
         self.missing = missing
         self.imputations = imputations
         self.penalty = penalty
+        self.horizon = horizon
         self.random_state = random_state
         self.verbose = verbose
 
@@ -82,9 +84,9 @@ class HazardRegression(RiskModel):
     def _regress(self, terms: Any, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         """Fit the hazard of the status `cause`, which somebody has, to terms as `_prepared` gives them."""
 
-    def _prepared(self, matrix: np.ndarray) -> Any:
-        """What the fits of all causes have in common."""
-        return Terms.of(matrix)
+    def _prepared(self, matrix: np.ndarray, offset: Any) -> Any:
+        """What the fits of all causes have in common, from what `Design.split` gives."""
+        return Terms.of(matrix, offset)
 
     @abstractmethod
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -129,17 +131,24 @@ class HazardRegression(RiskModel):
             self._donors = donor_rows(
                 frame, outcome, schema.names, self.imputations, self.random_state, self.verbose
             )
+        self._design = self._design.with_aliased(matrix)
+        if self._donors:  # a copy that has gaps of its own is one only where both are known
+            self._design = self._design.with_aliased(self._design.with_gaps(x))
+        estimable.note_aliased(self._design)
         causes = range(1, len(outcome.causes) + 1 if self.predicts_competing else 2)
         fits: dict[int, list[Hazard]] = {cause: [] for cause in causes}
         moments, steps = [], len(causes) * (self.imputations if self._donors else 1)
         with Progress("Fitting", steps, self.verbose) as progress:
             for completed in self._completed(x) if self._donors else [matrix]:
-                prepared = self._prepared(completed)
+                prepared = self._prepared(*self._design.split(completed))
                 for cause in causes:
                     fits[cause].append(self._hazard(prepared, outcome, cause))
                     progress.step()
                 moments += [gaps.moments(completed)] if self.missing == "impute" else []
         self._hazards = [Hazard.pooled(hazards) for hazards in fits.values()]
+        for cause, hazard in enumerate(self._hazards, 1):
+            if len(hazard.flat):
+                estimable.check_unbounded(self._design, hazard, outcome, cause, matrix)
         self._spread = gaps.Spread(np.empty(0))
         if moments:
             means, covariance = (np.mean(each, axis=0) for each in zip(*moments, strict=True))
@@ -158,27 +167,27 @@ class HazardRegression(RiskModel):
         if not np.any(outcome.status == cause):
             size = len(self._design.means)
             return Hazard(np.zeros(size), np.full((size, size), np.nan), np.empty(0), np.empty(0), 0.0)
-        try:
-            return self._regress(prepared, outcome, cause, self.penalty)._replace(penalty=self.penalty)
-        except NoMaximum as error:
-            terms = listing(repr(self._design.terms(self.schema_.unnamed())[k]) for k in error.columns)
-        if cause == 1:
-            raise InputError(
-                f"{terms} has no finite coefficient: it is constant, repeats other terms or separates the "
-                "events; drop it or set a penalty."
-            )
-        label = quoted(outcome.causes[cause - 1])
-        note(
-            "penalised",
-            f"For the cause {label}, {terms} has no finite coefficient, so a penalty of 1 is used.",
-        )
-        return self._regress(prepared, outcome, cause, 1.0)._replace(penalty=1.0)
+        hazard = self._regress(prepared, outcome, cause, self.penalty)._replace(penalty=self.penalty)
+        if len(self._design.free) == len(self._design.means):
+            return hazard
+        places = np.eye(len(self._design.means))[:, self._design.free]
+        hazard = hazard.turned(places, places)
+        hazard.coef[self._design.offsets] = 1
+        return hazard
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self._by_blocks(lambda matrix: self._term_risks(matrix, times), x, len(times))
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
-        return self._by_blocks(lambda matrix: self._term_limits(matrix, times, cause), x, len(times))
+        limits = self._by_blocks(lambda matrix: self._term_limits(matrix, times, cause), x, len(times))
+        if len(self._hazards[cause].flat):
+            side = self._hazards[cause].escaping(self._design.matrix(x))
+            limits[side < 0, :, 0], limits[side > 0, :, 1] = 0, times > 0
+        return limits
+
+    def _doubts(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+        own = estimable.flag_rows(self._design, self._hazards[0], x)
+        return own + (overfull(risks) if self.form == "fine-gray" else [])
 
     def _by_blocks(self, work: Callable[[np.ndarray], np.ndarray], x: np.ndarray, n_times: int) -> np.ndarray:
         """`work` on the terms of some subjects at a time, which bounds the memory and shows the progress."""
@@ -191,7 +200,7 @@ class HazardRegression(RiskModel):
                 try:
                     parts.append(self._over_gaps(work, x[start : start + size]))
                 except InputError:  # it counts its rows from the block's start
-                    self._design.with_gaps(x[: start + size])
+                    self._design.with_gaps(x)
                     raise
                 progress.step()
         return np.concatenate(parts)
@@ -221,8 +230,11 @@ class HazardRegression(RiskModel):
         sex=male  0.49  0.15          1.64
         egfr     -0.14  0.01          0.87
         """
-        ratios = self._hazards[self._one(cause)].estimates.ratios(np.eye(len(self.coef_)))
-        return pd.DataFrame(ratios, index=pd.Index(self.terms_, name="term"))
+        hazard, shown = self._hazards[self._one(cause)], self._design.shown
+        ratios = estimable.ratios(
+            hazard, np.eye(len(hazard.coef)), estimable.term_limits(self._design, hazard)
+        )
+        return pd.DataFrame(ratios).iloc[shown].set_axis(pd.Index(self.terms_, name="term"))
 
     def hazard_ratios(self, cause: int | str = 1) -> pd.DataFrame:
         """By covariate, whatever terms it enters by: `contrast` (such as "70 vs 60" or "per doubling"), the
@@ -234,9 +246,10 @@ class HazardRegression(RiskModel):
         0       sex  male vs female          1.71   1.28   2.29
         1      egfr    per doubling          0.21   0.16   0.28
         """
-        estimates = self._hazards[self._one(cause)].estimates
+        hazard = self._hazards[self._one(cause)]
         words, differences = contrasts.contrasts(self._design, self._landmarks, self.schema_.unnamed())
-        return words.assign(**estimates.ratios(differences)).drop(columns=["coef", "se"])
+        limits = estimable.contrast_limits(self._design, hazard, words["covariate"], differences)
+        return words.assign(**estimable.ratios(hazard, differences, limits)).drop(columns=["coef", "se"])
 
     def wald_tests(self, cause: int | str = 1) -> pd.DataFrame:
         """Whether each of the formula's terms has an effect, and all together: chi_square, df and p_value.
@@ -248,8 +261,9 @@ class HazardRegression(RiskModel):
         sex               15.31   1      0.0
         (all terms)      137.73   4      0.0
         """
-        estimates, groups = self._hazards[self._one(cause)].estimates, self._groups()
-        return _tests(groups, *np.transpose([estimates.wald(terms) for terms in groups.values()]))
+        hazard, groups = self._hazards[self._one(cause)], self._groups()
+        found = [hazard.estimates.wald(terms) if terms else (np.nan, np.nan) for terms in groups.values()]
+        return self._tests(hazard, *np.transpose(found))
 
     def proportional_hazards(self, cause: int | str = 1) -> pd.DataFrame:
         """As `wald_tests`, for whether a hazard ratio changes with time, as R's `cox.zph`.
@@ -266,16 +280,19 @@ class HazardRegression(RiskModel):
         hazard, status = self._hazards[position], outcome.against_rest(position + 1)
         efron = self.form != "fine-gray"
         status = (status == 1).astype(np.int8) if efron else status
-        statistics, terms = [], list(groups.values())
+        free, statistics = self._design.free, []
+        terms = [free.searchsorted(terms).tolist() for terms in groups.values()]
         with Progress("Testing proportional hazards", hazard.imputations, self.verbose) as progress:
-            for matrix in self._completed(x) if len(hazard.times) else ():
-                own = self._hazard(self._prepared(matrix), outcome, position + 1) if self._donors else hazard
+            for matrix in self._completed(x) if len(hazard.times) and len(free) else ():
+                parts = self._design.split(matrix)
+                own = self._hazard(self._prepared(*parts), outcome, position + 1) if self._donors else hazard
+                coef = (own.coef + own.beyond[:-1] if len(own.flat) else own.coef)[free]
                 statistics.append(
-                    drift_statistics(matrix, outcome.time, status, own.coef, terms, efron, own.penalty)
+                    drift_statistics(Terms.of(*parts), outcome.time, status, coef, terms, efron, own.penalty)
                 )
                 progress.step()
-        df = np.array([len(terms) for terms in groups.values()])
-        return _tests(groups, *pooled_chi_squares(np.array(statistics or [np.nan * df]), df))
+        df = np.array([len(each) or np.nan for each in terms])
+        return self._tests(hazard, *pooled_chi_squares(np.array(statistics or [np.nan * df]), df))
 
     def equation(self, times: Any = None) -> "EquationFile":
         """What `save_equation` writes.
@@ -305,8 +322,8 @@ class HazardRegression(RiskModel):
             tables = {label: table(label) for label in map(str, self.causes_[: len(self._hazards)])}
             return pd.concat(tables, names=["cause"]).reset_index(level=0).reset_index(drop=True)
 
-        terms = pd.Index(self._design.terms(self.schema_.unnamed()), name="term")
-        ratios = by_cause(self.hazard_ratios)
+        terms = pd.Index(self._design.terms(self.schema_.unnamed()), name="term")[self._design.shown]
+        ratios = estimable.with_remarks(by_cause(self.hazard_ratios))
         kind = "Subdistribution hazard ratios" if self.form == "fine-gray" else "Hazard ratios"
         tables = {
             "hazard_ratios": (
@@ -314,7 +331,7 @@ class HazardRegression(RiskModel):
                 _RATIOS.format(kind),
             ),
             "coefficients": (
-                by_cause(lambda c: self.summary(c).set_axis(terms).reset_index()),
+                estimable.with_remarks(by_cause(lambda c: self.summary(c).set_axis(terms).reset_index())),
                 "Coefficients.",
             ),
         }
@@ -335,15 +352,19 @@ class HazardRegression(RiskModel):
 
     @property
     def terms_(self) -> list[str]:
-        return self._design.terms()
+        names = self._design.terms()
+        return [names[term] for term in self._design.shown]
 
     @property
     def coef_(self) -> np.ndarray:
-        return self._hazards[0].coef
+        return (self._hazards[0].coef + estimable.term_limits(self._design, self._hazards[0]))[
+            self._design.shown
+        ]
 
     @property
     def covariance_(self) -> np.ndarray:
-        return self._hazards[0].covariance
+        shown, lacking = self._design.shown, np.where(np.isfinite(self.coef_), 0, np.abs(self.coef_))
+        return self._hazards[0].covariance[np.ix_(shown, shown)] + lacking + lacking[:, None]
 
     @property
     def se_(self) -> np.ndarray:
@@ -360,7 +381,17 @@ class HazardRegression(RiskModel):
         return chosen[0]
 
     def _groups(self) -> dict[str, list[int]]:
-        return self._design.groups() | {ALL_TERMS: list(range(len(self.coef_)))}
+        """Without aliased terms, which may leave a group empty."""
+        groups = self._design.groups() | {ALL_TERMS: self._design.shown.tolist()}
+        return {label: [k for k in terms if k not in self._design.aliased] for label, terms in groups.items()}
+
+    def _tests(self, hazard: Hazard, chi_square: np.ndarray, p_value: np.ndarray) -> pd.DataFrame:
+        """Neither test holds for a group with an infinite coefficient."""
+        groups, limits = self._groups(), estimable.term_limits(self._design, hazard)
+        lacking = np.array([np.nan if limits[k].any() or not k else 0 for k in groups.values()])
+        df = [len(terms) for terms in groups.values()]
+        columns = {"chi_square": chi_square + lacking, "df": df, "p_value": p_value + lacking}
+        return pd.DataFrame(columns, index=pd.Index(groups, name="term"))
 
     def _both_tests(self, cause: str) -> pd.DataFrame:
         wald, drift = self.wald_tests(cause), self.proportional_hazards(cause)
@@ -387,14 +418,9 @@ class HazardRegression(RiskModel):
             gaps.Spread(state["spread"]),
             {},
         )
-        size = len(self.terms_)
+        size = len(self._design.products)
         require(len(self._hazards) == (len(self.causes_) if self.predicts_competing else 1), "causes")
         require(state["spread"].shape in ((0,), (size, size)), "covariance of the terms")
         for hazard in self._hazards:
             require(hazard.coef.shape == self._design.means.shape == (size,), "terms")
             require(hazard.times.shape == hazard.log_baseline.shape == hazard.events.shape, "baseline")
-
-
-def _tests(groups: dict[str, list[int]], chi_square: np.ndarray, p_value: np.ndarray) -> pd.DataFrame:
-    columns = {"chi_square": chi_square, "df": [len(terms) for terms in groups.values()], "p_value": p_value}
-    return pd.DataFrame(columns, index=pd.Index(groups, name="term"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from subforest.models.formula import Factor, Formula, Term, plain_terms
 from subforest.models.schema import Schema
 from subforest.stats.estimate import quantiles
 from subforest.stats.likelihood import Likelihood, Terms
-from subforest.stats.regression import NoMaximum, Regression, fit_hazards, maximise
+from subforest.stats.monotone import fit_to_limit
+from subforest.stats.regression import Regression
 from subforest.stats.risk_sets import RiskSets
 from subforest.stats.shrinkage import FIRST_SIZE, Kinds, sample
 
@@ -52,18 +54,15 @@ def _knots(values: np.ndarray, allowed: np.ndarray) -> list[str]:
 
 
 def smooth_splines(design: Design) -> list[list[int]]:
-    """The terms of each spline that `SmoothTerms` made, the line first. No formula can name a function s."""
-    return [
-        terms
-        for label, terms in design.groups().items()
-        if label.startswith("s(") and design.products[terms[0]][0].part
-    ]
+    """The terms of each spline that `SmoothTerms` made, the line first, by their place among the `free`."""
+    free = design.free.tolist()
+    return [[free.index(term) for term in terms] for terms in design.smooth() if terms[0] in free]
 
 
 class Smoother:
     """Cox regression, with each spline's bends under a normal prior of the variance that the data suggest."""
 
-    def __init__(self, matrix: np.ndarray, splines: list[list[int]]) -> None:
+    def __init__(self, matrix: np.ndarray, splines: list[list[int]], offset: Any) -> None:
         self.turn = np.eye(matrix.shape[1])  # to terms whose coefficients are independent before the data
         rows = np.array(matrix.T, order="C")
         some = slice(None, None, len(matrix) // _SAMPLE + 1)
@@ -72,14 +71,14 @@ class Smoother:
             parts = rows[spline]
             self.turn[np.ix_(spline, spline[1:])] = turn = _independent_bends(parts[:, some].T, waves)
             rows[spline[1:]] = turn.T @ parts
-        self.terms, self.widths = Terms.of(rows.T), [len(spline) - 1 for spline in splines]
+        self.terms, self.widths = Terms.of(rows.T, offset), [len(spline) - 1 for spline in splines]
         self.bends = np.array([term for spline in splines for term in spline[1:]])
         self.free = np.delete(np.arange(len(rows)), self.bends)
 
     def fit(self, sets: RiskSets, penalty: float) -> Regression:
         bends, scale = self.bends, self.terms.scale[self.bends]
         coef, covariance = self._without_bends(sets, penalty)
-        likelihood = Likelihood(self.terms.Z, sets)
+        likelihood = Likelihood(self.terms.Z, sets, offset=self.terms.offset)
         point = likelihood.at(coef)
         information = likelihood.curvature(point).information
         shared = information[self.free[:, None], bends]
@@ -87,7 +86,10 @@ class Smoother:
         variances = _variances(net * np.outer(scale, scale), point.score[bends] * scale, self.widths)
         penalties = np.full(len(coef), float(penalty))
         penalties[bends] = 1 / (np.repeat(variances, self.widths) * scale**2 + 1e-10)
-        fit = fit_hazards(self.terms, sets, penalties, guess=(coef, information + np.diag(penalties)))
+        fit = fit_to_limit(self.terms, sets, penalties, guess=(coef, information + np.diag(penalties)))
+        if len(fit.flat):
+            beyond = np.append(self.turn @ fit.beyond[:-1], fit.beyond[-1])
+            fit = fit._replace(flat=fit.flat @ self.turn.T, beyond=beyond)
         return fit._replace(
             coef=self.turn @ fit.coef,
             model_covariance=self.turn @ fit.model_covariance @ self.turn.T,
@@ -96,13 +98,11 @@ class Smoother:
 
     def _without_bends(self, sets: RiskSets, penalty: float) -> tuple[np.ndarray, np.ndarray]:
         """All coefficients, with the bends' at 0, and the covariance of the others."""
-        try:
-            straight = maximise(Likelihood(self.terms.Z[self.free], sets, penalty))
-        except NoMaximum as error:
-            raise NoMaximum(self.free[error.columns]) from None
-        coef = np.zeros(len(self.turn))
-        coef[self.free] = straight.point.coef
-        return coef, straight.inverse
+        count = len(self.free)
+        lines = Terms(self.terms.Z[self.free], np.zeros(count), np.ones(count), self.terms.offset)
+        straight, coef = fit_to_limit(lines, sets, penalty), np.zeros(len(self.turn))
+        coef[self.free] = straight.coef
+        return coef, straight.model_covariance
 
 
 def _waves(x: np.ndarray) -> Iterator[np.ndarray]:

@@ -16,14 +16,15 @@ _SCORE_SHARE, _SQUARES_SHARE = 0.008, 0.14  # of the time of a typical large fit
 
 
 class Terms(NamedTuple):
-    """Standardised terms (p, n), with each one's centre and scale."""
+    """Standardised terms (p, n), with each one's centre and scale. `offset` is added to the log hazards."""
 
     Z: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
+    offset: Any = 0.0
 
     @classmethod
-    def of(cls, X: np.ndarray) -> "Terms":
+    def of(cls, X: np.ndarray, offset: Any = 0.0) -> "Terms":
         """From a design matrix (n, p)."""
         Z = np.array(X.T, np.float64, order="C")
         varies = Z.max(axis=1) > Z.min(axis=1)
@@ -31,7 +32,7 @@ class Terms(NamedTuple):
         Z -= centre[:, None]
         scale = np.where(varies, np.sqrt(np.vecdot(Z, Z) / len(X)), 1.0)
         Z *= 1 / scale[:, None]
-        return cls(Z, centre, scale)
+        return cls(Z, centre, scale, offset)
 
 
 class Point(NamedTuple):
@@ -54,19 +55,20 @@ class Curvature(NamedTuple):
 class Likelihood:
     """Of the terms Z (p, n), less `penalty` / 2 x each squared coefficient. That may differ by term."""
 
-    def __init__(self, Z: np.ndarray, sets: RiskSets, penalty: Any = 0.0) -> None:
-        self.Z, self.sets, self.penalty = Z, sets, penalty
+    def __init__(self, Z: np.ndarray, sets: RiskSets, penalty: Any = 0.0, offset: Any = 0.0) -> None:
+        self.Z, self.sets, self.penalty, self.offset = Z, sets, penalty, offset
+        self._event_offsets = offset[sets.events].sum() if np.ndim(offset) else offset * len(sets.events)
         self._ones, self._event_sums = np.ones((1, Z.shape[1])), np.dot(Z, sets.is_event)
 
     def at(self, coef: np.ndarray) -> Point:
-        sets, relative, pull = self.sets, np.exp(np.dot(coef, self.Z)), self.penalty * coef
+        sets, relative, pull = self.sets, np.exp(np.dot(coef, self.Z) + self.offset), self.penalty * coef
         total = sets.over_subjects(self._ones, relative)
         hazard = sets.factor_events / total
         expected = sets.over_factors(hazard, relative)[0]
         loglik = np.dot(coef, self._event_sums - pull / 2) - np.dot(sets.factor_events, np.log(total[0]))
         score = self._event_sums - np.dot(self.Z, expected) - pull
         advance(_SCORE_SHARE)
-        return Point(coef, float(loglik), score, relative, expected, hazard[0])
+        return Point(coef, float(loglik + self._event_offsets), score, relative, expected, hazard[0])
 
     def curvature(self, point: Point) -> Curvature:
         means = self.sets.over_subjects(self.Z, point.relative)
@@ -113,7 +115,7 @@ def _head_sums(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def _weighted_squares(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """values @ diag(weights) @ values.T, in blocks that are large enough to be worth adding to the total."""
     roots, total = np.sqrt(weights), np.zeros((len(values), len(values)))
-    blocks = _blocks(len(weights), max(_BLOCK // len(values), 2 * len(values)))
+    blocks = _blocks(len(weights), max(_BLOCK // max(len(values), 1), 2 * len(values)))
     for block in blocks:
         rooted = values[:, block] * roots[block]
         total += rooted @ rooted.T

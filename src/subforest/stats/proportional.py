@@ -11,7 +11,7 @@ from subforest.stats.risk_sets import RiskSets
 
 
 def drift_statistics(
-    X: np.ndarray,
+    terms: Terms,
     time: np.ndarray,
     status: np.ndarray,
     coef: np.ndarray,
@@ -19,9 +19,9 @@ def drift_statistics(
     efron: bool,
     penalty: float,
 ) -> np.ndarray:
-    """Chi-square for each group of columns of X. `coef` is what `fit_hazards` finds with these arguments."""
-    (Z, _, scale), sets = Terms.of(X), RiskSets(time, status, efron)
-    likelihood = Likelihood(Z, sets, penalty)
+    """Chi-square for each group of the terms. `coef` is what `fit_hazards` finds with these arguments."""
+    (Z, _, scale, offset), sets = terms, RiskSets(time, status, efron)
+    likelihood = Likelihood(Z, sets, penalty, offset)
     point = likelihood.at(coef * scale)
     known, means = likelihood.curvature(point)
     leaving = sets.counts[:, :2].sum(axis=1)
@@ -36,6 +36,6 @@ def drift_statistics(
 
     score = Z[:, sets.events] @ g[sets.passed[sets.events] - 1] - means @ (by_factor * sets.factor_events)
     shared = information(by_factor)
-    variance = information(by_factor**2) - shared @ np.linalg.solve(known, shared)
+    variance = information(by_factor**2) - shared @ np.linalg.lstsq(known, shared)[0]
     variance += penalty * np.mean(g**2) * np.eye(len(coef))
     return np.array([score[k] @ np.linalg.lstsq(variance[np.ix_(k, k)], score[k])[0] for k in groups])

@@ -20,17 +20,17 @@ _FLAT = 1e-10  # the information for each event, below which a direction has no 
 
 
 class NoMaximum(ArithmeticError):
-    """The likelihood has no finite maximum. `columns` are the covariates that seem to be the cause."""
-
-    def __init__(self, columns: np.ndarray) -> None:
-        super().__init__(columns)
-        self.columns = columns
+    """The likelihood has no finite maximum, or one that is too flat to be found in these terms."""
 
 
 class Regression(NamedTuple):
     """`influence` (p, n) gives the robust covariance; `log_baseline` is ln of the cumulative hazard at the
     event `times` of a subject whose covariates are all 0, and `events` counts the events at them. `means`
-    (pools, p) holds the covariates' weighted means among those at risk, pooled as `pooled_ends` says."""
+    (pools, p) holds the covariates' weighted means among those at risk, pooled as `pooled_ends` says.
+
+    Without a maximum, the likelihood is `flat` in some directions (any, p). At its limit, a subject's log
+    hazard lies further by their terms, and last a 1, times `beyond`. See `monotone`.
+    """
 
     coef: np.ndarray
     model_covariance: np.ndarray
@@ -40,6 +40,8 @@ class Regression(NamedTuple):
     log_baseline: np.ndarray
     events: np.ndarray
     means: np.ndarray
+    flat: np.ndarray = np.empty(0)
+    beyond: np.ndarray = np.empty(0)
 
 
 class Maximum(NamedTuple):
@@ -57,8 +59,13 @@ def fit_hazards(
 ) -> Regression:
     """`penalty` / 2 x the sum of the squared standardised coefficients is taken from the log likelihood.
     It may differ by term. Only a `robust` fit has an influence. `guess` is as for `maximise`."""
-    likelihood, (_, centre, scale) = Likelihood(terms.Z, sets, penalty), terms
-    point, (_, means), inverse = maximise(likelihood, guess)
+    likelihood = Likelihood(terms.Z, sets, penalty, terms.offset)
+    return summarise(likelihood, terms, maximise(likelihood, guess), robust)
+
+
+def summarise(likelihood: Likelihood, terms: Terms, maximum: Maximum, robust: bool) -> Regression:
+    """In the terms' own units."""
+    (point, (_, means), inverse), (_, centre, scale, _), sets = maximum, terms, likelihood.sets
     inverse, coef = inverse / scale[:, None], point.coef / scale
     pools = np.searchsorted(sets.factor_time, np.append(0, pooled_ends(sets.tied)[:-1] + 1))
     pooled = np.add.reduceat(point.hazard * means, pools, axis=1) / np.add.reduceat(point.hazard, pools)
@@ -91,6 +98,8 @@ def maximise(likelihood: Likelihood, guess: tuple[np.ndarray, np.ndarray] | None
     least = _FLAT * len(likelihood.sets.events)
     coef, information = guess or (np.zeros(len(likelihood.Z)), np.eye(len(likelihood.Z)))
     point = likelihood.at(coef)
+    if not len(coef):
+        return Maximum(point, likelihood.curvature(point), information)
     if guess:
         point = _climb(likelihood, point, _inverse(information, least))
     for _ in range(_MAX_ROUNDS):
@@ -98,11 +107,11 @@ def maximise(likelihood: Likelihood, guess: tuple[np.ndarray, np.ndarray] | None
             curvature = likelihood.curvature(point)
         if not np.isfinite(curvature.information).all():
             break
-        inverse = _inverse(information := curvature.information, least)
+        inverse = _inverse(curvature.information, least)
         if np.abs(inverse @ point.score).max() < _TOLERANCE:
             return Maximum(point, curvature, inverse)
         point = _climb(likelihood, point, inverse)
-    raise _no_maximum(information)
+    raise NoMaximum
 
 
 def _climb(likelihood: Likelihood, point: Point, inverse: np.ndarray) -> Point:
@@ -136,9 +145,4 @@ def _inverse(information: np.ndarray, least: float) -> np.ndarray:
         clearly_curved = inverse.diagonal().min() > 0 and abs(inverse).max() * len(inverse) < 1 / least
         if clearly_curved or np.linalg.eigvalsh(information)[0] >= least:
             return inverse
-    raise _no_maximum(information)
-
-
-def _no_maximum(information: np.ndarray) -> NoMaximum:
-    flattest = np.abs(np.linalg.eigh(information).eigenvectors[:, 0])
-    return NoMaximum(np.flatnonzero(flattest > 0.1 * flattest.max()))
+    raise NoMaximum
