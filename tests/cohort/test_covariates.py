@@ -98,7 +98,7 @@ def test_one_stray_word_far_down_a_long_column_is_found(column):
     cells[5001] = "haemolysed"
     with pytest.raises(InputError, match=r"\('haemolysed'\) in row 5003"):
         column(*cells)
-    assert "text where numbers belong in row 5003" in column(*cells, strict=False).set_aside["x"]
+    assert "text where numbers belong" in column(*cells, strict=False).set_aside["x"]
 
 
 def test_a_mark_that_could_be_either_is_never_guessed(column):
@@ -167,9 +167,11 @@ def test_identifiers_and_columns_that_give_the_outcome_away_are_set_aside(name):
     assert list(cohort.set_aside) == [name]
 
 
-@pytest.mark.parametrize("keywords", [{"keep": "days"}, {"covariates": "age,days"}])
-def test_the_user_can_overrule_the_screen_and_is_warned(keywords):
-    cohort = read_cohort(simulated(days=SUSPECTS["days"]), time="time", **keywords)
+def test_only_keep_overrules_the_screen():
+    frame = simulated(days=SUSPECTS["days"])
+    with pytest.raises(InputError, match=r"'days' seems to give the outcome away.* keep='days'"):
+        read_cohort(frame, time="time", covariates="age,days")
+    cohort = read_cohort(frame, time="time", keep="days")
     assert list(cohort.covariates) == ["age", "days"]
     assert "may give the outcome away" in cohort.notes[0]
 

@@ -54,16 +54,18 @@ def test_causes_stay_apart_in_the_order_named(read):
 def test_notes_reach_the_caller_in_the_librarys_words():
     frame = pd.DataFrame({"time": [1, 2, None], "status": [1, 2, 1], "x": 5})
     with pytest.warns(NoteWarning) as heard:
-        cohort = read_cohort(frame, time="time")
-    assert [warning.message.note for warning in heard] == cohort.notes
+        cohort = read_cohort(frame, time="time", competing=2)
+    assert [warning.message.note.code for warning in heard] == [note.code for note in cohort.notes]
     assert [note.code for note in cohort.notes] == ["left-out", "set-aside", "nobody-censored"]
-    assert "censored=1 event=2" in cohort.notes[-1]
+    assert "row 3" in str(heard[0].message) and "row 3" not in cohort.notes[0]  # which a report shows
 
 
-def test_status_one_and_two_is_taken_as_given_and_said_plainly(read):
+def test_status_one_and_two_must_be_settled(read):
     text = "time,status\n1,1\n2,2\n3,2\n"
-    assert read(text).status.tolist() == [1, 2, 2]
-    assert read(text).notes[0].startswith("Nobody is censored")
+    with pytest.raises(InputError, match=r"as in R say --censored 1 --event 2, .* say --competing 2"):
+        read(text)
+    assert read(text, competing=2).status.tolist() == [1, 2, 2]
+    assert read(text, competing=2).notes[0].startswith("Nobody is censored")
     assert read(text, censored=1, event=2).status.tolist() == [0, 1, 1]
     with pytest.raises(InputError, match=r"no stated meaning \('1'\)"):
         read(text, event=2)

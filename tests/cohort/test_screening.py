@@ -71,7 +71,7 @@ def test_earlier_events_and_what_goes_with_them_are_set_aside():
 def test_an_indicator_that_nothing_identifies_is_asked_about():
     frame = illness_and_death()[0].rename(columns={"died": "v2"})
     with pytest.raises(
-        InputError, match=r"'last' is the time of another .* may be 'v2'; list the --covariates"
+        InputError, match=r"'last' is the time of another .* may be 'v2'; .* --exclude v2, or else --keep v2"
     ):
         read(frame)
     for options in ({"covariates": "age,sex"}, {"exclude": "v2"}):
@@ -100,12 +100,14 @@ def test_a_cbioportal_export():
 def test_death_is_never_taken_for_censoring_unasked(options):
     frame, _ = illness_and_death()
     with pytest.raises(
-        InputError, match="say --competing-status died --competing-time last, or else --exclude died"
+        InputError, match="say --competing-status died --competing-time last, or else --ignore-event died"
     ):
         read(frame, **options)
     with pytest.raises(InputError, match="say --competing-status died, or else"):
         read(frame.drop(columns="last"), **options)
-    notes = read(frame, exclude="died", **options).notes
+    with pytest.raises(InputError, match="records another event"):
+        read(frame, exclude="died", **options)
+    notes = read(frame, ignore_event="died", **options).notes
     assert [note.code for note in notes if note.severity == "caution"] == ["censored-event"]
 
 
@@ -276,7 +278,7 @@ def test_coarse_cohorts_are_neither_repeats_nor_endpoints(n, steps):
 def test_gaps_that_follow_the_event_are_no_sign_of_repeats():
     frame = patients(600).assign(time=lambda d: np.ceil(4 * d["time"]))
     later = {f"q{k}": frame["sex"].where(frame["time"] > k) for k in range(20)}
-    assert len(read(frame.assign(**later))) == 600
+    assert len(read(frame.assign(**later), keep=list(later))) == 600
 
 
 def test_notes_are_set_aside_and_a_rare_category_is_never_named(tmp_path):

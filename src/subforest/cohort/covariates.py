@@ -1,7 +1,7 @@
 """Which columns become covariates, and why each of the others does not."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -12,14 +12,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subforest.cohort import leaks, screening
+from subforest.cohort import doubts, leaks, screening
 from subforest.cohort.cells import Unusable
 from subforest.cohort.endpoints import Endpoint, other_endpoints
 from subforest.cohort.options import CohortOptions
+from subforest.cohort.placeholders import means_unknown
+from subforest.cohort.recoding import Recoding, second_spellings, tick_box
 from subforest.cohort.sample import Sample, Values, as_floats, draw, peek
 from subforest.cohort.table import UNNAMED, ColumnError, Table
 from subforest.core.disclosure import MIN_CATEGORY
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, raise_later
 from subforest.core.limits import MAX_CATEGORIES
 from subforest.core.notes import Note, collecting, note
 from subforest.core.phrases import listing, option, quoted
@@ -28,6 +30,7 @@ IDENTIFIER = "it looks like an identifier"
 FREE_TEXT = "it looks like an identifier or free text"
 GIVES_AWAY = "it gives the outcome away"
 FORM = "it says whether a REDCap form is complete"
+STSET = "Stata made it from an outcome"
 CONSTANT = "it is the same in every row"
 EMPTY = "it is empty"
 _KINDS = {
@@ -40,12 +43,15 @@ _KINDS = {
 class Choice:
     candidates: list[str]
     insisted: frozenset[str]  # used whatever they look like
+    kept: frozenset[str]  # those of them that are not even asked about
     categorical: frozenset[str]
     excluded: frozenset[str]
+    ignored: frozenset[str]  # events that may count as censoring
     outcome: frozenset[str]  # and the other columns that have a role
 
 
 class Chosen(NamedTuple):
+    table: Table  # with tick boxes and second spellings recoded
     frame: pd.DataFrame
     set_aside: dict[str, str]  # column -> why
     unread: list[str]  # the columns that are neither covariates nor the outcome, but for dates
@@ -61,56 +67,80 @@ def choose_covariates(
     strict: bool,
 ) -> Chosen:
     choice = _choice(table, spec, roles)
+    others = [name for name in table.names if name not in choice.outcome]
+    ticks = {name: recoding for name in others if (recoding := tick_box(table.stored[name]))}
+    table = table.recoded(ticks)
     results = _read_all(table, choice, strict)
     columns = {name: values for name, (values, _) in results.items() if not isinstance(values, str)}
     reasons = {name: reason for name, (reason, _) in results.items() if isinstance(reason, str)}
+    spellings = _second_spellings(columns)
+    table = table.recoded(spellings)
+    columns |= {name: table.labels(name) for name in spellings}
 
     # Columns that are not used can still show that there is another endpoint.
-    unread = [name for name in table.names if name not in columns and name not in choice.outcome]
-    sample = draw(table, columns, unread, roles.get("start"), time, status)
-    endpoints = other_endpoints(sample, table.names, choice.excluded)
+    unread = [name for name in others if name not in columns]
+    sample = draw(table, columns, unread, roles.get("start"), ticks, time, status)
+    endpoints = other_endpoints(sample, table.names, choice.excluded | choice.ignored)
     suspects = _suspects(sample, endpoints, list(columns))
-    for name in list(columns):
-        if name in suspects and name in choice.insisted:
-            text = f"Column {quoted(name)} is used as asked, but may give the outcome away"
-            note("outcome-leak", f"{text}, as {suspects[name]}.", "caution")
-        elif name in suspects:
-            reasons[name] = f"{GIVES_AWAY}, as {suspects[name]}"
-            del columns[name]
-        elif strict and name not in choice.insisted and screening.named_as_outcome(name):
-            text = f"Column {quoted(name)} is used: its name suggests the outcome, but its values do not"
-            note(
-                "outcome-name", f"{text}. If it was recorded after follow-up began, use {option('exclude')}."
-            )
-    unasked = set(columns) - choice.insisted if strict else set()
-    questions = [error for endpoint in endpoints for error in _questions(table, endpoint, choice, unasked)]
+    for name in [name for name in columns if name in suspects and name not in choice.insisted]:
+        reasons[name] = f"{GIVES_AWAY}, as {suspects[name]}"
+        del columns[name]
+    questions: list[InputError] = [*doubts.censored_events(table, endpoints, choice.ignored)]
+    questions += doubts.mixed_units(table, [*choice.outcome, *(columns if strict else ())])
+    if strict:
+        questioned = {name: values for name, values in columns.items() if name not in choice.kept}
+        questions += doubts.possible_indicators(
+            table, endpoints, questioned.keys() - choice.insisted, choice.excluded
+        )
+        questions += doubts.possible_leaks(table, sample, suspects, questioned)
+        questions += doubts.possible_codes(table, questioned)
+
     for name in columns:
         for each in results[name][1]:
             note(each.code, each, each.severity)
-    _note_doubts(table, columns)
+    recodings = {name: each for name, each in (ticks | spellings).items() if name in columns}
+    _note_readings(table, columns, recodings)
     reasons = {name: reasons[name] for name in choice.candidates if name in reasons}
     if strict:
+        _note_suspects(columns, suspects, choice)
         _note_set_aside(table, reasons)
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=len(columns) > 100)
-    frame.attrs["reading"] = _reading(table, columns)
-    unused = [name for name in table.names if name not in columns and name not in choice.outcome]
-    return Chosen(
-        frame, reasons, [name for name in unused if reasons.get(name) != _KINDS["dates"]], questions
-    )
+    frame.attrs["reading"] = _reading(table, columns, recodings)
+    unused = [name for name in others if name not in columns and reasons.get(name) != _KINDS["dates"]]
+    return Chosen(table, frame, reasons, unused, questions)
+
+
+def check_cells(table: Table, spec: CohortOptions, roles: dict[str, str]) -> None:
+    """Name the covariates that cannot be read, for a run that stops anyway."""
+    _read_all(table, _choice(table, spec, roles), strict=True)
 
 
 def _choice(table: Table, spec: CohortOptions, roles: dict[str, str]) -> Choice:
-    insisted = table.find_all([*(spec.covariates or ()), *spec.keep])
+    def columns(*names: str) -> frozenset[str]:
+        return frozenset(table.find_all(names))
+
+    outcome = columns(*roles.values(), *spec.competing_status, *spec.competing_time)
+    kept, ignored = columns(*spec.keep), columns(*spec.ignore_event)
+    listed = table.find_all(spec.covariates)
     for role, column in roles.items():
-        if column in insisted:
+        if column in listed:
             raise InputError(f"{table.name}: column {quoted(column)} is the {option(role)}, so no covariate.")
-    outcome = frozenset([*roles.values(), *table.find_all([*spec.competing_status, *spec.competing_time])])
-    excluded = frozenset(table.find_all(spec.exclude))
-    names = table.names if spec.covariates is None else insisted
+    excluded = columns(*spec.exclude)
+    names = table.names if spec.covariates is None else table.find_all([*listed, *spec.keep])
     candidates = [name for name in names if name not in excluded and name not in outcome]
     return Choice(
-        candidates, frozenset(insisted), frozenset(table.find_all(spec.categorical)), excluded, outcome
+        candidates, kept.union(listed), kept, columns(*spec.categorical), excluded, ignored, outcome
     )
+
+
+def _second_spellings(columns: dict[str, Values]) -> dict[str, Recoding]:
+    few = {
+        name: values
+        for name, values in columns.items()
+        if isinstance(values, pd.Categorical) and 2 < len(values.categories) <= 10
+    }
+    found = {name: second_spellings(values) for name, values in few.items()}
+    return {name: recoding for name, recoding in found.items() if recoding}
 
 
 def _suspects(sample: Sample, endpoints: list[Endpoint], names: list[str]) -> dict[str, str]:
@@ -122,29 +152,10 @@ def _suspects(sample: Sample, endpoints: list[Endpoint], names: list[str]) -> di
     return suspects | leaks.outcome_leaks(sample)
 
 
-def _questions(table: Table, endpoint: Endpoint, choice: Choice, unasked: set[str]) -> Iterator[InputError]:
-    """What another endpoint leaves open. `unasked` are the covariates that the user did not name."""
-    if endpoint.censors:
-        indicator = endpoint.indicators[0] if endpoint.indicators else str(endpoint.time)
-        problem = "records another event in patients who count as censored, which overstates the risk"
-        needed = [option("competing_status", name) for name in endpoint.indicators[:1]]
-        needed += [option("competing_time", endpoint.time)] if endpoint.time else []
-        remedy = f"if that event competes say {' '.join(needed)}"
-        if indicator in choice.excluded or indicator in choice.insisted:
-            note("censored-event", f"Column {quoted(indicator)} {problem}; {remedy}.", "caution")
-        else:
-            yield table.error(
-                indicator, Unusable(problem, None, f"{remedy}, or else {option('exclude', indicator)}")
-            )
-    doubtful = [quoted(name) for name in endpoint.doubtful if name in unasked]
-    if doubtful and not choice.excluded.intersection(endpoint.doubtful):
-        problem = f"is the time of another endpoint, whose indicator may be {listing(doubtful)}"
-        remedy = f"list the {option('covariates')}, or name such columns with {option('exclude')}"
-        yield table.error(str(endpoint.time), Unusable(problem, None, f"{remedy} or {option('keep')}"))
-
-
 def _read_all(table: Table, choice: Choice, strict: bool) -> dict[str, tuple[Values | str, list[Note]]]:
     """Each candidate's values or the reason to set it aside, and its notes, which threads would shuffle."""
+
+    errors: dict[str, ColumnError] = {}
 
     def read(name: str) -> tuple[Values | str, list[Note]]:
         with collecting(pass_on=False) as notes:
@@ -152,17 +163,21 @@ def _read_all(table: Table, choice: Choice, strict: bool) -> dict[str, tuple[Val
                 return _read(table, name, choice), notes
             except ColumnError as error:
                 if strict:
-                    raise
+                    errors[name] = error
                 return f"it {error.problem}", []
 
     if len(table) <= 20_000:  # Arrow releases the GIL, which pays on long columns only
-        return {name: read(name) for name in choice.candidates}
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        jobs = {name: pool.submit(copy_context().run, read, name) for name in choice.candidates}
-        return {name: job.result() for name, job in jobs.items()}
+        results = {name: read(name) for name in choice.candidates}
+    else:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            jobs = {name: pool.submit(copy_context().run, read, name) for name in choice.candidates}
+            results = {name: job.result() for name, job in jobs.items()}
+    for name in filter(errors.__contains__, choice.candidates):
+        raise_later(errors[name])
+    return results
 
 
-def _reading(table: Table, columns: dict[str, Values]) -> dict[str, Any]:
+def _reading(table: Table, columns: dict[str, Values], recodings: dict[str, Recoding]) -> dict[str, Any]:
     """What a model remembers, so that new files are read as this one was."""
     books = {}
     for name, book in table.value_labels.items():
@@ -173,6 +188,13 @@ def _reading(table: Table, columns: dict[str, Values]) -> dict[str, Any]:
         "missing": list(table.missing),
         "detection_limits": table.detection_limits,
         "value_labels": books,
+        "recode": recodings,
+        "logical": [
+            name for name, v in columns.items() if isinstance(v, np.ndarray) and table.is_logical(name)
+        ],
+        "text": [
+            name for name, v in columns.items() if isinstance(v, pd.Categorical) and not table.is_factor(name)
+        ],
         "units": {name: table.units[name] for name in columns if name in table.units},
         "variable_labels": {name: label for name, label in table.variable_labels.items() if name in columns},
     }
@@ -191,6 +213,8 @@ def _read(table: Table, name: str, choice: Choice) -> Values | str:
         return "it has no name"
     if not insisted and screening.marks_a_form(name, table.column(name)):
         return FORM
+    if not insisted and screening.left_by_stata(name):
+        return STSET
     is_code = screened and screening.named_as_identifier(name)
     if kind == "numbers" and name not in choice.categorical:
         values = peek(table.subset(slice(1000)), name) if is_code else None
@@ -232,8 +256,14 @@ def _idle(values: np.ndarray) -> str:
     return CONSTANT if values[0] == values[-1] and np.all(values == values[0]) else ""
 
 
-def _note_doubts(table: Table, columns: dict[str, Values]) -> None:
-    """Readings that are right as a rule, but that the user may need to overrule."""
+def _note_readings(table: Table, columns: dict[str, Values], recodings: dict[str, Recoding]) -> None:
+    if ticks := [quoted(name) for name, recoding in recodings.items() if "" in recoding]:
+        note("tick-box", f"Read as tick boxes, in which an empty cell means no: {listing(ticks)}.")
+    for name, recoding in recodings.items():
+        if pairs := "" not in recoding and listing(
+            f"{quoted(a)} as {quoted(b)}" for a, b in recoding.items()
+        ):
+            note("merged", f"In column {quoted(name)}, spellings of one label were merged: {pairs}.")
     with_na = [name for name, v in columns.items() if isinstance(v, pd.Categorical) and "NA" in v.categories]
     if with_na:
         names, remedy = listing(map(quoted, with_na)), option("missing", "NA")
@@ -242,17 +272,22 @@ def _note_doubts(table: Table, columns: dict[str, Values]) -> None:
     if units:
         note("units", f"Read as numbers, each in one unit: {listing(units)}.")
     for name, book in table.value_labels.items():
-        values = columns.get(name)
-        if isinstance(values, np.ndarray):
-            counts = {code: np.sum(values == float(code)) for code in book if code.lstrip("-").isdigit()}
-            if any(counts.values()):
-                pairs = listing(
-                    f"{code} for {quoted(book[code])}" if count >= MIN_CATEGORY else code
-                    for code, count in counts.items()
-                    if count
-                )
-                text = f"Column {quoted(name)} is read as numbers, but has the codes {pairs}"
-                note("labelled-codes", f"{text}; see {option('missing')}.")
+        codes = [code for code, label in book.items() if means_unknown(label)]
+        if codes and isinstance(columns.get(name), np.ndarray):
+            text = f"In column {quoted(name)}, the codes that are labelled as unknown ({listing(codes)})"
+            note("labelled-codes", f"{text} are read as missing.")
+
+
+def _note_suspects(columns: Collection[str], suspects: dict[str, str], choice: Choice) -> None:
+    for name in columns:
+        if name in suspects and name in choice.kept:
+            text = f"Column {quoted(name)} is used as asked, but may give the outcome away"
+            note("outcome-leak", f"{text}, as {suspects[name]}.", "caution")
+        elif name not in choice.insisted and screening.named_as_outcome(name):
+            text = f"Column {quoted(name)} is used: its name suggests the outcome, but its values do not"
+            note(
+                "outcome-name", f"{text}. If it was recorded after follow-up began, use {option('exclude')}."
+            )
 
 
 def _note_set_aside(table: Table, reasons: dict[str, str]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from subforest.cohort.leaks import knows
 from subforest.cohort.sample import Sample, correlation
-from subforest.cohort.screening import words
+from subforest.cohort.screening import named_for_death, words
 from subforest.core.phrases import quoted
 
 # What a column may be of follow-up: the same, or days, weeks, months or years against each other.
@@ -53,6 +53,9 @@ def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str])
     times = _endpoint_times(sample)
     flags = [sample.names[j] for j in np.flatnonzero((sample.distinct >= 2) & (sample.distinct <= 4))]
     for name, (apart, lag) in times.items():
+        if _is_follow_up(sample.column(name), sample.time):
+            found.append(Endpoint(name, [], [], [], False))
+            continue
         at = order.index(name)
         beside = [other for other in order[max(at - 1, 0) : at + 2] if other in flags]
         blank = np.isnan(sample.column(name))
@@ -76,7 +79,7 @@ def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str])
         found.append(Endpoint(name, indicators, companions, doubtful, bool(censors)))
     claimed = {flag for endpoint in found for flag in endpoint.indicators}
     for flag in flags:
-        if flag not in claimed and re.fullmatch(_DEATH, words(flag)):
+        if flag not in claimed and named_for_death(flag):
             censors = _varies(sample.column(flag)[sample.status == 0]) and sample.status.max() < 2
             found.append(Endpoint(None, [flag], [], [], bool(censors)))
     return found
@@ -100,8 +103,8 @@ def _endpoint_times(sample: Sample) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         slack = 0.5001 * slack
         tried = np.flatnonzero(grows | (scale == 1))
         hits = tried[_equals(x[censored][:, tried], scale * time[censored], slack[tried])]
-        if scale == 1:  # an event that nearly all reach early equals follow-up only in those who die first
-            hits = np.union1d(hits, np.flatnonzero(_equals(x[ended], time[ended], slack)))
+        # An endpoint that nearly all reach early, or that closes early, equals follow-up only in the dead.
+        hits = np.union1d(hits, tried[_equals(x[ended][:, tried], scale * time[ended], slack[tried])])
         tried = np.flatnonzero((sample.distinct[columns] > 10) & (sparse | (scale == 1)))
         tried = tried[
             np.sum(x[:200, tried] > scale * time[:200] + slack[tried], axis=0) <= 10
@@ -110,6 +113,13 @@ def _endpoint_times(sample: Sample) -> dict[str, tuple[np.ndarray, np.ndarray]]:
             lag = x[:, j] - scale * time[:, 0]
             found.setdefault(sample.names[columns[j]], (np.abs(lag) > slack[j], lag))
     return found
+
+
+def _is_follow_up(values: np.ndarray, time: np.ndarray) -> bool:
+    """Whether the column is follow-up itself, rounded or in another unit: it never falls as that rises."""
+    in_order = values[np.lexsort([values, time])]
+    strays = np.sum(in_order < np.fmax.accumulate(in_order)) + np.isnan(values).sum()
+    return bool(strays <= 0.02 * len(values) and np.mean(values == np.nanmax(values)) < 0.1)
 
 
 def _steps(matrix: np.ndarray) -> np.ndarray:
@@ -162,7 +172,7 @@ def _named_for(
         [flag for flag in flags if len(time) == 2 and flag[1:] == time[1:] and flag[0] in "dDeEsS"],
         [flag for flag in beside if re.search(_DEATH, words(flag))],
         [flag for flag in linked if min(len(own), len(stem(flag))) > 2 and own[:3] == stem(flag)[:3]],
-        [flag for flag in flags if re.fullmatch(_DEATH, words(flag))],
+        [flag for flag in flags if named_for_death(flag)],
         [flag for flag in linked if _EVENTFUL.search(words(flag))],
         [flag for flag in linked if flag in excluded],
     ):

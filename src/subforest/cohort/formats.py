@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from subforest.cohort.cells import Cells, check_size, from_columns
 from subforest.cohort.delimited import read_delimited
@@ -110,8 +111,12 @@ def _arrow(table: pa.Table) -> Cells:
         for column in noted
         if column["pandas_type"] == "categorical" and not column["metadata"]["ordered"]
     }
-    columns = [_without_views(column) for column in table.columns]
-    columns = [c.dictionary_encode() if name in codes else c for name, c in zip(names, columns, strict=True)]
+    columns = [
+        _as_factor(column)
+        if name in codes and not pa.types.is_dictionary(column.type)
+        else _without_views(column)
+        for name, column in zip(names, table.columns, strict=True)
+    ]
     return Cells(names, columns, np.arange(1, len(table) + 1))
 
 
@@ -119,5 +124,13 @@ def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """polars stores text as views, on which few of Arrow's functions work."""
     kind = column.type
     if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
-        return column.cast(pa.dictionary(pa.int32(), pa.string(), kind.ordered))
+        column = column.cast(pa.dictionary(pa.int32(), pa.string(), kind.ordered))
+        return column if kind.ordered else _as_factor(column.cast(pa.string()))
     return column.cast(pa.string()) if kind == pa.string_view() else column
+
+
+def _as_factor(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """For categories whose levels have no declared order. Sorted, they do not depend on the rows'."""
+    levels = column.unique().drop_null().sort()
+    codes = pc.index_in(column, levels).combine_chunks()
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, levels)])

@@ -34,12 +34,12 @@ def read_labels(
             counts[label] += count
     merged = _merged_spellings(counts) if merge else {}
     labels = [merged.get(label, label) for label in labels]
-    ordered = pa.types.is_dictionary(column.type) and column.type.ordered
-    order = range(len(cells)) if ordered else sorted(range(len(cells)), key=lambda i: natural(codes[i]))
+    is_factor = pa.types.is_dictionary(column.type)
+    order = range(len(cells)) if is_factor else sorted(range(len(cells)), key=lambda i: natural(codes[i]))
     levels = list(dict.fromkeys(labels[i] for i in order if labels[i] in counts))
     position = {level: i for i, level in enumerate(levels)}
     positions = np.array([position.get(label, -1) for label in labels], np.int32)[index]
-    dtype = _dtype(tuple(levels), ordered)
+    dtype = _dtype(tuple(levels), is_factor and column.type.ordered)
     return pd.Categorical.from_codes(positions, dtype=dtype, validate=False), merged
 
 

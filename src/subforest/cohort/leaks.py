@@ -5,6 +5,7 @@ import pandas as pd
 
 from subforest.cohort.sample import FEW_VALUES, Sample, correlation
 
+BEYOND_CHANCE = 20  # a pattern that chance gives once in exp(20) columns
 MAX_PAIRED = 300  # numeric columns whose differences are compared with time
 
 
@@ -19,6 +20,10 @@ def outcome_leaks(sample: Sample) -> dict[str, str]:
         telling, after = knows(sample, status == a, status == b)
         reasons[telling] = "its values tell how follow-up ended"
         reasons[after] = "it is recorded only after an event"
+    for cases in status == 1, status == 2, status > 0:
+        reasons[_splits_time(sample, cases) & (reasons == "")] = (
+            "it tells whether the event came by some time"
+        )
     numeric = np.flatnonzero(~sample.is_label)
     for code in (1, 2):
         cases = status == code
@@ -31,6 +36,30 @@ def outcome_leaks(sample: Sample) -> dict[str, str]:
     for later, earlier in _spans(sample.matrix[status > 0][:, paired], time[status > 0]):
         reasons[paired[later]] = f"it is {sample.names[paired[earlier]]!r} plus the time of the event"
     return {name: reason for name, reason in zip(sample.names, reasons, strict=True) if reason}
+
+
+def doubtful_columns(sample: Sample) -> dict[str, str]:
+    """Columns that seem to have been filled in during follow-up, though a very strong predictor might too.
+
+    Each has a clause that says why.
+    """
+    found, ended = {}, sample.status > 0
+    empty, censored = np.isnan(sample.matrix), ~ended
+    for j in np.flatnonzero(_spares(empty, ended, censored)):
+        found[sample.names[j]] = "is empty only in patients who had an event"
+    for j in np.flatnonzero(_spares(empty, censored, ended)):
+        found[sample.names[j]] = "is empty only in patients who had no event"
+    two = np.flatnonzero(sample.distinct == 2)
+    for value in np.fmin.reduce(sample.matrix[:, two]), np.fmax.reduce(sample.matrix[:, two]):
+        for j in two[_spares(sample.matrix[:, two] == value, ended, censored)]:
+            found[sample.names[j]] = "has a value that only patients with an event have"
+    # A measurement at one year is empty in everyone whose follow-up ended before then.
+    by_time = empty[ended][np.argsort(sample.time[ended])]
+    leading = np.logical_and.accumulate(by_time).sum(axis=0)
+    share_empty = (by_time.sum(axis=0) + 1) / (len(by_time) + 1)
+    for j in np.flatnonzero(leading * np.log(share_empty) < -BEYOND_CHANCE):
+        found[sample.names[j]] = "is empty in all who had an early event"
+    return found
 
 
 def knows(sample: Sample, cases: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,6 +86,27 @@ def bears_out(sample: Sample, name: str) -> bool:
         return True
     r, z = correlation(values, sample.time)
     return not sample.is_label[at] and r > 0.2 and z > 2.5
+
+
+def _spares(marks: np.ndarray, some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Whether none of the `others` is marked, though at the rate of `some` many would be."""
+    count = marks[some].sum(axis=0)
+    expected = count * others.sum() / max(some.sum() + others.sum(), 1)
+    return ~marks[others].any(axis=0) & (expected >= BEYOND_CHANCE)
+
+
+def _splits_time(sample: Sample, cases: np.ndarray) -> np.ndarray:
+    """Marks the columns of two values that part these subjects into the early and the late ones."""
+    two, found = np.flatnonzero(sample.distinct == 2), np.zeros(len(sample.names), bool)
+    values = sample.matrix[cases][:, two]
+    high = values == np.fmax.reduce(sample.matrix[:, two])
+    low, rank = ~high & ~np.isnan(values), pd.Series(sample.time[cases]).rank().to_numpy()
+    n_high, n_low = high.sum(axis=0), low.sum(axis=0)
+    # The difference in mean rank is half the number of subjects if no early one lies among the late.
+    apart = np.abs(rank @ high / np.maximum(n_high, 1) - rank @ low / np.maximum(n_low, 1))
+    complete = n_high + n_low > 0.95 * len(rank)
+    found[two] = complete & (np.minimum(n_high, n_low) >= 10) & (apart > 0.495 * len(rank))
+    return found
 
 
 def _tells_apart(cases: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -135,6 +135,11 @@ def are_numbers(cells: dict[str, int]) -> bool:
     return bool(plain) and (by_rows or 2 * len(numeric) > len(cells))
 
 
+def among(cells: Iterable[str]) -> list[float]:
+    """The values of those cells that are plain numbers."""
+    return [float(cell.replace(",", ".")) for cell in cells if re.fullmatch(r"[+-]?\d+([.,]\d+)?", cell)]
+
+
 def clean(cell: str) -> str:
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("\u2019", "'")

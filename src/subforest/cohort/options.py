@@ -17,6 +17,9 @@ class TableOptions(Spec):
     missing: Texts = described(
         "VALUE", "A value that means missing, such as -99, or bmi=0 for one column. Repeatable.", []
     )
+    recode: Texts = described(
+        "COLUMN:OLD=NEW", "Read one value as another, as in sex:Male=M or died:empty=0. Repeatable.", []
+    )
     detection_limits: bool = described("", "Read '<5' as just under 5 and '>90' as just over 90.", False)
     sheet: str | None = described("NAME", "Sheet of a workbook that has several.")
     date_order: Literal["dmy", "mdy", "ymd"] | None = described(
@@ -49,6 +52,18 @@ class CohortOptions(TableOptions):
         "Time or date of each competing event. Without an indicator, it is empty where there was none.",
         [],
     )
+    after_follow_up: Literal["count", "censor"] | None = described(
+        "READING", "count or censor an event that came after follow-up for another event had ended."
+    )
+    ignore_event: Texts = described(
+        "COLUMNS", "Let these events count as censoring, although that overstates the risk.", []
+    )
+    closing_date: str | None = described(
+        "DATE", "When the study closed. Follow-up ends there, also for the censored who have no end date."
+    )
+    drop_incomplete: bool = described(
+        "", "Leave out rows that lack what is needed, even where that may bias the risks.", False
+    )
     allow_repeats: bool = described(
         "", "Take each row as another patient, although rows seem to repeat.", False
     )
@@ -59,7 +74,11 @@ class CohortOptions(TableOptions):
         "the outcome away.",
     )
     exclude: Texts = described("COLUMNS", "Do not use these as covariates.", [])
-    keep: Texts = described("COLUMNS", "Use these although they look like identifiers or outcomes.", [])
+    keep: Texts = described(
+        "COLUMNS",
+        "Use these as they are, although they look like identifiers or outcomes, or seem to hold codes.",
+        [],
+    )
     categorical: Texts = described("COLUMNS", "Numbers in these are unordered codes.", [])
 
     @model_validator(mode="after")
@@ -68,5 +87,9 @@ class CohortOptions(TableOptions):
             raise InputError(
                 f"Give follow-up either as {option('time')}, or as the dates {option('start')} and "
                 f"{option('end')}."
+            )
+        if self.closing_date and not self.start:
+            raise InputError(
+                f"{option('closing_date')} needs the dates {option('start')} and {option('end')}."
             )
         return self

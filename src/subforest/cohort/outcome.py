@@ -1,22 +1,31 @@
 """Follow-up time and status, from the user's own columns and labels."""
 
+import re
+
 import numpy as np
 
 from subforest.cohort.cells import Unusable
+from subforest.cohort.doubts import possible_codes
 from subforest.cohort.labels import matcher
 from subforest.cohort.options import CohortOptions
+from subforest.cohort.placeholders import suspect_dates
+from subforest.cohort.recoding import empty_cells
+from subforest.cohort.screening import words
 from subforest.cohort.spelling import MISSING_WORDS, loose
 from subforest.cohort.table import Table
 from subforest.cohort.units import unit_key
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, raise_later
 from subforest.core.limits import MAX_CAUSES
 from subforest.core.notes import note
-from subforest.core.outcome import DAYS
-from subforest.core.phrases import listing, option, quoted
+from subforest.core.outcome import CENSORED, DAYS
+from subforest.core.phrases import listing, option, options, quoted
 
 ROLES = {0: "censored", 1: "event", 2: "competing"}
 MISSING = -1
 PLAIN = {0: "censored", 1: "event of interest", 2: "competing event"}
+_NAMED_FOR_CENSORING = re.compile(r"(is )?(cnsr|censor(ed|ing)?|alive|survived|living)( flag| ind\w*)?")
+_EVENT_FREE = re.compile(r"(\d )?(censored|(still )?alive|living|no|none|no event|event free|disease ?free)")
+_DEAD = re.compile(r"(\d )?(dead|died|death|deceased|event|yes)")
 # How files write a unit of time, and the days in one.
 _WRITTEN = {
     unit_key(word): days
@@ -47,6 +56,7 @@ def read_status(
             f"has labels with no stated meaning ({listing(map(quoted, left_over), 12)})",
             _settling(left_over, role_of),
         )
+    _refuse_doubtful_coding(table, column, role_of, spec)
     by_role = {role: [label for label in role_of if role_of[label] == role] for role in ROLES}
     causes = [", ".join(by_role[1] or spec.event or ["1"]), *by_role[2]]
     if len(causes) + len(spec.competing_status or spec.competing_time) > MAX_CAUSES:
@@ -56,8 +66,38 @@ def read_status(
         )
     code_of = role_of | {label: code for code, label in enumerate(by_role[2], 2)}
     status = np.array([*(code_of.get(label, MISSING) for label in found), MISSING], np.int8)[values.codes]
+    if not by_role[0] and (empty := empty_cells(table.column(column))).any():
+        status[empty] = CENSORED
+        note(
+            "empty-status", f"Column {quoted(column)} has no value for the censored, so empty cells are that."
+        )
     names = {role: PLAIN[role] if all(map(str.isdigit, x)) else ", ".join(x) for role, x in by_role.items()}
     return status, causes, names
+
+
+def _refuse_doubtful_coding(table: Table, column: str, role_of: dict[str, int], spec: CohortOptions) -> None:
+    """Stop where the default meanings of 0, 1 and 2 were used, and the file gives reason to doubt them."""
+    unstated = {role: label for label, role in role_of.items() if not getattr(spec, ROLES[role])}
+    if 2 in unstated and 0 not in role_of.values():
+        one = next((label for label, role in role_of.items() if role == 1), 1)
+        remedy = (
+            f"if it is coded as in R say {options(censored=one, event=unstated[2])}, if as yes and no say "
+            f"{options(event=one, censored=unstated[2])}, or if truly all had an event say "
+            f"{options(competing=unstated[2])}"
+        )
+        table.fail(column, Unusable("has no 0, so nobody would be censored", None, remedy))
+    if unstated.keys() >= {0, 1} and _NAMED_FOR_CENSORING.fullmatch(words(column)):
+        zero, one = unstated[0], unstated[1]
+        remedy = f"if so say {options(censored=one, event=zero)}, or else {options(event=one)}"
+        table.fail(column, Unusable("is named as if 1 meant no event", None, remedy))
+    for role, label in unstated.items():
+        event_free, dead = _EVENT_FREE.fullmatch(words(label)), _DEAD.fullmatch(words(label))
+        if dead if role == CENSORED else event_free:
+            problem = (
+                f"has the label {quoted(label)} for the code {role}, which by default means {PLAIN[role]}"
+            )
+            remedy = f"name each label with {', '.join(map(option, ROLES.values()))}"
+            table.fail(column, Unusable(problem, None, remedy))
 
 
 def causes_found(status: np.ndarray, causes: list[str]) -> tuple[np.ndarray, list[str]]:
@@ -67,14 +107,24 @@ def causes_found(status: np.ndarray, causes: list[str]) -> tuple[np.ndarray, lis
     return (np.cumsum(kept) - 1).astype(np.int8)[status], [causes[i] for i in np.flatnonzero(kept[1:])]
 
 
-def read_time(table: Table, column: str, unit: str | None) -> tuple[np.ndarray, str | None]:
-    """Times and their unit. Where the file records a unit, they are converted to the one asked for."""
+def read_time(
+    table: Table, column: str, unit: str | None, spec: CohortOptions | None = None
+) -> tuple[np.ndarray, str | None]:
+    """Times and their unit. Where the file records a unit, they are converted to the one asked for.
+
+    With the user's `spec`, what seems to be a code for missing stops the run, unless they keep it.
+    """
     if table.kind(column) == "dates":
         table.fail(
             column, Unusable(f"holds dates: use {option('start')} and {option('end')}, not {option('time')}")
         )
     time = table.numbers(column)
-    table.refuse(time < 0, column, "is negative")
+    if spec and column not in table.find_all(spec.keep):
+        for error in possible_codes(table, {column: np.where(time < 0, np.nan, time)}):
+            raise_later(error)
+    if np.any(time < 0):
+        code = option("missing", f"{column}={np.nanmin(time):.10g}")
+        table.refuse(time < 0, column, "is negative", f"correct it, or if that means unknown say {code}")
     written = table.units.get(table.find(column))
     if written is None:
         return time, unit
@@ -127,7 +177,14 @@ def _anniversaries(
 
 
 def read_dates_apart(table: Table, start: str, end: str, unit: str) -> np.ndarray:
-    time = time_between(table.dates(start, [end]), table.dates(end, [start]), unit)
+    dates = {start: table.dates(start, [end]), end: table.dates(end, [start])}
+    for column, own in dates.items():
+        for day in suspect_dates(own):
+            rows = own.astype("M8[D]") == np.datetime64(day)
+            cell = f"{column}={table.text(column)[rows.argmax()]}"
+            remedy = f"correct it, or if it stands for 'none' say {option('missing', cell)}"
+            table.refuse(rows, column, f"has {day}, decades from every other date,", remedy)
+    time = time_between(dates[start], dates[end], unit)
     table.refuse(time < 0, end, f"is before {quoted(start)}")
     remedy = f"if such a date stands for 'none', name it with {option('missing')}"
     table.refuse(

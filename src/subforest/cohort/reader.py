@@ -1,6 +1,8 @@
 """`read_cohort`: the one reader behind every command."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -10,15 +12,19 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort import outcome, repeats
-from subforest.cohort.covariates import choose_covariates
+from subforest.cohort.covariates import check_cells, choose_covariates
 from subforest.cohort.first_event import first_event
 from subforest.cohort.formats import from_frame, read_file
+from subforest.cohort.incomplete import why_not_left_out
 from subforest.cohort.options import CohortOptions, TableOptions
+from subforest.cohort.recoding import EMPTY, Recoding, empty_cells
 from subforest.cohort.spelling import fold
-from subforest.cohort.table import Table, note_left_out
-from subforest.core.errors import InputError
+from subforest.cohort.table import Table, note_left_out, row_list
+from subforest.core.disclosure import check_apart
+from subforest.core.errors import InputError, gathering_errors, postponing_error, raise_later
 from subforest.core.notes import Note, collecting, note
-from subforest.core.phrases import option, quoted
+from subforest.core.outcome import CENSORED, DAYS, Outcome, check_horizons
+from subforest.core.phrases import counted, option, quoted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +48,7 @@ class Cohort:
     roles: dict[str, str]  # 'status', 'time', 'start', 'end', 'id', 'imputation' -> column
     indicators: list[str] = field(default_factory=list)  # columns of competing events, beside the status
     notes: list[Note] = field(default_factory=list)  # what the user was told as the file was read
+    drops_incomplete: bool = False  # the user's option
 
     def __len__(self) -> int:
         return len(self.time)
@@ -55,9 +62,7 @@ class Cohort:
 
     @property
     def outcome(self) -> pd.DataFrame:
-        frame = pd.DataFrame({"time": self.time, "status": self.status})
-        frame.attrs = {"causes": list(self.causes), "unit": self.time_unit}
-        return frame
+        return Outcome(self.time, self.status, self.causes, self.time_unit).frame()
 
     @property
     def event_name(self) -> str:
@@ -82,8 +87,11 @@ class Cohort:
             self, table=table, time=self.time[mask], status=self.status[mask], covariates=covariates
         )
 
-    def without(self, mask: np.ndarray, reason: str, tell: bool = False) -> "Cohort":
-        """The cohort with these subjects counted as left out. With `tell`, a note says so.
+    def without(self, mask: np.ndarray, reason: str, tell: bool = False, remedy: str = "") -> "Cohort":
+        """The cohort with these subjects counted as left out.
+
+        Say `tell` if that is for something they lack, and not the user's choice. A note then says so; but
+        if leaving them out could bias the risks, the run stops, and offers the `remedy`.
 
         >>> cohort = read_cohort(X.join(y), time="time").without(X.age.to_numpy() < 70, "Under 70")
         >>> len(cohort), len(cohort.left_out["Under 70"])
@@ -91,12 +99,31 @@ class Cohort:
         """
         if not mask.any():
             return self
+        rows, why = self.table.rows[mask], reason[:1].lower() + reason[1:]
         if mask.all():
-            raise InputError(f"{self.name}: every row is left out ({reason[:1].lower() + reason[1:]}).")
-        if tell:
-            note_left_out(reason, self.table.rows[mask])
-        rows = np.union1d(self.left_out.get(reason, np.empty(0, int)), self.table.rows[mask])
+            raise InputError(f"{self.name}: every row is left out ({why}).")
+        doubt = why_not_left_out(mask, self.time, self.status) if tell else ""
+        if doubt and not self.drops_incomplete:
+            anyway = f"to leave them out all the same, say {option('drop_incomplete', True)}"
+            message = (
+                f"{self.name}: leaving out {len(rows):,} of {len(self):,} rows ({why}: {row_list(rows)}) "
+                f"could bias the risks, as {doubt}; {remedy or 'fill them in'}, or {anyway}."
+            )
+            raise_later(InputError(message, "incomplete"))
+        elif tell:
+            note_left_out(reason, rows, "caution" if doubt else "remark")
+        rows = np.union1d(self.left_out.get(reason, np.empty(0, int)), rows)
         return replace(self.subset(~mask), left_out=self.left_out | {reason: rows})
+
+    def checked_horizons(self, horizons: Any) -> np.ndarray:
+        """In order, each within follow-up, and no two so close that results at both would give a day away.
+
+        >>> read_cohort(X.join(y), time="time").checked_horizons([5, 2]).tolist()
+        [2.0, 5.0]
+        """
+        horizons = np.unique(check_horizons(horizons, self.time.max(), self.name, self.time_unit))
+        check_apart(horizons, self.time[self.status != CENSORED])
+        return horizons
 
     def time_until(self, end: str) -> np.ndarray:
         """Each subject's time until a column of dates or one date. A column of times is given as it is.
@@ -148,12 +175,27 @@ def read_table(
     for reason, rows in table.skipped.items():
         note_left_out(reason, rows)
     return replace(
-        table,
+        table.recoded(_recodings(table, spec.recode)),
         missing=tuple(spec.missing),
         detection_limits=spec.detection_limits,
         date_order=spec.date_order,
         decimal=spec.decimal or table.decimal,
     )
+
+
+def _recodings(table: Table, entries: list[str]) -> dict[str, Recoding]:
+    """From entries of the form COLUMN:OLD=NEW. Names and values may hold those signs too."""
+    found: dict[str, Recoding] = {}
+    for entry in entries:
+        splits = [(entry[: colon.start()], entry[colon.end() :]) for colon in re.finditer(":", entry)]
+        column, rest = next(
+            (split for split in splits if split[0] in table), splits[0] if splits else ("", "")
+        )
+        if not (pair := re.fullmatch(r"(.*?)(?<![<>])=(.*)", rest)):
+            raise InputError(f"Write {option('recode')} as COLUMN:OLD=NEW, and not as {quoted(entry)}.")
+        old, new = ("" if fold(value) == EMPTY else value.strip() for value in pair.groups())
+        found.setdefault(table.find(column), {})[old] = new
+    return found
 
 
 def read_cohort(
@@ -181,21 +223,38 @@ def read_cohort(
     named = {
         role: column for role, column in (given | {"imputation": imputation}).items() if column is not None
     }
-    with collecting() as notes:
+    with collecting() as notes, gathering_errors():
         table = read_table(source, named.values(), spec)
-        roles = {role: table.find(column) for role, column in named.items()}
-        if len(set(roles.values())) < len(roles):
-            raise InputError(f"{table.name}: {', '.join(map(option, roles))} must be different columns.")
-        cohort = _follow_up(table, roles, spec)
+        roles = _found(table, named)
+        try:
+            cohort = _follow_up(table, roles, spec)
+        except InputError as error:
+            raise_later(error)
+            if strict:
+                check_cells(table, spec, roles)
+            raise
         chosen = choose_covariates(cohort.table, spec, roles, cohort.time, cohort.status, strict)
-        cohort = replace(cohort, covariates=chosen.frame, set_aside=chosen.set_aside, notes=notes)
+        cohort = replace(
+            cohort, table=chosen.table, covariates=chosen.frame, set_aside=chosen.set_aside, notes=notes
+        )
         if not spec.allow_repeats:
             one = cohort.subset(_last_set(cohort.table, imputation)) if imputation else cohort
             repeats.refuse_copies(one.table, one.time, one.status, one.covariates, chosen.unread)
-        if chosen.questions:  # only now, since repeated patients would also explain them
-            raise chosen.questions[0]
+        for question in chosen.questions:  # only now, since repeated patients would also explain them
+            raise_later(question)
         _note_absent_outcomes(cohort.status)
     return cohort
+
+
+def _found(table: Table, named: dict[str, str]) -> dict[str, str]:
+    """The file's own name for the column of each role."""
+    for column in [column for column in named.values() if column not in table][:-1]:
+        with postponing_error():
+            table.find(column)
+    roles = {role: table.find(column) for role, column in named.items()}
+    if len(set(roles.values())) < len(roles):
+        raise InputError(f"{table.name}: {', '.join(map(option, roles))} must be different columns.")
+    return roles
 
 
 def _last_set(table: Table, imputation: str) -> np.ndarray:
@@ -204,44 +263,91 @@ def _last_set(table: Table, imputation: str) -> np.ndarray:
 
 
 def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Cohort:
-    """The subjects who have a status and a time. Rows without a status are not read any further."""
-    status, causes, labels = outcome.read_status(table, roles["status"], spec)
+    """The subjects who have a status and a time."""
+    try:
+        status, causes, labels = outcome.read_status(table, roles["status"], spec)
+    except InputError as error:
+        raise_later(error)
+        _read_times(table, roles, spec)
+        raise
     known = status != outcome.MISSING
     if not spec.allow_repeats and known.any():
         rows = _last_set(table, roles["imputation"]) if "imputation" in roles else slice(None)
         repeats.refuse_repeated_identifiers(table.subset(rows), roles.get("id"), known[rows])
+    time, indicators = np.full(len(table), np.nan), list[str]()
+    with_status = table.subset(known) if known.any() else table
+    found, unit = _read_times(with_status, roles, spec)
+    if known.any():
+        time[known] = found
+    if not known.all():
+        with suppress(InputError):  # a row without a status may be a footnote
+            time[~known] = _read_times(table.subset(~known), roles, spec)[0]
+    if known.any() and (spec.competing_status or spec.competing_time):
+        time[known], status[known], indicators = first_event(
+            with_status, spec, unit, time[known], status[known], len(causes)
+        )
+        causes = [*causes, *indicators]
+        labels = labels | {2: ", ".join(causes[1:])}
     empty = pd.DataFrame(index=pd.RangeIndex(len(table)))
-    cohort = Cohort(
-        table, np.zeros(len(table)), status, causes, empty, None, labels, table.skipped, {}, roles
-    )
-    cohort = cohort.without(~known, f"No status in column {quoted(roles['status'])}", tell=True)
-    table, status = cohort.table, cohort.status
-    unit: str | None = spec.time_unit or (None if spec.time else "years")
-    if "time" in roles:
-        time, unit = outcome.read_time(table, roles["time"], unit)
-        reason = f"No time in column {quoted(roles['time'])}"
-    else:
-        time = outcome.read_dates_apart(table, roles["start"], roles["end"], unit or "years")
-        reason = f"No date in column {quoted(roles['start'])} or {quoted(roles['end'])}"
-    if spec.competing_status or spec.competing_time:
-        time, status, indicators = first_event(table, spec, unit, time, status, len(causes))
-        causes, reason = [*causes, *indicators], "No time or no indicator for one of the events"
-        cohort = replace(cohort, indicators=indicators, labels=labels | {2: ", ".join(causes[1:])})
-    cohort = replace(cohort, time=time, status=status, time_unit=unit)
-    cohort = cohort.without(np.isnan(time), reason, tell=True)
-    if len(cohort) < len(time) or cohort.indicators:
-        status, causes = outcome.causes_found(cohort.status, causes)
+    cohort = Cohort(table, time, status, causes, empty, unit, labels, table.skipped, {}, roles, indicators)
+    cohort = _without_incomplete(replace(cohort, drops_incomplete=spec.drop_incomplete), spec)
+    status, causes = outcome.causes_found(cohort.status, causes)
     return replace(cohort, status=status, causes=causes)
+
+
+def _read_times(table: Table, roles: dict[str, str], spec: CohortOptions) -> tuple[np.ndarray, str | None]:
+    if "time" not in roles:
+        unit = spec.time_unit or "years"
+        return outcome.read_dates_apart(table, roles["start"], roles["end"], unit), unit
+    return outcome.read_time(table, roles["time"], spec.time_unit, spec)
+
+
+def _without_incomplete(cohort: Cohort, spec: CohortOptions) -> Cohort:
+    roles = {role: quoted(column) for role, column in cohort.roles.items()}
+    columns = [cohort.roles["status"], *(cohort.indicators if spec.competing_status else ())]
+    unknown = cohort.status == outcome.MISSING
+    if unknown.any():
+        lacking = cohort.table.subset(unknown)
+        gapped = [name for name in columns if empty_cells(lacking.column(name)).any()]
+        censored = (spec.censored or ["0"])[0].split(",")[0]
+        recode = option("recode", [f"{name}:{EMPTY}={censored}" for name in gapped])
+        remedy = f"if an empty cell means no event, say {recode}" if gapped else ""
+        reason = f"No status in column {' or '.join(map(quoted, gapped)) or roles['status']}"
+        cohort = cohort.without(unknown, reason, tell=True, remedy=remedy)
+    if spec.closing_date:
+        cohort = _closed(cohort, spec.closing_date)
+    untimed, remedy = np.isnan(cohort.time), ""
+    if "time" in roles:
+        reason = f"No time in column {roles['time']}"
+    else:
+        reason = f"No date in column {roles['start']} or {roles['end']}"
+        if np.any(untimed & (cohort.status == CENSORED)) and not spec.closing_date:
+            last = np.fmax.reduce(cohort.table.dates(cohort.roles["end"], [cohort.roles["start"]]))
+            closing = option("closing_date", str(last.astype("M8[D]")))
+            remedy = (
+                f"if those without an event were followed until the study closed, say when, as in {closing}"
+            )
+    reason = "No time for one of the events" if spec.competing_time else reason
+    return cohort.without(untimed, reason, tell=True, remedy=remedy)
+
+
+def _closed(cohort: Cohort, date: str) -> Cohort:
+    """Follow-up ends on this date, for the censored who have no end and for all whose end is later."""
+    until = cohort.time_until(date)
+    cohort.table.refuse(until < 0, cohort.roles["start"], f"is after the closing date, {date},")
+    later = cohort.time > until + 1 / DAYS[cohort.time_unit or "years"] - 1e-9  # past that day's end
+    closed = later | (np.isnan(cohort.time) & (cohort.status == CENSORED))
+    if events := int(np.sum(later & (cohort.status != CENSORED))):
+        note(
+            "after-closing", f"{counted(events, 'event')} came after the closing date, and count as censored."
+        )
+    time, status = np.where(closed, until, cohort.time), np.where(closed, CENSORED, cohort.status)
+    return replace(cohort, time=time, status=status.astype(np.int8))
 
 
 def _note_absent_outcomes(status: np.ndarray) -> None:
     if status.min() > 0:
-        note(
-            "nobody-censored",
-            "Nobody is censored: every subject has an event. If the status is coded 1 for censored "
-            f"and 2 for the event, say {option('censored', 1)} {option('event', 2)}.",
-            "caution",
-        )
+        note("nobody-censored", "Nobody is censored: every subject has an event.", "caution")
     if status.max() < 2:
         note(
             "no-competing", "Nobody has a competing event, so risks are those of ordinary survival analysis."

@@ -1,5 +1,6 @@
 """The few thousand subjects on whom columns are screened, however large the file."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -24,6 +25,7 @@ class Sample:
     is_label: np.ndarray
     time: np.ndarray
     status: np.ndarray  # every competing cause as 2
+    is_tick_box: np.ndarray  # so that its 0 was an empty cell
 
     @cached_property
     def distinct(self) -> np.ndarray:
@@ -37,6 +39,7 @@ class Sample:
         few = self.distinct <= FEW_VALUES
         levels = (~np.isnan(self.matrix)).astype(np.int64)
         levels[:, few] = pd.DataFrame(self.matrix[:, few]).rank(method="dense").fillna(0).to_numpy(np.int64)
+        levels[:, self.is_tick_box] = self.matrix[:, self.is_tick_box] == 1
         return levels
 
     def column(self, name: str) -> np.ndarray:
@@ -48,6 +51,7 @@ def draw(
     read: dict[str, Values],
     unread: list[str],
     start: str | None,
+    tick_boxes: Collection[str],
     time: np.ndarray,
     status: np.ndarray,
 ) -> Sample:
@@ -64,7 +68,8 @@ def draw(
     columns = {name: values for name in table.names if (values := found.get(name)) is not None}
     matrix = np.array([as_floats(values) for values in columns.values()]).reshape(-1, len(rows)).T
     is_label = np.array([isinstance(values, pd.Categorical) for values in columns.values()], bool)
-    return Sample(list(columns), matrix, is_label, time[rows], status[rows])
+    is_tick_box = np.array([name in tick_boxes for name in columns], bool)
+    return Sample(list(columns), matrix, is_label, time[rows], status[rows], is_tick_box)
 
 
 def peek(table: Table, name: str, start: str | None = None) -> Values | None:

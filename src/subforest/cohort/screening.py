@@ -21,6 +21,7 @@ _PATIENT_OR_GROUP = re.compile(rf"\b(case|study|sample|rand\w*) ?{_NUMBER}$")
 _ANY_IDENTIFIER = re.compile(
     r"\b(id|ids|identifier|uuid|guid|row ?(id|no|nr|num|number))$|^id\b"
     r"|^(patient |first |last |full |sur)?name$"
+    r"|^(pn|hn|upn|urn|((hospital|hosp|chart|accession|serial|registry|reg) ?(no|nr|num|number)))$"
 )
 _ENDING = re.compile(
     r"\b(death|died|dead|deceased|censor\w*|exit|event|outcome|endpoint|follow ?up|last (contact|seen)"
@@ -30,6 +31,10 @@ _ABOUT = r"\b(cause|causes|date|age|year|years|time|days|months|place|reason|icd
 _NOT_THEIRS = (
     r"\b(mother|father|[mp]aternal|parent|family|sibling|spouse|donor"
     r"|prior|previous|since|history|baseline|index|qualifying|start|entry)"
+)
+_OF_DEATH = re.compile(
+    r"(is |has |any |all cause |date (of )?)?(death|died|dead|deceased|mortality|vital status|alive|dod)"
+    r"( (flag|ind|indicator|status|event|yn|any|all cause|date|dt))?"
 )
 _NOTHING = pa.array(["", "none", "nil", "na", "n/a", "-", ".", "ok", "nothing", "unknown"])
 _FORM_STATES = {"incomplete", "unverified", "complete"}
@@ -64,6 +69,16 @@ def named_as_outcome(name: str) -> bool:
     return bool(_ENDING.fullmatch(text) or (re.search(_ABOUT, text) and not re.search(_NOT_THEIRS, text)))
 
 
+def named_for_death(name: str) -> bool:
+    """Such as 'died', 'DEATH_FLAG', 'all_cause_mortality' and 'date_of_death', but not 'father_died'."""
+    return bool(_OF_DEATH.fullmatch(words(name)))
+
+
+def left_by_stata(name: str) -> bool:
+    """stset adds these for whichever endpoint was analysed last."""
+    return name in ("_st", "_d", "_t", "_t0", "_origin")
+
+
 def marks_a_form(name: str, column: pa.ChunkedArray) -> bool:
     """REDCap says of each form whether it is complete (2). That of the form on death tells who died."""
     if "complete" not in name.lower() or not re.search(r"complete( \d+| factor)?$", words(name)):
@@ -76,15 +91,19 @@ def marks_a_form(name: str, column: pa.ChunkedArray) -> bool:
 def counts_rows(values: np.ndarray) -> bool:
     """Whether these are serial numbers: whole, and all different where measurements would coincide."""
     head = values[:20]
-    if len(values) < 20 or not np.array_equal(head, np.floor(head)) or len(set(head.tolist())) < 20:
+    head = head[~np.isnan(head)]
+    if len(head) < 18 or np.any(head % 1) or len(set(head.tolist())) < len(head):
         return False
-    ordered = np.sort(values)
-    if not np.array_equal(ordered, np.floor(ordered)) or not np.all(ordered[1:] > ordered[:-1]):
+    values = values[~np.isnan(values)]
+    ordered, n = np.sort(values), len(values)
+    if n < 20 or np.any(ordered % 1) or not np.all(ordered[1:] > ordered[:-1]):
         return False
-    n, span = len(values), ordered[-1] - ordered[0] + 1
-    coincidences = n**2 / (5 * (ordered[3 * n // 4] - ordered[n // 4]))  # as among birthdays
-    telling = coincidences >= 8 or ordered[0] >= 10**6 or np.array_equal(values, ordered)
-    return bool(span == n or (n >= 50 and telling))
+    least, first, below, above, third, high, most = np.quantile(ordered, [0, 0.25, 0.45, 0.55, 0.75, 0.9, 1])
+    coincidences = n**2 / (5 * (third - first))  # as among birthdays
+    # Measurements thin out toward their greatest value. Record numbers end abruptly.
+    abrupt = below >= 10**5 and most - high < 2.5 * (above - below)
+    telling = coincidences >= 8 or least >= 10**6 or abrupt or np.array_equal(values, ordered)
+    return bool(most - least + 1 == n or (n >= 50 and telling))
 
 
 def is_free_text(tally: pa.StructArray) -> bool:

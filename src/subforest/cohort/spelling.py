@@ -4,10 +4,12 @@ import re
 import unicodedata
 from functools import lru_cache
 
+# What programs write for an empty cell.
+EMPTY_MARKS = frozenset({"", ".", "na", "n/a", "<na>", "nan", "null", "#n/a"})
 # In a column of numbers or dates these mean missing. Among categories, only an empty cell does.
-MISSING_WORDS = frozenset(
-    {"", ".", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n"}
-    | {"missing", "unknown", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+MISSING_WORDS = EMPTY_MARKS | frozenset(
+    {"-", "--", "–", "—", "?", "n.a.", "nat", "\\n", "missing", "unknown"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
     | {"[not available]", "[not applicable]", "[unknown]"}
 )
 TRUTH = {"true": "1", "false": "0"}

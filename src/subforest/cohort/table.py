@@ -17,12 +17,14 @@ from subforest.cohort import cells, dates, numbers
 from subforest.cohort.cells import Cells, Unusable
 from subforest.cohort.labels import read_labels
 from subforest.cohort.layout import patient_rows
+from subforest.cohort.placeholders import means_unknown
 from subforest.cohort.precision import as_doubles, without_widening
-from subforest.cohort.spelling import MISSING_WORDS, fold, tidy
+from subforest.cohort.recoding import Recoding, recoded
+from subforest.cohort.spelling import MISSING_WORDS, TRUTH, fold, tidy
 from subforest.cohort.units import unit_key
 from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError
-from subforest.core.notes import note
+from subforest.core.notes import Severity, note
 from subforest.core.phrases import counted, listing, quoted
 
 SAMPLE = 2000  # cells that tell what kind of column this is
@@ -31,7 +33,7 @@ _PADDED = re.compile(r"0\d")  # a few whole numbers with leading zeros are codes
 
 
 class ColumnError(InputError):
-    """A column that cannot be read as asked. `problem` can follow 'it', and quotes no cell."""
+    """A column that cannot be read as asked. `problem` can follow 'it', and names no cell or row."""
 
     problem = ""
 
@@ -89,13 +91,21 @@ class Table:
     def read_like(self, reading: dict[str, Any]) -> "Table":
         """This table, to be read as the cohort was whose `covariates.attrs["reading"]` is given."""
         return replace(
-            self,
+            self.recoded({name: each for name, each in reading.get("recode", {}).items() if name in self}),
             missing=(*self.missing, *reading.get("missing", ())),
             detection_limits=self.detection_limits or reading.get("detection_limits", False),
             model_units={
                 self.find(name): unit for name, unit in reading.get("units", {}).items() if name in self
             },
         )
+
+    def recoded(self, recodings: dict[str, Recoding]) -> "Table":
+        """This table, with some cells of these columns replaced."""
+        stored = dict(self.stored) if recodings else self.stored
+        for name, recoding in recodings.items():
+            with self._naming(name := self.find(name)):
+                stored[name] = recoded(stored[name], self.value_labels.get(name, {}), recoding)
+        return replace(self, stored=stored)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -156,9 +166,8 @@ class Table:
                     )
         result = without_widening(result)
         self.refuse(np.isinf(result), column, "is infinite")
-        codes = [
-            float(word.replace(",", ".")) for word in missing if re.fullmatch(r"[+-]?\d+([.,]\d+)?", word)
-        ]
+        unknown = [code for code, label in self.value_labels.get(column, {}).items() if means_unknown(label)]
+        codes = numbers.among([*missing, *unknown])
         return (
             np.where(np.isin(result, codes), np.nan, result)
             if codes
@@ -214,6 +223,17 @@ class Table:
         if len(values) > SAMPLE:
             values = cells.take(values, np.linspace(0, len(values) - 1, SAMPLE).astype(int))
         return self._kind_of(column, cells.as_text(values))
+
+    def is_factor(self, column: str) -> bool:
+        """Whether the file declares the column's levels, and so their order."""
+        column = self.find(column)
+        return pa.types.is_dictionary(self.stored[column].type) or column in self.value_labels
+
+    def is_logical(self, column: str) -> bool:
+        """Whether a column of numbers is written as TRUE and FALSE."""
+        values = self.stored[self.find(column)]
+        first = values.slice(0, 100).drop_null().slice(0, 3).to_pylist() if cells.is_text(values) else []
+        return pa.types.is_boolean(values.type) or any(cell.strip().lower() in TRUTH for cell in first)
 
     def repeats(self, column: str) -> np.ndarray:
         """Marks the rows whose cell is also another row's."""
@@ -283,7 +303,7 @@ class Table:
         remedy = f"; {fault.remedy}" if fault.remedy else ""
         name = quoted(self.find(column))
         error = ColumnError(f"{self.name}: column {name} {fault.problem}{examples}{where}{remedy}.")
-        error.problem = fault.problem + where
+        error.problem = fault.problem
         return error
 
 
@@ -291,9 +311,11 @@ def row_list(rows: np.ndarray) -> str:
     return f"{'rows' if len(rows) > 1 else 'row'} {listing(rows.tolist())}"
 
 
-def note_left_out(reason: str, rows: np.ndarray) -> None:
+def note_left_out(reason: str, rows: np.ndarray, severity: Severity = "remark") -> None:
     why = reason[:1].lower() + reason[1:]
-    note("left-out", f"{counted(len(rows), 'row')} left out ({why}): {row_list(rows)}.")
+    note(
+        "left-out", f"{counted(len(rows), 'row')} left out ({why}).", severity, aside=f"See {row_list(rows)}."
+    )
 
 
 def _told_apart(labels: dict[str, str]) -> dict[str, str]:

@@ -43,6 +43,15 @@ def raise_later(error: InputError) -> None:
 
 
 @contextmanager
+def postponing_error() -> Iterator[None]:
+    """An error ends the block, and is then raised later."""
+    try:
+        yield
+    except InputError as error:
+        raise_later(error)
+
+
+@contextmanager
 def gathering_errors() -> Iterator[None]:
     """Raise all the errors of the block as one. Within another such block, leave them to that one."""
     if _gathered.get() is not None:

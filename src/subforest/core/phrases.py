@@ -1,5 +1,7 @@
 """How messages name things: users' text, lists, counts, and options as the caller spells them."""
 
+import json
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +11,8 @@ from typing import Literal
 
 Door = Literal["library", "command", "config"]
 _door: ContextVar[Door] = ContextVar("door", default="library")
+_PLURAL_KEYS = ("horizon", "model", "risk", "subgroup", "threshold")  # the config has a list of each
+_PLAIN_YAML = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z][\w/-]*", re.IGNORECASE)
 
 
 def quoted(text: object) -> str:
@@ -30,13 +34,33 @@ def counted(number: int, noun: str) -> str:
 
 
 def option(name: str, value: object = None) -> str:
-    """An option, with or without a value: --date-order dmy, date_order='dmy', or `date_order: dmy`."""
+    """An option, ready to paste: --date-order dmy, date_order='dmy', or `date_order: dmy`.
+
+    Without a value it is only named. A list is for an option that is given several times.
+    """
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
     if _door.get() == "command":
-        flag = f"--{name.replace('_', '-')}"
-        return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+        flag, values = f"--{name.replace('_', '-')}", value if isinstance(value, list) else [value]
+        if value is None or value is True:
+            return flag
+        return " ".join(f"{flag} {shlex.quote(str(each))}" for each in values)
+    if _door.get() == "library":
+        return f"`{name}`" if value is None else f"{name}={value!r}"
+    key = f"{name}s" if name in _PLURAL_KEYS else name
     if value is None:
-        return f"`{name}`"
-    return f"{name}={value!r}" if _door.get() == "library" else f"`{name}: {value}`"
+        return f"`{key}`"
+    text = (
+        value
+        if isinstance(value, str) and _PLAIN_YAML.fullmatch(value)
+        else json.dumps(value, ensure_ascii=False)
+    )
+    return f"`{key}: [{text}]`" if key != name and not isinstance(value, list) else f"`{key}: {text}`"
+
+
+def options(**values: object) -> str:
+    """Several options that go together."""
+    return (" " if _door.get() == "command" else ", ").join(option(*pair) for pair in values.items())
 
 
 @contextmanager

@@ -5,6 +5,7 @@ Files and tables alike are read by the cohort reader's `Table`, so the command a
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
@@ -12,31 +13,32 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from subforest.cohort.cells import as_column
 from subforest.cohort.labels import matcher
-from subforest.cohort.numbers import clean
+from subforest.cohort.numbers import among, clean
 from subforest.cohort.reader import read_table
-from subforest.cohort.spelling import loose
-from subforest.cohort.table import Table
+from subforest.cohort.recoding import Recoding, same_as, tick_box
+from subforest.cohort.spelling import EMPTY_MARKS, loose
+from subforest.cohort.table import ColumnError, Table
 from subforest.core.disclosure import MIN_CATEGORY
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, gathering_errors, raise_later
 from subforest.core.inputs import as_pandas
 from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, option, quoted
-from subforest.models.ranges import FEW, flag_rows, plausible, plausible_ranges
+from subforest.models.ranges import FEW, SHARE, flag_rows, plausible, plausible_ranges
 from subforest.models.typical import summarise
 
-# What programs write for a missing category. Any other new label is reported as unseen.
-_MARKS_OF_MISSING = {"na", "n/a", "<na>", "#n/a", "nan", "null", "."}
 _FEW_CELLS = 500
 _PLAIN_TYPES = {type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]}
 _RARE = "(rare {})"  # what a model file calls a rare level, by its place
 
 
 class Coded(NamedTuple):
-    """What `encode` gave, to stand for X in several calls without being read again."""
+    """What `Schema.read` gave, to stand for X in several calls without being read again."""
 
     x: np.ndarray
+    unseen: tuple[tuple[str, np.ndarray], ...] = ()  # a column, and its rows whose category is no known level
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Schema:
     typical: dict[str, float] = field(default_factory=dict)  # the typical patient's values, coded
     usual: dict[str, list[float]] = field(default_factory=dict)  # where 98% of a column's numbers lay
     codes: list[str] = field(default_factory=list)  # columns of two whole numbers: the ends of their range
+    # Of a column that has values too rare for the model to learn: its other values, coded.
+    learnt: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
     def learn(cls, X: Any, keep_rare: bool = False) -> tuple[Self, np.ndarray]:
@@ -62,27 +66,47 @@ class Schema:
                 f"X has {len(frame):,} rows and {frame.shape[1]:,} columns; a model takes up to "
                 f"{MAX_ROWS:,} rows and from 1 to {MAX_COLUMNS:,} columns."
             )
-        self = cls(frame.columns.tolist(), by_name, {}, [], frame.attrs.get("reading", {}))
-        _refuse_repeats(self.names)
+        _refuse_repeats(frame.columns.tolist())
+        reading = dict(frame.attrs.get("reading", {}))
+        from_text = set(reading.pop("text", ()))
+        if ticks := _tick_boxes(frame):
+            reading["recode"] = reading.get("recode", {}) | ticks
+        self = cls(frame.columns.tolist(), by_name, {}, [], reading)
         x, table = self._split(frame)
         for position, name in self._positions(table):
             assert table is not None
             labels = _training_labels(table, name, frame[name].dtype)
+            if labels is not None and (name in from_text or not table.is_factor(name)):
+                labels = labels.reorder_categories(_as_r_sorts(labels.categories))
             x[:, position] = table.numbers(name) if labels is None else self._learn(name, labels, keep_rare)
         self._describe(x)
         return self, x
 
     def encode(self, X: Any) -> np.ndarray:
         """A new (rows, columns) float64 array, with NaN for missing values and unseen categories."""
+        return self.read(X).x
+
+    def read(self, X: Any) -> Coded:
+        """As `encode`, with the rows of unseen categories."""
         if isinstance(X, Coded):
-            return X.x.copy()
+            return X._replace(x=X.x.copy())
         if (x := self._encode_clean(X)) is not None:
-            return x
+            return Coded(x)
         x, table = self._split(self._match(X))
-        for position, name in self._positions(table):
-            assert table is not None
-            x[:, position] = self._indices(table, name) if name in self.categories else table.numbers(name)
-        return x
+        unseen = []
+        with gathering_errors():
+            for position, name in self._positions(table):
+                assert table is not None
+                try:
+                    if name in self.categories:
+                        x[:, position], rows = self._indices(table, name)
+                        unseen += [(name, rows)] if rows.any() else []
+                    else:
+                        x[:, position] = table.numbers(name)
+                except ColumnError as error:
+                    raise_later(error)
+                    x[:, position] = self.typical.get(name, np.nan)  # for the checks that are still to come
+        return Coded(x, tuple(unseen))
 
     def flagged(self, X: Any) -> tuple[np.ndarray, dict[int, str]]:
         """As `encode` and `flag_rows`. A table of plausible numbers is not copied, so leave the array be."""
@@ -91,8 +115,13 @@ class Schema:
             X = self._match(X)
             if set(map(type, X.dtypes.tolist())) <= _PLAIN_TYPES and plausible(self, x := X.to_numpy(float)):
                 return x, {}
-        x = self.encode(X)
-        return x, flag_rows(self, x)
+        x, unseen = self.read(X)
+        flags = flag_rows(self, x)
+        for name, rows in unseen:
+            for row in np.flatnonzero(rows).tolist():
+                flag = f"{name} has a category that the model does not know, which counts as missing"
+                flags[row] = f"{flags[row]}; {flag}" if row in flags else flag
+        return x, flags
 
     def decode(self, x: np.ndarray) -> pd.DataFrame:
         """A table that `encode` turns into x."""
@@ -166,8 +195,6 @@ class Schema:
     def _learn(self, name: str, labels: pd.Categorical, keep_rare: bool) -> np.ndarray:
         counts = dict(zip(labels.categories, np.bincount(labels.codes + 1)[1:].tolist(), strict=False))
         levels = [level for level, count in counts.items() if count]
-        if not labels.ordered:
-            levels.sort(key=lambda label: (len(label) if label.isdigit() else np.inf, label))
         if rare := [level for level in levels if counts[level] < MIN_CATEGORY]:
             if keep_rare:
                 self.rare[name] = rare
@@ -201,7 +228,7 @@ class Schema:
 
     def _clean_cell(self, name: str, cell: Any) -> float | None:
         if cell is None or (type(cell) is float and math.isnan(cell)):
-            return math.nan
+            return None if name in self.reading.get("recode", ()) else math.nan
         if type(cell) in (int, float) and abs(cell) < 1e15 and name not in self.categories:
             return None if repr(cell + 0.0) in self._missing_codes else cell
         return self._level_codes.get(name, {}).get(str(cell)) if type(cell) in (int, str) else None
@@ -257,10 +284,21 @@ class Schema:
             where = source.name if isinstance(source, Table) else "X"
             raise InputError(f"{where} lacks the model's columns {listing(absent, 10)}.")
         if isinstance(source, Table):
-            return source
+            return self._with_tick_boxes(source)
         source = source[list(spelled.values())]
         _refuse_repeats(source.columns.tolist())
         return source.set_axis(self.columns, axis=1)
+
+    def _with_tick_boxes(self, table: Table) -> Table:
+        """A file may leave empty what was a 0 or a 'no' in training."""
+        levels = {name: ["0"] for name in self.codes if self.ranges[name] == [0, 1]} | self.categories
+        boxes = {
+            name: tick_box(table.column(name)) for name in self.names if len(levels.get(name, ())) in (1, 2)
+        }
+        boxes = {name: box for name, box in boxes.items() if box and matcher(levels[name])(box[""])}
+        if new := [quoted(name) for name in boxes if name not in self.reading.get("recode", ())]:
+            note("tick-box", f"Read as tick boxes, in which an empty cell means no: {listing(new)}.")
+        return table.recoded(boxes)
 
     def _split(self, source: pd.DataFrame | Table) -> tuple[np.ndarray, Table | None]:
         """The array to fill, with plain numbers in place already, and a table of the columns left to read."""
@@ -289,13 +327,19 @@ class Schema:
         for i in labelled:
             if (codes := self._clean_labels(self.names[i], frame[self.names[i]])) is not None:
                 x[:, i], plain[i] = codes, True
+        for name in self.reading.get("recode", {}).keys() & self.columns:  # there a gap may stand for a value
+            i = self.columns.get_loc(name)
+            plain[i] &= not np.isnan(x[:, i]).any()
         return plain
 
     def _positions(self, table: Table | None) -> list[tuple[int, str]]:
         return [(i, name) for i, name in enumerate(self.names) if name in table] if table else []
 
-    def _indices(self, table: Table, name: str) -> np.ndarray:
-        """Match by label; failing that, by the code that either file has for the label."""
+    def _indices(self, table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's level, and whether it has an unseen one.
+
+        They are matched by label; failing that, by the code that either file has for the label.
+        """
         values, levels = table.labels(name, merge=False), self.categories[name]
         own_book = self.reading.get("value_labels", {}).get(name, {})
         code_of = {label: code for code, label in table.value_labels.get(table.find(name), {}).items()}
@@ -306,28 +350,33 @@ class Schema:
             if level is None and not (own_book and label in code_of):  # two code books may disagree
                 code = code_of.get(label, label)
                 level = level_of(own_book.get(known_code(code), code))
-            if level is None and clean(label) not in _MARKS_OF_MISSING:
+            if level is None and clean(label) not in EMPTY_MARKS:
                 unseen.append(i)
             indices.append(index.get(level, np.nan))
-        coded = np.array([*indices, np.nan])[values.codes]
         if unseen and levels:
-            self._report_unseen(name, values, unseen, recognised=not np.isnan(coded).all())
-        return coded
+            self._report_unseen(table, name, values, unseen)
+        return np.array([*indices, np.nan])[values.codes], np.isin(values.codes, unseen if levels else [])
 
-    def _report_unseen(self, name: str, values: pd.Categorical, unseen: list[int], recognised: bool) -> None:
-        counts = np.bincount(values.codes + 1)[1:][unseen]
-        common = listing(quoted(label) for label in values.categories[unseen][counts >= MIN_CATEGORY])
-        text = (
+    def _report_unseen(self, table: Table, name: str, values: pd.Categorical, unseen: list[int]) -> None:
+        """A few new categories count as missing. Many, or a known one in other words, stop the run."""
+        labels, counts = values.categories[unseen], np.bincount(values.codes + 1)[1:][unseen]
+        common = listing(map(quoted, labels[counts >= MIN_CATEGORY]))
+        rare = listing(map(quoted, labels[counts < MIN_CATEGORY]))
+        found = (
             f"Column {quoted(name)} has {counted(counts.sum(), 'value')} in categories not seen in training"
         )
-        text += f" ({common})" if common else ""
-        if not recognised and counts.sum() >= FEW and name not in self.trusted:
-            known = listing(map(quoted, self.unnamed().categories[name]))
-            raise InputError(
-                f"{text}, and none that the model knows ({known}): recode it, or if these are truly new, "
-                f"say {option('extrapolate', name)}."
-            )
-        rare = listing(quoted(label) for label in values.categories[unseen][counts < MIN_CATEGORY])
+        text = f"{found} ({common})" if common else found
+        if name not in self.trusted:
+            known = self.named_levels(name)
+            alike = {label: level for label in labels[:20] if (level := same_as(label, known))}
+            if alike or counts.sum() >= max(FEW, SHARE * np.sum(values.codes >= 0)):
+                pairs = [f"{name}:{old}={new}" for old, new in (alike or {labels[0]: "LEVEL"}).items()]
+                recode = "recode them" if table.name == "X" else f"say {option('recode', pairs)}"
+                raise ColumnError(
+                    f"{found} ({listing(map(quoted, labels))}), where the model knows "
+                    f"{listing(map(quoted, known))}; if they mean those, {recode}, or if they are new and "
+                    f"may count as missing, say {option('extrapolate', name)}."
+                )
         aside = f"Among them: {rare}." if rare else ""
         note("unseen-category", f"{text}; they are treated as missing.", "caution", aside=aside)
 
@@ -363,6 +412,19 @@ def _numbered(count: int) -> pd.Index:
 def _refuse_repeats(names: list[str]) -> None:
     if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"X has more than one column named {listing(repeated)}.")
+
+
+def _tick_boxes(frame: pd.DataFrame) -> dict[str, Recoding]:
+    gapped = frame.columns[frame.isna().to_numpy().any(axis=0)]
+    return {name: box for name in gapped if (box := tick_box(as_column(frame[name])))}
+
+
+def _as_r_sorts(labels: Iterable[str]) -> list[str]:
+    """The order of levels that R gives to text, and to numbers. The first is a regression's reference."""
+    labels = list(labels)
+    if len(values := among(labels)) == len(labels):
+        return [label for _, label in sorted(zip(values, labels, strict=True))]
+    return sorted(labels, key=lambda label: ([(c.isalnum(), c) for c in label.casefold()], label.swapcase()))
 
 
 def _training_labels(table: Table, name: str, dtype: Any) -> pd.Categorical | None:

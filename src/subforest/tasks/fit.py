@@ -9,10 +9,10 @@ import pandas as pd
 
 from subforest.cohort.reader import Cohort, read_cohort
 from subforest.cohort.subgroups import subgroup_masks
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, gathering_errors, postponing_error
 from subforest.core.notes import Note, collecting, note
 from subforest.core.order import natural
-from subforest.core.outcome import EVENT, Outcome, check_horizons, settled
+from subforest.core.outcome import EVENT, Outcome, settled
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.explain.importance import HeldOut, Importance
 from subforest.explain.instability import Instability
@@ -65,10 +65,13 @@ class Fitted(NamedTuple):
 
 def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
     with collecting() as notes:
-        cohort, centres = _with_centres(read_cohort(spec.cohort, spec.read), spec)
+        with gathering_errors():
+            cohort, centres = _with_centres(read_cohort(spec.cohort, spec.read), spec)
+            with postponing_error():
+                subgroups = subgroup_masks(cohort.table, spec.subgroup)
+            horizons = cohort.checked_horizons(spec.horizon)
         check_fit(cohort)
-        horizons = np.unique(check_horizons(spec.horizon, cohort.time.max(), cohort.name, cohort.time_unit))
-        outcome, subgroups = Outcome.of(cohort.outcome), subgroup_masks(cohort.table, spec.subgroup)
+        outcome = Outcome.of(cohort.outcome)
         check_size(2 + len(REGRESSIONS), len(horizons), 1 + len(subgroups), len(outcome.causes))
         announce(cohort)
         _note_scarcity(outcome, horizons)

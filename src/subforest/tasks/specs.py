@@ -159,10 +159,16 @@ class ValidationOptions(Fitting, MeasureOptions):
         [],
         alias="risks",
     )
+    risk_as: Literal["risk", "survival"] | None = described(
+        "KIND", "What those columns hold, if it is in doubt: risk, or survival for 1 minus the risk."
+    )
     model: list[Path] = described(
         "FILE", "A saved model, or an equation (.toml). Repeat for several.", [], alias="models"
     )
     model_unit: Unit | None = described("UNIT", "The unit of time of a saved model that records none.")
+    model_event: Texts = described(
+        "LABEL", "A model's own label for this cohort's event, where the two differ.", []
+    )
     extrapolate: Texts = _EXTRAPOLATE
     kfre: KfreOptions | None = described("", "The 4-variable Kidney Failure Risk Equation, at 2 or 5 years.")
     compare: list[MethodName] = described(

@@ -10,14 +10,15 @@ import numpy as np
 from subforest.cohort.reader import Cohort, read_cohort
 from subforest.cohort.subgroups import subgroup_masks
 from subforest.cohort.table import Table
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, gathering_errors, postponing_error
 from subforest.core.limits import MAX_IMPUTED_ROWS, limit
 from subforest.core.notes import Note, collecting, note
-from subforest.core.outcome import COMPETING, Outcome, check_horizons
+from subforest.core.outcome import COMPETING, Outcome
 from subforest.core.phrases import listing, option
 from subforest.papers.ramspek.cohort import with_inputs
 from subforest.tasks import sources
 from subforest.tasks.specs import ValidateSpec
+from subforest.validation.inputs import doubt_about
 from subforest.validation.options import MeasureOptions
 from subforest.validation.result import Validation, validate
 
@@ -36,25 +37,39 @@ class Validated(NamedTuple):
 def validate_cohort(spec: ValidateSpec) -> Validated:
     """All models are validated on the same patients."""
     with collecting() as notes:
-        cohort = read_cohort(spec.cohort, spec.read, strict=bool(spec.holdout), imputation=spec.imputation)
-        check_horizons(spec.horizon, cohort.time.max(), cohort.name, cohort.time_unit)
-        columns = sources.risk_columns(cohort.table, spec.risk, len(spec.horizon))
-        cohort = _without_original(cohort, spec.imputation) if spec.imputation else cohort
-        cohort = with_inputs(cohort, spec.kfre, bool(spec.impute)) if spec.kfre else cohort
-        cohort, training = _split(cohort, spec, [column for _, each in columns for column in each])
-        admin_time = _admin_time(cohort, spec)
-        imputation = _imputed_sets(cohort, spec.imputation, None if spec.read.allow_repeats else spec.read.id)
-
-        found = [sources.from_columns(name, each, spec.horizon) for name, each in columns]
-        found += sources.from_kfre(cohort, spec)
-        found += [sources.from_saved(cohort, path, spec) for path in spec.model]
-        given = [source.name for source in found]
+        with gathering_errors():
+            cohort = read_cohort(
+                spec.cohort, spec.read, strict=bool(spec.holdout), imputation=spec.imputation
+            )
+            with postponing_error():
+                cohort.checked_horizons(spec.horizon)
+            columns = sources.risk_columns(cohort.table, spec.risk, len(spec.horizon))
+            cohort = _without_original(cohort, spec.imputation) if spec.imputation else cohort
+            cohort = with_inputs(cohort, spec.kfre, bool(spec.impute)) if spec.kfre else cohort
+            cohort, training = _split(cohort, spec, [column for _, each in columns for column in each])
+            with postponing_error():
+                admin_time = _admin_time(cohort, spec)
+            with postponing_error():
+                subgroup_masks(cohort.table, spec.subgroup)
+            imputation = _imputed_sets(
+                cohort, spec.imputation, None if spec.read.allow_repeats else spec.read.id
+            )
+            found = [_from_columns(cohort, name, each, spec) for name, each in columns]
+            found += sources.from_kfre(cohort, spec)
+            found += [sources.from_saved(cohort, path, spec) for path in spec.model]
+            given = [source.name for source in found]
+            risks = {}
+            for source in found if not spec.impute else found[: len(columns)]:
+                with postponing_error():
+                    risks[source.name] = source.risks([cohort.table])
         if training is not None:
             found += [
                 sources.from_training(cohort, training, name, spec) for name in dict.fromkeys(spec.compare)
             ]
         tables = _imputed_tables(cohort, found[len(columns) :], spec) if spec.impute else [cohort.table]
-        risks = {source.name: source.risks(tables) for source in found}
+        known = risks if len(tables) == 1 else {}
+        with gathering_errors():
+            risks = {s.name: known[s.name] if s.name in known else s.risks(tables) for s in found}
         if len(risks) < len(found):
             names, remedy = listing(source.name for source in found), option("risk", "NAME=COLUMN")
             raise InputError(f"Two models have the same name ({names}); name columns as in {remedy}.")
@@ -73,6 +88,27 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
     if imputation is not None:
         cohort = cohort.without(imputation > 0, "Copy of a patient in a further imputed data set")
     return Validated(spec, cohort, found, result, notes)
+
+
+def _from_columns(cohort: Cohort, name: str, columns: list[str], spec: ValidateSpec) -> sources.Source:
+    """Columns that look like survival probabilities are used only once the user has said what they are."""
+    source = sources.from_columns(name, columns, spec.horizon)
+    if spec.risk_as == "survival":
+        given = source.predict
+        return source._replace(
+            predict=lambda table: 1 - given(table), origin=f"{source.origin} Each is 1 minus that."
+        )
+    if spec.risk_as is None:
+        with postponing_error():
+            outcome, horizons = Outcome.of(cohort.outcome), np.array(spec.horizon)
+            if doubt := doubt_about(
+                name, source.predict(cohort.table), outcome.time, outcome.status, horizons
+            ):
+                raise InputError(
+                    f"{doubt} If they are survival probabilities say {option('risk_as', 'survival')}, or if "
+                    f"they are the risks that you mean, {option('risk_as', 'risk')}."
+                )
+    return source
 
 
 def save_recalibrated(validated: Validated, folder: Path) -> list[Path]:

@@ -10,7 +10,8 @@ import pandas as pd
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_floats, as_pandas, check_aligned, refuse_rows
 from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_MODELS, MAX_SUBGROUPS, limit
-from subforest.core.outcome import Outcome, check_horizons, settled
+from subforest.core.notes import Note
+from subforest.core.outcome import EVENT, Outcome, check_horizons, settled
 from subforest.core.phrases import listing
 from subforest.core.progress import advance
 from subforest.validation.sample import APPROACHES, Sample
@@ -84,6 +85,29 @@ def check_inputs(
         refuse_rows(early, "admin_time is missing or comes before the competing event")
     risks = _risks(risk, len(time), len(horizons))
     return Inputs(time, status, horizons, risks, admin_time, check_subgroups(subgroups, len(time)), sets)
+
+
+def doubt_about(
+    name: str, risk: np.ndarray, time: np.ndarray, status: np.ndarray, horizons: np.ndarray
+) -> Note:
+    """Why these values (subjects, horizons) seem not to be risks by those horizons, or an empty note."""
+    means = risk.mean(axis=0)[np.argsort(horizons)]
+    if np.any(means[1:] < 0.99 * means[:-1]):
+        return Note(
+            f"The values of '{name}' fall with time: see that they are in the horizons' order.",
+            "falling-risk",
+        )
+    last = risk[:, horizons.argmax()]
+    had_event = (status == EVENT) & (time <= horizons.max())
+    cases, controls = last[had_event], last[~had_event & ((status > EVENT) | (time >= horizons.max()))]
+    if len(cases) and len(controls):
+        z = (cases.mean() - controls.mean()) / (
+            (last.std() or 1) * np.sqrt(1 / len(cases) + 1 / len(controls))
+        )
+        mirrored = (last.mean() - 0.5) * (len(cases) / (len(cases) + len(controls)) - 0.5) < -0.02
+        if z < -2 or (z < -1e-6 and mirrored):
+            return Note(f"The values of '{name}' are lower in those who have the event.", "backwards")
+    return Note("")
 
 
 def _risks(risk: Any, n: int, n_horizons: int) -> dict[str, np.ndarray]:

@@ -15,7 +15,7 @@ from subforest.core.outcome import CENSORED, COMPETING
 from subforest.core.phrases import listing
 from subforest.core.progress import Progress
 from subforest.validation import tables
-from subforest.validation.inputs import EVERYONE, Inputs, check_inputs
+from subforest.validation.inputs import Inputs, check_inputs, doubt_about
 from subforest.validation.intervals import with_intervals
 from subforest.validation.measures import MEASURES, Measure
 from subforest.validation.measuring import Selection, measure_sample
@@ -81,7 +81,6 @@ def validate(
         plan = selection(data, spec, measures, pairs)
         data = with_recalibrated(data, recalibrations)
         result = Validation(data, plan, spec.groups, recalibrations, notes, random_state, verbose)
-        _note_backwards(result)
     return result
 
 
@@ -222,28 +221,9 @@ def _note_doubts(data: Inputs) -> None:
     if not (data.status == COMPETING).any():
         text = "Nobody had a competing event, so ignoring and accounting for them come to the same."
         note("no-competing", text, once=True)
-    for model, risk in data.risks.items() if len(data.horizons) > 1 else ():
-        if (np.diff(risk.mean(axis=0)[np.argsort(data.horizons)]) < 0).any():
-            text = f"The mean risk of '{model}' falls with time: are its columns in the horizons' order?"
-            note("falling-risk", text, "caution")
-
-
-def _note_backwards(result: Validation) -> None:
-    """Risks that rank patients the wrong way round are 1 - risk, as a rule."""
-    where = {"horizon": max(result.horizons), "subgroup": EVERYONE, "approach": "accounting"}
-    rows = tables.select(result.measures, **where)
-    for model in result.models:
-        own = tables.select(rows, model=model)
-        value, upper = (dict(zip(own["measure"], own[name], strict=True)) for name in ("estimate", "upper"))
-        name = next((name for name in ("c_wolbers", "c_ipcw", "auc") if name in value), None)
-        mirrored = (value.get("mean_predicted", np.nan) - 0.5) * (value.get("observed", np.nan) - 0.5) < 0
-        if name and (upper[name] < 0.5 or (value[name] < 0.5 and mirrored)):
-            note(
-                "backwards",
-                f"'{model}' is lower in those who have the event ({MEASURES[name].label} {value[name]:.2f}). "
-                "Its values look like survival probabilities; if they are, give 1 minus them.",
-                "caution",
-            )
+    for model, risk in data.risks.items():
+        if doubt := doubt_about(model, risk, data.time, data.status, data.horizons):
+            note(doubt.code, f"{doubt} If they are survival probabilities, give 1 minus them.", "caution")
 
 
 def _chosen(measures: Sequence[str] | None, has_admin_time: bool) -> tuple[Measure, ...]:

@@ -1,0 +1,47 @@
+"""Whether rows that lack something can be left out without biasing the risks.
+
+They can if they are like the others. A registry that has no end date for those still in care, or no status
+for those who were lost, leaves out one kind of outcome, and so moves the risk of all kinds.
+"""
+
+import numpy as np
+import scipy
+
+from subforest.core.outcome import CENSORED, EVENT
+
+FEW = 5  # rows, below which only their outcomes can speak against leaving them out
+
+
+def why_not_left_out(lacking: np.ndarray, time: np.ndarray, status: np.ndarray) -> str:
+    """Why the marked rows cannot be left out, or nothing. An unknown status is negative, and a time NaN."""
+    count, known = int(lacking.sum()), status >= 0
+    many = count >= FEW and count > 0.05 * len(lacking)
+    if known[lacking].all():
+        code, p_value = _commonest_excess(status[lacking], status[known])
+        if p_value > (0.05 if many else 0.001):
+            return ""
+        who = {CENSORED: "are censored", EVENT: "had the event"}.get(code, "had a competing event")
+        theirs, others = np.mean(status[lacking] == code), np.mean(status[known & ~lacking] == code)
+        return f"{theirs:.0%} of them {who}, against {others:.0%} of the rest"
+    # Without their status, nothing can show that they are like the others, so they must be too few to matter.
+    if many or (count >= FEW and count > 0.1 * np.sum(status == EVENT)):
+        return "they are too many to ignore"
+    timed = ~np.isnan(time)
+    z = _rank_sum(time[lacking & timed], time[~lacking & timed])
+    return f"their follow-up is {'longer' if z > 0 else 'shorter'} than the rest's" if abs(z) > 3.3 else ""
+
+
+def _commonest_excess(some: np.ndarray, everyone: np.ndarray) -> tuple[int, float]:
+    """The status that is most over-represented in `some`, and its binomial p-value times their number."""
+    shares = np.bincount(everyone) / len(everyone)
+    tails = scipy.special.bdtrc(np.bincount(some, minlength=len(shares)) - 1, len(some), shares)
+    return int(tails.argmin()), float(tails.min() * np.count_nonzero(shares))
+
+
+def _rank_sum(some: np.ndarray, others: np.ndarray) -> float:
+    """Wilcoxon's statistic, in standard errors."""
+    if not len(some) or not len(others):
+        return 0.0
+    others = np.sort(others)
+    share_below = (others.searchsorted(some, "left") + others.searchsorted(some, "right")) / (2 * len(others))
+    return float((share_below.mean() - 0.5) / np.sqrt((1 / len(some) + 1 / len(others)) / 12))
