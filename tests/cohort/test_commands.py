@@ -258,7 +258,7 @@ def test_users_text_stays_text_and_a_rerun_leaves_nothing_stale(command, tmp_pat
 )
 def test_the_smallest_cohorts_get_a_report_that_says_so(command, tmp_path, text):
     (tmp_path / "tiny.csv").write_text(text)
-    code, errors = command("fit", tmp_path / "tiny.csv", *FIT, "--out", tmp_path)
+    code, errors = command("fit", tmp_path / "tiny.csv", *FIT, "--competing", 2, "--out", tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert code == 0
     assert "encountered" not in errors

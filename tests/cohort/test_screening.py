@@ -74,7 +74,7 @@ def test_an_indicator_that_nothing_identifies_is_asked_about():
         InputError, match=r"'last' is the time of another .* may be 'v2'; .* --exclude v2, or else --keep v2"
     ):
         read(frame)
-    for options in ({"covariates": "age,sex"}, {"exclude": "v2"}):
+    for options in ({"covariates": "age,sex"}, {"ignore_event": "v2"}):
         assert list(read(frame, **options).covariates) == ["age", "sex"]
 
 

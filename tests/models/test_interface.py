@@ -156,7 +156,7 @@ def test_another_unit_or_coding_is_refused_by_name(model):
         model.predict(X.assign(creatinine=88.4 * X.creatinine, sex=X.sex + 1))
     with pytest.raises(InputError, match="'creatinine'"):
         model.predict(X.assign(creatinine=X.creatinine / 88.4))
-    with pytest.raises(InputError, match=r"'ward' .* none that the model knows"):
+    with pytest.raises(InputError, match=r"'ward' .* where the model knows"):
         model.predict(X.assign(ward=X.ward.str[0]))
     with pytest.raises(InputError, match="another scale"):
         model.score(X, Y.assign(time=Y.time / 365.25))
@@ -226,12 +226,13 @@ def test_validate_stops_at_a_wrong_unit_and_reports_every_note(command, tmp_path
 
     odd = pd.read_csv("years.csv").assign(ward=X.ward.mask(X.index < 1, "Fabry"), sex=None)
     odd.assign(surviving=1 - load("model.npz").predict(X)).to_csv("odd.csv", index=False)
-    code, errors = command(
-        "validate", "odd.csv", *arguments, "--model-unit", "days", "--risk", "surviving", "--exclude", "ward"
-    )
+    arguments += ["--model-unit", "days", "--risk", "surviving", "--exclude", "ward"]
+    code, errors = command("validate", "odd.csv", *arguments)
+    assert code == 1 and "survival probabilities say --risk-as survival" in errors
+    code, errors = command("validate", "odd.csv", *arguments, "--risk-as", "risk")
     page = (tmp_path / "v/report.html").read_text()
     assert code == 0 and "Fabry" in errors and "Fabry" not in page
-    for text in ("not seen in training", "Nobody has a value of", "look like survival probabilities"):
+    for text in ("not seen in training", "Nobody has a value of", "lower in those who have the event"):
         assert text in errors and text in page
 
 

@@ -3,6 +3,7 @@
 import errno
 import re
 import shlex
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ def run(tmp_path, monkeypatch, capsys):
     def command(table, options, fails=False):
         table.to_csv("cohort.csv", index=False)
         with pytest.raises(SystemExit) as stop, plain_errors():
+            warnings.simplefilter("always")
             app(["validate", "cohort.csv", "--out", "out", *shlex.split(options)])
         command.printed = "".join(capsys.readouterr())
         assert stop.value.code == fails, command.printed
@@ -317,7 +319,7 @@ def test_names_stay_text(run, simulate):
 def test_cohorts_that_lack_an_outcome(run, simulate, undrawn, status):
     d = simulate(100)
     d["status"] = d.eval(status)
-    assert run(d, f"{PLAIN} --risk good").query("measure == 'brier'").estimate.notna().all()
+    assert run(d, f"{PLAIN} --risk good --competing 2").query("measure == 'brier'").estimate.notna().all()
     assert ("Nobody is censored" in run.printed) == ("Nobody is censored" in page()) == (d.status > 0).all()
     assert not re.search(r"\bnan\b", page())
 

@@ -141,7 +141,7 @@ def test_recalibration_never_reverses_a_model(simulate):
     d = simulate(1000)
     result = validate(d.time, d.status, 1 - d.good, 5, recalibrate=True, bootstrap=0)
     assert result.recalibrations["good"][5].slope == 1
-    assert "only its level" in result.notes[0]
+    assert [note.code for note in result.notes] == ["backwards", "level-only"]
 
 
 def test_defaults_follow_rare_events(simulate):

@@ -66,7 +66,7 @@ def read_status(
         )
     code_of = role_of | {label: code for code, label in enumerate(by_role[2], 2)}
     status = np.array([*(code_of.get(label, MISSING) for label in found), MISSING], np.int8)[values.codes]
-    if not by_role[0] and (empty := empty_cells(table.column(column))).any():
+    if role_of and not by_role[0] and (empty := empty_cells(table.column(column))).any():
         status[empty] = CENSORED
         note(
             "empty-status", f"Column {quoted(column)} has no value for the censored, so empty cells are that."

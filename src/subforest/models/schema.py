@@ -16,6 +16,7 @@ import pandas as pd
 from subforest.cohort.cells import as_column
 from subforest.cohort.labels import matcher
 from subforest.cohort.numbers import among, clean
+from subforest.cohort.placeholders import means_unknown
 from subforest.cohort.reader import read_table
 from subforest.cohort.recoding import Recoding, same_as, tick_box
 from subforest.cohort.spelling import EMPTY_MARKS, loose
@@ -369,8 +370,9 @@ class Schema:
         if name not in self.trusted:
             known = self.named_levels(name)
             alike = {label: level for label in labels[:20] if (level := same_as(label, known))}
-            if alike or counts.sum() >= max(FEW, SHARE * np.sum(values.codes >= 0)):
-                pairs = [f"{name}:{old}={new}" for old, new in (alike or {labels[0]: "LEVEL"}).items()]
+            new = counts[[not means_unknown(label) for label in labels]].sum()
+            if alike or new >= max(FEW, SHARE * np.sum(values.codes >= 0)):
+                pairs = [f"{name}:{old}={level}" for old, level in (alike or {labels[0]: "LEVEL"}).items()]
                 recode = "recode them" if table.name == "X" else f"say {option('recode', pairs)}"
                 raise ColumnError(
                     f"{found} ({listing(map(quoted, labels))}), where the model knows "

@@ -10,6 +10,7 @@ import pandas as pd
 from subforest.cohort.reader import Cohort, read_cohort
 from subforest.cohort.subgroups import subgroup_masks
 from subforest.core.errors import InputError, gathering_errors, postponing_error
+from subforest.core.inputs import naming_rows
 from subforest.core.notes import Note, collecting, note
 from subforest.core.order import natural
 from subforest.core.outcome import EVENT, Outcome, settled
@@ -77,7 +78,8 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
         _note_scarcity(outcome, horizons)
         if centres is not None:
             group_centres(centres, outcome, horizons.max())  # any refusal comes before the work
-        model = _fit(spec, cohort.covariates, outcome, verbose=not spec.quiet)
+        with naming_rows(cohort.table):
+            model = _fit(spec, cohort.covariates, outcome, verbose=not spec.quiet)
         model.metadata_ |= {
             "horizons": horizons.tolist(),
             "id": cohort.roles.get("id"),

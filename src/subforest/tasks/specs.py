@@ -99,6 +99,11 @@ class FitOptions(Fitting, MeasureOptions):
     horizon: list[float] = _HORIZONS
     method: MethodName = described("NAME", f"{', '.join(METHODS)} (default {DEFAULT}).", DEFAULT)
     tune: bool = described("", "Choose a forest's leaf size and covariates per node. Slower.", False)
+    exact_baseline: bool = described(
+        "",
+        "Save every step of a regression's baseline, as R has it. Its files then give patients away.",
+        False,
+    )
     dependence: int = described("N", "Covariates whose effect to plot (default 6).", 6, ge=0, le=24)
     centre: str | None = described(
         "COLUMN", "Of centres or periods (of dates, their years): also leave each out in turn, and pool."

@@ -41,8 +41,7 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
             cohort = read_cohort(
                 spec.cohort, spec.read, strict=bool(spec.holdout), imputation=spec.imputation
             )
-            with postponing_error():
-                cohort.checked_horizons(spec.horizon)
+            cohort.checked_horizons(spec.horizon)
             columns = sources.risk_columns(cohort.table, spec.risk, len(spec.horizon))
             cohort = _without_original(cohort, spec.imputation) if spec.imputation else cohort
             cohort = with_inputs(cohort, spec.kfre, bool(spec.impute)) if spec.kfre else cohort
