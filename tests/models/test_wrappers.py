@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
-from subforest import CauseSpecificCox, FineGray, ImputeOnce, InputError, cross_validate
+from subforest import CauseSpecificCox, FineGray, ImputeOnce, InputError, cross_validate, recalibrate
+from subforest.calculator import calculator
 from subforest.examples.small import small_cohort
 from subforest.models.wrappers import opened
 
@@ -88,3 +89,20 @@ def test_an_opened_pipeline_takes_one_patient_and_pickles():
     np.testing.assert_allclose(chain.predict_cif(patient, 5), expected, atol=1e-4)
     with pytest.raises(InputError, match="Use pickle"):
         chain.save("model.npz")
+
+
+def test_a_wrapped_model_is_recalibrated_as_a_plain_one_is():
+    plain, new = CauseSpecificCox(penalty=0), small_cohort(seed=1)
+    wrapped = coded(sklearn.clone(plain)), GridSearchCV(plain, {"penalty": [1e6, 0]}, cv=2)
+    expected = recalibrate(plain.fit(X, Y), *new, 5).predict_cif(X, 5)
+    for model in wrapped:
+        np.testing.assert_allclose(
+            recalibrate(model.fit(X, Y), *new, 5).predict_cif(X, 5), expected, atol=1e-4
+        )
+
+
+def test_the_calculator_takes_a_search_and_says_why_not_a_pipeline():
+    pytest.importorskip("shiny")
+    assert callable(calculator(GridSearchCV(FineGray(), {"penalty": [0]}, cv=2).fit(X, Y), [5]))
+    with pytest.raises(InputError, match="cannot run a pipeline"):
+        calculator(coded(FineGray()).fit(X, Y), [5])

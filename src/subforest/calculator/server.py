@@ -18,6 +18,7 @@ from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import option
 from subforest.models.interface import RiskModel
+from subforest.models.wrappers import opened
 
 TITLE = "Risk calculator"
 _HEADERS = {
@@ -43,7 +44,12 @@ def calculator(
         )
     from shiny import App, Inputs, render, ui
 
-    page = Page(Calculator(model, horizons), title)
+    chain = opened(model)
+    if chain.steps:
+        raise InputError(
+            "The calculator cannot run a pipeline: fit the model to covariates as they are entered."
+        )
+    page = Page(Calculator(chain.model, horizons), title)
     # The first answer loads the compiled code, which nobody should wait for.
     page.answer(page.calculator.answer([each.example for each in page.calculator.fields]))
 

@@ -18,16 +18,18 @@ from subforest.models.hazard import capped, risk_of
 from subforest.models.interface import RiskModel
 from subforest.models.registry import method_of
 from subforest.models.schema import Schema
+from subforest.models.wrappers import Chain, opened
 from subforest.stats.estimate import Z95, ratio
 from subforest.validation.calibration import cloglog
 from subforest.validation.inputs import check_inputs
 from subforest.validation.recalibration import Recalibration, Recalibrations, fit_recalibrations
 
 
-def recalibrate(model: RiskModel, X: Any, y: Any, horizon: Any, *, slope: bool = True) -> "Recalibrated":
+def recalibrate(model: Any, X: Any, y: Any, horizon: Any, *, slope: bool = True) -> Any:
     """The model with its level, and unless `slope` is false its slope, refitted to the patients X and y.
 
-    `horizon` is one time or several, in the model's unit, as the times of y must be.
+    `horizon` is one time or several, in the model's unit, as the times of y must be. The result is a
+    `Recalibrated`, which stands behind the steps of a pipeline if the model did.
 
     >>> from subforest.examples.small import small_cohort
     >>> X, y = small_cohort()
@@ -36,6 +38,10 @@ def recalibrate(model: RiskModel, X: Any, y: Any, horizon: Any, *, slope: bool =
     >>> [float(model.predict_cif(X, 5).mean().round(2)) for model in (theirs, ours)]
     [0.42, 0.31]
     """
+    chain = opened(model)
+    model = chain.model
+    if chain.steps:
+        return Chain(chain.steps, recalibrate(model, chain.prepare(X), y, horizon, slope=slope))
     outcome = Outcome.of(y)
     if model.on_another_scale(outcome):
         raise InputError("The times of y are on another scale than the model's.")
