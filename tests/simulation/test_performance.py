@@ -53,3 +53,14 @@ def test_a_mean_is_shown_to_its_errors_second_digit():
         "12.3 (4.5)",
         "0",
     ]
+
+
+def test_failing_on_the_hard_replicates_flatters_no_method():
+    errors = {"steady": [1, 2, 9], "fragile": [1, 2, np.nan], "broken": [np.nan] * 3}
+    rows = [(0, name, number, value) for name, own in errors.items() for number, value in enumerate(own)]
+    rows += [(1, name, number, 4.0 + number) for name in errors for number in range(3)]
+    table = pd.DataFrame(rows, columns=["scenario", "method", "replicate", "value"])
+    fits = table.assign(failure=np.where(table.value.isna(), "It broke.", ""))
+    fair = performance.on_equal_terms(table.assign(measure="mse", time=1), fits, ["scenario"])
+    means = performance.overall(fair, ["scenario"]).set_index("method")["mean"]
+    assert means["steady"] == means["fragile"] == (1.5 + 5) / 2 and np.isnan(means["broken"])

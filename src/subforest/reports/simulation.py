@@ -36,7 +36,7 @@ def write_study(plan: Plan, entry: StudyEntry, out: Path, figures: Path) -> None
         for name, table in tables.items():
             write_csv(_as_text(with_factors(table, results.scenarios)), draft / f"{name}.csv")
         images = []
-        for name, caption, figure in (*_users_figures(results), *_own_figures(results)):
+        for name, caption, figure in (*_users_figures(results), *_own_figures(results.compared)):
             save(figure, drawn / name, entry.figure)
             is_light = "png" in entry.figure.formats and entry.figure.dpi <= 200
             images.append(Image(drawn / f"{name}.png" if is_light else figure, caption))

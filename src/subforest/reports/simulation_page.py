@@ -43,8 +43,10 @@ def write_study_page(path: Path, results: Results, images: list[Image]) -> None:
     if failures := int((results.fits["failure"] != "").sum()):
         lead.append(
             Notice(
-                f"{failures:,} of {counted(len(results.fits), 'fit')} failed. Means leave them out, which "
-                "can flatter a method that fails on the hard replicates. See Failures and run times."
+                f"{failures:,} of {counted(len(results.fits), 'fit')} failed: see Failures and run "
+                "times. So that failing on hard replicates flatters no method, the results on this page "
+                "leave out for all methods each replicate in which one failed, unless it failed throughout "
+                "that scenario. The files hold every value."
             )
         )
     times = (
@@ -62,7 +64,7 @@ def write_study_page(path: Path, results: Results, images: list[Image]) -> None:
         Section("Estimands", [*_paragraphs(entry.estimands or risks)]),
         Section("Methods", _methods(results)),
         Section("Performance measures", _measures(results)),
-        Section("Results", _results(results, images)),
+        Section("Results", _results(results.compared, images)),
         Section("Failures and run times", _runs(results)),
         Section("Files", _files(results)),
     ]
@@ -103,7 +105,9 @@ def _results(results: Results, images: list[Image]) -> list[Block]:
         caption = f"Paired contrasts: each method less {results.reference} on the same replicates, {over}."
         blocks.append(overall_table(paired, labels, caption))
     if results.summary.loc[results.summary["measure"].isin(labels), "mean"].isna().any():
-        blocks.append("A cell is empty if the method has no value at all in some scenario.")
+        blocks.append(
+            "A cell is empty if the method has no value in some scenario, in the replicates compared."
+        )
     details = []
     for name, label in labels.items():
         tables = [_by_scenario(results, results.summary, name, "mean", "Mean")]

@@ -58,6 +58,21 @@ def overall(replicates: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return pd.DataFrame({"mean": mean, "mc_error": error}).reset_index()
 
 
+def on_equal_terms(replicates: pd.DataFrame, fits: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """The table without the values of any replicate in which a method failed, for all methods alike.
+
+    Otherwise a method that fails on the hard replicates is judged on easier ones than the others. One that
+    always fails in a scenario has no mean there, so it takes no replicate from them.
+    """
+    failed = fits["failure"] != ""
+    always = failed.groupby([fits[key] for key in (*by, "method")], observed=True).transform("all")
+    keys = [*by, "replicate"]
+    if (lost := fits.loc[failed & ~always, keys]).empty:
+        return replicates
+    is_lost = pd.MultiIndex.from_frame(replicates[keys]).isin(pd.MultiIndex.from_frame(lost))
+    return replicates.assign(value=replicates["value"].mask(is_lost))
+
+
 def precisions(replicates: pd.DataFrame, stated: dict[str, float]) -> dict[str, float]:
     """The Monte Carlo error that is wanted of each measure.
 

@@ -2,7 +2,8 @@
 
 import ast
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
@@ -43,6 +44,16 @@ class Results:
         contrasts = performance.contrasts(replicates, BY, str(reference), precision)
         tables = scenario_table(plan.study), replicates, fits
         return cls(plan, entry, *tables, str(reference), precision, summary, contrasts)
+
+    @cached_property
+    def compared(self) -> "Results":
+        """What the page sets side by side: every method on the same replicates, even if some fits failed."""
+        replicates = performance.on_equal_terms(self.replicates, self.fits, BY)
+        if replicates is self.replicates:
+            return self
+        summary = performance.summary(replicates, BY, self.precision)
+        contrasts = performance.contrasts(replicates, BY, self.reference, self.precision)
+        return replace(self, replicates=replicates, summary=summary, contrasts=contrasts)
 
     @property
     def shown(self) -> list[str]:
