@@ -1,7 +1,10 @@
 """The `subforest` command. Each command imports the heavy libraries only when it runs."""
 
 import atexit
+import codecs
 import gc
+import io
+import os
 import signal
 import sys
 import warnings
@@ -16,6 +19,8 @@ from subforest.cli.flags import with_flags
 from subforest.cli.init import init
 from subforest.core.errors import InputError, InputErrors
 from subforest.core.phrases import entered_by
+
+_SIGNS = {"≥": ">=", "≤": "<=", "≠": "!=", "−": "-", "–": "-", "×": "x", "“": '"', "”": '"', "²": "^2"}
 
 app = typer.Typer(
     add_completion=False,
@@ -82,6 +87,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def main() -> None:
+    _suit_the_locale()
     gc.set_threshold(500_000)  # imports and figures make many small objects; collecting often costs a second
     # A scheduler's SIGTERM unwinds like Ctrl-C, so that drafts are removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
@@ -91,6 +97,24 @@ def main() -> None:
     app.registered_commands = named or app.registered_commands
     with plain_errors():
         app(prog_name="subforest")
+
+
+def _suit_the_locale() -> None:
+    """A character that the output's encoding lacks is spelled in others: ≥ as >=, at worst by its code.
+
+    Arguments that an ASCII locale cannot read are taken as UTF-8, which Python must be told as it starts.
+    """
+    if sys.getfilesystemencoding() == "ascii" and not "".join(sys.argv).isascii():
+        os.execv(sys.executable, [sys.executable, "-Xutf8", *sys.orig_argv[1:]])
+    codecs.register_error("spelled", _spelled)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="spelled")
+
+
+def _spelled(error: Any) -> tuple[str, int]:
+    character = error.object[error.start]
+    return _SIGNS.get(character) or ascii(character)[1:-1], error.start + 1
 
 
 def _stop(*messages: str) -> None:

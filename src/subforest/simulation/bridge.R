@@ -45,6 +45,10 @@ local({
   if (ready) {
     say("ready")
     lines <- file("stdin", "r")
-    while (length(readLines(lines, 1))) tryCatch(answer(), error = fail)
+    folder <- getwd()
+    while (length(readLines(lines, 1))) {
+      setwd(folder)
+      tryCatch(answer(), error = fail)
+    }
   }
 })

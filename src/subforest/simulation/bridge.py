@@ -46,7 +46,9 @@ if __name__ == "__main__":
         fail(error)
         sys.exit()
     say("ready")
+    folder = os.getcwd()
     for _ in sys.stdin:
+        os.chdir(folder)
         try:
             answer(method)
         except Exception as error:

@@ -26,7 +26,7 @@ Finding = tuple[int, str, np.ndarray]  # the scenario, what computed the numbers
 
 def check(study: Study, memo: Path) -> None:
     """Raise an InputError if the study is at fault. `memo` remembers the last version that passed."""
-    if memo.exists() and memo.read_text() == study.fingerprint():
+    if memo.exists() and memo.read_text("utf-8") == study.fingerprint():
         return
     for conda in {method.conda for method in study.methods if method.conda}:
         prefix(conda)
@@ -43,7 +43,7 @@ def check(study: Study, memo: Path) -> None:
                 "must draw from the `rng` that it is given, a method from its `seed`, and nothing else."
             )
     with atomic(memo) as draft:
-        draft.write_text(study.fingerprint())
+        draft.write_text(study.fingerprint(), "utf-8")
 
 
 def without_missing_methods(study: Study, folder: Path) -> tuple[Study, dict[str, str]]:

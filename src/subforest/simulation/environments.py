@@ -38,7 +38,7 @@ def prefix(conda: str) -> Path:
 
 def locked(conda: str) -> str:
     """The exact packages, one on each line as `conda create --file` takes them. Comments give pip's."""
-    records = [json.loads(path.read_text()) for path in sorted(prefix(conda).glob("conda-meta/*.json"))]
+    records = [json.loads(path.read_bytes()) for path in sorted(prefix(conda).glob("conda-meta/*.json"))]
     lines = [f"{record['name']}={record['version']}={record['build']}" for record in records]
     installed = distributions(path=[str(path) for path in prefix(conda).glob("lib/python*/site-packages")])
     by_pip = {each for each in installed if (each.read_text("INSTALLER") or "").strip() != "conda"}
@@ -48,7 +48,13 @@ def locked(conda: str) -> str:
 def _conda(environment: str, *arguments: str) -> str:
     if not (program := next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)):
         raise InputError(f"The environment {environment} needs micromamba, mamba or conda.", "not-installed")
-    done = subprocess.run([program, *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    done = subprocess.run(
+        [program, *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
     if done.returncode:
         raise InputError(f"{program} failed on {environment}: {(done.stderr or done.stdout).strip()}")
     return done.stdout

@@ -62,8 +62,8 @@ def _check_truth_follows_covariates(parts: Parts, scenario: int, data: Any, name
         turned = X.iloc[order].reset_index(drop=True) if isinstance(X, pd.DataFrame) else np.asarray(X)[order]
         return np.asarray(parts.generator["true_risk"](turned, *arguments, **named))[order]
 
+    arguments = (study.scenarios[scenario], study.test, parts.times, study.seed, parts.name(scenario), 0)
     with blaming(parts.study.generator):
-        arguments = (study.scenarios[scenario], study.test, parts.times, study.seed, parts.name(scenario), 0)
         again: Any = replicate.draw({**parts.generator, "true_risk": backwards}, *arguments)
     if not np.allclose(again.truth, data.truth):
         raise InputError(

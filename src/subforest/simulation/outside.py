@@ -69,7 +69,7 @@ class Outside:
             raise InputError(f"{source} needs {program}, which is not in {where}.", "not-installed")
         files = [Path(__file__).with_name(bridge), Path(source).absolute(), self._question, self._answer]
         self._process: Any = subprocess.Popen(
-            [found, *files, self._token],
+            [found, *([] if is_r else ["-Xutf8"]), *files, self._token],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=variables,

@@ -4,9 +4,9 @@ import importlib.util
 import sys
 import time
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ _GENERATOR = ("simulate", "split"), ("true_risk",), ("replicate", "check")
 _METHOD = ("fit_predict",), (), ("predict", "check")
 _MEASURE = ("measure",), (), ("score", "check")
 _LONGEST_MESSAGE = 300
+_FOLDERS: dict[str, Path] = {}  # the working folder that each user's file was in once it had loaded
 
 
 class Parts:
@@ -49,6 +50,7 @@ class Parts:
         found, failure = {}, ""
         with blaming(part), warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always")
+            warnings.filterwarnings("ignore", "Every status is 1 or 2")  # a study may well censor nobody
             start = time.perf_counter()
             try:
                 found = replicate.predict(functions, data, part.settings)
@@ -89,9 +91,13 @@ class Parts:
 
 @contextmanager
 def blaming(part: Part, where: str = "") -> Iterator[None]:
-    """Any error becomes one that names the part. Its cause keeps the traceback."""
+    """Any error becomes one that names the part. Its cause keeps the traceback.
+
+    The part runs in the working folder that it chose as it loaded, and cannot change that of others.
+    """
     try:
-        yield
+        with chdir(_FOLDERS.get(part.source, ".")):
+            yield
     except (Exception, SystemExit) as error:
         name = part.source if part.is_file else f"The built-in {part.source.rpartition('.')[2]}"
         code = "not-installed" if isinstance(error, ImportError) else getattr(error, "code", None)
@@ -112,8 +118,10 @@ def load(part: Part) -> Any:
     sys.path += [folder for folder in (str(path.parent), str(Path.cwd())) if folder not in sys.path]
     spec: Any = importlib.util.spec_from_file_location(f"study_file_{digest(str(path))}", path)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    _FOLDERS.pop(part.source, None)
     with blaming(part, "to load"):  # not from cached bytecode, which misses an edit within the same second
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        _FOLDERS[part.source] = Path.cwd()
     return module
 
 
@@ -128,7 +136,13 @@ def _functions(
         functions.pop("split", None)
     if factors := None if part.is_file else getattr(module, "Factors", None):
         functions["check"] = factors.of
-    return functions
+    return {name: partial(_staying, each) for name, each in functions.items()} if part.is_file else functions
+
+
+def _staying(function: Callable[..., Any], /, *arguments: Any, **settings: Any) -> Any:
+    """A change of folder ends with the call, as a replicate takes several of a generator or a measure."""
+    with chdir("."):
+        return function(*arguments, **settings)
 
 
 def _shortened(message: str) -> str:

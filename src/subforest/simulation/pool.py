@@ -18,6 +18,7 @@ from subforest.core.errors import InputError
 from subforest.simulation.study import Study
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_UTF_8 = {"PYTHONUTF8": "1", "PYTHONIOENCODING": "utf-8"}  # or the locale would decide which fits fail
 # Where fits are quick, waking for each would cost as much as a tenth of them. So a process has some seconds
 # of tasks waiting, and their results are collected after a nap.
 _WAITING_SECONDS, _MOST_WAITING, _NAP = 0.2, 20, 0.05
@@ -152,7 +153,7 @@ class _Worker:
                 stdout=subprocess.DEVNULL if self.quiet else None,
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | dict.fromkeys(_ONE_THREAD, "1") | {"TMPDIR": str(self.scratch)},
+                env=os.environ | dict.fromkeys(_ONE_THREAD, "1") | _UTF_8 | {"TMPDIR": str(self.scratch)},
             )
 
     def _finish(self, values: dict[str, Any]) -> Result:

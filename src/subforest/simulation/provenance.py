@@ -13,7 +13,7 @@ from subforest.simulation.environments import locked
 from subforest.simulation.gather import read_cells
 from subforest.simulation.plan import Plan
 from subforest.simulation.runs import describe_run
-from subforest.simulation.study import Study, contents_hash, names_a_file
+from subforest.simulation.study import Study, contents_hash, names_a_file, sourced_files
 
 _CODE = (".py", ".r")
 _R_PACKAGES = 'write.csv(installed.packages()[, c("Package", "Version")], row.names = FALSE)'
@@ -45,8 +45,9 @@ def write_provenance(
     places = {file: _place(Path(file), home) for file in named}
     kept = [file for file in named if file.lower().endswith((*_CODE, ".md")) or file in environments]
     copies = {Path(file): places[file] for file in kept}
-    for file in (Path(file) for file in kept if file.endswith(".py")):
-        copies |= {other: _place(other, home) for other in imported_files(file)}
+    for file in map(Path, kept):
+        others = imported_files(file) if file.suffix == ".py" else sourced_files(file)
+        copies |= {other: _place(other, home) for other in others}
     for source, place in copies.items():
         (folder / "files" / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / "files" / place)
@@ -81,8 +82,7 @@ def _environment(study: Study) -> dict[str, str]:
     installed = {each.name.lower(): each.version for each in distributions() if each.name != "subforest"}
     files = {"requirements.txt": "".join(f"{name}=={installed[name]}\n" for name in sorted(installed))}
     if shutil.which("Rscript") and any(method.part.is_r and not method.conda for method in study.methods):
-        listed = subprocess.run(["Rscript", "-e", _R_PACKAGES], capture_output=True, text=True, check=True)
-        files["r-packages.csv"] = listed.stdout
+        files["r-packages.csv"] = subprocess.check_output(["Rscript", "-e", _R_PACKAGES], encoding="utf-8")
     return files | {f"conda-{each.name}.txt": locked(each.conda) for each in study.methods if each.conda}
 
 

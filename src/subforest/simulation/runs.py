@@ -29,12 +29,12 @@ class RunLog:
 
     def _write(self, wall_seconds: float | None) -> None:
         with atomic(self.path) as draft:
-            draft.write_text(json.dumps(self.entry | {"wall_seconds": wall_seconds}))
+            draft.write_text(json.dumps(self.entry | {"wall_seconds": wall_seconds}), "utf-8")
 
 
 def describe_run(config: dict[str, Any], runs: Path, timings: dict[str, Any]) -> dict[str, Any]:
     """Config, commit, versions, hardware and time. It names no path or host of this machine."""
-    entries = [json.loads(path.read_text()) for path in sorted(runs.glob("[0-9]*.json"))]
+    entries = [json.loads(path.read_bytes()) for path in sorted(runs.glob(f"{'[0-9]' * 19}.json"))]
     if entries and entries[-1]["wall_seconds"] is None:  # the run that is taking this snapshot
         entries[-1]["wall_seconds"] = round(time.time() - entries[-1]["started"], 1)
     for entry in entries:
@@ -77,4 +77,4 @@ def _commit(project: Path) -> str | None:
     if not shutil.which("git"):
         return None
     command = ["git", "-C", str(project), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+    return subprocess.run(command, capture_output=True, encoding="utf-8").stdout.strip() or None

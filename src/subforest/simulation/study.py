@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple
 
 from subforest.core.fingerprint import file_hash, source_hash
 from subforest.simulation.chunks import Store
+
+_R_FILE = re.compile(rb"""["']([^"'\n]+\.[Rr])["']""")
 
 
 @dataclass(frozen=True)
@@ -163,8 +166,24 @@ def spelled(value: Any) -> str:
 
 
 def contents_hash(path: str) -> str:
-    """Of a Python file's code, with all that it imports, or of any other file's bytes."""
+    """Of a Python file's code with all that it imports, or of any other's bytes with all that it sources."""
     if path.endswith(".py"):
         return file_hash(Path(path))
+    own, *others = map(_bytes_hash, [Path(path), *sourced_files(Path(path))])
+    return digest([own, *others]) if others else own
+
+
+def sourced_files(path: Path) -> list[Path]:
+    """The other R files that one names in quotes, however indirectly, beside it or in the working folder."""
+    found = [path] if Part(str(path)).is_r else []
+    for file in found:
+        for name in map(os.fsdecode, _R_FILE.findall(file.read_bytes())):
+            for other in (Path(name), file.parent / name):
+                if os.path.isfile(other) and not any(map(other.samefile, found)):
+                    found.append(other)
+    return found[1:]
+
+
+def _bytes_hash(path: Path) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

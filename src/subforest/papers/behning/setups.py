@@ -3,6 +3,7 @@
 import runpy
 import sys
 from collections.abc import Callable
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +32,8 @@ class Setup:
         X = X.view()
         X.flags.writeable = False
         try:
-            eta = np.asarray(getattr(self, name)(X), np.float64)
+            with chdir("."):
+                eta = np.asarray(getattr(self, name)(X), np.float64)
         except Exception as error:
             raise InputError(
                 f"{name} of setup {self.name} failed on {X.shape[1]} covariates: {error!r}."
@@ -74,7 +76,8 @@ def load_setup(source: int | str) -> Setup:
     if (folder := str(Path(str(source)).parent.absolute())) not in sys.path:
         sys.path.append(folder)  # it may import the modules beside it
     try:
-        names = runpy.run_path(str(source))
+        with chdir("."):  # whatever the file does, the working folder stays
+            names = runpy.run_path(str(source))
     except Exception as error:
         raise InputError(f"The setup {source} could not be loaded: {error!r}.") from error
     if not all(callable(names.get(name)) for name in ("eta1", "eta2")):
