@@ -1,5 +1,6 @@
 """A folder made by `subforest init`, and what a person sees of a run in it."""
 
+import json
 import re
 import subprocess
 import sys
@@ -8,8 +9,11 @@ from urllib.parse import unquote
 
 import pytest
 
+from subforest.cli import app, plain_errors
 from subforest.cli.init import init
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, InputErrors
+from subforest.core.phrases import option
+from subforest.reports.console import _last_words
 from subforest.reports.index import Listed, write_index
 
 MINE = """
@@ -71,6 +75,29 @@ def test_an_error_shows_in_full_and_the_index_follows_the_config(tmp_path):
     done = snakemake(tmp_path, "incidences", "--configfile", "mine.yaml")  # with nothing to do
     assert not done.returncode and done.stdout.splitlines()[-1] == "All reports: results/index.html"
     assert "incidence/good/report.html" in links(index) and "bad" not in index.read_text()
+
+
+def test_all_errors_of_a_job_are_repeated_with_the_place_of_their_keys(tmp_path, monkeypatch, capsys):
+    def refuse(spec):
+        raise InputErrors(f"Say {option('date_order', 'dmy')}.\nLeave out {option('by')}.")
+
+    monkeypatch.setattr("subforest.tasks.incidence.describe_cohort", refuse)
+    spec = {"cohort": "a.csv", "out": str(tmp_path), "read": {"time": "time"}}
+    with pytest.raises(SystemExit), plain_errors():
+        app(["run", "incidence", json.dumps(spec)])
+    (tmp_path / "log").write_text("Reading.\n" + capsys.readouterr().err)
+    assert _last_words(tmp_path / "log").split("\n  Error: ")[1:] == [
+        "Say `date_order: dmy`.",
+        "Leave out `by`.",
+        "In the config, put `date_order` under the cohort's `read`.",
+    ]
+
+
+def test_every_bad_entry_of_the_config_is_named_at_once(tmp_path):
+    init(tmp_path)
+    (tmp_path / "mine.yaml").write_text("incidences: {one: {}, two: {}}")
+    lines = snakemake(tmp_path, "--configfile", "mine.yaml").stdout.splitlines()[-2:]
+    assert [line.split(": ")[2] for line in lines] == ["incidences.one", "incidences.two"]
 
 
 def test_the_index_keeps_text_as_text_and_warnings_in_their_logs(tmp_path):

@@ -50,7 +50,7 @@ rule cohort_page:
             subcategory="{name}",
             labels={"Shows": "Figure 4 and Tables S5-S12"},
         ),
-        tables=directory(RESULTS / "cohorts" / "{name}" / "tables"),
+        table=RESULTS / "cohorts" / "{name}" / "tables" / "table_S5_status_by_interval.csv",
         png=report(
             FIGURES / "cohorts" / "{name}" / "figure_4_incidence_and_importance.png",
             category="Cohorts",

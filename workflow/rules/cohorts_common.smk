@@ -20,7 +20,13 @@ TASKS = {
 
 
 def spec_of(task):
-    return lambda wildcards: TASKS[task][0](wildcards.name).model_dump_json(exclude_unset=True)
+    """As JSON in ASCII, which a command line carries in any locale."""
+
+    def spec(wildcards):
+        values = TASKS[task][0](wildcards.name).model_dump(mode="json", exclude_unset=True)
+        return json.dumps(values, separators=(",", ":"))
+
+    return spec
 
 
 def cohort_files(spec):
@@ -46,6 +52,14 @@ def is_example(path):
 def published(task, names):
     """Those that a snapshot takes: even summaries of a user's own patients are theirs to publish."""
     return [name for name in names if all(map(is_example, cohort_files(TASKS[task][0](name))))]
+
+
+def with_neighbours(outputs):
+    """One output stands for a folder of tables or figures: Snakemake would empty a folder that is an output."""
+    paths = map(Path, outputs)
+    return [
+        path.parent if path.parent.name == "tables" or path.name == "overview.png" else path for path in paths
+    ]
 
 
 def published_config():

@@ -8,6 +8,7 @@ import sys
 from subforest.core.errors import InputError
 from subforest.core.files import atomic
 from subforest.core.fingerprint import source_hash
+from subforest.simulation.outputs import Outputs
 from subforest.tasks.config import NAME, Config
 
 
@@ -27,16 +28,18 @@ if "included_studies" in config:
 try:
     CONFIG, DESIGN = Config.checked(config)
 except InputError as error:
-    sys.exit(f"Error: {error}")
+    sys.exit(error_lines(error))
 
 RESULTS, FIGURES = Path(CONFIG.results), Path(CONFIG.figures)
 LOGS = RESULTS / "logs"
+OUTPUTS = Outputs(RESULTS, lambda line: print(line, file=sys.stderr))
 ENV = str(PROJECT / "envs/subforest.yaml")
 COMPILED = RESULTS / "chunks" / f"compiled_{source_hash('subforest.papers.behning.warm_up')}"
 
 # Jobs find the Python that runs Snakemake even if its environment is not activated.
 if not workflow.deployment_settings.deployment_method:
     os.environ.update(PATH=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
+os.environ.update(PYTHONUTF8="1", PYTHONIOENCODING="utf-8")  # for the jobs, whatever the locale
 
 
 def stamp(name, *values):
@@ -46,9 +49,9 @@ def stamp(name, *values):
     .snakemake is intact.
     """
     path, text = RESULTS / "stamps" / f"{name}.json", json.dumps(values, sort_keys=True, default=str)
-    if workflow.is_main_process and (not path.exists() or path.read_text() != text):
+    if workflow.is_main_process and (not path.exists() or path.read_text("utf-8") != text):
         with atomic(path) as draft:
-            draft.write_text(text)
+            draft.write_text(text, "utf-8")
     return path
 
 

@@ -4,9 +4,11 @@ import logging
 
 from snakemake.common import NOTHING_TO_BE_DONE_MSG
 
+from subforest.core.errors import InputError
 from subforest.core.phrases import counted
 from subforest.reports.console import Console
 from subforest.reports.index import Listed, warnings_in, write_index
+from subforest.simulation.outputs import Written
 from subforest.simulation.progress import Job
 from subforest.simulation.runs import RunLog
 
@@ -34,18 +36,28 @@ def described(job):
     return Job(name, job.threads, seconds, kind=name, size=size, log=str(next(iter(job.log), "")))
 
 
+def error_lines(error):
+    return "\n".join(f"Error: {line}" for line in str(error).split("\n"))
+
+
 def begin():
+    due = [job for job in workflow.dag.needrun_jobs() if not job.is_norun]
+    written = {job.jobid: Written(list(map(Path, job.output)), Path(job.log[0])) for job in due if job.log}
+    try:
+        OUTPUTS.expect({} if workflow.touch else written)
+    except InputError as error:
+        sys.exit(error_lines(error))
     RUNS.append(RunLog(RESULTS / "runs", workflow.resource_settings.cores, PROJECT))
-    jobs = {job.jobid: described(job) for job in workflow.dag.needrun_jobs() if not job.is_norun}
-    cluster = not workflow.local_exec
+    jobs, cluster = {job.jobid: described(job) for job in due}, not workflow.local_exec
     CONSOLE.begin(jobs, workflow.nodes if cluster else workflow.cores, cluster, LOGS)
 
 
 def end():
     for run in RUNS:
         run.finish()
-    index = RESULTS / "index.html"
-    write_index(index, REPORTS, [job.name for job in CONSOLE.end()])
+    OUTPUTS.finish()
+    failed = [job.name for job in CONSOLE.end()]
+    index = OUTPUTS.write_index(lambda path: write_index(path, REPORTS, failed))
     made = [report for report in REPORTS if Path(report.path).is_file()]
     for report in made:
         for remark in report.remarks:
@@ -64,7 +76,17 @@ def end_if_idle(record):
     return not TERMINALS
 
 
+def record_outputs(record):
+    event = str(getattr(record, "event", ""))
+    if event == "job_info":
+        OUTPUTS.start(record.jobid)
+    elif event in ("job_finished", "job_error"):
+        OUTPUTS.finish(getattr(record, "jobid", getattr(record, "job_id", -1)))
+    return True
+
+
 CONSOLE = Console(say, SHOWN.dryrun)
+logger.addFilter(record_outputs)
 logger.addFilter(end_if_idle)
 for terminal in TERMINALS:
     terminal.addFilter(CONSOLE)

@@ -17,8 +17,10 @@ rule snapshot_cohorts:
     params:
         config=json.dumps(published_config()),
         folders=lambda wildcards: [RESULTS, FIGURES],
+        sources=lambda wildcards, input: with_neighbours(input),
     shell:
-        "python -m subforest snapshot-cohorts {params.config:q} {params.folders:q} {input:q} > {log:q} 2>&1"
+        "python -m subforest snapshot-cohorts {params.config:q} {params.folders:q} {params.sources:q}"
+        " > {log:q} 2>&1"
 
 
 rule snapshot:

@@ -16,7 +16,7 @@ LEFT_OUT = {name: [] for name in ENTRIES}  # sentences for the index
 
 def stop(error):
     """Snakemake would wrap an error of an input function in a traceback of its own."""
-    print(*getattr(error, "__notes__", ()), f"Error: {error}", sep="", file=sys.stderr, flush=True)
+    print(*getattr(error, "__notes__", ()), error_lines(error), sep="", file=sys.stderr, flush=True)
     os._exit(1)
 
 

@@ -13,14 +13,12 @@ rule validate_cohort:
             labels={"Shows": "The whole report"},
         ),
         measures=RESULTS / "validation" / "{name}" / "measures.csv",
-        tables=directory(RESULTS / "validation" / "{name}" / "tables"),
-        curves=directory(RESULTS / "validation" / "{name}" / "curves"),
-        figures=report(
-            directory(FIGURES / "validation" / "{name}"),
-            patterns=["{figure}.png"],
+        table=RESULTS / "validation" / "{name}" / "tables" / "counts.csv",
+        figure=report(
+            FIGURES / "validation" / "{name}" / "overview.png",
             category="Validation",
             subcategory="{name}",
-            labels={"Shows": "{figure}"},
+            labels={"Shows": "The overview"},
         ),
     log:
         LOGS / "validate_{name}.log",
@@ -45,7 +43,7 @@ rule validations:
 
 VALIDATION_TARGETS = list(rules.validations.input)
 VALIDATION_SNAPSHOT = expand(
-    [getattr(rules.validate_cohort.output, name) for name in ("measures", "tables", "figures")],
+    [getattr(rules.validate_cohort.output, name) for name in ("measures", "table", "figure")],
     name=published("validate", CONFIG.active("validations")),
 )
 

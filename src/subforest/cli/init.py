@@ -29,7 +29,9 @@ def init(
         files[Path("README.md")] = Path(__file__).with_name("pipeline_readme.md").read_bytes()
     present = [name for name in files if (folder / name).exists()]
     if changed := [name for name in present if (folder / name).read_bytes() != files[name]]:
-        raise InputError(f"{folder} already has its own {listing(changed)}: choose another folder.")
+        raise InputError(
+            f"{folder} already has its own {listing(changed, 50)}: move them away, or choose another folder."
+        )
     with result_folder(folder) as draft:
         for name in files.keys() - present:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)

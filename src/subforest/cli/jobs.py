@@ -1,6 +1,7 @@
 """The commands behind the pipeline's rules. Each imports only what it needs, and decides no result."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from subforest.cli import commands
+from subforest.core.errors import InputError, InputErrors
 from subforest.core.phrases import entered_by
+from subforest.core.spec import Spec
 
 JOBS: list[Callable[..., None]] = []
 
@@ -23,7 +26,13 @@ def run(task: str, spec: str, threads: int = 1) -> None:
     """Run the TASK, which names a function of `commands`. SPEC is its spec, as JSON."""
     function: Any = getattr(commands, task)
     with entered_by("config"):
-        function(function.__annotations__["spec"].of(**json.loads(spec) | {"threads": threads}))
+        given = function.__annotations__["spec"].of(**json.loads(spec) | {"threads": threads})
+        try:
+            function(given)
+        except InputError as error:
+            if places := _places(str(error), given):
+                raise InputErrors("\n".join([str(error), *places]), error.code) from None
+            raise
 
 
 @job
@@ -146,6 +155,17 @@ def snapshot_cohorts(config: str, results: Path, figures: Path, sources: list[Pa
     write_cohort_snapshot(json.loads(config), results, figures, sources)
 
 
+def _places(message: str, spec: Spec) -> list[str]:
+    """A sentence on where the keys that a message names go, if that is within another key."""
+    named, sentences = dict.fromkeys(re.findall(r"`(\w+)[:`]", message)), []
+    for outer, place in ("read", "the cohort's `read`"), ("kfre", "`kfre`"):
+        if inner := getattr(spec, outer, None):
+            keys = type(inner).model_fields.keys() - type(spec).model_fields.keys()
+            if found := [f"`{key}`" for key in named if key in keys]:
+                sentences.append(f"In the config, put {' and '.join(found)} under {place}.")
+    return sentences
+
+
 def _entry(stamp: Path) -> dict[str, Any]:
     """A study's entry is the first thing in its stamp."""
-    return json.loads(json.loads(stamp.read_text())[0])
+    return json.loads(json.loads(stamp.read_bytes())[0])

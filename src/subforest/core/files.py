@@ -19,6 +19,7 @@ from subforest.core.errors import InputError
 from subforest.core.phrases import listing, option
 
 StrPath = str | os.PathLike[str]
+_RECORD = ".subforest-{}.json"
 
 
 @contextmanager
@@ -119,6 +120,46 @@ def result_file(
         _move(place.moves())
 
 
+def recorded_hashes(file: Path) -> set[str]:
+    """What any record says that this file held. The record of a result is in its folder, or the one above."""
+    return {
+        digest
+        for folder in file.parents[:2]
+        for record in folder.glob(_RECORD.format("*"))
+        if (digest := _read_record(record).get(file.relative_to(folder).as_posix()))
+    }
+
+
+def is_ours(file: Path) -> bool:
+    """Whether nothing of the user's would be lost with this file."""
+    return not os.path.lexists(file) or _digest(file) in {_EMPTY, *recorded_hashes(file)}
+
+
+def claim(files: Iterable[Path], label: str, ours: bool = True) -> None:
+    """Enter files written in another way into the record `label` beside them, or strike them out."""
+    for file in files:
+        record = file.with_name(_RECORD.format(label))
+        hashes = _read_record(record)
+        if ours and (digest := _digest(file)) and digest not in recorded_hashes(file):
+            hashes[file.name] = digest
+        elif ours or not hashes.pop(file.name, None):
+            continue
+        with atomic(record) as draft:
+            draft.write_text(json.dumps(hashes, indent=0) + "\n", "utf-8")
+
+
+def _read_record(path: Path) -> dict[str, str]:
+    """A record that cannot be read claims no file."""
+    try:
+        return {
+            name: digest
+            for name, digest in dict(json.loads(path.read_bytes())).items()
+            if not Path(name).is_absolute() and ".." not in Path(name).parts
+        }
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
 class _Place:
     """A folder that results go to, with their draft on the same disk. `stack` removes what is left of it."""
 
@@ -132,7 +173,7 @@ class _Place:
         force: bool | None = None,
     ) -> None:
         self.folder, self.inputs, self.force = folder, inputs, force
-        self.record = label and f".subforest-{label}.json"
+        self.record = label and _RECORD.format(label)
         target = folder.resolve()
         if target.exists() and not target.is_dir():
             raise InputError(f"{folder} is a file, but the results need a folder.")
@@ -144,16 +185,8 @@ class _Place:
         self.draft.mkdir(parents=True)
 
     def recorded(self) -> dict[str, str]:
-        """The hash of each file that the last run wrote. A record that cannot be read claims no file."""
-        try:
-            hashes = dict(json.loads((self.folder / self.record).read_bytes())) if self.record else {}
-            return {
-                name: digest
-                for name, digest in hashes.items()
-                if not Path(name).is_absolute() and ".." not in Path(name).parts
-            }
-        except (OSError, ValueError, TypeError):
-            return {}
+        """The hash of each file that the last run wrote."""
+        return _read_record(self.folder / self.record) if self.record else {}
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse unless results may take these names. An empty file has nothing to lose."""
@@ -181,7 +214,7 @@ class _Place:
         if self.record:
             old.append(self.record)
             if hashes:
-                (self.draft / self.record).write_text(json.dumps(hashes, indent=0) + "\n")
+                (self.draft / self.record).write_text(json.dumps(hashes, indent=0) + "\n", "utf-8")
                 new.insert(0, self.record)
         for name in new:
             _flush(self.draft / name)

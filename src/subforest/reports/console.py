@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from datetime import timedelta
+from itertools import takewhile
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
@@ -122,8 +123,10 @@ def status(progress: Progress, now: float) -> str:
 
 
 def _last_words(log: Path) -> str:
+    """All of the errors that end a log, or else its last line."""
     lines = log.read_text("utf-8", "replace").strip().splitlines() if log.is_file() else []
-    return f"{log} ends:\n  {lines[-1]}" if lines else ""
+    errors = list(takewhile(lambda line: line.startswith("Error: "), reversed(lines)))[::-1]
+    return "\n  ".join([f"{log} ends:", *(errors or lines[-1:])]) if lines else ""
 
 
 def _fitted(line: str) -> str:

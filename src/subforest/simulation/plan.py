@@ -86,7 +86,7 @@ def make_plan(study: Study, folder: Path, chunk_size: int = 1000, fits_per_job: 
             if _within(missing, spans):
                 flag_path(folder, study.name, job).unlink(missing_ok=True)
         return old
-    for flag in path.parent.glob(flag_path(folder, study.name, "*").name):
+    for flag in path.parent.glob(flag_path(folder, study.name, "[0-9]*").name):
         flag.unlink()
     plan.write(path)
     return plan

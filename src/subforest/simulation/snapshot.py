@@ -14,7 +14,7 @@ import pandas as pd
 from PIL import Image
 
 from subforest.core.errors import InputError
-from subforest.core.files import result_folder, result_folders
+from subforest.core.files import recorded_hashes, result_folder, result_folders
 from subforest.simulation.plan import Plan
 from subforest.simulation.provenance import write_provenance
 from subforest.simulation.runs import describe_run
@@ -32,12 +32,10 @@ def snapshot(results: Path, figures: Path, sources: list[Path], command: str) ->
 
     They then replace what `command` wrote there before. The files of Behning's study go at their top.
     """
-    files = [
-        file for source in sources for file in (sorted(source.rglob("*")) if source.is_dir() else [source])
-    ]
+    files = [file for source in sources for file in (_results_in(source) if source.is_dir() else [source])]
     with result_folders([results / "snapshot", figures / "snapshot"], command) as (tables, images):
-        for file in files:
-            if file.suffix not in _KEPT or file.name.startswith("."):
+        for file in dict.fromkeys(files):
+            if file.suffix not in _KEPT:
                 continue
             root = max(
                 (top for top in (results, figures) if file.is_relative_to(top)), key=lambda p: len(p.parts)
@@ -73,10 +71,15 @@ def write_study_snapshot(
                 too_large.append(file.stem)
                 file.unlink()
         (draft / "figures").mkdir()
-        for file in figures.glob("[!.]*"):
+        for file in _results_in(figures):
             _copy(file, draft / "figures" / file.name)
         config = {"studies": {plan.study.name: entry}}
         write_provenance(draft, plan, config, "studies", home, {"tables_left_out": sorted(too_large)})
+
+
+def _results_in(folder: Path) -> list[Path]:
+    """Without any file of the user's, which is not ours to publish."""
+    return [file for file in sorted(folder.glob("*")) if recorded_hashes(file)]
 
 
 def _copy(source: Path, target: Path, packed: bool = False) -> None:

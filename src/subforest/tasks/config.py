@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from subforest.cohort.options import CohortOptions, TableOptions
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, gathering_errors, raise_later
 from subforest.core.phrases import entered_by
 from subforest.examples import KEYWORDS
 from subforest.papers.behning.config import StudyOptions, check_study
@@ -110,10 +110,12 @@ class Config(StudyOptions):
         with entered_by("config"):
             try:
                 self = cls.of(**config)
-                self._check_entries()
-                return self, check_study(self)
+                with gathering_errors():
+                    self._check_entries()
+                    design = check_study(self)
+                return self, design
             except InputError as error:
-                raise InputError(f"Config: {error}") from None
+                raise InputError("\n".join(f"Config: {line}" for line in str(error).split("\n"))) from None
 
     def active(self, section: str) -> list[str]:
         """The names in a section, such as `cohorts`, that are switched on."""
@@ -228,7 +230,7 @@ class Config(StudyOptions):
                         if risk.count(",") + 1 < len(spec.horizon):  # type: ignore[attr-defined]
                             raise InputError("Each of `risks` needs one column per horizon.")
                 except InputError as error:
-                    raise InputError(self._placed([section, name], str(error))) from None
+                    raise_later(InputError(self._placed([section, name], str(error))))
 
     @classmethod
     def _named(cls, path: list[str]) -> str:
