@@ -18,6 +18,7 @@ from subforest.cli import commands, jobs
 from subforest.cli.flags import with_flags
 from subforest.cli.init import init
 from subforest.core.errors import InputError, InputErrors
+from subforest.core.notes import NoteWarning
 from subforest.core.phrases import entered_by
 
 _SIGNS = {"≥": ">=", "≤": "<=", "≠": "!=", "−": "-", "–": "-", "×": "x", "“": '"', "”": '"', "²": "^2"}
@@ -74,6 +75,7 @@ def plain_errors() -> Iterator[None]:
 
     with warnings.catch_warnings(), entered_by("command"):
         warnings.showwarning = show
+        warnings.simplefilter("always", NoteWarning)  # notes are output, whatever else is silenced
         try:
             yield
         except InputErrors as errors:

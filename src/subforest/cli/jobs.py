@@ -10,7 +10,7 @@ import typer
 
 from subforest.cli import commands
 from subforest.core.errors import InputError, InputErrors
-from subforest.core.phrases import entered_by
+from subforest.core.phrases import entered_by, listing
 from subforest.core.spec import Spec
 
 JOBS: list[Callable[..., None]] = []
@@ -162,7 +162,7 @@ def _places(message: str, spec: Spec) -> list[str]:
         if inner := getattr(spec, outer, None):
             keys = type(inner).model_fields.keys() - type(spec).model_fields.keys()
             if found := [f"`{key}`" for key in named if key in keys]:
-                sentences.append(f"In the config, put {' and '.join(found)} under {place}.")
+                sentences.append(f"In the config, put {listing(found, 20)} under {place}.")
     return sentences
 
 
