@@ -86,7 +86,8 @@ def test_fit_gives_the_librarys_forest(fitted, predict):
     risks, errors = predict(frame)
     assert errors == ""
     names = ["risk_{}", "competing_{}", "risk_{}_lower", "risk_{}_upper"]
-    assert list(risks) == ["row", "patient_id", *(name.format(h) for name in names for h in (0.5, 1.25))]
+    results = [name.format(h) for name in names for h in (0.5, 1.25)]
+    assert list(risks) == ["row", "patient_id", *results, "patient_level"]
     assert risks["patient_id"].tolist() == frame["patient_id"].tolist()
     assert risks["row"].tolist() == list(range(2, 302))
     np.testing.assert_allclose(risks.iloc[:, 2:4], forest.predict_cif(covariates, [0.5, 1.25]), atol=1e-12)
@@ -146,7 +147,8 @@ def test_unseen_categories_and_codes_for_missing_are_missing(predict, name):
     risks, errors = predict(frame.assign(ward=["unknown"] * 39 + ["01"], sex="NA", lab=-99), name)
     assert errors.count("\n") == 2
     assert "'ward' has 39 values in categories not seen in training ('unknown')" in errors
-    pd.testing.assert_frame_equal(risks, expected)
+    pd.testing.assert_frame_equal(risks.drop(columns="flag"), expected.drop(columns="flag"))
+    assert risks.flag.str.contains("nobody has a value of sex, lab; ward has a category").sum() == 39
 
 
 def test_value_labels_and_their_codes_are_interchangeable(command, predict, tmp_path):

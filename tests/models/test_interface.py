@@ -228,8 +228,12 @@ def test_validate_stops_at_a_wrong_unit_and_reports_every_note(command, tmp_path
     odd.assign(surviving=1 - load("model.npz").predict(X)).to_csv("odd.csv", index=False)
     arguments += ["--model-unit", "days", "--risk", "surviving", "--exclude", "ward"]
     code, errors = command("validate", "odd.csv", *arguments)
-    assert code == 1 and "survival probabilities say --risk-as survival" in errors
-    code, errors = command("validate", "odd.csv", *arguments, "--risk-as", "risk")
+    assert (
+        code == 1
+        and "survival probabilities say --risk-as survival" in errors
+        and "--extrapolate sex" in errors
+    )
+    code, errors = command("validate", "odd.csv", *arguments, "--risk-as", "risk", "--extrapolate", "sex")
     page = (tmp_path / "v/report.html").read_text()
     assert code == 0 and "Fabry" in errors and "Fabry" not in page
     for text in ("not seen in training", "Nobody has a value of", "lower in those who have the event"):

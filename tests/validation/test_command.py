@@ -84,7 +84,7 @@ def test_kfre_on_the_registry(run):
     )
     assert_same(found, validate(time, status, risk, [2, 5], close, subgroups={"old": d.age >= 70}))
     observed = found.query("measure == 'observed' and horizon == 5 and subgroup == 'all'").estimate
-    for text in (*(f"{risk:.1%}" for risk in observed), "10 of 1,500 rows lack", "Ignoring death would"):
+    for text in (*(f"{risk:.1%}" for risk in observed), "10 rows left out", "Ignoring death would"):
         assert text in page() and text in run.printed
     assert (
         "Synthetic data" in page()
@@ -250,7 +250,7 @@ def test_imputation_recovers_the_kfres_performance_in_everyone(run, undrawn):
     gaps = kidney_registry(4000, acr_gaps=True)
     truth, kept, imputed = (
         run(d, f"{options} {more}").query("approach == 'accounting'").set_index(["subgroup", "measure"])
-        for d, more in ((kidney_registry(4000), ""), (gaps, ""), (gaps, "--impute 5"))
+        for d, more in ((kidney_registry(4000), ""), (gaps, "--drop-incomplete"), (gaps, "--impute 5"))
     )
     assert "4,000 synthetic patients." in run.printed and "imputed 5 times" in page()
     assert imputed.estimate["all", "observed"] == pytest.approx(truth.estimate["all", "observed"])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.blas import ONE_BLAS_THREAD
-from subforest.core.disclosure import MIN_PATIENTS
+from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_TREES
 from subforest.core.outcome import Outcome
@@ -27,6 +27,7 @@ from subforest.models.additive.search import MATTERS
 from subforest.models.file import require
 from subforest.models.forest.residual import ResidualSettings
 from subforest.models.interface import RiskModel
+from subforest.models.rare import with_rare_values
 from subforest.stats.matching import matched_baselines
 from subforest.stats.piecewise import Moments, log_log_limits
 from subforest.stats.timeline import Exposure
@@ -91,6 +92,7 @@ class RiskEnsemble(RiskModel):
         self.verbose = verbose
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
+        self.schema_ = with_rare_values(self.schema_, x, MIN_CATEGORY)
         settings, levels = self._settings(len(x)), self.schema_.levels()
         seeds = np.random.SeedSequence(np.random.default_rng(self.random_state).integers(2**63)).spawn(2)
         exposure = Exposure(outcome.time, outcome.status, len(outcome.causes))

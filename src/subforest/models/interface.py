@@ -28,6 +28,7 @@ from subforest.models import file
 from subforest.models.development import summarise
 from subforest.models.folds import assign_folds, cross_fit
 from subforest.models.ranges import flag_rows
+from subforest.models.rare import has_rare_value
 from subforest.models.refusals import add_flags, of_rows, where_possible, with_nan
 from subforest.models.schema import Schema
 from subforest.models.yardstick import Reaches
@@ -192,7 +193,9 @@ class RiskModel(Estimator, ABC):
             raise InputError(
                 f"An interval is for one cause: name one of {listing(map(quoted, self.causes_))}."
             )
-        return of_rows(X, lambda x: self._limits(x, times, chosen[0]), self._checked(X))
+        limits = of_rows(X, lambda x: self._limits(x, times, chosen[0]), x := self._checked(X))
+        limits[has_rare_value(self.schema_, x)] = 0, 1
+        return limits
 
     def explain(self, X: Any, time: float, cause: int | str = EVENT, *, against: Any = None) -> pd.DataFrame:
         """Shapley values (subjects, covariates): the points of risk by `time` that each covariate adds.
@@ -254,7 +257,9 @@ class RiskModel(Estimator, ABC):
         outcome, horizons = Outcome.of(y), self._horizons()
         if self.on_another_scale(outcome):
             raise InputError("The times of y are on another scale than those that the model was fitted on.")
-        risks = self.predict_cif(X, check_horizons(horizons, outcome.time.max()))
+        risks = self.predict_cif(
+            X, check_horizons(horizons, outcome.time.max()), outcome.event_among(self.causes_)
+        )
         _check_lengths(risks, outcome)
         return mean_ipa(outcome.time, outcome.against_rest(), risks, settled(horizons))
 

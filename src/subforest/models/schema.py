@@ -27,7 +27,7 @@ from subforest.core.inputs import as_pandas
 from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, option, quoted
-from subforest.models.ranges import FEW, SHARE, flag_rows, plausible, plausible_ranges
+from subforest.models.ranges import FEW, SHARE, add_flag, flag_rows, plausible, plausible_ranges
 from subforest.models.typical import summarise
 
 _FEW_CELLS = 500
@@ -119,9 +119,9 @@ class Schema:
         x, unseen = self.read(X)
         flags = flag_rows(self, x)
         for name, rows in unseen:
-            for row in np.flatnonzero(rows).tolist():
-                flag = f"{name} has a category that the model does not know, which counts as missing"
-                flags[row] = f"{flags[row]}; {flag}" if row in flags else flag
+            add_flag(
+                flags, rows, f"{name} has a category that the model does not know, which counts as missing"
+            )
         return x, flags
 
     def decode(self, x: np.ndarray) -> pd.DataFrame:

@@ -11,13 +11,17 @@ from subforest.cohort.labels import matcher
 from subforest.cohort.reader import read_table
 from subforest.cohort.screening import named_as_identifier
 from subforest.cohort.table import Table
-from subforest.core.errors import InputError
+from subforest.core.disclosure import PATIENT_LEVEL
+from subforest.core.errors import InputError, gathering_errors
+from subforest.core.inputs import naming_rows
 from subforest.core.limits import MAX_CELLS, limit
-from subforest.core.notes import collecting
+from subforest.core.notes import collecting, note
 from subforest.core.outcome import EVENT, check_horizons
-from subforest.core.phrases import option
+from subforest.core.phrases import counted, option
 from subforest.models.file import load
 from subforest.models.interface import RiskModel
+from subforest.models.ranges import flag_rows
+from subforest.models.rare import has_rare_value, rare_rows
 from subforest.models.schema import Coded
 from subforest.tasks.specs import PredictSpec, Running
 
@@ -49,14 +53,31 @@ def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str | None]:
         raise InputError(f"{option('cause')} goes with {option('explain')}.")
     table = read_table(spec.cohort, model.schema_.names, spec.read)
     identifier = table.find(spec.id) if spec.id else model.metadata_.get("id")
-    table.find_all(spec.copy_)  # a misspelt name is refused before the work
-    with collecting():  # so that each note is told once
-        X = Coded(trusting(model, table, spec.extrapolate).schema_.encode(table))
+    with collecting(), naming_rows(table):  # so that each note is told once
+        with gathering_errors():
+            X = trusting(model, table, spec.extrapolate).schema_.read(table)
+            flag_rows(model.schema_, X.x)
+            table.find_all(spec.copy_)  # a misspelt name is refused before the work
         risks, flags = model.predict_flagged(X, horizons)
         more = _explanations(model, X, horizons, spec.cause) if spec.explain else {}
         limits = None if spec.no_intervals else limits_of(model, X, horizons)
+    _withhold(model, X.x, [risks, *more.values(), *([] if limits is None else [limits])])
     result = risk_table(table, model, horizons, risks, identifier, spec.copy_, flags, limits, more)
     return result, model.time_unit_
+
+
+def _withhold(model: RiskModel, x: np.ndarray, results: list[np.ndarray]) -> None:
+    """Empty the results of patients with a value that the model could not learn. They are the others'."""
+    if (rows := has_rare_value(model.schema_, x)).any():
+        for values in results:
+            values[rows] = np.nan
+        names = [name for name in rare_rows(model.schema_, x) if name not in model.schema_.trusted]
+        note(
+            "no-risk",
+            f"There is no risk for {counted(rows.sum(), 'patient')} with a value too rare in training. "
+            f"To give them that of patients with the usual value, say {option('extrapolate', names)}.",
+            "caution",
+        )
 
 
 def horizons_of(model: RiskModel, asked: Sequence[float]) -> np.ndarray:
@@ -85,7 +106,7 @@ def _explanations(model: RiskModel, X: Coded, horizons: np.ndarray, cause: str |
     points, typical = model.explain_times(X, horizons, label or (int(typed) if typed.isdecimal() else typed))
     columns: dict[str, Any] = {}
     for i, horizon in enumerate(horizons):
-        columns[f"typical_points_{horizon:.10g}"] = typical[i]
+        columns[f"typical_points_{horizon:.10g}"] = np.full(len(points), typical[i])
         for j, name in enumerate(model.schema_.names):
             columns[f"points_{horizon:.10g}_{name}"] = points[:, j, i]
     return columns
@@ -109,7 +130,7 @@ def risk_table(
 
     results = by_horizon("risk", risks[..., 0])
     if model.predicts_competing:
-        results |= by_horizon("competing", risks[..., 1:].sum(axis=2))
+        results |= by_horizon("competing", np.minimum(risks[..., 1:].sum(axis=2), 1))
     if limits is not None:
         results |= by_horizon("risk", limits[..., 0], "_lower") | by_horizon("risk", limits[..., 1], "_upper")
     if model.predicts_competing and len(model.causes_) > 2:
@@ -120,6 +141,7 @@ def risk_table(
         results["flag"] = pd.Series(flags, dtype="string").reindex(range(len(table)))
     if model.metadata_.get("synthetic") or table.synthetic:
         results["synthetic"] = "yes"
+    results[PATIENT_LEVEL] = "yes"
     ids = [id] if id and id in table else [name for name in table.names if named_as_identifier(name)][:3]
     columns: dict[str, Any] = {"row": table.rows}
     for name in table.find_all([*ids, *copied]):

@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from subforest.cohort.reader import Cohort
 from subforest.cohort.table import Table
-from subforest.core.errors import InputError
+from subforest.core.causes import DEATH, KIDNEY_FAILURE, event_place, is_name, meaning, place_of
+from subforest.core.errors import InputError, raise_later
+from subforest.core.inputs import naming_rows
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import DAYS, EVENT, Outcome, check_horizons
-from subforest.core.phrases import listing, option
+from subforest.core.phrases import listing, option, quoted
 from subforest.models.expressions import spelled
 from subforest.models.registry import METHODS, method_of
 from subforest.papers.ramspek.cohort import REGIONS, equation_for, input_columns, risks_in, years_of
@@ -35,6 +37,7 @@ class Source(NamedTuple):
     columns: list[str]  # that it reads
     model: "RiskModel | None" = None
     horizons: Sequence[float] = ()  # in the model's unit
+    cause: int | str = EVENT  # the model's, which is the cohort's event
 
     def risks(self, tables: list[Table]) -> np.ndarray:
         """For each imputed data set in turn. What there is to say of the data is said of the first."""
@@ -80,11 +83,15 @@ def from_kfre(cohort: Cohort, spec: ValidateSpec) -> list[Source]:
     if (options := spec.kfre) is None:
         return []
     years, regions = years_of(spec.horizon, cohort.time_unit), list(dict.fromkeys(options.region or REGIONS))
+    event, *competing = map(meaning, _named_causes(cohort))
+    stated = KIDNEY_FAILURE in map(meaning, spec.model_event)
+    if event != KIDNEY_FAILURE and (event == DEATH or KIDNEY_FAILURE in competing) and not stated:
+        _refuse_event("The KFRE", [KIDNEY_FAILURE], cohort)
     columns, found = list(input_columns(cohort.table, options).values()), []
     for region in regions:
         name, model = f"KFRE ({REGIONS[region]})" if len(regions) > 1 else "KFRE", None
         origin = f"{published().name} ({published().source}), {REGIONS[region]} baseline, "
-        origin += f"ACR in {options.acr_unit}."
+        origin += f"ACR in {options.acr_unit}" + (", eGFR in mL/s." if options.egfr_unit == "mL/s" else ".")
         if spec.recalibrate or spec.recalibrate_intercept:
             from subforest.models.equation import Equation
 
@@ -105,7 +112,7 @@ def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
             f"{path} counts time in {unit}: state this cohort's unit with {option('time_unit')}."
         )
     factor = DAYS[str(cohort.time_unit)] / DAYS[unit] if unit in DAYS else 1.0
-    outcome = Outcome.coded(cohort.time * factor, cohort.status)
+    outcome = Outcome.coded(cohort.time * factor, cohort.status, cohort.causes)
     if model.on_another_scale(outcome):
         ends = f"Follow-up ends at {cohort.time.max():.5g} here and at {model.last_time_:.5g} in {path.name}"
         if not unit:
@@ -113,35 +120,87 @@ def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
                 f"{ends}, so the two can hardly be in one unit: state the model's with "
                 f"{option('model_unit')}, and this cohort's with {option('time_unit')}."
             )
-        note("other-scale", f"{ends}: check that they are in {cohort.time_unit} and {unit}.", "caution")
+        _refuse_scale(f"{ends}: check that they are in {cohort.time_unit} and {unit}", cohort, spec)
     horizons = as_listed(np.array(spec.horizon) * factor, getattr(model, "known_times_", None), unit)
     check_horizons(horizons, model.last_time_, str(path), unit)
+    cause = _cause_of(model, cohort, spec, path.name)
     _note_doubts(model, cohort, outcome, path.name)
     several = sum(other.stem == path.stem for other in spec.model) > 1
     name = str(path.with_suffix("")) if several else method.name if path.stem == "model" else path.stem
     origin = f"The saved model {path.name}. {method.description}"
     origin += "" if unit else " Its unit of time is not recorded."
-    return _of_model(name, origin, model, horizons.tolist())
+    origin += "" if cause == EVENT else f" The risks are those of its cause {quoted(cause)}."
+    return _of_model(name, origin, model, horizons.tolist(), cause)
 
 
-def _of_model(name: str, origin: str, model: "RiskModel", horizons: list[float]) -> Source:
-    return Source(
-        name, origin, partial(model.predict_cif, times=horizons), model.schema_.names, model, horizons
+def _of_model(
+    name: str, origin: str, model: "RiskModel", horizons: list[float], cause: int | str = EVENT
+) -> Source:
+    from subforest.models.ranges import refuse_empty
+
+    def predict(table: Table) -> np.ndarray:
+        refuse_empty(model, (coded := model.schema_.read(table)).x)
+        with naming_rows(table):
+            return model.predict_cif(coded, horizons, cause)
+
+    return Source(name, origin, predict, model.schema_.names, model, horizons, cause)
+
+
+def _cause_of(model: "RiskModel", cohort: Cohort, spec: ValidateSpec, file: str) -> int | str:
+    """The model's cause that is the cohort's event."""
+    stated = [place for label in spec.model_event if (place := place_of(label, model.causes_)) is not None]
+    place = stated[0] if stated else event_place(cohort.causes, model.causes_)
+    if not stated:  # most names of columns, such as 'status', are of no event
+        named = _named_causes(cohort)
+        if meaning(named[0]) == DEATH or place_of(named[0], model.causes_):
+            place = event_place(named, model.causes_)
+    predicted = model.causes_ if model.predicts_competing else model.causes_[:1]
+    if place is None or place >= len(predicted):
+        _refuse_event(file, predicted, cohort)
+        return EVENT
+    return str(model.causes_[place]) if place else EVENT
+
+
+def _named_causes(cohort: Cohort) -> list[str]:
+    """An event that is 1 in a column of 0 and 1 goes by that column's name."""
+    event, *competing = cohort.causes
+    alone = not is_name(event) and len(competing) == len(cohort.indicators)
+    return [cohort.roles["status"] if alone else event, *competing]
+
+
+def _refuse_event(name: str, causes: list[Any], cohort: Cohort) -> None:
+    choices = " or ".join(option("model_event", str(cause)) for cause in causes[:5])
+    raise_later(
+        InputError(
+            f"{name} predicts {listing(map(quoted, causes))}, and the event here is "
+            f"{quoted(_named_causes(cohort)[0])}: choose another with {option('event')}, or if the model has "
+            f"it under one of its own labels, say {choices}.",
+            code="other-event",
+        )
     )
 
 
+def _refuse_scale(problem: str, cohort: Cohort, spec: ValidateSpec) -> None:
+    """Follow-up is far longer or shorter than the model's, which the user can accept as for a covariate."""
+    column = cohort.roles.get("time") or cohort.roles["end"]
+    if column not in cohort.table.find_all(spec.extrapolate):
+        raise_later(InputError(f"{problem}, and if so, say {option('extrapolate', column)}.", "other-scale"))
+
+
 def _note_doubts(model: "RiskModel", cohort: Cohort, outcome: Outcome, file: str) -> None:
-    events = [str(causes[0]) for causes in (model.causes_, cohort.causes)]
     if model.metadata_.get("synthetic") and not cohort.synthetic:
         note("synthetic-model", f"{file} was fitted to synthetic data.", "caution")
-    if len({event for event in events if not event.isdigit()}) > 1:
-        note("other-event", f"{file} predicts '{events[0]}', but the event here is '{events[1]}'.", "caution")
-    times = outcome.time[outcome.status == EVENT]
-    landmarks = [outcome.time.max(), *np.quantile(times, [0.25, 0.5, 0.75])] if len(times) else [np.nan]
-    if np.allclose(landmarks, [model.last_time_, *model.event_quartiles_], 1e-9, 0):
+    if known := model.development_:
+        events = sorted(np.bincount(outcome.status)[1:].tolist())
+        same = known["patients"] == len(outcome) and sorted(known["events"]) == events
+    else:
+        times = outcome.time[outcome.status == EVENT]
+        landmarks = [outcome.time.max(), *np.quantile(times, [0.25, 0.5, 0.75])] if len(times) else [np.nan]
+        same = np.allclose(landmarks, [model.last_time_, *model.event_quartiles_], 1e-9, 0)
+    if same:
         note(
             "same-patients",
-            f"The follow-up times match those that {file} was fitted on. If these are the same patients, the "
+            f"The follow-up matches that which {file} was fitted on. If these are the same patients, the "
             "results flatter it: see the cross-validation in its own report.",
             "caution",
         )
@@ -165,8 +224,8 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
     model.extrapolate(column for column in names if column in trusted)
     model.metadata_ = {"synthetic": training.synthetic}
     if model.on_another_scale(Outcome.of(cohort.outcome)):
-        text = f"Follow-up in {training.name} is on another scale than here: check that the unit is the same."
-        note("other-scale", text, "caution")
+        text = f"Follow-up in {training.name} is on another scale than here: check that the unit is the same"
+        _refuse_scale(text, cohort, spec)
     origin = f"Fitted to {len(training):,} other patients of {training.name}."
     return _of_model(method.label, f"{method_of(model).description} {origin}", model, spec.horizon)
 

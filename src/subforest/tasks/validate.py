@@ -134,7 +134,7 @@ def _recalibrated(validated: Validated) -> dict[str, "Recalibrated"]:
         if source.model is None:
             model = Recalibrated.of_columns(source.columns, own, cohort.causes[0], cohort.time_unit)
         else:
-            model = Recalibrated.of(source.model, own, source.horizons)
+            model = Recalibrated.of(source.model, own, source.horizons, source.cause)
             model.time_unit_ = model.time_unit_ or validated.spec.model_unit or cohort.time_unit
         model.metadata_["synthetic"] = bool(model.metadata_.get("synthetic") or cohort.synthetic)
         name = "-".join([*re.findall("[a-z0-9]+", source.name.lower()[:60]), "recalibrated"])

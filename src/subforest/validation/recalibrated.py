@@ -10,12 +10,13 @@ import pandas as pd
 from subforest.core.errors import InputError
 from subforest.core.files import StrPath
 from subforest.core.inputs import refuse_rows
-from subforest.core.outcome import Outcome, settled
+from subforest.core.outcome import EVENT, Outcome, settled
 from subforest.models import file
 from subforest.models.equation import as_listed
 from subforest.models.equation_file import EquationFile, rounded
 from subforest.models.hazard import capped, risk_of
 from subforest.models.interface import RiskModel
+from subforest.models.ranges import refuse_empty
 from subforest.models.registry import method_of
 from subforest.models.schema import Schema
 from subforest.models.wrappers import Chain, opened
@@ -45,9 +46,11 @@ def recalibrate(model: Any, X: Any, y: Any, horizon: Any, *, slope: bool = True)
     outcome = Outcome.of(y)
     if model.on_another_scale(outcome):
         raise InputError("The times of y are on another scale than the model's.")
-    risks = {"the model": model.predict_cif(X, horizon)}
+    refuse_empty(model, model.schema_.encode(X))
+    cause = outcome.event_among(model.causes_)
+    risks = {"the model": model.predict_cif(X, horizon, cause)}
     data = check_inputs(outcome.time, outcome.status, risks, horizon, None, None, None)
-    return Recalibrated.of(model, fit_recalibrations(data, slope or "intercept")["the model"], horizon)
+    return Recalibrated.of(model, fit_recalibrations(data, slope or "intercept")["the model"], horizon, cause)
 
 
 class Recalibrated(RiskModel):
@@ -68,11 +71,15 @@ class Recalibrated(RiskModel):
         self.n_jobs = n_jobs
 
     @classmethod
-    def of(cls, model: RiskModel, fits: Recalibrations, horizons: Any) -> Self:
-        """`horizons` are those of the fits, in the model's unit."""
-        self = cls()
-        self.schema_, self.causes_, self.time_unit_ = model.schema_, model.causes_, model.time_unit_
+    def of(cls, model: RiskModel, fits: Recalibrations, horizons: Any, cause: int | str = EVENT) -> Self:
+        """`horizons` are those of the fits, in the model's unit. `cause` is the one that was refitted."""
+        self, first = cls(), model._chosen(cause)[0]
+        order = sorted(range(len(model.causes_)), key=first.__ne__)
+        causes = [model.causes_[place] for place in order]
+        self.schema_, self.causes_, self.time_unit_ = model.schema_, causes, model.time_unit_
         self.metadata_, self._development = dict(model.metadata_), model.development_
+        if first and (known := self._development):
+            self._development = known | {"events": [known["events"][place] for place in order]}
         return self._start(model, fits, model._times(horizons), [])
 
     @classmethod
@@ -110,7 +117,7 @@ class Recalibrated(RiskModel):
         if original is None or original.model == "cause-specific" or not {*horizons} <= {*original.times}:
             return None
         intercepts, slopes = np.array(list(self.recalibrations_.values())).T
-        cause, places = original.causes[0], np.searchsorted(original.times, horizons)
+        cause, places = original.causes[self._order[0]], np.searchsorted(original.times, horizons)
         curves = {
             level: rounded(np.maximum.accumulate(np.exp(intercepts) * curve[places] ** slopes))
             for level, curve in cause.hazards.items()
@@ -154,6 +161,7 @@ class Recalibrated(RiskModel):
     ) -> Self:
         order = np.argsort(horizons)
         self.model_, self._columns = model, [columns[i] for i in order] if columns else []
+        self._order = [model.causes_.index(cause) for cause in self.causes_] if model else []
         self.recalibrations_ = Recalibrations((float(horizons[i]), list(fits.values())[i]) for i in order)
         self.recalibrations_.errors = fits.errors[order]
         listed = list(self.recalibrations_)
@@ -174,7 +182,7 @@ class Recalibrated(RiskModel):
             refuse_rows(np.sum(x != x.clip(0, 1), axis=1) > 0, "A risk is no probability")
             risks = x[:, self._columns][:, horizons.searchsorted(asked), None]
         else:
-            risks = self.model_._risks(x, asked)
+            risks = self.model_._risks(x, asked)[..., self._order]
         old = np.pad(risks[:, len(times) :, 0], ((0, 0), (1, 0)))
         new = np.pad(self.recalibrations_.apply(old[:, 1:]), ((0, 0), (1, 0)))
         start = horizons.searchsorted(asked)
@@ -189,7 +197,8 @@ class Recalibrated(RiskModel):
         """The original's width, with the errors of the new level and slope added."""
         if self.model_ is None:
             return super()._limits(x, times, cause)
-        limits, old = self.model_._limits(x, times, cause), self.model_._risks(x, times)[..., cause, None]
+        own = self._order[cause]
+        limits, old = self.model_._limits(x, times, own), self.model_._risks(x, times)[..., own, None]
         risk = self._risks(x, times)[..., cause, None]
         reach = np.abs(cloglog(limits) - cloglog(old))
         if cause == 0:

@@ -15,7 +15,7 @@ import numpy as np
 import scipy
 
 from subforest.core.compilation import kernel
-from subforest.core.disclosure import MIN_PATIENTS
+from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
 
 KNOTS = 30  # also the most levels of a category that a table holds
 MISSING = KNOTS
@@ -113,6 +113,7 @@ def learn_knots(x: np.ndarray, columns: np.ndarray, levels: np.ndarray) -> np.nd
     """As `Places.of` takes them. A category's knots are its levels.
 
     A number's are round, closest where patients are many, and have enough patients between and beyond them.
+    If it is the same in nearly all, as a rare mutation is, its knots are the values that several share.
     """
     knots = np.where(np.arange(KNOTS) < levels[columns, None], np.arange(KNOTS), np.inf)
     numbers, size = np.flatnonzero(levels[columns] == 0), max(_SORTED_AT_ONCE // len(x), 1)
@@ -124,7 +125,7 @@ def learn_knots(x: np.ndarray, columns: np.ndarray, levels: np.ndarray) -> np.nd
         for j, column, count, tried in zip(
             own, values, counts, _round_quantiles(values, counts), strict=True
         ):
-            kept = _well_apart(tried, column[:count])
+            kept = _well_apart(tried, column[:count]) or _shared(column[:count])
             knots[j, : len(kept)] = kept
     return knots
 
@@ -153,6 +154,13 @@ def _well_apart(knots: np.ndarray, values: np.ndarray) -> list[float]:
         if up_to - below >= MIN_PATIENTS and len(values) - under >= MIN_PATIENTS:
             kept.append(knot)
             below = up_to
+    return kept if len(kept) > 1 else []
+
+
+def _shared(values: np.ndarray) -> list[float]:
+    """Those that as many patients have as a category needs; none unless two are."""
+    distinct, counts = np.unique(values, return_counts=True)
+    kept = distinct[counts >= MIN_CATEGORY][:KNOTS].tolist()
     return kept if len(kept) > 1 else []
 
 
@@ -202,7 +210,7 @@ def _number_shapes(knots: np.ndarray, counts: np.ndarray) -> list[Shapes]:
 
 def _category_shapes(counts: np.ndarray) -> Shapes:
     """A curve for each level that enough patients have. A missing value counts as a level."""
-    common = np.flatnonzero(counts >= MIN_PATIENTS)
+    common = np.flatnonzero(counts >= np.where(np.arange(WIDTH) < KNOTS, MIN_CATEGORY, MIN_PATIENTS))
     linear = (np.eye(WIDTH - 1)[common] - (counts[common] / counts.sum())[:, None]) * _CONTRAST / np.sqrt(2)
     return Shapes(_table(linear) if len(common) > 1 else _NONE, _NONE, _NONE, _NONE, _NONE)
 

@@ -8,6 +8,7 @@ from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.notes import note
 from subforest.core.phrases import quoted
 from subforest.models.additive.basis import WIDTH, Places
+from subforest.models.ranges import add_flag
 from subforest.stats.estimate import ratio
 from subforest.stats.timeline import Exposure
 
@@ -48,9 +49,7 @@ def flag_short_follow_up(
     places, marked = Places.of(x, model.columns[short], model.knots[short]), np.zeros(len(x), bool)
     for position, covariate in enumerate(short):
         name, rows = names[model.columns[covariate]], reach[covariate, places.nearest(position)] < time
-        for row in np.flatnonzero(rows & ~marked).tolist():
-            flag = f"rests on little follow-up of patients with this {name}"
-            flags[row] = f"{flags[row]}; {flag}" if row in flags else flag
+        add_flag(flags, rows & ~marked, f"rests on little follow-up of patients with this {name}")
         if rows.any():
             text = f"Few patients with some values of {quoted(name)} were followed to time {time:g}"
             note("little-follow-up", f"{text}, so their risks are carried on from earlier times.")

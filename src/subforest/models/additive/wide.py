@@ -1,9 +1,11 @@
 """Covariates that are too many, and categories with too many levels, for one information matrix."""
 
+from typing import Any
+
 import numpy as np
 import scipy
 
-from subforest.core.disclosure import MIN_PATIENTS
+from subforest.core.disclosure import MIN_CATEGORY
 from subforest.models.additive.basis import KNOTS
 from subforest.stats.estimate import ratio
 
@@ -12,6 +14,7 @@ _MAX_LEVELS = 400  # of all the categories that get curves
 _SHAPES = np.append(
     2.0 ** np.arange(-1, 9), 1e6
 )  # of the gamma law of the levels' ratios; the last is for none
+_APART = 1.0, 0.2  # the shape and rate of that law for a level that is unlike all the others
 
 
 def screen(x: np.ndarray, levels: np.ndarray, residuals: np.ndarray) -> np.ndarray:
@@ -61,19 +64,26 @@ def level_effects(
     """Each level's log hazard ratio and its variance (2, levels + 1), as gamma frailties of unknown spread.
 
     `chance` is that the category matters at all, before the data. A level of too few patients gets no ratio.
+    One level may stand apart, as one mutation among many does, without widening the spread of the rest.
     """
-    common = np.bincount(codes, minlength=n_levels + 1) >= MIN_PATIENTS
+    common = np.bincount(codes, minlength=n_levels + 1) >= MIN_CATEGORY
     seen, due = (np.bincount(codes, events, n_levels + 1) * common for events in (observed, expected))
     due *= seen.sum() / max(due.sum(), 1e-300)
-    a = _SHAPES[:, None]
-    fit = np.sum(
-        scipy.special.gammaln(a + seen)
-        - scipy.special.gammaln(a)
-        + a * np.log(a)
-        - (a + seen) * np.log(a + due),
-        axis=1,
+    a, apart = _SHAPES[:, None], chance / (2 * n_levels)
+    alike = np.log1p(-apart) + _log_marginal(a, a, seen, due)
+    either = np.logaddexp(alike, np.log(apart) + _log_marginal(*_APART, seen, due))
+    prior = np.append(np.full(len(a) - 1, chance / (len(a) - 1)), 1 - chance)
+    chances, own = (
+        scipy.special.softmax(either.sum(axis=1) + np.log(prior)),
+        -np.expm1(alike - either) * common,
     )
-    chances = scipy.special.softmax(
-        fit + np.log(np.append(np.full(len(a) - 1, chance / (len(a) - 1)), 1 - chance))
-    )
-    return np.array([chances @ np.log((a + seen) / (a + due)), chances @ (1 / (a + seen))])
+    shape, rate = _APART[0] + seen, _APART[1] + due
+    shared, alone = np.log((a + seen) / (a + due)), np.log(shape / rate)
+    variance = (1 - own) / (a + seen) + own / shape + own * (1 - own) * (alone - shared) ** 2
+    return np.array([chances @ (shared + own * (alone - shared)), chances @ variance])
+
+
+def _log_marginal(shape: Any, rate: Any, seen: np.ndarray, due: np.ndarray) -> np.ndarray:
+    """The likelihood of each level's Poisson count, if its ratio is drawn from this gamma law."""
+    gammas = scipy.special.gammaln(shape + seen) - scipy.special.gammaln(shape)
+    return gammas + shape * np.log(rate) - (shape + seen) * np.log(rate + due)

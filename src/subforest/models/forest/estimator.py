@@ -19,6 +19,7 @@ from subforest.models.forest.importance import permutation_importance, sampling_
 from subforest.models.forest.reach import Reach
 from subforest.models.forest.settings import Parameters, Settings
 from subforest.models.interface import RiskModel
+from subforest.models.rare import with_rare_values
 from subforest.stats.scores import mean_brier
 
 
@@ -62,6 +63,8 @@ class SubdistributionForest(Parameters, RiskModel):
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        if settings.pooled:
+            self.schema_ = with_rare_values(self.schema_, x, MIN_PATIENTS)
         self._grown: Fit | None = self._grow(x, outcome, settings)
         self._forest, self._reach = self._grown.forest, Reach.of(self._grown) if settings.pooled else Reach()
 

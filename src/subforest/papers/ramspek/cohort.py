@@ -1,23 +1,33 @@
 """The KFRE in a cohort: who has its four variables, and their risks."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from subforest.cohort.reader import Cohort
 from subforest.cohort.table import Table
-from subforest.core.errors import InputError
-from subforest.core.notes import note
+from subforest.core.errors import InputError, raise_later
 from subforest.core.outcome import DAYS
-from subforest.core.phrases import listing, option
+from subforest.core.phrases import listing, option, quoted
 from subforest.models.equation_file import EquationFile
 from subforest.models.expressions import is_level, parse, spelled, variables, written
-from subforest.papers.ramspek.kfre import ALLOWED, MG_PER_G, kfre, published
+from subforest.papers.ramspek.kfre import ALLOWED, MG_PER_G, ML_PER_MIN, check_units, kfre, published
 from subforest.papers.ramspek.options import KfreOptions
 
 REGIONS = {"non-north-america": "non-North American", "north-america": "North American"}
 _MEN, _WOMEN = {"male", "m", "man", "men"}, {"female", "f", "w", "woman", "women"}
 _TRUE, _FALSE = {"1", "true", "yes", "y"}, {"0", "false", "no", "n"}
+# How cells, and the names and labels of columns, spell units. None stands for one that is of no use here.
+_UNITS: dict[str, dict[str | None, str]] = {
+    "acr": {
+        None: r"\bg (g|mmol)\b|mg ?mg|mg ?d?l\b",
+        "mg/mmol": r"mmol|g ?mol",
+        "mg/g": r"mg ?g\b|(u|μ|mc)g ?mg",
+    },
+    "egfr": {"mL/s": r"ml ?s(ec)?\b", "mL/min": r"ml ?min", None: r"mol ?l\b|mg ?dl"},
+    "age": {None: r"\b(months?|weeks?|days|decades?)\b"},
+}
 
 
 def input_columns(table: Table, options: KfreOptions) -> dict[str, str]:
@@ -33,23 +43,13 @@ def input_columns(table: Table, options: KfreOptions) -> dict[str, str]:
 
 def with_inputs(cohort: Cohort, options: KfreOptions, imputing: bool) -> Cohort:
     """The patients who have all four variables, or will have."""
-    if {"mg/g": "mmol", "mg/mmol": "mg_g"}[options.acr_unit] in options.acr.casefold().replace("/", "_"):
-        text = f"ACR was read as {options.acr_unit}, but its column is named {options.acr}."
-        note("acr-unit", text, "caution")
     absent = np.isnan(np.sum(list(_inputs(cohort.table, options).values()), axis=0))
     if imputing:
         return cohort
     if absent.all():
         raise InputError(f"Nobody in {cohort.name} has all of age, sex, eGFR and ACR, which the KFRE needs.")
-    if absent.any():
-        note(
-            "kfre-incomplete",
-            f"{absent.sum():,} of {len(absent):,} rows lack age, sex, eGFR or ACR, so have no KFRE risk and "
-            "were left out for every model. They may differ from the rest: to keep them, use "
-            f"{option('impute', 20)}.",
-            "caution",
-        )
-    return cohort.without(absent, "Age, sex, eGFR or ACR missing, which the KFRE needs")
+    reason, remedy = "Age, sex, eGFR or ACR missing, which the KFRE needs", option("impute", 20)
+    return cohort.without(absent, reason, tell=True, remedy=f"to keep them, say {remedy}")
 
 
 def years_of(horizons: Sequence[float], unit: str | None) -> np.ndarray:
@@ -66,15 +66,17 @@ def years_of(horizons: Sequence[float], unit: str | None) -> np.ndarray:
 
 
 def risks_in(table: Table, options: KfreOptions, years: np.ndarray, region: str) -> np.ndarray:
-    return kfre(**_inputs(table, options), acr_unit=options.acr_unit, years=years, region=region)
+    inputs = _inputs(table, options)
+    return kfre(*map(inputs.get, ALLOWED), acr_unit=options.acr_unit, years=years, region=region)
 
 
 def equation_for(table: Table, options: KfreOptions, region: str) -> EquationFile:
-    """The equation of one region, with this table's names, labels and unit of ACR."""
+    """The equation of one region, with this table's names, labels and units."""
     content, columns = published().model_dump(exclude_defaults=True), input_columns(table, options)
     factor, labels = MG_PER_G[options.acr_unit], list(_labels_of_sex(table, options).items())
     texts = {name: spelled(column) for name, column in columns.items()}
     texts["acr"] += "" if factor == 1 else f" * {factor}"
+    texts["egfr"] += "" if options.egfr_unit == "mL/min" else f" * {ML_PER_MIN[options.egfr_unit]:g}"
     men = [is_level(columns["sex"], label) for label, is_male in labels if is_male]
     (cause,), described = content["causes"], content["variables"]
     cause["survival"] = cause["survival"][region]
@@ -84,6 +86,10 @@ def equation_for(table: Table, options: KfreOptions, region: str) -> EquationFil
     acr = described["acr"]
     acr["range"] = [float(f"{limit / factor:.1g}") for limit in acr["range"]]
     acr |= {"unit": options.acr_unit, "typical": round(acr["typical"] / factor)}
+    if (per_minute := ML_PER_MIN[options.egfr_unit]) != 1:
+        egfr = described["egfr"]
+        egfr["range"] = [limit / per_minute for limit in egfr["range"]]
+        egfr |= {"unit": f"{options.egfr_unit}/1.73 m²", "typical": egfr["typical"] / per_minute}
     described["sex"] = {"label": "Sex", "levels": [label for label, _ in labels]}
     own = {column: described[name] for name, column in columns.items()}
     name = f"{content['name']} ({REGIONS[region]})"
@@ -91,17 +97,33 @@ def equation_for(table: Table, options: KfreOptions, region: str) -> EquationFil
 
 
 def _inputs(table: Table, options: KfreOptions) -> dict[str, np.ndarray]:
-    """The four variables, checked, with NaN where missing."""
+    """The four variables, checked, with eGFR in mL/min and NaN where missing."""
     columns = input_columns(table, options)
     sex = table.labels(columns.pop("sex"))
     is_male = _labels_of_sex(table, options)
     inputs = {"male": np.array([*map(is_male.get, sex.categories), np.nan], np.float64)[sex.codes]}
+    inputs |= {name: table.numbers(column) for name, column in columns.items()}
+    inputs["egfr"] = inputs["egfr"] * ML_PER_MIN[options.egfr_unit]
+    stated = {"age": "years", "egfr": options.egfr_unit, "acr": options.acr_unit}
+    if all([_has_unit(table, column, name, stated[name]) for name, column in columns.items()]):
+        check_units(inputs["age"], inputs["egfr"], inputs["acr"], options.egfr_unit, options.acr_unit)
     for name, column in columns.items():
-        values = inputs[name] = table.numbers(column)
-        table.refuse(
-            ~(ALLOWED[name].test(values) | np.isnan(values)), column, f"is not {ALLOWED[name].wording}"
-        )
+        allowed = ALLOWED[name].test(inputs[name]) | np.isnan(inputs[name])
+        table.refuse(~allowed, column, f"is not {ALLOWED[name].wording}")
     return inputs
+
+
+def _has_unit(table: Table, column: str, name: str, stated: str) -> bool:
+    """Refuse a column whose cells, or else whose label or name, show another unit than was stated."""
+    for mark in (table.units.get(column, ""), table.variable_labels.get(column, ""), column):
+        words = " ".join(re.findall(r"[^\W\d_]+", mark.casefold()))
+        if found := [unit for unit, pattern in _UNITS[name].items() if re.search(pattern, words)]:
+            if found[0] != stated:
+                remedy = f"say {option(f'{name}_unit', found[0])}" if found[0] else "convert it"
+                text = f"The KFRE would read column {quoted(column)} in {stated}, but it is marked"
+                raise_later(InputError(f"{text} {quoted(mark)}: {remedy}.", code="kfre-unit"))
+            return found[0] == stated
+    return True
 
 
 def _labels_of_sex(table: Table, options: KfreOptions) -> dict[str, bool]:

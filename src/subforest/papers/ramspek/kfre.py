@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, gathering_errors, raise_later
 from subforest.core.inputs import as_floats, check_aligned, refuse_rows
-from subforest.core.phrases import listing
+from subforest.core.phrases import listing, option
 from subforest.models.equation_file import PUBLISHED, EquationFile
 from subforest.models.expressions import Values, parse
 
 MG_PER_G = {"mg/g": 1.0, "mg/mmol": 8.84}
+ML_PER_MIN = {"mL/min": 1.0, "mL/s": 60.0}
+_COHORT = 20  # patients, who cannot all be exceptions
 
 
 class Allowed(NamedTuple):
@@ -36,17 +38,28 @@ def published() -> EquationFile:
     return EquationFile.read(PUBLISHED / "kfre.toml")
 
 
-def kfre(age: Any, male: Any, egfr: Any, acr: Any, *, acr_unit: str, years: Any, region: str) -> np.ndarray:
+def kfre(
+    age: Any,
+    male: Any,
+    egfr: Any,
+    acr: Any,
+    *,
+    acr_unit: str,
+    years: Any,
+    region: str,
+    egfr_unit: str = "mL/min",
+) -> np.ndarray:
     """The risk of kidney failure: (subjects,) for one number of `years`, else (subjects, years).
 
-    age: in years. male: 1 or 0. egfr: in mL/min/1.73 m². acr: urine albumin-to-creatinine ratio, in
-    `acr_unit`, "mg/g" or "mg/mmol". years: 2, 5 or both. region: "north-america" or "non-north-america".
-    A subject with a missing value gets a missing risk.
+    age: in years. male: 1 or 0. egfr: per 1.73 m², in `egfr_unit`, "mL/min" or "mL/s". acr: urine
+    albumin-to-creatinine ratio, in `acr_unit`, "mg/g" or "mg/mmol". years: 2, 5 or both. region:
+    "north-america" or "non-north-america". A subject with a missing value gets a missing risk.
 
     >>> kfre([70], [True], [15], [300], acr_unit="mg/g", years=[2, 5], region="north-america").round(2)
     array([[0.32, 0.7 ]])
     """
-    factor = _choose(MG_PER_G, str(acr_unit).lower(), "acr_unit")
+    factor = _choose(MG_PER_G, acr_unit := str(acr_unit).lower(), "acr_unit")
+    per_minute = _choose(ML_PER_MIN, egfr_unit := str(egfr_unit).lower().replace("l", "L"), "egfr_unit")
     equation, (cause,) = published(), published().causes
     baseline = _choose(cause.hazards, str(region).lower(), "region")
     by_year = {int(year): hazard for year, hazard in zip(equation.times, baseline, strict=True)}
@@ -56,12 +69,40 @@ def kfre(age: Any, male: Any, egfr: Any, acr: Any, *, acr_unit: str, years: Any,
     columns = [as_floats(values, name) for name, values in inputs.items()]
     if len({values.shape for values in columns if values.size != 1}) > 1:
         raise InputError("age, male, egfr and acr must be columns of one length.")
-    for (name, allowed), values in zip(ALLOWED.items(), columns, strict=True):
-        refuse_rows(~(allowed.test(values) | np.isnan(values)), f"{name} is not {allowed.wording}")
     age, male, egfr, acr = columns
+    with gathering_errors():
+        check_units(age, egfr := egfr * per_minute, acr, egfr_unit, acr_unit)
+        for (name, allowed), values in zip(ALLOWED.items(), (age, male, egfr, acr), strict=True):
+            refuse_rows(~(allowed.test(values) | np.isnan(values)), f"{name} is not {allowed.wording}")
     terms = Values({"age": age, "sex": male, "egfr": egfr, "acr": acr * factor}, equation.categories)
     predictor = sum(term.weight * (terms.of(parse(term.term)) - term.centre) for term in cause.terms)
     return -np.expm1(-np.multiply.outer(np.exp(predictor), hazards.reshape(np.shape(years))))
+
+
+def check_units(age: np.ndarray, egfr: np.ndarray, acr: np.ndarray, egfr_unit: str, acr_unit: str) -> None:
+    """Refuse columns that no patients could have in these units. `egfr` has been converted to mL/min."""
+    age, egfr, acr = (values[~np.isnan(values)] for values in (age, egfr, acr * MG_PER_G[acr_unit]))
+    creatinine = "if it is creatinine, work out the eGFR first"
+    if len(age) >= _COHORT and age.max() < 12:
+        _refuse("Nobody's age is 12 or more: the KFRE needs it in years, not in decades or groups")
+    if len(egfr) and np.median(egfr) < (5 if len(egfr) >= _COHORT else 2.5):
+        remedy = f"if it is in mL/s, say {option('egfr_unit', 'mL/s')}; {creatinine}"
+        _refuse(f"An eGFR of about {np.median(egfr):.2g} mL/min/1.73 m² is too low to be true: {remedy}")
+    elif len(egfr) >= _COHORT and np.mean(egfr > 140) > 0.1:
+        remedy = creatinine if egfr_unit == "mL/min" else f"say {option('egfr_unit', 'mL/min')}"
+        _refuse(f"Over a tenth of the eGFRs are above 140 mL/min/1.73 m², which cannot be true: {remedy}")
+    if len(acr) >= _COHORT and np.mean(acr > 12_000) > 0.1:
+        remedy = "convert it" if acr_unit == "mg/g" else f"if it is in mg/g, say {option('acr_unit', 'mg/g')}"
+        _refuse(f"ACR is too high to be in {acr_unit}, with over a tenth above 12 g/g: {remedy}")
+    elif len(acr) >= _COHORT and np.median(acr) < 3:
+        remedy = f"if it is in mg/mmol, say {option('acr_unit', 'mg/mmol')}; " * (acr_unit == "mg/g")
+        _refuse(
+            f"ACR is too low to be in {acr_unit}: {remedy}if it is in g/g or g/mmol, multiply it by 1,000"
+        )
+
+
+def _refuse(problem: str) -> None:
+    raise_later(InputError(f"{problem}.", code="kfre-unit"))
 
 
 def _choose(choices: dict, key: Any, name: str) -> Any:

@@ -16,6 +16,7 @@ class KfreOptions(Spec):
     )
     acr: str = described("COLUMN", "KFRE: urine albumin-to-creatinine ratio (default acr).", "acr")
     age: str = described("COLUMN", "KFRE: age in years (default age).", "age")
-    egfr: str = described("COLUMN", "KFRE: eGFR in mL/min/1.73 m² (default egfr).", "egfr")
+    egfr: str = described("COLUMN", "KFRE: eGFR per 1.73 m² (default egfr).", "egfr")
+    egfr_unit: Literal["mL/min", "mL/s"] = described("UNIT", "KFRE: mL/min (the default) or mL/s.", "mL/min")
     sex: str | None = described("COLUMN", "KFRE: sex (default sex, or male).")
     male: str | None = described("LABEL", "KFRE: the value that means male, if not plain from the words.")
