@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from subforest.cohort import doubts, leaks, screening
 from subforest.cohort.cells import Unusable
-from subforest.cohort.endpoints import Endpoint, other_endpoints
+from subforest.cohort.endpoints import Endpoint, dates_of_death, other_endpoints
 from subforest.cohort.options import CohortOptions
 from subforest.cohort.placeholders import means_unknown
 from subforest.cohort.recoding import Recoding, second_spellings, tick_box
@@ -81,6 +81,7 @@ def choose_covariates(
     unread = [name for name in others if name not in columns]
     sample = draw(table, columns, unread, roles.get("start"), ticks, time, status)
     endpoints = other_endpoints(sample, table.names, choice.excluded | choice.ignored)
+    endpoints += dates_of_death(table, unread, status, "start" in roles)
     suspects = _suspects(sample, endpoints, list(columns))
     for name in [name for name in columns if name in suspects and name not in choice.insisted]:
         reasons[name] = f"{GIVES_AWAY}, as {suspects[name]}"
@@ -105,7 +106,9 @@ def choose_covariates(
         _note_suspects(columns, suspects, choice)
         _note_set_aside(table, reasons)
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=len(columns) > 100)
-    frame.attrs["reading"] = _reading(table, columns, recodings)
+    frame.attrs["reading"] = _reading(table, columns, recodings) | {
+        "kept": sorted(choice.kept & columns.keys())
+    }
     unused = [name for name in others if name not in columns and reasons.get(name) != _KINDS["dates"]]
     return Chosen(table, frame, reasons, unused, questions)
 

@@ -63,14 +63,14 @@ def possible_leaks(
         yield table.error(first, Unusable(problem, None, _exclude_or_keep(",".join([first, *others]))))
 
 
-def possible_codes(table: Table, columns: dict[str, Values]) -> Iterator[ColumnError]:
-    """Codes for missing, which would count as measurements."""
+def possible_codes(table: Table, columns: dict[str, Values], accept: str = "keep") -> Iterator[ColumnError]:
+    """Codes for missing, which would count as measurements. The option `accept` says that they are."""
     for name, values in columns.items():
         if isinstance(values, np.ndarray):
             codes = suspect_codes(name, values, numbers.among(table.value_labels.get(name, ())))
             if texts := [f"{code:.10g}" for code in codes]:
                 missing = option("missing", [f"{name}={text}" for text in texts])
-                remedy = f"if that means unknown say {missing}, or else {option('keep', name)}"
+                remedy = f"if that means unknown say {missing}, or else {option(accept, name)}"
                 problem = f"has {listing(texts)}, apart from its other values,"
                 yield table.error(name, Unusable(problem, np.isin(values, codes), remedy))
 

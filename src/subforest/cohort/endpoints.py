@@ -11,8 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from subforest.cohort.leaks import knows
+from subforest.cohort.recoding import empty_cells
 from subforest.cohort.sample import Sample, correlation
 from subforest.cohort.screening import named_for_death, words
+from subforest.cohort.table import Table
 from subforest.core.phrases import quoted
 
 # What a column may be of follow-up: the same, or days, weeks, months or years against each other.
@@ -61,7 +63,11 @@ def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str])
         blank = np.isnan(sample.column(name))
         # An earlier endpoint differs from follow-up, or has a time at all, just in those who reached it.
         marks = [mark for mark in (~blank, apart & (lag < 0)) if mark.any() and not mark.all()]
-        indicators = _named_for(sample, name, flags, beside, excluded)
+        later = np.sum(apart & (lag < 0)) <= 0.02 * np.sum(~blank)
+        possible = [flag for flag in flags if later or not named_for_death(flag)]  # death ends all follow-up
+        indicators = _named_for(
+            sample, name, possible, [flag for flag in beside if flag in possible], excluded
+        )
         marks += [sample.column(flag) == np.nanmax(sample.column(flag)) for flag in indicators]
         known = np.any([np.logical_or(*knows(sample, mark, ~mark)) for mark in marks], axis=0)
         companions = [sample.names[j] for j in np.flatnonzero(known)]
@@ -69,8 +75,9 @@ def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str])
         doubtful = []
         if apart.any() and blank.mean() < 0.2 and not indicators and not set(companions) & set(flags):
             doubtful = [flag for flag in flags if _could_indicate(sample, flag, name, flag in beside)]
-        later = np.sum(apart & (lag < 0)) <= 0.02 * np.sum(~blank)
-        ended = (sample.status == 0) & ~blank & ~apart
+        # Where nothing competes, follow-up may also have ended at the last visit before that event.
+        soon = (lag > 0) & (lag < 0.25 * np.nanmedian(sample.column(name))) & (sample.status.max() < 2)
+        ended = (sample.status == 0) & ~blank & (~apart | soon)
         censors = later and any(_varies(sample.column(flag)[ended]) for flag in indicators[:1])
         if not indicators and re.search(
             rf"{_DEATH}|\bdod\b", words(name)
@@ -83,6 +90,16 @@ def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str])
             censors = _varies(sample.column(flag)[sample.status == 0]) and sample.status.max() < 2
             found.append(Endpoint(None, [flag], [], [], bool(censors)))
     return found
+
+
+def dates_of_death(table: Table, names: list[str], status: np.ndarray, has_start: bool) -> list[Endpoint]:
+    """Those of these columns that date the death of some of the censored, where nothing competes."""
+    dated = [name for name in names if named_for_death(name) and table.kind(name) == "dates"]
+    return [
+        Endpoint(name, [], [], [], True) if has_start else Endpoint(None, [name], [], [], True)
+        for name in dated
+        if status.max() < 2 and _varies(1.0 * empty_cells(table.column(name))[status == 0])
+    ]
 
 
 def _endpoint_times(sample: Sample) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -136,6 +136,8 @@ def _filled(table: Table, column: str, times: np.ndarray) -> np.ndarray:
 
 def _occurred(table: Table, column: str, spec: CohortOptions) -> np.ndarray:
     """1 where the indicator says that its event occurred, 0 where it did not, and NaN where it is missing."""
+    if table.kind(column) == "dates":
+        return 1.0 - empty_cells(table.column(column))
     values, book = table.labels(column), table.value_labels.get(column, {})
     found = list(values.categories)
     role_of = outcome.label_roles(found, book, {0: spec.censored, 2: spec.competing}, tell=False)

@@ -248,7 +248,7 @@ def read_cohort(
 
 def _found(table: Table, named: dict[str, str]) -> dict[str, str]:
     """The file's own name for the column of each role."""
-    for column in [column for column in named.values() if column not in table][:-1]:
+    for column in named.values():
         with postponing_error():
             table.find(column)
     roles = {role: table.find(column) for role, column in named.items()}

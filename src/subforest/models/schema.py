@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.cells import as_column
+from subforest.cohort.doubts import possible_codes
 from subforest.cohort.labels import matcher
 from subforest.cohort.numbers import among, clean
 from subforest.cohort.placeholders import means_unknown
@@ -107,6 +108,8 @@ class Schema:
                 except ColumnError as error:
                     raise_later(error)
                     x[:, position] = self.typical.get(name, np.nan)  # for the checks that are still to come
+            if isinstance(X, Table) and table is not None:
+                self._refuse_codes(table, x)
         return Coded(x, tuple(unseen))
 
     def flagged(self, X: Any) -> tuple[np.ndarray, dict[int, str]]:
@@ -289,6 +292,15 @@ class Schema:
         source = source[list(spelled.values())]
         _refuse_repeats(source.columns.tolist())
         return source.set_axis(self.columns, axis=1)
+
+    def _refuse_codes(self, table: Table, x: np.ndarray) -> None:
+        """New patients' files are screened for codes such as 999, as the training cohort's was."""
+        accepted = {*self.categories, *self.trusted, *self.reading.get("kept", ())}
+        for position, name in enumerate(self.names):
+            if name not in accepted:
+                for error in possible_codes(table, {table.find(name): x[:, position]}, "extrapolate"):
+                    raise_later(error)
+                    x[:, position] = self.typical.get(name, np.nan)
 
     def _with_tick_boxes(self, table: Table) -> Table:
         """A file may leave empty what was a 0 or a 'no' in training."""
