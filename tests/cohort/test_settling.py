@@ -30,7 +30,7 @@ def test_one_run_names_all_that_needs_settling(command, tmp_path):
         time=CLEAN.time.mask((CLEAN.status == 0) & some(0.3)),
         bmi=CLEAN.bmi.fillna(999),
         age=CLEAN.age.astype(str).mask(some(0.05), ">89"),
-        later=(100 * CLEAN.age).where(CLEAN.time > 365),
+        later=CLEAN.sex.where(CLEAN.time > 365),
     )
     frame.to_csv(path := tmp_path / "a.csv", index=False)
     arguments = [
