@@ -132,7 +132,7 @@ def test_the_ensemble_learns_from_nine_carriers(coding):
         (RiskEnsemble, 3, "number"),
         (RiskEnsemble, 0, "number"),
         (SubdistributionForest, 9, "number"),
-        (SubdistributionForest, 9, "text"),
+        (SubdistributionForest, 15, "text"),
         (SubdistributionForest, 9, "level"),
     ],
 )

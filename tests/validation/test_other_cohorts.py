@@ -78,7 +78,7 @@ def test_egfr_per_second_is_refused_until_it_is_stated(run, registry, tmp_path):
     per_second = whole.assign(egfr=whole.egfr / 60)
     with pytest.raises(InputError, match="--egfr-unit mL/s"):
         run(per_second, kfre=ACR)
-    stated = run(per_second, kfre=ACR | {"egfr_unit": "mL/s"}, recalibrate=True)
+    stated = run(per_second, kfre=ACR | {"egfr_unit": "ml/s"}, recalibrate=True)
     usual = run(whole, kfre=ACR, recalibrate=True)
     assert oe(stated) == pytest.approx(oe(usual))
     risks = [

@@ -22,13 +22,14 @@ def with_rare_values(schema: "Schema", x: np.ndarray, fewest: int) -> "Schema":
     is learnt from its neighbours.
     """
     typical, levels, learnt = schema.typical_row(), schema.levels(), {}
-    candidates = np.flatnonzero((typical == typical) & (_others(x[:100], typical) < MIN_PATIENTS))
-    nearly_constant = candidates[_others(x[:, candidates], typical[candidates]) < MIN_PATIENTS]
+    many = max(fewest, MIN_PATIENTS)
+    candidates = np.flatnonzero((typical == typical) & (_others(x[:100], typical) < many))
+    nearly_constant = candidates[_others(x[:, candidates], typical[candidates]) < many]
     for column in np.union1d(nearly_constant, np.flatnonzero(levels)):
         name, own = schema.names[column], x[:, column]
         values, counts = np.unique(own[own == own], return_counts=True)
         complete = counts.min(initial=fewest) >= fewest and (len(values) > 1 or name in schema.categories)
-        if counts.max(initial=0) >= MIN_PATIENTS and not complete:
+        if counts.max(initial=0) >= many and not complete:
             learnt[name] = values[counts >= fewest].tolist()
     return replace(schema, learnt=learnt)
 

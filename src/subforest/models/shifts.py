@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from subforest.models.schema import Schema
 
 _FEWEST = 10  # different values, of which the ends can be judged
-_GLANCE, _SAMPLE = 32, 5000  # rows that pick the columns to look at, and that are then looked at
+_GLANCE, _SAMPLE = 100, 5000  # rows that pick the columns to look at, and that are then looked at
 _Z_USUAL, _Z_ENDS = 2.326, 1.645  # the normal quantiles of the usual range (1%), and of the ends (5%)
 _SURE = 5.0  # standard errors
 # Factors. A smaller one than _NOTICEABLE is left alone. One of _NARROW or more is a unit's where it takes a

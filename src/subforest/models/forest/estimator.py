@@ -63,8 +63,9 @@ class SubdistributionForest(Parameters, RiskModel):
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-        if settings.pooled:
-            self.schema_ = with_rare_values(self.schema_, x, MIN_PATIENTS)
+        if settings.pooled:  # to be told apart, a value must fill a leaf within most trees' samples
+            fewest = round(1.25 * MIN_PATIENTS / settings.max_samples)
+            self.schema_ = with_rare_values(self.schema_, x, fewest)
         self._grown: Fit | None = self._grow(x, outcome, settings)
         self._forest, self._reach = self._grown.forest, Reach.of(self._grown) if settings.pooled else Reach()
 

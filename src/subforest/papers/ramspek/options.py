@@ -7,6 +7,9 @@ from pydantic import BeforeValidator
 from subforest.core.spec import Spec, described, several
 
 Region = Literal["non-north-america", "north-america"]
+EgfrUnit = Annotated[
+    Literal["mL/min", "mL/s"], BeforeValidator(lambda unit: str(unit).lower().replace("l", "L"))
+]
 
 
 class KfreOptions(Spec):
@@ -17,6 +20,6 @@ class KfreOptions(Spec):
     acr: str = described("COLUMN", "KFRE: urine albumin-to-creatinine ratio (default acr).", "acr")
     age: str = described("COLUMN", "KFRE: age in years (default age).", "age")
     egfr: str = described("COLUMN", "KFRE: eGFR per 1.73 m² (default egfr).", "egfr")
-    egfr_unit: Literal["mL/min", "mL/s"] = described("UNIT", "KFRE: mL/min (the default) or mL/s.", "mL/min")
+    egfr_unit: EgfrUnit = described("UNIT", "KFRE: the unit of eGFR, mL/min (default) or mL/s.", "mL/min")
     sex: str | None = described("COLUMN", "KFRE: sex (default sex, or male).")
     male: str | None = described("LABEL", "KFRE: the value that means male, if not plain from the words.")
