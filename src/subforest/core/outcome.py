@@ -38,7 +38,19 @@ class Outcome:
         array with the columns time, status."""
         if isinstance(y, Outcome):
             return y
-        y = as_pandas(y)
+        outcome = cls._read(as_pandas(y))
+        if outcome.causes == [EVENT, COMPETING] and outcome.status.min() == EVENT:
+            note(
+                "nobody-censored",
+                "Every status is 1 or 2, so nobody is censored: 1 is the event of interest, and 2 competes "
+                "with it. If 1 means censored and 2 the event, as it may in R, subtract 1.",
+                "caution",
+                once=True,
+            )
+        return outcome
+
+    @classmethod
+    def _read(cls, y: Any) -> Self:
         records = y.dtype.names if isinstance(y, np.ndarray) else None
         names = {str(name).lower(): name for name in records or getattr(y, "columns", ())}
         if "time" in names and "status" in names:
@@ -67,14 +79,6 @@ class Outcome:
     def _numbered(
         cls, time: np.ndarray, status: np.ndarray, causes: list[Any] | None, unit: str | None
     ) -> Self:
-        if not causes and status.min() == EVENT and status.max() == COMPETING:
-            note(
-                "nobody-censored",
-                "Every status is 1 or 2, so nobody is censored: 1 is the event of interest, and 2 competes "
-                "with it. If 1 means censored and 2 the event, as it may in R, subtract 1.",
-                "caution",
-                once=True,
-            )
         if not causes or status.max() > len(causes):
             codes = np.union1d([CENSORED, EVENT], status[status > EVENT])
             status, causes = np.searchsorted(codes, status), [int(code) for code in codes[1:]]
