@@ -20,6 +20,7 @@ EMPTY = "empty"  # what the user calls an empty cell
 FEW_EMPTY = 5  # cells, below which a column of ones is no tick box but has gaps
 _UNTICKED = {"1.0": "0", "yes": "no", "y": "n", "checked": "unchecked", "ja": "nein"}
 _MARKS = {"x", "✓", "✔", "√"}
+_IN_A_TICK_BOX = {"", *_MARKS, *_UNTICKED}
 # Labels mean the same if they are in one set, and the column has no label from outside that pair of sets.
 _SYNONYMS = [
     ({"m", "male", "man", "men"}, {"f", "female", "w", "woman", "women"}),
@@ -51,15 +52,14 @@ def tick_box(column: pa.ChunkedArray) -> Recoding:
     """For a column that has 1, 'yes' or 'x' where something applies, and is empty where it does not."""
     if not (is_text(column) or is_number(column) or pa.types.is_dictionary(column.type)):
         return {}
-    if is_text(column) or is_number(column):  # a first look, as most columns are plainly something else
-        first = column.slice(0, 12).to_pylist()
-        if len({cell for cell in first if cell is not None and _key(str(cell))}) > 2:
-            return {}
-    for part in column.slice(0, 1000), column:
+    # Most columns are plainly something else, which their first cells show.
+    if any(cell and _key(str(cell)) not in _IN_A_TICK_BOX for cell in column.slice(0, 3).to_pylist()):
+        return {}
+    for part in column.slice(0, 100), column:
         cells, index = distinct(part)
         counts = np.bincount(index, minlength=len(cells))
         ticks = {_key(cell) for cell, count in zip(cells, counts, strict=True) if count} - {""}
-        if len(ticks) > 1 or ticks - _MARKS - _UNTICKED.keys():
+        if len(ticks) > 1 or not ticks <= _IN_A_TICK_BOX:
             return {}
     if not ticks or sum(n for cell, n in zip(cells, counts, strict=True) if not _key(cell)) < FEW_EMPTY:
         return {}
