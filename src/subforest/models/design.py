@@ -11,9 +11,10 @@ from subforest.core.errors import InputError
 from subforest.core.inputs import refuse_rows
 from subforest.core.limits import MAX_CELLS, MAX_TERMS, limit
 from subforest.core.phrases import quoted
-from subforest.models.expressions import Values, is_level, parse, spelled, variables
-from subforest.models.formula import Factor, Term
+from subforest.models.coding import Factor, Term
+from subforest.models.expressions import Values
 from subforest.models.schema import Schema
+from subforest.models.syntax import called, is_level, parse, spelled, variables
 from subforest.stats.collinearity import relations, violates
 
 
@@ -38,6 +39,12 @@ class Design:
         if not terms:
             raise InputError("No covariate varies, so there is nothing to fit.")
         self = cls(schema, terms, missing != "refuse", np.empty(0))
+        for name in _asked_if_missing(self._expressions) if missing == "impute" else ():
+            if np.isnan(x[:, schema.names.index(name)]).any():
+                raise InputError(
+                    f"The gaps of {quoted(name)} are imputed, so is.na would be FALSE for everyone: to "
+                    "use them as a covariate, give the table a column that marks them."
+                )
         rows = self.with_gaps(x, "Without missing='impute' or 'indicator'").T
         if self._is_identity and np.isnan(x).any():  # then these are x itself, whose gaps must stay
             rows = rows.copy()
@@ -58,12 +65,17 @@ class Design:
     def centred_on(self, means: np.ndarray) -> Self:
         return replace(self, means=means)
 
-    def with_aliased(self, matrix: np.ndarray) -> Self:
-        """The design that leaves out the terms which repeat earlier ones in this matrix of it."""
+    def with_aliased(self, matrix: np.ndarray, penalised: bool = False) -> Self:
+        """The design that leaves out the terms which repeat earlier ones in this matrix of it.
+
+        Under a penalty, the indicators of columns that are missing together stay, and share their effect.
+        """
         bends = {terms[0]: terms[1:] for terms in self.smooth()}
         plain = sorted({*self.free.tolist()}.difference(*bends.values()))
         aliased = dict(self.aliased)
         for place, weights in relations(matrix[:, plain] if len(plain) < len(self.means) else matrix).items():
+            if penalised and all(self.marks_gaps(plain[k]) for k in np.flatnonzero(weights[:-1])):
+                continue
             aliased |= {
                 term: np.zeros(len(self.means) + 1) for term in (plain[place], *bends.get(plain[place], ()))
             }
@@ -71,7 +83,8 @@ class Design:
         return replace(self, aliased=aliased)
 
     def state(self) -> dict[str, Any]:
-        state = {"terms": self.products, "allows_missing": self.allows_missing, "means": self.means}
+        terms = [[factor[:-1] for factor in term] for term in self.products]  # without `shared`
+        state = {"terms": terms, "allows_missing": self.allows_missing, "means": self.means}
         return state | ({"aliased": list(self.aliased.items())} if self.aliased else {})
 
     @cached_property
@@ -120,8 +133,8 @@ class Design:
         categories = (schema or self.schema).categories
 
         def name(factor: Factor) -> str:
-            if factor.level >= 0:
-                return f"{factor.label}={categories[factor.source][factor.level]}"
+            if factor.value or factor.level >= 0:
+                return f"{factor.label}={factor.value or categories[factor.source][factor.level]}"
             return f"{factor.label}[{factor.part}]" if factor.part else factor.label
 
         return [":".join(map(name, term)) for term in self.products]
@@ -186,11 +199,23 @@ def term_rows(expressions: list[str], schema: Schema, x: np.ndarray) -> np.ndarr
 def term_matrix(expressions: list[str], schema: Schema, x: np.ndarray, why_complete: str = "") -> np.ndarray:
     """(subjects, terms). A value that a term cannot take, as in log(0), is refused. Gaps are NaN, or are
     refused too if there is a reason `why_complete`."""
+    asked = _asked_if_missing(expressions) if why_complete and np.isnan(x).any() else []
     if why_complete:
-        refuse_gaps(schema, x, why_complete)
+        refuse_gaps(schema, np.where(np.isin(schema.names, asked), 0, x) if asked else x, why_complete)
     rows, columns = term_rows(expressions, schema, x), dict(zip(schema.names, x.T, strict=True))
     for term in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
         gaps = np.any([np.isnan(columns[name]) for name in variables(parse(expressions[term]))], axis=0)
-        undefined = np.isinf(rows[term]) | (np.isnan(rows[term]) & ~gaps)
+        undefined = np.isinf(rows[term]) | (np.isnan(rows[term]) & (~gaps | bool(why_complete)))
         refuse_rows(undefined, f"The term {quoted(expressions[term])} has no finite value")
     return rows.T
+
+
+def _asked_if_missing(expressions: list[str]) -> list[str]:
+    """The columns within is.na, whose gaps the terms may deal with themselves."""
+    nodes = (node for text in expressions if "is.na(" in text for node in ast.walk(parse(text)))
+    return [
+        name
+        for node in nodes
+        if isinstance(node, ast.Call) and called(node) == "is.na"
+        for name in variables(node)
+    ]

@@ -1,43 +1,43 @@
 """From a formula such as `ns(age, 3) + sex * log(acr)` to a regression's terms, coded as R codes them.
 
-formulaic expands the operators, and evaluates nothing. What comes out is plain terms, with knots and centres
-as numbers, so a stored model needs neither the formula nor formulaic.
+`syntax` reads it, `expansion` multiplies it out, and `coding` makes each variable's columns. What comes out
+is plain terms, with knots and centres as numbers, so a stored model does not need the formula.
 """
 
 import ast
-import copy
 import difflib
-import re
+import math
+from collections import Counter
 from collections.abc import Iterable
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from subforest.cohort.labels import matcher
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_CATEGORIES, MAX_TERMS, limit
+from subforest.core.limits import MAX_TERMS, limit
 from subforest.core.phrases import listing, option, quoted
-from subforest.models import expressions
-from subforest.models.expressions import Values, arguments, called, numbers, spelled, variables, written
+from subforest.models.coding import FACTORS, Coder, Coding, Factor, Term
+from subforest.models.expansion import expand
 from subforest.models.schema import Schema
-from subforest.stats.splines import harrell_knots, inner_knots
+from subforest.models.syntax import arguments, called, names_in, parse_formula, spelled, variables, written
 
-_CATEGORICAL = ("C", "factor", "as_factor", "relevel")
-_NAMES_AND_TEXT = re.compile(r"""_\d+|"[^"]*"|'[^']*'""")
-
-
-class Factor(NamedTuple):
-    """A term is a product of these."""
-
-    label: str  # as the formula has it
-    source: str  # an expression; with a `level`, a column's name
-    level: int = -1
-    part: int = 0  # of a spline, from 1
-
-
-Term = tuple[Factor, ...]
+_CONSTANTS = {"T": True, "F": False, "True": True, "False": False, "Inf": math.inf, "pi": math.pi}
+_UNSUPPORTED = {
+    **dict.fromkeys(
+        ["strata", "strat"], "a cause has one baseline here; make it a term, or fit each stratum"
+    ),
+    "cluster": "errors here take the patients to be independent",
+    "tt": "a coefficient here cannot change with time",
+    "pspline": "use ns or rcs",
+    "s": "use ns or rcs",
+    **dict.fromkeys(["frailty", "frailty.gamma", "frailty.gaussian"], "there are no random effects here"),
+    "ridge": "single terms cannot be penalised",
+    **dict.fromkeys(["ordered", "as.ordered"], "use factor, which gives the same risks"),
+    "Surv": "a formula names the covariates alone",
+}
 
 
 def plain_terms(schema: Schema) -> list[Term]:
@@ -55,90 +55,81 @@ class Formula:
     """A formula, read against the names of a table's `columns`."""
 
     def __init__(self, text: str, columns: Iterable[str]) -> None:
-        self.products = _expand(text, list(columns))
-        trees = [tree for trees in self.products for tree in trees]
-        self.variables = list(dict.fromkeys(name for tree in trees for name in variables(tree)))
-        self.categorical = [_category(tree)[0] for tree in trees if called(tree) in _CATEGORICAL]
+        text, columns = str(text).strip().removeprefix("~"), list(columns)
+        try:
+            tree = text.strip() not in ("", "0", "1") and _resolved(parse_formula(text), columns, text)
+            self.products = expand(tree, columns) if tree else []
+        except RecursionError:
+            raise InputError(f"The formula {quoted(text)} is nested too deeply.") from None
+        self.trees = list({id(tree): tree for trees in self.products for tree in trees}.values())
+        self.variables = list(dict.fromkeys(name for tree in self.trees for name in variables(tree)))
+        if not self.variables:
+            raise InputError("The formula has no terms that depend on a patient.")
+        self.logical: list[str] = []
+        for trees in self.products:
+            _check_offsets(trees)
 
     def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Those that the formula names, with numbers as categories where it asks for that."""
-        numeric = [name for name in self.categorical if frame[name].dtype.kind in "biuf"]
-        return frame[self.variables].astype(dict.fromkeys(numeric, "category"))
+        """Those that the formula names. A number that it takes for categories alone becomes such."""
+        listed = frame.attrs.get("reading", {}).get("logical", [])
+        self.logical = [name for name in self.variables if name in listed or _is_logical(frame[name])]
+        uses = Counter(node.id for tree in self.trees for node in names_in(tree))
+        as_factor = Counter(name for tree in self.trees for name in _factor_columns(tree))
+        numeric = [n for n, count in as_factor.items() if count == uses[n] and frame[n].dtype.kind in "iuf"]
+        return frame[self.variables].astype(
+            {name: "category" for name in numeric if name not in self.logical}
+        )
 
     def terms(self, schema: Schema, x: np.ndarray) -> list[Term]:
         """Knots and centres come from the known values of the coded covariates x."""
-        values = Values(dict(zip(schema.names, x.T, strict=True)), schema.unnamed().categories)
+        coder = Coder(schema, x, [name for name in self.logical if name not in schema.categories])
+        try:
+            codings: dict[int, Coding] = {id(tree): coder.of(tree) for tree in self.trees}
+        except RecursionError:
+            raise InputError("A term of the formula is nested too deeply.") from None
         terms: list[Term] = []
-        earlier: list[set[str]] = [set()]
+        earlier: list[set[int]] = [set()]
         for trees in self.products:
-            coded = [_factors(tree, schema, values) for tree in trees]
-            labels = {factors[0].label for factors in coded}
+            keys = set(map(id, trees))
             # A reference level is left out where the rest of the product is in the model already.
             kept = [
-                factors[1:]
-                if factors[0].level >= 0 and any(labels - {factors[0].label} <= each for each in earlier)
-                else factors
-                for factors in coded
+                coding.full
+                if coding.full == coding.contrasts or not any(keys - {key} <= each for each in earlier)
+                else coding.contrasts
+                for key, coding in ((id(tree), codings[id(tree)]) for tree in trees)
             ]
-            limit(len(terms) + int(np.prod([len(f) for f in kept], dtype=float)), MAX_TERMS, "terms")
-            found = [term[::-1] for term in product(*kept[::-1])]
-            adds_up_to_one = kept == coded and all(factors[0].level >= 0 for factors in coded)
-            terms += found[1:] if adds_up_to_one else found
-            earlier.append(labels)
+            limit(len(terms) + math.prod(map(len, kept)), MAX_TERMS, "terms")
+            terms += [sum(parts[::-1], ()) for parts in product(*kept[::-1])]
+            earlier.append(keys)
         return terms
 
 
-def _expand(text: str, columns: list[str]) -> list[list[ast.expr]]:
-    """Each product in the formula, as the trees of its factors; the shortest products first."""
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
-    code, names = expressions.masked(str(text).strip().removeprefix("~"))
-    if "~" in _NAMES_AND_TEXT.sub("", code):
-        raise InputError(
-            "A formula names the covariates alone, as in 'age + sex': leave out all up to the ~."
-        )
-    find = matcher(columns)
-    found = {placeholder: name if name in columns else find(name) for placeholder, name in names.items()}
-    if unknown := [names[placeholder] for placeholder, name in found.items() if name is None]:
-        raise InputError(_no_such_column(unknown[0], columns, text))
-    # Two spellings of a column must be one factor.
-    own = {name: f"_{i}" for i, name in enumerate(columns)}
-    code = _NAMES_AND_TEXT.sub(lambda token: own[found[token[0]]] if token[0] in found else token[0], code)
-    context = {
-        "__formulaic_variables_available__": list(own.values()),
-        "__formulaic_variables_used_lhs__": [],
-    }
-    parser = DefaultFormulaParser(include_intercept=False, feature_flags=set())
-    try:
-        _refuse_arithmetic(list(parser.get_tokens(code)))
-        products = [term.factors for term in parser.get_terms(code, context=context).root if str(term) != "1"]
-        limit(len(products), MAX_TERMS, "terms")
-        names = {placeholder: name for name, placeholder in own.items()}
-        trees = [[expressions.unmasked(factor.expr, names) for factor in factors] for factors in products]
-    except (FormulaicError, SyntaxError, RecursionError):
-        raise InputError(
-            f"The formula {quoted(text)} cannot be read: check its brackets and quotes, join terms with +, "
-            ": or *, and put arithmetic inside I(...)."
-        ) from None
-    if not trees:
-        raise InputError("The formula has no terms.")
-    return sorted(trees, key=len)
-
-
-def _refuse_arithmetic(tokens: list[Any]) -> None:
-    """In a formula, age^2 and age/10 would quietly mean something else."""
-    for before, token in zip(["+", *(token.token for token in tokens)], tokens, strict=False):
-        is_power, is_intercept = before == "**", token.token == "1" and before in ("+", "-")
-        stray_number = token.kind.value == "value" and not is_intercept and not is_power
-        if stray_number or (token.token == "**" and before != ")"):
-            raise InputError("Arithmetic in a formula goes inside I(...), as in I(age^2) or I(age / 10).")
-        if is_power and token.token not in ("1", "2", "3"):
-            raise InputError("(...)^N gives the interactions of up to N terms, and N can be 2 or 3.")
+def _resolved(tree: ast.expr, columns: list[str], text: str) -> ast.expr:
+    """With each name as the table spells it, or as the constant that R has under it."""
+    for node in ast.walk(tree):
+        if why := _UNSUPPORTED.get(called(node)):
+            raise InputError(f"{called(node)}(...) is not supported in a formula: {why}.")
+    find, own, constants = matcher(columns), {*columns, "."}, {}
+    for node in names_in(tree):
+        if node.id in _CONSTANTS and node.id not in own:
+            constants[id(node)] = ast.Constant(_CONSTANTS[node.id])
+        elif node.id not in own:
+            if node.id == "NA" or (name := find(node.id)) is None:
+                raise InputError(_no_such_column(node.id, columns, text))
+            node.id = name
+    for parent in list(ast.walk(tree)) if constants else ():
+        for field, child in ast.iter_fields(parent):
+            swapped: Any = [constants.get(id(c), c) for c in child] if isinstance(child, list) else None
+            setattr(parent, field, swapped or constants.get(id(child), child))
+    if any("." in variables(node) for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        raise InputError("In a formula, the dot stands for all columns, and cannot go inside a function.")
+    return tree
 
 
 def _no_such_column(name: str, columns: list[str], text: str) -> str:
     start = f"The formula names {quoted(name)}, which is not among the covariates"
+    if name == "NA":
+        return "A formula cannot make a value NA, with which R would drop the patient: leave the cell empty."
     if whole := [column for column in columns if name in column and spelled(column) != column in text]:
         return f"{start}: put a name with spaces or symbols in backticks, as in {spelled(whole[0])}."
     if close := difflib.get_close_matches(name, columns, 1):
@@ -146,93 +137,25 @@ def _no_such_column(name: str, columns: list[str], text: str) -> str:
     return f"{start} ({listing(map(quoted, columns), 12)}); if it was set aside, use {option('keep')}."
 
 
-def _factors(tree: ast.expr, schema: Schema, values: Values) -> list[Factor]:
-    """One for a number, one for each part of a spline, or one for each level, with the reference first."""
-    if called(tree) in _CATEGORICAL or (isinstance(tree, ast.Name) and tree.id in schema.categories):
-        name, reference = _category(tree)
-        if not schema.categories.get(name):
-            raise InputError(f"{quoted(name)} has no categories; it may have up to {MAX_CATEGORIES:,}.")
-        levels = schema.categories[name]
-        first = 0 if reference is None else expressions.level_index(name, levels, reference)
-        return [Factor(name, name, level) for level in sorted(range(len(levels)), key=lambda i: i != first)]
-    shown = tree.args[0] if isinstance(tree, ast.Call) and called(tree) == "I" and tree.args else tree
-    label, learnt = written(shown, str), _Centring(values).visit(copy.deepcopy(tree))
-    if called(tree) in expressions.SPLINES:
-        source, parts = _with_knots(learnt, values, label)
-        return [Factor(label, f"{source}[{part}]", part=part) for part in range(1, parts + 1)]
-    _known(learnt, values)
-    return [Factor(label, written(learnt if shown is tree else learnt.args[0]))]
+def _check_offsets(trees: list[ast.expr]) -> None:
+    for tree in trees:
+        for node in ast.walk(tree):
+            if called(node) == "offset" and (node is not tree or len(trees) > 1):
+                raise InputError(f"{quoted(written(tree))}: an offset must be a term by itself.")
 
 
-def _category(tree: ast.expr) -> tuple[str, Any]:
-    """The column and reference level of C(x, ref="a"), relevel(factor(x), "a") and the like."""
-    if isinstance(tree, ast.Name):
-        return tree.id, None
-    given = arguments(tree, "x", "ref") if called(tree) in _CATEGORICAL else {}
-    reference = given.get("ref", ast.Constant(None))
-    if not given or not isinstance(reference, ast.Constant):
-        raise InputError(
-            f'Write categories as in C(stage) or C(stage, ref="II"), not {quoted(written(tree))}.'
-        )
-    name, inner = _category(given["x"])
-    return name, inner if reference.value is None else reference.value
+def _is_logical(column: pd.Series) -> bool:
+    return column.dtype.kind in "bO" and pd.api.types.infer_dtype(column) == "boolean"
 
 
-def _with_knots(call: ast.Call, values: Values, label: str) -> tuple[str, int]:
-    """The spline with its knots as numbers, and the number of its parts."""
-    natural = called(call) == "ns"
-    given = arguments(call, *(("x", "df", "knots", "Boundary_knots") if natural else ("x", "knots")))
-    tree = given.pop("x")
-    x, inner = _known(tree, values), written(tree)
-    chosen = {name: numbers(node) for name, node in given.items()}
-    if natural:
-        outer = sorted(chosen.get("Boundary_knots", [x.min(), x.max()]))
-        if len(outer) != 2 or not np.any((x >= outer[0]) & (x <= outer[1])):
-            raise InputError(f"{label} needs two Boundary.knots, with values between them.")
-        knots = chosen["knots"] if "knots" in chosen else inner_knots(x, _count(chosen.get("df"), 1), *outer)
-        source, every = (
-            f"ns({inner}, knots={_listed(knots)}, Boundary.knots={_listed(outer)})",
-            [*outer, *knots],
-        )
+def _factor_columns(tree: ast.expr) -> list[str]:
+    """The columns of which a variable wants the categories and nothing else."""
+    if called(tree) in FACTORS:
+        parts = [arguments(tree, "x", "levels", "labels", "ref")["x"]]
     else:
-        every = chosen.get("knots", [4])
-        every = harrell_knots(x, _count(every, 3)).tolist() if len(every) == 1 else every
-        source = f"rcs({inner}, {_listed(every)})"
-    if len(set(every)) < len(every):
-        raise InputError(f"{label} has knots that coincide, as values repeat: ask for fewer, or give them.")
-    return source, len(every) - 1
-
-
-def _count(given: list[float] | None, least: int) -> int:
-    if not given or given[1:] or given[0] not in range(least, expressions.MAX_KNOTS):
-        raise InputError("Give a spline its size, as in ns(age, 3) or rcs(age, 4), or else its knots.")
-    return int(given[0])
-
-
-def _listed(knots: Iterable[float]) -> str:
-    return f"c({', '.join(f'{knot:.12g}' for knot in sorted(knots))})"
-
-
-def _known(tree: ast.expr, values: Values) -> np.ndarray:
-    """A term's values, in the subjects who have one."""
-    found = np.atleast_1d(values.of(tree))
-    if not variables(tree) or not np.isfinite(found).any():
-        raise InputError(f"The term {quoted(written(tree))} has no value that depends on a patient.")
-    return found[np.isfinite(found)]
-
-
-class _Centring(ast.NodeTransformer):
-    """Puts the mean and standard deviation in place of scale(...) and center(...)."""
-
-    def __init__(self, values: Values) -> None:
-        self.values = values
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        self.generic_visit(node)
-        if called(node) not in ("scale", "center", "centre"):
-            return node
-        tree = arguments(node, "x")["x"]
-        x = _known(tree, self.values)
-        centred = ast.BinOp(tree, ast.Sub(), ast.Constant(float(f"{x.mean():.12g}")))
-        spread = ast.Constant(float(f"{x.std(ddof=1):.12g}") or 1.0)
-        return ast.BinOp(centred, ast.Div(), spread) if called(node) == "scale" else centred
+        parts = tree.args if isinstance(tree, ast.Call) and called(tree) == "interaction" else []
+    return [
+        name
+        for part in parts
+        for name in ([part.id] if isinstance(part, ast.Name) else _factor_columns(part))
+    ]

@@ -8,10 +8,11 @@ import numpy as np
 
 from subforest.models.additive.basis import Curves, learn_knots, learn_shapes
 from subforest.models.additive.search import term_table
+from subforest.models.coding import Factor, Term
 from subforest.models.design import Design
-from subforest.models.expressions import spelled
-from subforest.models.formula import Factor, Formula, Term, plain_terms
+from subforest.models.formula import Formula, plain_terms
 from subforest.models.schema import Schema
+from subforest.models.syntax import spelled
 from subforest.stats.estimate import quantiles
 from subforest.stats.likelihood import Likelihood, Terms
 from subforest.stats.monotone import fit_to_limit

@@ -1,4 +1,4 @@
-"""Cubic splines that are straight beyond their outer knots, in the two bases that papers report."""
+"""Splines and polynomials, in the bases that R has and that papers report."""
 
 from functools import lru_cache
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 # By the number of knots, the share of values outside each outer one (as Harrell recommends).
 _TAILS = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05, 7: 0.025}
+_CROWDED = 0.05  # the share of the patients at one value
 
 
 def natural_basis(x: np.ndarray, knots: tuple[float, ...]) -> np.ndarray:
@@ -26,9 +27,22 @@ def restricted_basis(x: np.ndarray, knots: tuple[float, ...]) -> np.ndarray:
     return np.vstack([x, (cubes[:-2] + straightening) / (t[-1] - t[0]) ** 2])
 
 
-def inner_knots(x: np.ndarray, df: int, low: float, high: float) -> np.ndarray:
-    """Those of `ns`: equally spaced quantiles, moved inwards where they fall on an outer knot."""
-    knots = np.quantile(x[(x >= low) & (x <= high)], np.linspace(0, 1, df + 1)[1:-1])
+def b_basis(x: np.ndarray, knots: tuple[float, ...], degree: int) -> np.ndarray:
+    """(knots + degree - 2, subjects), as R's `splines::bs`. Beyond the outer knots, the last pieces go on."""
+    from scipy.interpolate import BSpline
+
+    return BSpline(np.pad(knots, degree, "edge"), np.eye(len(knots) + degree - 1)[:, 1:], degree)(x).T
+
+
+def orthogonal_polynomials(x: np.ndarray, degree: int) -> np.ndarray:
+    """(degree, powers from 0): the coefficients of R's `poly`, whose values at x are orthonormal."""
+    triangle = np.linalg.qr(np.vander(x, degree + 1, increasing=True)).R
+    return (np.linalg.inv(triangle) * np.sign(triangle.diagonal())).T[1:]
+
+
+def inner_knots(x: np.ndarray, count: int, low: float, high: float) -> np.ndarray:
+    """Those of `ns` and `bs`: equally spaced quantiles, moved inwards where they fall on an outer knot."""
+    knots = np.quantile(x[(x >= low) & (x <= high)], np.linspace(0, 1, count + 2)[1:-1])
     if (knots == low).any() and (knots > low).any():
         knots[knots == low] += (knots[knots > low].min() - low) / 8
     if (knots == high).any() and (knots < high).any():
@@ -37,8 +51,21 @@ def inner_knots(x: np.ndarray, df: int, low: float, high: float) -> np.ndarray:
 
 
 def harrell_knots(x: np.ndarray, count: int) -> np.ndarray:
-    tail = _TAILS.get(count, 0.025)
-    return np.quantile(x, np.linspace(tail, 1 - tail, count))
+    """Those of `rms::rcs`. Where values repeat, there may be fewer than `count`."""
+    values, counts = np.unique(x, return_counts=True)
+    if len(values) <= count + 2:
+        return values[1:-1]
+    # If an end alone is crowded, as with many zeros, its neighbour is a knot, and the rest lie beyond that.
+    crowded = counts / len(x) >= _CROWDED
+    first, last = crowded[[0, -1]] & ~crowded[1:-1].any()
+    rest = np.sort(x[(x >= values[2 * first]) & (x <= values[-1 - 2 * last])])
+    tail, left = _TAILS.get(count, 0.025), count - int(first) - int(last)
+    knots = np.quantile(rest, np.linspace(tail if left > 2 else 0.5, 1 - tail, left))
+    if len(np.unique(knots)) < min(left, 3):
+        return np.unique(knots)
+    if left > 1 and 5 <= len(rest) < 100:
+        knots[0], knots[-1] = knots[0] if first else rest[4], knots[-1] if last else rest[-5]
+    return np.unique([*knots, *values[[1, -2]][[first, last]]])
 
 
 @lru_cache(256)
