@@ -111,6 +111,13 @@ def test_a_competing_cause_with_few_events_is_not_penalised_in_silence():
     )
 
 
+def test_a_level_whose_events_all_come_first_is_fitted():
+    d = D.assign(early=D.index.isin(D[D.status == 1].time.nsmallest(3).index))
+    d = d[d.early | (d.time > d.time[d.early].max())]
+    model = Cox(formula="early").fit(d, d)
+    assert model.coef_.tolist() == [np.inf] and (model.predict_interval(d[d.early], 1)[..., 1] == 1).all()
+
+
 def test_a_covariate_that_orders_the_events_stops_the_fit():
     with pytest.raises(InputError, match=r"order of the events follows exactly from .*'stay'"):
         Cox(formula="age + stay").fit(D.assign(stay=2 * D.time), D)

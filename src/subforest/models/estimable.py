@@ -69,7 +69,7 @@ def check_unbounded(design: Design, hazard: Hazard, outcome: Outcome, cause: int
     """Say which terms have no finite estimate for this status. The matrix is that of the training set."""
     names, limits = design.terms(design.schema.unnamed()), hazard.unbounded(np.eye(len(hazard.coef)))
     terms = listing(quoted(names[k]) for k in np.flatnonzero(limits != 0))
-    ordered = not hazard.beyond.any() or hazard.escaping(matrix[outcome.status == cause]).any()
+    ordered = not hazard.beyond.any() or np.abs(hazard.escaping(matrix[outcome.status == cause])).mean() > 0.5
     if cause == EVENT and len(hazard.flat) == len(design.free) and ordered:
         raise InputError(
             f"No coefficient is finite, because the order of the events follows exactly from {terms}: leave "

@@ -50,6 +50,8 @@ def fit_to_limit(
 
     likelihood = Likelihood(terms.Z, sets, penalty, terms.offset)
     coef, root = _mode(likelihood, at_limit, flat)
+    if not information.any():  # the limit is out of reach
+        at_limit = coef
     beyond = at_limit - coef
     lifts = beyond @ terms.Z[:, sets.events]
     # If the limit only takes some patients out of the risk sets, the others keep its baseline.

@@ -27,7 +27,7 @@ class Coefficients(NamedTuple):
     def ratios(self, contrasts: np.ndarray) -> dict[str, np.ndarray]:
         """For each row of contrasts: its value and error, its exponential with 95% limits, and Wald's p."""
         coef, variance = contrasts @ self.coef, np.vecdot(contrasts @ self.covariance, contrasts)
-        se, freedom = np.sqrt(variance), np.full(len(coef), _ENDLESS)
+        se, freedom = np.sqrt(np.where(variance > 0, variance, np.nan)), np.full(len(coef), _ENDLESS)
         if self.imputations > 1:
             freedom = _freedom(
                 self.imputations, ratio(np.vecdot(contrasts @ self.between, contrasts), variance)
