@@ -35,7 +35,8 @@ def page(cohort):
 def test_it_shows_the_librarys_numbers(cohort, method, tmp_path):
     model = method.build(**method.for_cohorts, n_estimators=30, random_state=0)
     model.fit(cohort.covariates, cohort.outcome).save(tmp_path / "model.npz", {"horizons": [730, 1826]})
-    page = Page(Calculator(load(tmp_path / "model.npz")), "Title")
+    model = load(tmp_path / "model.npz")
+    page = Page(Calculator(model), "Title")
     for position, cause in enumerate(page.calculator.causes):
         answer, risk = shown(page, TEXTS, 1, position), model.predict_cif(PATIENT, 1826, cause).item()
         assert answer.h2.text == f"Risk of {cause} within 5 years" and not answer.select("u, .drivers th i")

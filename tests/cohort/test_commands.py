@@ -83,6 +83,7 @@ def test_fit_gives_the_librarys_forest(fitted, predict):
     frame = patients()
     covariates = frame[["ward", "grade", "sex", "smoker", "lab"]].astype({"ward": "category", "grade": str})
     forest = SubdistributionForest(30, random_state=0).fit(covariates.astype({"grade": "category"}), frame)
+    stored = forest._shareable([0.5, 1.25])
     risks, errors = predict(frame)
     assert errors == ""
     names = ["risk_{}", "competing_{}", "risk_{}_lower", "risk_{}_upper"]
@@ -90,8 +91,8 @@ def test_fit_gives_the_librarys_forest(fitted, predict):
     assert list(risks) == ["row", "patient_id", *results, "patient_level"]
     assert risks["patient_id"].tolist() == frame["patient_id"].tolist()
     assert risks["row"].tolist() == list(range(2, 302))
-    np.testing.assert_allclose(risks.iloc[:, 2:4], forest.predict_cif(covariates, [0.5, 1.25]), atol=1e-12)
-    np.testing.assert_allclose(risks.iloc[:, 4:6], forest.predict_cif(covariates, [0.5, 1.25], 2), atol=1e-12)
+    np.testing.assert_allclose(risks.iloc[:, 2:4], stored.predict_cif(covariates, [0.5, 1.25]), atol=1e-12)
+    np.testing.assert_allclose(risks.iloc[:, 4:6], stored.predict_cif(covariates, [0.5, 1.25], 2), atol=1e-12)
     held_out = pd.read_csv(fitted / "out_of_bag_risks.csv")
     rest, covariates = held_out["fold"] != 1, covariates.astype({"grade": "category"})
     expected = forest.fit(covariates[rest], frame[rest]).predict_cif(covariates[~rest], 0.5)[:, 0]

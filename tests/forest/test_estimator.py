@@ -1,6 +1,7 @@
 import _thread
 import pickle
 import threading
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -65,7 +66,9 @@ def test_it_agrees_with_scikit_survivals_forest():
 
 def test_scikit_learn_can_clone_pickle_chain_and_search(forest):
     assert clone(SubdistributionForest.paper("node", n_jobs=2)).get_params()["imputation"] == "node"
-    assert np.array_equal(pickle.loads(pickle.dumps(forest)).oob_cif(3), forest.oob_cif(3))
+    assert np.array_equal(deepcopy(forest).oob_cif(3), forest.oob_cif(3))
+    pickled, rows = pickle.loads(pickle.dumps(forest)), forest.schema_.decode(forest._kept()[0])
+    np.testing.assert_allclose(pickled.predict_cif(rows, 3), forest.predict_cif(rows, 3), atol=0.01)
     grid = {"subdistributionforest__max_depth": [0, 4]}
     search = GridSearchCV(make_pipeline(StandardScaler(), small(horizon=4)), grid, cv=3).fit(X, Y)
     useless, useful = search.cv_results_["mean_test_score"]

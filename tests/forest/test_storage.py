@@ -28,7 +28,7 @@ def rewrite(path, **changes):
 
 @pytest.mark.parametrize("forest", [SubdistributionForest(20), SubdistributionForest.paper(n_estimators=20)])
 def test_a_loaded_model_predicts_the_same(forest, tmp_path):
-    forest.fit(X, Y).save(tmp_path / "model", {"unit": "years"})
+    forest.fit(X, Y).save(tmp_path / "model", {"unit": "years"}, exact=True)
     loaded = SubdistributionForest.load(tmp_path / "model")
     assert np.array_equal(loaded.predict_cif(X, [1, 5]), forest.predict_cif(X, [1, 5]))
     assert loaded.metadata_ == {"unit": "years"} and loaded.get_params() == forest.get_params()
@@ -73,7 +73,8 @@ def test_a_cut_or_altered_file_is_refused_or_unharmed(path):
         {"sets.0.leaf": lambda a: a + 1},
         {"sets.0.means": lambda a: a[:-1]},
         {"timeline.group": lambda a: a + 1},
-        {"timeline.hazard": lambda a: a[:-1]},
+        {"pooled.hazards": lambda a: a[:-1]},
+        {"pooled.steps": lambda a: a * 10**9},
         {"blend.own_set": lambda a: a + 1},
         {"sets.0.level_rank": lambda a: a[:-1]},
         {"sets.0.node_start": lambda a: a[::-1]},

@@ -24,7 +24,7 @@ def outcome(column="exact", n_causes=3):
 @pytest.mark.parametrize("column", ["exact", "tied"])
 def test_it_matches_riskregression(column, n_causes, tmp_path):
     model, expected = CauseSpecificCox().fit(X, outcome(column, n_causes)), FROM_R[f"{column} {n_causes}"]
-    model.save(tmp_path / "model.npz")
+    model.save(tmp_path / "model.npz", exact=True)
     model = load(tmp_path / "model.npz")
     for name in ("coef", "se"):
         ours = [model.summary(str(cause))[name] for cause in model.causes_]

@@ -28,7 +28,7 @@ def test_the_other_terms_and_risks_are_those_of_coxph(r, tmp_path):
     rtol = 1e-3 if "year" in r["formula"] else 1e-5  # coxph loses digits on the powers of a year
     np.testing.assert_allclose([model.coef_[finite], model.se_[finite]], [coef[finite], se[finite]], rtol)
     assert model.loglik_ == pytest.approx(r["loglik"], abs=1e-5)
-    model.save(tmp_path / "model.npz")
+    model.save(tmp_path / "model.npz", {"horizons": [4]})
     model.save_equation(tmp_path / "model.toml", 4)
     np.testing.assert_allclose(model.predict_cif(OTHERS[:5], 4)[:, 0], r["risk"], atol=1e-6)
     for name in "model.npz", "model.toml":

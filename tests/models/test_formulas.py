@@ -1,7 +1,6 @@
 """Formulas, hazard ratios and tests, against R's survival and cmprsk (data/make_formulas.R)."""
 
 import json
-import pickle
 import zipfile
 from pathlib import Path
 
@@ -92,13 +91,9 @@ def test_any_name_of_a_column_works(name, tmp_path):
     expected = Cox(formula="sex * log(acr) + ns(acr, 2)").fit(D, D).predict_cif(D, 5)
     d = D.rename(columns={"acr": name}).assign(sex=D.sex.replace("male", "m'\"\\ ^"))
     model = Cox(formula=f"SEX * log({written}) + ns({written}, 2)").fit(d, d)
-    model.save(tmp_path / "model.npz")
-    model.save_equation(tmp_path / "model.toml", 5)
-    for each in (
-        load(tmp_path / "model.npz"),
-        load(tmp_path / "model.toml"),
-        pickle.loads(pickle.dumps(model)),
-    ):
+    model.save(tmp_path / "model.npz", exact=True)
+    model.save_equation(tmp_path / "model.toml", 5, exact=True)
+    for each in (load(tmp_path / "model.npz"), load(tmp_path / "model.toml")):
         close(each.predict_cif(d, 5), expected)
 
 

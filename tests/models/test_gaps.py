@@ -90,14 +90,12 @@ def test_a_risk_with_gaps_is_the_mean_risk_of_such_patients():
 
 def test_a_stored_model_predicts_for_new_patients_with_gaps(model, tmp_path):
     new = patients(50, seed=1)[1][["age", "acr", "ward"]]
-    model.save(tmp_path / "model.npz")
+    model.save(tmp_path / "model.npz", exact=True)
     found = load(tmp_path / "model.npz").predict_cif(new, 2)
     np.testing.assert_allclose(found[:, 0], [model.predict_cif(new[i : i + 1], 2).item() for i in range(50)])
     lower, upper = model.predict_interval(new, 2).T
     assert (lower < found.T).all() and (upper > found.T).all()
-    assert (
-        len(pickle.dumps(model)) < len(pickle.dumps(CauseSpecificCox(formula=FORMULA).fit(FULL, FULL))) + 5000
-    )
+    assert not pickle.loads(pickle.dumps(model))._donors
 
 
 def test_columns_outside_the_formula_help():

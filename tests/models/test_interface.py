@@ -107,10 +107,12 @@ def test_importance_finds_the_few_among_many_covariates():
 
 
 def test_a_stored_model_predicts_the_same_and_holds_no_rows(model, tmp_path):
+    model.save(tmp_path / "exact.npz", exact=True)
     model.save(tmp_path / "model.npz")
-    for stored in (load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model))):
+    exact, saved = load(tmp_path / "exact.npz"), load(tmp_path / "model.npz")
+    for stored, like in (exact, model), (pickle.loads(pickle.dumps(model)), saved):
         assert type(stored) is type(model) and stored.get_params() == model.get_params()
-        np.testing.assert_array_equal(stored.predict_causes(X, TIMES), model.predict_causes(X, TIMES))
+        np.testing.assert_array_equal(stored.predict_causes(X, TIMES), like.predict_causes(X, TIMES))
     with pytest.raises(InputError, match="needs the training rows"):
         load(tmp_path / "model.npz").partial_dependence("age", 200)
 
@@ -203,7 +205,7 @@ def test_every_method_goes_through_every_command(command, name):
     models = ["--model", "fit/model.npz", "--compare", name, "--train", "old.csv", "--bootstrap", 0]
     assert command("validate", "new.csv", *READ, *fitting, *models, "--out", "checked")[0] == 0
     saved, compared = pd.read_csv("checked/measures.csv").query("measure == 'brier'").estimate[1::2]
-    assert saved == pytest.approx(compared)
+    assert saved == pytest.approx(compared, abs=5e-4)  # the saved model's baseline is pooled
 
 
 def test_validate_stops_at_a_wrong_unit_and_reports_every_note(command, tmp_path):

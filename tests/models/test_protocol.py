@@ -55,8 +55,8 @@ def test_a_searched_pipeline_fits_and_pickles():
     X = rng.normal(size=(300, 2))
     times = rng.exponential([np.full(300, 3), np.exp(-X[:, 0]), np.full(300, 3)])
     y = np.column_stack([times.min(axis=0), times.argmin(axis=0)])
-    pipeline = make_pipeline(StandardScaler(), CauseSpecificCox())
+    pipeline = make_pipeline(StandardScaler(), CauseSpecificCox(horizon=1))
     search = GridSearchCV(pipeline, {"causespecificcox__penalty": [1e6, 1]}, cv=3).fit(X, y)
     assert search.best_params_ == {"causespecificcox__penalty": 1}
-    assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X), atol=0.002)
     assert "CauseSpecificCox" in sklearn.utils.estimator_html_repr(search)

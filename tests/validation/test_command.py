@@ -200,7 +200,7 @@ def test_a_saved_forest_in_another_unit_of_time(run, simulate, undrawn):
     options = "--time time --status status --horizon 60 --model model.npz"
     assert "--time-unit" in run(d.assign(time=12 * d.time), options, fails=True)
     found = run(d.assign(time=12 * d.time), f"{options} --time-unit months")
-    assert_same(found, validate(d.time, d.status, forest.predict_cif(d, 5), 5))
+    assert_same(found, validate(d.time, d.status, load("model.npz").predict_cif(d, 5), 5))
     assert "same patients" not in run.printed
     run(old, f"{PLAIN} --time-unit years --model model.npz")
     assert "same patients" in run.printed
@@ -275,7 +275,10 @@ def test_a_formula_from_fit_to_equation_to_validation(run, simulate, undrawn, mo
     old, d = (simulate(400, seed)[["time", "status", "x", "sex", "poor"]] for seed in (1, 2))
     old.to_csv("old.csv", index=False)
     formula = "--formula 'ns(x, 2) + sex'"
-    app(shlex.split(f"fit old.csv {PLAIN} --method fine-gray {formula} --out fit"), standalone_mode=False)
+    app(
+        shlex.split(f"fit old.csv {PLAIN} --method fine-gray {formula} --exact-baseline --out fit"),
+        standalone_mode=False,
+    )
     found = run(d, f"{PLAIN} --model fit/equation.toml --compare fine-gray --train old.csv {formula}")
     risk = FineGray(formula="ns(x, 2) + sex").fit(old, old).predict_cif(d, 5)
     expected = validate(d.time, d.status, risk, 5).measures.query("measure == 'brier'").estimate

@@ -58,7 +58,8 @@ class Calculator:
         self.horizons = np.unique(model._times(horizons_of(model, asked)))  # as the model takes them
         self.known_times = getattr(model, "known_times_", None)
         self.causes = [str(cause) for cause in model.causes_[: None if model.predicts_competing else 1]]
-        self.model = copy.copy(model).extrapolate(model.schema_.names)  # the fields flag odd values
+        shown = copy.copy(model._shareable(self.horizons))  # its curves must not step at events
+        self.model = shown.extrapolate(model.schema_.names)  # the fields flag odd values
         self.takes_gaps = self._takes_gaps()
 
     def answer(self, texts: Sequence[str], horizon: int = 0, cause: int = 0) -> Answer:

@@ -53,9 +53,9 @@ def fit(spec: FitSpec) -> None:
 
     with result_folder(spec.out, "fit", names=["model.npz", *ALWAYS_WRITTEN], inputs=[spec.cohort]) as draft:
         fitted = fit_cohort(spec, lambda cohort: _say(spec.quiet, *opening_lines(cohort)))
-        fitted.model.save(draft / "model.npz")
+        fitted.model.save(draft / "model.npz", exact=spec.exact_baseline)
         if hasattr(fitted.model, "save_equation"):
-            fitted.model.save_equation(draft / "equation.toml", fitted.horizons)
+            fitted.model.save_equation(draft / "equation.toml", fitted.horizons, exact=spec.exact_baseline)
         findings = write_fit(fitted, draft)
     if not spec.quiet:
         print(*findings, f"Wrote {spec.out / 'report.html'} and {spec.out / 'model.npz'}.", sep="\n")

@@ -86,6 +86,15 @@ def shared_quantiles(values: np.ndarray, shares: Any) -> np.ndarray:
     return shared_values(np.quantile(known, shares) if len(known) else shares, known)
 
 
+def smoothed_quantiles(values: np.ndarray, shares: Any) -> np.ndarray:
+    """For a table, where rounding would be too coarse: each quantile of at least MIN_PATIENTS known values,
+    as the mean of the MIN_CATEGORY values around it. One that needs no rounding to be shared stays."""
+    known = np.sort(values[np.isfinite(values)])
+    exact, first = np.quantile(known, shares), np.multiply(shares, len(known) - 1) - MIN_CATEGORY // 2
+    around = np.interp(first[:, None] + np.arange(MIN_CATEGORY), np.arange(len(known)), known)
+    return np.where(shared_values(exact, known) == exact, exact, around.mean(axis=1))
+
+
 def shared_end(time: np.ndarray) -> float:
     """The end of follow-up, rounded up by at most a twentieth unless it is that of enough patients."""
     last = float(time.max())
@@ -102,6 +111,16 @@ def check_apart(horizons: Any, event_times: np.ndarray, remedy: str = "drop one"
             f"at both would show the day of a patient's event: {remedy}.",
             code="close-horizons",
         )
+
+
+def spaced(wanted: Any, event_times: np.ndarray, last_time: float) -> np.ndarray:
+    """Of the `wanted` times, in order of preference, those that have MIN_PATIENTS events between them."""
+    kept, passed = list[float](), [0]
+    for time in wanted:
+        own = int(np.sum(event_times <= time))
+        if time <= 0.95 * last_time and np.abs(np.subtract(passed, own)).min() >= MIN_PATIENTS:
+            kept, passed = [*kept, time], [*passed, own]
+    return np.sort(kept)
 
 
 class Pooling(NamedTuple):
@@ -154,10 +173,16 @@ def _edges(each: np.ndarray, first: int, last: int) -> list[float]:
     if last == len(each):
         edges.append(roundest(each[-1], max(2 * each[-1] - each[-1 - others], 1.05 * each[-1])))
     while (place := first + int(_period_size(first, len(each))) - 1) + MIN_PATIENTS < last:
-        beyond = min(max(place + others, np.searchsorted(each, each[place], side="right")), last - 1)
-        edge = roundest(each[place], each[beyond])
+        beyond = max(place + others, np.searchsorted(each, each[place], side="right"))
+        low, high = each[place], each[min(beyond, last - MIN_PATIENTS)]
+        edge = roundest(low, high)
+        # Near the end there are fewer events to hide among, so the edge must fall well clear of them.
+        if beyond > last - MIN_PATIENTS and (
+            edge in each[place:last] or 4 * (high - low) < each[place + others] - low
+        ):
+            break
         first = int(np.searchsorted(each, edge, side="right"))
-        edges += [edge] if last - first >= MIN_PATIENTS else []
+        edges.append(edge)
     return edges
 
 

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 
 from subforest.core.outcome import Outcome
-from subforest.models.file import require
 from subforest.models.hazard import Hazard
 from subforest.models.imputation import IMPUTATIONS
 from subforest.models.regression import HazardRegression
 from subforest.models.smoothing import Smoother, SmoothTerms, smooth_splines
-from subforest.stats.bands import Baseline
 from subforest.stats.estimate import ratio
 from subforest.stats.likelihood import Terms
 from subforest.stats.monotone import fit_to_limit
@@ -83,8 +81,6 @@ class CauseSpecificCox(HazardRegression):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        for hazard in self._hazards:
-            require(hazard.events.shape == hazard.times.shape, "events")
         self._join_baselines()
 
     def _join_baselines(self) -> None:
@@ -96,6 +92,9 @@ class CauseSpecificCox(HazardRegression):
     def _relative(self, matrix: np.ndarray) -> np.ndarray:
         coefs = np.array([hazard.coef for hazard in self._hazards])
         return np.exp(np.minimum(np.einsum("it,kt->ik", matrix - self._design.means, coefs), 200))
+
+    def _joint_ratios(self, matrix: np.ndarray) -> np.ndarray:
+        return self._relative(matrix)
 
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self._baselines.risks(self._relative(matrix), times)
@@ -132,6 +131,6 @@ def _error(hazards: list[Hazard], matrix: np.ndarray, relative: np.ndarray, piec
 
 def _pieces(hazard: Hazard, curve: tuple[np.ndarray, np.ndarray], edges: np.ndarray) -> tuple[Any, Any, Any]:
     """Between each row's edges: the baseline hazard, the variance of its log, and the mean terms at risk."""
-    totals = Baseline.at(edges, *curve, hazard.events, hazard.means)
+    totals = hazard.sums(curve[1], edges)
     within, variance, drift = (np.diff(total, axis=1) for total in totals)
     return within, ratio(variance, within**2), ratio(drift, within[..., None])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
+from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS, shared_values
 from subforest.core.outcome import Outcome
 from subforest.models.schema import Schema
 from subforest.stats.curves import censoring_survival, tabulate
@@ -36,10 +36,14 @@ def summarise(schema: Schema, x: np.ndarray, outcome: Outcome) -> dict[str, Any]
 
 
 def median_follow_up(time: np.ndarray, status: np.ndarray) -> float | None:
-    """How long half of the subjects would have been followed, had no event ended it (Schemper and Smith)."""
+    """How long half of the subjects would have been followed, had no event ended it (Schemper and Smith).
+
+    It is rounded, as it would be one subject's own time.
+    """
     times, counts, _ = tabulate(time, np.minimum(status, 2))
     ended = times[censoring_survival(counts)[1:] <= 0.5 + 1e-12]
-    return float(ended[0]) if len(ended) else None
+    median = shared_values(ended[:1], time)
+    return float(median[0]) if len(median) and median[0] >= 0 else None
 
 
 def _moments(values: np.ndarray) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A model from its equation: one that `fit` wrote, or a published one that was typed in."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from subforest.models.interface import RiskModel
 from subforest.models.schema import Schema
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import ratio
+from subforest.stats.pooled_hazards import PooledHazards, between_steps
 from subforest.stats.product_limit import Baselines
 
 NEAR = 0.005  # so that 1,825 and 1,826 days are both 5 years
@@ -106,6 +108,8 @@ class Equation(RiskModel):
     def _take_up(self, content: EquationFile) -> None:
         self._content, self._baselines = content, content.baselines()
         self.predicts_competing = len(content.causes) > 1 or content.model == "cause-specific"
+        self._is_protected, self.patient_level_ = True, content.patient_level  # it is as it was given
+        self.form = content.model
         self.known_times_ = None if content.between_times else content.times
 
     def _times(self, times: Any) -> np.ndarray:
@@ -166,6 +170,14 @@ class Equation(RiskModel):
         listed = settled(self._content.times)
         if self._content.between_times == "steps":
             return Baselines.of([(listed, curve) for curve in baseline.T]).risks(relative, times)
+        if self._content.between_times == "equal steps":
+            pooled = PooledHazards(listed, baseline, np.array(self._content.steps))
+            if listed[0] > 0:
+                pooled = PooledHazards(
+                    np.append(0, listed), np.pad(baseline, ((1, 0), (0, 0))), np.append(1, pooled.steps)
+                )
+            each = pooled.baselines()
+            return between_steps(partial(each.risks, relative), each.times, times)
         ends = np.union1d(listed, times)
         within, columns = (
             np.diff(self._read(baseline, ends), axis=0, prepend=0).clip(0),

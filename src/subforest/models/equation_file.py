@@ -15,9 +15,10 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from subforest.cohort.options import Unit
+from subforest.core.disclosure import PATIENT_LEVEL
 from subforest.core.errors import InputError
 from subforest.core.files import StrPath, atomic
-from subforest.core.limits import MAX_CATEGORIES, MAX_CAUSES, MAX_EQUATION_BYTES, MAX_TERMS, limit
+from subforest.core.limits import MAX_CATEGORIES, MAX_CAUSES, MAX_EQUATION_BYTES, MAX_ROWS, MAX_TERMS, limit
 from subforest.core.phrases import counted, listing, quoted
 from subforest.core.spec import Texts
 from subforest.models.expressions import Values, level_index, parse, variables
@@ -29,6 +30,10 @@ _HOW = {
     "cause-specific": "A cause's hazard is its baseline's times exp(LP). Its risk adds up that hazard over "
     "time, times the chance of being free of all causes until then.",
 }
+_EQUAL_STEPS = (
+    "The baselines are pooled, and none of the `times` marks an event. Up to each they rise in that many "
+    "equal `steps`, and a step's hazards are the chances of the causes."
+)
 _HOW["fine-gray"] = _HOW["cox"]
 _Number = Annotated[float, Field(strict=True)]
 _Numbers = Annotated[list[_Number], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
@@ -113,7 +118,8 @@ class EquationFile(_Part):
     model: Literal["cox", "fine-gray", "cause-specific"]
     time_unit: Unit | None = None
     times: _Numbers = Field(min_length=1)
-    between_times: Literal["steps", "constant hazard"] | None = None
+    between_times: Literal["steps", "equal steps", "constant hazard"] | None = None
+    steps: list[Annotated[int, Field(strict=True, ge=1)]] = Field([])  # that are equal, up to each time
     horizons: _Numbers = Field([])
     baseline_by: str | None = None
     missing: Literal["refuse", "centre"] = "refuse"
@@ -145,15 +151,23 @@ class EquationFile(_Part):
     def categories(self) -> dict[str, list[str]]:
         return {name: variable.levels for name, variable in self.variables.items() if variable.levels}
 
+    @property
+    def patient_level(self) -> str:
+        """Why it may give patients away, if it may."""
+        return "Its baseline steps on the days of events." if self.between_times == "steps" else ""
+
     def baselines(self) -> np.ndarray:
         """The cumulative hazards (levels of `baseline_by`, times, causes)."""
         levels = self.categories[self.baseline_by] if self.baseline_by else [""]
         curves = [cause.hazards for cause in self.causes]
         return np.array([[curve[level] for curve in curves] for level in levels]).transpose(0, 2, 1)
 
-    def write(self, path: StrPath, remarks: Iterable[str] = ()) -> None:
-        """The file begins with comments: how to work out a risk, and the remarks."""
-        caution = ["Fitted to synthetic data: not for patients."] if self.synthetic else []
+    def write(self, path: StrPath, remarks: Iterable[str] = (), patient_level: str = "") -> None:
+        """The file begins with comments: any reason not to share it, how to work out a risk, the remarks."""
+        why = self.patient_level or patient_level
+        caution = [f"{PATIENT_LEVEL}: do not share this file. {why}"] if why else []
+        caution += ["Fitted to synthetic data: not for patients."] if self.synthetic else []
+        remarks = [_EQUAL_STEPS, *remarks] if self.steps else remarks
         remarks = [*caution, f"{_PREDICTOR} {_HOW[self.model]}", *remarks]
         content = self.model_dump(exclude_defaults=True)
         variables, causes = content.pop("variables"), content.pop("causes")
@@ -178,6 +192,11 @@ class EquationFile(_Part):
                 "cause-specific risks depend on the whole of each baseline, so say what it does between the "
                 '`times`: between_times = "steps" or "constant hazard".'
             )
+        if len(self.steps) != (len(self.times) if self.between_times == "equal steps" else 0):
+            raise InputError('between_times = "equal steps" goes with a number of `steps` for each time.')
+        if self.steps and self.model != "cause-specific":
+            raise InputError('"equal steps" are for a `cause-specific` model; say "constant hazard".')
+        limit(sum(self.steps), 2 * MAX_ROWS, "steps in the baseline")
         if len({str(cause.name) for cause in self.causes}) < len(self.causes):
             raise InputError("each cause needs a name of its own.")
         if any(
@@ -265,7 +284,7 @@ def _assignments(content: Mapping[str, Any]) -> list[str]:
     lines = []
     for key, value in content.items():
         line = f"{_key(key)} = {_toml(value)}"
-        is_numbers = isinstance(value, list) and isinstance(value[0], float)
+        is_numbers = isinstance(value, list) and isinstance(value[0], float | int)
         lines += (
             textwrap.wrap(line, 110, subsequent_indent="  ", break_on_hyphens=False) if is_numbers else [line]
         )

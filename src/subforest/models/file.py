@@ -2,6 +2,7 @@
 
 The header has the model's kind, schema and causes, and the part of its state that is not arrays. Parameters
 are kept for the record: prediction does not read them. A new layout takes a new VERSION and a migration.
+A file that gives patients away begins with an entry that says so.
 """
 
 import json
@@ -14,9 +15,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import subforest
+from subforest.core.disclosure import PATIENT_LEVEL
 from subforest.core.errors import InputError
 from subforest.core.files import StrPath, atomic
-from subforest.core.limits import MAX_CAUSES
+from subforest.core.limits import MAX_BYTES, MAX_CAUSES
+from subforest.core.notes import note
 from subforest.models.migrations import MIGRATIONS
 from subforest.models.registry import KINDS, method_of
 from subforest.models.schema import Schema
@@ -26,8 +29,10 @@ if TYPE_CHECKING:
     from subforest.models.interface import RiskModel
 
 FORMAT = "subforest model"
-VERSION = 2
+VERSION = 3
 RUN_TIME = ("n_jobs", "verbose")  # parameters that belong to a run, not to the model
+_EXACT = "It was saved exactly, with whatever event days and steps the model has."
+_SHRINKS, _SMALL = 100, 2**24  # a packed file may unpack to so many times its size, or to so many bytes
 _ARRAY = "array in"  # in the header, {_ARRAY: name} stands for an array
 
 
@@ -45,8 +50,13 @@ def save(model: "RiskModel", path: StrPath, metadata: dict[str, Any]) -> None:
     header = contents(model, metadata)
     header["state"] = without_arrays(header["state"], "")
     text = json.dumps(header, default=lambda value: value.tolist())
+    texts = {"header": text}
+    if why := header[PATIENT_LEVEL]:
+        note("patient-level", f"Do not share {Path(path).name}. {why}")
+        texts = {PATIENT_LEVEL: f"Do not share this file. {why}"} | texts
+    arrays = {name: np.frombuffer(each.encode(), np.uint8) for name, each in texts.items()} | arrays
     with atomic(path) as temporary, open(temporary, "wb") as file:
-        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+        np.savez(file, **arrays)
 
 
 def contents(model: "RiskModel", metadata: dict[str, Any]) -> dict[str, Any]:
@@ -57,6 +67,8 @@ def contents(model: "RiskModel", metadata: dict[str, Any]) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": VERSION,
+        "protected": model._is_protected,
+        PATIENT_LEVEL: model.patient_level_ if model._is_protected else _EXACT,
         "kind": method_of(model).name,
         "parameters": parameters,
         "schema": asdict(model.schema_.unnamed()),
@@ -114,6 +126,7 @@ def restored(header: dict[str, Any]) -> "RiskModel":
     model.event_quartiles_, model.metadata_ = header["event_quartiles"], header["metadata"]
     model._development = header.get("development")  # format 1 has none, and no reaches
     model._reaches = Reaches.read(header["reaches"], len(model.causes_)) if header.get("reaches") else None
+    model._is_protected, model.patient_level_ = bool(header["protected"]), str(header[PATIENT_LEVEL])
     model._restore(header["state"])
     model._training, model._is_fitted = None, True
     return model
@@ -138,10 +151,11 @@ def _with_arrays(state: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """Arrays that take no more memory than the file does, whatever their headers claim."""
+    """Arrays that take memory in proportion to the file, whatever their headers claim."""
     arrays = {}
     with zipfile.ZipFile(path) as archive:
-        require(sum(member.file_size for member in archive.infolist()) <= path.stat().st_size, "sizes")
+        size, unpacked = path.stat().st_size, sum(member.file_size for member in archive.infolist())
+        require(unpacked <= max(size, min(_SHRINKS * size, MAX_BYTES), _SMALL), "sizes")
         for member in archive.infolist():
             with archive.open(member) as file:
                 np.lib.format.read_magic(file)

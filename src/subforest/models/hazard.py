@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subforest.stats.bands import Baseline
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import ratio
 from subforest.stats.monotone import FAR
 from subforest.stats.pooling import Coefficients
-from subforest.stats.regression import Regression
+from subforest.stats.regression import Regression, pooled_ends
 
 
 class Hazard(NamedTuple):
@@ -27,6 +28,9 @@ class Hazard(NamedTuple):
     imputations: int = 1
     flat: np.ndarray = np.empty(0)  # this and `beyond` are as in `Regression`
     beyond: np.ndarray = np.empty(0)
+    # A pooled baseline has no `events`, but what they are needed for: `variances` and `pool_ends`.
+    variance: np.ndarray = np.empty(0)
+    pools: np.ndarray = np.empty(0)
 
     @classmethod
     def of(cls, fit: Regression, covariance: np.ndarray) -> "Hazard":
@@ -77,6 +81,23 @@ class Hazard(NamedTuple):
             return np.zeros(len(matrix))
         moved = matrix @ self.beyond[:-1] + self.beyond[-1]
         return np.sign(moved) * (np.abs(moved) > FAR)
+
+    def variances(self, curve: np.ndarray) -> np.ndarray:
+        """At the `times`, of the baseline `curve` on any scale, if the coefficients were known."""
+        if len(self.variance):
+            return self.variance * curve[-1] ** 2
+        return np.cumsum(np.diff(curve, prepend=0.0) ** 2 / self.events)
+
+    def pool_ends(self) -> np.ndarray:
+        """The share of the baseline that has passed at the end of each pool of the `means`."""
+        if len(self.pools):
+            return self.pools
+        return np.exp(self.log_baseline[pooled_ends(self.events)] - self.log_baseline[-1])
+
+    def sums(self, curve: np.ndarray, times: np.ndarray) -> Baseline:
+        """What the intervals need at these times, on the scale of the baseline `curve`."""
+        pools = self.pool_ends() * curve[-1]
+        return Baseline.at(times, self.times, (curve, self.variances(curve)), pools, self.means)
 
     def risk(self, matrix: np.ndarray, times: Any) -> np.ndarray:
         """(subjects, times)"""

@@ -135,8 +135,11 @@ class ImputeOnce(RiskModel):
         risks[:, times < self._first_event, 0] = 0  # scikit-survival carries a curve's first value back to 0
         return risks
 
-    def save(self, path: StrPath, metadata: dict[str, Any] | None = None) -> None:
+    def save(self, path: StrPath, metadata: dict[str, Any] | None = None, *, exact: bool = False) -> None:
         raise InputError(_NO_FILE)
+
+    def _protect(self, horizons: np.ndarray) -> str:
+        return "It holds another package's learner, which keeps event days and may keep patients' rows."
 
     def _state(self) -> dict[str, Any]:
         raise InputError(_NO_FILE)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Self
@@ -10,7 +11,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from subforest.core.disclosure import MIN_PATIENTS
+from subforest.core.disclosure import (
+    MIN_PATIENTS,
+    PATIENT_LEVEL,
+    check_apart,
+    roundest,
+    shared_end,
+    shared_quantiles,
+    spaced,
+)
 from subforest.core.errors import InputError
 from subforest.core.estimator import Estimator, clone
 from subforest.core.files import StrPath
@@ -35,6 +44,7 @@ from subforest.models.yardstick import Reaches
 from subforest.stats.scores import mean_ipa
 
 UNITS_APART = 5  # days and weeks, the closest units, differ by more
+_USUAL_HORIZONS = np.outer([5, 10, 1, 2, 3], [1, 12, 365.25]).round().ravel()  # in years, months or days
 
 
 class RiskModel(Estimator, ABC):
@@ -59,6 +69,9 @@ class RiskModel(Estimator, ABC):
     # name them. Any other treats them as missing.
     _keeps_rare_levels = False
     _reaches: Reaches | None = None
+    # Whether it holds only what a file may, and why it gives patients away even so, if it does.
+    _is_protected = False
+    patient_level_ = ""
 
     @abstractmethod
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
@@ -90,6 +103,11 @@ class RiskModel(Estimator, ABC):
         """Another way to give the model a typical patient, for the message that it has none."""
         return ""
 
+    def _protect(self, horizons: np.ndarray) -> str:
+        """Replace whatever would give patients away, changing no array in place, and keep the risks at the
+        horizons. Return why patients can be read from the model even so, or "". It is optional."""
+        return ""
+
     def _used_columns(self) -> np.ndarray:
         """Those that risks can depend on. It is optional."""
         return np.arange(self.n_features_in_)
@@ -112,9 +130,9 @@ class RiskModel(Estimator, ABC):
         self._development: dict[str, Any] | None = None
         self.schema_, self.causes_, self.time_unit_ = schema, outcome.causes, outcome.unit
         self.last_time_ = float(outcome.time.max())
-        self.event_quartiles_ = np.quantile(outcome.time[outcome.status == EVENT], [0.25, 0.5, 0.75]).tolist()
+        self.event_quartiles_ = _round_quartiles(outcome.time[outcome.status == EVENT], self.last_time_)
         self.metadata_: dict[str, Any] = {}
-        self._is_fitted, self._reaches = False, None
+        self._is_fitted, self._reaches, self._is_protected, self.patient_level_ = False, None, False, ""
         with naming_rows(X):
             self._fit(x, outcome)
         self._training, self._is_fitted = (x, outcome), True
@@ -346,15 +364,19 @@ class RiskModel(Estimator, ABC):
             importance.add(part)
         return importance.table()
 
-    def save(self, path: StrPath, metadata: dict[str, Any] | None = None) -> None:
-        """Write the model file, which holds no subject's row. `metadata` (JSON) returns as `metadata_`.
+    def save(self, path: StrPath, metadata: dict[str, Any] | None = None, *, exact: bool = False) -> None:
+        """Write the model file, from which no patient can be read. `metadata` (JSON) returns as `metadata_`.
+
+        Curves that step at events are pooled. Risks are kept at the "horizons" of the metadata, or else at
+        `horizon`. With `exact` nothing is pooled, and the file says that it is not to be shared.
 
         >>> FineGray().fit(X, y).save("model.npz", {"study": "pilot"})
         >>> load("model.npz").metadata_
         {'study': 'pilot'}
         """
         self._check_fitted()
-        file.save(self, path, self.metadata_ if metadata is None else metadata)
+        metadata = self.metadata_ if metadata is None else metadata
+        file.save(self if exact else self._shareable(metadata.get("horizons")), path, metadata)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
@@ -408,11 +430,52 @@ class RiskModel(Estimator, ABC):
         return self.schema_.categories
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds no patients, so what needs them is worked out first."""
-        if not getattr(self, "_training", None):
+        """A pickle holds what a model file does. If that gives patients away, its first entry says so."""
+        if not self._is_fitted:
             return dict(vars(self))
-        summaries = {"_development": self.development_, "_reaches": self._borrowed_reaches()}
-        return vars(self) | summaries | {"_training": None}
+        model = self._shareable()
+        if model.patient_level_:
+            note("patient-level", f"Do not share this pickle. {model.patient_level_}")
+            return {f"{PATIENT_LEVEL}_": model.patient_level_} | vars(model)
+        return {name: value for name, value in vars(model).items() if name != f"{PATIENT_LEVEL}_"}
+
+    def __copy__(self) -> Self:
+        """Copies stay in memory, so unlike pickles they keep everything."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        twin = memo[id(self)] = copy(self)
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin
+
+    def _shareable(self, horizons: Any = None) -> Self:
+        """The model as others may have it. What needs the training rows is worked out first."""
+        if self._is_protected:
+            return self
+        horizons, twin = self._kept_horizons(horizons), copy(self)
+        twin._development, twin._reaches = self.development_, self._borrowed_reaches()
+        twin.schema_ = self.schema_.unnamed()
+        if self._training:
+            twin.last_time_ = shared_end(self._training[1].time)
+        else:
+            twin.last_time_ = roundest(self.last_time_, 1.05 * self.last_time_)
+            twin.event_quartiles_ = [roundest(0.95 * time, time) for time in self.event_quartiles_]
+        twin.patient_level_ = twin._protect(horizons)
+        twin._training, twin._is_protected = None, True
+        return twin
+
+    def _kept_horizons(self, named: Any) -> np.ndarray:
+        """Where a stored model gives the same risks: its own horizons, or else likely ones."""
+        time, status = (
+            (self._training[1].time, self._training[1].status) if self._training else np.empty((2, 0))
+        )
+        for horizons in named, self.metadata_.get("horizons"), getattr(self, "horizon", None):
+            if horizons is not None and np.size(horizons):
+                check_apart(self._times(horizons), time[status > 0], "drop one, or save with exact=True")
+                return np.unique(self._times(horizons))
+        return spaced([*_USUAL_HORIZONS, *self.event_quartiles_], time[status == EVENT], self.last_time_)
 
     def _borrowed_reaches(self) -> Reaches | None:
         """For a model without `_limits` of its own. Measuring them waits until they are needed."""
@@ -493,6 +556,14 @@ def _checked_times(times: Any, last_time: float, unit: str | None) -> np.ndarray
 
 
 _checked_lately = lru_cache(64)(_checked_times)  # the check is a tenth of one patient's prediction
+
+
+def _round_quartiles(event_times: np.ndarray, last_time: float) -> list[float]:
+    """Nobody's own times. Where too few events leave none within follow-up, a round time stands in."""
+    quartiles = shared_quantiles(event_times, [0.25, 0.5, 0.75])
+    usable = (quartiles >= event_times.min()) & (quartiles <= last_time)
+    others = quartiles[usable] if usable.any() else [roundest(0.6 * last_time, last_time)]
+    return np.where(usable, quartiles, np.median(others)).tolist()
 
 
 def _check_lengths(x: np.ndarray, outcome: Outcome) -> None:

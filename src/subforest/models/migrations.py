@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from subforest.core.disclosure import PATIENT_LEVEL
 from subforest.core.outcome import settled
 
 
@@ -49,4 +50,13 @@ def _forest_from_1(old: dict[str, Any], pooled: bool) -> dict[str, Any]:
     return {"timeline": timeline, "blend": blend, "sets": {"0": trees}}
 
 
-MIGRATIONS = {1: _from_1}
+def _from_2(old: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 held exact baselines and times, as an exact file of format 3 does."""
+    state = old["state"]
+    if old["kind"] == "recalibrated" and state["original"]:
+        state = state | {"original": _from_2(state["original"])}
+    why = "It was written by an earlier version, which kept event days."
+    return old | {"protected": False, PATIENT_LEVEL: why, "state": state}
+
+
+MIGRATIONS = {1: _from_1, 2: _from_2}

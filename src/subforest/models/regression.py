@@ -2,27 +2,35 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from subforest.core.disclosure import MIN_CATEGORY, too_few
 from subforest.core.errors import InputError
 from subforest.core.files import StrPath
 from subforest.core.inputs import as_pandas
 from subforest.core.limits import MAX_CELLS, limit
+from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import listing, quoted
 from subforest.core.progress import Progress
 from subforest.models import contrasts, estimable, gaps
+from subforest.models.baseline_file import StoredBaselines, bare
 from subforest.models.design import Design
 from subforest.models.file import require
 from subforest.models.formula import Formula, plain_terms
 from subforest.models.hazard import Hazard, overfull
 from subforest.models.imputation import IMPUTATIONS, donor_rows
 from subforest.models.interface import RiskModel
-from subforest.stats.bands import Baseline, hazard_limits
+from subforest.models.shared_design import shared_terms
+from subforest.models.withholding import RareTerms, without_coefficients
+from subforest.stats.bands import hazard_limits
 from subforest.stats.likelihood import Terms
+from subforest.stats.pooled_hazards import between_steps
 from subforest.stats.pooling import pooled_chi_squares
 from subforest.stats.proportional import drift_statistics
 
@@ -33,6 +41,10 @@ ALL_TERMS = "(all terms)"
 _NO_TABLE = pd.DataFrame()
 _BLOCK_CELLS = 2**22  # of terms and risks
 _MOST_TESTED = 200  # terms, past which a report has no tests
+_UNCHECKED = (
+    "Its baseline is pooled, but without the training rows it cannot be checked for terms and knots that "
+    "rest on a few patients. Fit it again."
+)
 _RATIOS = (
     "{} with 95% intervals. Where covariates interact, each is compared at the values of the others that are "
     "given."
@@ -92,6 +104,10 @@ class HazardRegression(RiskModel):
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
         """As `_risks`, from a design matrix without gaps."""
 
+    def _joint_ratios(self, matrix: np.ndarray) -> np.ndarray | None:
+        """The hazard ratios (subjects, causes), if a risk depends on the hazards of the other causes too."""
+        return None
+
     @property
     def _keeps_rare_levels(self) -> bool:  # type: ignore[override]
         return self.missing != "indicator"
@@ -131,10 +147,12 @@ class HazardRegression(RiskModel):
             self._donors = donor_rows(
                 frame, outcome, schema.names, self.imputations, self.random_state, self.verbose
             )
-        self._design = self._design.with_aliased(matrix)
+        self._design = self._design.with_aliased(matrix, self.penalty > 0)
         if self._donors:  # a copy that has gaps of its own is one only where both are known
-            self._design = self._design.with_aliased(self._design.with_gaps(x))
+            self._design = self._design.with_aliased(self._design.with_gaps(x), self.penalty > 0)
         estimable.note_aliased(self._design)
+        self._stored: StoredBaselines | None = None
+        self._find_rare_terms(x)
         causes = range(1, len(outcome.causes) + 1 if self.predicts_competing else 2)
         fits: dict[int, list[Hazard]] = {cause: [] for cause in causes}
         moments, steps = [], len(causes) * (self.imputations if self._donors else 1)
@@ -147,12 +165,27 @@ class HazardRegression(RiskModel):
                 moments += [gaps.moments(completed)] if self.missing == "impute" else []
         self._hazards = [Hazard.pooled(hazards) for hazards in fits.values()]
         for cause, hazard in enumerate(self._hazards, 1):
-            if len(hazard.flat):
-                estimable.check_unbounded(self._design, hazard, outcome, cause, matrix)
+            if len((shown := self._rare.from_hazard(hazard, self._design)).flat):
+                estimable.check_unbounded(self._rare.from_design(self._design), shown, outcome, cause, matrix)
         self._spread = gaps.Spread(np.empty(0))
         if moments:
             means, covariance = (np.mean(each, axis=0) for each in zip(*moments, strict=True))
             self._design, self._spread = self._design.centred_on(means), gaps.Spread(covariance)
+
+    def _find_rare_terms(self, x: np.ndarray) -> None:
+        """A model that need not match R is fitted without them, so that its file can equal it."""
+        self._rare = RareTerms.of(self._design, x)
+        names = self._design.terms(self.schema_.unnamed())
+        if terms := [quoted(names[k]) for k in self._rare.related if not self._design.marks_gaps(k)]:
+            done = (
+                "fitted as in R, but left out of files and reports" if self._keeps_rare_levels else "left out"
+            )
+            note(
+                "rare-term",
+                f"A term that rests on under {MIN_CATEGORY} patients is {done}: {listing(terms)}.",
+            )
+        if not self._keeps_rare_levels:
+            self._design, self._rare = self._rare.from_design(self._design), RareTerms({})
 
     def _completed(self, x: np.ndarray) -> Iterator[np.ndarray]:
         """The design matrix of each imputed training set; or the one, if nothing was imputed."""
@@ -176,14 +209,20 @@ class HazardRegression(RiskModel):
         return hazard
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return self._by_blocks(lambda matrix: self._term_risks(matrix, times), x, len(times))
+        return self._by_blocks(lambda matrix: self._read(self._term_risks, matrix, times), x, len(times))
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
-        limits = self._by_blocks(lambda matrix: self._term_limits(matrix, times, cause), x, len(times))
+        read = partial(self._term_limits, cause=cause)
+        limits = self._by_blocks(lambda matrix: self._read(read, matrix, times), x, len(times))
         if len(self._hazards[cause].flat):
             side = self._hazards[cause].escaping(self._design.matrix(x))
             limits[side < 0, :, 0], limits[side > 0, :, 1] = 0, times > 0
         return limits
+
+    def _read(self, read: Callable[..., np.ndarray], matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
+        if self._stored is None:
+            return read(matrix, times)
+        return between_steps(lambda steps: read(matrix, steps), self._steps, times)
 
     def _doubts(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
         own = estimable.flag_rows(self._design, self._hazards[0], x)
@@ -217,8 +256,7 @@ class HazardRegression(RiskModel):
         if not len(hazard.times):
             return hazard_limits(risk, np.zeros(risk.shape))
         curve = np.exp(hazard.log_baseline - hazard.log_baseline[-1])
-        baseline = Baseline.at(times, hazard.times, curve, hazard.events, hazard.means)
-        return hazard_limits(risk, baseline.log_error(matrix, hazard.covariance))
+        return hazard_limits(risk, hazard.sums(curve, times).log_error(matrix, hazard.covariance))
 
     def summary(self, cause: int | str = 1) -> pd.DataFrame:
         """By term: coef, se, the hazard ratio with its 95% limits, and Wald's p-value.
@@ -294,7 +332,7 @@ class HazardRegression(RiskModel):
         df = np.array([len(each) or np.nan for each in terms])
         return self._tests(hazard, *pooled_chi_squares(np.array(statistics or [np.nan * df]), df))
 
-    def equation(self, times: Any = None) -> "EquationFile":
+    def equation(self, times: Any = None, *, exact: bool = False) -> "EquationFile":
         """What `save_equation` writes.
 
         >>> [term.term for term in FineGray().fit(X, y).equation([5]).causes[0].terms]
@@ -302,12 +340,13 @@ class HazardRegression(RiskModel):
         """
         from subforest.models.publishing import equation_of
 
-        return equation_of(self, times)
+        return equation_of(self, times, exact)
 
-    def save_equation(self, path: StrPath, times: Any = None) -> None:
+    def save_equation(self, path: StrPath, times: Any = None, *, exact: bool = False) -> None:
         """Write the coefficients and the baseline as text, which `subforest.load` reads.
 
-        With `times`, the file is small, and gives risks at those. Without, it has every step of the baseline.
+        With `times`, the file is small, and gives risks at those. The baseline is pooled, as by `save`. With
+        `exact` it has every step, which gives patients away.
 
         >>> FineGray().fit(X, y).save_equation("equation.toml", times=[2, 5])
         >>> load("equation.toml").predict_cif(X[:1], 5).round(2)
@@ -315,15 +354,17 @@ class HazardRegression(RiskModel):
         """
         from subforest.models.publishing import write_equation
 
-        write_equation(self, path, times)
+        write_equation(self, path, times, exact)
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
+        shown = self._without_few()
+
         def by_cause(table: Callable[[str], pd.DataFrame]) -> pd.DataFrame:
             tables = {label: table(label) for label in map(str, self.causes_[: len(self._hazards)])}
             return pd.concat(tables, names=["cause"]).reset_index(level=0).reset_index(drop=True)
 
         terms = pd.Index(self._design.terms(self.schema_.unnamed()), name="term")[self._design.shown]
-        ratios = estimable.with_remarks(by_cause(self.hazard_ratios))
+        ratios = estimable.with_remarks(by_cause(shown.hazard_ratios))
         kind = "Subdistribution hazard ratios" if self.form == "fine-gray" else "Hazard ratios"
         tables = {
             "hazard_ratios": (
@@ -331,12 +372,12 @@ class HazardRegression(RiskModel):
                 _RATIOS.format(kind),
             ),
             "coefficients": (
-                estimable.with_remarks(by_cause(lambda c: self.summary(c).set_axis(terms).reset_index())),
+                estimable.with_remarks(by_cause(lambda c: shown.summary(c).set_axis(terms).reset_index())),
                 "Coefficients.",
             ),
         }
         if self._training is not None and len(terms) <= _MOST_TESTED:
-            tables["term_tests"] = by_cause(self._both_tests), _TESTS
+            tables["term_tests"] = by_cause(lambda cause: self._both_tests(cause, shown)), _TESTS
         return tables
 
     @property
@@ -393,19 +434,53 @@ class HazardRegression(RiskModel):
         columns = {"chi_square": chi_square + lacking, "df": df, "p_value": p_value + lacking}
         return pd.DataFrame(columns, index=pd.Index(groups, name="term"))
 
-    def _both_tests(self, cause: str) -> pd.DataFrame:
-        wald, drift = self.wald_tests(cause), self.proportional_hazards(cause)
+    def _both_tests(self, cause: str, shown: Self) -> pd.DataFrame:
+        wald, drift = shown.wald_tests(cause), self.proportional_hazards(cause)
+        drift = drift.where(wald["p_value"].notna(), axis=0)
         columns = {"df": wald["df"], "chi_square_wald": wald["chi_square"], "p_wald": wald["p_value"]}
         columns |= {"chi_square_proportional": drift["chi_square"], "p_proportional": drift["p_value"]}
         return pd.DataFrame(columns).reset_index()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_donors": {}}
+    def _without_few(self) -> Self:
+        """A copy without the coefficients and the values that rest on a few patients."""
+        twin, rare = copy(self), self._rare
+        twin._design, twin._rare = rare.from_design(self._design), RareTerms({})
+        twin._hazards = [rare.from_hazard(hazard, self._design) for hazard in self._hazards]
+        twin._spread = gaps.Spread(rare.from_spread(self._spread.covariance))
+        for cause, hazard in enumerate(twin._hazards):
+            if too_few(hazard.events.sum()):
+                twin._hazards[cause] = without_coefficients(hazard, twin._patients())
+        return twin
+
+    def _patients(self) -> np.ndarray:
+        """The training set's terms; or, if that is gone, the mean patient's."""
+        return self._design.matrix(self._training[0]) if self._training else self._design.means[None]
+
+    def _protect(self, horizons: np.ndarray) -> str:
+        if self._training:
+            x, exact = self._training[0], self._design
+            self._design, self._hazards, spread = shared_terms(
+                exact, self._hazards, self._spread.covariance, x
+            )
+            self._spread = gaps.Spread(spread)
+            self._rare = self._rare if self._design is exact else RareTerms.of(self._design, x)
+        twin = self._without_few()
+        for label, hazard in zip(self.causes_, self._hazards, strict=False):
+            if too_few(hazard.events.sum()):
+                few = f"Under {MIN_CATEGORY} patients had the cause {quoted(label)}"
+                note("few-cases", f"{few}, so the file gives everyone the mean hazard of it.")
+        ratios = twin._joint_ratios(twin._patients())
+        stored = StoredBaselines.of(twin._hazards, twin._design.means, horizons, self.last_time_, ratios)
+        twin._stored = stored
+        self._restore(twin._state())
+        return "" if self._training else _UNCHECKED
 
     def _state(self) -> dict[str, Any]:
+        hazards = map(bare, self._hazards) if self._stored else self._hazards
         return {
             "design": self._design.state(),
-            "hazards": {str(i): hazard._asdict() for i, hazard in enumerate(self._hazards)},
+            "hazards": {str(i): hazard._asdict() for i, hazard in enumerate(hazards)},
+            "baselines": self._stored and self._stored.state(),
             "landmarks": list(self._landmarks.items()),
             "spread": self._spread.covariance,
         }
@@ -424,3 +499,8 @@ class HazardRegression(RiskModel):
         for hazard in self._hazards:
             require(hazard.coef.shape == self._design.means.shape == (size,), "terms")
             require(hazard.times.shape == hazard.log_baseline.shape == hazard.events.shape, "baseline")
+        self._rare, self._stored = RareTerms({}), None
+        if stored := state.get("baselines"):
+            self._stored = StoredBaselines.restored(stored, len(self._hazards))
+            self._hazards = self._stored.put_into(self._hazards, self._design.means)
+            self._steps = self._stored.pooled.each_step()[0]

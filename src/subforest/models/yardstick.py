@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subforest.core.disclosure import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS, shared_end, shared_quantiles
 from subforest.core.notes import collecting
 from subforest.core.outcome import Outcome
 from subforest.models.registry import METHODS
@@ -39,8 +39,8 @@ class Reaches(NamedTuple):
     ) -> "Reaches":
         """Of a model with this schema, training set, and `predict(x, times)`."""
         rows = np.random.default_rng(0).permutation(len(x))[:FITTED]
-        times = np.quantile(outcome.time[outcome.status > 0], QUANTILES)
-        times = np.unique([float(f"{time:.2g}") for time in times])  # nobody's exact time
+        times = shared_quantiles(outcome.time[outcome.status > 0], QUANTILES)
+        times = np.unique(np.nan_to_num(times, nan=shared_end(outcome.time)))
         outcome, X = outcome.take(rows), schema.decode(x[rows])
         asked, own = times.clip(max=outcome.time.max()), x[rows[:COMPARED]]
         with collecting(pass_on=False):  # what concerns the data was said when the model was fitted

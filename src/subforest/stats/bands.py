@@ -4,13 +4,12 @@ Each jump of the baseline varies as a count of events does, and falls as the coe
 hazard of those then at risk (Tsiatis, Annals of Statistics 1981;9:93).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import Z95, ratio
-from subforest.stats.regression import pooled_ends
 
 
 class Baseline(NamedTuple):
@@ -22,13 +21,12 @@ class Baseline(NamedTuple):
 
     @classmethod
     def at(
-        cls, times: np.ndarray, steps: np.ndarray, hazard: np.ndarray, events: np.ndarray, means: np.ndarray
+        cls, times: np.ndarray, steps: np.ndarray, sums: tuple[Any, Any], pools: np.ndarray, means: np.ndarray
     ) -> "Baseline":
-        """From the cumulative `hazard` at its `steps`, and the `events` and `means` of a `Regression`."""
-        reached, jumps = read_steps(steps, hazard, times), np.diff(hazard, prepend=0.0)
-        knots = np.append(0.0, hazard[pooled_ends(events)])
-        within_pools = (reached[..., None] - knots[:-1]).clip(0, np.diff(knots))
-        return cls(reached, read_steps(steps, np.cumsum(jumps**2 / events), times), within_pools @ means)
+        """From the running `sums` of the hazard and of its variance at the `steps`, and the `means` of a
+        `Regression`, whose `pools` end at these values of the hazard."""
+        (reached, variance), knots = (read_steps(steps, each, times) for each in sums), np.append(0.0, pools)
+        return cls(reached, variance, (reached[..., None] - knots[:-1]).clip(0, np.diff(knots)) @ means)
 
     def log_error(self, matrix: np.ndarray, covariance: np.ndarray) -> np.ndarray:
         """The standard error (subjects, times) of the logarithm of each subject's cumulative hazard."""

@@ -1,6 +1,7 @@
 """A model of any kind after recalibration, which is saved and predicts like the others."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from subforest.core.files import StrPath
 from subforest.core.inputs import refuse_rows
 from subforest.core.outcome import EVENT, Outcome, settled
 from subforest.models import file
-from subforest.models.equation import as_listed
+from subforest.models.equation import Equation, as_listed
 from subforest.models.equation_file import EquationFile, rounded
 from subforest.models.hazard import capped, risk_of
 from subforest.models.interface import RiskModel
@@ -58,7 +59,8 @@ class Recalibrated(RiskModel):
 
     At a horizon, the risk of the event of interest is what `recalibrations_` makes of that of `model_`. From
     one horizon to the next it rises in step with the original's. Competing risks are the original's, and stop
-    where the sum would pass 1. If the original was columns of risks, it reads those, and `model_` is None.
+    where the sum would pass 1, unless they are Fine-Gray's, which are flagged there. If the original was
+    columns of risks, it reads those, and `model_` is None.
 
     >>> model = recalibrate(Cox().fit(X, y), X, y, 5, slope=False)
     >>> round(model.recalibrations_[5].intercept, 2), model.model_
@@ -141,7 +143,8 @@ class Recalibrated(RiskModel):
         """
         if (content := self.equation()) is None:
             raise InputError("Only a recalibrated Cox or Fine-Gray model is an equation; use `save`.")
-        content.write(path)
+        why = "" if isinstance(self.model_, Equation) else self._shareable().patient_level_
+        content.write(path, patient_level=why)
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
         rows = [(horizon, *fit) for horizon, fit in self.recalibrations_.items()]
@@ -191,7 +194,16 @@ class Recalibrated(RiskModel):
         risks[..., 0] = np.where(
             asked == horizons[start], new[:, start + 1], np.minimum(rising, new[:, start + 1])
         )
-        return (capped(risks) if self.predicts_competing else risks)[:, : len(times)]
+        joint = self.predicts_competing and not self._is_fine_gray
+        return (capped(risks) if joint else risks)[:, : len(times)]
+
+    @property
+    def _is_fine_gray(self) -> bool:
+        """Then each cause has a regression of its own, and keeps the risk that this gives."""
+        return getattr(self.model_, "form", "") == "fine-gray"
+
+    def _doubts(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+        return self.model_._doubts(x, risks) if self.model_ else []
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
         """The original's width, with the errors of the new level and slope added."""
@@ -211,6 +223,15 @@ class Recalibrated(RiskModel):
         return np.stack([np.minimum(lower, risk[..., 0]), np.maximum(upper, risk[..., 0])], axis=2) * (
             risk > 0
         )
+
+    def _shareable(self, horizons: Any = None) -> Self:
+        """Its own numbers are sums over a cohort. The original is protected, and kept at the horizons."""
+        twin = copy(self)
+        twin.schema_, twin._is_protected = self.schema_.unnamed(), True
+        if self.model_ is not None:
+            twin.model_ = self.model_._shareable(list(self.recalibrations_))
+        twin.patient_level_ = twin.model_.patient_level_ if twin.model_ else ""
+        return twin
 
     def _state(self) -> dict[str, Any]:
         return {

@@ -14,6 +14,7 @@ from subforest.core.outcome import Outcome
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
 from subforest.models.forest import storage
+from subforest.models.forest.grown import PooledForest
 from subforest.models.forest.growth import Fit, grow
 from subforest.models.forest.importance import permutation_importance, sampling_variance
 from subforest.models.forest.reach import Reach
@@ -83,6 +84,18 @@ class SubdistributionForest(Parameters, RiskModel):
         times, (x, flags) = self._times(times), self.schema_.flagged(X)
         self._reach.flag(flags, self.schema_.names, x, times.max())
         return self._risks(x, times), flags
+
+    def _protect(self, horizons: np.ndarray) -> str:
+        fit, forest, self._grown = self._grown, self._forest, None
+        if not isinstance(forest, PooledForest):
+            return "The paper's forest keeps event days, in leaves of a few patients."
+        if fit is None:
+            return "It keeps event days, which cannot be pooled without the training rows. Fit it again."
+        periods, stored = forest.periods.pooled(fit.time, fit.status, horizons, self.last_time_)
+        self._forest = replace(forest, periods=periods, stored=stored)
+        if fit.rules.bootstrap or fit.rules.min_leaf < MIN_PATIENTS:
+            return f"Its leaves can hold under {MIN_PATIENTS} patients."
+        return ""
 
     def _state(self) -> dict[str, Any]:
         return storage.as_state(self._forest) | {"reach": self._reach._asdict()}
@@ -227,7 +240,7 @@ class SubdistributionForest(Parameters, RiskModel):
     def _with_rows(self) -> Fit:
         self._check_fitted()
         if self._grown is None:
-            raise InputError("This needs the training rows, which a model file does not hold; fit again.")
+            raise InputError("This needs the training rows, which a stored model does not hold; fit again.")
         return self._grown
 
     def _out_of_bag(self) -> Fit:

@@ -1,6 +1,7 @@
 """Grown forests: all that prediction needs, and nothing about any one subject."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from subforest.models.forest.blending import Blend
 from subforest.models.forest.incidence import risks_under
 from subforest.models.forest.periods import Periods
 from subforest.models.forest.pooling import Pool
+from subforest.stats.pooled_hazards import PooledHazards, between_steps
 
 _IN_CACHE = 1088  # subjects, whose terms then stay there
 
@@ -52,6 +54,7 @@ class PooledForest:
     pools: tuple[Pool, ...]
     periods: Periods
     blend: Blend
+    stored: PooledHazards | None = None  # in a file, this stands for the periods' steps
 
     @property
     def n_trees(self) -> int:
@@ -67,13 +70,17 @@ class PooledForest:
         """Risks (subjects, times, causes). `skip` is as in `Pool.mean`, for the trees of all the sets."""
         times = np.atleast_1d(times)
 
+        def under(ratios: np.ndarray) -> np.ndarray:
+            at = partial(risks_under, self.periods, ratios)
+            return between_steps(at, self.periods.grid, times) if self.stored else at(times)
+
         def read(rows: slice) -> np.ndarray:
             departures = self.departures(x, rows, skip)
             risks = np.empty((len(departures[0]), len(times), self.n_causes))
             for start in range(0, len(risks), _IN_CACHE):
                 part = slice(start, start + _IN_CACHE)
                 terms = self.blend.terms(self.periods, [cells[part] for cells in departures])
-                risks[part] = risks_under(self.periods, self.blend.ratios(terms)[0], times)
+                risks[part] = under(self.blend.ratios(terms)[0])
             risks[np.isnan([cells[:, 0] for cells in departures]).all(axis=0)] = np.nan
             return risks
 

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subforest.core.disclosure import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS, Pooling
 from subforest.models.forest.grids import progress
 from subforest.models.forest.ranking import vector_rows
-from subforest.stats.curves import aalen_johansen
+from subforest.stats.curves import aalen_johansen, read_steps, tabulate
 from subforest.stats.estimate import ratio
+from subforest.stats.pooled_hazards import PooledHazards
 
 # The `progress` at which groups end. Early ones are short, since small acute subgroups differ most there.
 GROUP_ENDS = np.append(3.0 ** np.arange(-7, 0), [1, 2, 3]) / 4
@@ -37,6 +38,28 @@ class Periods(NamedTuple):
         """Observed and expected events (groups, causes, subjects), from tables with subjects last."""
         exposure = np.cumsum(tables[::-1, :1], axis=0)[::-1]
         return tables[:, 1:], np.maximum(exposure, 0) * self.rate[..., None]
+
+    def pooled(
+        self, time: np.ndarray, status: np.ndarray, horizons: np.ndarray, end: float
+    ) -> tuple["Periods", PooledHazards]:
+        """The periods with the cohort's hazards pooled, so that no step is an event's, and those hazards."""
+        times, counts, _ = tabulate(time, status, self.hazard.shape[1])
+        events, hazards = (
+            counts.T[1:],
+            (counts.T[1:] / np.cumsum(counts.sum(axis=1)[::-1])[::-1]).cumsum(axis=1),
+        )
+        poolings = [Pooling.of(times[own > 0], own[own > 0], horizons, end) for own in events]
+        pooled = PooledHazards.of(poolings, [h[own > 0] for h, own in zip(hazards, events, strict=True)])
+        # A group keeps its share of the hazard, and not the day on which it ended.
+        levels = read_steps(times, hazards.sum(axis=0), self.grid[np.flatnonzero(np.diff(self.group))])
+        fewer = pooled.with_steps(-(-pooled.steps * FINE_TIMES // max(pooled.steps.sum(), FINE_TIMES)))
+        reached = np.append(0, pooled._replace(steps=fewer.steps).each_step()[1].sum(axis=1))
+        group = np.unique(self.group)[np.searchsorted(levels, (reached[:-1] + reached[1:]) / 2)]
+        return self._replace(group=group).stepping_as(fewer.rounded()), fewer.rounded()
+
+    def stepping_as(self, pooled: PooledHazards) -> "Periods":
+        grid, hazards = pooled.each_step()
+        return self._replace(grid=grid, hazard=np.diff(hazards, axis=0, prepend=0.0))
 
     def noise(self) -> np.ndarray:
         """The shape of the noise that hides a subject's table, for `with_contents`.

@@ -12,13 +12,18 @@ from subforest.models.forest.kernels.leaves import DenseLeaves, Leaves, SparseLe
 from subforest.models.forest.periods import Periods
 from subforest.models.forest.pooling import Pool
 from subforest.models.forest.ranking import vector_rows
+from subforest.stats.pooled_hazards import PooledHazards
 
 
 def as_state(forest: Forest) -> dict[str, Any]:
     if isinstance(forest, HazardForest):
         return {"grid": forest.grid, "trees": pool_state(forest.pool, len(forest.grid))}
     sets = {str(i): pool_state(pool, forest.periods.table.size) for i, pool in enumerate(forest.pools)}
-    return {"timeline": forest.periods._asdict(), "blend": forest.blend._asdict(), "sets": sets}
+    state = {"timeline": forest.periods._asdict(), "blend": forest.blend._asdict(), "sets": sets}
+    if forest.stored:
+        state["timeline"] |= {"grid": np.empty(0), "hazard": np.empty(0)}
+        state["pooled"] = forest.stored._asdict()
+    return state
 
 
 def from_state(state: dict[str, Any], levels: np.ndarray, n_causes: int) -> Forest:
@@ -26,6 +31,9 @@ def from_state(state: dict[str, Any], levels: np.ndarray, n_causes: int) -> Fore
         grid = _times(state["grid"])
         return HazardForest(restore_pool(state["trees"], levels, len(grid)), grid, n_causes)
     line, blend = Periods(**_finite(state["timeline"])), Blend(**_finite(state["blend"]))
+    if stored := PooledHazards(**state["pooled"]) if "pooled" in state else None:
+        require(stored.is_sound(n_causes) and stored.steps.sum() == len(line.group), "times")
+        line = line.stepping_as(stored)
     line = line._replace(grid=_times(line.grid), group=_cast(state["timeline"]["group"], np.int64))
     n_times, n_sets, cells = len(line.grid), len(state["sets"]), (len(line.table), n_causes)
     shapes = [(n_times,), (n_times,), (n_times, n_causes), (cells[0], n_causes + 1), cells]
@@ -34,7 +42,7 @@ def from_state(state: dict[str, Any], levels: np.ndarray, n_causes: int) -> Fore
     shapes = [(n_causes,), (n_sets, 3), (n_causes, n_sets, 2), cells]
     require([array.shape for array in blend] == shapes and _within(blend.own_set, n_sets), "weights")
     pools = tuple(restore_pool(trees, levels, line.table.size) for trees in state["sets"].values())
-    return PooledForest(pools, line, blend)
+    return PooledForest(pools, line, blend, stored)
 
 
 def pool_state(pool: Pool, n_cells: int) -> dict[str, np.ndarray]:

@@ -18,7 +18,9 @@ def predict(replicate: Replicate, model: str, importance: bool = False, **settin
     fitted = models.fitted(replicate.X, y, replicate.seed, model, **settings)
     results = {"risk": fitted.predict_cif(replicate.X_new, np.minimum(replicate.times, fitted.last_time_))}
     # It is measured at the quartiles of the training events, and undefined if the test set ends before them.
-    if importance and max(fitted.event_quartiles_) <= y_new["time"].max():
+    quartiles = np.quantile(y["time"][y["status"] == 1], [0.25, 0.5, 0.75])
+    if importance and quartiles.max() <= y_new["time"].max():
+        fitted.set_params(horizon=quartiles)
         falls = fitted.permutation_importance(X=replicate.X_new, y=y_new)["importance"]
         results["importance"] = falls[fitted.schema_.names].to_numpy()
     return results
