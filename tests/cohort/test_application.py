@@ -41,11 +41,13 @@ def test_the_tables_agree_with_a_crosstab_and_with_scikit_survival(cohort):
     plan = Plan(trees=60, imputations=3, groups={"Lab": ["EGFR"]})
     tables = compare_methods(cohort, plan)
     years = np.ceil(cohort.time)
-    counts = tables["status_by_interval"][["censored", "event", "competing"]]
-    np.testing.assert_array_equal(counts, pd.crosstab(years, cohort.status))
+    table = tables["status_by_interval"]
+    counts, runs = table[["censored", "event", "competing"]], np.searchsorted(table["interval"], years)
+    np.testing.assert_array_equal(counts, pd.crosstab(runs, cohort.status))
+    assert len(table) >= 4 and not counts.isin([1, 2, 3, 4]).any(axis=None)
     curves = tables["mean_cif"].pivot(index="time", columns="method", values="mean_cif")
     expected = cumulative_incidence_competing_risks(cohort.status.astype(int), years)[1][1]
-    np.testing.assert_allclose(curves["aalen_johansen"], expected, atol=1e-12)
+    np.testing.assert_allclose(curves["aalen_johansen"], expected[curves.index.astype(int) - 1], atol=1e-12)
     np.testing.assert_allclose(curves["calibrated"][:4], expected[:4], atol=0.02)
     assert curves["naive"][5] > curves[["once", "root", "node"]].loc[5].max()
 

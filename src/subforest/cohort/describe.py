@@ -6,26 +6,30 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.reader import Cohort
-from subforest.core.disclosure import MIN_CATEGORY
+from subforest.core.disclosure import (
+    MIN_CATEGORY,
+    MIN_PATIENTS,
+    PATIENT_LEVEL,
+    hidden_cells,
+    smoothed_quantiles,
+    too_few,
+)
 from subforest.core.phrases import counted, listing, quoted
 
 MAX_LEVELS = 12  # rows per categorical covariate; rarer categories are pooled
+HIDDEN = "–"
 
 
 def participant_flow(cohort: Cohort) -> pd.DataFrame:
     """From the file's rows to the included subjects by outcome."""
-    left_out = [
-        (f"Left out: {r[:1].lower()}{r[1:]}", len(rows), listing(rows.tolist()))
-        for r, rows in cohort.left_out.items()
-    ]
-    steps = [("Rows in the file", len(cohort) + sum(count for _, count, _ in left_out), ""), *left_out]
-    steps.append(("Included", len(cohort), ""))
+    left_out = [(f"Left out: {r[:1].lower()}{r[1:]}", len(rows)) for r, rows in cohort.left_out.items()]
+    steps = [("Rows in the file", len(cohort) + sum(count for _, count in left_out)), *left_out]
+    steps.append(("Included", len(cohort)))
     steps += [
-        (f"Included: {outcome_name(cohort, code)}", int(np.sum(cohort.status == code)), "")
+        (f"Included: {outcome_name(cohort, code)}", int(np.sum(cohort.status == code)))
         for code in statuses(cohort)
     ]
-    flow = pd.DataFrame(steps, columns=["Step", "Subjects", "Rows"])
-    return flow if left_out else flow.drop(columns="Rows")
+    return pd.DataFrame(steps, columns=["Step", "Subjects"])
 
 
 def follow_up_sentence(cohort: Cohort) -> str:
@@ -43,7 +47,7 @@ def left_out_table(cohort: Cohort) -> pd.DataFrame:
     """Every row that was left out, with its reason."""
     rows = np.concatenate([np.empty(0, int), *cohort.left_out.values()])
     reasons = np.repeat(np.array(list(cohort.left_out), object), [len(r) for r in cohort.left_out.values()])
-    return pd.DataFrame({"row": rows, "reason": reasons}).sort_values("row")
+    return pd.DataFrame({"row": rows, "reason": reasons, PATIENT_LEVEL: "yes"}).sort_values("row")
 
 
 def covariate_table(cohort: Cohort) -> pd.DataFrame:
@@ -107,45 +111,47 @@ def baseline_table(cohort: Cohort, columns: Sequence[str] | None = None) -> pd.D
 
 
 def _number_rows(values: np.ndarray, groups: list[np.ndarray]) -> list[tuple[str, list[str]]]:
-    parts = [np.sort(part[~np.isnan(part)]) for part in (values, *(values[group] for group in groups))]
-    whole = parts[0]
+    whole = np.sort(values[~np.isnan(values)])
     if len(whole) and whole[0] < whole[-1] and np.all((whole == whole[0]) | (whole == whole[-1])):
-        return [(f"{whole[-1]:g}", [_share(int(np.sum(part == whole[-1])), len(part)) for part in parts])]
+        names = [f"{whole[0]:.10g}", f"{whole[-1]:.10g}"]
+        codes = np.where(np.isnan(values), -1, values == whole[-1])
+        return _count_rows(pd.Categorical.from_codes(codes, pd.Index(names)), groups)[-1:]
     spread = (whole[len(whole) * 3 // 4] - whole[len(whole) // 4] or np.ptp(whole)) if len(whole) else 0
     digits = int(np.clip(2 - np.floor(np.log10(spread or 1) + 0.5), 0, 10))
     while digits and np.array_equal(whole, whole.round(digits - 1)):  # no finer than the values are
         digits -= 1
-    return [("median", [_quartiles(part, digits) for part in parts])]
+    return [("median", [_quartiles(part, digits) for part in (values, *(values[group] for group in groups))])]
 
 
-def _quartiles(ordered: np.ndarray, digits: int) -> str:
-    if not len(ordered):
-        return "–"
-    cells = []
-    for share in (0.5, 0.25, 0.75):
-        index, fraction = divmod(share * (len(ordered) - 1), 1)
-        low, high = ordered[int(index)], ordered[min(int(index) + 1, len(ordered) - 1)]
-        value = low + fraction * (high - low)
-        cells.append(f"{value:z.{digits}f}")
+def _quartiles(values: np.ndarray, digits: int) -> str:
+    if np.count_nonzero(values == values) < MIN_PATIENTS:
+        return HIDDEN
+    cells = [f"{value:z.{digits}f}" for value in smoothed_quantiles(values, [0.5, 0.25, 0.75])]
     return f"{cells[0]} ({cells[1]}{' to ' if cells[1][0] == '-' else '–'}{cells[2]})"
 
 
 def _count_rows(values: pd.Categorical, groups: list[np.ndarray]) -> list[tuple[str, list[str]]]:
     values = values.remove_unused_categories()
-    levels = [str(level) for level in values.categories]
-    codes = values.codes.astype(np.intp) + 1
-    counts = np.array([np.bincount(codes[group], minlength=len(levels) + 1)[1:] for group in groups])
-    counts = np.vstack([counts.sum(axis=0), counts]).T
-    totals = counts.sum(axis=0)
-    common = np.flatnonzero(counts[:, 0] >= MIN_CATEGORY)
-    if len(levels) > MAX_LEVELS or len(common) < len(levels):
-        common = np.sort(common[np.argsort(-counts[common, 0], kind="stable")[: MAX_LEVELS - 1]])
-        levels = [*(levels[i] for i in common), counted(len(levels) - len(common), "other")]
-        counts = np.vstack([counts[common], totals - counts[common].sum(axis=0)])
-    rows = [(level, list(map(_share, row, totals))) for level, row in zip(levels, counts, strict=True)]
-    if [level.lower() for level in levels] == ["no", "yes"]:
-        return rows[1:]
-    return rows or [("", ["–"] * len(totals))]
+    levels, codes = [str(level) for level in values.categories], values.codes.astype(np.intp) + 1
+    counts = np.transpose([np.bincount(codes[group], minlength=len(levels) + 1)[1:] for group in groups])
+    sizes, totals = counts.sum(axis=1), counts.sum(axis=0)
+    named = np.argsort(-sizes, kind="stable")[: np.count_nonzero(~too_few(sizes))]
+    if len(named) == 1 and too_few(sizes.sum() - sizes.max()):
+        return [(levels[named[0]], [f"all but <{MIN_CATEGORY}", *[HIDDEN] * len(groups)])]
+    if not len(named):
+        return [("", [HIDDEN] * (len(groups) + 1))]
+    if len(levels) > MAX_LEVELS or len(named) < len(levels):
+        named = named[: MAX_LEVELS - 1]
+        rest = counted(len(levels) - len(named), "other")
+        if too_few(sizes.sum() - sizes[named].sum()):  # the totals would give it, so the smallest joins it
+            named, rest = named[:-1], f"{levels[named[-1]]} or other"
+        levels = [*(levels[i] for i in np.sort(named)), rest]
+        counts = np.vstack([counts[np.sort(named)], totals - counts[named].sum(axis=0)])
+    rows = []
+    for level, own, hidden in zip(levels, counts, hidden_cells(counts), strict=True):
+        cells = np.where(hidden, HIDDEN, list(map(_share, own, totals))).tolist()
+        rows.append((level, [_share(own.sum(), totals.sum()), *cells]))
+    return rows[1:] if [level.lower() for level in levels] == ["no", "yes"] else rows
 
 
 def _share(count: int, total: int) -> str:

@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from subforest.cohort.table import Table
-from subforest.core.disclosure import MIN_CATEGORY
+from subforest.core.disclosure import MIN_CATEGORY, too_few
 from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import listing
@@ -31,17 +32,34 @@ def subgroup_masks(table: Table, texts: Sequence[str]) -> dict[str, np.ndarray]:
                     f"The column '{text}' has {len(labels.categories):,} values, too many to make a subgroup "
                     f"of each (at most {MAX_LEVELS}); give a condition, such as '{text}>=70'."
                 )
-            common = np.flatnonzero(labels.value_counts().to_numpy() >= MIN_CATEGORY)
-            if len(common) < len(labels.categories):
-                note(
-                    "rare-subgroup",
-                    f"Values of '{text}' that under {MIN_CATEGORY} patients have form no subgroup.",
-                )
-            masks |= {f"{text}={labels.categories[k]}": labels.codes == k for k in common}
+            masks |= _by_level(text, labels)
         else:
             parts = text.split("&")
             joined = all(_ANY_OPERATOR.search(part) for part in parts)
-            masks[text.strip()] = np.all([_meets(table, p) for p in (parts if joined else [text])], axis=0)
+            mask = np.all([_meets(table, part) for part in (parts if joined else [text])], axis=0)
+            if too_few(mask.sum()) or any(
+                too_few(np.sum(mask != other)) for other in (True, *masks.values())
+            ):
+                why = f"it would set under {MIN_CATEGORY} patients apart from the rest"
+                note("rare-subgroup", f"'{text.strip()}' forms no subgroup: {why}.")
+            else:
+                masks[text.strip()] = mask
+    return masks
+
+
+def _by_level(column: str, labels: pd.Categorical) -> dict[str, np.ndarray]:
+    """A few patients in no subgroup could be had by subtraction from all, so they join the largest."""
+    sizes = labels.value_counts().to_numpy()
+    common = np.flatnonzero(~too_few(sizes))
+    if len(common) < len(sizes):
+        note(
+            "rare-subgroup", f"Values of '{column}' that under {MIN_CATEGORY} patients have form no subgroup."
+        )
+    rest, masks = ~np.isin(labels.codes, common), dict[str, np.ndarray]()
+    for level in common:
+        name, mask = f"{column}={labels.categories[level]}", labels.codes == level
+        joins = too_few(rest.sum()) and level == sizes.argmax()
+        masks |= {f"{name} (and a few others)": mask | rest} if joins else {name: mask}
     return masks
 
 

@@ -5,20 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from subforest.core.disclosure import shared_values, too_few
+
 Predict = Callable[[np.ndarray], np.ndarray]  # from coded covariates to risks (subjects, times, causes)
 POINTS = 20
 
 
 def typical_values(column: np.ndarray, levels: list[str] | None) -> tuple[list[Any], np.ndarray]:
-    """Values that span a coded column: as users know them, and as coded."""
+    """Values that span a coded column, none of them a few patients' own: as users know them, and as coded."""
     present = column[~np.isnan(column)]
     chosen, counts = np.unique(present, return_counts=True)
+    common, counts = chosen[~too_few(counts)], counts[~too_few(counts)]
     if levels is not None:
-        chosen = np.sort(chosen[np.argsort(-counts, kind="stable")[:POINTS]])
-        return [levels[int(index)] for index in chosen], chosen
-    if len(chosen) > POINTS:
-        chosen = np.unique(np.quantile(present, np.linspace(0.025, 0.975, POINTS), method="nearest"))
-    return chosen.tolist(), chosen
+        common = np.sort(common[np.argsort(-counts, kind="stable")[:POINTS]])
+        return [levels[int(index)] for index in common], common
+    if len(chosen) > POINTS or counts.sum() < len(present) / 2:
+        spread = shared_values(
+            np.quantile(present, np.linspace(0.025, 0.975, POINTS), method="nearest"), present
+        )
+        common = np.unique(spread[(spread >= chosen[0]) & (spread <= chosen[-1])])
+    return common.tolist(), common
 
 
 def mean_risks(predict: Predict, x: np.ndarray, column: int, values: np.ndarray, subjects: int) -> np.ndarray:

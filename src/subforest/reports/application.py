@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -105,7 +106,7 @@ def write_report(tidy: Path, figures: Path) -> None:
 def _read(folder: Path, name: str, dtype: Any = None) -> pd.DataFrame:
     """A tidy table, with the apostrophes that kept its text from running as formulas taken off."""
     numbers = dict.fromkeys(("importance", "mc_se"), ("",))
-    dtype = dtype or {"covariate": str, "Rows": str}
+    dtype = dtype or {"covariate": str}
     table = pd.read_csv(folder / f"{name}.csv", dtype=dtype, keep_default_na=False, na_values=numbers)
     return table.drop(columns="synthetic", errors="ignore").replace(r"^'(\s*[=@+-])", r"\1", regex=True)
 
@@ -131,7 +132,11 @@ def _status(counts: pd.DataFrame, about: dict[str, Any], words: Wording) -> Tabl
     ends = counts["time"].tolist()
     spans = [f"{start:g} to {end:g}" for start, end in zip([0, *ends], ends, strict=False)]
     leaving = counts[["event", "competing", "censored"]]
-    table = pd.DataFrame({"Interval": counts["interval"].astype(str), words.time_axis: spans})
+    runs = [
+        str(last) if last == before + 1 else f"{before + 1}–{last}"
+        for before, last in pairwise([0, *counts["interval"]])
+    ]
+    table = pd.DataFrame({"Interval": runs, words.time_axis: spans})
     table["At risk"] = leaving.sum(axis=1)[::-1].cumsum()
     titles = ["Event of interest", "Competing event", "Censored"]
     table[titles] = leaving.to_numpy()

@@ -6,6 +6,7 @@ import pandas as pd
 
 from subforest.cohort.describe import baseline_table, follow_up_sentence, participant_flow
 from subforest.cohort.reader import Cohort
+from subforest.core.disclosure import shared_end
 from subforest.core.notes import Note
 from subforest.models.development import median_follow_up
 from subforest.reports.page import Block, Bullets, Notice, Section, TableBlock
@@ -31,8 +32,8 @@ def cohort_sections(
     span = "not reached" if median is None else significant(median) + unit
     included: list[Block] = [
         f"{follow_up_sentence(cohort)} Its median, by "
-        f"reverse Kaplan-Meier, is {span} and its maximum "
-        f"{significant(cohort.time.max())}{unit}.",
+        f"reverse Kaplan-Meier, is {span} and its maximum, rounded up, "
+        f"{significant(shared_end(cohort.time))}{unit}.",
         TableBlock(participant_flow(cohort), f"Participant flow for {cohort.name}."),
     ]
     if remarks := [note for note in notes if note.severity == "remark"]:
@@ -42,7 +43,11 @@ def cohort_sections(
     names = list(cohort.covariates.columns)
     if baseline is None or len(names) > MAX_SHOWN:
         baseline = baseline_table(cohort, names[:MAX_SHOWN])
-    caption = "Median (quartiles), or number (share of those with a value), by how follow-up ended."
+    caption = (
+        "Median (quartiles), or number (share of those with a value), by how follow-up ended. A quartile "
+        "that few share is the mean of five neighbours. A dash hides what "
+        "rests on a few patients, or would give them by subtraction."
+    )
     if len(names) > MAX_SHOWN:
         caption += f" The first {MAX_SHOWN} of {len(names):,} covariates."
     if names:

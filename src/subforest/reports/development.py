@@ -54,8 +54,10 @@ def detail_tables(
     return tables
 
 
-def cohorts_table(model: "RiskModel", cohort: Cohort, words: Wording) -> pd.DataFrame | None:
-    """The development cohort beside this one, as text; None if the model remembers none."""
+def cohorts_table(
+    model: "RiskModel", cause: int | str, cohort: Cohort, words: Wording
+) -> pd.DataFrame | None:
+    """The development cohort beside this one, whose event is the model's `cause`; None if there is none."""
     if not (then := model.development_):
         return None
     try:
@@ -63,6 +65,8 @@ def cohorts_table(model: "RiskModel", cohort: Cohort, words: Wording) -> pd.Data
             now = summarise(model.schema_, model.schema_.encode(cohort.table), Outcome.of(cohort.outcome))
     except InputError:  # it was fitted to columns that were derived for it
         return None
+    events, place = then["events"], model._chosen(cause)[0]
+    then = then | {"events": [events[place], sum(events) - events[place]]}
     both, units = (then, now), (model.time_unit_ or "", cohort.time_unit or "")
     spans = [
         f"{s['follow_up']:,g} {unit}" if s["follow_up"] else "–" for s, unit in zip(both, units, strict=True)

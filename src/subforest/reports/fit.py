@@ -8,6 +8,7 @@ import pandas as pd
 
 from subforest.cohort.describe import baseline_table, covariate_table, left_out_table, participant_flow
 from subforest.cohort.reader import Cohort
+from subforest.core.disclosure import too_few
 from subforest.core.phrases import counted, listing
 from subforest.reports import fit_results, tripod
 from subforest.reports.cohort import cohort_sections, notices
@@ -17,8 +18,9 @@ from subforest.reports.overview import overview
 from subforest.reports.page import Block, Bullets, Section, TableBlock, write_page
 from subforest.reports.tables import write_csv
 from subforest.reports.wording import Wording
-from subforest.tasks.fit import Fitted
+from subforest.tasks.fit import CauseResults, Fitted
 from subforest.validation.contestants import NO_COVARIATES
+from subforest.validation.shared import SharedValidation
 from subforest.validation.tables import KEYS, select
 
 _TABLES = (
@@ -39,6 +41,8 @@ def opening_lines(cohort: Cohort) -> list[str]:
 
 def write_fit(fitted: Fitted, folder: Path) -> list[str]:
     """Write everything but the model into the folder, and return the main findings as sentences."""
+    events = np.bincount(fitted.cohort.status, minlength=len(fitted.causes) + 1)[1:]
+    fitted = fitted._replace(causes=list(map(_shared, fitted.causes, events)))
     cohort, words, figures = fitted.cohort, Wording.of(fitted.cohort), folder / "figures"
     tables, sentences = _tables(fitted), findings(fitted, words)
     for name, table in tables.items():
@@ -67,6 +71,13 @@ def write_fit(fitted: Fitted, folder: Path) -> list[str]:
     )
     write_page(folder / "report.html", title, sections, lead)
     return sentences
+
+
+def _shared(cause: CauseResults, events: int) -> CauseResults:
+    """What a model has learnt from a few events describes those patients."""
+    if too_few(events):
+        cause = cause._replace(importance=cause.importance[:0], dependence=cause.dependence[:0])
+    return cause._replace(performance=cause.performance and SharedValidation(cause.performance))
 
 
 def _who(fitted: Fitted) -> str:

@@ -6,7 +6,8 @@ from textwrap import shorten
 import numpy as np
 import pandas as pd
 
-from subforest.core.disclosure import MIN_CATEGORY
+from subforest.cohort.describe import HIDDEN
+from subforest.core.disclosure import hidden_cells, roundest
 from subforest.reports.cohort import cohort_sections, notices
 from subforest.reports.page import Image, Section, TableBlock, versions_table, write_page
 from subforest.reports.plots.incidence import incidence_plot, round_times
@@ -18,7 +19,9 @@ from subforest.tasks.incidence import Described, Incidence
 ALWAYS_WRITTEN = ["report.html", "incidence.csv", "tests.csv", "table.csv", "table.tex", "incidence.png"]
 _METHODS = (
     "Curves are Aalen-Johansen estimates, so each is the real risk of its cause while the others compete. "
-    "Their 95% limits are pointwise. Gray's test compares the groups' curves over the whole of follow-up, "
+    "They are exact at the table's times, and otherwise run straight through periods of 10 events or more, "
+    "so that they show no patient's day. A dash hides a count that is small, or would give one away. "
+    "The 95% limits are pointwise. Gray's test compares the groups' curves over the whole of follow-up, "
     "and is not adjusted for anything. Censoring must be unrelated to the outcome within each group."
 )
 
@@ -28,14 +31,14 @@ def write_incidence(described: Described, folder: Path) -> list[str]:
     spec, cohort, result = described.spec, described.cohort, described.result
     words, groups, causes = Wording.of(cohort), _group_names(result), _cause_names(result)
     last_few = min(10, len(cohort) // 10)  # by default, the figure ends before it rests on them alone
-    ticks = round_times(end := max(spec.horizon, default=np.sort(cohort.time)[-1 - last_few]))
+    end = max(spec.horizon, default=roundest(*np.sort(cohort.time)[-1 - last_few] * np.array([0.9, 1])))
+    ticks = round_times(end)
     horizons = sorted(set(spec.horizon)) or ticks[1:] or [end]
-    curves, tests = result.curves, dict(zip(result.tests["cause"], map(_p, result.tests["p"]), strict=True))
-    tidy = pd.concat([curves, result.at(horizons).dropna()]).drop_duplicates(["cause", "group", "time"])
-    order = tidy.groupby(["cause", "group"], sort=False).ngroup()
-    write_csv(
-        tidy.iloc[np.lexsort([tidy["time"], order])], folder / "incidence.csv", synthetic=words.synthetic
+    curves, tests = (
+        result.pooled(horizons),
+        dict(zip(result.tests["cause"], map(_p, result.tests["p"]), strict=True)),
     )
+    write_csv(curves, folder / "incidence.csv", synthetic=words.synthetic)
     write_csv(result.tests, folder / "tests.csv", synthetic=words.synthetic)
 
     title = f"Cumulative incidence by {spec.by}" if spec.by else "Cumulative incidence"
@@ -68,11 +71,13 @@ def write_incidence(described: Described, folder: Path) -> list[str]:
 
 def _journal_table(result: Incidence, horizons: list[float], words: Wording, tests: dict) -> pd.DataFrame:
     groups, causes, lines = _group_names(result), _cause_names(result), []
-    totals = result.at(result.last_time).set_index(["cause", "group"])["events"]
+    events = result.at(result.last_time)["events"].to_numpy().reshape(len(causes), -1)
+    hidden = hidden_cells(np.vstack([events, result.sizes - events.sum(axis=0)]))[:-1]
+    totals = np.where(hidden, HIDDEN, events.astype(object))
     for (cause, group), rows in result.at(horizons).groupby(["cause", "group"], sort=False):
         place = result.groups.index(group)
         line = {"Cause": "" if place else causes[cause], "Group": groups[group]}
-        line |= {"Patients": result.sizes[place], "Events": totals[cause, group]}
+        line |= {"Patients": result.sizes[place], "Events": totals[result.causes.index(cause), place]}
         for row in rows.itertuples():
             estimate, lower, upper = (f"{100 * value:.1f}" for value in (row.estimate, row.lower, row.upper))
             cell = f"{estimate} ({lower}–{upper})" if row.events else estimate
@@ -82,10 +87,10 @@ def _journal_table(result: Incidence, horizons: list[float], words: Wording, tes
 
 
 def _group_names(result: Incidence) -> dict[str, str]:
-    """Short, distinct, and without the name of a group so small that it may single out a patient."""
+    """Short and distinct."""
     names: dict[str, str] = {}
-    for number, (group, size) in enumerate(zip(result.groups, result.sizes, strict=True), 1):
-        name = shorten(group, 26, placeholder="…") if size >= MIN_CATEGORY else "…"
+    for number, group in enumerate(result.groups, 1):
+        name = shorten(group, 26, placeholder="…")
         names[group] = f"(group {number})" if name in ("…", *names.values()) else name
     return names
 

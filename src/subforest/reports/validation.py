@@ -28,6 +28,7 @@ from subforest.reports.validation_performance import (
 from subforest.reports.wording import Wording, capital, in_words
 from subforest.tasks.validate import Validated
 from subforest.validation.inputs import EVERYONE
+from subforest.validation.shared import SharedValidation
 from subforest.validation.tables import select
 
 ALWAYS_WRITTEN = ["report.html", "measures.csv", "tables/counts.csv", "tables/risk_groups.csv"]
@@ -46,6 +47,7 @@ _SIGNS = {">=": " ge ", "<=": " le ", "!=": " not ", ">": " gt ", "<": " lt ", "
 
 def write_validation(validated: Validated, folder: Path, figures: Path) -> list[str]:
     """Write everything, and return the main findings as sentences."""
+    validated = validated._replace(result=SharedValidation(validated.result))
     cohort, result, report = validated.cohort, validated.result, _Report(validated, folder, figures)
     report.write(result.measures, "measures.csv")
     if len(result.models) > 1:
@@ -115,7 +117,11 @@ class _Report:
         """Each development cohort beside this one. Models that share theirs share a table."""
         tables: dict[str, tuple[pd.DataFrame, list[str]]] = {}
         for source in self.validated.sources:
-            table = cohorts_table(source.model, self.validated.cohort, self.words) if source.model else None
+            table = (
+                cohorts_table(source.model, source.cause, self.validated.cohort, self.words)
+                if source.model
+                else None
+            )
             if table is not None:
                 tables.setdefault(table.to_csv(), (table, []))[1].append(source.name)
         if not tables:
@@ -164,8 +170,9 @@ class _Report:
                 "Net benefit of acting on the patients whose predicted risk is above a threshold. A model "
                 "helps where its solid curve is above both treating everyone and treating nobody (0)."
             )
-            figure = decision_plot(curves, f"{title}, {self.words.patients(subgroup)}", self.words)
-            blocks.append(Section(title, [self._image(figure, "decision", subgroup, caption)]))
+            if len(curves):
+                figure = decision_plot(curves, f"{title}, {self.words.patients(subgroup)}", self.words)
+                blocks.append(Section(title, [self._image(figure, "decision", subgroup, caption)]))
             if len(self.result.models) > 1:
                 blocks.append(Section("Differences between models", self._differences(subgroup)))
         folded = [replace(block, folded=True) if isinstance(block, Section) else block for block in blocks]

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.reader import Cohort, read_cohort
-from subforest.core.errors import InputError
+from subforest.core.disclosure import MIN_CATEGORY, Pooling, shared_end, too_few
+from subforest.core.errors import InputError, gathering_errors
 from subforest.core.inputs import as_pandas, check_aligned
 from subforest.core.limits import MAX_GROUPS
 from subforest.core.notes import Note, collecting, note
@@ -22,6 +23,7 @@ from subforest.stats.incidence import observed_curve
 from subforest.tasks.specs import IncidenceSpec
 
 MOST_STEPS = 10_000  # of a curve in `Incidence.curves`
+RARE_GROUPS = "(rare groups)"
 
 
 def incidence(y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool = True) -> "Incidence":
@@ -117,11 +119,39 @@ class Incidence:
         times = check_horizons(times, self.last_time)
         return pd.concat([self._read(key, times) for key in self._curves], ignore_index=True)
 
+    def pooled(self, horizons: Any) -> pd.DataFrame:
+        """Curves that may be shared, as in the command's files. Straight lines join their points, which lie
+        10 events or more apart, and on the `horizons`. Only there are `at_risk` and `events` given.
+
+        >>> curves = incidence(y).pooled([2, 5])
+        >>> curves[curves.time == 5].estimate.round(2).tolist()
+        [0.31, 0.42]
+        """
+        horizons, parts = settled(check_horizons(horizons, self.last_time)), []
+        for key, curve in self._curves.items():
+            events = np.diff(curve.events, prepend=0)
+            end, own = (
+                shared_end(np.repeat(curve.times, -np.diff(curve.at_risk, append=0).astype(int))),
+                events > 0,
+            )
+            pooling = Pooling.of(curve.times[own], events[own], horizons[horizons <= curve.times[-1]], end)
+            followed = curve.times[curve.at_risk >= MIN_CATEGORY].max(initial=0)
+            last = max(followed, horizons[horizons <= curve.times[-1]].max(initial=0))
+            times = pooling.knots[: np.searchsorted(pooling.knots, last) + 1]
+            estimate, variance = (
+                pooling.curve(each[own])[: len(times)] for each in (curve.estimate, curve.se**2)
+            )
+            table = self._read(key, times).assign(**_with_limits(estimate, np.sqrt(variance.clip(0))))
+            for name in ("at_risk", "events"):
+                shown = np.isin(times, [0, *horizons]) & ~too_few(table[name])
+                table[name] = table[name].astype("Int64").where(shown)
+            parts.append(table)
+        return pd.concat(parts, ignore_index=True)
+
     def _read(self, key: tuple[Any, Any], times: np.ndarray) -> pd.DataFrame:
         curve, asked = self._curves[key], settled(times)
         events, estimate, se = (read_steps(curve.times, values, asked) for values in curve[2:])
         estimate[asked > curve.times[-1]] = se[asked > curve.times[-1]] = np.nan
-        factor = np.exp(Z95 * ratio(se, estimate))
         return pd.DataFrame(
             {
                 "cause": key[0],
@@ -129,15 +159,22 @@ class Incidence:
                 "time": times,
                 "at_risk": np.append(curve.at_risk, 0)[np.searchsorted(curve.times, asked)].astype(int),
                 "events": events.astype(int),
-                "estimate": estimate,
-                "lower": estimate / factor,
-                "upper": np.minimum(estimate * factor, 1),
-                "se": se,
             }
+            | _with_limits(estimate, se)
         )
 
     def __repr__(self) -> str:
         return f"<Incidence of {counted(len(self.causes), 'cause')} in {counted(len(self.groups), 'group')}>"
+
+
+def _with_limits(estimate: np.ndarray, se: np.ndarray) -> dict[str, np.ndarray]:
+    factor = np.exp(Z95 * ratio(se, estimate))
+    return {
+        "estimate": estimate,
+        "lower": estimate / factor,
+        "upper": np.minimum(estimate * factor, 1),
+        "se": se,
+    }
 
 
 def _curve(ascending: np.ndarray, status: np.ndarray) -> _Curve:
@@ -161,17 +198,35 @@ class Described(NamedTuple):
 
 def describe_cohort(spec: IncidenceSpec) -> Described:
     with collecting() as notes:
-        cohort = read_cohort(spec.cohort, spec.read, covariates=[], keep=[])
-        by = None
-        if spec.by is not None:
-            by = cohort.table.labels(spec.by)
-            if len(by.categories) > MAX_GROUPS:
-                raise InputError(
-                    f"{cohort.name}: column {quoted(spec.by)} has {len(by.categories):,} values, but at most "
-                    f"{MAX_GROUPS} groups can be compared: group them first."
-                )
-            cohort = cohort.without(by.codes < 0, f"No group in column {quoted(spec.by)}", tell=True)
-            by = by[by.codes >= 0]
-        if spec.horizon:
-            check_horizons(spec.horizon, cohort.time.max(), cohort.name, cohort.time_unit)
+        with gathering_errors():
+            cohort, by = read_cohort(spec.cohort, spec.read, covariates=[], keep=[]), None
+            if spec.by is not None:
+                cohort, by = _grouped(cohort, spec.by)
+            if spec.horizon:
+                cohort.checked_horizons(spec.horizon)
         return Described(spec, cohort, incidence(cohort.outcome, by, **spec.parameters), notes)
+
+
+def _grouped(cohort: Cohort, column: str) -> tuple[Cohort, pd.Categorical]:
+    """The curve of a few patients shows their outcomes. They form one group, or if still too few, none."""
+    by = cohort.table.labels(column)
+    if len(by.categories) > MAX_GROUPS:
+        raise InputError(
+            f"{cohort.name}: column {quoted(column)} has {len(by.categories):,} values, but at most "
+            f"{MAX_GROUPS} groups can be compared: group them first."
+        )
+    cohort, by = (
+        cohort.without(by.codes < 0, f"No group in column {quoted(column)}", tell=True),
+        by[by.codes >= 0],
+    )
+    rare = np.asarray(by.isin(by.categories[too_few(by.value_counts().to_numpy())]))
+    if not rare.any():
+        return cohort, by
+    few = f"under {MIN_CATEGORY} patients"
+    done = "left out" if too_few(rare.sum()) else f"shown together, as {quoted(RARE_GROUPS)}"
+    note("rare-group", f"Groups of {few} in column {quoted(column)} are {done}.")
+    if too_few(rare.sum()):
+        return cohort.without(rare, f"In a group of {few}"), by[~rare]
+    by = by.set_categories([*by.categories.drop(RARE_GROUPS, errors="ignore"), RARE_GROUPS])
+    by[rare] = RARE_GROUPS
+    return cohort, by

@@ -45,15 +45,17 @@ def incidence(data: Inputs) -> pd.DataFrame:
             times, table, _ = tabulate(data.time[rows], data.status[rows])
             at = grid[grid <= times[-1]]
             left = len(rows) - np.append(0, np.cumsum(table.sum(axis=1)))[np.searchsorted(times, at)]
-            alone = [aalen_johansen(_only(table, cause))[:, 0] for cause in (1, 2)]
-            for approach, risks in (
-                ("ignoring", np.column_stack(alone)),
-                ("accounting", aalen_johansen(table)),
-            ):
+            for approach, risks in observed_risks(table).items():
                 event, competing = read_steps(times, risks, at).T
                 keys = {"subgroup": subgroup, "approach": approach, "time": at}
                 parts.append(keys | {"event": event, "competing": competing, "at_risk": left})
     return _averaged(parts, ["subgroup", "approach", "time"])
+
+
+def observed_risks(table: np.ndarray) -> dict[str, np.ndarray]:
+    """By approach, the risks (times, 2) of the event and of a competing one, from counts by time."""
+    alone = [aalen_johansen(_only(table, cause))[:, 0] for cause in (1, 2)]
+    return {"ignoring": np.column_stack(alone), "accounting": aalen_johansen(table)}
 
 
 def risk_groups(data: Inputs, groups: int | None) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Behning et al.'s application: the imputation methods side by side on one cohort, in intervals of time."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from subforest.cohort.describe import baseline_table, covariate_table, participant_flow
 from subforest.cohort.reader import Cohort
+from subforest.core.disclosure import MIN_CATEGORY, merged_ends
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_INTERVALS
 from subforest.core.phrases import quoted
@@ -32,7 +34,7 @@ def group_follow_up(
 
 def select_subjects(cohort: Cohort, plan: Plan) -> Cohort:
     if plan.complete_cases:
-        return cohort.without(
+        return replace(cohort, drops_incomplete=True).without(
             cohort.covariates.isna().any(axis=1).to_numpy(), "A covariate is missing", tell=True
         )
     return cohort
@@ -71,23 +73,31 @@ def compare_methods(cohort: Cohort, plan: Plan, n_jobs: int = 1) -> dict[str, pd
         exact = _observed(cohort.time, cohort.status, ends)
         curves["aalen_johansen_ungrouped"] = np.where(ends <= cohort.time.max(), exact, np.nan)
 
-    counts = {
-        name: np.bincount(interval[status == code].astype(int), minlength=len(grid) + 1)[1:]
-        for code, name in ((1, "event"), (2, "competing"), (0, "censored"))
-    }
+    counts = np.transpose(
+        [np.bincount(interval[status == code].astype(int), minlength=len(grid) + 1)[1:] for code in (1, 2, 0)]
+    )
+    # An interval in which only a few left is shown with the next. The curves stop before a last few events.
+    drawn = merged_ends(np.vstack([counts[:, :1], MIN_CATEGORY]))[:-1]
+    ends = np.union1d(drawn, len(grid) - 1)
+    drawn, listed = drawn if len(drawn) else ends, ends[merged_ends(_in_runs(counts, ends))]
+    leaving = dict(zip(("event", "competing", "censored"), _in_runs(counts, listed).T, strict=True))
     return {
         "participant_flow": participant_flow(cohort),
         "covariates": covariate_table(cohort),
-        "status_by_interval": times.assign(**counts),
+        "status_by_interval": times.iloc[listed].assign(**leaving),
         "baseline": baseline,
         "mean_cif": pd.concat(
-            times.assign(method=name, mean_cif=curve) for name, curve in curves.items()
+            times.assign(method=name, mean_cif=curve).iloc[drawn] for name, curve in curves.items()
         ).dropna(),
         "imputations": pd.concat(
-            times.assign(imputation=i, mean_cif=curve) for i, curve in enumerate(draws, 1)
+            times.assign(imputation=i, mean_cif=curve).iloc[drawn] for i, curve in enumerate(draws, 1)
         ),
         "importance": pd.concat(importance)[["method", "covariate", "importance", "mc_se"]],
     }
+
+
+def _in_runs(counts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(counts, np.append(0, ends[:-1] + 1))
 
 
 def _observed(time: np.ndarray, status: np.ndarray, at: np.ndarray) -> np.ndarray:

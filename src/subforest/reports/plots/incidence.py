@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from subforest.core.disclosure import shown_count
 from subforest.reports.plots.style import PAGE, PALETTE, journal
 
-_STEPS = 600  # more than print can show
 _MOST_BANDS = 6  # more would hide each other
 
 
@@ -50,14 +50,14 @@ def incidence_plot(
 def _draw_curves(axes: Axes, curves: pd.DataFrame, colours: dict, end: float) -> None:
     top = 0.0
     for group, curve in curves.groupby("group", sort=False):
-        last = min(end, curve["time"].max())
-        times = curve["time"][curve["time"] < last] if len(curve) < _STEPS else np.linspace(0, last, _STEPS)
-        times = np.append(times, last)
-        shown = curve.iloc[np.searchsorted(curve["time"], times, side="right") - 1]
-        axes.step(times, shown["estimate"], where="post", color=colours[group])
+        times = np.append(curve["time"][curve["time"] < end], min(end, curve["time"].max()))
+        shown = {
+            name: np.interp(times, curve["time"], curve[name]) for name in ("estimate", "lower", "upper")
+        }
+        axes.plot(times, shown["estimate"], color=colours[group])
         top = max(top, shown["estimate"].max())
         if len(colours) <= _MOST_BANDS:
-            band = {"step": "post", "color": colours[group], "alpha": 0.15, "linewidth": 0}
+            band = {"color": colours[group], "alpha": 0.15, "linewidth": 0}
             axes.fill_between(times, shown["lower"], shown["upper"], **band)
             top = max(top, min(shown["upper"].max(), 3 * shown["estimate"].max()))
     axes.set_ylim(0, min(1.05 * top, 1) or 1)
@@ -79,4 +79,4 @@ def _write_numbers(axes: Axes, at_risk: pd.DataFrame, colours: dict, line: float
         if named:
             write(str(group), 0, row, -24, ha="right", color=colours[group], weight="bold")
         for time, number in numbers.items():
-            write(f"{number:,}", time, row, ha="center")
+            write(shown_count(number), time, row, ha="center")

@@ -6,17 +6,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.reports.plots.panels import as_percent, short, titled
-from subforest.reports.plots.style import BLACK, BLUE, GREY, PAGE, journal, new_figure
+from subforest.reports.plots.style import BLUE, GREY, PAGE, journal, new_figure
 from subforest.reports.wording import Wording, capital, decimals
 
 MAX_PANELS = 3  # the last horizons
-GROUPS = 12  # of patients by risk, for the lines
+GROUPS = 14  # the most groups of patients by risk, for the bands
 
 
 @journal()
 def instability_plot(table: pd.DataFrame, words: Wording) -> Figure:
-    """Each patient's refitted risks against the model's own, with the range that holds 95% of them."""
+    """Refitted risks against the model's own: bands, since a dot would be one patient's risk."""
     panels = list(table.groupby("horizon"))[-MAX_PANELS:]
     side = min(3.3, PAGE / len(panels))
     figure = new_figure(max(side * len(panels), 4.6), side + 0.5)
@@ -37,22 +38,29 @@ def instability_caption(table: pd.DataFrame, words: Wording) -> str:
     return (
         f"Had the model been fitted to another sample of this size, a patient's risk at "
         f"{words.at(last['horizon'].max())} would differ by {mean} points on average, and one time in twenty "
-        f"by over {most}. Each of {last['patient'].max():,} patients has a dot for each fold's model, whose "
-        "departure from the others is widened to that of a new sample (after Riley and Collins, 2023)."
+        f"by over {most}. The bands hold the risks of {last['patient'].max():,} patients from each fold's "
+        "model, whose departure from the others is widened to that of a new sample (after Riley and Collins, "
+        "2023)."
     )
 
 
 def _panel(axes: Axes, risks: pd.DataFrame) -> None:
     risk, refitted = risks["risk"].to_numpy(), risks["refitted"].to_numpy()
-    top = min(1.05 * max(risk[-1], np.quantile(refitted, 0.998), 0.01), 1)
-    axes.plot(risk, refitted, ".", color=BLUE, alpha=0.25, markersize=3, markeredgewidth=0, rasterized=True)
+    # Equal groups would leave the few high risks without a band, so the last groups are smaller.
+    least, ends = MIN_PATIENTS * risks["fold"].nunique(), [0]
+    for end in (len(risk) * (1 - np.linspace(1, 0, GROUPS + 1) ** 1.6)).astype(int):
+        ends += [end] if min(end - ends[-1], len(risk) - end) >= least else []
+    middles = np.array([group.mean() for group in np.split(risk, ends[1:])])
+    groups = np.split(refitted - risk, ends[1:])
+    top = min(1.1 * max(middles[-1] + np.quantile(groups[-1], 0.975), 0.01), 1)
+    for share, alpha in (0.95, 0.2), (0.5, 0.45):
+        spans = middles + np.transpose(
+            [np.quantile(each, [0.5 - share / 2, 0.5 + share / 2]) for each in groups]
+        )
+        axes.fill_between(
+            middles, *spans, color=BLUE, alpha=alpha, linewidth=0.6, label=f"{share:.0%} of refits"
+        )
     axes.plot([0, top], [0, top], color=GREY, linewidth=0.8)
-    # Equal groups would leave the few high risks without a line, so the last groups are smaller.
-    ends = np.unique((len(risk) * (1 - np.linspace(1, 0, GROUPS + 1) ** 1.6)).astype(int))[1:-1]
-    middles = np.array([np.median(group) for group in np.split(risk, ends) if len(group)])
-    spans = [np.quantile(group, [0.025, 0.975]) for group in np.split(refitted - risk, ends) if len(group)]
-    lines = axes.plot(middles, middles[:, None] + spans, color=BLACK, linewidth=0.9, linestyle="--")
-    lines[0].set_label("95% of refits")
     axes.set(xlim=(0, top), ylim=(0, top), aspect="equal")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

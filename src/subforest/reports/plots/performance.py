@@ -37,7 +37,7 @@ def overview_plot(
         curves = select(result.smooth_calibration, horizon=horizon, **where)
         spreads = select(result.calibration_curves, horizon=horizon, **where)
         risks = [select(spreads, model=model)["predicted"] for model in models]
-        top = _top(max(risk.quantile(0.99) for risk in risks), curves["observed"].quantile(0.9))
+        top = _top(pd.Series([risk.quantile(0.99) for risk in risks]).max(), curves["observed"].quantile(0.9))
         for model, risk, colour in zip(models, risks, MODEL_COLOURS, strict=False):
             _draw_curve(above, select(curves, model=model), color=colour)
             _draw_spread(above, risk, top, colour, filled=model == models[0])
@@ -53,12 +53,17 @@ def calibration_plot(result: Validation, title: str, words: Wording, **which: st
     """For one model and subgroup, a panel per horizon: smooth curve, risk groups and the spread of risks."""
     tables = (result.risk_groups, result.smooth_calibration, result.calibration_curves)
     groups, curves, spreads = (select(table, **which) for table in tables)
-    horizons, approaches = groups["horizon"].unique(), groups["approach"].unique()
+    horizons, approaches = (
+        select(result.measures, **which)[name].unique() for name in ("horizon", "approach")
+    )
+    horizons = groups["horizon"].unique() if len(groups) else horizons
     figure, panels = new_panels(len(horizons), title, words, legend_rows=1, height=2.6, margin=0.3)
     for axes, horizon in zip(panels, horizons, strict=True):
         points = select(groups, horizon=horizon)
         risk = select(spreads, horizon=horizon, approach=approaches[0])["predicted"]
-        highest = max(risk.quantile(0.99), points["observed"].max(), points["mean_predicted"].max())
+        highest = pd.Series(
+            [risk.quantile(0.99), points["observed"].max(), points["mean_predicted"].max()]
+        ).max()
         top, handles = _top(highest, points["upper"].max()), []
         for approach in approaches:
             curve = _draw_curve(
@@ -112,9 +117,13 @@ def _draw_curve(axes: Axes, curve: pd.DataFrame, **line: Any) -> Any:
 
 
 def _draw_spread(axes: Axes, risk: pd.Series, top: float, colour: str, filled: bool) -> None:
-    counts, edges = np.histogram(risk, bins=40, range=(0, top))
+    """`risk` holds evenly spaced percentiles, between which patients are taken to be evenly spread."""
+    edges, (values, ties) = np.linspace(0, top, 41), np.unique(risk, return_counts=True)
+    counts = np.histogram(risk, edges)[0] * 1.0
+    if len(values) > 4:
+        counts = np.diff(np.interp(edges, values, np.cumsum(ties) - ties / 2))
     floor = -_FLOOR * top
-    heights = floor * (1 - 0.88 * counts / max(counts.max(), 1))
+    heights = floor * (1 - 0.88 * counts / max(counts.max(), 1e-9))
     look: dict[str, Any] = {"fill": True, "alpha": 0.45} if filled else {"linewidth": 0.6}
     axes.stairs(heights, edges, baseline=floor, color=colour, **look)
 
@@ -133,7 +142,8 @@ def _draw_benefit(axes: Axes, curves: pd.DataFrame, models: Sequence[str]) -> li
     """Returns the solid line of each model, and that of treating everyone."""
     handles = []
     for place, model in enumerate(models):
-        for approach, curve in select(curves, model=model).groupby("approach", sort=False):
+        for approach in curves["approach"].unique() if len(curves) else ["accounting"]:
+            curve = select(curves, model=model, approach=approach)
             line = {"linestyle": DASHES[str(approach)], "linewidth": 1.3 if approach == "accounting" else 0.7}
             look: dict[str, Any] = {
                 "color": MODEL_COLOURS[place % len(MODEL_COLOURS)],
@@ -144,8 +154,8 @@ def _draw_benefit(axes: Axes, curves: pd.DataFrame, models: Sequence[str]) -> li
                 (everyone,) = axes.plot(curve["threshold"], curve["treat_all"], color=GREY, zorder=1, **line)
         handles.append(own)
     axes.axhline(0, color=BLACK, linewidth=0.6)
-    top = 1.08 * max(curves["net_benefit"].max(), curves["treat_all"].max(), 1e-4)
-    axes.set(xlim=(0, curves["threshold"].max()), ylim=(-0.25 * top, top))
+    top = 1.08 * curves[["net_benefit", "treat_all"]].to_numpy(float).max(initial=1e-4)
+    axes.set(xlim=(0, curves["threshold"].max() if len(curves) else 1), ylim=(-0.25 * top, top))
     axes.set(xlabel="Risk threshold", ylabel="Net benefit")
     in_percent(axes.xaxis)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

@@ -55,7 +55,7 @@ def incidence_curves(incidence: pd.DataFrame, title: str, words: Wording) -> Fig
     highest = incidence[["event", "competing"]].max()
     for axes, cause, name in zip(panels, ("event", "competing"), (words.event, words.competing), strict=True):
         for approach, curve in incidence.groupby("approach", sort=False):
-            axes.step(curve["time"], curve[cause], where="post", **approach_line(str(approach)))
+            axes.plot(curve["time"], curve[cause], **approach_line(str(approach)))
         axes.set(title=short(capital(name), 48), xlabel=words.time_axis, ylabel="Observed probability")
         top = highest[cause] if 0 < highest[cause] < highest.max() / 5 else highest.max()
         axes.set(xlim=(0, incidence["time"].max() or 1.0), ylim=(0, 1.05 * top or 1.0))
