@@ -158,9 +158,10 @@ class Pooling(NamedTuple):
 
 
 def _period_size(done: Any, total: float) -> Any:
-    """Periods grow in a large cohort. They stay short at the start, where the highest risks rise, and at the
-    end, where few are left at risk."""
-    return np.maximum(np.minimum(done / 15, (total - done) / 8), MIN_PATIENTS)
+    """Periods grow in a large cohort, as far as that moves no risk by more than about 0.003. They stay short
+    at the start, where the highest risks rise, and at the end, where few are left at risk."""
+    nearer = np.minimum(done, 1.5 * (total - done))
+    return np.maximum(np.minimum((nearer / 150) ** 2, nearer / 12), MIN_PATIENTS)
 
 
 def _edges(each: np.ndarray, first: int, last: int) -> list[float]:

@@ -18,8 +18,10 @@ from subforest.stats.product_limit import Baselines
 
 GRAIN = 0.002  # to which a cumulative hazard's logarithm is rounded. That moves a risk by under 0.0004
 NEAR = 0.001  # `matched` leaves risks alone that are this close
-_PIECES = (16, 120)  # `matched` cuts periods into about so many, the fewest that will do
-_PATIENTS, _ROWS, _ROUNDS = 2000, 2000, 400  # that it compares, that steer one round, and the most rounds
+# `matched` takes these in turn: how many pieces it may move, the weight of earlier risks, and its rounds.
+_STAGES = ((16, 0.05, 20), (120, 0.05, 30), (0, 0.01, 30), (0, 0.002, 30), (0, 0.0, 400))
+_ANCHORS = 10  # times between the horizons
+_PATIENTS, _ROWS = 1000, 2000  # that are compared, and the errors that steer one round
 
 
 class PooledHazards(NamedTuple):
@@ -85,31 +87,42 @@ class PooledHazards(NamedTuple):
         """Cause-specific hazards, moved so as to give the `exact` risks (patients, horizons, causes).
 
         Those risks depend on which cause came first within a period, and pooling forgets that. Levenberg and
-        Marquardt's method takes the errors that are too large out again. It sees only the risks at the
-        horizons, so it adds nothing to the file that these would not tell. `relative` holds the patients'
-        hazard ratios (patients, causes), and each horizon is one of the `times`.
+        Marquardt's method takes the errors out again, while it holds earlier risks where they are as far as
+        it can. It sees only the risks at the horizons, so it adds nothing to the file that these would not
+        tell. `relative` holds the hazard ratios (patients, causes), and each horizon is one of the `times`.
         """
-        best = self
-        for pieces in _PIECES:
-            if (errors := best.errors(relative, horizons, exact)).max() > NEAR:
-                order = np.argsort(-errors, kind="stable")
-                some = np.union1d(order[: _PATIENTS // 2], order[:: 2 * len(order) // _PATIENTS + 1])
-                best = self._finer(horizons.max(), pieces)._fitted(relative[some], horizons, exact[some])
+        earlier = self.times[self.times < horizons.max()]
+        times = np.append(horizons, earlier[1 :: len(earlier) // _ANCHORS + 1])
+        best, pooled = self, self.baselines()
+        for pieces, weight, rounds in _STAGES:
+            if (errors := best.errors(relative, horizons, exact)).max() <= NEAR:
+                break
+            order = np.argsort(-errors, kind="stable")
+            some = np.union1d(order[: _PATIENTS // 2], order[:: 2 * len(order) // _PATIENTS + 1])
+            targets = pooled.risks(relative[some], times)
+            targets[:, : len(horizons)] = exact[some]
+            weights = np.where(np.arange(len(times)) < len(horizons), 1, weight)
+            start = self._finer(horizons.max(), pieces) if pieces else best
+            best = start._fitted(
+                relative[some], times[weights > 0], targets[:, weights > 0], weights[weights > 0], rounds
+            )
         return best
 
-    def _fitted(self, relative: np.ndarray, horizons: np.ndarray, exact: np.ndarray) -> "PooledHazards":
+    def _fitted(
+        self, relative: np.ndarray, times: np.ndarray, targets: np.ndarray, weights: np.ndarray, rounds: int
+    ) -> "PooledHazards":
         def excess(trial: PooledHazards) -> np.ndarray:
-            error = trial.baselines().risks(relative, horizons) - exact
-            return error - error.clip(-NEAR / 2, NEAR / 2)
+            error = trial.baselines().risks(relative, times) - targets
+            return weights[:, None] * (error - error.clip(-NEAR / 2, NEAR / 2))
 
         best, damping = self, 1e-2
         left = excess(best)
-        for _ in range(_ROUNDS):
-            if np.abs(left).max() <= NEAR / 4 or damping > 1e6:
+        for _ in range(rounds):
+            if np.abs(left[:, weights == 1]).max() <= NEAR / 4 or damping > 1e6:
                 break
-            worst = np.argsort(-np.abs(left), axis=None)[: np.count_nonzero(left)]
-            rows = np.unravel_index(worst[:: len(worst) // _ROWS + 1], left.shape)
-            slopes = best._slopes(relative[rows[0]], horizons[rows[1]], rows[2])
+            worst = np.argsort(-np.abs(left), axis=None)[: min(np.count_nonzero(left), _ROWS)]
+            rows = np.unravel_index(worst, left.shape)
+            slopes = best._slopes(relative[rows[0]], times[rows[1]], rows[2]) * weights[rows[1], None]
             pull = _ridge(slopes, left[rows], damping)
             rises = _rises(best.hazards) * np.exp(-pull.clip(-1, 1).reshape(best.hazards.shape))
             trial = best._replace(hazards=np.cumsum(rises, axis=0))
