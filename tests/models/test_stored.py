@@ -10,7 +10,7 @@ from subforest import load
 from subforest.models.registry import KINDS, method_of
 
 STORED = Path(__file__).parent / "stored"
-RISKS = pd.read_csv(STORED / "synthetic_risks.csv")
+RISKS = pd.read_csv(STORED / "synthetic_risks.csv").join(pd.read_csv(STORED / "risks_of_format_3.csv"))
 FILES = sorted(path.name for path in STORED.glob("*_v*"))
 
 

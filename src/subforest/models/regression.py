@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -27,7 +28,12 @@ from subforest.models.hazard import Hazard, overfull
 from subforest.models.imputation import IMPUTATIONS, donor_rows
 from subforest.models.interface import RiskModel
 from subforest.models.shared_design import shared_terms
-from subforest.models.withholding import RareTerms, without_coefficients
+from subforest.models.withholding import (
+    RareTerms,
+    known_in_few_cases,
+    without_coefficients,
+    without_estimates,
+)
 from subforest.stats.bands import hazard_limits
 from subforest.stats.likelihood import Terms
 from subforest.stats.pooled_hazards import between_steps
@@ -155,18 +161,28 @@ class HazardRegression(RiskModel):
         self._find_rare_terms(x)
         causes = range(1, len(outcome.causes) + 1 if self.predicts_competing else 2)
         fits: dict[int, list[Hazard]] = {cause: [] for cause in causes}
+        scarce = {
+            cause: known_in_few_cases(self._design, x, outcome.status == cause)
+            if self.missing == "indicator"
+            else []
+            for cause in causes
+        }
         moments, steps = [], len(causes) * (self.imputations if self._donors else 1)
         with Progress("Fitting", steps, self.verbose) as progress:
             for completed in self._completed(x) if self._donors else [matrix]:
                 prepared = self._prepared(*self._design.split(completed))
                 for cause in causes:
-                    fits[cause].append(self._hazard(prepared, outcome, cause))
+                    if scarce[cause]:
+                        fits[cause].append(self._hazard_without(scarce[cause], completed, outcome, cause))
+                    else:
+                        fits[cause].append(self._hazard(prepared, outcome, cause))
                     progress.step()
                 moments += [gaps.moments(completed)] if self.missing == "impute" else []
         self._hazards = [Hazard.pooled(hazards) for hazards in fits.values()]
         for cause, hazard in enumerate(self._hazards, 1):
             if len((shown := self._rare.from_hazard(hazard, self._design)).flat):
                 estimable.check_unbounded(self._rare.from_design(self._design), shown, outcome, cause, matrix)
+        self._hazards = list(map(without_estimates, self._hazards, scarce.values()))
         self._spread = gaps.Spread(np.empty(0))
         if moments:
             means, covariance = (np.mean(each, axis=0) for each in zip(*moments, strict=True))
@@ -207,6 +223,17 @@ class HazardRegression(RiskModel):
         hazard = hazard.turned(places, places)
         hazard.coef[self._design.offsets] = 1
         return hazard
+
+    def _hazard_without(self, terms: list[int], matrix: np.ndarray, outcome: Outcome, cause: int) -> Hazard:
+        names, label = self._design.terms(self.schema_.unnamed()), quoted(outcome.causes[cause - 1])
+        which = f"{listing(quoted(names[term]) for term in terms)} is left out"
+        note(
+            "scarce-term",
+            f"For the cause {label}, {which}: it is known in under {MIN_CATEGORY} who had that.",
+        )
+        twin = copy(self)
+        twin._design = replace(self._design, aliased=self._design.aliased | dict.fromkeys(terms, np.empty(0)))
+        return twin._hazard(twin._prepared(*twin._design.split(matrix)), outcome, cause)
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self._by_blocks(lambda matrix: self._read(self._term_risks, matrix, times), x, len(times))
@@ -300,7 +327,8 @@ class HazardRegression(RiskModel):
         (all terms)      137.73   4      0.0
         """
         hazard, groups = self._hazards[self._one(cause)], self._groups()
-        found = [hazard.estimates.wald(terms) if terms else (np.nan, np.nan) for terms in groups.values()]
+        tested = [terms if hazard.covariance[terms, terms].all() else [] for terms in groups.values()]
+        found = [hazard.estimates.wald(terms) if terms else (np.nan, np.nan) for terms in tested]
         return self._tests(hazard, *np.transpose(found))
 
     def proportional_hazards(self, cause: int | str = 1) -> pd.DataFrame:
@@ -453,8 +481,12 @@ class HazardRegression(RiskModel):
         return twin
 
     def _patients(self) -> np.ndarray:
-        """The training set's terms; or, if that is gone, the mean patient's."""
-        return self._design.matrix(self._training[0]) if self._training else self._design.means[None]
+        """The training set's terms. If that is gone, made-up ones with the spread that the errors imply."""
+        if self._training:
+            return self._design.matrix(self._training[0])
+        hazard = max(self._hazards, key=lambda hazard: hazard.events.sum())
+        spread = np.linalg.pinv(hazard.covariance, hermitian=True) / hazard.events.sum()
+        return np.random.default_rng(0).multivariate_normal(self._design.means, spread, 500, "ignore")
 
     def _protect(self, horizons: np.ndarray) -> str:
         if self._training:

@@ -77,13 +77,33 @@ class RareTerms(NamedTuple):
         return covariance
 
 
+def known_in_few_cases(design: Design, x: np.ndarray, cases: np.ndarray) -> list[int]:
+    """The terms of numbers that were recorded in only a few of one cause's many `cases`.
+
+    Their coefficients for that cause would point at those patients' values.
+    """
+    known, schema = np.count_nonzero(x[cases] == x[cases], axis=0), design.schema
+    scarce = {schema.names[column] for column in np.flatnonzero(too_few(known) & ~too_few(cases.sum()))}
+    scarce -= schema.categories.keys() | schema.codes
+    terms = design.free.tolist() if scarce else []
+    return [
+        term for term in terms if scarce.intersection(design.covariates(term)) and not design.marks_gaps(term)
+    ]
+
+
+def without_estimates(hazard: Hazard, terms: list[int]) -> Hazard:
+    """Tables then show these terms as not estimable."""
+    flat = np.eye(len(hazard.coef))[terms]
+    if len(hazard.flat):
+        return hazard._replace(flat=np.vstack([hazard.flat, flat]))
+    return hazard._replace(flat=flat, beyond=np.zeros(len(hazard.coef) + 1)) if terms else hazard
+
+
 def without_coefficients(hazard: Hazard, matrix: np.ndarray) -> Hazard:
     """For a cause of a few events: the mean hazard of the patients in the matrix, and no estimates."""
     size, mean = len(hazard.coef), np.logaddexp.reduce(matrix @ hazard.coef) - np.log(len(matrix))
     bare = Hazard(np.zeros(size), np.zeros((size, size)), hazard.times, hazard.log_baseline + mean, 0.0)
-    return bare._replace(
-        events=hazard.events, means=0 * hazard.means, flat=np.eye(size), beyond=np.zeros(size + 1)
-    )
+    return without_estimates(bare._replace(events=hazard.events, means=0 * hazard.means), list(range(size)))
 
 
 def _nearly_constant(matrix: np.ndarray) -> np.ndarray:
