@@ -18,7 +18,7 @@ import subforest
 from cohorts import synthetic
 from forest_recovery import Leaves, lone_days, peaks, returned
 from harness import report
-from subforest.core.outcome import Outcome
+from subforest.core.outcome_frames import as_outcome
 from subforest.examples.kidney import kidney_registry
 from subforest.models.forest import building
 
@@ -37,7 +37,7 @@ def registry(n, seed):
 def measure(name, model, members, strangers, population):
     leaves, cohorts = Leaves.of(model), (members, strangers)
     x = [model.schema_.encode(cohort.covariates) for cohort in cohorts]
-    outcomes = [Outcome.of(cohort.outcome) for cohort in cohorts]
+    outcomes = [cohort.follow_up for cohort in cohorts]
     reference = model.schema_.encode(population.covariates)
     own = [leaves.cell_of(outcome) for outcome in outcomes]
     cells = np.intersect1d(*(cell[cell >= 0] for cell in own))
@@ -99,7 +99,7 @@ def small_cohorts():
             members, strangers = synthetic(600, 4, seed=seed), synthetic(6000, 4, seed=50 + seed)
             leaves = Leaves.of(model.fit(members.X, members.y))
             both = [
-                (cohort.X.to_numpy(), leaves.cell_of(Outcome.of(cohort.y))) for cohort in (members, strangers)
+                (cohort.X.to_numpy(), leaves.cell_of(as_outcome(cohort.y))) for cohort in (members, strangers)
             ]
             cells = np.setdiff1d(both[0][1], -1)
             guesses, cell = peaks(leaves.signal(reference, cells, 600), reference, 10)

@@ -11,10 +11,11 @@ import numpy as np
 
 from designs import DESIGNS, TIMES
 from harness import report
-from subforest.core.outcome import Outcome
+from subforest.core.outcome_frames import as_outcome
 from subforest.explain.instability import Instability
-from subforest.models.folds import assign_folds, cross_fit
+from subforest.models.folds import cross_fit
 from subforest.models.registry import METHODS
+from subforest.stats.resampling import assign_folds
 
 N_NEW = 300
 
@@ -43,7 +44,7 @@ def instability(method, name, seeds):
     new, shown, refits = DESIGNS[name].draw(0)[2][:N_NEW], [], []
     for seed in seeds:
         X, y, _ = DESIGNS[name].draw(seed)
-        outcome, unfitted = Outcome.of(y), method.build(**method.for_cohorts, random_state=seed)
+        outcome, unfitted = as_outcome(y), method.build(**method.for_cohorts, random_state=seed)
         spread = Instability(new, TIMES, unfitted.fit(X, y).extrapolate(X.columns).predict_causes)
         for part in cross_fit(unfitted.fit, X, outcome, assign_folds(outcome, seed), TIMES):
             spread.add(part)

@@ -16,6 +16,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from harness import best_seconds, report, run_r
+from subforest.core.outcome import Outcome
+from subforest.stats.censoring import Censoring
 from subforest.stats.concordance import weighted_concordance
 from subforest.stats.followup import FollowUp
 from subforest.stats.incidence import observed_risk
@@ -43,25 +45,26 @@ def cohort(n, seed=0):
 def tasks(d):
     """As in validation.R. The curve and the regressions start from pseudo-values there, and so here."""
     time, status, risk = d.time.to_numpy(), d.status.to_numpy(np.int8), d.risk.to_numpy()
-    ready = list(Sample(HORIZON, time, status, {}).outcomes.values())
+    outcome = Outcome(time, status, [1, 2])
+    ready = list(Sample(HORIZON, outcome, {}).outcomes.values())
 
     def fresh():
-        return Sample(HORIZON, time, status, {"m": risk})
+        return Sample(HORIZON, outcome, {"m": risk})
 
     def measures(*names):
         table = validate(time, status, risk, HORIZON, d.admin_time, measures=names).measures
         return table.estimate.to_numpy()
 
     def observed():
-        follow = FollowUp.at(time, status, HORIZON)
-        return [observed_risk(each.counts).value for each in (follow.ignoring(), follow)][-1]
+        follow = FollowUp.at(outcome, HORIZON)
+        return [observed_risk(each).value for each in (follow.ignoring(), follow)][-1]
 
     def risk_groups():
         sample = fresh()
         groups = (
             calibration.risk_groups(o.follow, sample.rankings["m"], 10) for o in sample.outcomes.values()
         )
-        return [[observed_risk(follow.counts).value for *_, follow in each] for each in groups][-1][0]
+        return [[observed_risk(follow).value for *_, follow in each] for each in groups][-1][0]
 
     def curve_errors():
         ranking = fresh().rankings["m"]
@@ -133,10 +136,12 @@ def beside_comprisk(comprisk, d):
     """Ours and theirs, accounting for competing events only. Their AUC and Brier score have no interval."""
     X, y = d.filter(regex="^x").to_numpy(), d[["time", "status"]].to_numpy()
     time, status, risk = d.time.to_numpy(), d.status.to_numpy(np.int8), d.risk.to_numpy()
+    outcome = Outcome(time, status, [1, 2])
 
     def scores():
-        follow = FollowUp.at(time, status, HORIZON)
-        return auc(follow, Ranking(risk)), brier_score(follow, risk)
+        follow = FollowUp.at(outcome, HORIZON)
+        censoring = Censoring(follow)
+        return auc(follow, censoring, Ranking(risk)), brier_score(follow, censoring, risk)
 
     return {
         "fine_gray": (
@@ -144,7 +149,9 @@ def beside_comprisk(comprisk, d):
             lambda: comprisk.FineGrayRegression(robust_se=True).fit(X, time=time, event=status),
         ),
         "c_ipcw": (
-            lambda: weighted_concordance(FollowUp.at(time, status, HORIZON), Ranking(risk)),
+            lambda: weighted_concordance(
+                follow := FollowUp.at(outcome, HORIZON), Censoring(follow), Ranking(risk)
+            ),
             lambda: comprisk.concordance_index_ci(status, time, risk, tau=HORIZON),
         ),
         "auc_brier": (scores, lambda: comprisk.score_cr({"m": risk[:, None]}, time, status, [HORIZON])),

@@ -11,6 +11,7 @@ calibration curve.
 
 import numpy as np
 
+from subforest.simulation.replicate import outcome_of
 from subforest.stats.concordance import concordance
 from subforest.stats.followup import FollowUp
 from subforest.validation.measures import MEASURES
@@ -23,8 +24,7 @@ OTHER_C = ("c_wolbers_admin", "c_ipcw")  # with nobody lost, these are Wolbers' 
 
 
 def measure(y, risk, time, truth):
-    status = y["status"].to_numpy(np.int8)
-    seen = Sample(time, y["time"].to_numpy(), status, {"": risk}, y["censoring_time"].to_numpy())
+    seen = Sample(time, outcome_of(y), {"": risk})
     estimates, targets = values(seen, MEASURES), true_values(y, risk, time, truth)
     found = {f"true_{name}": value for name, value in targets.items()}
     targets |= dict.fromkeys(OTHER_C, targets["c_wolbers"])
@@ -32,8 +32,9 @@ def measure(y, risk, time, truth):
         if name != "mean_predicted":  # it uses no outcomes, so it has no error
             name = name.replace("c_harrell", "c_wolbers")
             found[f"error_{name}" + ("_ignoring" if approach == "ignoring" else "")] = value - targets[name]
-    corrected = rule_of_thumb(estimates["observed", "ignoring"], *np.bincount(status, minlength=3)[1:])
-    for_competing = FollowUp.at(seen.time, (status == 2).astype(np.int8), time)
+    counts = np.bincount(seen.outcome.status, minlength=3)[1:]
+    corrected = rule_of_thumb(estimates["observed", "ignoring"], *counts)
+    for_competing = FollowUp.at(seen.outcome.censoring_others(2), time)
     return found | {
         "error_observed_rule": corrected - targets["observed"],
         "c_competing": concordance(for_competing, seen.rankings[""]).value,
@@ -41,8 +42,8 @@ def measure(y, risk, time, truth):
 
 
 def true_values(y, risk, time, truth):
-    outcome = y["complete_time"].to_numpy(), y["complete_status"].to_numpy(np.int8)
-    complete = Sample(time, *outcome, {"": risk}, approaches=("accounting",))
+    outcome = outcome_of({"time": y["complete_time"], "status": y["complete_status"]})
+    complete = Sample(time, outcome, {"": risk}, approaches=("accounting",))
     found = values(complete, [name for name in MEASURES if name not in (*CURVE_ERRORS, *OTHER_C)])
     distance = np.abs(risk - (truth if np.array_equal(risk, truth) else y["risk_given_x1"].to_numpy()))
     exact = zip(CURVE_ERRORS, [distance.mean(), *np.quantile(distance, [0.5, 0.9, 1])], strict=True)

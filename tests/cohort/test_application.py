@@ -10,6 +10,7 @@ import pytest
 import yaml
 from sksurv.nonparametric import cumulative_incidence_competing_risks
 
+from outcomes import outcome
 from subforest.cohort.reader import read_cohort
 from subforest.core.errors import InputError
 from subforest.examples import KEYWORDS
@@ -32,9 +33,9 @@ def cohort():
 
 def test_times_are_grouped_upwards_and_censored_past_the_last_interval():
     time, status = np.array([0, 0.1, 0.1 * 3, 0.31, 0.9]), np.array([1, 2, 1, 0, 1])
-    assert group_follow_up(time, status, 0.1)[0].tolist() == [1, 1, 3, 4, 9]
-    grouped = group_follow_up(time, status, 0.1, most=3)
-    assert [part.tolist() for part in grouped] == [[1, 1, 3, 3, 3], [1, 2, 1, 0, 0]]
+    assert group_follow_up(outcome(time, status), 0.1).time.tolist() == [1, 1, 3, 4, 9]
+    grouped = group_follow_up(outcome(time, status), 0.1, most=3)
+    assert [part.tolist() for part in (grouped.time, grouped.status)] == [[1, 1, 3, 3, 3], [1, 2, 1, 0, 0]]
 
 
 def test_the_tables_agree_with_a_crosstab_and_with_scikit_survival(cohort):

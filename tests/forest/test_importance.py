@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import forest_twin as twin
+from outcomes import outcome
 from subforest import SubdistributionForest
 from subforest.models.forest.growth import grow
 from subforest.models.forest.importance import permutation_importance
@@ -11,7 +12,7 @@ from subforest.models.forest.settings import Settings
 
 def concordance(fit, tree, x, rows):
     marker = fit.sets[0].built.found.marker[twin.leaf_of(fit.forest.pool, tree, x)]
-    return twin.harrell(fit.time[rows], fit.status[rows] == 1, marker.astype(float))
+    return twin.harrell(fit.outcome.time[rows], fit.outcome.status[rows] == 1, marker.astype(float))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -21,7 +22,7 @@ def test_one_tree_matches_scoring_everything_again(seed, monkeypatch):
     if seed > 2:
         x[:, 2], x[::7, 0] = np.arange(len(x)) % 4, np.nan
     settings = Settings.paper("naive", n_estimators=1)
-    fit = grow(x, y.time.to_numpy(), y.status.to_numpy(), settings, seed, levels=levels)
+    fit = grow(x, outcome(y.time.to_numpy(), y.status.to_numpy()), settings, seed, levels=levels)
     descent = Descent.allocate(fit.sets[0].built.found.marker, len(x), 5, fit.sets[0].built.depth)
     monkeypatch.setattr(Descent, "allocate", lambda *_: descent)  # to learn which permutations were drawn
     importance, _ = permutation_importance(fit)
@@ -41,7 +42,7 @@ def test_the_mean_matches_free_permutations_of_everyone_out_of_bag(n):
     x, y = twin.cohort(0, n, 3, discrete=True)
     x, rng = x.to_numpy(), np.random.default_rng(0)
     settings = Settings.paper("naive", n_estimators=60, min_samples_leaf=n // 20)
-    fit, falls = grow(x, y.time.to_numpy(), y.status.to_numpy(), settings, 0), []
+    fit, falls = grow(x, outcome(y.time.to_numpy(), y.status.to_numpy()), settings, 0), []
     for tree in range(60):
         rows = np.flatnonzero(fit.sample(tree) == 0)
         permuted = np.column_stack([rng.permutation(x[rows, 0]), x[rows, 1:]])
@@ -54,7 +55,7 @@ def test_the_mean_matches_free_permutations_of_everyone_out_of_bag(n):
 def test_a_leafs_marker_is_its_cumulative_hazard_summed_over_time():
     x, y = twin.cohort(0, discrete=True)
     time, status = y.time.to_numpy(), y.status.to_numpy()
-    fit = grow(x.to_numpy(), time, status, Settings.paper("naive", n_estimators=1), 0)
+    fit = grow(x.to_numpy(), outcome(time, status), Settings.paper("naive", n_estimators=1), 0)
     leaves = np.flatnonzero(fit.sets[0].built.trees.column < 0)
     sums = [twin.nelson_aalen(time, status == 1, w, range(1, 11)).sum() for w in fit.node_samples(0)[leaves]]
     np.testing.assert_allclose(

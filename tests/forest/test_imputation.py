@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 import forest_twin as twin
+from outcomes import outcome
 from subforest.models.forest.growth import grow
-from subforest.models.forest.imputation import impute_times
+from subforest.models.forest.imputation import impute_rows
 from subforest.models.forest.settings import Departures, Settings
+from subforest.stats.risk_table import RiskTable
 
 TIME = np.array([1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 6, 6])
 STATUS = np.array([0, 1, 0, 1, 2, 0, 1, 0, 1, 0, 1, 0, 0, 1])  # one competing event, at time 3
@@ -29,7 +31,7 @@ def assert_shares(drawn, expected):
 @pytest.mark.parametrize("life_table", [False, True])
 def test_draws_follow_the_censoring_curve(life_table):
     time, status = np.tile(TIME, 20_000), np.tile(STATUS, 20_000)
-    drawn = impute_times(time, status, np.random.default_rng(0), life_table)
+    drawn = 1 + impute_rows(RiskTable.of(outcome(time, status)), np.random.default_rng(0), life_table)
     assert np.array_equal(drawn[status != 2], time[status != 2])
     assert_shares(drawn[status == 2], described(life_table))
 
@@ -39,7 +41,7 @@ def test_draws_follow_the_censoring_curve(life_table):
 def test_each_tree_draws_afresh(imputation, departs):
     settings = Settings.paper(imputation, n_estimators=20_000, bootstrap=False, max_depth=0)
     found = (
-        grow(np.zeros((14, 1)), TIME, STATUS, settings, 0, departures=Departures(draw=departs))
+        grow(np.zeros((14, 1)), outcome(TIME, STATUS), settings, 0, departures=Departures(draw=departs))
         .sets[0]
         .built.found
     )
@@ -50,7 +52,9 @@ def test_each_tree_draws_afresh(imputation, departs):
 
 def test_once_draws_once():
     settings = Settings.paper("once", n_estimators=50, bootstrap=False, max_depth=0)
-    hazards = grow(np.zeros((14, 1)), TIME, STATUS, settings, 0).sets[0].built.found.hazard.reshape(-1, 6)
+    hazards = (
+        grow(np.zeros((14, 1)), outcome(TIME, STATUS), settings, 0).sets[0].built.found.hazard.reshape(-1, 6)
+    )
     assert len(np.unique(hazards, axis=0)) == 1
 
 
@@ -60,9 +64,9 @@ def test_a_node_draws_from_its_own_censoring():
     status = np.r_[[1] * 10, [0] * 30, [2] * 20, [1] * 20]
     x = np.repeat([[0.0], [1.0]], 40, axis=0)
     risks = {
-        method: grow(x, time, status, Settings.paper(method, bootstrap=False), 0).forest.risks(x[-1:], 3)[
-            0, 0, 0
-        ]
+        method: grow(x, outcome(time, status), Settings.paper(method, bootstrap=False), 0).forest.risks(
+            x[-1:], 3
+        )[0, 0, 0]
         for method in ("root", "node")
     }
     assert risks["node"] == pytest.approx(1 - np.exp(-0.5))
@@ -71,4 +75,4 @@ def test_a_node_draws_from_its_own_censoring():
 
 def test_a_competing_event_that_outlasts_the_censoring_curve_keeps_its_time():
     time, status, weight = np.array([1, 3, 4]), np.array([0, 2, 0]), np.array([1.0, 0, 0])
-    assert impute_times(time, status, np.random.default_rng(0), weight=weight)[1] == 3
+    assert impute_rows(RiskTable.of(outcome(time, status), copies=weight), np.random.default_rng(0))[1] == 1

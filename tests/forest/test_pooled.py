@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import forest_twin as twin
+from outcomes import outcome
 from subforest import SubdistributionForest, load
 from subforest.core.notes import collecting
 from subforest.models.forest import building
@@ -38,7 +39,7 @@ def test_leaves_pool_observed_events_and_those_that_the_cohorts_hazard_expects(s
     monkeypatch.setattr(building, "VISIBILITY", np.inf)
     x, y = twin.cohort(seed, 200, discrete=seed % 2)
     x, time, status = x.to_numpy(), y.time.to_numpy(), y.status.to_numpy()
-    fit = grow(x, time, status, Settings(8, bootstrap=seed > 1), seed)
+    fit = grow(x, outcome(time, status), Settings(8, bootstrap=seed > 1), seed)
     line, pool = fit.forest.periods, fit.forest.pools[0]
     own = np.stack(twin.events_by_group(time, status, line.grid, line.group), axis=1)
     cells = pool.mean(x, slice(0, len(x)))[:, : line.table.size]
@@ -56,7 +57,7 @@ def test_leaves_pool_observed_events_and_those_that_the_cohorts_hazard_expects(s
 
 def test_risks_are_the_product_limit_of_the_cohorts_hazards_times_the_ratios():
     x, y = twin.cohort(0, discrete=True)
-    line = grow(x.to_numpy(), y.time, y.status, Settings(1), 0).forest.periods
+    line = grow(x.to_numpy(), outcome(y.time, y.status), Settings(1), 0).forest.periods
     ratios = np.random.default_rng(0).lognormal(0, 1.5, (*line.rate.shape, 21))  # over one vector
     for subject, risks in enumerate(risks_under(line, ratios, line.grid)):
         hazards = line.hazard * ratios[line.group, :, subject]

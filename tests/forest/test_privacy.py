@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import forest_twin as twin
+from outcomes import outcome
 from subforest import SubdistributionForest, load
-from subforest.core.outcome import Outcome
+from subforest.core.outcome_frames import as_outcome
 from subforest.models.forest import building
 from subforest.models.forest.growth import grow
 from subforest.models.forest.residual import ResidualSettings, grow_on_residuals
@@ -36,7 +37,7 @@ def awkward():
 def test_no_leaf_or_cut_sets_fewer_than_ten_apart(kind):
     x, time, status, levels = awkward()
     if kind == "forest":
-        fit = grow(x, time, status, Settings(60), 0, levels=levels)
+        fit = grow(x, outcome(time, status), Settings(60), 0, levels=levels)
         pool = fit.forest.pools[0]
     else:
         observed = 1.0 * (status == 1)[:, None, None]
@@ -60,7 +61,7 @@ def test_no_leaf_or_cut_sets_fewer_than_ten_apart(kind):
 
 def test_the_seed_in_the_file_does_not_give_the_samples():
     later = Y.assign(status=np.r_[1 - min(Y.status[0], 1), Y.status[1:]])
-    one, other = (grow(X.to_numpy(), y.time, y.status, Settings(2), 0).sample(0) for y in (Y, later))
+    one, other = (grow(X.to_numpy(), outcome(y.time, y.status), Settings(2), 0).sample(0) for y in (Y, later))
     assert 0.4 < np.mean(one == other) < 0.65
 
 
@@ -79,7 +80,7 @@ def test_noise_hides_the_patients_that_a_search_for_peaks_would_return(recovery,
     def returned():
         model = SubdistributionForest(200, random_state=0).fit(X, Y)
         leaves, reference = recovery.Leaves.of(model), twin.cohort(1, 2000)[0].to_numpy()
-        own = leaves.cell_of(Outcome.of(Y))
+        own = leaves.cell_of(as_outcome(Y))
         cells = np.unique(own[own >= 0])
         guesses, cell = recovery.peaks(leaves.signal(reference, cells, len(X)), reference, 10)
         return recovery.returned(guesses, cells[cell], X.to_numpy(), own, range(4))

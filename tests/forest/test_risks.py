@@ -3,10 +3,13 @@ import pandas as pd
 import pytest
 
 import forest_twin as twin
+from outcomes import outcome
 from subforest import SubdistributionForest
+from subforest.core.outcome_frames import as_outcome
 from subforest.models.forest.growth import grow
 from subforest.models.forest.settings import Settings
-from subforest.stats.curves import aalen_johansen, read_steps, tabulate
+from subforest.stats.curves import read_steps
+from subforest.stats.risk_table import RiskTable
 
 AT = [0, 1, 2.5, 6, 10]
 
@@ -36,7 +39,7 @@ def neighbours(fit, x, row):
 def test_competing_causes_stay_apart():
     x, time, status = mixed(0)
     causes = np.where(status == 2, 2 + np.arange(len(x)) % 3, status)
-    whole = grow(x, time, causes, Settings(3, max_depth=0), 0, n_causes=4).forest.risks(x, AT)
+    whole = grow(x, outcome(time, causes, n_causes=4), Settings(3, max_depth=0), 0).forest.risks(x, AT)
     for cause in range(1, 5):
         expected = twin.aalen_johansen(time, causes, np.ones(len(x)), AT, cause)
         np.testing.assert_allclose(whole[0, :, cause - 1], expected, atol=1e-12)
@@ -45,7 +48,7 @@ def test_competing_causes_stay_apart():
 @pytest.mark.parametrize("seed", range(2))
 def test_the_papers_risks_come_from_the_mean_nelson_aalen_curve(seed):
     x, time, status = mixed(seed)
-    fit = grow(x, time, status, Settings.paper("naive", n_estimators=8), seed)
+    fit = grow(x, outcome(time, status), Settings.paper("naive", n_estimators=8), seed)
     for row in range(0, 150, 29):
         hazard = np.mean(
             [twin.nelson_aalen(time, status == 1, w, AT) for w in neighbours(fit, x, row)], axis=0
@@ -72,10 +75,10 @@ def test_small_cohorts_by_hand(time, status, at, expected):
 def test_an_unsplit_forest_is_aalen_johansen(n, tolerance):
     """Exactly, up to 2048 event times; beyond that, to the resolution of the grid."""
     _, y = twin.cohort(0, n)
-    times, counts, _ = tabulate(y.time.to_numpy(), y.status.to_numpy())
+    table = RiskTable.of(as_outcome(y))
     at = np.linspace(0, 10, 500)
     for cause in (1, 2):
-        expected = read_steps(times, aalen_johansen(counts)[:, cause - 1], at)
+        expected = read_steps(table.times, table.aalen_johansen()[:, cause - 1], at)
         np.testing.assert_allclose(
             unsplit(y.time, y.status).predict_cif([[0]], at, cause)[0], expected, atol=tolerance
         )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import forest_twin as twin
+from outcomes import outcome
 from subforest.models.forest.growth import grow
 from subforest.models.forest.kernels.leaves import DenseLeaves
 from subforest.models.forest.settings import Settings
@@ -22,7 +23,7 @@ def covariates(seed, n):
 
 def grown(settings):
     y = twin.cohort(0, 1500, 5)[1]
-    forest = grow(covariates(0, 1500), y.time, y.status, settings, 0, levels=LEVELS).forest
+    forest = grow(covariates(0, 1500), outcome(y.time, y.status), settings, 0, levels=LEVELS).forest
     return forest.pools[0] if forest.pooled else forest.pool
 
 
@@ -78,7 +79,7 @@ def test_complete_numbers_are_sifted_as_they_are_beside_a_gap():
     X, y = twin.cohort(0, 600, 5)
     x = X.to_numpy().copy()
     x[::5, 0] = np.nan
-    pool, new = grow(x, y.time, y.status, Settings(10), 0).forest.pools[0], np.vstack([X, x[:1]])
+    pool, new = grow(x, outcome(y.time, y.status), Settings(10), 0).forest.pools[0], np.vstack([X, x[:1]])
     assert pool._worth_sifting(len(x))
     np.testing.assert_array_equal(pool.mean(new, slice(0, 600)), pool.mean(new, slice(0, 601))[:600])
 

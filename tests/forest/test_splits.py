@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import forest_twin as twin
+from outcomes import outcome
 from subforest.models.forest.growth import grow
 from subforest.models.forest.settings import Departures, Settings
 
@@ -40,7 +41,9 @@ def check_tree(fit, x, time, event, min_leaf, side_time=None):
 def test_every_node_takes_the_best_split(seed):
     x, time, status = awkward(seed)
     settings = Settings.paper("naive", n_estimators=1, max_features=1.0, min_samples_leaf=1 + seed % 3)
-    check_tree(grow(x, time, status, settings, seed), x, time, status == 1, settings.min_samples_leaf)
+    check_tree(
+        grow(x, outcome(time, status), settings, seed), x, time, status == 1, settings.min_samples_leaf
+    )
 
 
 @pytest.mark.parametrize("p", [16, 17, 32, 33, 64, 65])
@@ -49,7 +52,7 @@ def test_every_column_is_read_however_long_a_row_is(p):
     x, time, status = rng.standard_normal((40, p)), rng.random(40), np.ones(40, int)
     x[:, -1] = time + 0.2 * x[:, -1]
     settings = Settings.paper("naive", n_estimators=1, max_features=1.0)
-    check_tree(grow(x, time, status, settings, p), x, time, status == 1, 3)
+    check_tree(grow(x, outcome(time, status), settings, p), x, time, status == 1, 3)
 
 
 @pytest.mark.parametrize("n_slots", [2, 20, 128])
@@ -63,7 +66,7 @@ def test_passing_over_cuts_changes_no_tree(n_slots, head_start):
     settings = Settings.paper("naive", n_estimators=30, max_features=7, head_start=head_start)
     status = rng.choice(3, 900, p=[0.3, 0.6, 0.1])
     quick, thorough = (
-        grow(x, time, status, settings, 0, departures=Departures(child_counts=every)).sets[0].built
+        grow(x, outcome(time, status), settings, 0, departures=Departures(child_counts=every)).sets[0].built
         for every in (False, True)
     )
     np.testing.assert_equal(quick, thorough)
@@ -74,7 +77,7 @@ def test_bins_lose_nothing_when_values_are_few(seed):
     x, time, status = awkward(seed)
     x = np.round(5 * x)
     settings = Settings.paper("naive", n_estimators=1, max_features=1.0, max_exact_node=0)
-    check_tree(grow(x, time, status, settings, seed), x, time, status == 1, 3)
+    check_tree(grow(x, outcome(time, status), settings, seed), x, time, status == 1, 3)
 
 
 @pytest.mark.parametrize("n", [15, 31, 32, 65, 129, 255, 513, 700, 1100])
@@ -82,7 +85,7 @@ def test_the_sort_handles_every_size(n):
     x, y = twin.cohort(n, n, 2, discrete=True)
     x, time, event = x.to_numpy(), y.time.to_numpy(), y.status.to_numpy() == 1
     settings = Settings.paper("naive", n_estimators=1, max_features=2, bootstrap=False, max_depth=1)
-    fit = grow(x, time, event.astype(int), settings, 0)
+    fit = grow(x, outcome(time, event.astype(int)), settings, 0)
     best = twin.best_statistic(x, time, event, np.ones(n), 3)
     assert twin.logrank(time, event, np.ones(n), twin.goes_right(fit.forest.pool, 0, 0, x)) == pytest.approx(
         best, rel=1e-5
@@ -93,7 +96,9 @@ def test_the_sort_handles_every_size(n):
 def test_a_binned_split_has_the_statistic_that_it_claims(n):
     x, y = twin.cohort(0, n, discrete=True)
     x, time, event = x.to_numpy(), y.time.to_numpy(), y.status.to_numpy() == 1
-    fit = grow(x, time, event.astype(int), Settings(1, 1.0, 15, 1.0, max_depth=1, prediction="hazard"), 0)
+    fit = grow(
+        x, outcome(time, event.astype(int)), Settings(1, 1.0, 15, 1.0, max_depth=1, prediction="hazard"), 0
+    )
     claimed = fit.sets[0].built.found.statistic[0]
     assert twin.logrank(time, event, np.ones(n), twin.goes_right(fit.forest.pool, 0, 0, x)) == pytest.approx(
         claimed, rel=1e-3
@@ -109,7 +114,9 @@ def test_a_huge_node_finds_a_step_whether_or_not_a_sample_shows_it(effect):
     x = rng.standard_normal((200_000, 8))
     time = rng.exponential(np.exp(-effect * (x[:, 5] > 0.5)))
     trees = (
-        grow(x, time, np.ones(len(x), int), Settings(10, 1.0, 15, max_depth=1, prediction="hazard"), 0)
+        grow(
+            x, outcome(time, np.ones(len(x), int)), Settings(10, 1.0, 15, max_depth=1, prediction="hazard"), 0
+        )
         .sets[0]
         .built.trees
     )
@@ -122,7 +129,7 @@ def test_covariates_in_use_have_a_head_start(seed):
     x, y = twin.cohort(seed, 60, 10, discrete=True)
     x, time, event, used = x.to_numpy(), y.time.to_numpy(), y.status.to_numpy() == 1, np.zeros(10)
     settings = Settings(1, 1.0, 8, 1.0, head_start=3, prediction="hazard", max_exact_node=None)
-    fit = grow(x, time, event.astype(int), settings, 0)
+    fit = grow(x, outcome(time, event.astype(int)), settings, 0)
     for node, leaf, rows in twin.nodes(fit.forest.pool, 0, x):
         if not leaf:
             best = [
@@ -139,7 +146,7 @@ def test_of_equal_splits_the_lowest_cut_of_a_random_covariate_wins():
     time, status = np.array([2.0, 2, 2, 1, 1, 1, *[3] * 9]), np.repeat([1, 0], [3, 12])
     x = np.arange(15.0)[:, None] * [1, -1]
     trees = (
-        grow(x, time, status, Settings.paper(n_estimators=2000, bootstrap=False, max_depth=1), 0)
+        grow(x, outcome(time, status), Settings.paper(n_estimators=2000, bootstrap=False, max_depth=1), 0)
         .sets[0]
         .built.trees
     )
@@ -149,7 +156,7 @@ def test_of_equal_splits_the_lowest_cut_of_a_random_covariate_wins():
 
 def test_a_cut_is_midway_between_the_nodes_own_values():
     x, time = np.array([[0.0], [1], [2], [10], [11], [12]]), np.array([1.0, 1, 1, 2, 2, 2])
-    fit = grow(x, time, np.ones(6, int), Settings.paper(n_estimators=1, bootstrap=False), 0)
+    fit = grow(x, outcome(time, np.ones(6, int)), Settings.paper(n_estimators=1, bootstrap=False), 0)
     assert fit.sets[0].built.trees.cut[0] == 6
 
 
@@ -161,5 +168,5 @@ def test_competing_events_stay_at_risk_except_in_the_published_child_counts(impu
     imputed = np.where(status == 2, time.max(), time)  # with nobody censored, the draw is certain
     status[time == time.max()] = 2
     settings = Settings.paper(imputation, n_estimators=1, max_features=1.0)
-    fit = grow(x, time, status, settings, 0, departures=Departures(child_counts=departs))
+    fit = grow(x, outcome(time, status), settings, 0, departures=Departures(child_counts=departs))
     check_tree(fit, x, imputed, status == 1, 3, time if departs else None)

@@ -4,9 +4,11 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from subforest import InputError, NoteWarning, RiskEnsemble, load
+from subforest.core.outcome_frames import as_outcome
 from subforest.explain.walk import Walk
 from subforest.models import ensemble
-from subforest.stats.curves import aalen_johansen, read_steps, tabulate
+from subforest.stats.curves import read_steps
+from subforest.stats.risk_table import RiskTable
 
 
 def draw(rng, rates, end=8.0):
@@ -70,9 +72,9 @@ def test_noise_leaves_risks_near_the_mean():
 def test_without_covariates_tied_times_give_aalen_johansen():
     y = cohort(1500, 2)[1]
     y["time"] = np.ceil(y.time / 2) * 2
-    times, (steps, counts, _) = [0, 1.9, 2, 3, 4, 8], tabulate(y.time.to_numpy(), y.status.to_numpy())
+    times, table = [0, 1.9, 2, 3, 4, 8], RiskTable.of(as_outcome(y))
     risks = fitted(np.ones((1500, 1)), y, n_estimators=0).predict_causes([[1]], times)[0]
-    np.testing.assert_allclose(risks, read_steps(steps, aalen_johansen(counts), times), atol=1e-4)
+    np.testing.assert_allclose(risks, read_steps(table.times, table.aalen_johansen(), times), atol=1e-4)
 
 
 @pytest.mark.parametrize("dependence", [0, 1])
@@ -81,9 +83,9 @@ def test_the_mean_risk_is_right_though_the_form_is_not(dependence):
     x = rng.standard_normal((20_000, 2))
     rates = 0.1 * np.exp(np.column_stack([1.5 * x[:, 0] + 2 * rng.standard_normal(20_000), x[:, 1]]))
     y = draw(rng, rates, np.minimum(rng.exponential(8 * np.exp(-dependence * x[:, 0])), 8))
-    risks, (steps, counts, _) = fitted(x, y).predict_causes(x, [1, 4]), tabulate(*y.to_numpy().T)
+    risks, table = fitted(x, y).predict_causes(x, [1, 4]), RiskTable.of(as_outcome(y))
     curve, expected = (
-        read_steps(steps, aalen_johansen(counts), [1, 4]),
+        read_steps(table.times, table.aalen_johansen(), [1, 4]),
         [truth(rates, t).mean(0) for t in (1, 4)],
     )
     np.testing.assert_allclose(risks.mean(axis=0), expected, atol=0.01)

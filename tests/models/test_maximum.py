@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from outcomes import outcome
 from subforest import FineGray
 from subforest.stats.likelihood import Likelihood, Terms
 from subforest.stats.regression import fit_hazards
@@ -35,7 +36,7 @@ def naive_derivatives(Z, time, status, coef):
 def test_the_score_vanishes_and_the_covariance_is_exact(p, penalty):
     X, time, status = cohort(200, p, p)
     terms = Terms.of(X)
-    fit = fit_hazards(terms, RiskSets(time, status), penalty)
+    fit = fit_hazards(terms, RiskSets(outcome(time, status)), penalty)
     coef = fit.coef * terms.scale
     score, information = naive_derivatives(terms.Z, time, status, coef)
     assert np.allclose(score, penalty * coef, atol=1e-6)
@@ -47,7 +48,7 @@ def test_the_information_is_worked_out_only_at_the_ends(monkeypatch):
     calls, curvature = [], Likelihood.curvature
     monkeypatch.setattr(Likelihood, "curvature", lambda *given: calls.append(1) or curvature(*given))
     X, time, status = cohort(2000, 100, 0)
-    fit_hazards(Terms.of(X), RiskSets(time, status))
+    fit_hazards(Terms.of(X), RiskSets(outcome(time, status)))
     assert len(calls) <= 3
 
 

@@ -10,6 +10,7 @@ from subforest import FineGray, InputError, incidence, validate
 from subforest.core.causes import event_place
 from subforest.core.notes import collecting
 from subforest.core.outcome import Outcome
+from subforest.core.outcome_frames import as_frame, as_outcome
 from subforest.examples.small import small_cohort
 
 NAMES = ["relapse", "death"]
@@ -19,7 +20,9 @@ NAMES = ["relapse", "death"]
 def y(request):
     rng = np.random.default_rng(0)
     time, status = rng.uniform(0, 10, 2000), rng.choice(3, 2000, p=[0.5, 0.15, 0.35])
-    return Outcome(time if request.param == "exact times" else np.ceil(time), status, NAMES, "years").frame()
+    return as_frame(
+        Outcome(time if request.param == "exact times" else np.ceil(time), status, NAMES, "years")
+    )
 
 
 def swapped(y, a=1, b=2):
@@ -56,33 +59,33 @@ RECODINGS = {
 
 @pytest.mark.parametrize("change", HARMLESS)
 def test_labels_last_while_they_hold(y, change):
-    outcome = Outcome.of(HARMLESS[change](y))
+    outcome = as_outcome(HARMLESS[change](y))
     assert (outcome.causes, outcome.unit) == (NAMES, "years")
 
 
 @pytest.mark.parametrize("change", RECODINGS)
 def test_recoded_statuses_lose_their_names_and_keep_the_unit(y, change):
-    outcome = Outcome.of(RECODINGS[change](y))
+    outcome = as_outcome(RECODINGS[change](y))
     assert (outcome.causes[0], outcome.unit) == (1, "years")
 
 
 def test_rescaled_times_lose_their_unit(y):
     y["time"] *= 12
-    assert (Outcome.of(y).causes, Outcome.of(y).unit) == (NAMES, None)
-    assert Outcome.of(renumbered(y[100:900])).unit is None
+    assert (as_outcome(y).causes, as_outcome(y).unit) == (NAMES, None)
+    assert as_outcome(renumbered(y[100:900])).unit is None
 
 
 def test_labels_that_the_user_gives_are_believed(y):
     y = swapped(y).assign(time=12 * y.time)
     y.attrs["causes"] = NAMES[::-1]
-    assert (Outcome.of(y).causes, Outcome.of(y).unit) == (NAMES[::-1], None)
+    assert (as_outcome(y).causes, as_outcome(y).unit) == (NAMES[::-1], None)
     y.attrs["unit"] = "months"
-    assert Outcome.of(y).unit == "months"
+    assert as_outcome(y).unit == "months"
 
 
 def test_labelled_outcomes_can_be_stored_and_leave_no_rows_in_a_model(y, tmp_path):
     y.to_parquet(tmp_path / "y.parquet")
-    assert Outcome.of(pd.read_parquet(tmp_path / "y.parquet")).causes == NAMES
+    assert as_outcome(pd.read_parquet(tmp_path / "y.parquet")).causes == NAMES
     model = FineGray().fit(np.random.default_rng(0).normal(size=(len(y), 1)), y)
     assert (type(model.causes_), type(model.time_unit_)) == (list, str)
 
@@ -90,7 +93,7 @@ def test_labelled_outcomes_can_be_stored_and_leave_no_rows_in_a_model(y, tmp_pat
 @pytest.mark.parametrize("fields", [("status", "ftime"), ("ftime", "status")])
 def test_competing_risks_of_scikit_survival(fields):
     columns = {"status": np.array([0, 2, 1, 3], np.int32), "ftime": np.array([4.0, 3.0, 2.0, 1.0])}
-    outcome = Outcome.of(np.rec.fromarrays([columns[name] for name in fields], names=fields))
+    outcome = as_outcome(np.rec.fromarrays([columns[name] for name in fields], names=fields))
     assert (outcome.time.tolist(), outcome.status.tolist()) == ([4, 3, 2, 1], [0, 2, 1, 3])
 
 

@@ -16,11 +16,12 @@ from subforest.core.outcome import Outcome
 from subforest.explain import shapley
 from subforest.explain.instability import Instability
 from subforest.explain.shapley import shapley_values
-from subforest.models.folds import assign_folds, cross_fit
+from subforest.models.folds import cross_fit
 from subforest.models.registry import METHODS
 from subforest.models.schema import Schema
 from subforest.reports.plots.instability import instability_caption, instability_plot
 from subforest.reports.wording import Wording
+from subforest.stats.resampling import assign_folds
 
 DATA = Path(__file__).parent / "data"
 COHORT = pd.read_csv(DATA / "three_causes.csv")

@@ -5,8 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest.papers.behning.measures import brier_curve, c_index, integrated_brier, marker, wolbers_c
-from subforest.stats.curves import censoring_survival, count_table
+from outcomes import outcome
+from subforest.papers.behning.measures import (
+    brier_curve,
+    by_interval,
+    c_index,
+    integrated_brier,
+    marker,
+    wolbers_c,
+)
 
 
 def draw(seed, times=range(1, 9), n=60):
@@ -42,8 +49,9 @@ def brier(time, status, risk, horizon):
 @pytest.mark.parametrize("seed", range(10))
 def test_c_index_matches_a_count_of_pairs(seed):
     time, status, cif = draw(seed)
-    arguments = time, status, marker(cif), *draw(seed + 100, range(1, 4 + seed // 2))[:2]
-    assert c_index(*arguments) == pytest.approx(naive_c_index(*arguments), abs=1e-12)
+    train = draw(seed + 100, range(1, 4 + seed // 2))[:2]
+    expected = naive_c_index(time, status, marker(cif), *train)
+    assert c_index(outcome(time, status), marker(cif), outcome(*train)) == pytest.approx(expected, abs=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -56,7 +64,7 @@ def test_wolbers_c_matches_a_count_of_pairs(seed):
         for i in np.flatnonzero((status == 1) & (time <= 7))
         for other in risk[(left > time[i]) | ((left == time[i]) & (status != 1))]
     ]
-    assert wolbers_c(time, status, censoring, cif) == pytest.approx(np.mean(pairs), abs=1e-12)
+    assert wolbers_c(outcome(time, status, censoring), cif) == pytest.approx(np.mean(pairs), abs=1e-12)
 
 
 @pytest.mark.parametrize("times", [range(1, 9), range(1, 6), [1, 2, 4, 7]])
@@ -65,15 +73,17 @@ def test_both_forms_of_the_ibs_match_a_sum_over_subjects(times):
     plain = [0] + [brier(time, status, cif[:, t - 1], t) for t in range(1, max(times) - 1)]
     grid = [0, *times] if len(times) < max(times) else [0, *times[:-1]]
     steps = [(grid[j + 1] - t) * brier(time, status, cif[:, j], t) for j, t in enumerate(grid[:-1])]
-    assert integrated_brier(time, status, cif) == pytest.approx((np.mean(plain), sum(steps) / grid[-1]))
+    assert integrated_brier(outcome(time, status), cif) == pytest.approx(
+        (np.mean(plain), sum(steps) / grid[-1])
+    )
 
 
 def test_measures_without_usable_times_are_missing():
     time, status, cif = draw(0)
-    assert np.isnan(c_index(time, 0 * status, marker(cif), time, status))
-    assert np.isnan(c_index(time, status, marker(cif), time, 0 * status))
-    assert np.isnan(c_index(time, status, marker(cif), 0 * time + 1, status))
-    assert np.isnan(integrated_brier(0 * time + 1, status, cif)).all()
+    assert np.isnan(c_index(outcome(time, 0 * status), marker(cif), outcome(time, status)))
+    assert np.isnan(c_index(outcome(time, status), marker(cif), outcome(time, 0 * status)))
+    assert np.isnan(c_index(outcome(time, status), marker(cif), outcome(0 * time + 1, status)))
+    assert np.isnan(integrated_brier(outcome(0 * time + 1, status), cif)).all()
 
 
 def check_against_r(folder):
@@ -82,10 +92,10 @@ def check_against_r(folder):
     time, status, cif = test.time.to_numpy(), test.status.to_numpy(), test.filter(like="cif_").to_numpy()
     trained, k = (train.time.to_numpy(), train.status.to_numpy()), cif.shape[1]
     found = [
-        c_index(time, status, np.asarray(test.get("marker", marker(cif))), *trained),
-        *integrated_brier(time, status, cif),
-        brier_curve(time, status, np.hstack([0 * cif[:, :1], cif[:, :-1]])),
-        censoring_survival(count_table(trained[0] - 1, trained[1], k), life_table=True)[:k],
+        c_index(outcome(time, status), np.asarray(test.get("marker", marker(cif))), outcome(*trained)),
+        *integrated_brier(outcome(time, status), cif),
+        brier_curve(outcome(time, status), np.hstack([0 * cif[:, :1], cif[:, :-1]])),
+        by_interval(outcome(*trained), k).censoring_survival(life_table=True)[:k],
     ]
     for ours, (name, value) in zip(found, expected.items(), strict=True):
         np.testing.assert_allclose(ours, value, rtol=0, atol=1e-10, err_msg=name)

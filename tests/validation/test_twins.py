@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from outcomes import outcome
+from subforest.stats.censoring import Censoring
 from subforest.stats.followup import FollowUp
 from subforest.stats.ranking import Ranking
 from subforest.stats.scores import mean_brier
@@ -61,8 +63,8 @@ def test_scores_and_pseudo_values(simulate, seed):
         with np.errstate(all="ignore"):
             expected = naive_measures(time, status, risk, close, horizon)
         assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-12, nan_ok=True)
-        assert mean_brier(time, status, risk[:, None], [horizon]) == pytest.approx(expected["brier"])
-        assert FollowUp.at(time, status, horizon).weights.sum() == pytest.approx(40)
+        assert mean_brier(outcome(time, status), risk[:, None], [horizon]) == pytest.approx(expected["brier"])
+        assert Censoring(FollowUp.at(outcome(time, status), horizon)).weights.sum() == pytest.approx(40)
         without = [incidence(np.delete(time, i), np.delete(status, i), horizon) for i in range(40)]
         pseudo = 40 * expected["observed"] - 39 * np.array(without)
         np.testing.assert_allclose(result.pseudo_values()[horizon, approach], pseudo, atol=1e-12)

@@ -24,6 +24,7 @@ from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError, raise_later
 from subforest.core.limits import MAX_CATEGORIES
 from subforest.core.notes import Note, collecting, note
+from subforest.core.outcome import Outcome
 from subforest.core.phrases import listing, option, quoted
 
 IDENTIFIER = "it looks like an identifier"
@@ -62,8 +63,7 @@ def choose_covariates(
     table: Table,
     spec: CohortOptions,
     roles: dict[str, str],
-    time: np.ndarray,
-    status: np.ndarray,
+    outcome: Outcome,
     strict: bool,
 ) -> Chosen:
     choice = _choice(table, spec, roles)
@@ -79,9 +79,9 @@ def choose_covariates(
 
     # Columns that are not used can still show that there is another endpoint.
     unread = [name for name in others if name not in columns]
-    sample = draw(table, columns, unread, roles.get("start"), ticks, time, status)
+    sample = draw(table, columns, unread, roles.get("start"), ticks, outcome)
     endpoints = other_endpoints(sample, table.names, choice.excluded | choice.ignored)
-    endpoints += dates_of_death(table, unread, status, "start" in roles)
+    endpoints += dates_of_death(table, unread, outcome, "start" in roles)
     suspects = _suspects(sample, endpoints, list(columns))
     for name in [name for name in columns if name in suspects and name not in choice.insisted]:
         reasons[name] = f"{GIVES_AWAY}, as {suspects[name]}"

@@ -15,6 +15,7 @@ from subforest.cohort.recoding import empty_cells
 from subforest.cohort.sample import Sample, correlation
 from subforest.cohort.screening import named_for_death, words
 from subforest.cohort.table import Table
+from subforest.core.outcome import Outcome
 from subforest.core.phrases import quoted
 
 # What a column may be of follow-up: the same, or days, weeks, months or years against each other.
@@ -55,7 +56,7 @@ def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str])
     times = _endpoint_times(sample)
     flags = [sample.names[j] for j in np.flatnonzero((sample.distinct >= 2) & (sample.distinct <= 4))]
     for name, (apart, lag) in times.items():
-        if _is_follow_up(sample.column(name), sample.time):
+        if _is_follow_up(sample.column(name), sample.outcome.time):
             found.append(Endpoint(name, [], [], [], False))
             continue
         at = order.index(name)
@@ -76,39 +77,50 @@ def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str])
         if apart.any() and blank.mean() < 0.2 and not indicators and not set(companions) & set(flags):
             doubtful = [flag for flag in flags if _could_indicate(sample, flag, name, flag in beside)]
         # Where nothing competes, follow-up may also have ended at the last visit before that event.
-        soon = (lag > 0) & (lag < 0.25 * np.nanmedian(sample.column(name))) & (sample.status.max() < 2)
-        ended = (sample.status == 0) & ~blank & (~apart | soon)
+        soon = (
+            (lag > 0) & (lag < 0.25 * np.nanmedian(sample.column(name))) & (sample.outcome.status.max() < 2)
+        )
+        ended = (sample.outcome.status == 0) & ~blank & (~apart | soon)
         censors = later and any(_varies(sample.column(flag)[ended]) for flag in indicators[:1])
         if not indicators and re.search(
             rf"{_DEATH}|\bdod\b", words(name)
         ):  # a date of death, empty in the living
-            censors = later and _varies(1.0 * ended[sample.status == 0]) and blank[sample.status == 0].any()
+            censors = (
+                later
+                and _varies(1.0 * ended[sample.outcome.status == 0])
+                and blank[sample.outcome.status == 0].any()
+            )
         found.append(Endpoint(name, indicators, companions, doubtful, bool(censors)))
     claimed = {flag for endpoint in found for flag in endpoint.indicators}
     for flag in flags:
         if flag not in claimed and named_for_death(flag):
-            censors = _varies(sample.column(flag)[sample.status == 0]) and sample.status.max() < 2
+            censors = (
+                _varies(sample.column(flag)[sample.outcome.status == 0]) and sample.outcome.status.max() < 2
+            )
             found.append(Endpoint(None, [flag], [], [], bool(censors)))
     return found
 
 
-def dates_of_death(table: Table, names: list[str], status: np.ndarray, has_start: bool) -> list[Endpoint]:
+def dates_of_death(table: Table, names: list[str], outcome: Outcome, has_start: bool) -> list[Endpoint]:
     """Those of these columns that date the death of some of the censored, where nothing competes."""
     dated = [name for name in names if named_for_death(name) and table.kind(name) == "dates"]
     return [
         Endpoint(name, [], [], [], True) if has_start else Endpoint(None, [name], [], [], True)
         for name in dated
-        if status.max() < 2 and _varies(1.0 * empty_cells(table.column(name))[status == 0])
+        if outcome.status.max() < 2 and _varies(1.0 * empty_cells(table.column(name))[outcome.status == 0])
     ]
 
 
 def _endpoint_times(sample: Sample) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For each such column: the rows in which it differs from follow-up, and by how much it is later."""
-    enough = sample.distinct >= np.clip(len(np.unique(sample.time)) // 2, 3, 8)
+    enough = sample.distinct >= np.clip(len(np.unique(sample.outcome.time)) // 2, 3, 8)
     columns = np.flatnonzero(~sample.is_label & enough & (np.mean(sample.matrix < 0, axis=0) < 0.02))
-    x, time = sample.matrix[:, columns], sample.time[:, None]
+    x, time = sample.matrix[:, columns], sample.outcome.time[:, None]
     x_step, time_step = _steps(x[:300]), _steps(time[:300])
-    censored, ended = np.flatnonzero(sample.status == 0)[:500], np.flatnonzero(sample.status > 0)[:500]
+    censored, ended = (
+        np.flatnonzero(sample.outcome.status == 0)[:500],
+        np.flatnonzero(sample.outcome.status > 0)[:500],
+    )
     censored = censored if len(censored) >= 5 or not len(ended) else ended
     # Only what grows with follow-up can be follow-up in another unit.
     centred = time[censored, 0] - time[censored].mean()
@@ -200,7 +212,7 @@ def _named_for(
 
 def _spares_the_censored(sample: Sample, flag: str) -> bool:
     """Whether one of two values never occurs in the censored, though chance would give them many."""
-    values, censored = sample.column(flag), sample.status == 0
+    values, censored = sample.column(flag), sample.outcome.status == 0
     levels = np.unique(values[~np.isnan(values)])
     marks = [values == level for level in levels] if len(levels) == 2 else []
     return any(not mark[censored].any() and mark[~censored].mean() * censored.sum() >= 12 for mark in marks)
@@ -215,7 +227,7 @@ def _could_indicate(sample: Sample, flag: str, time: str, beside: bool) -> bool:
 
 def _link(sample: Sample, flag: str, time: str) -> float:
     """The stronger correlation, with that time or with having an event; 0 if chance could explain both."""
-    others = sample.column(time), (sample.status > 0).astype(float)
+    others = sample.column(time), (sample.outcome.status > 0).astype(float)
     links = (correlation(sample.column(flag), other) for other in others)
     return max(abs(r) if abs(z) > 2.5 else 0 for r, z in links)
 

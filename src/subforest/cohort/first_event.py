@@ -1,5 +1,6 @@
 """Files with a time and an indicator for each event, such as relapse and death. The first event counts."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from subforest.cohort.spelling import MISSING_WORDS
 from subforest.cohort.table import Table
 from subforest.core.errors import InputError, raise_later
 from subforest.core.notes import note
+from subforest.core.outcome import Outcome
 from subforest.core.phrases import counted, listing, option, quoted
 
 _TIE = 1e-9  # times that differ by a smaller share are equal
@@ -26,13 +28,12 @@ class _Event(NamedTuple):
     time: np.ndarray  # of the event, or at which follow-up for it ended
 
 
-def first_event(
-    table: Table, spec: CohortOptions, unit: str | None, time: np.ndarray, status: np.ndarray, n_causes: int
-) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Time (NaN if unknown) and status (or MISSING) with the competing events, and those causes' names.
+def first_event(table: Table, spec: CohortOptions, main: Outcome) -> Outcome:
+    """The `main` outcome with the competing events brought in. What is unknown is NaN, or MISSING.
 
     The event of interest wins a tie. Whoever has no event is censored where the shortest follow-up ends.
     """
+    time, status, unit, n_causes = main.time, main.status, main.unit, len(main.causes)
     events = [_Event(table.find(spec.status), 1.0 * (status > 0), time), *_competing(table, spec, unit, time)]
     first, which = np.full(len(time), np.inf), np.full(len(time), -1)
     for k, event in enumerate(events):
@@ -53,7 +54,8 @@ def first_event(
     cause = np.select(
         [np.any(unknown, axis=0), which < 0, which == 0], [outcome.MISSING, 0, status], which + n_causes
     )
-    return np.where(which < 0, end, first), cause.astype(np.int8), [each.name for each in events[1:]]
+    causes = [*main.causes, *(each.name for each in events[1:])]
+    return replace(main, time=np.where(which < 0, end, first), status=cause.astype(np.int8), causes=causes)
 
 
 def _after_follow_up(

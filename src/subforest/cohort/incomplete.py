@@ -7,13 +7,14 @@ for those who were lost, leaves out one kind of outcome, and so moves the risk o
 import numpy as np
 import scipy
 
-from subforest.core.outcome import CENSORED, EVENT
+from subforest.core.outcome import CENSORED, EVENT, Outcome
 
 FEW = 5  # rows, below which only their outcomes can speak against leaving them out
 
 
-def why_not_left_out(lacking: np.ndarray, time: np.ndarray, status: np.ndarray) -> str:
+def why_not_left_out(lacking: np.ndarray, outcome: Outcome) -> str:
     """Why the marked rows cannot be left out, or nothing. An unknown status is negative, and a time NaN."""
+    time, status = outcome.time, outcome.status
     count, known = int(lacking.sum()), status >= 0
     many = count >= FEW and count > 0.05 * len(lacking)
     if known[lacking].all():

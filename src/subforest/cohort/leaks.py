@@ -14,7 +14,7 @@ def outcome_leaks(sample: Sample) -> dict[str, str]:
 
     Subjects with each kind of event are compared with the censored, or with each other if nobody is.
     """
-    time, status = sample.time, sample.status
+    time, status = sample.outcome.time, sample.outcome.status
     reasons = np.full(len(sample.names), "", dtype=object)
     for a, b in [(1, 0), (2, 0)] if np.any(status == 0) else [(1, 2)]:
         telling, after = knows(sample, status == a, status == b)
@@ -43,7 +43,7 @@ def doubtful_columns(sample: Sample) -> dict[str, str]:
 
     Each has a clause that says why.
     """
-    found, ended = {}, sample.status > 0
+    found, ended = {}, sample.outcome.status > 0
     empty, censored = np.isnan(sample.matrix), ~ended
     for j in np.flatnonzero(_spares(empty, ended, censored)):
         found[sample.names[j]] = "is empty only in patients who had an event"
@@ -54,7 +54,7 @@ def doubtful_columns(sample: Sample) -> dict[str, str]:
         for j in two[_spares(sample.matrix[:, two] == value, ended, censored)]:
             found[sample.names[j]] = "has a value that only patients with an event have"
     # A measurement at one year is empty in everyone whose follow-up ended before then.
-    by_time = empty[ended][np.argsort(sample.time[ended])]
+    by_time = empty[ended][np.argsort(sample.outcome.time[ended])]
     leading = np.logical_and.accumulate(by_time).sum(axis=0)
     share_empty = (by_time.sum(axis=0) + 1) / (len(by_time) + 1)
     for j in np.flatnonzero(leading * np.log(share_empty) < -BEYOND_CHANCE):
@@ -78,13 +78,13 @@ def bears_out(sample: Sample, name: str) -> bool:
     at = sample.names.index(name)
     values, few = sample.matrix[:, at], sample.is_label[at] or sample.distinct[at] <= 10
     levels = sample.levels[:, at] if few else np.isnan(values).astype(int)
-    counts = np.bincount(3 * levels + sample.status, minlength=3 * (FEW_VALUES + 1)).reshape(-1, 3)
+    counts = np.bincount(3 * levels + sample.outcome.status, minlength=3 * (FEW_VALUES + 1)).reshape(-1, 3)
     counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     chi_square, freedom = np.sum((counts - expected) ** 2 / expected), np.prod(np.array(counts.shape) - 1)
     if freedom and chi_square > freedom + 4 * np.sqrt(2 * freedom):
         return True
-    r, z = correlation(values, sample.time)
+    r, z = correlation(values, sample.outcome.time)
     return not sample.is_label[at] and r > 0.2 and z > 2.5
 
 
@@ -100,7 +100,7 @@ def _splits_time(sample: Sample, cases: np.ndarray) -> np.ndarray:
     two, found = np.flatnonzero(sample.distinct == 2), np.zeros(len(sample.names), bool)
     values = sample.matrix[cases][:, two]
     high = values == np.fmax.reduce(sample.matrix[:, two])
-    low, rank = ~high & ~np.isnan(values), pd.Series(sample.time[cases]).rank().to_numpy()
+    low, rank = ~high & ~np.isnan(values), pd.Series(sample.outcome.time[cases]).rank().to_numpy()
     n_high, n_low = high.sum(axis=0), low.sum(axis=0)
     # The difference in mean rank is half the number of subjects if no early one lies among the late.
     apart = np.abs(rank @ high / np.maximum(n_high, 1) - rank @ low / np.maximum(n_low, 1))

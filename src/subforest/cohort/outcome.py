@@ -1,6 +1,7 @@
 """Follow-up time and status, from the user's own columns and labels."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from subforest.cohort.units import unit_key
 from subforest.core.errors import InputError, raise_later
 from subforest.core.limits import MAX_CAUSES
 from subforest.core.notes import note
-from subforest.core.outcome import CENSORED, DAYS
+from subforest.core.outcome import CENSORED, DAYS, Outcome
 from subforest.core.phrases import listing, option, options, quoted
 
 ROLES = {0: "censored", 1: "event", 2: "competing"}
@@ -100,11 +101,12 @@ def _refuse_doubtful_coding(table: Table, column: str, role_of: dict[str, int], 
             table.fail(column, Unusable(problem, None, remedy))
 
 
-def causes_found(status: np.ndarray, causes: list[str]) -> tuple[np.ndarray, list[str]]:
-    """The statuses and labels without the competing causes that nobody has."""
-    kept = np.bincount(status, minlength=len(causes) + 1) > 0
+def without_absent_causes(outcome: Outcome) -> Outcome:
+    """Without the competing causes that nobody has."""
+    kept = np.bincount(outcome.status, minlength=len(outcome.causes) + 1) > 0
     kept[:2] = True
-    return (np.cumsum(kept) - 1).astype(np.int8)[status], [causes[i] for i in np.flatnonzero(kept[1:])]
+    causes = [outcome.causes[i] for i in np.flatnonzero(kept[1:])]
+    return replace(outcome, status=(np.cumsum(kept) - 1).astype(np.int8)[outcome.status], causes=causes)
 
 
 def read_time(

@@ -23,7 +23,8 @@ from subforest.cohort.table import Table, note_left_out, row_list
 from subforest.core.disclosure import check_apart
 from subforest.core.errors import InputError, gathering_errors, postponing_error, raise_later
 from subforest.core.notes import Note, collecting, note
-from subforest.core.outcome import CENSORED, DAYS, Outcome, check_horizons
+from subforest.core.outcome import CENSORED, DAYS, Outcome, check_horizons, settled
+from subforest.core.outcome_frames import as_frame
 from subforest.core.phrases import counted, option, quoted
 
 
@@ -37,11 +38,8 @@ class Cohort:
     """
 
     table: Table  # every column, for these subjects
-    time: np.ndarray
-    status: np.ndarray  # 0 censored, 1 the event of interest, and from 2 each competing cause
-    causes: list[str]  # the user's labels for status 1, 2, ...
+    follow_up: Outcome
     covariates: pd.DataFrame  # floats and categoricals
-    time_unit: str | None
     labels: dict[int, str]  # names for the censored (0), the event (1) and all competing causes (2)
     left_out: dict[str, np.ndarray]  # reason -> the file's row numbers
     set_aside: dict[str, str]  # column -> why it is not a covariate
@@ -51,7 +49,7 @@ class Cohort:
     drops_incomplete: bool = False  # the user's option
 
     def __len__(self) -> int:
-        return len(self.time)
+        return len(self.follow_up)
 
     def __repr__(self) -> str:
         return f"<Cohort {self.name!r}: {len(self):,} subjects, {self.covariates.shape[1]:,} covariates>"
@@ -62,7 +60,25 @@ class Cohort:
 
     @property
     def outcome(self) -> pd.DataFrame:
-        return Outcome(self.time, self.status, self.causes, self.time_unit).frame()
+        return as_frame(self.follow_up)
+
+    @property
+    def time(self) -> np.ndarray:
+        return self.follow_up.time
+
+    @property
+    def status(self) -> np.ndarray:
+        """0 for censored, 1 for the event of interest, and from 2 for each competing cause."""
+        return self.follow_up.status
+
+    @property
+    def causes(self) -> list[str]:
+        """The user's labels for status 1, 2 and so on."""
+        return self.follow_up.causes
+
+    @property
+    def time_unit(self) -> str | None:
+        return self.follow_up.unit
 
     @property
     def event_name(self) -> str:
@@ -83,9 +99,7 @@ class Cohort:
         """
         covariates = self.covariates[mask].reset_index(drop=True)
         table = self.table.subset(mask)
-        return replace(
-            self, table=table, time=self.time[mask], status=self.status[mask], covariates=covariates
-        )
+        return replace(self, table=table, follow_up=self.follow_up.take(mask), covariates=covariates)
 
     def without(self, mask: np.ndarray, reason: str, tell: bool = False, remedy: str = "") -> "Cohort":
         """The cohort with these subjects counted as left out.
@@ -102,7 +116,7 @@ class Cohort:
         rows, why = self.table.rows[mask], reason[:1].lower() + reason[1:]
         if mask.all():
             raise InputError(f"{self.name}: every row is left out ({why}).")
-        doubt = why_not_left_out(mask, self.time, self.status) if tell else ""
+        doubt = why_not_left_out(mask, self.follow_up) if tell else ""
         if doubt and not self.drops_incomplete:
             anyway = f"to leave them out all the same, say {option('drop_incomplete', True)}"
             message = (
@@ -233,17 +247,17 @@ def read_cohort(
             if strict:
                 check_cells(table, spec, roles)
             raise
-        chosen = choose_covariates(cohort.table, spec, roles, cohort.time, cohort.status, strict)
+        chosen = choose_covariates(cohort.table, spec, roles, cohort.follow_up, strict)
         cohort = replace(
             cohort, table=chosen.table, covariates=chosen.frame, set_aside=chosen.set_aside, notes=notes
         )
         if not spec.allow_repeats:
             one = cohort.subset(_last_set(cohort.table, imputation)) if imputation else cohort
-            repeats.refuse_copies(one.table, one.time, one.status, one.covariates, chosen.unread)
+            repeats.refuse_copies(one.table, one.follow_up, one.covariates, chosen.unread)
         for question in chosen.questions:  # only now, since repeated patients would also explain them
             raise_later(question)
-        _note_absent_outcomes(cohort.status)
-    return cohort
+        _note_absent_outcomes(cohort.follow_up)
+    return replace(cohort, follow_up=replace(cohort.follow_up, time=settled(cohort.time)))
 
 
 def _found(table: Table, named: dict[str, str]) -> dict[str, str]:
@@ -283,16 +297,13 @@ def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Coho
         with suppress(InputError):  # a row without a status may be a footnote
             time[~known] = _read_times(table.subset(~known), roles, spec)[0]
     if known.any() and (spec.competing_status or spec.competing_time):
-        time[known], status[known], indicators = first_event(
-            with_status, spec, unit, time[known], status[known], len(causes)
-        )
-        causes = [*causes, *indicators]
-        labels = labels | {2: ", ".join(causes[1:])}
-    empty = pd.DataFrame(index=pd.RangeIndex(len(table)))
-    cohort = Cohort(table, time, status, causes, empty, unit, labels, table.skipped, {}, roles, indicators)
+        first = first_event(with_status, spec, Outcome(time[known], status[known], causes, unit))
+        time[known], status[known], indicators = first.time, first.status, first.causes[len(causes) :]
+        causes, labels = first.causes, labels | {2: ", ".join(first.causes[1:])}
+    follow_up, empty = Outcome(time, status, causes, unit), pd.DataFrame(index=pd.RangeIndex(len(table)))
+    cohort = Cohort(table, follow_up, empty, labels, table.skipped, {}, roles, indicators)
     cohort = _without_incomplete(replace(cohort, drops_incomplete=spec.drop_incomplete), spec)
-    status, causes = outcome.causes_found(cohort.status, causes)
-    return replace(cohort, status=status, causes=causes)
+    return replace(cohort, follow_up=outcome.without_absent_causes(cohort.follow_up))
 
 
 def _read_times(table: Table, roles: dict[str, str], spec: CohortOptions) -> tuple[np.ndarray, str | None]:
@@ -342,13 +353,13 @@ def _closed(cohort: Cohort, date: str) -> Cohort:
             "after-closing", f"{counted(events, 'event')} came after the closing date, and count as censored."
         )
     time, status = np.where(closed, until, cohort.time), np.where(closed, CENSORED, cohort.status)
-    return replace(cohort, time=time, status=status.astype(np.int8))
+    return replace(cohort, follow_up=replace(cohort.follow_up, time=time, status=status.astype(np.int8)))
 
 
-def _note_absent_outcomes(status: np.ndarray) -> None:
-    if status.min() > 0:
+def _note_absent_outcomes(follow_up: Outcome) -> None:
+    if follow_up.status.min() > 0:
         note("nobody-censored", "Nobody is censored: every subject has an event.", "caution")
-    if status.max() < 2:
+    if follow_up.status.max() < 2:
         note(
             "no-competing", "Nobody has a competing event, so risks are those of ordinary survival analysis."
         )

@@ -11,6 +11,7 @@ from subforest.cohort.cells import Unusable
 from subforest.cohort.sample import MAX_UNREAD, Values, as_floats, peek
 from subforest.cohort.table import Table, row_list
 from subforest.core.errors import InputError
+from subforest.core.outcome import Outcome
 from subforest.core.phrases import option, quoted
 
 ROWS = 2000  # that the comparisons use
@@ -51,16 +52,15 @@ def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.nd
             refuse(name, repeated)
 
 
-def refuse_copies(
-    table: Table, time: np.ndarray, status: np.ndarray, frame: pd.DataFrame, unread: list[str]
-) -> None:
+def refuse_copies(table: Table, outcome: Outcome, frame: pd.DataFrame, unread: list[str]) -> None:
     """Stop if the values show repeated patients, whatever the columns are called."""
+    time, status = outcome.time, outcome.status
     covariates = {name: frame[name].values for name in frame.columns[:MAX_UNREAD]}
-    if (copies := _copies_of_all(time, status)) > 1:
+    if (copies := _copies_of_all(outcome)) > 1:
         rows = table.rows[(time == time[0]) & (status == status[0])]
         found = f"every outcome occurs {copies} times or a multiple of that, as in {row_list(rows)}"
         _stop(table, found)
-    if len(rows := _twins(time, status, covariates)):
+    if len(rows := _twins(outcome, covariates)):
         found = "far more rows share outcome and covariates than chance allows"
         _stop(table, f"{found}, such as {row_list(table.rows[rows])}")
 
@@ -102,12 +102,12 @@ def _could_identify(table: Table, name: str) -> bool:
     return distinct >= 10 or distinct > len(head) / 2
 
 
-def _copies_of_all(time: np.ndarray, status: np.ndarray) -> int:
+def _copies_of_all(outcome: Outcome) -> int:
     """The common divisor of the counts of the outcomes, as when a whole cohort is stacked.
 
     However coarse the times, each count is even only by the toss of a coin, so 20 of them settle it.
     """
-    divisor = 0
+    time, status, divisor = outcome.time, outcome.status, 0
     probes = np.random.default_rng(0).integers(len(time), size=500)
     outcomes = set(zip(time[probes].tolist(), status[probes].tolist(), strict=True))
     for at, code in sorted(outcomes)[:40] if len(outcomes) >= 20 else ():
@@ -117,12 +117,13 @@ def _copies_of_all(time: np.ndarray, status: np.ndarray) -> int:
     return divisor
 
 
-def _twins(time: np.ndarray, status: np.ndarray, covariates: dict[str, Values]) -> np.ndarray:
+def _twins(follow_up: Outcome, covariates: dict[str, Values]) -> np.ndarray:
     """Some rows with one event and equal covariates, if such pairs are far more common than after shuffling.
 
     Few and coarse covariates give as many pairs when shuffled. The censored are not compared, since those
     who entered together leave together.
     """
+    time, status = follow_up.time, follow_up.status
     rows = np.flatnonzero(status > 0)
     if len(rows) > ROWS:  # a span of time, which keeps twins together
         share = ROWS / len(rows)

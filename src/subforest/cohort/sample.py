@@ -10,6 +10,7 @@ import pandas as pd
 
 from subforest.cohort.table import ColumnError, Table
 from subforest.core.notes import collecting
+from subforest.core.outcome import Outcome
 
 PER_STATUS = 2000
 MAX_UNREAD = 100  # columns that are looked at one by one, or only to screen them
@@ -23,8 +24,7 @@ class Sample:
     names: list[str]  # in the file's order
     matrix: np.ndarray  # (subjects, names), with categories as their codes, and NaN where missing
     is_label: np.ndarray
-    time: np.ndarray
-    status: np.ndarray  # every competing cause as 2
+    outcome: Outcome  # with two causes
     is_tick_box: np.ndarray  # so that its 0 was an empty cell
 
     @cached_property
@@ -52,13 +52,12 @@ def draw(
     unread: list[str],
     start: str | None,
     tick_boxes: Collection[str],
-    time: np.ndarray,
-    status: np.ndarray,
+    outcome: Outcome,
 ) -> Sample:
     """The columns already `read`, and the first of the `unread`. Dates become days since the date `start`."""
-    rng, status = np.random.default_rng(0), np.minimum(status, 2)
+    rng, outcome = np.random.default_rng(0), outcome.against_rest()
     size = int(np.clip(5_000_000 // max(len(read), 1), 200, PER_STATUS))
-    groups = [np.flatnonzero(status == code) for code in range(3)]
+    groups = [np.flatnonzero(outcome.status == code) for code in range(3)]
     rows = np.sort(
         np.concatenate([rng.choice(g, size, replace=False) if len(g) > size else g for g in groups])
     )
@@ -69,7 +68,7 @@ def draw(
     matrix = np.array([as_floats(values) for values in columns.values()]).reshape(-1, len(rows)).T
     is_label = np.array([isinstance(values, pd.Categorical) for values in columns.values()], bool)
     is_tick_box = np.array([name in tick_boxes for name in columns], bool)
-    return Sample(list(columns), matrix, is_label, time[rows], status[rows], is_tick_box)
+    return Sample(list(columns), matrix, is_label, outcome.take(rows), is_tick_box)
 
 
 def peek(table: Table, name: str, start: str | None = None) -> Values | None:

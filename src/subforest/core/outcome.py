@@ -1,45 +1,60 @@
 """How long each subject was followed, and how that ended. It is checked here, once, for every use."""
 
-import re
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from subforest.core.attrs import attrs_for, labels_of
 from subforest.core.causes import event_place, is_name, place_of
 from subforest.core.errors import InputError
-from subforest.core.inputs import as_floats, as_pandas, check_aligned, refuse_rows
+from subforest.core.inputs import as_floats, check_aligned, refuse_rows
 from subforest.core.limits import MAX_CAUSES
 from subforest.core.notes import note
 from subforest.core.phrases import listing, quoted
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 CENSORED, EVENT, COMPETING = 0, 1, 2  # statuses; further competing causes are 3, 4 and so on
 DAYS = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
-
-_ENTRY = re.compile(r"entry|enter|start|trunc|^t(ime)?_?0$")
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Status k stands for `causes[k - 1]`, so the event of interest is the first cause."""
+    """Status k stands for `causes[k - 1]`, so the event of interest is the first cause.
+
+    Follow-up travels in this and nothing else, and is subset only by `take`, so no field is lost on the way.
+    """
 
     time: np.ndarray  # float64
     status: np.ndarray  # int8
     causes: list[Any]  # the user's own labels or codes
     unit: str | None = None
+    admin_time: np.ndarray | None = None  # when follow-up would have ended without an event, if known
 
     @classmethod
-    def of(cls, y: Any) -> "Outcome":
-        """From a table or record array that names time and status, a scikit-survival outcome array, or an
-        array with the columns time, status."""
-        if isinstance(y, Outcome):
-            return y
-        outcome = cls._read(as_pandas(y))
-        if outcome.causes == [EVENT, COMPETING] and outcome.status.min() == EVENT:
+    def coded(cls, time: Any, status: Any, causes: list[Any] | None = None, unit: str | None = None) -> Self:
+        """From times and the codes 0, 1, 2 and higher. Without `causes`, each code is its own label."""
+        return cls.checked(time, status).labelled(causes, unit)
+
+    @classmethod
+    def checked(cls, time: Any, status: Any) -> Self:
+        """From the user's two columns. It is of no use until it is `labelled`."""
+        check_aligned({"time": time, "status": status})
+        time, status = settled(time, "time"), as_floats(status, "status")
+        if time.ndim != 1 or time.shape != status.shape:
+            raise InputError(
+                f"time and status must be two columns of one length, not {time.shape} and {status.shape}."
+            )
+        if not len(time):
+            raise InputError("There are no subjects.")
+        refuse_rows(~(np.isfinite(time) & (time >= 0)), "time is missing, negative or infinite")
+        refuse_rows(
+            ~(np.isfinite(status) & (status >= 0) & (status == np.floor(status))),
+            "status is not 0 (censored), 1 (the event of interest) or a higher whole number (competing)",
+        )
+        return cls(time, status, [])
+
+    def labelled(self, causes: list[Any] | None, unit: str | None) -> Self:
+        status = self.status
+        if not causes and status.min() == EVENT and status.max() == COMPETING:
             note(
                 "nobody-censored",
                 "Every status is 1 or 2, so nobody is censored: 1 is the event of interest, and 2 competes "
@@ -47,38 +62,6 @@ class Outcome:
                 "caution",
                 once=True,
             )
-        return outcome
-
-    @classmethod
-    def _read(cls, y: Any) -> Self:
-        records = y.dtype.names if isinstance(y, np.ndarray) else None
-        names = {str(name).lower(): name for name in records or getattr(y, "columns", ())}
-        if "time" in names and "status" in names:
-            time, status = _checked(y[names["time"]], y[names["status"]])
-            causes, unit = labels_of(y, y[names["time"]], status)
-            outcome = cls._numbered(time, status, causes, unit)
-            _refuse_entry({name: y[names[name]] for name in names if _ENTRY.search(name)}, outcome.time)
-            return outcome
-        if records and len(records) == 2:
-            for time_field, status_field in (records[::-1], records):
-                if y.dtype[status_field].kind == "b" or status_field.lower() in ("status", "event"):
-                    return cls.coded(y[time_field], y[status_field])
-        if names:
-            raise InputError(f"y needs the columns time and status, but has {listing(names.values())}.")
-        y = np.asanyarray(y)
-        if y.ndim != 2 or y.shape[1] != 2:
-            raise InputError(f"y needs two columns, time and status, but has the shape {y.shape}.")
-        return cls.coded(y[:, 0], y[:, 1])
-
-    @classmethod
-    def coded(cls, time: Any, status: Any, causes: list[Any] | None = None, unit: str | None = None) -> Self:
-        """From times and the codes 0, 1, 2 and higher. Without `causes`, each code is its own label."""
-        return cls._numbered(*_checked(time, status), causes, unit)
-
-    @classmethod
-    def _numbered(
-        cls, time: np.ndarray, status: np.ndarray, causes: list[Any] | None, unit: str | None
-    ) -> Self:
         if not causes or status.max() > len(causes):
             codes = np.union1d([CENSORED, EVENT], status[status > EVENT])
             status, causes = np.searchsorted(codes, status), [int(code) for code in codes[1:]]
@@ -86,21 +69,19 @@ class Outcome:
             raise InputError(
                 f"status has {len(causes):,} causes, past the limit of {MAX_CAUSES}: group them."
             )
-        return cls(time, status.astype(np.int8), list(causes), unit)
+        return replace(self, status=status.astype(np.int8), causes=list(causes), unit=unit)
 
     def __len__(self) -> int:
         return len(self.time)
 
     def take(self, rows: Any) -> Self:
-        return replace(self, time=self.time[rows], status=self.status[rows])
+        admin_time = None if self.admin_time is None else self.admin_time[rows]
+        return replace(self, time=self.time[rows], status=self.status[rows], admin_time=admin_time)
 
-    def frame(self) -> "pd.DataFrame":
-        """As a table for users. Its `attrs` carry the causes and the unit, for as long as those hold."""
-        import pandas as pd
-
-        frame = pd.DataFrame({"time": self.time, "status": self.status})
-        frame.attrs = attrs_for(self.time, self.status, self.causes, self.unit)
-        return frame
+    def scaled(self, factor: float) -> Self:
+        """In another unit of time, of which the present one has `factor`."""
+        admin_time = None if self.admin_time is None else settled(self.admin_time * factor)
+        return replace(self, time=settled(self.time * factor), unit=None, admin_time=admin_time)
 
     def event_among(self, causes: list[Any]) -> str:
         """The label that a model with these `causes` has for this outcome's event of interest."""
@@ -130,11 +111,20 @@ class Outcome:
             code="other-event",
         )
 
-    def against_rest(self, *causes: int) -> np.ndarray:
-        """The statuses with these causes (by default the first) as EVENT, and all others as COMPETING."""
-        roles = np.array([CENSORED] + [COMPETING] * len(self.causes), np.int8)
-        roles[list(causes or [EVENT])] = EVENT
-        return roles[self.status]
+    def against_rest(self, cause: int = EVENT) -> Self:
+        """With two causes: the status `cause` as EVENT, and all others as COMPETING."""
+        if cause == EVENT and len(self.causes) == 2:
+            return self
+        return self._with_roles(cause, COMPETING)
+
+    def censoring_others(self, cause: int = EVENT) -> Self:
+        """As `against_rest`, but the other causes count as censoring, so nobody has the second."""
+        return self._with_roles(cause, CENSORED)
+
+    def _with_roles(self, cause: int, others: int) -> Self:
+        roles = np.array([CENSORED] + [others] * len(self.causes), np.int8)
+        roles[cause] = EVENT
+        return replace(self, status=roles[self.status], causes=[self.causes[cause - 1], COMPETING])
 
 
 def settled(times: Any, name: str = "a time") -> np.ndarray:
@@ -156,30 +146,3 @@ def check_horizons(horizons: Any, last_time: float, of: str = "", unit: str | No
         end = f"{last_time:.10g} {unit or ''}".rstrip()
         raise InputError(f"{start} horizon {horizons.max():.10g} is past the last follow-up time, {end}.")
     return horizons
-
-
-def _checked(time: Any, status: Any) -> tuple[np.ndarray, np.ndarray]:
-    check_aligned({"time": time, "status": status})
-    time, status = settled(time, "time"), as_floats(status, "status")
-    if time.ndim != 1 or time.shape != status.shape:
-        raise InputError(
-            f"time and status must be two columns of one length, not {time.shape} and {status.shape}."
-        )
-    if not len(time):
-        raise InputError("There are no subjects.")
-    refuse_rows(~(np.isfinite(time) & (time >= 0)), "time is missing, negative or infinite")
-    refuse_rows(
-        ~(np.isfinite(status) & (status >= 0) & (status == np.floor(status))),
-        "status is not 0 (censored), 1 (the event of interest) or a higher whole number (competing)",
-    )
-    return time, status
-
-
-def _refuse_entry(columns: dict[str, Any], time: np.ndarray) -> None:
-    for name, column in columns.items():
-        entry = as_floats(column, name) if column.dtype.kind in "iuf" else np.zeros(len(time))
-        if np.any(entry > 0) and (name == "entry" or not np.any(settled(entry) > time)):
-            raise InputError(
-                f"y has the column {quoted(name)}, but there is no delayed entry: every subject must be "
-                "at risk from time 0."
-            )

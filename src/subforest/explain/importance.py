@@ -13,7 +13,8 @@ import pandas as pd
 
 from subforest.core.outcome import Outcome
 from subforest.explain.dependence import Predict
-from subforest.stats.estimate import ratio
+from subforest.stats.censoring import Censoring
+from subforest.stats.estimate import ratio, standard_error
 from subforest.stats.followup import FollowUp
 
 PREDICTIONS = 200_000  # rows to predict in all; a larger job takes a sample of the subjects
@@ -41,8 +42,8 @@ class Importance:
         self.members = np.array(
             [[k in target for target in targets] for k in range(len(outcome.causes))], float
         )
-        follows = [FollowUp.at(outcome.time, outcome.against_rest(), horizon) for horizon in horizons]
-        self.weights = np.column_stack([follow.weights for follow in follows])[..., None]
+        follows = [FollowUp.at(outcome, horizon) for horizon in horizons]
+        self.weights = np.column_stack([Censoring(follow).weights for follow in follows])[..., None]
         ended = outcome.time[:, None] <= horizons
         self.cases = np.vstack([np.zeros(len(targets)), self.members]).astype(bool)[outcome.status, None]
         self.cases = self.cases & ended[..., None]  # (subjects, horizons, targets)
@@ -50,7 +51,8 @@ class Importance:
             axis=(0, 1)
         )
         self.chance = _chances(outcome.status * ended.any(axis=1), min(len(names), MOST_COLUMNS))
-        self.sums = np.zeros((3, len(names), len(targets)))  # of the rises, their squares, and the noise
+        self.rises: list[np.ndarray] = []  # for each part: (columns measured, subjects drawn, targets)
+        self.noise = np.zeros((len(names), len(targets)))  # the variance that the shuffles add
         self.n_subjects = 0
 
     def add(self, part: HeldOut) -> None:
@@ -66,17 +68,20 @@ class Importance:
 
         shuffles = ((j, self.rng.choice(part.x[:, j], len(x))) for j in self.columns.repeat(SHUFFLES))
         before, after = loss(part.predict(x)), map(loss, _with_each(part.predict, x, shuffles))
-        for column in self.columns:
-            rises = np.array(list(islice(after, SHUFFLES))) - before
-            mean = rises.mean(axis=0)
-            self.sums[:, column] += np.sum([mean, mean**2, rises.var(axis=0, ddof=1) / SHUFFLES], axis=1)
+        rises = np.array(list(after)).reshape(len(self.columns), SHUFFLES, *before.shape) - before
+        self.rises.append(rises.mean(axis=1))
+        self.noise[self.columns] += rises.var(axis=1, ddof=1).sum(axis=1) / SHUFFLES
 
     def table(self, target: int = 0) -> pd.DataFrame:
         """By covariate, highest first. The limits take the fitted models as given; `mc_se` is the part of
         their error that comes from the shuffles. A covariate that was not measured has NaN."""
-        total, squares, noise = self.sums[..., target]
-        error = np.sqrt(np.maximum(squares - total**2 / max(self.n_subjects, 1), 0))
-        values = np.column_stack([total, np.sqrt(noise), total - 1.96 * error, total + 1.96 * error])
+        total, error = np.zeros((2, len(self.names)))
+        for place, column in enumerate(self.columns):
+            rises = np.concatenate([part[place, :, target] for part in self.rises])
+            rises = np.pad(rises, (0, self.n_subjects - len(rises)))  # those who were not drawn add nothing
+            total[column], error[column] = rises.sum(), standard_error(rises - rises.mean())
+        noise = np.sqrt(self.noise[:, target])
+        values = np.column_stack([total, noise, total - 1.96 * error, total + 1.96 * error])
         measured = np.isin(np.arange(len(self.names)), self.columns)
         values = ratio(values, (self.null[target] * measured)[:, None], np.nan)
         table = pd.DataFrame(
@@ -99,13 +104,13 @@ def _with_each(
             copy[:, columns] = x[:, columns]
 
 
-def _chances(status: np.ndarray, n_columns: int) -> np.ndarray:
-    """Each subject's chance to be used. Every status gets as many places, so rare events all count."""
-    sizes = np.bincount(status)
-    places = max(PREDICTIONS, len(status)) / (SHUFFLES * n_columns)
-    if places >= len(status):
-        return np.ones(len(status))
-    return np.minimum(places / np.count_nonzero(sizes) / sizes[status], 1)
+def _chances(strata: np.ndarray, n_columns: int) -> np.ndarray:
+    """Each subject's chance to be used. Every stratum gets as many places, so rare events all count."""
+    sizes = np.bincount(strata)
+    places = max(PREDICTIONS, len(strata)) / (SHUFFLES * n_columns)
+    if places >= len(strata):
+        return np.ones(len(strata))
+    return np.minimum(places / np.count_nonzero(sizes) / sizes[strata], 1)
 
 
 def _most_used(predict: Predict, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -69,7 +69,7 @@ class CauseSpecificCox(HazardRegression):
         return Smoother(matrix, splines, offset) if splines else Terms.of(matrix, offset)
 
     def _regress(self, terms: Terms | Smoother, outcome: Outcome, cause: int, penalty: float) -> Hazard:
-        sets = RiskSets(outcome.time, (outcome.status == cause).astype(np.int8), efron=True)
+        sets = RiskSets(outcome.censoring_others(cause), efron=True)
         fit = terms.fit(sets, penalty) if isinstance(terms, Smoother) else fit_to_limit(terms, sets, penalty)
         return Hazard.of(fit, fit.model_covariance)
 

@@ -26,8 +26,7 @@ class Cox(HazardRegression):
     predicts_competing = False
 
     def _regress(self, terms: Terms, outcome: Outcome, cause: int, penalty: float) -> Hazard:
-        status = (outcome.status == cause).astype(np.int8)
-        fit = fit_to_limit(terms, RiskSets(outcome.time, status, efron=True), penalty)
+        fit = fit_to_limit(terms, RiskSets(outcome.censoring_others(cause), efron=True), penalty)
         return Hazard.of(fit, fit.model_covariance)
 
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:

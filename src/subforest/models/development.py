@@ -10,7 +10,7 @@ import numpy as np
 from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS, shared_values
 from subforest.core.outcome import Outcome
 from subforest.models.schema import Schema
-from subforest.stats.curves import censoring_survival, tabulate
+from subforest.stats.risk_table import RiskTable
 
 MOST_COVARIATES = 100  # that are described
 
@@ -26,7 +26,7 @@ def summarise(schema: Schema, x: np.ndarray, outcome: Outcome) -> dict[str, Any]
         values, levels = column[~np.isnan(column)], schema.categories.get(name)
         found = _moments(values) if levels is None else _shares(values, levels)
         covariates[name] = {"missing": _rounded(1 - len(values) / len(column), 3)} | found
-    median = median_follow_up(outcome.time, outcome.status)
+    median = median_follow_up(outcome)
     return {
         "patients": len(outcome),
         "events": np.bincount(outcome.status, minlength=len(outcome.causes) + 1)[1:].tolist(),
@@ -35,14 +35,14 @@ def summarise(schema: Schema, x: np.ndarray, outcome: Outcome) -> dict[str, Any]
     }
 
 
-def median_follow_up(time: np.ndarray, status: np.ndarray) -> float | None:
+def median_follow_up(outcome: Outcome) -> float | None:
     """How long half of the subjects would have been followed, had no event ended it (Schemper and Smith).
 
     It is rounded, as it would be one subject's own time.
     """
-    times, counts, _ = tabulate(time, np.minimum(status, 2))
-    ended = times[censoring_survival(counts)[1:] <= 0.5 + 1e-12]
-    median = shared_values(ended[:1], time)
+    table = RiskTable.of(outcome)
+    ended = table.times[table.censoring_survival()[1:] <= 0.5 + 1e-12]
+    median = shared_values(ended[:1], outcome.time)
     return float(median[0]) if len(median) and median[0] >= 0 else None
 
 

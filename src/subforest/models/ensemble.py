@@ -95,7 +95,7 @@ class RiskEnsemble(RiskModel):
         self.schema_ = with_rare_values(self.schema_, x, MIN_CATEGORY)
         settings, levels = self._settings(len(x)), self.schema_.levels()
         seeds = np.random.SeedSequence(np.random.default_rng(self.random_state).integers(2**63)).spawn(2)
-        exposure = Exposure(outcome.time, outcome.status, len(outcome.causes))
+        exposure = Exposure(outcome)
         self._blend: Blend | None = None
         with ONE_BLAS_THREAD:
             self._additive, fits = fit_additive(x, levels, exposure, seeds[0], self._workers(len(x)))
@@ -109,7 +109,7 @@ class RiskEnsemble(RiskModel):
                 self._blend, baselines, fitted = Blend.learn(
                     x, columns, levels, fits, settings, seeds[1], self._workers(len(x))
                 )
-            baselines = matched_baselines(exposure.timeline, baselines, fitted, outcome.time, outcome.status)
+            baselines = matched_baselines(exposure, baselines, fitted)
             self._additive = replace(self._additive, baselines=baselines)
         self._predictor = Predictor(self._additive, self._blend)
 

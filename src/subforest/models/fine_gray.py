@@ -5,6 +5,7 @@ import numpy as np
 from subforest.core.outcome import Outcome
 from subforest.models.hazard import Hazard
 from subforest.models.regression import HazardRegression
+from subforest.stats.estimate import covariance
 from subforest.stats.likelihood import Terms
 from subforest.stats.monotone import fit_to_limit
 from subforest.stats.risk_sets import RiskSets
@@ -28,9 +29,8 @@ class FineGray(HazardRegression):
 
     def _regress(self, terms: Terms, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         # Under a penalty, robust errors would make a level without events look certain.
-        status = outcome.against_rest(cause)
-        fit = fit_to_limit(terms, RiskSets(outcome.time, status), penalty, robust=not penalty)
-        return Hazard.of(fit, fit.model_covariance if penalty else fit.influence @ fit.influence.T)
+        fit = fit_to_limit(terms, RiskSets(outcome.against_rest(cause)), penalty, robust=not penalty)
+        return Hazard.of(fit, fit.model_covariance if penalty else covariance(fit.influence))
 
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
         return np.stack([hazard.risk(matrix, times) for hazard in self._hazards], axis=2)

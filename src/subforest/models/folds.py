@@ -11,17 +11,7 @@ from subforest.core.notes import collecting, note
 from subforest.core.outcome import Outcome, settled
 from subforest.explain.importance import HeldOut
 
-FOLDS = 5
 Fit = Callable[[Any, Outcome], Any]  # from covariates and an outcome to a fitted model
-
-
-def assign_folds(outcome: Outcome, seed: int, count: int = FOLDS) -> np.ndarray:
-    """Each subject's fold. Neighbours in status and time go to different folds, so all folds are alike."""
-    rng, folds = np.random.default_rng(seed), np.empty(len(outcome), np.intp)
-    order = np.lexsort([rng.random(len(outcome)), outcome.time, outcome.status])
-    deals = rng.permuted(np.tile(np.arange(count), (-(-len(outcome) // count), 1)), axis=1)
-    folds[order] = deals.ravel()[: len(outcome)]
-    return folds
 
 
 def cross_fit(fit: Fit, X: Any, outcome: Outcome, folds: np.ndarray, times: Any) -> Iterator[HeldOut]:

@@ -18,6 +18,7 @@ from subforest.core.limits import (
 )
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import Outcome
+from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import counted, listing, quoted
 from subforest.models.schema import Schema
 from subforest.stats.imputation import draw_donors
@@ -47,7 +48,7 @@ def impute(
     (5000, 0, [1, 2, 3, 4, 5])
     """
     check_aligned({"X": X, "y": y})
-    frame, outcome = pd.DataFrame(as_pandas(X)), Outcome.of(y)
+    frame, outcome = pd.DataFrame(as_pandas(X)), as_outcome(y)
     if len(frame) != len(outcome) or "imputation" in frame:
         raise InputError("X needs a row for each of y, and no column named 'imputation'.")
     wanted = (
@@ -92,9 +93,7 @@ def donor_rows(
         raise InputError(
             f"{listing(scarce)} is known in under {MIN_PATIENTS} subjects, too few to impute from."
         )
-    donors = draw_donors(
-        x, schema.levels() > 0, is_wanted, outcome.time, outcome.status, imputations, seed, verbose
-    )
+    donors = draw_donors(x, schema.levels() > 0, is_wanted, outcome, imputations, seed, verbose)
     shares = listing((f"{quoted(names[c])} ({counted(gaps[:, c].sum(), 'value')})" for c in incomplete), 10)
     note(
         "imputed",

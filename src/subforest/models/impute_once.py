@@ -11,11 +11,13 @@ from subforest.core.errors import InputError
 from subforest.core.files import StrPath
 from subforest.core.limits import MAX_COLUMNS, MAX_IMPUTATIONS
 from subforest.core.outcome import EVENT, Outcome
+from subforest.core.outcome_frames import as_outcome
 from subforest.models.design import Design
-from subforest.models.forest.imputation import impute_times
+from subforest.models.forest.imputation import impute_rows
 from subforest.models.formula import plain_terms
 from subforest.models.interface import RiskModel
 from subforest.stats.curves import read_steps
+from subforest.stats.risk_table import RiskTable
 
 _CELLS = 2**22  # of the learner's survival curves, held at once
 _NO_FILE = "A model file cannot hold another package's learner. Use pickle, which may keep patients' data."
@@ -37,10 +39,11 @@ def impute_once(y: Any, *, censoring: str = "product-limit", random_state: Any =
     """
     if censoring not in ("product-limit", "life-table"):
         raise InputError(f"censoring must be one of product-limit, life-table, not {censoring!r}.")
-    outcome, rng = Outcome.of(y), np.random.default_rng(random_state)
+    outcome, rng = as_outcome(y), np.random.default_rng(random_state)
     imputed = np.empty(len(outcome), [("event", bool), ("time", np.float64)])
     imputed["event"] = outcome.status == EVENT
-    imputed["time"] = impute_times(outcome.time, outcome.against_rest(), rng, censoring == "life-table")
+    table = RiskTable.of(outcome.against_rest())
+    imputed["time"] = table.times[impute_rows(table, rng, censoring == "life-table")]
     return imputed
 
 

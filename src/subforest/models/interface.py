@@ -26,6 +26,7 @@ from subforest.core.files import StrPath
 from subforest.core.inputs import check_aligned, naming_rows
 from subforest.core.notes import note
 from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
+from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import listing, quoted
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
@@ -35,12 +36,13 @@ from subforest.explain.shapley import shapley_values
 from subforest.explain.walk import Walk
 from subforest.models import file
 from subforest.models.development import summarise
-from subforest.models.folds import assign_folds, cross_fit
+from subforest.models.folds import cross_fit
 from subforest.models.ranges import flag_rows
 from subforest.models.rare import has_rare_value
 from subforest.models.refusals import add_flags, of_rows, where_possible, with_nan
 from subforest.models.schema import Schema
 from subforest.models.yardstick import Reaches
+from subforest.stats.resampling import assign_folds
 from subforest.stats.scores import mean_ipa
 
 UNITS_APART = 5  # days and weeks, the closest units, differ by more
@@ -123,7 +125,7 @@ class RiskModel(Estimator, ABC):
         (1000, 2)
         """
         check_aligned({"X": X, "y": y})
-        outcome = Outcome.of(y)
+        outcome = as_outcome(y)
         schema, x = Schema.learn(X, self._keeps_rare_levels)
         _check_training(x, outcome, schema.names)
         self._training: tuple[np.ndarray, Outcome] | None = None
@@ -272,20 +274,20 @@ class RiskModel(Estimator, ABC):
         0.23
         """
         check_aligned({"X": X, "y": y})
-        outcome, horizons = Outcome.of(y), self._horizons()
+        outcome, horizons = as_outcome(y), self._horizons()
         if self.on_another_scale(outcome):
             raise InputError("The times of y are on another scale than those that the model was fitted on.")
         risks = self.predict_cif(
             X, check_horizons(horizons, outcome.time.max()), outcome.event_among(self.causes_)
         )
         _check_lengths(risks, outcome)
-        return mean_ipa(outcome.time, outcome.against_rest(), risks, settled(horizons))
+        return mean_ipa(outcome, risks, settled(horizons))
 
     def on_another_scale(self, outcome: Outcome) -> bool:
         """Whether both the end of follow-up and the typical event lie too far from the training cohort's.
 
-        >>> from subforest.core.outcome import Outcome
-        >>> FineGray().fit(X, y).on_another_scale(Outcome.of(y.assign(time=365 * y.time)))
+        >>> from subforest.core.outcome_frames import as_outcome
+        >>> FineGray().fit(X, y).on_another_scale(as_outcome(y.assign(time=365 * y.time)))
         True
         """
         events = outcome.time[outcome.status == EVENT]
@@ -355,7 +357,7 @@ class RiskModel(Estimator, ABC):
             )
         else:
             check_aligned({"X": X, "y": y})
-            x, outcome = self.schema_.encode(X), Outcome.of(y).among(self.causes_)
+            x, outcome = self.schema_.encode(X), as_outcome(y).among(self.causes_)
             _check_lengths(x, outcome)
             check_horizons(horizons, outcome.time.max())
             parts = iter([HeldOut(np.arange(len(x)), x, lambda x: self._risks(x, horizons))])
@@ -575,7 +577,7 @@ def _check_training(x: np.ndarray, outcome: Outcome, names: list[str]) -> None:
     _check_lengths(x, outcome)
     if not (outcome.status == EVENT).any():
         raise InputError("Nobody has the event of interest (status 1), so there is nothing to fit.")
-    own = {"time": outcome.time, "status": outcome.against_rest()}
+    own = {"time": outcome.time, "status": outcome.against_rest().status}
     for position, name in enumerate(names):
         values = own.get(name.lower())
         if values is not None and np.allclose(x[:, position].clip(max=values.max()), values):

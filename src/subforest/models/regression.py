@@ -343,9 +343,8 @@ class HazardRegression(RiskModel):
         (all terms)       11.44   3     0.01
         """
         position, groups, (x, outcome) = self._one(cause), self._groups(), self._kept()
-        hazard, status = self._hazards[position], outcome.against_rest(position + 1)
-        efron = self.form != "fine-gray"
-        status = (status == 1).astype(np.int8) if efron else status
+        hazard, efron = self._hazards[position], self.form != "fine-gray"
+        seen = outcome.censoring_others(position + 1) if efron else outcome.against_rest(position + 1)
         free, statistics = self._design.free, []
         terms = [free.searchsorted(terms).tolist() for terms in groups.values()]
         with Progress("Testing proportional hazards", hazard.imputations, self.verbose) as progress:
@@ -353,9 +352,7 @@ class HazardRegression(RiskModel):
                 parts = self._design.split(matrix)
                 own = self._hazard(self._prepared(*parts), outcome, position + 1) if self._donors else hazard
                 coef = (own.coef + own.beyond[:-1] if len(own.flat) else own.coef)[free]
-                statistics.append(
-                    drift_statistics(Terms.of(*parts), outcome.time, status, coef, terms, efron, own.penalty)
-                )
+                statistics.append(drift_statistics(Terms.of(*parts), seen, coef, terms, efron, own.penalty))
                 progress.step()
         df = np.array([len(each) or np.nan for each in terms])
         return self._tests(hazard, *pooled_chi_squares(np.array(statistics or [np.nan * df]), df))

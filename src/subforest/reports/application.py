@@ -24,6 +24,7 @@ from subforest.reports.plots.application import NAMES, TOP, application_figure
 from subforest.reports.plots.style import save
 from subforest.reports.tables import write_csv, write_latex
 from subforest.reports.wording import Wording, percent
+from subforest.stats.risk_table import number_at_risk
 
 if TYPE_CHECKING:
     from subforest.tasks.application import Applied
@@ -137,7 +138,7 @@ def _status(counts: pd.DataFrame, about: dict[str, Any], words: Wording) -> Tabl
         for before, last in pairwise([0, *counts["interval"]])
     ]
     table = pd.DataFrame({"Interval": runs, words.time_axis: spans})
-    table["At risk"] = leaving.sum(axis=1)[::-1].cumsum()
+    table["At risk"] = number_at_risk(leaving.sum(axis=1).to_numpy())
     titles = ["Event of interest", "Competing event", "Censored"]
     table[titles] = leaving.to_numpy()
     table.loc[len(table)] = ["All", "", table["At risk"][0], *leaving.sum()]

@@ -28,7 +28,7 @@ def cohort_sections(
 ) -> list[Section]:
     """'Who was included' and 'Baseline characteristics'. Pass `baseline` if the table is already made."""
     unit = f" {cohort.time_unit}" if cohort.time_unit else ""
-    median = median_follow_up(cohort.time, cohort.status)
+    median = median_follow_up(cohort.follow_up)
     span = "not reached" if median is None else significant(median) + unit
     included: list[Block] = [
         f"{follow_up_sentence(cohort)} Its median, by "

@@ -10,7 +10,6 @@ from subforest.cohort.reader import Cohort
 from subforest.core.errors import InputError
 from subforest.core.notes import collecting
 from subforest.core.order import natural
-from subforest.core.outcome import Outcome
 from subforest.core.phrases import counted, listing
 from subforest.models.development import summarise
 from subforest.reports.page import TableBlock
@@ -62,7 +61,7 @@ def cohorts_table(
         return None
     try:
         with collecting(pass_on=False):  # prediction has said it all
-            now = summarise(model.schema_, model.schema_.encode(cohort.table), Outcome.of(cohort.outcome))
+            now = summarise(model.schema_, model.schema_.encode(cohort.table), cohort.follow_up)
     except InputError:  # it was fitted to columns that were derived for it
         return None
     events, place = then["events"], model._chosen(cause)[0]

@@ -9,12 +9,12 @@ from subforest.cohort.describe import follow_up_sentence, outcome_name, statuses
 from subforest.cohort.reader import Cohort
 from subforest.core.outcome import EVENT
 from subforest.core.phrases import counted, listing, option
-from subforest.models.folds import FOLDS
 from subforest.models.registry import method_of
 from subforest.reports.cohort import MAX_SHOWN
 from subforest.reports.page import Block, Section, TableBlock, versions_table
 from subforest.reports.tables import significant
 from subforest.reports.wording import Wording, in_words
+from subforest.stats.resampling import FOLDS
 from subforest.tasks.fit import Fitted
 from subforest.validation.centres import FEWEST_EVENTS
 from subforest.validation.measuring import FEW_EVENTS

@@ -1,14 +1,15 @@
 """The built-in measures: four against the true risk, and every measure of `validate`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from subforest.core.errors import InputError
-from subforest.core.outcome import COMPETING, settled
-from subforest.simulation.replicate import Replicate
+from subforest.core.outcome import Outcome, settled
+from subforest.simulation.replicate import Replicate, outcome_of
 
 IGNORING = "_ignoring"
 _IDLE = np.random.default_rng(0)  # for the bootstrap, which is not run
@@ -70,17 +71,12 @@ def score(replicate: Replicate, risk: np.ndarray, names: list[str]) -> dict[str,
             raise InputError(f"The measure {name} needs a generator with true_risk.")
         scores[name] = AGAINST_TRUTH[name].formula(risk, replicate.truth)
     if others := [name for name in names if name not in scores]:
-        y = replicate.y_new
-        outcome = (
-            settled(np.asarray(y["time"])),
-            np.minimum(np.asarray(y["status"]), COMPETING).astype(np.int8),
-        )
-        is_needed = any(_parsed(name).measure.needs_admin_time for name in others)
-        if is_needed and "censoring_time" not in y:
+        outcome = outcome_of(replicate.y_new)
+        outcome = replace(outcome, time=settled(outcome.time))
+        if outcome.admin_time is None and any(_parsed(name).measure.needs_admin_time for name in others):
             raise InputError("The measure c_wolbers_admin needs the column censoring_time in y.")
-        closing = np.asarray(y["censoring_time"], float) if is_needed else None
         columns = zip(replicate.times, np.ascontiguousarray(risk.T), strict=True)
-        values = [_validated(others, horizon, *outcome, risks, closing) for horizon, risks in columns]
+        values = [_validated(others, horizon, outcome, risks) for horizon, risks in columns]
         scores |= dict(zip(others, np.array(values).T, strict=True))
     return {name: scores[name] for name in names}
 
@@ -100,9 +96,7 @@ def explained(name: str) -> tuple[str, str]:
     return (f"{label}, ignoring competing events" if approach == "ignoring" else label), measure.meaning
 
 
-def _validated(
-    names: list[str], horizon: float, time: np.ndarray, status: np.ndarray, risk: np.ndarray, closing: Any
-) -> list[float]:
+def _validated(names: list[str], horizon: float, outcome: Outcome, risk: np.ndarray) -> list[float]:
     """The estimates that `validate` gives, without its intervals and tables."""
     from subforest.validation.measuring import Selection, measure_sample
     from subforest.validation.sample import Sample
@@ -112,7 +106,7 @@ def _validated(
         own = [each for each in asked if each.approach == approach]
         measures = tuple({each.measure.name: each.measure for each in own}.values())
         plan = Selection(measures, tuple({t for each in own for t in each.thresholds}), (), None, 0)
-        sample = Sample(float(settled(horizon)), time, status, {"": risk}, closing, None, (approach,))
+        sample = Sample(float(settled(horizon)), outcome, {"": risk}, None, (approach,))
         found |= {
             (approach, row["measure"]): row["estimate"] for row in measure_sample(sample, plan, _IDLE)[0]
         }

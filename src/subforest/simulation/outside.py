@@ -26,8 +26,8 @@ STOPPING = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
 
 
 class Stopped(InputError):
-    def __init__(self, status: int) -> None:
-        name = signal.Signals(-status).name
+    def __init__(self, exit_code: int) -> None:
+        name = signal.Signals(-exit_code).name
         super().__init__(f"A process was stopped by {name}; it may have run out of memory.")
 
 
@@ -89,13 +89,14 @@ class Outside:
             if token:
                 word, _, message = answer.strip().partition(" ")
                 return word, message
-        if (status := self._process.wait()) in STOPPING:
-            raise Stopped(status)
-        return "failed", crashed(status)
+        if (exit_code := self._process.wait()) in STOPPING:
+            raise Stopped(exit_code)
+        return "failed", crashed(exit_code)
 
 
-def crashed(status: int) -> str:
-    return f"Its process ended, {f'by {signal.Signals(-status).name}' if status < 0 else f'with {status}'}."
+def crashed(exit_code: int) -> str:
+    how = f"by {signal.Signals(-exit_code).name}" if exit_code < 0 else f"with {exit_code}"
+    return f"Its process ended, {how}."
 
 
 def _write_for_r(path: Path, tables: dict[str, Any], times: np.ndarray, seed: int, settings: Any) -> None:

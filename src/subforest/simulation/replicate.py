@@ -20,7 +20,8 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.errors import InputError
-from subforest.core.outcome import Outcome
+from subforest.core.outcome import COMPETING, EVENT, Outcome
+from subforest.core.outcome_frames import as_outcome
 
 Functions = Mapping[str, Callable[..., Any]]
 _ROUNDING = 1e-9  # by which a risk may pass 0 or 1
@@ -45,6 +46,13 @@ class Replicate:
     def seed(self) -> int:
         """Small enough for R."""
         return int(self.stream.generate_state(1)[0] >> 1)
+
+
+def outcome_of(y: Any) -> Outcome:
+    """Of a replicate's y, which is checked already. All competing causes count as one."""
+    status = np.minimum(np.asarray(y["status"]), COMPETING).astype(np.int8)
+    admin_time = np.asarray(y["censoring_time"]) if "censoring_time" in y else None
+    return Outcome(np.asarray(y["time"]), status, [EVENT, COMPETING], None, admin_time)
 
 
 def named_stream(seed: int, *name: object) -> np.random.SeedSequence:
@@ -146,10 +154,10 @@ def _checked(X: Any, y: Any) -> tuple[Any, Any]:
     elif X.attrs:
         X = X.copy(deep=False)
         X.attrs = {}
-    if isinstance(y, np.ndarray) and y.ndim == 2 and y.shape[1] == 2 and _are_plain(*y.T):
+    if isinstance(y, np.ndarray) and y.ndim == 2 and y.shape[1] == 2 and _are_plain(y):
         y = {"time": y[:, 0], "status": y[:, 1].astype(int)}
     elif not _is_plain(y := pd.DataFrame(y) if isinstance(y, dict) else y):
-        outcome = Outcome.of(y)
+        outcome = as_outcome(y)
         y = {"time": outcome.time, "status": outcome.status.astype(int)}
     subjects = len(y["time"] if isinstance(y, dict) else y)
     if X.ndim != 2 or len(X) != subjects:
@@ -164,12 +172,13 @@ def _is_plain(y: Any) -> bool:
         return False
     table = y.to_numpy()
     if table.dtype == object:  # it has further columns, of text
-        return _are_plain(y["time"].to_numpy(), y["status"].to_numpy())
-    return _are_plain(table[:, names.index("time")], table[:, names.index("status")])
+        return _are_plain(y[["time", "status"]].to_numpy())
+    return _are_plain(table[:, [names.index("time"), names.index("status")]])
 
 
-def _are_plain(time: np.ndarray, status: np.ndarray) -> bool:
-    if time.dtype.kind not in "iuf" or status.dtype.kind not in "iuf" or not len(time):
+def _are_plain(columns: np.ndarray) -> bool:
+    if columns.dtype.kind not in "iuf" or not len(columns):
         return False
+    time, status = columns.T
     in_range = 0 <= time.min() <= time.max() < np.inf and 0 <= status.min() <= status.max() < np.inf
     return bool(in_range and (np.rint(status) == status).all())

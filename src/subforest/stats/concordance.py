@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from subforest.core.compilation import kernel
-from subforest.stats.estimate import Estimate, from_terms, ratio, undefined
+from subforest.core.outcome import CENSORED, COMPETING
+from subforest.stats.censoring import Censoring
+from subforest.stats.estimate import Estimate, from_terms, ratio, standard_error, undefined
 from subforest.stats.followup import FollowUp
 from subforest.stats.ranking import Ranking
 from subforest.stats.scores import NO_EVENTS
@@ -33,18 +35,18 @@ class Pairs(NamedTuple):
     partners: np.ndarray
 
 
-def concordance(follow: FollowUp, ranking: Ranking, admin_time: np.ndarray | None = None) -> Estimate:
+def concordance(follow: FollowUp, ranking: Ranking, censoring_complete: bool = False) -> Estimate:
     """Wolbers' C, which is Harrell's where nothing competes, with the infinitesimal jackknife's error.
 
     A subject with a competing event stays a partner up to the horizon or, in the censoring-complete form,
-    up to the `admin_time` at which follow-up would have ended.
+    up to the outcome's `admin_time`.
     """
-    cases, competing = np.flatnonzero(follow.case), follow.status == 2
+    cases, competing = np.flatnonzero(follow.case), follow.outcome.status == COMPETING
     key = follow.row + ~follow.case
-    if admin_time is None:
-        key[competing] = len(follow.times)
+    if censoring_complete and (admin_time := follow.outcome.admin_time) is not None:
+        key[competing] = np.searchsorted(follow.times[:-1], admin_time[competing], side="right")
     else:
-        key[competing] = np.searchsorted(follow.times, admin_time[competing], side="right")
+        key[competing] = len(follow.times) - 1
     ones = np.ones(len(key))
     pairs = _pairs(Side(key[cases], ranking.rank[cases], ones[cases]), Side(key, ranking.rank, ones))
     score, total = pairs.cases.sum(axis=1)
@@ -54,26 +56,26 @@ def concordance(follow: FollowUp, ranking: Ranking, admin_time: np.ndarray | Non
     influence = _excess(pairs.partners, value)
     influence[cases] += _excess(pairs.cases, value)
     influence /= total
-    return Estimate(float(value), float(np.sqrt(influence @ influence)), influence)
+    return Estimate(float(value), standard_error(influence), influence)
 
 
-def weighted_concordance(follow: FollowUp, ranking: Ranking) -> Estimate:
+def weighted_concordance(follow: FollowUp, censoring: Censoring, ranking: Ranking) -> Estimate:
     """The IPCW C. For a case i, a partner j still under observation weighs 1 / (G(Ti-) G(Ti)), and one with
     a competing event at Tj <= Ti weighs 1 / (G(Ti-) G(Tj-)).
 
     The error is that of a U-statistic, plus the effect of estimating each of the two factors G.
     """
-    row, rank, n = follow.row, ranking.rank, len(follow.row)
-    cases, competing = np.flatnonzero(follow.case), np.flatnonzero(follow.status == 2)
-    weight = follow.weights[cases]
+    row, rank, status, n = follow.row, ranking.rank, follow.outcome.status, len(follow.row)
+    cases, competing = np.flatnonzero(follow.case), np.flatnonzero(status == COMPETING)
+    weight = censoring.weights[cases]
     later = _pairs(
-        Side(row[cases], rank[cases], ratio(weight, follow.uncensored[row[cases] + 1])),
-        Side(row + (follow.status == 0), rank, np.ones(n)),
+        Side(row[cases], rank[cases], ratio(weight, censoring.survival(cases))),
+        Side(row + (status == CENSORED), rank, np.ones(n)),
     )
-    back = len(follow.times) - row
+    back = len(follow.times) - 1 - row
     earlier = _pairs(
         Side(back[cases], rank[cases], weight),
-        Side(back[competing] + 1, rank[competing], follow.weights[competing]),
+        Side(back[competing] + 1, rank[competing], censoring.weights[competing]),
     )
     score, total = (later.cases + earlier.cases).sum(axis=1)
     if not total:
@@ -83,8 +85,7 @@ def weighted_concordance(follow: FollowUp, ranking: Ranking) -> Estimate:
     through[cases] = _excess(later.cases, value)
     before[cases] = through[cases] + _excess(earlier.cases, value)
     before[competing] = _excess(earlier.partners, value)
-    exposed = follow.later_sums(before + through) + follow.row_sums(through)
-    terms = before + _excess(later.partners, value) + follow.censoring_term(exposed)
+    terms = before + _excess(later.partners, value) + censoring.influence(before, through)
     return from_terms(value, terms * (n / total))
 
 

@@ -1,4 +1,4 @@
-"""Censoring and Aalen-Johansen curves, from a table of counts by time and status.
+"""Censoring and Aalen-Johansen curves, from the counts of a `RiskTable`.
 
 Status is 0 for censored, 1 for the event of interest and higher for a competing cause; the censoring curve
 takes two causes. Events come before censorings at the same time. The `fill_` steps read the table flat, as
@@ -10,23 +10,6 @@ from typing import Any
 import numpy as np
 
 from subforest.core.compilation import kernel, step
-
-
-def tabulate(
-    time: np.ndarray, status: np.ndarray, n_causes: int = 2
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct times, the counts (times, causes + 1) by status, and each subject's time index."""
-    times, index = np.unique(time, return_inverse=True)
-    return times, count_table(index, status, len(times), n_causes=n_causes), index
-
-
-def count_table(
-    index: np.ndarray, status: np.ndarray, n_times: int, weight: np.ndarray | None = None, n_causes: int = 2
-) -> np.ndarray:
-    """Counts (n_times, causes + 1) by time index and status."""
-    width = n_causes + 1
-    cells = width * index.astype(np.intp, copy=False) + status.astype(np.intp, copy=False)
-    return np.bincount(cells, weight, width * n_times).reshape(n_times, width).astype(np.float64, copy=False)
 
 
 def censoring_survival(counts: np.ndarray, life_table: bool = False) -> np.ndarray:

@@ -22,11 +22,20 @@ def undefined(reason: str) -> Estimate:
     return Estimate(np.nan, np.nan, None, reason)
 
 
+def covariance(influence: np.ndarray) -> np.ndarray:
+    """Of statistics with these influence values (statistics, subjects). It takes the rows as independent."""
+    return influence @ influence.T
+
+
+def standard_error(influence: np.ndarray) -> float:
+    return float(np.sqrt(covariance(influence)))
+
+
 def from_terms(value: float, terms: np.ndarray) -> Estimate:
     """A statistic that errs as the mean of these independent terms does: se = sd / sqrt(n)."""
     n = len(terms)
     influence = (terms - terms.mean()) / n
-    se = np.sqrt(influence @ influence * n / (n - 1)) if n > 1 else np.nan
+    se = standard_error(influence) * np.sqrt(n / (n - 1)) if n > 1 else np.nan
     return Estimate(float(value), float(se), influence)
 
 
@@ -34,11 +43,6 @@ def ratio(above: np.ndarray, below: np.ndarray, otherwise: float = 0.0) -> np.nd
     """above / below where `below` is positive."""
     shape = np.broadcast_shapes(above.shape, below.shape)
     return np.divide(above, below, out=np.full(shape, otherwise), where=below > 0)
-
-
-def tail_sums(values: np.ndarray) -> np.ndarray:
-    """The sum of each element and all later ones, along the last axis."""
-    return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]
 
 
 def quantiles(ascending: np.ndarray, shares: Sequence[float]) -> np.ndarray:

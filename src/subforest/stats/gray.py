@@ -16,6 +16,7 @@ import numpy as np
 import scipy
 
 from subforest.core.compilation import kernel, step
+from subforest.core.outcome import Outcome
 
 _CELLS = 2**17  # of the effects that are gathered before their squares are added up
 
@@ -47,16 +48,16 @@ class _Walk(NamedTuple):
         )
 
 
-def gray_test(ascending: np.ndarray, status: np.ndarray, groups: np.ndarray) -> Test:
-    """The subjects are in order of time; status is 0, 1 or 2; their `groups` are numbered from 0.
+def gray_test(outcome: Outcome, groups: np.ndarray) -> Test:
+    """The outcome has two causes, and its subjects are in order of time; their `groups` are numbered from 0.
 
     A group in which nobody is at risk at any event adds no degree of freedom. With none left, p is NaN.
     """
     sizes = np.bincount(groups)
     covariance, first = np.zeros((len(sizes), len(sizes))), _Walk.start(sizes, np.zeros((len(sizes),) * 2))
-    for _ in _effects(ascending, status, groups, first):
+    for _ in _effects(outcome, groups, first):
         pass
-    for effects, weights in _effects(ascending, status, groups, _Walk.start(sizes, -first.to_come)):
+    for effects, weights in _effects(outcome, groups, _Walk.start(sizes, -first.to_come)):
         covariance += (effects.T * weights) @ effects
     spread, directions = np.linalg.eigh(covariance)
     kept = spread > 1e-10 * max(spread.max(), 1e-10)
@@ -64,16 +65,14 @@ def gray_test(ascending: np.ndarray, status: np.ndarray, groups: np.ndarray) -> 
     return Test(float(statistic), int(kept.sum()), float(scipy.special.chdtrc(kept.sum(), statistic)))
 
 
-def _effects(
-    ascending: np.ndarray, status: np.ndarray, groups: np.ndarray, walk: _Walk
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _effects(outcome: Outcome, groups: np.ndarray, walk: _Walk) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For some times at once: what each possible event does to the scores, and the variance of its count."""
-    starts = np.flatnonzero(np.diff(ascending, prepend=-np.inf, append=np.inf))
+    starts = np.flatnonzero(np.diff(outcome.time, prepend=-np.inf, append=np.inf))
     n_groups = len(walk.size)
     n_times = _CELLS // n_groups**2 + 1
     effects, weights = np.empty((2 * n_groups * n_times, n_groups)), np.empty(2 * n_groups * n_times)
     for first, last in pairwise([*range(0, len(starts) - 1, n_times), len(starts) - 1]):
-        count = _walk_on(starts[first : last + 1], status, groups, walk, effects, weights)
+        count = _walk_on(starts[first : last + 1], outcome.status, groups, walk, effects, weights)
         yield effects[:count], weights[:count]
 
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from subforest.core.outcome import Outcome
 from subforest.core.progress import Progress, advance
-from subforest.stats.curves import tabulate
+from subforest.stats.risk_table import RiskTable
 
 ROUNDS = 5  # through the incomplete columns, as in R's mice
 HELPERS = 20  # the most columns that are added only to predict others
@@ -36,8 +37,7 @@ def draw_donors(
     x: np.ndarray,
     unordered: np.ndarray,
     wanted: np.ndarray,
-    time: np.ndarray,
-    status: np.ndarray,
+    outcome: Outcome,
     imputations: int,
     seed: int | None,
     verbose: bool = False,
@@ -49,7 +49,7 @@ def draw_donors(
     has_levels = [mark and len(np.unique(c[c == c])) > 2 for c, mark in zip(x.T, unordered, strict=True)]
     scores = np.column_stack(list(map(_scores, x.T, has_levels)))
     columns = _chosen(scores, np.isnan(scores), wanted)
-    table, equations = _start(scores, columns, has_levels, _outcome_terms(time, status))
+    table, equations = _start(scores, columns, has_levels, _outcome_terms(outcome))
     rounds, first_squares = ROUNDS if len(equations) > 1 else 1, table.T @ table
     donors = {e.column: np.empty((imputations, len(e.gaps)), np.int32) for e in equations}
     with Progress("Imputing", imputations, verbose) as progress:
@@ -154,12 +154,10 @@ def _scores(column: np.ndarray, has_levels: bool) -> np.ndarray:
     return scores
 
 
-def _outcome_terms(time: np.ndarray, status: np.ndarray) -> np.ndarray:
-    causes = np.unique(status[status > 0])
-    _, counts, row = tabulate(time, status, int(status.max()))
-    at_risk = np.cumsum(counts.sum(axis=1)[::-1])[::-1]
-    hazards = np.cumsum(counts[:, causes] / at_risk[:, None], axis=0)[row]
-    return np.column_stack([status[:, None] == causes, hazards / hazards.max(axis=0)])
+def _outcome_terms(outcome: Outcome) -> np.ndarray:
+    table, causes = RiskTable.of(outcome), np.unique(outcome.status[outcome.status > 0])
+    hazards = table.nelson_aalen()[:, causes - 1][table.row]
+    return np.column_stack([outcome.status[:, None] == causes, hazards / hazards.max(axis=0)])
 
 
 def _chosen(scores: np.ndarray, gaps: np.ndarray, wanted: np.ndarray) -> list[int]:

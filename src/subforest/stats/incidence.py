@@ -4,27 +4,28 @@ import numpy as np
 
 from subforest.stats.curves import aalen_johansen
 from subforest.stats.estimate import Estimate, ratio
-from subforest.stats.followup import FollowUp, at_risk
+from subforest.stats.followup import FollowUp
+from subforest.stats.risk_table import RiskTable
 
 
-def observed_risk(counts: np.ndarray) -> Estimate:
+def observed_risk(table: RiskTable) -> Estimate:
     """Aalen-Johansen's F at the end of the table. Where nothing competes, 1 - Kaplan-Meier and Greenwood.
 
     With R = F(end) - F(u), the variance is the sum over u of
     R^2 d / (Y (Y - d)) + S(u-)^2 d1 (Y - d1) / Y^3 - 2 R S(u-) d1 / Y^2.
     """
-    risks = aalen_johansen(counts)
-    rows, (square, line, constant) = _variance_terms(counts, risks)
+    risks = table.aalen_johansen()
+    rows, (square, line, constant) = _variance_terms(table, risks)
     to_come = risks[-1, 0] - risks[rows, 0]
     variance = np.sum((square * to_come + line) * to_come + constant)
     return Estimate(float(risks[-1, 0]), float(np.sqrt(max(variance, 0.0))))
 
 
-def observed_curve(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def observed_curve(table: RiskTable) -> tuple[np.ndarray, np.ndarray]:
     """`observed_risk` and its standard error after every row, by multiplying out R and summing as we go."""
-    risks = aalen_johansen(counts)
-    rows, (square, line, constant) = _variance_terms(counts, risks)
-    risk, sums = risks[:, 0], np.zeros((3, len(counts)))
+    risks = table.aalen_johansen()
+    rows, (square, line, constant) = _variance_terms(table, risks)
+    risk, sums = risks[:, 0], np.zeros((3, len(risks)))
     sums[:, rows] = (
         square,
         line - 2 * square * risk[rows],
@@ -34,10 +35,11 @@ def observed_curve(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return risk, np.sqrt(np.maximum((square * risk + line) * risk + constant, 0))
 
 
-def _variance_terms(counts: np.ndarray, risks: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+def _variance_terms(table: RiskTable, risks: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     """The rows that have an event, and there the factors on R^2, R and 1 in the variance."""
-    rows = np.flatnonzero(counts[:, 1] + counts[:, 2])
-    remaining, interest = at_risk(counts)[rows], counts[rows, 1]
+    counts = table.counts
+    rows = np.flatnonzero(table.all_events)
+    remaining, interest = table.at_risk[rows], counts[rows, 1]
     events, share = interest + counts[rows, 2], _free_before(risks)[rows] / remaining
     step = share * interest / remaining
     return rows, [
@@ -59,11 +61,11 @@ def pseudo_values(follow: FollowUp) -> np.ndarray:
     fewer[-1, 0] -= 1
     reduced = aalen_johansen(fewer)
     if_free = ratio(risks[-1, 0] - risks[:, 0], 1 - risks[:, 0] - risks[:, 1])
-    free, others = _free_before(reduced), at_risk(counts) - 1
+    free, others = _free_before(reduced), follow.at_risk - 1
     share = ratio(free, others)
     expected = counts[:, 1] + (others - counts[:, 1] - counts[:, 2]) * if_free
     without = np.append(0.0, reduced[:-1, 0]) + share * expected
-    own = follow.case - (follow.status > 0) * if_free[row]
+    own = follow.case - (follow.outcome.status > 0) * if_free[row]
     return n * risks[-1, 0] - (n - 1) * (without[row] - share[row] * own)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.progress import advance
-from subforest.stats.followup import add_censoring_term
+from subforest.stats.censoring import add_censoring_term
 from subforest.stats.risk_sets import RiskSets
 
 _BLOCK = 2**15  # cells that fit in the processor's cache
@@ -80,15 +80,15 @@ class Likelihood:
 
     def residuals(self, point: Point, means: np.ndarray) -> np.ndarray:
         """Each subject's part in the score, (p, n), including that through the censoring curve."""
-        sets, drift = self.sets, point.hazard * means
+        sets, counts, drift = self.sets, self.sets.table.counts, point.hazard * means
         parts, surprise = sets.over_factors(drift, point.relative), sets.is_event - point.expected
         event_means = sets.by_time(means * sets.factor_events) / sets.tied
         parts[:, sets.events] -= event_means.take(sets.passed[sets.events] - 1, axis=1)
         # At a censoring time u, those with a competing event before u meet the event times from u on.
-        order = np.argsort(sets.row[sets.competing])
+        order = np.argsort(sets.table.row[sets.competing])
         competing = sets.competing[order]
         staying = point.relative[competing] * sets.stay[order]
-        others, eventful = sets.counts[:, 2].astype(np.intp), (sets.counts[:, 1] > 0).astype(np.intp)
+        others, eventful = counts[:, 2].astype(np.intp), (counts[:, 1] > 0).astype(np.intp)
         before, first = np.cumsum(others) - others, np.cumsum(eventful) - eventful
         weight, to_come = _head_sums(staying, before), self._factors_from(point.hazard, first)
         for block in _blocks(len(parts), max(_BLOCK // parts.shape[1], 1)):
@@ -96,7 +96,7 @@ class Likelihood:
             if len(competing):
                 exposed = _head_sums(self.Z[block].take(competing, axis=1) * staying, before) * to_come
                 exposed -= weight * self._factors_from(drift[block], first)
-                add_censoring_term(sets.row, sets.status, sets.counts, exposed, parts[block])
+                add_censoring_term(sets.table.row, sets.table.outcome.status, counts, exposed, parts[block])
         return parts
 
     def _factors_from(self, values: np.ndarray, first: np.ndarray) -> np.ndarray:

@@ -4,29 +4,31 @@ Each coefficient b may drift as b + c g(t), and the test is of c = 0. g is 1 min
 the event, just before t. After a competing event a subject stays at risk, as in `survival::finegray`.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from subforest.core.outcome import COMPETING, Outcome
 from subforest.stats.likelihood import Likelihood, Terms
 from subforest.stats.risk_sets import RiskSets
+from subforest.stats.risk_table import RiskTable, kaplan_meier
 
 
 def drift_statistics(
     terms: Terms,
-    time: np.ndarray,
-    status: np.ndarray,
+    outcome: Outcome,
     coef: np.ndarray,
     groups: list[list[int]],
     efron: bool,
     penalty: float,
 ) -> np.ndarray:
     """Chi-square for each group of the terms. `coef` is what `fit_hazards` finds with these arguments."""
-    (Z, _, scale, offset), sets = terms, RiskSets(time, status, efron)
+    (Z, _, scale, offset), sets = terms, RiskSets(outcome, efron)
     likelihood = Likelihood(Z, sets, penalty, offset)
     point = likelihood.at(coef * scale)
     known, means = likelihood.curvature(point)
-    leaving = sets.counts[:, :2].sum(axis=1)
-    at_risk = (len(time) - np.cumsum(leaving) + leaving)[sets.event_rows]
-    g = 1 - np.append(1.0, np.cumprod(1 - sets.tied / at_risk)[:-1])
+    staying = replace(outcome, time=np.where(outcome.status == COMPETING, np.inf, outcome.time))
+    g = 1 - kaplan_meier(sets.tied, RiskTable.of(staying).at_risk_at(sets.times))
     g -= np.average(g, weights=sets.tied)
     by_factor = g[sets.factor_time]
 

@@ -74,7 +74,7 @@ def summarise(likelihood: Likelihood, terms: Terms, maximum: Maximum, robust: bo
         model_covariance=inverse / scale,
         influence=inverse @ likelihood.residuals(point, means) if robust else np.empty((len(coef), 0)),
         loglik=point.loglik,
-        times=sets.times[sets.event_rows],
+        times=sets.times,
         log_baseline=np.log(np.cumsum(sets.by_time(point.hazard))) - coef @ centre,
         events=sets.tied,
         means=pooled.T * scale + centre,

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from subforest.core.compilation import kernel
-from subforest.stats.curves import tabulate
-from subforest.stats.followup import at_risk
+from subforest.core.outcome import COMPETING, EVENT, Outcome
+from subforest.stats.risk_table import RiskTable, kaplan_meier
 
 # The kernels keep three sums for each number of event times that a subject can have passed.
 _OTHER, _EVENT, _STAYING, _WIDTH = 0, 1, 2, 3
@@ -26,16 +26,20 @@ class RiskSets:
     and `uncensored` is H(t-) at each event time.
     """
 
-    def __init__(self, time: np.ndarray, status: np.ndarray, efron: bool = False) -> None:
-        self.status, self.is_event = status, status == 1
-        self.times, self.counts, self.row = tabulate(time, status)
-        eventful = self.counts[:, 1] > 0
-        self.event_rows, self.events = np.flatnonzero(eventful), np.flatnonzero(self.is_event)
-        self.passed, self.tied = np.cumsum(eventful)[self.row], self.counts[self.event_rows, 1]
-        self.competing, uncensored = np.flatnonzero(status == 2), np.ones(len(self.times))
+    def __init__(self, outcome: Outcome, efron: bool = False) -> None:
+        """The outcome has two causes."""
+        self.table = table = RiskTable.of(outcome)
+        eventful = table.counts[:, EVENT] > 0
+        self.times, self.tied = table.times[eventful], table.counts[eventful, EVENT]
+        self.is_event, self.passed = outcome.status == EVENT, np.cumsum(eventful)[table.row]
+        self.events, self.competing = (
+            np.flatnonzero(self.is_event),
+            np.flatnonzero(outcome.status == COMPETING),
+        )
+        uncensored = np.ones(len(eventful))
         if len(self.competing):
-            np.cumprod(1 - self.counts[:-1, 0] / at_risk(self.counts)[:-1], out=uncensored[1:])
-        self.uncensored, self.stay = uncensored[self.event_rows], 1 / uncensored[self.row[self.competing]]
+            uncensored = kaplan_meier(table.censored, table.at_risk)
+        self.uncensored, self.stay = uncensored[eventful], 1 / uncensored[table.row[self.competing]]
 
         factors = self.tied.astype(np.intp) if efron else np.ones(len(self.tied), np.intp)
         self._starts, self.factor_time = np.cumsum(factors) - factors, np.arange(len(factors)).repeat(factors)

@@ -6,6 +6,8 @@ errors allow for the estimate of the censoring curve (Blanche et al., Stat Med 2
 
 import numpy as np
 
+from subforest.core.outcome import Outcome
+from subforest.stats.censoring import Censoring
 from subforest.stats.estimate import Estimate, from_terms, undefined
 from subforest.stats.followup import FollowUp
 from subforest.stats.ranking import Ranking
@@ -14,46 +16,45 @@ NO_EVENTS = "nobody had the event of interest by the horizon"
 NO_CONTROLS = "everyone with a known outcome had the event of interest"
 
 
-def mean_brier(time: np.ndarray, status: np.ndarray, risks: np.ndarray | None, horizons: np.ndarray) -> float:
+def mean_brier(outcome: Outcome, risks: np.ndarray | None, horizons: np.ndarray) -> float:
     """The mean over horizons of the Brier score of risks (subjects, horizons), or of no covariates."""
     scores = []
     for column, horizon in enumerate(horizons):
-        follow = FollowUp.at(time, status, horizon)
-        risk = np.mean(follow.weights * follow.case) if risks is None else risks[:, column]
-        scores.append(_losses(follow, risk).mean())
+        follow = FollowUp.at(outcome, horizon)
+        scores.append(_losses(follow, Censoring(follow), None if risks is None else risks[:, column]).mean())
     return float(np.mean(scores))
 
 
-def mean_ipa(time: np.ndarray, status: np.ndarray, risks: np.ndarray, horizons: np.ndarray) -> float:
-    null = mean_brier(time, status, None, horizons)
-    return 1 - mean_brier(time, status, risks, horizons) / null if null else np.nan
+def mean_ipa(outcome: Outcome, risks: np.ndarray, horizons: np.ndarray) -> float:
+    null = mean_brier(outcome, None, horizons)
+    return 1 - mean_brier(outcome, risks, horizons) / null if null else np.nan
 
 
-def brier_score(follow: FollowUp, risk: np.ndarray | float) -> Estimate:
+def brier_score(follow: FollowUp, censoring: Censoring, risk: np.ndarray) -> Estimate:
     """The mean of weight x (case - risk)^2."""
-    losses = _losses(follow, risk)
-    return from_terms(losses.mean(), _with_censoring(follow, losses))
+    losses = _losses(follow, censoring, risk)
+    return _weighted(losses.mean(), losses, censoring)
 
 
-def ipa(follow: FollowUp, risk: np.ndarray) -> Estimate:
+def ipa(follow: FollowUp, censoring: Censoring, risk: np.ndarray) -> Estimate:
     """1 - Brier / (Brier of predicting the observed risk for everyone), with the delta method's error."""
     if reason := one_sided(follow):
         return undefined(reason)
-    losses, null_losses = _losses(follow, risk), _losses(follow, np.mean(follow.weights * follow.case))
+    losses, null_losses = _losses(follow, censoring, risk), _losses(follow, censoring, None)
     share = losses.mean() / null_losses.mean()
-    return from_terms(1 - share, _with_censoring(follow, (share * null_losses - losses) / null_losses.mean()))
+    return _weighted(1 - share, (share * null_losses - losses) / null_losses.mean(), censoring)
 
 
-def auc(follow: FollowUp, ranking: Ranking) -> Estimate:
+def auc(follow: FollowUp, censoring: Censoring, ranking: Ranking) -> Estimate:
     """The weighted share of pairs of a case and a control in which the case has the higher risk."""
     if reason := one_sided(follow):
         return undefined(reason)
-    cases, controls = follow.weights * follow.case, follow.weights * ~follow.case
+    cases, controls = censoring.weights * follow.case, censoring.weights * ~follow.case
     cases, controls = cases / cases.sum(), controls / controls.sum()
     beaten, beaten_by = ranking.weight_below(controls), 1 - ranking.weight_below(cases)
     value = cases @ beaten
     terms = len(cases) * (cases * (beaten - value) + controls * (beaten_by - value))
-    return from_terms(value, _with_censoring(follow, terms))
+    return _weighted(value, terms, censoring)
 
 
 def one_sided(follow: FollowUp) -> str:
@@ -63,9 +64,11 @@ def one_sided(follow: FollowUp) -> str:
     return "" if follow.counts[-1, 0] or follow.counts[:, 2].any() else NO_CONTROLS
 
 
-def _losses(follow: FollowUp, risk: np.ndarray | float) -> np.ndarray:
-    return follow.weights * (follow.case - risk) ** 2
+def _losses(follow: FollowUp, censoring: Censoring, risk: np.ndarray | None) -> np.ndarray:
+    """Without a `risk`, of predicting the observed one for everyone."""
+    predicted = np.mean(censoring.weights * follow.case) if risk is None else risk
+    return censoring.weights * (follow.case - predicted) ** 2
 
 
-def _with_censoring(follow: FollowUp, terms: np.ndarray) -> np.ndarray:
-    return terms + follow.censoring_term(follow.later_sums(terms))
+def _weighted(value: float, terms: np.ndarray, censoring: Censoring) -> Estimate:
+    return from_terms(value, terms + censoring.influence(terms))

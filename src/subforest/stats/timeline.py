@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from subforest.core.disclosure import MIN_PATIENTS
-from subforest.stats.curves import count_table
+from subforest.core.outcome import Outcome
 from subforest.stats.estimate import ratio
+from subforest.stats.risk_table import RiskTable
 
 _INTERVALS = 24  # of equal numbers of events, before the first and last are cut finer
 _PERIODS = [0.08, 0.25, 0.5, 0.75]  # the shares of the events at which periods end
@@ -32,12 +33,12 @@ class Timeline(NamedTuple):
     lateness: np.ndarray  # of each period: standardised over the events
 
     @classmethod
-    def of(cls, time: np.ndarray, status: np.ndarray) -> "Timeline":
-        event_times = time[status > 0]
-        times, counts = np.unique(event_times, return_counts=True)
-        shared = counts >= max(MIN_PATIENTS, len(event_times) / (4 * _INTERVALS))
-        limits = np.union1d(_limits(times[~shared], counts[~shared], len(event_times)), times[shared])
-        ends = np.sort(np.concatenate([_with_late_limits(limits, time), times[shared]]))
+    def of(cls, table: RiskTable) -> "Timeline":
+        events = table.all_events
+        times, counts, total = table.times[events > 0], events[events > 0], events.sum()
+        shared = counts >= max(MIN_PATIENTS, total / (4 * _INTERVALS))
+        limits = np.union1d(_limits(times[~shared], counts[~shared], total), times[shared])
+        ends = np.sort(np.concatenate([_with_late_limits(limits, table), times[shared]]))
         starts = np.append(0.0, ends[:-1])
         events = np.bincount(np.searchsorted(ends, times) + shared, counts, len(ends))
         starts, ends, events = starts[events > 0], ends[events > 0], events[events > 0]
@@ -80,15 +81,15 @@ def _limits(times: np.ndarray, counts: np.ndarray, total: int) -> np.ndarray:
         done = reached[end]
 
 
-def _with_late_limits(limits: np.ndarray, time: np.ndarray) -> np.ndarray:
+def _with_late_limits(limits: np.ndarray, table: RiskTable) -> np.ndarray:
     """More limits where events are few while those at risk dwindle, so that no hazard is carried far."""
-    time = np.sort(time)
-    at_risk = (len(time) * _DWINDLED ** np.arange(1, 40)).astype(int)
-    for limit in _rounded_up(time[-at_risk[at_risk >= MIN_PATIENTS]], time[0]):
+    sizes = (table.at_risk[0] * _DWINDLED ** np.arange(1, 40)).astype(int)
+    last_rows = len(table.times) - 1 - np.searchsorted(table.at_risk[::-1], sizes[sizes >= MIN_PATIENTS])
+    for limit in _rounded_up(table.times[last_rows], table.times[0]):
         place = np.searchsorted(limits, limit)
         if 0 < place < len(limits):
-            before, here = len(time) - np.searchsorted(time, [limits[place - 1], limit], side="right")
-            after = len(time) - np.searchsorted(time, limits[place])
+            before, here = table.at_risk_after([limits[place - 1], limit])
+            after = table.at_risk_at(limits[place])
             if min(before - here, here - after) >= max(MIN_PATIENTS, here / 3):
                 limits = np.insert(limits, place, limit)
     return limits
@@ -110,25 +111,25 @@ class Exposure:
     this maximises the likelihood of the grouped times (Prentice and Gloeckler, Biometrics 1978;34:57).
     """
 
-    def __init__(self, time: np.ndarray, status: np.ndarray, n_causes: int) -> None:
-        self.status, self.cases = status, np.flatnonzero(status)
-        self.timeline = line = Timeline.of(time, status)
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome, self.cases, time = outcome, np.flatnonzero(outcome.status), outcome.time
+        self.table = table = RiskTable.of(outcome)
+        self.timeline = line = Timeline.of(table)
         self.n_intervals, self.n_periods = len(line.ends), len(line.lateness)
         self.interval = line.locate(time)
         self.period, self.share = line.period[self.interval], line.elapsed(time, self.interval)
-        own, (distinct, index) = self.interval[self.cases], np.unique(time, return_inverse=True)
-        self._earliest = line.elapsed(np.append(-1.0, distinct)[index[self.cases]], own)
+        time_before = np.append(-1.0, table.times)[table.row[self.cases]]
+        self._earliest = line.elapsed(time_before, self.interval[self.cases])
         self._doubt = self.share[self.cases] - self._earliest
         self.share[self.cases] -= self._doubt / 2
-        self.events = count_table(own, status[self.cases], self.n_intervals, n_causes=n_causes).T[1:]
+        self.by_interval = RiskTable(outcome, line.ends, self.interval)
+        self.events = self.by_interval.events.T
 
     def baseline(self, cause: int, relative: np.ndarray) -> np.ndarray:
         """The cause's hazard in each interval, from hazard ratios (periods, subjects)."""
-        sums = np.array([np.bincount(self.interval, ratios, self.n_intervals + 1) for ratios in relative])
-        through = np.cumsum(sums[:, :0:-1], axis=1)[:, ::-1][
-            self.timeline.period, np.arange(self.n_intervals)
-        ]
-        within = np.bincount(self.interval, self.share * self.own(relative), self.n_intervals)
+        entering = np.array([self.by_interval.sum_at_risk(ratios) for ratios in relative])
+        through = np.append(entering[self.timeline.period[:-1], np.arange(1, self.n_intervals)], 0)
+        within = self.by_interval.sum_leaving(self.share * self.own(relative))
         return ratio(self.events[cause], through + within)
 
     def own(self, by_period: np.ndarray) -> np.ndarray:
@@ -137,7 +138,7 @@ class Exposure:
 
     def observed(self, cause: int) -> np.ndarray:
         """Events (periods, subjects)."""
-        return (self.status == cause + 1) & (self.period == np.arange(self.n_periods)[:, None])
+        return (self.outcome.status == cause + 1) & (self.period == np.arange(self.n_periods)[:, None])
 
     def expected(self, relative: np.ndarray, baseline: np.ndarray) -> np.ndarray:
         """Events (periods, subjects) that these hazards expect while each subject is at risk."""

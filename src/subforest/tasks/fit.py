@@ -14,11 +14,13 @@ from subforest.core.inputs import naming_rows
 from subforest.core.notes import Note, collecting, note
 from subforest.core.order import natural
 from subforest.core.outcome import EVENT, Outcome, settled
+from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.explain.importance import HeldOut, Importance
 from subforest.explain.instability import Instability
 from subforest.models.interface import RiskModel
 from subforest.models.registry import METHODS
+from subforest.stats.risk_table import RiskTable
 from subforest.tasks.predict import risk_table
 from subforest.tasks.specs import FitSpec
 from subforest.validation.centres import group_centres
@@ -72,7 +74,7 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
                 subgroups = subgroup_masks(cohort.table, spec.subgroup)
             horizons = cohort.checked_horizons(spec.horizon)
         check_fit(cohort)
-        outcome = Outcome.of(cohort.outcome)
+        outcome = cohort.follow_up
         check_size(2 + len(REGRESSIONS), len(horizons), 1 + len(subgroups), len(outcome.causes))
         announce(cohort)
         _note_scarcity(outcome, horizons)
@@ -120,7 +122,7 @@ def _assess(
     spec: FitSpec, cohort: Cohort, model: RiskModel, horizons: np.ndarray, centres: Any, subgroups: Any
 ) -> tuple[CrossValidation | None, list[CauseResults], pd.DataFrame]:
     """The folds' models serve the comparison, importance and instability alike."""
-    X, outcome = cohort.covariates, Outcome.of(cohort.outcome)
+    X, outcome = cohort.covariates, cohort.follow_up
     targets = [[k] for k in range(len(outcome.causes))]
     importance = Importance(outcome, settled(horizons), targets, model.schema_.names, spec.seed)
     instability = Instability(X, horizons, model.predict_causes)
@@ -129,7 +131,7 @@ def _assess(
         importance.add(part)
         instability.add(part)
 
-    anew = {METHODS[spec.method].label: lambda X, y: _fit(spec, X, Outcome.of(y))}
+    anew = {METHODS[spec.method].label: lambda X, y: _fit(spec, X, as_outcome(y))}
     options = spec.model_dump(include=set(MeasureOptions.model_fields))
     options |= {
         "centres": centres,
@@ -185,10 +187,10 @@ def _dependence(model: RiskModel, names: pd.Series, horizons: np.ndarray, cause:
 
 
 def _note_scarcity(outcome: Outcome, horizons: np.ndarray) -> None:
-    doubts = []
+    doubts, table = [], RiskTable.of(outcome)
     for horizon in settled(horizons):
         events = int(np.sum((outcome.status == EVENT) & (outcome.time <= horizon)))
-        followed, when = int(np.sum(outcome.time >= horizon)), f"{horizon:g} {outcome.unit or ''}".rstrip()
+        followed, when = int(table.at_risk_at(horizon)), f"{horizon:g} {outcome.unit or ''}".rstrip()
         if events < FEW_EVENTS:
             who = f"only {counted(events, 'subject')}" if events else "nobody"
             doubts.append(f"by {when}, {who} had the event")

@@ -11,15 +11,16 @@ from subforest.core.errors import InputError, gathering_errors
 from subforest.core.inputs import as_pandas, check_aligned
 from subforest.core.limits import MAX_GROUPS
 from subforest.core.notes import Note, collecting, note
-from subforest.core.outcome import Outcome, check_horizons, settled
+from subforest.core.outcome import EVENT, Outcome, check_horizons, settled
+from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import counted, quoted
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
-from subforest.stats.curves import count_table, read_steps
+from subforest.stats.curves import read_steps
 from subforest.stats.estimate import Z95, ratio
-from subforest.stats.followup import at_risk
 from subforest.stats.gray import Test, gray_test
 from subforest.stats.incidence import observed_curve
+from subforest.stats.risk_table import RiskTable
 from subforest.tasks.specs import IncidenceSpec
 
 MOST_STEPS = 10_000  # of a curve in `Incidence.curves`
@@ -40,7 +41,7 @@ def incidence(y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool =
     1      2       0.66   1  0.42
     """
     check_aligned({"y": y, "by": by})
-    outcome, workers = Outcome.of(y), Workers(n_jobs, verbose, PATIENCE)
+    outcome, workers = as_outcome(y), Workers(n_jobs, verbose, PATIENCE)
     if by is None:
         return Incidence(outcome, np.zeros(len(outcome), np.intp), ["all"], workers)
     if np.shape(by := as_pandas(by)) != (len(outcome),):
@@ -58,11 +59,14 @@ def incidence(y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool =
 class _Curve(NamedTuple):
     """One cause in one group, after each of the group's distinct times."""
 
-    times: np.ndarray
-    at_risk: np.ndarray
+    table: RiskTable
     events: np.ndarray
     estimate: np.ndarray
     se: np.ndarray
+
+    @property
+    def times(self) -> np.ndarray:
+        return self.table.times
 
 
 class Incidence:
@@ -80,12 +84,13 @@ class Incidence:
         self.last_time = float(outcome.time.max())
         order = np.argsort(outcome.time)
         outcome, codes = outcome.take(order), codes[order]
-        members = [np.flatnonzero(codes == code) for code in range(len(groups))]
+        tables = [RiskTable.of(outcome.take(codes == code)) for code in range(len(groups))]
 
         def describe(causes: range, _: None) -> tuple[list[_Curve], Test | None]:
-            status = outcome.against_rest(causes.start + 1)
-            curves = [_curve(outcome.time[rows], status[rows]) for rows in members]
-            return curves, gray_test(outcome.time, status, codes) if len(groups) > 1 else None
+            curves = [_curve(table, causes.start + 1) for table in tables]
+            return curves, gray_test(outcome.against_rest(causes.start + 1), codes) if len(
+                groups
+            ) > 1 else None
 
         self._curves: dict[tuple[Any, Any], _Curve] = {}
         tests: list[tuple] = []
@@ -130,12 +135,9 @@ class Incidence:
         horizons, parts = settled(check_horizons(horizons, self.last_time)), []
         for key, curve in self._curves.items():
             events = np.diff(curve.events, prepend=0)
-            end, own = (
-                shared_end(np.repeat(curve.times, -np.diff(curve.at_risk, append=0).astype(int))),
-                events > 0,
-            )
+            end, own = shared_end(curve.table.outcome.time), events > 0
             pooling = Pooling.of(curve.times[own], events[own], horizons[horizons <= curve.times[-1]], end)
-            followed = curve.times[curve.at_risk >= MIN_CATEGORY].max(initial=0)
+            followed = curve.times[curve.table.at_risk >= MIN_CATEGORY].max(initial=0)
             last = max(followed, horizons[horizons <= curve.times[-1]].max(initial=0))
             times = pooling.knots[: np.searchsorted(pooling.knots, last) + 1]
             estimate, variance = (
@@ -150,14 +152,14 @@ class Incidence:
 
     def _read(self, key: tuple[Any, Any], times: np.ndarray) -> pd.DataFrame:
         curve, asked = self._curves[key], settled(times)
-        events, estimate, se = (read_steps(curve.times, values, asked) for values in curve[2:])
+        events, estimate, se = (read_steps(curve.times, values, asked) for values in curve[1:])
         estimate[asked > curve.times[-1]] = se[asked > curve.times[-1]] = np.nan
         return pd.DataFrame(
             {
                 "cause": key[0],
                 "group": key[1],
                 "time": times,
-                "at_risk": np.append(curve.at_risk, 0)[np.searchsorted(curve.times, asked)].astype(int),
+                "at_risk": curve.table.at_risk_at(asked),
                 "events": events.astype(int),
             }
             | _with_limits(estimate, se)
@@ -177,16 +179,9 @@ def _with_limits(estimate: np.ndarray, se: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def _curve(ascending: np.ndarray, status: np.ndarray) -> _Curve:
-    times, index = _steps(ascending)
-    counts = count_table(index, status, len(times))
-    return _Curve(times, at_risk(counts), np.cumsum(counts[:, 1]), *observed_curve(counts))
-
-
-def _steps(ascending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct times, and each subject's index into them."""
-    is_new = np.diff(ascending, prepend=-1) > 0
-    return ascending[is_new], np.cumsum(is_new) - 1
+def _curve(table: RiskTable, cause: int) -> _Curve:
+    own = table.against_rest(cause)
+    return _Curve(table, np.cumsum(own.counts[:, EVENT]), *observed_curve(own))
 
 
 class Described(NamedTuple):
@@ -204,7 +199,7 @@ def describe_cohort(spec: IncidenceSpec) -> Described:
                 cohort, by = _grouped(cohort, spec.by)
             if spec.horizon:
                 cohort.checked_horizons(spec.horizon)
-        return Described(spec, cohort, incidence(cohort.outcome, by, **spec.parameters), notes)
+        return Described(spec, cohort, incidence(cohort.follow_up, by, **spec.parameters), notes)
 
 
 def _grouped(cohort: Cohort, column: str) -> tuple[Cohort, pd.Categorical]:

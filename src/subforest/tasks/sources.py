@@ -112,7 +112,7 @@ def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
             f"{path} counts time in {unit}: state this cohort's unit with {option('time_unit')}."
         )
     factor = DAYS[str(cohort.time_unit)] / DAYS[unit] if unit in DAYS else 1.0
-    outcome = Outcome.coded(cohort.time * factor, cohort.status, cohort.causes)
+    outcome = cohort.follow_up.scaled(factor)
     if model.on_another_scale(outcome):
         ends = f"Follow-up ends at {cohort.time.max():.5g} here and at {model.last_time_:.5g} in {path.name}"
         if not unit:
@@ -217,13 +217,13 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
         model = method.build(**parameters)
         if spec.impute and "imputations" not in model.get_params():
             x = _completed(training, spec.seed)
-        model.fit(x, training.outcome)
+        model.fit(x, training.follow_up)
     for each in notes:
         note(f"training-{each.code}", f"Training patients: {each}", each.severity)
     names, trusted = model.schema_.names, training.table.find_all(spec.extrapolate)
     model.extrapolate(column for column in names if column in trusted)
     model.metadata_ = {"synthetic": training.synthetic}
-    if model.on_another_scale(Outcome.of(cohort.outcome)):
+    if model.on_another_scale(cohort.follow_up):
         text = f"Follow-up in {training.name} is on another scale than here: check that the unit is the same"
         _refuse_scale(text, cohort, spec)
     origin = f"Fitted to {len(training):,} other patients of {training.name}."
@@ -236,7 +236,7 @@ def _completed(training: Cohort, seed: int) -> "pd.DataFrame":
 
     x = training.covariates.copy()
     with collecting(pass_on=False):
-        donors = donor_rows(x, Outcome.of(training.outcome), list(x), 2, seed)  # two are the fewest
+        donors = donor_rows(x, training.follow_up, list(x), 2, seed)  # two are the fewest
     for name, rows in donors.items():
         x[name] = x[name].array.take(rows[0])
     if donors:

@@ -13,14 +13,15 @@ from subforest.cohort.table import Table
 from subforest.core.errors import InputError, gathering_errors, postponing_error
 from subforest.core.limits import MAX_IMPUTED_ROWS, limit
 from subforest.core.notes import Note, collecting, note
-from subforest.core.outcome import COMPETING, Outcome
+from subforest.core.outcome import COMPETING, settled
 from subforest.core.phrases import listing, option
 from subforest.papers.ramspek.cohort import with_inputs
+from subforest.stats.resampling import held_out
 from subforest.tasks import sources
 from subforest.tasks.specs import ValidateSpec
-from subforest.validation.inputs import doubt_about
+from subforest.validation.inputs import check_inputs, doubt_about
 from subforest.validation.options import MeasureOptions
-from subforest.validation.result import Validation, validate
+from subforest.validation.result import Validation, validate_inputs
 
 if TYPE_CHECKING:
     from subforest.validation.recalibrated import Recalibrated
@@ -47,7 +48,7 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
             cohort = with_inputs(cohort, spec.kfre, bool(spec.impute)) if spec.kfre else cohort
             cohort, training = _split(cohort, spec, [column for _, each in columns for column in each])
             with postponing_error():
-                admin_time = _admin_time(cohort, spec)
+                cohort = _with_admin_time(cohort, spec.admin_time) if spec.admin_time else cohort
             with postponing_error():
                 subgroup_masks(cohort.table, spec.subgroup)
             imputation = _imputed_sets(
@@ -74,16 +75,12 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
             raise InputError(f"Two models have the same name ({names}); name columns as in {remedy}.")
         sets, rows = np.divmod(np.arange(len(tables) * len(cohort)), len(cohort))
         how = "intercept" if spec.recalibrate_intercept else spec.recalibrate
-        result = validate(
-            *(cohort.time[rows], cohort.status[rows], risks, spec.horizon),
-            admin_time=None if admin_time is None else admin_time[rows],
-            subgroups=_subgroups(tables, spec.subgroup),
-            imputation=sets if len(tables) > 1 else imputation,
-            recalibrate=dict.fromkeys(given or risks, how),
-            random_state=spec.seed,
-            verbose=not spec.quiet,
-            **spec.model_dump(include=set(MeasureOptions.model_fields), by_alias=True),
-        )
+        stacked = sets if len(tables) > 1 else imputation
+        subgroups = _subgroups(tables, spec.subgroup)
+        data = check_inputs(cohort.follow_up.take(rows), risks, spec.horizon, subgroups, stacked)
+        options = spec.model_dump(include=set(MeasureOptions.model_fields), by_alias=True)
+        recalibrate = dict.fromkeys(given or risks, how)
+        result = validate_inputs(data, recalibrate, None, spec.seed, not spec.quiet, **options)
     if imputation is not None:
         cohort = cohort.without(imputation > 0, "Copy of a patient in a further imputed data set")
     return Validated(spec, cohort, found, result, notes)
@@ -99,10 +96,8 @@ def _from_columns(cohort: Cohort, name: str, columns: list[str], spec: ValidateS
         )
     if spec.risk_as is None:
         with postponing_error():
-            outcome, horizons = Outcome.of(cohort.outcome), np.array(spec.horizon)
-            if doubt := doubt_about(
-                name, source.predict(cohort.table), outcome.time, outcome.status, horizons
-            ):
+            outcome, horizons = cohort.follow_up, np.array(spec.horizon)
+            if doubt := doubt_about(name, source.predict(cohort.table), outcome, horizons):
                 raise InputError(
                     f"{doubt} If they are survival probabilities say {option('risk_as', 'survival')}, or if "
                     f"they are the risks that you mean, {option('risk_as', 'risk')}."
@@ -156,7 +151,7 @@ def _imputed_tables(cohort: Cohort, found: list[sources.Source], spec: ValidateS
         )
     count = spec.impute or 0
     limit(count * len(cohort), MAX_IMPUTED_ROWS, "rows in all imputed data sets")
-    outcome = Outcome.of(cohort.outcome)
+    outcome = cohort.follow_up
     donors = donor_rows(frame, outcome, wanted, count, spec.seed, not spec.quiet) if wanted else {}
     if not donors:
         note("nothing-to-impute", "No covariate of the models has a gap, so nothing was imputed.")
@@ -192,10 +187,7 @@ def _split(cohort: Cohort, spec: ValidateSpec, risk_columns: list[str]) -> tuple
             shared = cohort.table.text(column).isin(training.table.text(column).dropna()).to_numpy()
             cohort.table.refuse(shared, column, f"has patients who are also in {training.name}")
     elif spec.holdout:
-        # Every outcome has its share on both sides.
-        order = np.lexsort([np.random.default_rng(spec.seed).random(len(cohort)), cohort.status])
-        fitted_on = np.empty(len(cohort), bool)
-        fitted_on[order] = np.diff(np.floor(np.arange(len(cohort) + 1) * spec.holdout)) == 0
+        fitted_on = ~held_out(cohort.follow_up, spec.holdout, spec.seed)
         training, cohort = cohort.subset(fitted_on), cohort.without(fitted_on, "Used to fit the models")
     else:
         return cohort, None
@@ -204,17 +196,15 @@ def _split(cohort: Cohort, spec: ValidateSpec, risk_columns: list[str]) -> tuple
     return cohort, replace(training, covariates=training.covariates.drop(columns=dropped, errors="ignore"))
 
 
-def _admin_time(cohort: Cohort, spec: ValidateSpec) -> np.ndarray | None:
-    if spec.admin_time is None:
-        return None
-    admin_time = cohort.time_until(spec.admin_time)
+def _with_admin_time(cohort: Cohort, end: str) -> Cohort:
+    admin_time = settled(cohort.time_until(end))
     early = (cohort.status >= COMPETING) & ~(admin_time >= cohort.time)
-    if spec.admin_time in cohort.table:
-        cohort.table.refuse(early, spec.admin_time, "is missing or comes before the competing event")
+    if end in cohort.table:
+        cohort.table.refuse(early, end, "is missing or comes before the competing event")
     elif early.any():
         rows = listing(cohort.table.rows[early])
-        raise InputError(f"{cohort.name}: rows {rows} have a competing event after {spec.admin_time}.")
-    return admin_time
+        raise InputError(f"{cohort.name}: rows {rows} have a competing event after {end}.")
+    return replace(cohort, follow_up=replace(cohort.follow_up, admin_time=admin_time))
 
 
 def _without_original(cohort: Cohort, column: str) -> Cohort:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from subforest.core.disclosure import MIN_PATIENTS
-from subforest.stats.estimate import Estimate, from_terms, undefined
+from subforest.stats.estimate import Estimate, from_terms, standard_error, undefined
 from subforest.stats.followup import FollowUp
 from subforest.stats.ranking import Ranking
 from subforest.stats.scores import one_sided
@@ -95,7 +95,7 @@ def _last_coefficient(outcomes: Outcomes, ranking: Ranking, design: np.ndarray) 
         if length < 1e-9:
             lever = np.dot(np.linalg.inv(bread)[-1], design) * gain
             influence = lever[ranking.rank] * (outcomes.pseudo - 1 + free[ranking.rank])
-            return Estimate(float(coef[-1]), float(np.sqrt(influence @ influence)), influence)
+            return Estimate(float(coef[-1]), standard_error(influence), influence)
         step /= max(1.0, length)
         while (trial := at(coef + step))[0] > loss * (1 + 1e-12) + 1e-20:
             step /= 2

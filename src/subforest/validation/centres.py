@@ -113,7 +113,7 @@ def _centre(
 def _measure(outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarray) -> pd.DataFrame:
     """A horizon past the centre's follow-up gets its rows too, with the reason why they are empty."""
     first = {model: risk[:, :1] for model, risk in risks.items()}
-    data = check_inputs(outcome.time, outcome.status, first, 0.0, None, None, None)
+    data = check_inputs(outcome, first, 0.0)
     data = replace(data, horizons=settled(horizons), risks=risks, approaches=("accounting",))
     plan = selection(data, MeasureOptions.of(), ["mean_predicted", "observed", *POOLED], [])
     result = Validation(data, plan)

@@ -11,13 +11,15 @@ from subforest.core.errors import InputError
 from subforest.core.estimator import clone
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import COMPETING, Outcome
+from subforest.core.outcome_frames import as_frame
 from subforest.core.phrases import listing
 from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut
 from subforest.models.folds import Fit, hold_out
 from subforest.models.registry import METHODS
 from subforest.models.schema import Schema
-from subforest.stats.curves import aalen_johansen, read_steps, tabulate
+from subforest.stats.curves import read_steps
+from subforest.stats.risk_table import RiskTable
 
 NO_COVARIATES = "No covariates"
 REGRESSIONS = ("cause-specific", "fine-gray")
@@ -33,8 +35,8 @@ class _NoCovariates:
     outcome: Outcome
 
     def predict_causes(self, X: pd.DataFrame, times: np.ndarray) -> np.ndarray:
-        steps, counts, _ = tabulate(self.outcome.time, self.outcome.status, len(self.outcome.causes))
-        return np.tile(read_steps(steps, aalen_johansen(counts), times).clip(0, 1), (len(X), 1, 1))
+        table = RiskTable.of(self.outcome)
+        return np.tile(read_steps(table.times, table.aalen_johansen(), times).clip(0, 1), (len(X), 1, 1))
 
 
 def named_fits(models: Any, seed: int) -> dict[str, Fit]:
@@ -116,7 +118,7 @@ def _fit_of(model: Any, seed: int) -> Fit:
         )
 
     def fit(X: pd.DataFrame, outcome: Outcome) -> Any:
-        y = pd.DataFrame({"time": outcome.time, "status": outcome.status}, X.index)
+        y = as_frame(outcome).set_axis(X.index)
         y.attrs = {"causes": outcome.causes, "unit": outcome.unit}
         if not hasattr(model, "fit"):
             return model(X, y)

@@ -25,7 +25,7 @@ def net_benefit(follow: FollowUp, risk: np.ndarray, threshold: float) -> Estimat
         return from_terms(0.0, terms)._replace(note="nobody has a risk above the threshold")
     chosen = follow.take(positive)
     terms[positive] = benefit(pseudo_values(chosen), threshold)
-    value = len(positive) / len(risk) * benefit(aalen_johansen(chosen.counts)[-1, 0], threshold)
+    value = len(positive) / len(risk) * benefit(chosen.aalen_johansen()[-1, 0], threshold)
     note = "" if chosen.reaches_horizon else "nobody above the threshold was followed to the horizon"
     return from_terms(float(value), terms)._replace(note=note)
 
@@ -34,7 +34,7 @@ def decision_curve(follow: FollowUp, risk: np.ndarray, thresholds: np.ndarray) -
     """The number above each of the ascending thresholds, and the net benefit there."""
     exceeded = np.searchsorted(thresholds, risk).astype(np.int16)
     sizes = np.bincount(exceeded, minlength=len(thresholds) + 1)
-    cells = (3 * follow.row + follow.status)[np.argsort(exceeded, kind="stable")]
+    cells = (3 * follow.row + follow.outcome.status)[np.argsort(exceeded, kind="stable")]
     counts, observed = follow.counts.copy(), np.empty(len(thresholds))
     for k, leaving in enumerate(np.split(cells, np.cumsum(sizes[:-1]))[:-1]):
         np.subtract.at(counts.ravel(), leaving, 1.0)

@@ -1,17 +1,17 @@
 """The checked arguments of `validate`, and the samples that they make."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from subforest.core.errors import InputError
-from subforest.core.inputs import as_floats, as_pandas, check_aligned, refuse_rows
+from subforest.core.inputs import as_floats, refuse_rows
 from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_MODELS, MAX_SUBGROUPS, limit
 from subforest.core.notes import Note
-from subforest.core.outcome import EVENT, Outcome, check_horizons, settled
+from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
 from subforest.core.phrases import listing
 from subforest.core.progress import advance
 from subforest.validation.sample import APPROACHES, Sample
@@ -23,11 +23,9 @@ EVERYONE = "all"
 class Inputs:
     """`risks` are (subjects, horizons); `subgroups` are masks; `sets` are each imputed data set's rows."""
 
-    time: np.ndarray
-    status: np.ndarray
+    outcome: Outcome
     horizons: np.ndarray
     risks: dict[str, np.ndarray]
-    admin_time: np.ndarray | None
     subgroups: dict[str, np.ndarray]
     sets: list[np.ndarray]
     aligned: dict[str, np.ndarray] | None = None
@@ -39,10 +37,8 @@ class Inputs:
 
     def sample(self, rows: np.ndarray, column: int) -> Sample:
         risks = {model: risk[rows, column] for model, risk in self.risks.items()}
-        admin_time = None if self.admin_time is None else self.admin_time[rows]
         aligned = self.aligned and {model: risk[rows, column] for model, risk in self.aligned.items()}
-        follow_up = (float(self.horizons[column]), self.time[rows], self.status[rows])
-        return Sample(*follow_up, risks, admin_time, aligned, self.approaches)
+        return Sample(float(self.horizons[column]), self.outcome.take(rows), risks, aligned, self.approaches)
 
     @property
     def n_samples(self) -> int:
@@ -61,35 +57,28 @@ class Inputs:
 
 
 def check_inputs(
-    time: Any, status: Any, risk: Any, horizon: Any, admin_time: Any, subgroups: Any, imputation: Any
+    outcome: Outcome, risk: Any, horizon: Any, subgroups: Any = None, imputation: Any = None
 ) -> Inputs:
-    risk, subgroups = as_pandas(risk), as_pandas(subgroups)
-    inputs = {"time": time, "status": status, "admin_time": admin_time, "imputation": imputation}
-    for name, given in ("risk", risk), ("subgroups", subgroups):
-        inputs |= (
-            {f"{name} '{k}'": v for k, v in given.items()} if isinstance(given, Mapping) else {name: given}
-        )
-    check_aligned(inputs)
-    outcome = Outcome.coded(time, status)
-    time, status = outcome.time, outcome.against_rest()
-    sets = _imputed_sets(imputation, len(time))
-    horizons = check_horizons(horizon, min(time[rows].max() for rows in sets))
+    n = len(outcome)
+    sets = _imputed_sets(imputation, n)
+    horizons = check_horizons(horizon, min(outcome.time[rows].max() for rows in sets))
     if len(set(horizons)) < len(horizons):
         raise InputError(f"A horizon is given twice: {listing(f'{h:g}' for h in horizons)}.")
     limit(len(horizons), MAX_HORIZONS, "horizons")
+    outcome = replace(outcome.against_rest(), time=outcome.time.copy())
     for horizon in horizons:
-        time[time == settled(horizon)] = horizon
-    if admin_time is not None:
-        admin_time = _column(settled(admin_time, "admin_time"), "admin_time", len(time))
-        early = (status == 2) & ~(admin_time >= settled(time))
-        refuse_rows(early, "admin_time is missing or comes before the competing event")
-    risks = _risks(risk, len(time), len(horizons))
-    return Inputs(time, status, horizons, risks, admin_time, check_subgroups(subgroups, len(time)), sets)
+        outcome.time[outcome.time == settled(horizon)] = horizon
+    return Inputs(outcome, horizons, _risks(risk, n, len(horizons)), check_subgroups(subgroups, n), sets)
 
 
-def doubt_about(
-    name: str, risk: np.ndarray, time: np.ndarray, status: np.ndarray, horizons: np.ndarray
-) -> Note:
+def with_admin_time(outcome: Outcome, admin_time: Any) -> Outcome:
+    admin_time = _column(settled(admin_time, "admin_time"), "admin_time", len(outcome))
+    early = (outcome.status >= COMPETING) & ~(admin_time >= outcome.time)
+    refuse_rows(early, "admin_time is missing or comes before the competing event")
+    return replace(outcome, admin_time=admin_time)
+
+
+def doubt_about(name: str, risk: np.ndarray, outcome: Outcome, horizons: np.ndarray) -> Note:
     """Why these values (subjects, horizons) seem not to be risks by those horizons, or an empty note."""
     means = risk.mean(axis=0)[np.argsort(horizons)]
     if np.any(means[1:] < 0.99 * means[:-1]):
@@ -97,7 +86,7 @@ def doubt_about(
             f"The values of '{name}' fall with time: see that they are in the horizons' order.",
             "falling-risk",
         )
-    last = risk[:, horizons.argmax()]
+    last, time, status = risk[:, horizons.argmax()], outcome.time, outcome.status
     had_event = (status == EVENT) & (time <= horizons.max())
     cases, controls = last[had_event], last[~had_event & ((status > EVENT) | (time >= horizons.max()))]
     if len(cases) and len(controls):

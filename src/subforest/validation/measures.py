@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from subforest.stats.censoring import Censoring
 from subforest.stats.concordance import concordance, weighted_concordance
 from subforest.stats.estimate import Estimate
 from subforest.stats.followup import FollowUp
@@ -30,6 +31,10 @@ class Case:
     @property
     def follow(self) -> FollowUp:
         return self.outcomes.follow
+
+    @property
+    def censoring(self) -> Censoring:
+        return self.outcomes.censoring
 
     @property
     def is_constant(self) -> bool:
@@ -140,7 +145,7 @@ _RECORDS = [
     Measure(
         "c_wolbers_admin",
         "C-index, censoring complete",
-        lambda case: concordance(case.follow, case.order, case.outcomes.admin_time),
+        lambda case: concordance(case.follow, case.order, censoring_complete=True),
         "Patients with a competing event count until their follow-up would have closed.",
         approaches=("accounting",),
         needs_admin_time=True,
@@ -148,25 +153,25 @@ _RECORDS = [
     Measure(
         "c_ipcw",
         "C-index, IPCW",
-        lambda case: weighted_concordance(case.follow, case.order),
+        lambda case: weighted_concordance(case.follow, case.censoring, case.order),
         "The C-index with pairs weighted for censoring.",
     ),
     Measure(
         "auc",
         "AUC",
-        lambda case: auc(case.follow, case.order),
+        lambda case: auc(case.follow, case.censoring, case.order),
         "How often a patient with the event by the horizon had a higher risk than one without.",
     ),
     Measure(
         "brier",
         "Brier score",
-        lambda case: brier_score(case.follow, case.ranking.risk),
+        lambda case: brier_score(case.follow, case.censoring, case.ranking.risk),
         "The mean squared error of the risks.",
     ),
     Measure(
         "ipa",
         "Scaled Brier score (IPA)",
-        lambda case: ipa(case.follow, case.ranking.risk),
+        lambda case: ipa(case.follow, case.censoring, case.ranking.risk),
         "The share of the Brier score that is removed, compared with giving everyone the same risk.",
         _BELOW_1,
         decimals=None,

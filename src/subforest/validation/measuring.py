@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 
 from subforest.core.progress import advance
-from subforest.stats.estimate import Estimate, undefined
+from subforest.stats.estimate import Estimate, standard_error, undefined
 from subforest.validation import intervals, smoothing
 from subforest.validation.measures import Case, Measure
 from subforest.validation.sample import Sample
@@ -83,7 +83,9 @@ def _curve_errors(
     rankings = list(sample.orders.values())
     reaches = [smoothing.radius(ranking, plan.bandwidth, sample.events) for ranking in rankings]
     if plan.replicates:
-        resampled = smoothing.resampled_errors(rankings, reaches, pseudo, plan.replicates, rng)
+        resampled = smoothing.resampled_errors(
+            rankings, reaches, pseudo, sample.outcome, plan.replicates, rng
+        )
         deviations = (resampled - resampled.mean(axis=-1, keepdims=True)) / np.sqrt(plan.replicates - 1)
     found: dict[tuple[str, str], dict[str, Estimate]] = {}
     for m, (model, ranking) in enumerate(sample.orders.items()):
@@ -92,7 +94,7 @@ def _curve_errors(
         for (a, e), value in np.ndenumerate(errors):
             estimate = Estimate(value, np.nan, None, "no interval without the bootstrap")
             if plan.replicates:
-                estimate = Estimate(value, float(np.linalg.norm(deviations[m, a, e])), deviations[m, a, e])
+                estimate = Estimate(value, standard_error(deviations[m, a, e]), deviations[m, a, e])
             found.setdefault((sample.approaches[a], smoothing.ERRORS[e]), {})[model] = estimate
     return found
 
@@ -101,4 +103,4 @@ def _difference(first: Estimate, second: Estimate) -> Estimate:
     value = first.value - second.value
     if first.influence is None or second.influence is None:
         return Estimate(value, np.nan, None, first.note if first.influence is None else second.note)
-    return Estimate(value, float(np.linalg.norm(first.influence - second.influence)))
+    return Estimate(value, standard_error(first.influence - second.influence))

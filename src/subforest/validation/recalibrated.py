@@ -12,6 +12,7 @@ from subforest.core.errors import InputError
 from subforest.core.files import StrPath
 from subforest.core.inputs import refuse_rows
 from subforest.core.outcome import EVENT, Outcome, settled
+from subforest.core.outcome_frames import as_outcome
 from subforest.models import file
 from subforest.models.equation import Equation, as_listed
 from subforest.models.equation_file import EquationFile, rounded
@@ -44,13 +45,13 @@ def recalibrate(model: Any, X: Any, y: Any, horizon: Any, *, slope: bool = True)
     model = chain.model
     if chain.steps:
         return Chain(chain.steps, recalibrate(model, chain.prepare(X), y, horizon, slope=slope))
-    outcome = Outcome.of(y)
+    outcome = as_outcome(y)
     if model.on_another_scale(outcome):
         raise InputError("The times of y are on another scale than the model's.")
     refuse_empty(model, model.schema_.encode(X))
     cause = outcome.event_among(model.causes_)
     risks = {"the model": model.predict_cif(X, horizon, cause)}
-    data = check_inputs(outcome.time, outcome.status, risks, horizon, None, None, None)
+    data = check_inputs(outcome, risks, horizon)
     return Recalibrated.of(model, fit_recalibrations(data, slope or "intercept")["the model"], horizon, cause)
 
 

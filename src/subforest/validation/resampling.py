@@ -13,10 +13,12 @@ from subforest.core.inputs import as_pandas, check_aligned
 from subforest.core.limits import MAX_HORIZONS, MAX_MODELS, limit
 from subforest.core.notes import Note, collecting
 from subforest.core.outcome import Outcome, check_horizons, settled
+from subforest.core.outcome_frames import as_outcome
 from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut
-from subforest.models.folds import FOLDS, Fit, assign_folds, cross_fit
+from subforest.models.folds import Fit, cross_fit
 from subforest.models.wrappers import opened
+from subforest.stats.resampling import FOLDS, assign_folds
 from subforest.validation.alignment import align
 from subforest.validation.centres import Centres, group_centres, measure_centres
 from subforest.validation.contestants import NO_COVARIATES, gather, named_fits, rivals_risks, simple_fits
@@ -119,7 +121,7 @@ def cross_validate(
     """
     X, centres = _covariates(X, centres)
     check_aligned({"X": X, "y": y, "centres": centres})
-    outcome, spec = Outcome.of(y), MeasureOptions.of(**options)
+    outcome, spec = as_outcome(y), MeasureOptions.of(**options)
     spec = spec.model_copy(update={"bootstrap": REPLICATES}) if spec.bootstrap is None else spec
     horizons = check_horizons(horizon, outcome.time.max())
     _check_counts(len(X), len(outcome), len(horizons), folds, random_state)
@@ -181,8 +183,7 @@ class _Contest:
             own = {name: risk[known][:, reached, k] for name, risk in risks.items()}
             own = {name: risk for name, risk in own.items() if not np.isnan(risk).any()}
             if first in own:
-                status = outcome.against_rest(k + 1)
-                data = check_inputs(outcome.time, status, own, self.horizons[reached], None, masks, None)
+                data = check_inputs(outcome.against_rest(k + 1), own, self.horizons[reached], masks)
                 aligned = {
                     name: np.apply_along_axis(align, 0, risk, folds[known]) for name, risk in own.items()
                 }

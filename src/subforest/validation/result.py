@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.errors import InputError
+from subforest.core.inputs import as_pandas, check_aligned
 from subforest.core.limits import MAX_COMPARISONS, MAX_MEASURED, limit
 from subforest.core.notes import Note, collecting, note
-from subforest.core.outcome import CENSORED, COMPETING
+from subforest.core.outcome import CENSORED, COMPETING, Outcome
 from subforest.core.phrases import listing
 from subforest.core.progress import Progress
 from subforest.validation import tables
-from subforest.validation.inputs import Inputs, check_inputs, doubt_about
+from subforest.validation.inputs import Inputs, check_inputs, doubt_about, with_admin_time
 from subforest.validation.intervals import with_intervals
 from subforest.validation.measures import MEASURES, Measure
 from subforest.validation.measuring import Selection, measure_sample
@@ -68,7 +69,27 @@ def validate(
     0    ignoring      1.08   0.94   1.24
     1  accounting      0.80   0.70   0.90
     """
-    data = check_inputs(time, status, risk, horizon, admin_time, subgroups, imputation)
+    risk, subgroups = as_pandas(risk), as_pandas(subgroups)
+    inputs = {"time": time, "status": status, "admin_time": admin_time, "imputation": imputation}
+    for name, given in ("risk", risk), ("subgroups", subgroups):
+        inputs |= (
+            {f"{name} '{k}'": v for k, v in given.items()} if isinstance(given, Mapping) else {name: given}
+        )
+    check_aligned(inputs)
+    outcome = Outcome.coded(time, status)
+    outcome = outcome if admin_time is None else with_admin_time(outcome, admin_time)
+    data = check_inputs(outcome, risk, horizon, subgroups, imputation)
+    return validate_inputs(data, recalibrate, measures, random_state, verbose, **options)
+
+
+def validate_inputs(
+    data: Inputs,
+    recalibrate: Any,
+    measures: Sequence[str] | None,
+    random_state: int,
+    verbose: bool,
+    **options: Any,
+) -> "Validation":
     spec = MeasureOptions.of(**options)
     if not isinstance(random_state, int | np.integer) or random_state < 0:
         raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
@@ -96,7 +117,7 @@ def selection(
     data: Inputs, spec: MeasureOptions, measures: Sequence[str] | None, pairs: Sequence[tuple[str, str]]
 ) -> Selection:
     return Selection(
-        measures=_chosen(measures, data.admin_time is not None),
+        measures=_chosen(measures, data.outcome.admin_time is not None),
         thresholds=_thresholds(spec.threshold, data),
         pairs=tuple(pairs),
         bandwidth=spec.bandwidth,
@@ -193,7 +214,7 @@ class Validation:
         for column, horizon in enumerate(self.horizons):
             for rows in self._data.sets:
                 for approach, outcomes in self._data.sample(rows, column).outcomes.items():
-                    values = columns.setdefault((horizon, approach), np.empty(len(self._data.time)))
+                    values = columns.setdefault((horizon, approach), np.empty(len(self._data.outcome)))
                     values[rows] = outcomes.pseudo
         return pd.DataFrame(columns).rename_axis(columns=["horizon", "approach"])
 
@@ -215,14 +236,14 @@ def _transformed(table: pd.DataFrame, measures: Sequence[Measure]) -> pd.DataFra
 
 
 def _note_doubts(data: Inputs) -> None:
-    if not (data.status == CENSORED).any():
+    if not (data.outcome.status == CENSORED).any():
         text = "Nobody is censored: every subject had the event of interest or a competing event."
         note("nobody-censored", text, "caution", once=True)
-    if not (data.status == COMPETING).any():
+    if not (data.outcome.status == COMPETING).any():
         text = "Nobody had a competing event, so ignoring and accounting for them come to the same."
         note("no-competing", text, once=True)
     for model, risk in data.risks.items():
-        if doubt := doubt_about(model, risk, data.time, data.status, data.horizons):
+        if doubt := doubt_about(model, risk, data.outcome, data.horizons):
             note(doubt.code, f"{doubt} If they are survival probabilities, give 1 minus them.", "caution")
 
 

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from subforest.core.outcome import EVENT, Outcome
+from subforest.stats.censoring import Censoring
 from subforest.stats.estimate import Estimate
 from subforest.stats.followup import FollowUp
 from subforest.stats.incidence import observed_risk, pseudo_values
@@ -19,11 +21,11 @@ class Outcomes:
 
     approach: str
     follow: FollowUp
-    admin_time: np.ndarray | None = None
+    censoring: Censoring
 
     @cached_property
     def observed(self) -> Estimate:
-        return observed_risk(self.follow.counts)
+        return observed_risk(self.follow)
 
     @cached_property
     def pseudo(self) -> np.ndarray:
@@ -35,34 +37,29 @@ class Sample:
     """`risks` holds each model's predictions for this horizon. Cross-validated ones also come `aligned`."""
 
     horizon: float
-    time: np.ndarray
-    status: np.ndarray
+    outcome: Outcome
     risks: dict[str, np.ndarray]
-    admin_time: np.ndarray | None = None
     aligned: dict[str, np.ndarray] | None = None
     approaches: tuple[str, ...] = APPROACHES
 
     @property
     def problem(self) -> str:
         """Why nothing can be measured, if so."""
-        if not len(self.time):
+        if not len(self.outcome):
             return "nobody is in this subgroup"
-        if self.time.max() < self.horizon:
-            return f"follow-up in this subgroup ends at {self.time.max():.6g}, before the horizon"
+        if (end := self.outcome.time.max()) < self.horizon:
+            return f"follow-up in this subgroup ends at {end:.6g}, before the horizon"
         return ""
 
     @cached_property
     def events(self) -> int:
-        return int(np.count_nonzero((self.status == 1) & (self.time <= self.horizon)))
+        return int(np.count_nonzero((self.outcome.status == EVENT) & (self.outcome.time <= self.horizon)))
 
     @cached_property
     def outcomes(self) -> dict[str, Outcomes]:
-        follow = FollowUp.at(self.time, self.status, self.horizon)
-        both = {
-            "ignoring": Outcomes("ignoring", follow.ignoring()),
-            "accounting": Outcomes("accounting", follow, self.admin_time),
-        }
-        return {approach: both[approach] for approach in self.approaches}
+        follow = FollowUp.at(self.outcome, self.horizon)
+        seen = {name: follow.ignoring() if name == "ignoring" else follow for name in self.approaches}
+        return {name: Outcomes(name, own, Censoring(own)) for name, own in seen.items()}
 
     @cached_property
     def rankings(self) -> dict[str, Ranking]:

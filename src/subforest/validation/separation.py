@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from subforest.stats.estimate import Estimate, undefined
+from subforest.stats.estimate import Estimate, covariance, undefined
 from subforest.stats.likelihood import Terms
 from subforest.stats.ranking import Ranking
 from subforest.stats.regression import NoMaximum, fit_hazards
@@ -24,13 +24,11 @@ def royston_d(outcomes: Outcomes, ranking: Ranking) -> Estimate:
     rankits = scipy.special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4)) / np.sqrt(8 / np.pi)
     means = np.add.reduceat(rankits, np.cumsum(ranking.sizes) - ranking.sizes) / ranking.sizes
     try:
-        fit = fit_hazards(
-            Terms.of(means[ranking.rank, None]), RiskSets(follow.time, follow.status, cox), robust=True
-        )
+        fit = fit_hazards(Terms.of(means[ranking.rank, None]), RiskSets(follow.outcome, cox), robust=True)
     except NoMaximum:
         return undefined("the risks order the events perfectly, so D has no finite value")
     influence = fit.influence[0]
-    variance = fit.model_covariance[0, 0] if cox else influence @ influence
+    variance = fit.model_covariance[0, 0] if cox else covariance(influence)
     return Estimate(float(fit.coef[0]), float(np.sqrt(variance)), influence)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.disclosure import MIN_PATIENTS, Pooling, merged_ends, shared_values, too_few
-from subforest.stats.curves import tabulate
+from subforest.stats.risk_table import RiskTable
 from subforest.validation import tables
 from subforest.validation.result import Validation
 from subforest.validation.tables import KEYS
@@ -31,15 +31,16 @@ class SharedValidation(Validation):
         data, parts = self._data, []
         for subgroup in data.subgroups:
             rows = next(filter(len, data.members(subgroup)), np.empty(0, np.intp))
-            times, counts, _ = tabulate(data.time[rows], data.status[rows])
+            table = RiskTable.of(data.outcome.take(rows))
+            times = table.times
             if not len(reached := data.horizons[data.horizons <= times.max(initial=-1)]):
                 continue
-            times, events = times[times <= reached.max()], counts[times <= reached.max(), 1:].T
+            times, events = times[times <= reached.max()], table.events[times <= reached.max()].T
             poolings = [Pooling.of(times[own > 0], own[own > 0], reached, reached.max()) for own in events]
             at = np.union1d(*(pooling.knots for pooling in poolings))
-            left = len(rows) - np.searchsorted(np.sort(data.time[rows]), at)
+            left = table.at_risk_at(at)
             left = pd.Series(left, dtype="Int64").where(np.isin(at, [0, *reached]) & ~too_few(left))
-            for approach, risks in tables.observed_risks(counts).items():
+            for approach, risks in tables.observed_risks(table).items():
                 event, competing = (
                     np.interp(at, pooling.knots, pooling.curve(risk[: len(times)][own > 0]))
                     for pooling, risk, own in zip(poolings, risks.T, events, strict=True)

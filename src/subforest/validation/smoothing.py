@@ -9,9 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
+from subforest.core.outcome import Outcome
 from subforest.core.progress import advance
 from subforest.stats.estimate import quantiles
 from subforest.stats.ranking import Ranking
+from subforest.stats.resampling import bootstrap
 
 ERRORS = ("ici", "e50", "e90", "emax")
 _OTHER_WORK = 100  # all other measures take as long as this many replicates
@@ -80,6 +82,7 @@ def resampled_errors(
     rankings: Sequence[Ranking],
     reaches: Sequence[int],
     pseudo: np.ndarray,
+    outcome: Outcome,
     replicates: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
@@ -90,8 +93,7 @@ def resampled_errors(
     orders = [np.argsort(ranking.rank) for ranking in rankings]
     ordered = [pseudo.take(order, axis=1) for order in orders]
     starts = [np.cumsum(ranking.sizes) - ranking.sizes for ranking in rankings]
-    for replicate in range(replicates):
-        copies = np.bincount(rng.integers(n, size=n), minlength=n)
+    for replicate, copies in enumerate(bootstrap(outcome, replicates, rng)):
         for model, ranking in enumerate(rankings):
             sizes = copies[orders[model]]
             sums = ordered[model] * sizes

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from subforest.stats.curves import aalen_johansen, read_steps, tabulate
+from subforest.stats.curves import read_steps
+from subforest.stats.followup import FollowUp
 from subforest.stats.incidence import observed_risk
+from subforest.stats.risk_table import RiskTable
 from subforest.stats.scores import one_sided
 from subforest.validation import calibration, decision, intervals, smoothing
 from subforest.validation.inputs import Inputs
@@ -28,11 +30,10 @@ def select(table: pd.DataFrame, **values: object) -> pd.DataFrame:
 def counts(data: Inputs) -> pd.DataFrame:
     parts = []
     for keys, _, sample in data.samples():
-        ended = np.bincount(sample.status[sample.time <= sample.horizon], minlength=3)
-        censored = np.count_nonzero((sample.status == 0) & (sample.time < sample.horizon))
-        n = len(sample.time)
-        found = {"n": n, "events": ended[1], "competing": ended[2], "censored": censored}
-        parts.append(keys | found | {"event_free": [n - ended[1] - ended[2] - censored]})
+        by_status = FollowUp.at(sample.outcome, sample.horizon).counts
+        censored, events, competing = by_status[:-1].sum(axis=0)
+        found = {"n": len(sample.outcome), "events": events, "competing": competing, "censored": censored}
+        parts.append(keys | found | {"event_free": by_status[-1:, 0]})
     table = _averaged(parts, ["horizon", "subgroup"])
     return table.round(dict.fromkeys(table.columns[2:], 0)).astype(dict.fromkeys(table.columns[2:], int))
 
@@ -42,20 +43,19 @@ def incidence(data: Inputs) -> pd.DataFrame:
     grid = np.union1d(np.linspace(0, data.horizons.max(), _TIME_POINTS + 1).round(12), data.horizons)
     for subgroup in data.subgroups:
         for rows in filter(len, data.members(subgroup)):
-            times, table, _ = tabulate(data.time[rows], data.status[rows])
-            at = grid[grid <= times[-1]]
-            left = len(rows) - np.append(0, np.cumsum(table.sum(axis=1)))[np.searchsorted(times, at)]
+            table = RiskTable.of(data.outcome.take(rows))
+            at = grid[grid <= table.times[-1]]
             for approach, risks in observed_risks(table).items():
-                event, competing = read_steps(times, risks, at).T
+                event, competing = read_steps(table.times, risks, at).T
                 keys = {"subgroup": subgroup, "approach": approach, "time": at}
-                parts.append(keys | {"event": event, "competing": competing, "at_risk": left})
+                parts.append(keys | {"event": event, "competing": competing, "at_risk": table.at_risk_at(at)})
     return _averaged(parts, ["subgroup", "approach", "time"])
 
 
-def observed_risks(table: np.ndarray) -> dict[str, np.ndarray]:
-    """By approach, the risks (times, 2) of the event and of a competing one, from counts by time."""
-    alone = [aalen_johansen(_only(table, cause))[:, 0] for cause in (1, 2)]
-    return {"ignoring": np.column_stack(alone), "accounting": aalen_johansen(table)}
+def observed_risks(table: RiskTable) -> dict[str, np.ndarray]:
+    """By approach, the risks (times, 2) of the event and of a competing one."""
+    alone = [table.censoring_others(cause).aalen_johansen()[:, 0] for cause in (1, 2)]
+    return {"ignoring": np.column_stack(alone), "accounting": table.aalen_johansen()}
 
 
 def risk_groups(data: Inputs, groups: int | None) -> pd.DataFrame:
@@ -67,7 +67,7 @@ def risk_groups(data: Inputs, groups: int | None) -> pd.DataFrame:
         for group, members, follow in calibration.risk_groups(outcomes.follow, ranking, count):
             risk = sample.risks[keys["model"]][members]
             note = "" if follow.reaches_horizon else "nobody in this group was followed to the horizon"
-            row = intervals.row(observed_risk(follow.counts)._replace(note=note), scale, (0.0, 1.0))
+            row = intervals.row(observed_risk(follow)._replace(note=note), scale, (0.0, 1.0))
             row["margin"] = intervals.edge_margin(follow)
             rows.append(keys | {"group": group, "n": len(risk), "mean_predicted": risk.mean()} | row)
     table = intervals.with_intervals(rows, [*KEYS, "group"])
@@ -126,11 +126,6 @@ def _measurable(data: Inputs) -> Iterator[tuple[dict, Sample, Outcomes]]:
         for model in () if sample.problem else sample.risks:
             for approach, outcomes in sample.outcomes.items():
                 yield {"model": model, **keys, "approach": approach}, sample, outcomes
-
-
-def _only(table: np.ndarray, cause: int) -> np.ndarray:
-    """The counts with this cause as the event and the other taken for censoring."""
-    return np.column_stack([table[:, 0] + table[:, 3 - cause], table[:, cause], np.zeros(len(table))])
 
 
 def _averaged(parts: list[dict], keys: list[str]) -> pd.DataFrame:

@@ -35,11 +35,11 @@ class CauseFit:
         rng: np.random.Generator,
     ) -> None:
         self.cause, self.places, self.large, self.exposure, self.rng = cause, places, large, exposure, rng
-        self.chunks = [slice(start, start + _CHUNK) for start in range(0, len(exposure.status), _CHUNK)]
+        self.chunks = [slice(start, start + _CHUNK) for start in range(0, len(exposure.outcome), _CHUNK)]
         self.search, self.curves = Search(library, places, self.chunks), library.curves
         self.powers = exposure.timeline.lateness ** np.arange(3)[:, None]
         self.parts, self.events = (
-            np.zeros((2, len(exposure.status))),
+            np.zeros((2, len(exposure.outcome))),
             self.powers[:2] @ exposure.observed(cause),
         )
         self.levels = [np.zeros((2, n_levels + 1)) for _, n_levels in large]

@@ -10,6 +10,7 @@ from subforest.core.phrases import quoted
 from subforest.models.additive.basis import WIDTH, Places
 from subforest.models.ranges import add_flag
 from subforest.stats.estimate import ratio
+from subforest.stats.risk_table import kaplan_meier, number_at_risk
 from subforest.stats.timeline import Exposure
 
 _FEW = 0.1  # of those who would still be followed under the censoring of the whole cohort
@@ -27,7 +28,7 @@ class HasKnots(Protocol):
 
 def follow_up_reach(places: Places, exposure: Exposure) -> np.ndarray:
     """For each place in each covariate's table, the time past which few of its patients were followed."""
-    size, cell = 2 * exposure.n_intervals, 2 * exposure.interval + (exposure.status > 0)
+    size, cell = 2 * exposure.n_intervals, 2 * exposure.interval + (exposure.outcome.status > 0)
     counts = np.zeros((len(places.below), WIDTH * size))
     for covariate, own in enumerate(counts):
         own[:] = np.bincount(places.nearest(covariate) * np.intp(size) + cell, minlength=len(own))
@@ -59,6 +60,5 @@ def flag_short_follow_up(
 def _entering(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How many enter each interval, and how many would if nobody were censored. Each row of `counts` has
     the censorings and the events of the first interval, then those of the second, and so on."""
-    entering = np.cumsum(counts[:, ::-1], axis=1)[:, ::-2]
-    staying = np.cumprod(1 - ratio(counts[:, 1:-2:2], entering[:, :-1]), axis=1)
-    return entering, entering[:, :1] * np.column_stack([np.ones(len(counts)), staying])
+    entering = number_at_risk(counts[:, ::2] + counts[:, 1::2])
+    return entering, entering[:, :1] * kaplan_meier(counts[:, 1::2], entering)

@@ -91,7 +91,7 @@ class SubdistributionForest(Parameters, RiskModel):
             return "The paper's forest keeps event days, in leaves of a few patients."
         if fit is None:
             return "It keeps event days, which cannot be pooled without the training rows. Fit it again."
-        periods, stored = forest.periods.pooled(fit.time, fit.status, horizons, self.last_time_)
+        periods, stored = forest.periods.pooled(fit.outcome, horizons, self.last_time_)
         self._forest = replace(forest, periods=periods, stored=stored)
         if fit.rules.bootstrap or fit.rules.min_leaf < MIN_PATIENTS:
             return f"Its leaves can hold under {MIN_PATIENTS} patients."
@@ -179,9 +179,7 @@ class SubdistributionForest(Parameters, RiskModel):
             risks = other.out_of_bag_risks(horizons, Workers(self.n_jobs))[..., 0]
             known = ~np.isnan(risks[:, 0])
             if known.mean() >= 0.9:  # a score of a few subjects cannot be compared with the others
-                scores[i] = mean_brier(
-                    outcome.time[known], outcome.against_rest()[known], risks[known], horizons
-                )
+                scores[i] = mean_brier(outcome.take(known), risks[known], horizons)
         if np.isnan(scores).all():
             raise InputError("No setting leaves enough subjects out of bag to be scored: grow more trees.")
         self.tuning_ = pd.DataFrame(choices).assign(brier=scores)
@@ -223,11 +221,12 @@ class SubdistributionForest(Parameters, RiskModel):
     def _grow(self, x: np.ndarray, outcome: Outcome, settings: Settings, like: Fit | None = None) -> Fit:
         """Forests that are grown `like` another share their samples, which sharpens their comparison."""
         return grow(
-            *(x, outcome.time, outcome.status, settings),
+            x,
+            outcome,
+            settings,
             seed=int(
                 like.sets[0].seeds[0] if like else np.random.default_rng(self.random_state).integers(2**63)
             ),
-            n_causes=len(outcome.causes),
             levels=self.schema_.levels(),
             n_jobs=self.n_jobs,
             verbose=self.verbose and not like,
@@ -235,7 +234,7 @@ class SubdistributionForest(Parameters, RiskModel):
 
     def _kept(self) -> tuple[np.ndarray, Outcome]:
         fit = self._with_rows()
-        return fit.x, Outcome(fit.time, fit.status, self.causes_, self.time_unit_)
+        return fit.x, fit.outcome
 
     def _with_rows(self) -> Fit:
         self._check_fitted()

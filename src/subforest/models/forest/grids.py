@@ -3,52 +3,56 @@
 import numpy as np
 
 from subforest.core.limits import MAX_SPLIT_TIMES
-from subforest.stats.curves import aalen_johansen, count_table, tabulate
+from subforest.core.outcome import CENSORED, EVENT
+from subforest.stats.risk_table import RiskTable
 
 EXACT_TIMES = 2048
 GROUPED_TIMES = 512  # every prediction runs along the grid
 
 
-def place_on_grid(time: np.ndarray, status: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The fine grid, and each subject's index into it.
+def on_fine_grid(table: RiskTable) -> RiskTable:
+    """A table of two causes, with few enough times.
 
     Up to EXACT_TIMES event times nothing is lost, since a censoring can move back to the event time before
     it. Beyond that, times move to the middle of GROUPED_TIMES groups, which shifts a risk by about 0.001.
     """
-    grid, counts, index = tabulate(time, status)
-    if len(grid) <= MAX_SPLIT_TIMES:
-        return grid, index
-    kept = counts[:, 1] + counts[:, 2] > 0
+    if len(table.times) <= MAX_SPLIT_TIMES:
+        return table
+    kept = table.all_events > 0
     kept[0] = True
-    grid, index = grid[kept], (np.cumsum(kept) - 1)[index]
-    if len(grid) <= EXACT_TIMES:
-        return grid, index
-    group, middle = group_times(count_table(index, status, len(grid)), GROUPED_TIMES)
-    return grid[middle], coarsened(index, status, group, middle)
+    table = RiskTable(table.outcome, table.times[kept], (np.cumsum(kept) - 1)[table.row])
+    return table if len(table.times) <= EXACT_TIMES else coarsened(table, GROUPED_TIMES)
 
 
-def coarsened(index: np.ndarray, status: np.ndarray, group: np.ndarray, middle: np.ndarray) -> np.ndarray:
-    """Each subject's group of `group_times`. Someone censored before its middle is not at risk in it."""
-    left_early = (status == 0) & (index < middle[group[index]])
-    return np.maximum(group[index] - left_early, 0)
+def grouped(table: RiskTable, size: int) -> RiskTable:
+    """The table with at most `size` groups of times, each at its median."""
+    group, middle = _group_times(table, size)
+    return RiskTable(table.outcome, table.times[middle], group[table.row])
 
 
-def progress(counts: np.ndarray) -> np.ndarray:
+def coarsened(table: RiskTable, size: int) -> RiskTable:
+    """As `grouped`, but someone who is censored before a group's median is not at risk in that group."""
+    group, middle = _group_times(table, size)
+    left_early = (table.outcome.status == CENSORED) & (table.row < middle[group[table.row]])
+    return RiskTable(table.outcome, table.times[middle], np.maximum(group[table.row] - left_early, 0))
+
+
+def progress(table: RiskTable) -> np.ndarray:
     """How much has happened by each time, from 0 to 1.
 
     It is the mean of the share of the incidence and that of the events of interest, so that equal parts of
     it lump neither a thin late risk set nor a rare event.
     """
-    incidence, events = aalen_johansen(counts).sum(axis=1), np.cumsum(counts[:, 1])
+    incidence, events = table.aalen_johansen().sum(axis=1), np.cumsum(table.counts[:, EVENT])
     return (incidence / max(incidence[-1], 1e-300) + events / max(events[-1], 1)) / 2
 
 
-def group_times(counts: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _group_times(table: RiskTable, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Each time's group, of at most `size` equal parts of `progress`, and the index of each one's median."""
-    n_times = len(counts)
+    n_times = len(table.times)
     if n_times <= size:
         return np.arange(n_times), np.arange(n_times)
-    done = np.r_[0, progress(counts)]
+    done = np.r_[0, progress(table)]
     starts = np.diff(np.minimum(size * done[:-1], size - 1).astype(np.intp), prepend=-1) > 0
     edges = np.r_[np.flatnonzero(starts), n_times]
     middle = np.searchsorted(done[1:], (done[edges[:-1]] + done[edges[1:]]) / 2)

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from subforest.core.limits import MAX_CAUSES, MAX_SPLIT_TIMES
+from subforest.core.limits import MAX_SPLIT_TIMES
+from subforest.core.outcome import Outcome
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.forest.blending import Blend, stratified_rows
 from subforest.models.forest.building import Built, Seed, build, in_bag, tree_seeds, with_contents
-from subforest.models.forest.grids import coarsened, group_times, place_on_grid
+from subforest.models.forest.grids import coarsened, grouped, on_fine_grid
 from subforest.models.forest.grown import Forest, HazardForest, PooledForest
-from subforest.models.forest.imputation import impute_times
+from subforest.models.forest.imputation import impute_rows
 from subforest.models.forest.kernels.layout import Rules, TrainingSet
 from subforest.models.forest.kernels.leaves import SparseLeaves
 from subforest.models.forest.kernels.logrank import LogRank
@@ -23,7 +24,7 @@ from subforest.models.forest.pilot import adapt
 from subforest.models.forest.pooling import Pool
 from subforest.models.forest.ranking import training_set
 from subforest.models.forest.settings import Departures, Settings, automatic_cuts
-from subforest.stats.curves import count_table, tabulate
+from subforest.stats.risk_table import RiskTable
 
 HAZARD_UNITS = 2.0**30  # hazards are whole numbers of these, so that their sums are exact
 MOST_SETS = 5
@@ -48,8 +49,7 @@ class Fit:
     forest: Forest
     settings: Settings
     x: np.ndarray
-    time: np.ndarray
-    status: np.ndarray
+    outcome: Outcome
     sets: tuple[TreeSet, ...]  # that of the event of interest first
 
     @property
@@ -84,12 +84,10 @@ class Fit:
 
 def grow(
     x: np.ndarray,
-    time: np.ndarray,
-    status: np.ndarray,
+    outcome: Outcome,
     settings: Settings,
     seed: Seed,
     *,
-    n_causes: int = 2,
     levels: np.ndarray | None = None,
     grid: np.ndarray | None = None,
     departures: Departures = _AS_DESCRIBED,
@@ -100,77 +98,56 @@ def grow(
 
     x (subjects, covariates) is finite, or NaN where missing. Where `levels` gives a column a number of
     unordered levels, it holds their indices. `grid` lists the possible times; by default, those observed.
-    Status runs from 0 to `n_causes`. `grid` and `departures` are for the paper's forests.
+    `grid` and `departures` are for the paper's forests.
     """
     workers, x = Workers(n_jobs, verbose, PATIENCE), np.require(x, np.float64, ["C", "W"])
-    time, status = np.asarray(time), np.asarray(status)
-    if not status.max() <= n_causes <= MAX_CAUSES:
-        raise ValueError(f"n_causes must be from the highest status to {MAX_CAUSES}, not {n_causes}.")
     data = training_set(x, levels, settings.pooled, workers)
     if settings.pooled:
-        return _grow_pooled(x, data, time, status, n_causes, settings, seed, workers)
-    merged = np.minimum(status, 2)
+        return _grow_pooled(x, data, outcome, settings, seed, workers)
     if grid is None or len(grid) > MAX_SPLIT_TIMES:
-        grid, index = place_on_grid(time, merged)
+        table = on_fine_grid(RiskTable.of(outcome.against_rest()))
     else:
-        index = np.searchsorted(grid, time)
-    group, middle = group_times(count_table(index, merged, len(grid)), settings.split_times)
-    seeds = tree_seeds(seed, settings.n_estimators + 1)
-    trees = _grow_set(data, group[index], len(middle), merged, settings, seeds, workers, departures)
+        table = RiskTable.of(outcome.against_rest(), grid)
+    table, seeds = grouped(table, settings.split_times), tree_seeds(seed, settings.n_estimators + 1)
+    trees = _grow_set(data, table, settings, seeds, workers, departures)
     found = trees.built.found
     start = np.concatenate([[0], np.cumsum(found.n_steps, dtype=np.int64)])
     steps = np.floor(found.hazard * HAZARD_UNITS).astype(np.float64) / HAZARD_UNITS
-    pool = Pool(trees.built.trees, SparseLeaves(len(middle), start, found.slot, steps), data.level_start)
-    forest = HazardForest(pool, np.array(grid[middle], np.float64), n_causes)
-    return Fit(forest, settings, x, time, status, (trees,))
+    pool = Pool(trees.built.trees, SparseLeaves(len(table.times), start, found.slot, steps), data.level_start)
+    forest = HazardForest(pool, np.array(table.times, np.float64), len(outcome.causes))
+    return Fit(forest, settings, x, outcome, (trees,))
 
 
 def grow_one_cause(
-    data: TrainingSet,
-    index: np.ndarray,
-    status: np.ndarray,
-    cause: int,
-    settings: Settings,
-    seeds: np.ndarray,
-    workers: Workers = SERIAL,
+    data: TrainingSet, table: RiskTable, settings: Settings, seeds: np.ndarray, workers: Workers = SERIAL
 ) -> TreeSet:
-    """A tree for each seed but the first, with every other cause competing. `index` orders the times."""
-    status = np.where(status == cause, 1, 2 * (status > 0))
-    group, middle = group_times(count_table(index, status, index.max() + 1), settings.split_times)
-    slots = coarsened(index, status, group, middle)
-    return _grow_set(data, slots, len(middle), status, settings, seeds, workers)
+    """A tree for each seed but the first, from the table of a cause against the rest."""
+    return _grow_set(data, coarsened(table, settings.split_times), settings, seeds, workers)
 
 
 def _grow_pooled(
-    x: np.ndarray,
-    data: TrainingSet,
-    time: np.ndarray,
-    status: np.ndarray,
-    n_causes: int,
-    settings: Settings,
-    seed: Seed,
-    workers: Workers,
+    x: np.ndarray, data: TrainingSet, outcome: Outcome, settings: Settings, seed: Seed, workers: Workers
 ) -> Fit:
-    times, counts, index = tabulate(time, status, n_causes)
-    periods, tables = group_outcomes(times, counts, index, status)
+    table, status, n_causes = RiskTable.of(outcome), outcome.status, len(outcome.causes)
+    periods, tables = group_outcomes(table)
     n_trees, cells = settings.n_estimators, periods.table.size
     data = with_contents(data, tables, periods.noise(), float(settings.max_samples), n_trees)
-    shares = _share_trees(counts[:, 1:].sum(axis=0), n_trees)
+    shares = _share_trees(table.events.sum(axis=0), n_trees)
     seeds = tree_seeds(
-        seed, n_trees + len(shares), secret=(index + len(times) * (status > 0)).astype(np.int32)
+        seed, n_trees + len(shares), secret=(table.row + len(table.times) * (status > 0)).astype(np.int32)
     )
     parts = np.split(seeds, np.cumsum([share + 1 for share in shares.values()])[:-1])
     sets = tuple(
-        grow_one_cause(data, index, status, cause, settings, part, workers)
+        grow_one_cause(data, table.against_rest(cause), settings, part, workers)
         for cause, part in zip(shares, parts, strict=True)
     )
     own_set = [list(shares).index(cause) if cause in shares else 0 for cause in range(1, n_causes + 1)]
     blend = Blend.unfitted(periods, [trees.rules.min_leaf for trees in sets], own_set)
     forest = PooledForest(tuple(trees.built.dense_pool(data) for trees in sets), periods, blend)
-    fit = Fit(forest, settings, x, time, status, sets)
+    fit = Fit(forest, settings, x, outcome, sets)
 
     rows, stands_for = stratified_rows(
-        periods.group_of(time) * (n_causes + 1) + status, np.random.default_rng(seeds[0])
+        periods.group_of(outcome.time) * (n_causes + 1) + status, np.random.default_rng(seeds[0])
     )
     terms = blend.terms(periods, forest.departures(x[rows], slice(0, len(rows)), fit.in_bag(rows)))
     own = (tables[rows, :cells].T * stands_for).reshape(*periods.table.shape, -1)
@@ -189,15 +166,13 @@ def _share_trees(n_events: np.ndarray, n_trees: int) -> dict[int, int]:
 
 def _grow_set(
     data: TrainingSet,
-    slots: np.ndarray,
-    n_slots: int,
-    status: np.ndarray,
+    table: RiskTable,
     settings: Settings,
     seeds: np.ndarray,
     workers: Workers,
     departures: Departures = _AS_DESCRIBED,
 ) -> TreeSet:
-    criterion = _log_rank(slots, n_slots, status, settings, departures, seeds[0])
+    criterion = _log_rank(table, settings, departures, seeds[0])
     rules = _resolve(settings, departures, data.n_rows, data.n_useful)
     if not rules.min_leaf:
         data, rules = adapt(
@@ -210,15 +185,13 @@ def _grow_set(
     )
 
 
-def _log_rank(
-    slots: np.ndarray, n_slots: int, status: np.ndarray, settings: Settings, departures: Departures, seed: Any
-) -> LogRank:
-    life_table = settings.censoring == "life-table"
+def _log_rank(table: RiskTable, settings: Settings, departures: Departures, seed: Any) -> LogRank:
+    life_table, slots, status = settings.censoring == "life-table", table.row, table.outcome.status
     if settings.imputation == "once":
-        slots = impute_times(slots, status, np.random.default_rng(seed), life_table, grid=np.arange(n_slots))
+        slots = impute_rows(table, np.random.default_rng(seed), life_table)
     status = status if settings.imputation in ("root", "node") else status & 1
     return LogRank(
-        n_slots=n_slots,
+        n_slots=len(table.times),
         observed=(4 * slots + status).astype(np.uint16),
         life_table=life_table,
         impute_in_nodes=settings.imputation == "node",

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from subforest.core.outcome import EVENT
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.forest.building import tree_seeds, trees_per_batch
 from subforest.models.forest.growth import Fit, TreeSet, grow_one_cause
@@ -12,6 +13,8 @@ from subforest.models.forest.kernels.permutation import Block, permute_trees
 from subforest.models.forest.kernels.sampling import Sampler
 from subforest.models.forest.pooling import as_subjects
 from subforest.models.forest.ranking import training_set
+from subforest.stats.resampling import subsample
+from subforest.stats.risk_table import RiskTable
 
 
 def permutation_importance(fit: Fit, workers: Workers = SERIAL) -> tuple[np.ndarray, np.ndarray]:
@@ -68,16 +71,15 @@ def sampling_variance(fit: Fit, resamples: int, workers: Workers) -> np.ndarray:
     or less while that leaves 20,000 subjects and 500 events.
     """
     n_trees, levels = max(len(fit.sets[0].seeds) // 10, 10), np.diff(fit.sets[0].level_start)
-    k = max(min(len(fit.x) // 20_000, int((fit.status == 1).sum()) // 500), 2)
+    k = max(min(len(fit.x) // 20_000, int((fit.outcome.status == EVENT).sum()) // 500), 2)
 
     def part(number: range, _: None) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng([fit.sets[0].seeds[0], number.start])
-        shuffled = rng.permutation(len(fit.x))
-        rows = np.sort(shuffled[np.argsort(fit.status[shuffled], kind="stable")][rng.integers(k) :: k])
+        rows = subsample(fit.outcome, k, rng)
         data = training_set(fit.x[rows], levels, fit.settings.pooled, SERIAL)
-        index = np.unique(fit.time[rows], return_inverse=True)[1]
+        table = RiskTable.of(fit.outcome.take(rows).against_rest())
         seeds = tree_seeds(int(rng.integers(2**63)), n_trees + 1)
-        trees = grow_one_cause(data, index, fit.status[rows], 1, fit.settings, seeds)
+        trees = grow_one_cause(data, table, fit.settings, seeds)
         return _importance(fit.x[rows], trees, SERIAL)
 
     parts = workers.run(part, resamples, 1, label="Resampling importance")

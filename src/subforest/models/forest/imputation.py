@@ -2,30 +2,22 @@
 
 import numpy as np
 
+from subforest.core.outcome import COMPETING
 from subforest.models.forest.kernels.sampling import Sampler, impute_slots
-from subforest.stats.curves import count_table
+from subforest.stats.risk_table import RiskTable
 
 
-def impute_times(
-    time: np.ndarray,
-    status: np.ndarray,
-    rng: np.random.Generator,
-    life_table: bool = True,
-    weight: np.ndarray | None = None,
-    grid: np.ndarray | None = None,
-) -> np.ndarray:
-    """The times, with a censoring time drawn for each competing event.
+def impute_rows(table: RiskTable, rng: np.random.Generator, life_table: bool = True) -> np.ndarray:
+    """Each subject's row in the table of two causes, with that of a censoring drawn for each competing event.
 
-    After a competing event at T, P(t) = (G(t-1) - G(t)) / G(T-1) from t = T on, and the last grid time takes
-    what is left. G comes from this sample, with `weight` copies of each subject.
+    After a competing event at T, P(t) = (G(t-1) - G(t)) / G(T-1) from t = T on, and the last time takes what
+    is left. G comes from this table.
     """
-    grid = np.unique(time) if grid is None else grid
-    index, competing = np.searchsorted(grid, time), status == 2
-    counts = count_table(index, status, len(grid), weight)
-    sampler = Sampler.allocate(0, len(grid))
+    rows, competing = table.row.copy(), table.outcome.status == COMPETING
+    sampler = Sampler.allocate(0, len(table.times))
     sampler.state[0] = rng.integers(2**64, dtype=np.uint64)
-    sampler.counts[: counts.size] = counts.ravel()
-    slots = index[competing]
-    impute_slots(sampler, len(grid), int(counts.sum()), life_table, slots)
-    index[competing] = slots
-    return grid[index]
+    sampler.counts[: table.counts.size] = table.counts.ravel()
+    slots = rows[competing]
+    impute_slots(sampler, len(table.times), int(table.counts.sum()), life_table, slots)
+    rows[competing] = slots
+    return rows

@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from subforest.core.disclosure import MIN_PATIENTS, Pooling
+from subforest.core.outcome import Outcome
 from subforest.models.forest.grids import progress
 from subforest.models.forest.ranking import vector_rows
-from subforest.stats.curves import aalen_johansen, read_steps, tabulate
+from subforest.stats.curves import read_steps
 from subforest.stats.estimate import ratio
 from subforest.stats.pooled_hazards import PooledHazards
+from subforest.stats.risk_table import RiskTable
 
 # The `progress` at which groups end. Early ones are short, since small acute subgroups differ most there.
 GROUP_ENDS = np.append(3.0 ** np.arange(-7, 0), [1, 2, 3]) / 4
@@ -39,15 +41,10 @@ class Periods(NamedTuple):
         exposure = np.cumsum(tables[::-1, :1], axis=0)[::-1]
         return tables[:, 1:], np.maximum(exposure, 0) * self.rate[..., None]
 
-    def pooled(
-        self, time: np.ndarray, status: np.ndarray, horizons: np.ndarray, end: float
-    ) -> tuple["Periods", PooledHazards]:
+    def pooled(self, outcome: Outcome, horizons: np.ndarray, end: float) -> tuple["Periods", PooledHazards]:
         """The periods with the cohort's hazards pooled, so that no step is an event's, and those hazards."""
-        times, counts, _ = tabulate(time, status, self.hazard.shape[1])
-        events, hazards = (
-            counts.T[1:],
-            (counts.T[1:] / np.cumsum(counts.sum(axis=1)[::-1])[::-1]).cumsum(axis=1),
-        )
+        table = RiskTable.of(outcome)
+        times, events, hazards = table.times, table.events.T, table.nelson_aalen().T
         poolings = [Pooling.of(times[own > 0], own[own > 0], horizons, end) for own in events]
         pooled = PooledHazards.of(poolings, [h[own > 0] for h, own in zip(hazards, events, strict=True)])
         # A group keeps its share of the hazard, and not the day on which it ended.
@@ -74,19 +71,14 @@ class Periods(NamedTuple):
         return np.kron(by_cause, events) + np.kron(falls, np.eye(width) - events)
 
 
-def group_outcomes(
-    times: np.ndarray, counts: np.ndarray, index: np.ndarray, status: np.ndarray
-) -> tuple[Periods, np.ndarray]:
-    """The periods, and each subject's own table as a row of `vector_rows`, from the results of `tabulate`.
+def group_outcomes(cohort: RiskTable) -> tuple[Periods, np.ndarray]:
+    """The periods, and each subject's own table as a row of `vector_rows`.
 
     Tables stop counting once fewer than MIN_PATIENTS are at risk.
     """
-    n_events, at_risk, width = (
-        counts[:, 1:].sum(axis=1),
-        np.cumsum(counts.sum(axis=1)[::-1])[::-1],
-        counts.shape[1],
-    )
-    done, counted = progress(counts), at_risk >= MIN_PATIENTS
+    times, index, status, at_risk = cohort.times, cohort.row, cohort.outcome.status, cohort.at_risk
+    n_events, width = cohort.all_events, cohort.counts.shape[1]
+    done, counted = progress(cohort), at_risk >= MIN_PATIENTS
     ends = _group_ends(done, np.cumsum(n_events * counted))
     group = np.searchsorted(ends, np.arange(len(times)))
     hazard = np.cumsum(n_events / at_risk * counted)
@@ -102,7 +94,7 @@ def group_outcomes(
     rate = ratio(table[:, 1:], np.cumsum(table[::-1, :1], axis=0)[::-1])
 
     kept = _fine_times(done, n_events, ends)
-    risks = np.vstack([np.zeros(width - 1), aalen_johansen(counts)[kept]])
+    risks = np.vstack([np.zeros(width - 1), cohort.aalen_johansen()[kept]])
     steps = ratio(np.diff(risks, axis=0), 1 - risks[:-1].sum(axis=1, keepdims=True))
     return Periods(times[kept].astype(np.float64), group[kept], steps, table, rate), own
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from subforest.core.disclosure import MIN_PATIENTS
+from subforest.core.outcome import CENSORED, COMPETING, EVENT, Outcome
 from subforest.core.threads import SERIAL
 from subforest.models.forest.building import build
 from subforest.models.forest.kernels.builder import DECISIVE
@@ -10,6 +11,7 @@ from subforest.models.forest.kernels.layout import Rules, TrainingSet
 from subforest.models.forest.kernels.logrank import LogRank
 from subforest.models.forest.settings import automatic_leaf_size
 from subforest.stats.estimate import ratio
+from subforest.stats.risk_table import RiskTable
 
 MUCH_EARLIER = 3  # a hazard ratio of censoring
 SIGNIFICANT = 4  # a chi-square
@@ -61,10 +63,11 @@ def _recent_flag(data: TrainingSet, criterion: LogRank) -> list[int]:
     if not len(columns):
         return []
     slot, status = np.divmod(criterion.observed, 4)
-    at_risk = np.cumsum(np.bincount(slot)[::-1])[::-1]
+    table = RiskTable(Outcome(slot, status, [EVENT, COMPETING]), np.arange(criterion.n_slots), slot)
     early = slot < criterion.n_slots - 1  # the last slot holds those whom the end of the study censors
-    happened = np.array([(status == 0) & early, status == 1, status == 2], np.float32)
-    due = np.array([np.cumsum(ratio(np.bincount(slot, own), at_risk))[slot] for own in happened], np.float32)
+    happened = np.array([(status == CENSORED) & early, status == EVENT, status == COMPETING], np.float32)
+    hazards = (np.cumsum(ratio(table.sum_leaving(own), table.at_risk)) for own in happened)
+    due = np.array([hazard[slot] for hazard in hazards], np.float32)
     both = np.vstack([happened, due])
     upper = np.einsum("ki,ij->kj", both, data.ranks[:, columns] == 2)
     observed, expected = np.split(np.stack([upper, both.sum(axis=1, keepdims=True) - upper], axis=1), 2)

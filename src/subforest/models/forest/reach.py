@@ -27,11 +27,11 @@ class Reach(NamedTuple):
         use[levels > KNOTS] = 0
         columns = np.argsort(-use, kind="stable")[: min(np.count_nonzero(use), MOST_COVARIATES)]
         rows = slice(None, None, -(-len(fit.x) // MOST_ROWS))
-        if not (len(columns) and fit.status[rows].any()):
+        if not (len(columns) and fit.outcome.status[rows].any()):
             return cls()
         x = fit.x[rows]
         knots = learn_knots(x, columns, levels)
-        exposure = Exposure(fit.time[rows], np.sign(fit.status[rows]), 1)
+        exposure = Exposure(fit.outcome.take(rows))
         times = follow_up_reach(Places.of(x, columns, knots), exposure)
         short = np.isfinite(times).any(axis=1)
         return cls(columns[short], knots[short], times[short])

@@ -11,25 +11,25 @@ from subforest.cohort.reader import Cohort
 from subforest.core.disclosure import MIN_CATEGORY, merged_ends
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_INTERVALS
+from subforest.core.outcome import CENSORED, COMPETING, EVENT, Outcome
 from subforest.core.phrases import quoted
 from subforest.models.forest.estimator import SubdistributionForest
 from subforest.papers.behning.options import Plan
-from subforest.stats.curves import aalen_johansen, read_steps, tabulate
+from subforest.stats.curves import read_steps
+from subforest.stats.risk_table import RiskTable
 
 METHODS = ("naive", "once", "root", "node", "calibrated")
 
 
-def group_follow_up(
-    time: np.ndarray, status: np.ndarray, width: float, most: int | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+def group_follow_up(outcome: Outcome, width: float, most: int | None = None) -> Outcome:
     """Interval j holds the times in ((j - 1) width, j width], and time 0 is in the first.
 
     Subjects who are followed past interval `most` are censored in it.
     """
-    interval = np.maximum(np.ceil(np.round(time / width, 9)), 1)  # 0.3 / 0.1 is not quite 3
-    if most is None:
-        return interval, status
-    return np.minimum(interval, most), np.where(interval > most, 0, status)
+    interval = np.maximum(np.ceil(np.round(outcome.time / width, 9)), 1)  # 0.3 / 0.1 is not quite 3
+    last = most or np.inf
+    status = np.where(interval > last, CENSORED, outcome.status)
+    return replace(outcome, time=np.minimum(interval, last), status=status, unit=None)
 
 
 def select_subjects(cohort: Cohort, plan: Plan) -> Cohort:
@@ -42,9 +42,8 @@ def select_subjects(cohort: Cohort, plan: Plan) -> Cohort:
 
 def compare_methods(cohort: Cohort, plan: Plan, n_jobs: int = 1) -> dict[str, pd.DataFrame]:
     """The tidy tables behind Figure 4 and Tables S5-S12. None holds a subject's row."""
-    interval, status = group_follow_up(
-        cohort.time, np.minimum(cohort.status, 2), plan.interval, plan.intervals
-    )
+    outcome = group_follow_up(cohort.follow_up.against_rest(), plan.interval, plan.intervals)
+    interval = outcome.time
     if interval.max() > MAX_INTERVALS:
         raise InputError(
             f"{cohort.name}: an interval of {plan.interval:g} cuts follow-up into {interval.max():,.0f}, "
@@ -53,7 +52,7 @@ def compare_methods(cohort: Cohort, plan: Plan, n_jobs: int = 1) -> dict[str, pd
     baseline = _baseline_by_group(cohort, plan.groups or {})
     grid = np.arange(1, int(interval.max()) + 1)
     times = pd.DataFrame({"interval": grid, "time": np.round(grid * float(plan.interval), 9)})
-    outcome = pd.DataFrame({"time": interval, "status": status})
+    table = RiskTable.of(outcome, grid)
 
     def fitted(method: str, draw: int = 0) -> tuple[SubdistributionForest, np.ndarray]:
         seed = int(np.random.SeedSequence([plan.seed, draw]).generate_state(1)[0])
@@ -67,15 +66,14 @@ def compare_methods(cohort: Cohort, plan: Plan, n_jobs: int = 1) -> dict[str, pd
         forest, curves[method] = fitted(method)
         importance.append(forest.permutation_importance(resamples=0).reset_index().assign(method=method))
     draws = [curves["once"], *(fitted("once", draw)[1] for draw in range(1, plan.imputations))]
-    curves["aalen_johansen"] = _observed(interval, status, grid)
+    curves["aalen_johansen"] = table.aalen_johansen()[:, 0]
     if not np.allclose(interval * plan.interval, cohort.time) or plan.intervals:
         ends = times["time"].to_numpy()
-        exact = _observed(cohort.time, cohort.status, ends)
+        ungrouped = RiskTable.of(cohort.follow_up)
+        exact = read_steps(ungrouped.times, ungrouped.aalen_johansen()[:, 0], ends)
         curves["aalen_johansen_ungrouped"] = np.where(ends <= cohort.time.max(), exact, np.nan)
 
-    counts = np.transpose(
-        [np.bincount(interval[status == code].astype(int), minlength=len(grid) + 1)[1:] for code in (1, 2, 0)]
-    )
+    counts = table.counts[:, [EVENT, COMPETING, CENSORED]].astype(np.int64)
     # An interval in which only a few left is shown with the next. The curves stop before a last few events.
     drawn = merged_ends(np.vstack([counts[:, :1], MIN_CATEGORY]))[:-1]
     ends = np.union1d(drawn, len(grid) - 1)
@@ -98,11 +96,6 @@ def compare_methods(cohort: Cohort, plan: Plan, n_jobs: int = 1) -> dict[str, pd
 
 def _in_runs(counts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return np.add.reduceat(counts, np.append(0, ends[:-1] + 1))
-
-
-def _observed(time: np.ndarray, status: np.ndarray, at: np.ndarray) -> np.ndarray:
-    times, counts, _ = tabulate(time, np.minimum(status, 2))
-    return read_steps(times, aalen_johansen(counts)[:, 0], at)
 
 
 def _baseline_by_group(cohort: Cohort, groups: dict[str, list[str]]) -> pd.DataFrame:

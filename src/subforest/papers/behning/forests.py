@@ -1,13 +1,15 @@
 """The forests that the study grows itself: the paper's, the copies of its code, and `calibrated`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from subforest.core.outcome import COMPETING
 from subforest.models.forest.growth import Fit, grow
 from subforest.models.forest.importance import permutation_importance
 from subforest.models.forest.settings import Departures, Settings
-from subforest.simulation.replicate import Replicate
+from subforest.simulation.replicate import Replicate, outcome_of
 
 # By the suffix of a method's name, as in root_published.
 _DEPARTURES = {
@@ -27,11 +29,10 @@ def predict(replicate: Replicate, method: str, importance: bool = False, **setti
 def fit_forest(replicate: Replicate, method: str, **settings: Any) -> Fit:
     """All methods share the replicate's random stream, so their trees hold the same subjects."""
     imputation, _, variant = method.partition("_")
-    time, status = replicate.y["time"], replicate.y["status"]
+    outcome = outcome_of(replicate.y)
     if method == "reference":
-        imputation, time = "naive", np.where(status == 2, replicate.y["censoring_time"], time)
+        time = np.where(outcome.status == COMPETING, replicate.y["censoring_time"], outcome.time)
+        imputation, outcome = "naive", replace(outcome, time=time)
     chosen = Settings(**settings) if method == "calibrated" else Settings.paper(imputation, **settings)
     grid = replicate.times.astype(np.int64)
-    return grow(
-        replicate.X, time, status, chosen, replicate.stream, grid=grid, departures=_DEPARTURES[variant]
-    )
+    return grow(replicate.X, outcome, chosen, replicate.stream, grid=grid, departures=_DEPARTURES[variant])

@@ -2,27 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from subforest.models.forest.imputation import impute_times
+from subforest.core.outcome import COMPETING, Outcome
+from subforest.models.forest.imputation import impute_rows
 from subforest.papers.behning.design import Design
 from subforest.papers.behning.forests import fit_forest
 from subforest.papers.behning.generator import Scenario, censoring_probabilities, stream
+from subforest.papers.behning.measures import by_interval
 from subforest.papers.behning.replicates import replicate, scenario_of
 from subforest.papers.behning.summaries import quantiles
-from subforest.simulation.replicate import Replicate
-from subforest.stats.curves import censoring_survival, count_table
+from subforest.simulation.replicate import Replicate, outcome_of
 
 _MOST_TREES = {"root": 500, "node": 25}
-
-
-class _Training(NamedTuple):
-    time: np.ndarray
-    status: np.ndarray
-    censoring_time: np.ndarray
 
 
 def illustrate(design: Design) -> dict[str, pd.DataFrame]:
@@ -34,7 +29,7 @@ def illustrate(design: Design) -> dict[str, pd.DataFrame]:
     for q, b in product(design.q, design.b):
         factors, showcase = design.factors_of(setup, q, b), (setup, q, b) == design.example
         scenario, data = scenario_of(**factors), replicate(design.seed, 0, grid, **factors)
-        train = _Training(**data.y)
+        train = outcome_of(data.y)
         rng = np.random.default_rng(stream(design.seed, "illustration", scenario, 0))
         pairs = {"naive": _pairs(train, train.time, design.k)}
         for method in ("once", "root", "node") if showcase else ("once",):
@@ -64,25 +59,22 @@ def _spread(method: str, curves: np.ndarray, scenario: Scenario) -> pd.DataFrame
 
 
 def _impute(
-    train: _Training, weights: Iterable[np.ndarray], k: int, rng: np.random.Generator
+    train: Outcome, weights: Iterable[np.ndarray], k: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """One imputation in each sample: the pooled table of `_pairs`, and the samples' curves G."""
     pairs, curves = np.zeros((k, k), np.int64), []
     for weight in weights:
-        sample = _Training(*(field[weight > 0] for field in train))
-        copies = weight[weight > 0]
-        curves.append(
-            censoring_survival(count_table(sample.time - 1, sample.status, k, copies), life_table=True)
-        )
-        drawn = impute_times(sample.time, sample.status, rng, True, copies, np.arange(1, k + 1))
-        pairs += _pairs(sample, drawn, k)
+        table = by_interval(train.take(weight > 0), k, weight[weight > 0])
+        curves.append(table.censoring_survival(life_table=True))
+        pairs += _pairs(table.outcome, table.times[impute_rows(table, rng)], k)
     return pairs, np.array(curves)
 
 
-def _pairs(sample: _Training, imputed: np.ndarray, k: int) -> np.ndarray:
+def _pairs(sample: Outcome, imputed: np.ndarray, k: int) -> np.ndarray:
     """Those with a competing event, counted (k, k) by true and by imputed censoring time."""
-    who = sample.status == 2
-    cells = (sample.censoring_time[who] - 1) * k + imputed[who].astype(np.int64) - 1
+    assert sample.admin_time is not None
+    who = sample.status == COMPETING
+    cells = (sample.admin_time[who] - 1) * k + imputed[who].astype(np.int64) - 1
     return np.bincount(cells, minlength=k * k).reshape(k, k)
 
 

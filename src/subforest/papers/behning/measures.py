@@ -4,23 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from subforest.simulation.replicate import Replicate
+from subforest.core.outcome import EVENT, Outcome
+from subforest.simulation.replicate import Replicate, outcome_of
 from subforest.stats.concordance import concordance
-from subforest.stats.curves import aalen_johansen, censoring_survival, count_table
 from subforest.stats.followup import FollowUp
 from subforest.stats.ranking import Ranking
+from subforest.stats.risk_table import RiskTable, kaplan_meier
 
 
 def score(replicate: Replicate, risk: np.ndarray) -> dict[str, Any]:
     """All that is kept of a method's risks (test subjects, k). Errors against the truth are by time."""
-    test, train = ((y["time"], y["status"]) for y in (replicate.y_new, replicate.y))
-    ibs, ibs_published = integrated_brier(*test, risk)
-    no_covariates = aalen_johansen(count_table(train[0] - 1, train[1], risk.shape[1]))[:, 0]
-    truth, status = np.asarray(replicate.truth), np.append(train[1], test[1])
+    test, train = outcome_of(replicate.y_new), outcome_of(replicate.y)
+    ibs, ibs_published = integrated_brier(test, risk)
+    no_covariates = by_interval(train, risk.shape[1]).aalen_johansen()[:, 0]
+    truth, status = np.asarray(replicate.truth), np.append(train.status, test.status)
     true_mean = truth.mean(axis=0)
     return {
-        "c_index": c_index(*test, marker(risk), *train),
-        "c_wolbers": wolbers_c(*test, replicate.y_new["censoring_time"], risk),
+        "c_index": c_index(test, marker(risk), train),
+        "c_wolbers": wolbers_c(test, risk),
         "ibs": ibs,
         "ibs_published": ibs_published,
         "mean_cif": risk.mean(axis=0),
@@ -31,6 +32,10 @@ def score(replicate: Replicate, risk: np.ndarray) -> dict[str, Any]:
     }
 
 
+def by_interval(outcome: Outcome, k: int, copies: np.ndarray | None = None) -> RiskTable:
+    return RiskTable(outcome, np.arange(1, k + 1), outcome.time - 1, copies)
+
+
 def marker(cif: np.ndarray) -> np.ndarray:
     """The cumulative hazard -log(1 - CIF) summed over time; `cif` is (subjects, k).
 
@@ -39,21 +44,19 @@ def marker(cif: np.ndarray) -> np.ndarray:
     return np.round(-np.log1p(-np.minimum(cif, np.nextafter(1, 0))).sum(axis=1), 11)
 
 
-def c_index(
-    time: np.ndarray, status: np.ndarray, marker: np.ndarray, train_time: np.ndarray, train_status: np.ndarray
-) -> float:
+def c_index(test: Outcome, marker: np.ndarray, train: Outcome) -> float:
     """discSurv's `cIndex` (Heyard et al. 2020), with competing events counted as censored.
 
     The weighted mean, over the times before the last training time, of the chance that a subject with the
     event at t has a higher marker than one followed past t. Times with no such pair drop out.
     """
-    weights = _time_weights(train_time, train_status)
+    weights = _time_weights(train)
     order = np.argsort(marker)
-    ranked, ranked_time = marker[order], time[order]
-    cases = np.flatnonzero((status[order] == 1) & (ranked_time <= len(weights)))
+    ranked, ranked_time = marker[order], test.time[order]
+    cases = np.flatnonzero((test.status[order] == EVENT) & (ranked_time <= len(weights)))
     case_time = ranked_time[cases] - 1
     # controls[i, t - 1]: how many of the i lowest markers belong to subjects followed past t
-    controls = np.zeros((len(time) + 1, len(weights)))
+    controls = np.zeros((len(test) + 1, len(weights)))
     np.cumsum(ranked_time[:, None] > np.arange(1, len(weights) + 1), axis=0, out=controls[1:])
     below, up_to = np.searchsorted(ranked, ranked[cases]), np.searchsorted(ranked, ranked[cases], "right")
     wins = np.bincount(case_time, (controls[below, case_time] + controls[up_to, case_time]) / 2, len(weights))
@@ -64,52 +67,53 @@ def c_index(
     return float(np.average(wins[usable] / pairs[usable], weights=weights[usable]))
 
 
-def wolbers_c(time: np.ndarray, status: np.ndarray, censoring_time: np.ndarray, cif: np.ndarray) -> float:
+def wolbers_c(test: Outcome, cif: np.ndarray) -> float:
     """Wolbers' C of the risks at time k - 1, the last interval that ends.
 
     A subject with a competing event is compared for as long as they would have been followed. A simulation
     knows that time, so this form needs no weights, and it is 0.5 on average if all true risks are equal.
     """
     horizon = cif.shape[1] - 1
-    return concordance(FollowUp.at(time, status, horizon), Ranking(cif[:, horizon - 1]), censoring_time).value
+    return concordance(
+        FollowUp.at(test, horizon), Ranking(cif[:, horizon - 1]), censoring_complete=True
+    ).value
 
 
-def brier_curve(time: np.ndarray, status: np.ndarray, risk: np.ndarray) -> np.ndarray:
+def brier_curve(test: Outcome, risk: np.ndarray) -> np.ndarray:
     """pec's Brier score at t = 0..k-1, of the risks (..., subjects, k) at those times.
 
     A subject weighs 1 / G(T - 1) after an event of either kind, 1 / G(t) while followed, and 0 once censored.
     """
-    k = risk.shape[-1]
-    G = censoring_survival(count_table(time - 1, status, k))
+    k, time, status = risk.shape[-1], test.time, test.status
+    G = by_interval(test, k).censoring_survival()
     inverse = np.divide(1, G, out=np.zeros_like(G), where=G > 0)
     ended = time[:, None] <= np.arange(k)
     weight = np.where(ended, (inverse[time - 1] * (status > 0))[:, None], inverse[:k])
     return (weight * ((ended & (status == 1)[:, None]) - risk) ** 2).mean(axis=-2)
 
 
-def integrated_brier(time: np.ndarray, status: np.ndarray, cif: np.ndarray) -> tuple[float, float]:
+def integrated_brier(test: Outcome, cif: np.ndarray) -> tuple[float, float]:
     """The IBS, and its published form.
 
     The IBS is the mean of Brier(t) from 0 to the last test time - 2. The published form integrates over a
     grid of 0 and the distinct test times (less the last, if they have no gap), and scores grid point j,
     counted from 0, with CIF(j + 1).
     """
-    last = int(time.max())
+    last = int(test.time.max())
     if last < 2:
         return np.nan, np.nan
-    grid = np.append(0, np.unique(time))
+    grid = np.append(0, np.unique(test.time))
     if len(grid) == last + 1:
         grid = grid[:-1]
-    current = np.hstack([np.zeros((len(time), 1)), cif[:, :-1]])
+    current = np.hstack([np.zeros((len(test), 1)), cif[:, :-1]])
     ahead = cif[:, np.searchsorted(grid, np.arange(cif.shape[1]), side="right") - 1]
-    plain, shifted = brier_curve(time, status, np.stack([current, ahead]))
+    plain, shifted = brier_curve(test, np.stack([current, ahead]))
     return float(plain[: last - 1].mean()), float(shifted[grid[:-1]] @ np.diff(grid) / grid[-1])
 
 
-def _time_weights(time: np.ndarray, status: np.ndarray) -> np.ndarray:
+def _time_weights(train: Outcome) -> np.ndarray:
     """P(T = t) S(t) for t = 1..last time - 1, from the life table of the event of interest."""
-    counts = count_table(time - 1, status, int(time.max()))
-    leaving, events = counts.sum(axis=1), counts[:, 1]
-    hazard = events / (leaving[::-1].cumsum()[::-1] - (leaving - events) / 2)
-    survival = np.cumprod(1 - hazard)
-    return (hazard * np.append(1, survival[:-1]) * survival)[:-1]
+    table = by_interval(train, int(train.time.max())).censoring_others()
+    events, exposed = table.counts[:, EVENT], table.at_risk - table.censored / 2
+    hazard, before = events / exposed, kaplan_meier(events, exposed)
+    return (hazard * before)[:-1] * before[1:]

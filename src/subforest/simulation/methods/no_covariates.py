@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from subforest.stats.curves import aalen_johansen, read_steps, tabulate
+from subforest.simulation.replicate import outcome_of
+from subforest.stats.curves import read_steps
+from subforest.stats.risk_table import RiskTable
 
 
 def fit_predict(X: Any, y: Any, X_new: Any, times: np.ndarray, seed: int) -> np.ndarray:
-    steps, counts, _ = tabulate(y["time"].to_numpy(float), np.minimum(y["status"].to_numpy(), 2))
-    return np.tile(read_steps(steps, aalen_johansen(counts)[:, 0], times), (len(X_new), 1))
+    table = RiskTable.of(outcome_of(y))
+    return np.tile(read_steps(table.times, table.aalen_johansen()[:, 0], times), (len(X_new), 1))
