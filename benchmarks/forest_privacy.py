@@ -20,7 +20,7 @@ from forest_recovery import Leaves, lone_days, peaks, returned
 from harness import report
 from subforest.core.outcome_frames import as_outcome
 from subforest.examples.kidney import kidney_registry
-from subforest.models.forest import building
+from subforest.models.trees import building
 
 PATIENTS, POPULATION, HORIZON = 4000, 12_000, 5
 # A guess is judged in the first few of these. The models lean most on the first three.

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from subforest.core.threads import SERIAL
-from subforest.models.forest.kernels.leaves import DenseLeaves
-from subforest.models.forest.pooling import Pool
-from subforest.models.forest.ranking import vector_rows
+from subforest.models.trees.grown_trees import Pool
+from subforest.models.trees.kernels.leaves import DenseLeaves
+from subforest.models.trees.ranking import vector_rows
 
 RIDGE = 0.3  # of the blur of one leaf
 CLOSE = 0.1  # a guess returns a patient if it is within this many standard deviations in each covariate

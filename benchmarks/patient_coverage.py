@@ -13,8 +13,8 @@ from designs import DESIGNS, TIMES
 from harness import report
 from subforest.core.outcome_frames import as_outcome
 from subforest.explain.instability import Instability
-from subforest.models.folds import cross_fit
-from subforest.models.registry import METHODS
+from subforest.models.base.folds import cross_fit
+from subforest.models.base.registry import METHODS
 from subforest.stats.resampling import assign_folds
 
 N_NEW = 300

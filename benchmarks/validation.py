@@ -20,10 +20,10 @@ from subforest.core.outcome import Outcome
 from subforest.stats.censoring import Censoring
 from subforest.stats.concordance import weighted_concordance
 from subforest.stats.followup import FollowUp
-from subforest.stats.incidence import observed_risk
-from subforest.stats.ranking import Ranking
+from subforest.stats.observed_risk import observed_risk
 from subforest.stats.scores import auc, brier_score
-from subforest.validation import FineGray, calibration, smoothing, validate
+from subforest.stats.sorted_risks import Ranking
+from subforest.validation import FineGray, calibration, neighbour_curve, validate
 from subforest.validation.sample import Sample
 
 HORIZON = 5.0
@@ -68,9 +68,9 @@ def tasks(d):
 
     def curve_errors():
         ranking = fresh().rankings["m"]
-        reach = smoothing.radius(ranking, None, np.count_nonzero(status == 1))
+        reach = neighbour_curve.radius(ranking, None, np.count_nonzero(status == 1))
         sums = np.stack([ranking.sums(outcomes.pseudo) for outcomes in ready])
-        return smoothing.curve_errors(ranking.values, ranking.sizes, sums, reach)[-1, 0]
+        return neighbour_curve.curve_errors(ranking.values, ranking.sizes, sums, reach)[-1, 0]
 
     def intercept_slope():
         ranking = fresh().rankings["m"]

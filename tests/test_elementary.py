@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from subforest.stats.elementary import exp_less, log
+from subforest.stats.exp_log import exp_less, log
 
 
 @numba.njit

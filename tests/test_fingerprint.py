@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from subforest.core import fingerprint, syntax
+from subforest.core import fingerprint, python_source
 from subforest.papers.behning.setups import load_setup
 
 PACKAGE = {
@@ -98,7 +98,7 @@ def test_a_misspelt_module_is_an_error():
 
 
 def digest(code):
-    return syntax.outline(code.encode()).digest
+    return python_source.outline(code.encode()).digest
 
 
 def test_only_the_syntax_counts():
@@ -145,11 +145,11 @@ def test_the_digest_is_that_of_every_supported_python():
 
 def test_a_damaged_cache_is_ignored(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    first = syntax.outline.__wrapped__(b"import a")
-    assert syntax.outline.__wrapped__(b"import a") == first
+    first = python_source.outline.__wrapped__(b"import a")
+    assert python_source.outline.__wrapped__(b"import a") == first
     (stored,) = (tmp_path / "syntax").iterdir()
     stored.write_text(stored.read_text()[:20])
-    assert syntax.outline.__wrapped__(b"import a") == first
+    assert python_source.outline.__wrapped__(b"import a") == first
 
 
 def test_a_setup_and_the_modules_beside_it(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 import rdata
 
 from subforest import CauseSpecificCox, InputError, NoteWarning, cross_validate, impute, read_cohort, validate
-from subforest.cohort.formats import _note_slow_reading
+from subforest.cohort.files.formats import _note_slow_reading
 from subforest.core.progress import Progress, advance
 
 RNG = np.random.default_rng(0)
@@ -59,7 +59,7 @@ def test_sizes_that_are_allowed_alone_are_refused_together():
 def test_blocks_of_patients_change_neither_risks_nor_the_rows_that_are_named(monkeypatch):
     model = CauseSpecificCox(formula="log(a) + b").fit(X, Y).extrapolate("a")
     whole = model.predict_causes(X, [1, 3])
-    monkeypatch.setattr("subforest.models.regression._BLOCK_CELLS", 600)
+    monkeypatch.setattr("subforest.models.regression.hazard_regression._BLOCK_CELLS", 600)
     assert np.array_equal(model.predict_causes(X, [1, 3]), whole)
     with pytest.raises(InputError, match="positions 250 "):
         model.predict_causes(X.assign(a=X.a.mask(X.index == 250, 0)), [1, 3])

@@ -14,7 +14,7 @@ import pytest
 
 from subforest import SubdistributionForest
 from subforest.cli import app
-from subforest.reports.fit import ALWAYS_WRITTEN
+from subforest.reports.fit.report import ALWAYS_WRITTEN
 
 FIT = [
     "--time",

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest.cohort.describe import baseline_table
+from subforest.cohort.baseline_table import baseline_table
 from subforest.cohort.reader import read_cohort, read_table
 from subforest.core.errors import InputError
 

@@ -13,9 +13,10 @@ import pyreadstat
 import pytest
 from pyarrow import parquet
 
-from subforest.cohort import cells, formats
+from subforest.cohort.files import formats
 from subforest.cohort.options import CohortOptions, TableOptions
 from subforest.cohort.reader import read_cohort
+from subforest.cohort.values import cells
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_COLUMNS, MAX_ROWS
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest.cohort.describe import baseline_table, left_out_table, participant_flow
+from subforest.cohort.baseline_table import baseline_table, left_out_table, participant_flow
 from subforest.cohort.reader import read_cohort
 from subforest.core.errors import InputError
 from subforest.core.notes import NoteWarning

@@ -14,7 +14,7 @@ import pytest
 from subforest.core import files
 from subforest.core.errors import InputError
 from subforest.core.files import atomic, result_file, result_folder, result_folders
-from subforest.reports.tables import to_html, to_latex, write_csv
+from subforest.reports.common.tables import to_html, to_latex, write_csv
 
 
 def texts(folder):

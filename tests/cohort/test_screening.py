@@ -5,7 +5,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from subforest.cohort.describe import baseline_table, covariate_table, follow_up_sentence
+from subforest.cohort.baseline_table import baseline_table, covariate_table, follow_up_sentence
 from subforest.cohort.reader import read_cohort
 from subforest.cohort.subgroups import subgroup_masks
 from subforest.core.errors import InputError

@@ -9,7 +9,7 @@ import pytest
 from cohort.messes import clean_cohort
 from subforest import Cox, RiskEnsemble, read_cohort
 from subforest.cohort.reader import read_table
-from subforest.cohort.recoding import same_as
+from subforest.cohort.values.recoding import same_as
 from subforest.core.errors import InputError
 from subforest.core.phrases import entered_by, option
 

@@ -15,7 +15,7 @@ import pytest
 
 from subforest import CauseSpecificCox, SubdistributionForest, load, recalibrate
 from subforest.cli import app
-from subforest.reports.application import write_tidy
+from subforest.reports.behning.application import write_tidy
 from subforest.tasks.application import apply_to_cohort
 from subforest.tasks.specs import ApplicationSpec
 

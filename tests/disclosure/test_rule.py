@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import linprog
 
 from subforest import incidence, read_cohort
-from subforest.cohort.describe import baseline_table
+from subforest.cohort.baseline_table import baseline_table
 from subforest.cohort.subgroups import subgroup_masks
 from subforest.core.disclosure import (
     Pooling,

@@ -16,7 +16,7 @@ from sksurv.util import Surv
 
 import forest_twin as twin
 from subforest import InputError, SubdistributionForest
-from subforest.models.forest import building
+from subforest.models.trees import building
 
 X, Y = twin.cohort(0, 400)
 CLINICAL = X.assign(

@@ -6,8 +6,8 @@ from outcomes import outcome
 from subforest import SubdistributionForest
 from subforest.models.forest.growth import grow
 from subforest.models.forest.importance import permutation_importance
-from subforest.models.forest.kernels.descent import BLOCK, Descent
 from subforest.models.forest.settings import Settings
+from subforest.models.trees.kernels.descent import BLOCK, Descent
 
 
 def concordance(fit, tree, x, rows):

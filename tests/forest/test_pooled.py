@@ -9,10 +9,10 @@ import forest_twin as twin
 from outcomes import outcome
 from subforest import SubdistributionForest, load
 from subforest.core.notes import collecting
-from subforest.models.forest import building
 from subforest.models.forest.growth import grow
-from subforest.models.forest.incidence import risks_under
+from subforest.models.forest.risks import risks_under
 from subforest.models.forest.settings import Settings
+from subforest.models.trees import building
 
 
 def simulate(rates, censoring, seed=0):

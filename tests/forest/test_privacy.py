@@ -9,10 +9,10 @@ import forest_twin as twin
 from outcomes import outcome
 from subforest import SubdistributionForest, load
 from subforest.core.outcome_frames import as_outcome
-from subforest.models.forest import building
 from subforest.models.forest.growth import grow
-from subforest.models.forest.residual import ResidualSettings, grow_on_residuals
 from subforest.models.forest.settings import Settings
+from subforest.models.trees import building
+from subforest.models.trees.residual import ResidualSettings, grow_on_residuals
 
 X, Y = twin.cohort(0, 600)
 

@@ -5,7 +5,7 @@ import pytest
 
 import forest_twin as twin
 from subforest.core.threads import Workers
-from subforest.models.forest.residual import ResidualSettings, ResidualTrees, grow_on_residuals
+from subforest.models.trees.residual import ResidualSettings, ResidualTrees, grow_on_residuals
 
 LEVELS = np.array([0, 0, 5, 0, 0, 0, 0, 0, 0, 0])
 

@@ -8,8 +8,8 @@ import pytest
 import forest_twin as twin
 from outcomes import outcome
 from subforest.models.forest.growth import grow
-from subforest.models.forest.kernels.leaves import DenseLeaves
 from subforest.models.forest.settings import Settings
+from subforest.models.trees.kernels.leaves import DenseLeaves
 
 LEVELS = np.array([0, 0, 5, 0, 40])
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.models.additive.basis import MISSING, Curves, Places, learn_knots, learn_shapes
-from subforest.models.additive.search import term_table
+from subforest.models.additive.selection import term_table
 
 
 def columns(n=700):

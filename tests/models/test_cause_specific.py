@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from subforest import CauseSpecificCox, InputError, load
-from subforest.stats.piecewise import sensitivity
-from subforest.stats.product_limit import Baselines
-from subforest.stats.regression import pooled_ends
+from subforest.stats.piecewise.risks import sensitivity
+from subforest.stats.regression.fitting import pooled_ends
+from subforest.stats.regression.product_limit import Baselines
 
 DATA = Path(__file__).parent / "data"
 COHORT = pd.read_csv(DATA / "three_causes.csv")

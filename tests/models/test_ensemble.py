@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_limits
 from subforest import InputError, NoteWarning, RiskEnsemble, load
 from subforest.core.outcome_frames import as_outcome
 from subforest.explain.walk import Walk
-from subforest.models import ensemble
+from subforest.models.ensemble import estimator
 from subforest.stats.curves import read_steps
 from subforest.stats.risk_table import RiskTable
 
@@ -230,8 +230,8 @@ def test_no_interaction_rests_on_a_few_patients(both, is_found):
 
 def test_progress_and_bad_settings(capsys, monkeypatch):
     X, y, _ = cohort(100, 2)
-    monkeypatch.setattr(ensemble, "_QUICK", 0)
-    monkeypatch.setattr(ensemble, "PATIENCE", 0)
+    monkeypatch.setattr(estimator, "_QUICK", 0)
+    monkeypatch.setattr(estimator, "PATIENCE", 0)
     fitted(X, y, verbose=False)
     assert "Fitting" not in capsys.readouterr().err
     fitted(X, y)

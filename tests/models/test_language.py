@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 from subforest import CauseSpecificCox, Cox, InputError, load, read_cohort
-from subforest.models.expressions import Values
-from subforest.models.shared_design import shared_terms
-from subforest.models.syntax import parse, written
+from subforest.models.formulas.expressions import Values
+from subforest.models.formulas.parser import parse, written
+from subforest.models.regression.rounded_knots import shared_terms
 from subforest.stats.splines import harrell_knots
 
 DATA = Path(__file__).with_name("data")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from subforest import InputError, NoteWarning, RiskEnsemble, SubdistributionForest
-from subforest.models.schema import Coded
+from subforest.models.covariates.schema import Coded
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(5000, 4)), columns=list("abcd"))

@@ -5,9 +5,9 @@ import pytest
 
 from outcomes import outcome
 from subforest import FineGray
-from subforest.stats.likelihood import Likelihood, Terms
-from subforest.stats.regression import fit_hazards
-from subforest.stats.risk_sets import RiskSets
+from subforest.stats.regression.fitting import fit_hazards
+from subforest.stats.regression.likelihood import Likelihood, Terms
+from subforest.stats.regression.risk_sets import RiskSets
 
 
 def cohort(n, p, seed):

@@ -16,11 +16,11 @@ from subforest.core.outcome import Outcome
 from subforest.explain import shapley
 from subforest.explain.instability import Instability
 from subforest.explain.shapley import shapley_values
-from subforest.models.folds import cross_fit
-from subforest.models.registry import METHODS
-from subforest.models.schema import Schema
+from subforest.models.base.folds import cross_fit
+from subforest.models.base.registry import METHODS
+from subforest.models.covariates.schema import Schema
+from subforest.reports.common.wording import Wording
 from subforest.reports.plots.instability import instability_caption, instability_plot
-from subforest.reports.wording import Wording
 from subforest.stats.resampling import assign_folds
 
 DATA = Path(__file__).parent / "data"

@@ -13,8 +13,8 @@ from subforest.cli import app, plain_errors
 from subforest.cli.init import init
 from subforest.core.errors import InputError, InputErrors
 from subforest.core.phrases import option
-from subforest.reports.console import _last_words
-from subforest.reports.index import Listed, write_index
+from subforest.reports.pipeline.console import _last_words
+from subforest.reports.pipeline.index import Listed, write_index
 
 MINE = """
 cohorts:

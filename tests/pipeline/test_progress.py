@@ -2,7 +2,7 @@
 
 import pytest
 
-from subforest.reports.console import status
+from subforest.reports.pipeline.console import status
 from subforest.simulation.progress import Job, Progress
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from subforest.reports.simulation_page import with_error
+from subforest.reports.study.page import with_error
 from subforest.simulation import performance
 
 

@@ -16,7 +16,7 @@ from subforest.papers.behning.illustration import illustrate
 from subforest.papers.behning.measures import score
 from subforest.papers.behning.replicates import replicate, split
 from subforest.papers.behning.setups import load_setup
-from subforest.reports.plots.study.data import TREES
+from subforest.reports.behning.figures.data import TREES
 
 TIMES = np.arange(1.0, 21)
 

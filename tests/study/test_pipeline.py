@@ -51,7 +51,7 @@ def test_every_listed_output_exists_and_is_on_the_page(whole):
 
 def test_a_plot_edit_redraws_and_only_a_setup_edit_refits(whole, tmp_path):
     folder = shutil.copytree(whole, tmp_path / "run")
-    source = edited(tmp_path, "reports/plots/study/curves.py")
+    source = edited(tmp_path, "reports/behning/figures/curves.py")
     planned = jobs(snakemake(folder, "-n", "study", source=source, **SETTINGS))
     assert "draw_calibration" in planned and "fit_study" not in planned
     with (folder / "my setups/linear.py").open("a") as file:

@@ -31,7 +31,7 @@ def test_more_replicates_run_only_the_new_ones_and_fewer_only_regather(rerun, fi
 
 def test_editing_the_forest_reruns_the_fits_even_without_metadata(rerun, tmp_path):
     shutil.rmtree(rerun / ".snakemake")
-    source = edited(tmp_path, "models/forest/kernels/logrank.py")
+    source = edited(tmp_path, "models/trees/kernels/logrank.py")
     assert {"fit_study", "gather"} <= set(jobs(snakemake(rerun, "-n", "study_tables", source=source)))
 
 
@@ -43,8 +43,8 @@ def test_a_comment_in_every_file_reruns_nothing(rerun, tmp_path):
 
 def test_editing_other_models_or_what_comes_after_the_fits_refits_no_forest(rerun, tmp_path):
     later = [f"papers/behning/{name}.py" for name in ("gather", "catalogue", "design", "config", "models")]
-    later += ["simulation/chunks.py", "reports/plots/style.py", "reports/study.py", "cli/study.py"]
-    later += ["core/files.py", "models/forest/estimator.py", "models/ensemble.py"]
+    later += ["simulation/chunks.py", "reports/plots/style.py", "reports/behning/page.py", "cli/study.py"]
+    later += ["core/files.py", "models/forest/estimator.py", "models/ensemble/estimator.py"]
     planned = jobs(snakemake(rerun, "-n", "study_tables", source=edited(tmp_path, *later)))
     assert "gather" in planned and not {"fit_study", "compile"} & set(planned)
 

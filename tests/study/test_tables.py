@@ -15,9 +15,9 @@ from subforest.papers.behning.gather import gather
 from subforest.papers.behning.illustration import illustrate
 from subforest.papers.behning.summaries import summarise
 from subforest.papers.behning.tables import Gathered
-from subforest.reports.plots.study.drawing import draw_figures, figure_of
-from subforest.reports.study import write_study_page
-from subforest.reports.study_tables import write_gathered, write_paper_tables, write_tables
+from subforest.reports.behning.figures.drawing import draw_figures, figure_of
+from subforest.reports.behning.page import write_study_page
+from subforest.reports.behning.tables import write_gathered, write_paper_tables, write_tables
 from subforest.simulation.chunks import cover
 
 DESIGN = design_of(replicates=23)

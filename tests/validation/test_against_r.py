@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest.stats.ranking import Ranking
-from subforest.validation import Cox, FineGray, kfre, smoothing, validate
+from subforest.stats.sorted_risks import Ranking
+from subforest.validation import Cox, FineGray, kfre, neighbour_curve, validate
 
 EXACT, SMOOTH, ITERATED = 1e-10, 1e-9, 1e-6
 TOLERANCES = {
@@ -55,7 +55,9 @@ def test_measures(cohort, approach):
         d = known["royston_d"]["ties_mean"]
         checks = {name: (known[name], tolerance) for name, tolerance in TOLERANCES.items() if name in known}
         checks |= {name: ({"estimate": known[name]}, EXACT) for name in ("c_ipcw", "ipa")}
-        checks |= {name: ({"estimate": known["nne_default"][name]}, SMOOTH) for name in smoothing.ERRORS}
+        checks |= {
+            name: ({"estimate": known["nne_default"][name]}, SMOOTH) for name in neighbour_curve.ERRORS
+        }
         for name, key in ("net_benefit", "model"), ("treat_all", "treat_all"):
             checks |= {
                 f"{name}_{e['threshold']}": ({"estimate": e[key]}, EXACT) for e in known["net_benefit"]
@@ -89,9 +91,9 @@ def test_pseudo_values_and_curve(cohort, approach):
         pseudo = result.pseudo_values()[float(horizon), approach].to_numpy()
         np.testing.assert_allclose(pseudo, subjects[f"pseudo_{approach}_{horizon}"], atol=SMOOTH, rtol=0)
         found = under(result.measures, approach).set_index("measure").estimate
-        for name in smoothing.ERRORS:
+        for name in neighbour_curve.ERRORS:
             assert found[name] == pytest.approx(known["nne_005"][name], abs=SMOOTH)
-        assert smoothing.default_bandwidth(ranking) == pytest.approx(
+        assert neighbour_curve.default_bandwidth(ranking) == pytest.approx(
             known["nne_default"]["bandwidth"], rel=0.005
         )
         if (column := f"nne_005_{approach}_{horizon}") in subjects:

@@ -13,7 +13,7 @@ import pytest
 from subforest import FineGray, SubdistributionForest, kfre, load, validate
 from subforest.cli import app, plain_errors
 from subforest.examples.kidney import kidney_registry
-from subforest.reports import validation as report
+from subforest.reports.validation import report as report
 from subforest.validation import Cox
 
 PLAIN = "--time time --status status --horizon 5"
@@ -49,8 +49,8 @@ def undrawn(monkeypatch):
         stem.parent.mkdir(exist_ok=True)
         stem.with_name(f"{stem.name}.png").touch()
 
-    monkeypatch.setattr("subforest.reports.validation.save", save)
-    monkeypatch.setattr("subforest.reports.validation_performance.save", save)
+    monkeypatch.setattr("subforest.reports.validation.report.save", save)
+    monkeypatch.setattr("subforest.reports.validation.performance.save", save)
 
 
 def page():

@@ -13,8 +13,8 @@ from scipy.special import expit, logit
 
 from subforest import FineGray, read_cohort, validate
 from subforest.cli import app
-from subforest.core.order import natural
-from subforest.reports.tables import readable, to_html
+from subforest.core.level_order import natural
+from subforest.reports.common.tables import readable, to_html
 from subforest.tasks.config import FitEntry
 
 pytestmark = pytest.mark.filterwarnings("ignore::subforest.NoteWarning")
@@ -34,7 +34,7 @@ def run(tmp_path, monkeypatch):
         return html.unescape((tmp_path / name / "report.html").read_text(encoding="utf-8"))
 
     monkeypatch.chdir(tmp_path)
-    for module in ("validation", "validation_performance"):
+    for module in ("validation.report", "validation.performance"):
         monkeypatch.setattr(f"subforest.reports.{module}.save", save)
     return command
 

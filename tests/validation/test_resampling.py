@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from subforest import CauseSpecificCox, FineGray, InputError, NoteWarning, validate
-from subforest.models.registry import METHODS
-from subforest.validation import contestants
-from subforest.validation.pooling import pool
-from subforest.validation.resampling import cross_validate
+from subforest.models.base.registry import METHODS
+from subforest.validation.cross_validation import compared_models
+from subforest.validation.cross_validation.cross_validate import cross_validate
+from subforest.validation.cross_validation.meta_analysis import pool
 
 QUICK = {"bootstrap": 0}
 
@@ -111,7 +111,7 @@ def test_a_comparator_that_cannot_be_fitted_is_left_out_with_a_note(simulate, mo
     monkeypatch.setattr(FineGray, "_fit", lambda *_: np.linalg.inv(np.zeros((1, 1))))
     with pytest.warns(NoteWarning, match="Fine-Gray is left out"):
         result = cross_validate(Memory(), d[["x"]], d, 5, **QUICK)
-    assert result.simple == ["Cause-specific Cox", contestants.NO_COVARIATES]
+    assert result.simple == ["Cause-specific Cox", compared_models.NO_COVARIATES]
 
 
 def test_each_centre_is_predicted_by_the_others(simulate):

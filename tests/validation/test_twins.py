@@ -6,9 +6,9 @@ import pytest
 from outcomes import outcome
 from subforest.stats.censoring import Censoring
 from subforest.stats.followup import FollowUp
-from subforest.stats.ranking import Ranking
 from subforest.stats.scores import mean_brier
-from subforest.validation import FineGray, smoothing, validate
+from subforest.stats.sorted_risks import Ranking
+from subforest.validation import FineGray, neighbour_curve, validate
 
 
 def incidence(time, status, horizon):
@@ -75,7 +75,7 @@ def test_curve(reach):
     rng = np.random.default_rng(reach)
     risk, y = np.sort(rng.random(60).round(1)), rng.normal(size=60)
     ranking = Ranking(risk)
-    curve = smoothing.smooth(ranking.sizes, ranking.sums(y)[None], reach)[0]
+    curve = neighbour_curve.smooth(ranking.sizes, ranking.sums(y)[None], reach)[0]
     for value, found in zip(ranking.values, curve, strict=True):
         k = np.sum(risk <= value)
         inside = (risk >= risk[max(k - reach, 1) - 1]) & (risk < np.append(risk, 2)[min(k + reach, 60)])
@@ -85,11 +85,11 @@ def test_curve(reach):
 def test_bootstrap_is_the_curve_of_the_resampled_rows():
     risk, y = np.random.default_rng(0).random((2, 80))
     for values in risk, risk.round(1):
-        found = smoothing.resampled_errors([Ranking(values)], [9], y[None], 1, np.random.default_rng(5))
+        found = neighbour_curve.resampled_errors([Ranking(values)], [9], y[None], 1, np.random.default_rng(5))
         drawn = np.random.default_rng(5).integers(80, size=80)
         again = Ranking(values[drawn])
         errors = np.abs(
-            smoothing.smooth(again.sizes, again.sums(y[drawn])[None], 9)[0][again.rank] - again.risk
+            neighbour_curve.smooth(again.sizes, again.sums(y[drawn])[None], 9)[0][again.rank] - again.risk
         )
         np.testing.assert_allclose(found.ravel(), [errors.mean(), *np.quantile(errors, [0.5, 0.9, 1])])
 

@@ -41,7 +41,7 @@ rule compare_on_cohort:
 
 rule cohort_page:
     input:
-        stamp("cohort_page", source_hash("subforest.reports.application")),
+        stamp("cohort_page", source_hash("subforest.reports.behning.application")),
         tidy=rules.compare_on_cohort.output,
     output:
         page=report(

@@ -13,9 +13,9 @@ COHORT_TABLES = [
 EXAMPLES = {"flchain": "The real cohort flchain", "kidney": "A synthetic kidney registry"}
 # Each task's spec, and the modules whose code its results depend on.
 TASKS = {
-    "apply": (CONFIG.application_spec, "subforest.tasks.application", "subforest.reports.tables"),
-    "fit": (CONFIG.fit_spec, "subforest.reports.fit"),
-    "validate": (CONFIG.validation_spec, "subforest.reports.validation"),
+    "apply": (CONFIG.application_spec, "subforest.tasks.application", "subforest.reports.common.tables"),
+    "fit": (CONFIG.fit_spec, "subforest.reports.fit.report"),
+    "validate": (CONFIG.validation_spec, "subforest.reports.validation.report"),
 }
 
 

@@ -6,8 +6,8 @@ from snakemake.common import NOTHING_TO_BE_DONE_MSG
 
 from subforest.core.errors import InputError
 from subforest.core.phrases import counted
-from subforest.reports.console import Console
-from subforest.reports.index import Listed, warnings_in, write_index
+from subforest.reports.pipeline.console import Console
+from subforest.reports.pipeline.index import Listed, warnings_in, write_index
 from subforest.simulation.outputs import Written
 from subforest.simulation.progress import Job
 from subforest.simulation.runs import RunLog

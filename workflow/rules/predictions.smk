@@ -1,6 +1,6 @@
 # Each patient's risks, as `subforest predict` gives them: one job for each entry of `predictions`.
 
-TASKS["predict"] = (CONFIG.prediction_spec, "subforest.tasks.predict", "subforest.reports.tables")
+TASKS["predict"] = (CONFIG.prediction_spec, "subforest.tasks.predict", "subforest.reports.common.tables")
 
 
 rule predict_cohort:

@@ -4,7 +4,7 @@
 rule gather:
     input:
         behning_fits,
-        stamp("gather", DESIGN.to_json(), source_hash("subforest.reports.study_tables")),
+        stamp("gather", DESIGN.to_json(), source_hash("subforest.reports.behning.tables")),
     output:
         named_tables(catalogue.GATHERED),
         TABLES / "design.json",
@@ -98,7 +98,7 @@ for section in dict.fromkeys(figure.section for figure in DRAWN):
         name:
             f"draw_{section}"
         input:
-            stamp("draw", source_hash("subforest.reports.plots.study.drawing")),
+            stamp("draw", source_hash("subforest.reports.behning.figures.drawing")),
             rules.illustrate.output if section == "design" else [],
             rules.compare.output if section == "comparison" else [],
             tables=rules.gather.output,
@@ -130,7 +130,7 @@ STUDY_FIGURES = [PLOTS / f"{figure.name}.{kind}" for figure in DRAWN for kind in
 
 rule study_page:
     input:
-        stamp("study_page", source_hash("subforest.reports.study")),
+        stamp("study_page", source_hash("subforest.reports.behning.page")),
         tables=STUDY_TABLES,
         figures=STUDY_FIGURES,
     output:

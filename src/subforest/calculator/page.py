@@ -13,9 +13,9 @@ from matplotlib.ticker import MaxNLocator
 
 from subforest.calculator.answer import Answer, Calculator, Risks
 from subforest.core.outcome import DAYS
-from subforest.models.registry import method_of
+from subforest.models.base.registry import method_of
+from subforest.reports.common.wording import Wording, capital
 from subforest.reports.plots.style import BLUE, GREEN, INDIGO, ORANGE, PURPLE, SKY, VERMILION, WINE
-from subforest.reports.wording import Wording, capital
 
 MOST_DRIVERS = 8  # the others are shown as one
 _COLOURS = [BLUE, ORANGE, GREEN, PURPLE, VERMILION, SKY, INDIGO, WINE]

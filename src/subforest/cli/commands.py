@@ -48,7 +48,7 @@ def fit(spec: FitSpec) -> None:
         --event dialysis --event transplant --competing died --censored alive \\
         --horizon 2 --horizon 5 --out fitted
     """
-    from subforest.reports.fit import ALWAYS_WRITTEN, opening_lines, write_fit
+    from subforest.reports.fit.report import ALWAYS_WRITTEN, opening_lines, write_fit
     from subforest.tasks.fit import fit_cohort
 
     with result_folder(spec.out, "fit", names=["model.npz", *ALWAYS_WRITTEN], inputs=[spec.cohort]) as draft:
@@ -73,7 +73,7 @@ def predict(spec: PredictSpec) -> None:
     \b
     subforest predict fitted/model.npz new_patients.csv --horizon 2 --horizon 5 --out risks.csv
     """
-    from subforest.reports.tables import table_writer
+    from subforest.reports.common.tables import table_writer
     from subforest.tasks.predict import model_file, predict_cohort
 
     write = table_writer(spec.out)
@@ -105,7 +105,7 @@ def validate(spec: ValidateSpec) -> None:
     \b
     Give any of --risk, --model, --kfre and --compare. Writes measures.csv, report.html, tables and figures.
     subforest validate cohort.csv --time years --status status --horizon 5 --risk risk_5y --out results"""
-    from subforest.reports.validation import ALWAYS_WRITTEN, write_validation
+    from subforest.reports.validation.report import ALWAYS_WRITTEN, write_validation
     from subforest.tasks.validate import save_recalibrated, validate_cohort
 
     apart = spec.figures and spec.figures.resolve() != spec.out.resolve()
@@ -127,7 +127,7 @@ def example(spec: ExampleSpec) -> None:
     """
     from subforest.examples.flchain import flchain
     from subforest.examples.kidney import PATIENTS, kidney_registry
-    from subforest.reports.tables import table_writer
+    from subforest.reports.common.tables import table_writer
 
     name, write = spec.name, table_writer(spec.out)
     if name == "flchain" and (spec.seed or spec.patients):
@@ -145,7 +145,7 @@ def example(spec: ExampleSpec) -> None:
 
 def apply(spec: ApplicationSpec) -> None:
     """Repeat the application of Behning et al. on a cohort. Only the pipeline runs this."""
-    from subforest.reports.application import write_tidy
+    from subforest.reports.behning.application import write_tidy
     from subforest.tasks.application import apply_to_cohort
 
     with result_folder(spec.out, inputs=[spec.cohort]) as draft:

@@ -48,7 +48,7 @@ def fit_study(plan: Path, number: int, threads: int = 1) -> None:
 @job
 def report_study(plan: Path, entry: Path, out: Path, figures: Path) -> None:
     """Gather a study's chunks into its tables, figures and page. ENTRY holds its part of the config."""
-    from subforest.reports.simulation import write_study
+    from subforest.reports.study.report import write_study
     from subforest.simulation.options import StudyEntry
     from subforest.simulation.plan import Plan
 
@@ -70,7 +70,7 @@ def snapshot_study(plan: Path, entry: Path, tables: Path, figures: Path, out: Pa
 @job
 def application_page(tidy: Path, figures: Path) -> None:
     """Make Figure 4, Tables S5-S12 and the page from a cohort's tidy tables."""
-    from subforest.reports.application import write_report
+    from subforest.reports.behning.application import write_report
 
     write_report(tidy, figures)
 
@@ -88,7 +88,7 @@ def warm_up(flag: Path, threads: int = 1) -> None:
 def gather(design: str, chunks: Path, folder: Path) -> None:
     """Gather the folder of CHUNKS into the tables of FOLDER."""
     from subforest.papers.behning.design import Design
-    from subforest.reports.study_tables import write_gathered
+    from subforest.reports.behning.tables import write_gathered
 
     write_gathered(Design.from_json(design), chunks, folder)
 
@@ -98,7 +98,7 @@ def illustrate(design: str, folder: Path) -> None:
     """Tabulate the imputations of single replicates."""
     from subforest.papers.behning import illustration
     from subforest.papers.behning.design import Design
-    from subforest.reports.study_tables import write_tables
+    from subforest.reports.behning.tables import write_tables
 
     write_tables(illustration.illustrate(Design.from_json(design)), folder)
 
@@ -106,7 +106,7 @@ def illustrate(design: str, folder: Path) -> None:
 @job
 def compare(folder: Path, files: str) -> None:
     """Compare the tables of FOLDER with the authors' result FILES, a JSON object by setup."""
-    from subforest.reports.study_tables import write_comparison
+    from subforest.reports.behning.tables import write_comparison
 
     write_comparison(folder, json.loads(files))
 
@@ -114,7 +114,7 @@ def compare(folder: Path, files: str) -> None:
 @job
 def tabulate(folder: Path, compared: bool = False) -> None:
     """Write the paper's tables, and the index of all outputs, from the gathered tables of FOLDER."""
-    from subforest.reports.study_tables import write_paper_tables
+    from subforest.reports.behning.tables import write_paper_tables
 
     write_paper_tables(folder, compared)
 
@@ -126,7 +126,7 @@ def draw(
     names: Annotated[list[str] | None, typer.Argument(help="The figures to draw; all by default.")] = None,
 ) -> None:
     """Draw the study's figures from its tables."""
-    from subforest.reports.plots.study.drawing import draw_figures
+    from subforest.reports.behning.figures.drawing import draw_figures
 
     draw_figures(tables, out, names)
 
@@ -134,7 +134,7 @@ def draw(
 @job
 def page(tables: Path, figures: Path, out: Path, compared: bool = False) -> None:
     """Write the study's page."""
-    from subforest.reports.study import write_study_page
+    from subforest.reports.behning.page import write_study_page
 
     write_study_page(tables, figures, out, compared)
 
@@ -142,7 +142,7 @@ def page(tables: Path, figures: Path, out: Path, compared: bool = False) -> None
 @job
 def snapshot(config: str, results: Path, figures: Path, home: Path, sources: list[Path]) -> None:
     """Copy the SOURCES of Behning's study into the snapshot, with all that it takes to run it again."""
-    from subforest.reports.study_snapshot import write_behning_snapshot
+    from subforest.reports.behning.snapshot import write_behning_snapshot
 
     write_behning_snapshot(json.loads(config), results, figures, home, sources)
 

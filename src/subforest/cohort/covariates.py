@@ -12,14 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subforest.cohort import doubts, leaks, screening
-from subforest.cohort.cells import Unusable
+from subforest.cohort import ambiguities, column_names, leaks
 from subforest.cohort.endpoints import Endpoint, dates_of_death, other_endpoints
 from subforest.cohort.options import CohortOptions
 from subforest.cohort.placeholders import means_unknown
-from subforest.cohort.recoding import Recoding, second_spellings, tick_box
-from subforest.cohort.sample import Sample, Values, as_floats, draw, peek
+from subforest.cohort.screening_sample import Sample, Values, as_floats, draw, peek
 from subforest.cohort.table import UNNAMED, ColumnError, Table
+from subforest.cohort.values.cells import Unusable
+from subforest.cohort.values.recoding import Recoding, second_spellings, tick_box
 from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError, raise_later
 from subforest.core.limits import MAX_CATEGORIES
@@ -86,15 +86,15 @@ def choose_covariates(
     for name in [name for name in columns if name in suspects and name not in choice.insisted]:
         reasons[name] = f"{GIVES_AWAY}, as {suspects[name]}"
         del columns[name]
-    questions: list[InputError] = [*doubts.censored_events(table, endpoints, choice.ignored)]
-    questions += doubts.mixed_units(table, [*choice.outcome, *(columns if strict else ())])
+    questions: list[InputError] = [*ambiguities.censored_events(table, endpoints, choice.ignored)]
+    questions += ambiguities.mixed_units(table, [*choice.outcome, *(columns if strict else ())])
     if strict:
         questioned = {name: values for name, values in columns.items() if name not in choice.kept}
-        questions += doubts.possible_indicators(
+        questions += ambiguities.possible_indicators(
             table, endpoints, questioned.keys() - choice.insisted, choice.excluded
         )
-        questions += doubts.possible_leaks(table, sample, suspects, questioned)
-        questions += doubts.possible_codes(table, questioned)
+        questions += ambiguities.possible_leaks(table, sample, suspects, questioned)
+        questions += ambiguities.possible_codes(table, questioned)
 
     for name in columns:
         for each in results[name][1]:
@@ -148,7 +148,7 @@ def _second_spellings(columns: dict[str, Values]) -> dict[str, Recoding]:
 
 def _suspects(sample: Sample, endpoints: list[Endpoint], names: list[str]) -> dict[str, str]:
     """Why columns seem to give the outcome away. Of several reasons, the plainest is given."""
-    named = [name for name in names if screening.named_as_outcome(name) and leaks.bears_out(sample, name)]
+    named = [name for name in names if column_names.named_as_outcome(name) and leaks.bears_out(sample, name)]
     suspects = dict.fromkeys(named, "its name and its values suggest")
     for endpoint in endpoints:
         suspects |= endpoint.reasons
@@ -214,11 +214,11 @@ def _read(table: Table, name: str, choice: Choice) -> Values | str:
     screened = not insisted and name not in choice.categorical
     if not insisted and name.startswith(UNNAMED):
         return "it has no name"
-    if not insisted and screening.marks_a_form(name, table.column(name)):
+    if not insisted and column_names.marks_a_form(name, table.column(name)):
         return FORM
-    if not insisted and screening.left_by_stata(name):
+    if not insisted and column_names.left_by_stata(name):
         return STSET
-    is_code = screened and screening.named_as_identifier(name)
+    is_code = screened and column_names.named_as_identifier(name)
     if kind == "numbers" and name not in choice.categorical:
         values = peek(table.subset(slice(1000)), name) if is_code else None
         if not is_code or (values is not None and np.any(as_floats(values) % 1 > 0)):
@@ -226,7 +226,7 @@ def _read(table: Table, name: str, choice: Choice) -> Values | str:
             return (
                 values
                 if insisted
-                else _idle(values) or (IDENTIFIER if screening.counts_rows(values) else values)
+                else _idle(values) or (IDENTIFIER if column_names.counts_rows(values) else values)
             )
 
     stored = table.column(name)
@@ -237,7 +237,7 @@ def _read(table: Table, name: str, choice: Choice) -> Values | str:
     tally = pc.value_counts(stored)
     if is_code and _identifies(name, len(tally), len(stored) - stored.null_count):
         return IDENTIFIER
-    if screened and screening.is_free_text(tally):
+    if screened and column_names.is_free_text(tally):
         return FREE_TEXT
     labels = table.labels(name) if len(tally) <= 10 * MAX_CATEGORIES else None
     if labels is None or len(labels.categories) > MAX_CATEGORIES:
@@ -248,7 +248,7 @@ def _read(table: Table, name: str, choice: Choice) -> Values | str:
 
 def _identifies(name: str, distinct: int, present: int) -> bool:
     """Whether a column that is named as an identifier tells patients apart, and not hospitals or regions."""
-    of_patients = screening.named_as_patient(name) and not screening.named_ambiguously(name)
+    of_patients = column_names.named_as_patient(name) and not column_names.named_ambiguously(name)
     return distinct > min(present / 3, MAX_CATEGORIES) or (of_patients and distinct >= 10)
 
 
@@ -286,7 +286,7 @@ def _note_suspects(columns: Collection[str], suspects: dict[str, str], choice: C
         if name in suspects and name in choice.kept:
             text = f"Column {quoted(name)} is used as asked, but may give the outcome away"
             note("outcome-leak", f"{text}, as {suspects[name]}.", "caution")
-        elif name not in choice.insisted and screening.named_as_outcome(name):
+        elif name not in choice.insisted and column_names.named_as_outcome(name):
             text = f"Column {quoted(name)} is used: its name suggests the outcome, but its values do not"
             note(
                 "outcome-name", f"{text}. If it was recorded after follow-up began, use {option('exclude')}."

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from subforest.cohort.column_names import named_for_death, words
 from subforest.cohort.leaks import knows
-from subforest.cohort.recoding import empty_cells
-from subforest.cohort.sample import Sample, correlation
-from subforest.cohort.screening import named_for_death, words
+from subforest.cohort.screening_sample import Sample, correlation
 from subforest.cohort.table import Table
+from subforest.cohort.values.recoding import empty_cells
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import quoted
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subforest.cohort import outcome
-from subforest.cohort.cells import Unusable
-from subforest.cohort.incomplete import FEW
+from subforest.cohort import time_and_status
+from subforest.cohort.column_names import named_for_death
+from subforest.cohort.incomplete_rows import FEW
 from subforest.cohort.options import CohortOptions
-from subforest.cohort.recoding import empty_cells
-from subforest.cohort.screening import named_for_death
-from subforest.cohort.spelling import MISSING_WORDS
 from subforest.cohort.table import Table
+from subforest.cohort.values.cells import Unusable
+from subforest.cohort.values.recoding import empty_cells
+from subforest.cohort.values.spelling import MISSING_WORDS
 from subforest.core.errors import InputError, raise_later
 from subforest.core.notes import note
 from subforest.core.outcome import Outcome
@@ -52,7 +52,9 @@ def first_event(table: Table, spec: CohortOptions, main: Outcome) -> Outcome:
     if spec.after_follow_up != "count":
         which[_after_follow_up(table, events, first, which, end, settled=bool(spec.after_follow_up))] = -1
     cause = np.select(
-        [np.any(unknown, axis=0), which < 0, which == 0], [outcome.MISSING, 0, status], which + n_causes
+        [np.any(unknown, axis=0), which < 0, which == 0],
+        [time_and_status.MISSING, 0, status],
+        which + n_causes,
     )
     causes = [*main.causes, *(each.name for each in events[1:])]
     return replace(main, time=np.where(which < 0, end, first), status=cause.astype(np.int8), causes=causes)
@@ -124,8 +126,8 @@ def _columns(table: Table, entries: list[str]) -> list[str]:
 
 def _time(table: Table, column: str, spec: CohortOptions, unit: str | None) -> np.ndarray:
     if spec.start:
-        return outcome.read_dates_apart(table, spec.start, column, unit or "years")
-    return outcome.read_time(table, column, unit, spec)[0]
+        return time_and_status.read_dates_apart(table, spec.start, column, unit or "years")
+    return time_and_status.read_time(table, column, unit, spec)[0]
 
 
 def _filled(table: Table, column: str, times: np.ndarray) -> np.ndarray:
@@ -142,12 +144,14 @@ def _occurred(table: Table, column: str, spec: CohortOptions) -> np.ndarray:
         return 1.0 - empty_cells(table.column(column))
     values, book = table.labels(column), table.value_labels.get(column, {})
     found = list(values.categories)
-    role_of = outcome.label_roles(found, book, {0: spec.censored, 2: spec.competing}, tell=False)
+    role_of = time_and_status.label_roles(found, book, {0: spec.censored, 2: spec.competing}, tell=False)
     if not spec.competing:
         role_of = {label: role for label, role in role_of.items() if role == 0}  # 2 is no default here
     if 2 not in role_of.values():
         role_of = (
-            outcome.label_roles(found, book, {0: ["0", "no", "n"], 2: ["1", "yes", "y", "x"]}, tell=False)
+            time_and_status.label_roles(
+                found, book, {0: ["0", "no", "n"], 2: ["1", "yes", "y", "x"]}, tell=False
+            )
             | role_of
         )
     left_over = [label for label in found if label not in role_of and label.lower() not in MISSING_WORDS]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.sample import FEW_VALUES, Sample, correlation
+from subforest.cohort.screening_sample import FEW_VALUES, Sample, correlation
 
 BEYOND_CHANCE = 20  # a pattern that chance gives once in exp(20) columns
 MAX_PAIRED = 300  # numeric columns whose differences are compared with time

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from subforest.cohort.incomplete import FEW
-from subforest.cohort.screening import words
+from subforest.cohort.column_names import words
+from subforest.cohort.incomplete_rows import FEW
 
 _NINES = [9, 98, 99, 99.9, 99.99, *(10**k - less for k in range(3, 10) for less in (1, 2, 3)), 999.9, 9999.9]
 _CODES = np.array([*_NINES, 77, 88, 777, 888, 7777, 8888, 88888, -1, -2, -3, -7, -8])

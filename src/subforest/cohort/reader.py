@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subforest.cohort import outcome, repeats
+from subforest.cohort import repeats, time_and_status
 from subforest.cohort.covariates import check_cells, choose_covariates
+from subforest.cohort.files.formats import from_frame, read_file
 from subforest.cohort.first_event import first_event
-from subforest.cohort.formats import from_frame, read_file
-from subforest.cohort.incomplete import why_not_left_out
+from subforest.cohort.incomplete_rows import why_not_left_out
 from subforest.cohort.options import CohortOptions, TableOptions
-from subforest.cohort.recoding import EMPTY, Recoding, empty_cells
-from subforest.cohort.spelling import fold
 from subforest.cohort.table import Table, note_left_out, row_list
+from subforest.cohort.values.recoding import EMPTY, Recoding, empty_cells
+from subforest.cohort.values.spelling import fold
 from subforest.core.disclosure import check_apart
 from subforest.core.errors import InputError, gathering_errors, postponing_error, raise_later
 from subforest.core.notes import Note, collecting, note
@@ -149,7 +149,7 @@ class Cohort:
         """
         start = self.roles.get("start")
         if end in self.table and (start is None or not self._holds_dates(end)):
-            return outcome.read_time(self.table, end, self.time_unit)[0]
+            return time_and_status.read_time(self.table, end, self.time_unit)[0]
         if start is None:
             raise InputError(f"{self.name} has no column {quoted(end)}, and a date needs {option('start')}.")
         if end in self.table:
@@ -163,7 +163,7 @@ class Cohort:
                 raise InputError(
                     f"{quoted(end)} is neither a column of {self.name} nor a date as YYYY-MM-DD."
                 ) from None
-        return outcome.time_between(
+        return time_and_status.time_between(
             self.table.dates(start, [self.roles["end"]]), until, self.time_unit or "years"
         )
 
@@ -279,12 +279,12 @@ def _last_set(table: Table, imputation: str) -> np.ndarray:
 def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Cohort:
     """The subjects who have a status and a time."""
     try:
-        status, causes, labels = outcome.read_status(table, roles["status"], spec)
+        status, causes, labels = time_and_status.read_status(table, roles["status"], spec)
     except InputError as error:
         raise_later(error)
         _read_times(table, roles, spec)
         raise
-    known = status != outcome.MISSING
+    known = status != time_and_status.MISSING
     if not spec.allow_repeats and known.any():
         rows = _last_set(table, roles["imputation"]) if "imputation" in roles else slice(None)
         repeats.refuse_repeated_identifiers(table.subset(rows), roles.get("id"), known[rows])
@@ -303,20 +303,20 @@ def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Coho
     follow_up, empty = Outcome(time, status, causes, unit), pd.DataFrame(index=pd.RangeIndex(len(table)))
     cohort = Cohort(table, follow_up, empty, labels, table.skipped, {}, roles, indicators)
     cohort = _without_incomplete(replace(cohort, drops_incomplete=spec.drop_incomplete), spec)
-    return replace(cohort, follow_up=outcome.without_absent_causes(cohort.follow_up))
+    return replace(cohort, follow_up=time_and_status.without_absent_causes(cohort.follow_up))
 
 
 def _read_times(table: Table, roles: dict[str, str], spec: CohortOptions) -> tuple[np.ndarray, str | None]:
     if "time" not in roles:
         unit = spec.time_unit or "years"
-        return outcome.read_dates_apart(table, roles["start"], roles["end"], unit), unit
-    return outcome.read_time(table, roles["time"], spec.time_unit, spec)
+        return time_and_status.read_dates_apart(table, roles["start"], roles["end"], unit), unit
+    return time_and_status.read_time(table, roles["time"], spec.time_unit, spec)
 
 
 def _without_incomplete(cohort: Cohort, spec: CohortOptions) -> Cohort:
     roles = {role: quoted(column) for role, column in cohort.roles.items()}
     columns = [cohort.roles["status"], *(cohort.indicators if spec.competing_status else ())]
-    unknown = cohort.status == outcome.MISSING
+    unknown = cohort.status == time_and_status.MISSING
     if unknown.any():
         lacking = cohort.table.subset(unknown)
         gapped = [name for name in columns if empty_cells(lacking.column(name)).any()]

@@ -6,10 +6,10 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from subforest.cohort import screening
-from subforest.cohort.cells import Unusable
-from subforest.cohort.sample import MAX_UNREAD, Values, as_floats, peek
+from subforest.cohort import column_names
+from subforest.cohort.screening_sample import MAX_UNREAD, Values, as_floats, peek
 from subforest.cohort.table import Table, row_list
+from subforest.cohort.values.cells import Unusable
 from subforest.core.errors import InputError
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import option, quoted
@@ -33,7 +33,7 @@ def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.nd
             table.refuse(repeated, name, "repeats identifiers", remedy)
         table.refuse(repeated, name, "repeats identifiers", _remedy())
 
-    first, named = table.names[0], [name for name in table.names if screening.named_as_patient(name)]
+    first, named = table.names[0], [name for name in table.names if column_names.named_as_patient(name)]
     if id:
         refuse(id, table.repeats(id))
     elif any(name in table for name in _REDCAP) or has_outcome.mean() < 0.7:
@@ -42,8 +42,8 @@ def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.nd
         if repeated[has_outcome].mean() > 0.5 and not table.subset(has_outcome).repeats(first).any():
             refuse(first, repeated)
     unique = bool(id)
-    for name in sorted(named, key=screening.named_ambiguously):
-        if name == id or (unique and screening.named_ambiguously(name)):
+    for name in sorted(named, key=column_names.named_ambiguously):
+        if name == id or (unique and column_names.named_ambiguously(name)):
             continue
         repeated = table.repeats(name)
         if not repeated.any():
@@ -97,7 +97,7 @@ def _could_identify(table: Table, name: str) -> bool:
     if isinstance(values, np.ndarray) and np.any(values % 1 > 0):
         return False
     distinct = len(head.column(name).unique())
-    if screening.named_ambiguously(name):
+    if column_names.named_ambiguously(name):
         return distinct > max(len(head) / 5, 2)
     return distinct >= 10 or distinct > len(head) / 2
 

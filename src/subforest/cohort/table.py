@@ -13,15 +13,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subforest.cohort import cells, dates, numbers
-from subforest.cohort.cells import Cells, Unusable
-from subforest.cohort.labels import read_labels
-from subforest.cohort.layout import patient_rows
+from subforest.cohort.files.layout import patient_rows
 from subforest.cohort.placeholders import means_unknown
-from subforest.cohort.precision import as_doubles, without_widening
-from subforest.cohort.recoding import Recoding, recoded
-from subforest.cohort.spelling import MISSING_WORDS, TRUTH, fold, tidy
-from subforest.cohort.units import unit_key
+from subforest.cohort.values import cells, dates, numbers
+from subforest.cohort.values.cells import Cells, Unusable
+from subforest.cohort.values.labels import read_labels
+from subforest.cohort.values.precision import as_doubles, without_widening
+from subforest.cohort.values.recoding import Recoding, recoded
+from subforest.cohort.values.spelling import MISSING_WORDS, TRUTH, fold, tidy
+from subforest.cohort.values.units import unit_key
 from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError
 from subforest.core.notes import Severity, note

@@ -25,7 +25,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from subforest.core.fingerprint import source_hash
-from subforest.core.syntax import cache_folder
+from subforest.core.python_source import cache_folder
 
 # Division follows IEEE rules instead of raising, which keeps branches out of the loops.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}

@@ -12,7 +12,7 @@ from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 
-from subforest.core.syntax import Outline, outline
+from subforest.core.python_source import Outline, outline
 
 _PACKAGE = Path(__file__).parents[1]
 

@@ -12,10 +12,10 @@ from subforest.core.files import StrPath
 from subforest.core.limits import MAX_COLUMNS, MAX_IMPUTATIONS
 from subforest.core.outcome import EVENT, Outcome
 from subforest.core.outcome_frames import as_outcome
-from subforest.models.design import Design
+from subforest.models.base.interface import RiskModel
 from subforest.models.forest.imputation import impute_rows
-from subforest.models.formula import plain_terms
-from subforest.models.interface import RiskModel
+from subforest.models.formulas.design import Design
+from subforest.models.formulas.formula import plain_terms
 from subforest.stats.curves import read_steps
 from subforest.stats.risk_table import RiskTable
 

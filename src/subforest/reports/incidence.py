@@ -6,14 +6,14 @@ from textwrap import shorten
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.describe import HIDDEN
+from subforest.cohort.baseline_table import HIDDEN
 from subforest.core.disclosure import hidden_cells, roundest
-from subforest.reports.cohort import cohort_sections, notices
-from subforest.reports.page import Image, Section, TableBlock, versions_table, write_page
-from subforest.reports.plots.incidence import incidence_plot, round_times
+from subforest.reports.common.cohort import cohort_sections, notices
+from subforest.reports.common.page import Image, Section, TableBlock, versions_table, write_page
+from subforest.reports.common.tables import write_csv, write_latex
+from subforest.reports.common.wording import Wording, capital, percent
+from subforest.reports.plots.incidence_curves import incidence_plot, round_times
 from subforest.reports.plots.style import save
-from subforest.reports.tables import write_csv, write_latex
-from subforest.reports.wording import Wording, capital, percent
 from subforest.tasks.incidence import Described, Incidence
 
 ALWAYS_WRITTEN = ["report.html", "incidence.csv", "tests.csv", "table.csv", "table.tex", "incidence.png"]

@@ -14,8 +14,8 @@ from subforest.core.outcome import CENSORED, COMPETING
 from subforest.stats.censoring import Censoring
 from subforest.stats.estimate import Estimate, from_terms, ratio, standard_error, undefined
 from subforest.stats.followup import FollowUp
-from subforest.stats.ranking import Ranking
 from subforest.stats.scores import NO_EVENTS
+from subforest.stats.sorted_risks import Ranking
 
 NO_PAIRS = "nobody is known to have outlasted a subject with the event of interest"
 

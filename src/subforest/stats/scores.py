@@ -10,7 +10,7 @@ from subforest.core.outcome import Outcome
 from subforest.stats.censoring import Censoring
 from subforest.stats.estimate import Estimate, from_terms, undefined
 from subforest.stats.followup import FollowUp
-from subforest.stats.ranking import Ranking
+from subforest.stats.sorted_risks import Ranking
 
 NO_EVENTS = "nobody had the event of interest by the horizon"
 NO_CONTROLS = "everyone with a known outcome had the event of interest"

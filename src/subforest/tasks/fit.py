@@ -11,24 +11,24 @@ from subforest.cohort.reader import Cohort, read_cohort
 from subforest.cohort.subgroups import subgroup_masks
 from subforest.core.errors import InputError, gathering_errors, postponing_error
 from subforest.core.inputs import naming_rows
+from subforest.core.level_order import natural
 from subforest.core.notes import Note, collecting, note
-from subforest.core.order import natural
 from subforest.core.outcome import EVENT, Outcome, settled
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.explain.importance import HeldOut, Importance
 from subforest.explain.instability import Instability
-from subforest.models.interface import RiskModel
-from subforest.models.registry import METHODS
+from subforest.models.base.interface import RiskModel
+from subforest.models.base.registry import METHODS
 from subforest.stats.risk_table import RiskTable
 from subforest.tasks.predict import risk_table
 from subforest.tasks.specs import FitSpec
-from subforest.validation.centres import group_centres
-from subforest.validation.contestants import REGRESSIONS
+from subforest.validation.cross_validation.centres import group_centres
+from subforest.validation.cross_validation.compared_models import REGRESSIONS
+from subforest.validation.cross_validation.cross_validate import CrossValidation, cross_validate
 from subforest.validation.measuring import FEW_AT_RISK
 from subforest.validation.options import MeasureOptions
-from subforest.validation.resampling import CrossValidation, cross_validate
-from subforest.validation.result import Validation, check_size
+from subforest.validation.validate import Validation, check_size
 
 FEW_EVENTS = 50
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.labels import matcher
+from subforest.cohort.column_names import named_as_identifier
 from subforest.cohort.reader import read_table
-from subforest.cohort.screening import named_as_identifier
 from subforest.cohort.table import Table
+from subforest.cohort.values.labels import matcher
 from subforest.core.disclosure import PATIENT_LEVEL
 from subforest.core.errors import InputError, gathering_errors
 from subforest.core.inputs import naming_rows
@@ -18,11 +18,11 @@ from subforest.core.limits import MAX_CELLS, limit
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import EVENT, check_horizons
 from subforest.core.phrases import counted, option
-from subforest.models.file import load
-from subforest.models.interface import RiskModel
-from subforest.models.ranges import flag_rows
-from subforest.models.rare import has_rare_value, rare_rows
-from subforest.models.schema import Coded
+from subforest.models.base.file import load
+from subforest.models.base.interface import RiskModel
+from subforest.models.covariates.ranges import flag_rows
+from subforest.models.covariates.rare_values import has_rare_value, rare_rows
+from subforest.models.covariates.schema import Coded
 from subforest.tasks.specs import PredictSpec, Running
 
 

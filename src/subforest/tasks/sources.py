@@ -16,8 +16,8 @@ from subforest.core.inputs import naming_rows
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import DAYS, EVENT, Outcome, check_horizons
 from subforest.core.phrases import listing, option, quoted
-from subforest.models.expressions import spelled
-from subforest.models.registry import METHODS, method_of
+from subforest.models.base.registry import METHODS, method_of
+from subforest.models.formulas.expressions import spelled
 from subforest.papers.ramspek.cohort import REGIONS, equation_for, input_columns, risks_in, years_of
 from subforest.papers.ramspek.kfre import published
 from subforest.tasks.specs import ValidateSpec
@@ -25,7 +25,7 @@ from subforest.tasks.specs import ValidateSpec
 if TYPE_CHECKING:  # columns of risks need no models, which are slow to import
     import pandas as pd
 
-    from subforest.models.interface import RiskModel
+    from subforest.models.base.interface import RiskModel
 
 
 class Source(NamedTuple):
@@ -93,7 +93,7 @@ def from_kfre(cohort: Cohort, spec: ValidateSpec) -> list[Source]:
         origin = f"{published().name} ({published().source}), {REGIONS[region]} baseline, "
         origin += f"ACR in {options.acr_unit}" + (", eGFR in mL/s." if options.egfr_unit == "mL/s" else ".")
         if spec.recalibrate or spec.recalibrate_intercept:
-            from subforest.models.equation import Equation
+            from subforest.models.regression.equation import Equation
 
             model = Equation.of(equation_for(cohort.table, options, region))
         predict = partial(risks_in, options=options, years=years, region=region)
@@ -102,7 +102,7 @@ def from_kfre(cohort: Cohort, spec: ValidateSpec) -> list[Source]:
 
 
 def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
-    from subforest.models.equation import as_listed
+    from subforest.models.regression.equation import as_listed
     from subforest.tasks.predict import open_model, trusting
 
     model = trusting(open_model(path, spec), cohort.table, spec.extrapolate)
@@ -136,7 +136,7 @@ def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
 def _of_model(
     name: str, origin: str, model: "RiskModel", horizons: list[float], cause: int | str = EVENT
 ) -> Source:
-    from subforest.models.ranges import refuse_empty
+    from subforest.models.covariates.ranges import refuse_empty
 
     def predict(table: Table) -> np.ndarray:
         refuse_empty(model, (coded := model.schema_.read(table)).x)
@@ -232,7 +232,7 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
 
 def _completed(training: Cohort, seed: int) -> "pd.DataFrame":
     """A model that saw gaps would learn from who was measured, and then meet a cohort in which all are."""
-    from subforest.models.imputation import donor_rows
+    from subforest.models.covariates.imputation import donor_rows
 
     x = training.covariates.copy()
     with collecting(pass_on=False):

@@ -21,7 +21,7 @@ from subforest.tasks import sources
 from subforest.tasks.specs import ValidateSpec
 from subforest.validation.inputs import check_inputs, doubt_about
 from subforest.validation.options import MeasureOptions
-from subforest.validation.result import Validation, validate_inputs
+from subforest.validation.validate import Validation, validate_inputs
 
 if TYPE_CHECKING:
     from subforest.validation.recalibrated import Recalibrated
@@ -139,7 +139,7 @@ def _recalibrated(validated: Validated) -> dict[str, "Recalibrated"]:
 
 def _imputed_tables(cohort: Cohort, found: list[sources.Source], spec: ValidateSpec) -> list[Table]:
     """The cohort's table in each imputed data set, with the gaps filled in what the models read."""
-    from subforest.models.imputation import donor_rows
+    from subforest.models.covariates.imputation import donor_rows
 
     table, frame = cohort.table, cohort.covariates.copy(deep=False)
     for source in found:

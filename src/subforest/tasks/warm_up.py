@@ -24,8 +24,8 @@ def _models_and_measures() -> None:
     import numpy as np
 
     from subforest.core.notes import collecting
-    from subforest.models.registry import DEFAULT, METHODS
-    from subforest.validation.result import validate
+    from subforest.models.base.registry import DEFAULT, METHODS
+    from subforest.validation.validate import validate
 
     rng = np.random.default_rng(0)
     x, time, status = rng.normal(size=(300, 2)), rng.exponential(size=300), rng.integers(3, size=300)

@@ -7,8 +7,8 @@ import numpy as np
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.stats.estimate import Estimate, from_terms, standard_error, undefined
 from subforest.stats.followup import FollowUp
-from subforest.stats.ranking import Ranking
 from subforest.stats.scores import one_sided
+from subforest.stats.sorted_risks import Ranking
 from subforest.validation.sample import Outcomes
 
 SAME_RISK = "everyone has the same predicted risk"

@@ -10,11 +10,12 @@ from subforest.stats.censoring import Censoring
 from subforest.stats.concordance import concordance, weighted_concordance
 from subforest.stats.estimate import Estimate
 from subforest.stats.followup import FollowUp
-from subforest.stats.ranking import Ranking
 from subforest.stats.scores import auc, brier_score, ipa
-from subforest.validation import calibration, separation
-from subforest.validation.decision import net_benefit, treat_all
+from subforest.stats.sorted_risks import Ranking
+from subforest.validation import calibration
+from subforest.validation import royston_d as separation
 from subforest.validation.intervals import LOG, RISK_SCALES
+from subforest.validation.net_benefit import net_benefit, treat_all
 from subforest.validation.sample import APPROACHES, Outcomes
 
 

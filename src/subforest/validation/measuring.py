@@ -7,7 +7,7 @@ import numpy as np
 
 from subforest.core.progress import advance
 from subforest.stats.estimate import Estimate, standard_error, undefined
-from subforest.validation import intervals, smoothing
+from subforest.validation import intervals, neighbour_curve
 from subforest.validation.measures import Case, Measure
 from subforest.validation.sample import Sample
 
@@ -47,7 +47,9 @@ def measure_sample(
     rows, differences, events, problem = [], [], sample.events, sample.problem
     few = f"only {events} had the event: the interval is unreliable" if 0 < events < FEW_EVENTS else ""
     count = len(sample.risks) * sum(len(plan.names(approach)) for approach in sample.approaches)
-    share = (1 - smoothing.bootstrap_share(plan.replicates)) / max(count, 1)  # of the progress, for each
+    share = (1 - neighbour_curve.bootstrap_share(plan.replicates)) / max(
+        count, 1
+    )  # of the progress, for each
     curve_errors = cache(partial(_curve_errors, sample, plan, rng))
 
     def case(approach: str, model: str) -> Case:
@@ -81,21 +83,21 @@ def _curve_errors(
     """ICI, E50, E90 and Emax. The bootstrap's deviations stand in for influence values: models share them."""
     pseudo = np.stack([outcomes.pseudo for outcomes in sample.outcomes.values()])
     rankings = list(sample.orders.values())
-    reaches = [smoothing.radius(ranking, plan.bandwidth, sample.events) for ranking in rankings]
+    reaches = [neighbour_curve.radius(ranking, plan.bandwidth, sample.events) for ranking in rankings]
     if plan.replicates:
-        resampled = smoothing.resampled_errors(
+        resampled = neighbour_curve.resampled_errors(
             rankings, reaches, pseudo, sample.outcome, plan.replicates, rng
         )
         deviations = (resampled - resampled.mean(axis=-1, keepdims=True)) / np.sqrt(plan.replicates - 1)
     found: dict[tuple[str, str], dict[str, Estimate]] = {}
     for m, (model, ranking) in enumerate(sample.orders.items()):
         sums = np.stack([ranking.sums(values) for values in pseudo])
-        errors = smoothing.curve_errors(ranking.values, ranking.sizes, sums, reaches[m])
+        errors = neighbour_curve.curve_errors(ranking.values, ranking.sizes, sums, reaches[m])
         for (a, e), value in np.ndenumerate(errors):
             estimate = Estimate(value, np.nan, None, "no interval without the bootstrap")
             if plan.replicates:
                 estimate = Estimate(value, standard_error(deviations[m, a, e]), deviations[m, a, e])
-            found.setdefault((sample.approaches[a], smoothing.ERRORS[e]), {})[model] = estimate
+            found.setdefault((sample.approaches[a], neighbour_curve.ERRORS[e]), {})[model] = estimate
     return found
 
 

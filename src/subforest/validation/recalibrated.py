@@ -13,14 +13,14 @@ from subforest.core.files import StrPath
 from subforest.core.inputs import refuse_rows
 from subforest.core.outcome import EVENT, Outcome, settled
 from subforest.core.outcome_frames import as_outcome
-from subforest.models import file
-from subforest.models.equation import Equation, as_listed
-from subforest.models.equation_file import EquationFile, rounded
-from subforest.models.hazard import capped, risk_of
-from subforest.models.interface import RiskModel
-from subforest.models.ranges import refuse_empty
-from subforest.models.registry import method_of
-from subforest.models.schema import Schema
+from subforest.models.base import file
+from subforest.models.base.interface import RiskModel
+from subforest.models.base.registry import method_of
+from subforest.models.covariates.ranges import refuse_empty
+from subforest.models.covariates.schema import Schema
+from subforest.models.regression.equation import Equation, as_listed
+from subforest.models.regression.equation_file import EquationFile, rounded
+from subforest.models.regression.hazard import capped, risk_of
 from subforest.models.wrappers import Chain, opened
 from subforest.stats.estimate import Z95, ratio
 from subforest.validation.calibration import cloglog

@@ -9,8 +9,8 @@ from subforest.core.outcome import EVENT, Outcome
 from subforest.stats.censoring import Censoring
 from subforest.stats.estimate import Estimate
 from subforest.stats.followup import FollowUp
-from subforest.stats.incidence import observed_risk, pseudo_values
-from subforest.stats.ranking import Ranking
+from subforest.stats.observed_risk import observed_risk, pseudo_values
+from subforest.stats.sorted_risks import Ranking
 
 APPROACHES = ("ignoring", "accounting")
 

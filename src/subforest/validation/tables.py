@@ -8,13 +8,14 @@ from scipy.special import expit
 
 from subforest.stats.curves import read_steps
 from subforest.stats.followup import FollowUp
-from subforest.stats.incidence import observed_risk
+from subforest.stats.observed_risk import observed_risk
 from subforest.stats.risk_table import RiskTable
 from subforest.stats.scores import one_sided
-from subforest.validation import calibration, decision, intervals, smoothing
+from subforest.validation import calibration, intervals, neighbour_curve
+from subforest.validation import net_benefit as decision
 from subforest.validation.inputs import Inputs
 from subforest.validation.sample import Outcomes, Sample
-from subforest.validation.spline import SPAN, spline_curve
+from subforest.validation.spline_curve import SPAN, spline_curve
 
 KEYS = ["model", "horizon", "subgroup", "approach"]
 _PERCENTILES = np.linspace(0, 100, 501).round(1)
@@ -78,8 +79,8 @@ def calibration_curves(data: Inputs, bandwidth: float | None) -> pd.DataFrame:
     parts = []
     for keys, sample, outcomes in _measurable(data):
         ranking = sample.orders[keys["model"]]
-        reach = smoothing.radius(ranking, bandwidth, sample.events)
-        curve = smoothing.smooth(ranking.sizes, ranking.sums(outcomes.pseudo)[None], reach)[0]
+        reach = neighbour_curve.radius(ranking, bandwidth, sample.events)
+        curve = neighbour_curve.smooth(ranking.sizes, ranking.sums(outcomes.pseudo)[None], reach)[0]
         place, n = _PERCENTILES / 100 * len(ranking.risk), len(ranking.risk)
         at = np.searchsorted(np.cumsum(ranking.sizes), place)
         found = {"percentile": _PERCENTILES, "predicted": ranking.values[at], "observed": curve[at]}

@@ -7,11 +7,11 @@ import scipy
 
 from subforest.models.additive.basis import Places
 from subforest.models.additive.model import Effects
-from subforest.models.additive.search import TIMED, Block, Library, Residuals, Search, term_table
+from subforest.models.additive.selection import TIMED, Block, Library, Residuals, Search, term_table
 from subforest.models.additive.wide import level_effects
 from subforest.stats.estimate import ratio
-from subforest.stats.shrinkage import FIRST_SIZE, sample
-from subforest.stats.timeline import MAX_LOG_RATIO, Exposure, hazard_ratios
+from subforest.stats.piecewise.model_averaging import FIRST_SIZE, sample
+from subforest.stats.piecewise.timeline import MAX_LOG_RATIO, Exposure, hazard_ratios
 
 DRAWS = 80  # of the posterior, kept for the intervals
 _CHUNK = 1024  # subjects

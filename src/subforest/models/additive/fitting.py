@@ -10,9 +10,9 @@ from subforest.core.threads import Workers
 from subforest.models.additive.basis import Curves, learn_shapes
 from subforest.models.additive.cause import CauseFit
 from subforest.models.additive.model import Additive
-from subforest.models.additive.search import FORMS, LINEAR, MATTERS, Library
+from subforest.models.additive.selection import FORMS, LINEAR, MATTERS, Library
 from subforest.models.additive.wide import level_codes, screen, split_large
-from subforest.stats.timeline import Exposure
+from subforest.stats.piecewise.timeline import Exposure
 
 _ROUNDS = 12
 _SWEEPS, _LAST_SWEEPS = 50, 300

@@ -15,8 +15,8 @@ import numpy as np
 
 from subforest.core.compilation import kernel, step
 from subforest.models.forest.periods import Periods
-from subforest.stats.elementary import exp_less, log
-from subforest.stats.stacking import stacking_weights
+from subforest.stats.exp_log import exp_less, log
+from subforest.stats.piecewise.stacking import stacking_weights
 
 # Events per leaf that are added to the observed and the expected ones.
 WHOLE_PRIOR = 0.6  # pulls the ratio for the whole of follow-up towards 1

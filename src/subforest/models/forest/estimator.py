@@ -13,14 +13,14 @@ from subforest.core.errors import InputError
 from subforest.core.outcome import Outcome
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
+from subforest.models.base.interface import RiskModel
+from subforest.models.covariates.rare_values import with_rare_values
 from subforest.models.forest import storage
 from subforest.models.forest.grown import PooledForest
 from subforest.models.forest.growth import Fit, grow
 from subforest.models.forest.importance import permutation_importance, sampling_variance
-from subforest.models.forest.reach import Reach
 from subforest.models.forest.settings import Parameters, Settings
-from subforest.models.interface import RiskModel
-from subforest.models.rare import with_rare_values
+from subforest.models.forest.short_follow_up import Reach
 from subforest.stats.scores import mean_brier
 
 

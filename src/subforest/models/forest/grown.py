@@ -8,10 +8,10 @@ import numpy as np
 
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.forest.blending import Blend
-from subforest.models.forest.incidence import risks_under
 from subforest.models.forest.periods import Periods
-from subforest.models.forest.pooling import Pool
-from subforest.stats.pooled_hazards import PooledHazards, between_steps
+from subforest.models.forest.risks import risks_under
+from subforest.models.trees.grown_trees import Pool
+from subforest.stats.regression.pooled_hazards import PooledHazards, between_steps
 
 _IN_CACHE = 1088  # subjects, whose terms then stay there
 

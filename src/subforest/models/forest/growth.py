@@ -10,20 +10,20 @@ from subforest.core.outcome import Outcome
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.forest.blending import Blend, stratified_rows
-from subforest.models.forest.building import Built, Seed, build, in_bag, tree_seeds, with_contents
 from subforest.models.forest.grids import coarsened, grouped, on_fine_grid
 from subforest.models.forest.grown import Forest, HazardForest, PooledForest
 from subforest.models.forest.imputation import impute_rows
-from subforest.models.forest.kernels.layout import Rules, TrainingSet
-from subforest.models.forest.kernels.leaves import SparseLeaves
-from subforest.models.forest.kernels.logrank import LogRank
-from subforest.models.forest.kernels.sampling import Sampler, sample_tree
-from subforest.models.forest.kernels.scan import BINS
 from subforest.models.forest.periods import group_outcomes
-from subforest.models.forest.pilot import adapt
-from subforest.models.forest.pooling import Pool
-from subforest.models.forest.ranking import training_set
+from subforest.models.forest.screening import adapt
 from subforest.models.forest.settings import Departures, Settings, automatic_cuts
+from subforest.models.trees.building import Built, Seed, build, in_bag, tree_seeds, with_contents
+from subforest.models.trees.grown_trees import Pool
+from subforest.models.trees.kernels.layout import Rules, TrainingSet
+from subforest.models.trees.kernels.leaves import SparseLeaves
+from subforest.models.trees.kernels.logrank import LogRank
+from subforest.models.trees.kernels.sampling import Sampler, sample_tree
+from subforest.models.trees.kernels.scan import BINS
+from subforest.models.trees.ranking import training_set
 from subforest.stats.risk_table import RiskTable
 
 HAZARD_UNITS = 2.0**30  # hazards are whole numbers of these, so that their sums are exact

@@ -6,13 +6,13 @@ import numpy as np
 
 from subforest.core.outcome import EVENT
 from subforest.core.threads import SERIAL, Workers
-from subforest.models.forest.building import tree_seeds, trees_per_batch
 from subforest.models.forest.growth import Fit, TreeSet, grow_one_cause
-from subforest.models.forest.kernels.descent import Descent
-from subforest.models.forest.kernels.permutation import Block, permute_trees
-from subforest.models.forest.kernels.sampling import Sampler
-from subforest.models.forest.pooling import as_subjects
-from subforest.models.forest.ranking import training_set
+from subforest.models.trees.building import tree_seeds, trees_per_batch
+from subforest.models.trees.grown_trees import as_subjects
+from subforest.models.trees.kernels.descent import Descent
+from subforest.models.trees.kernels.permutation import Block, permute_trees
+from subforest.models.trees.kernels.sampling import Sampler
+from subforest.models.trees.ranking import training_set
 from subforest.stats.resampling import subsample
 from subforest.stats.risk_table import RiskTable
 

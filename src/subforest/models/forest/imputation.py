@@ -3,7 +3,7 @@
 import numpy as np
 
 from subforest.core.outcome import COMPETING
-from subforest.models.forest.kernels.sampling import Sampler, impute_slots
+from subforest.models.trees.kernels.sampling import Sampler, impute_slots
 from subforest.stats.risk_table import RiskTable
 
 

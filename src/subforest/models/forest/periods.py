@@ -13,10 +13,10 @@ import numpy as np
 from subforest.core.disclosure import MIN_PATIENTS, Pooling
 from subforest.core.outcome import Outcome
 from subforest.models.forest.grids import progress
-from subforest.models.forest.ranking import vector_rows
+from subforest.models.trees.ranking import vector_rows
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import ratio
-from subforest.stats.pooled_hazards import PooledHazards
+from subforest.stats.regression.pooled_hazards import PooledHazards
 from subforest.stats.risk_table import RiskTable
 
 # The `progress` at which groups end. Early ones are short, since small acute subgroups differ most there.

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from subforest.models.file import require
+from subforest.models.base.file import require
 from subforest.models.forest.blending import Blend
 from subforest.models.forest.grown import Forest, HazardForest, PooledForest
-from subforest.models.forest.kernels.layout import TREE_DTYPES, Trees
-from subforest.models.forest.kernels.leaves import DenseLeaves, Leaves, SparseLeaves
 from subforest.models.forest.periods import Periods
-from subforest.models.forest.pooling import Pool
-from subforest.models.forest.ranking import vector_rows
-from subforest.stats.pooled_hazards import PooledHazards
+from subforest.models.trees.grown_trees import Pool
+from subforest.models.trees.kernels.layout import TREE_DTYPES, Trees
+from subforest.models.trees.kernels.leaves import DenseLeaves, Leaves, SparseLeaves
+from subforest.models.trees.ranking import vector_rows
+from subforest.stats.regression.pooled_hazards import PooledHazards
 
 
 def as_state(forest: Forest) -> dict[str, Any]:

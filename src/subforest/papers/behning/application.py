@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.describe import baseline_table, covariate_table, participant_flow
+from subforest.cohort.baseline_table import baseline_table, covariate_table, participant_flow
 from subforest.cohort.reader import Cohort
 from subforest.core.disclosure import MIN_CATEGORY, merged_ends
 from subforest.core.errors import InputError

@@ -8,8 +8,8 @@ from subforest.core.outcome import EVENT, Outcome
 from subforest.simulation.replicate import Replicate, outcome_of
 from subforest.stats.concordance import concordance
 from subforest.stats.followup import FollowUp
-from subforest.stats.ranking import Ranking
 from subforest.stats.risk_table import RiskTable, kaplan_meier
+from subforest.stats.sorted_risks import Ranking
 
 
 def score(replicate: Replicate, risk: np.ndarray) -> dict[str, Any]:

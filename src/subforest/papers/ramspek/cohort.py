@@ -10,8 +10,8 @@ from subforest.cohort.table import Table
 from subforest.core.errors import InputError, raise_later
 from subforest.core.outcome import DAYS
 from subforest.core.phrases import listing, option, quoted
-from subforest.models.equation_file import EquationFile
-from subforest.models.expressions import is_level, parse, spelled, variables, written
+from subforest.models.formulas.expressions import is_level, parse, spelled, variables, written
+from subforest.models.regression.equation_file import EquationFile
 from subforest.papers.ramspek.kfre import ALLOWED, MG_PER_G, ML_PER_MIN, check_units, kfre, published
 from subforest.papers.ramspek.options import KfreOptions
 

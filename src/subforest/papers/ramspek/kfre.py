@@ -1,6 +1,6 @@
 """The 4-variable Kidney Failure Risk Equation (Tangri et al., JAMA 2016;315:164).
 
-Its numbers are in models/published/kfre.toml.
+Its numbers are in models/regression/published/kfre.toml.
 """
 
 from collections.abc import Callable
@@ -12,8 +12,8 @@ import numpy as np
 from subforest.core.errors import InputError, gathering_errors, raise_later
 from subforest.core.inputs import as_floats, check_aligned, refuse_rows
 from subforest.core.phrases import listing, option
-from subforest.models.equation_file import PUBLISHED, EquationFile
-from subforest.models.expressions import Values, parse
+from subforest.models.formulas.expressions import Values, parse
+from subforest.models.regression.equation_file import PUBLISHED, EquationFile
 
 MG_PER_G = {"mg/g": 1.0, "mg/mmol": 8.84}
 ML_PER_MIN = {"mL/min": 1.0, "mL/s": 60.0}

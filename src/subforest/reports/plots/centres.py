@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
+from subforest.reports.common.wording import Wording
 from subforest.reports.plots.panels import short, titled_figure
 from subforest.reports.plots.style import BLACK, BLUE, GREY, journal
-from subforest.reports.wording import Wording
 from subforest.validation.tables import select
 
 # Each panel's title, its line of reference, and the furthest that its axis goes.

@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from subforest.core.disclosure import MIN_PATIENTS
+from subforest.reports.common.wording import Wording, capital, decimals
 from subforest.reports.plots.panels import as_percent, short, titled
 from subforest.reports.plots.style import BLUE, GREY, PAGE, journal, new_figure
-from subforest.reports.wording import Wording, capital, decimals
 
 MAX_PANELS = 3  # the last horizons
 GROUPS = 14  # the most groups of patients by risk, for the bands

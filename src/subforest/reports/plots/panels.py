@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from subforest.reports.common.wording import Wording
 from subforest.reports.plots.style import APPROACH_COLOURS, PAGE
-from subforest.reports.wording import Wording
 
 DASHES: dict[str, Any] = {"ignoring": (0, (3, 1.5)), "accounting": "-"}
 

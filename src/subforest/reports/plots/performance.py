@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from subforest.reports.common.wording import APPROACH_NAMES, Wording, capital
 from subforest.reports.plots import style
 from subforest.reports.plots.panels import DASHES, add_legend, approach_line, in_percent, new_panels
 from subforest.reports.plots.style import APPROACH_COLOURS, BLACK, GREY, journal
-from subforest.reports.wording import APPROACH_NAMES, Wording, capital
 from subforest.validation.inputs import EVERYONE
-from subforest.validation.result import Validation
 from subforest.validation.tables import select
+from subforest.validation.validate import Validation
 
 # Not those of the approaches.
 MODEL_COLOURS = (style.INDIGO, style.ORANGE, style.GREEN, style.SKY, style.PURPLE, style.WINE, BLACK)

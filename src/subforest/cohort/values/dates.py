@@ -1,0 +1,105 @@
+"""Dates from text or a spreadsheet's serial numbers. Day and month are told apart, never guessed."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from subforest.cohort.values.cells import Unusable, distinct, is_date, is_text
+from subforest.cohort.values.numbers import clean
+from subforest.cohort.values.spelling import MISSING_WORDS
+from subforest.core.phrases import listing, option, quoted
+
+MOMENT = "datetime64[us]"
+
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"(?P<day>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(?:\d{4}|\d\d)"
+    rf"|\d\d?[-/. ]*{_MONTH}[-/., ]*(?:\d{{4}}|\d\d)|{_MONTH}[-/. ]*\d\d?[-/., ]+\d{{4}})"
+    r"(?:(?:[t:]|,? )(?P<clock>\d\d?:\d\d.*))?"
+)
+_CERTAIN = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%b %d %Y")
+_OPEN = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
+
+# Spreadsheets count from 1899. Counts from 1960 (SAS, Stata) or 1970 (R) stay under the first of these.
+_SERIALS, _SERIAL_ZERO = (25_569, 80_000), np.datetime64("1899-12-30", "us")
+
+
+def is_date_text(cell: str) -> bool:
+    return bool(_DATE.fullmatch(cell))
+
+
+def plain_dates(column: pa.ChunkedArray) -> np.ndarray | None:
+    """The fast way, for a column that is stored as dates or is all ISO. None for any other."""
+    if getattr(column.type, "tz", None):
+        column = pc.local_timestamp(column)
+    if not (is_date(column) or is_text(column)):
+        return None
+    try:
+        column.slice(0, 16).cast(pa.timestamp("us"), safe=False)  # a cast that fails is slow
+        return column.cast(pa.timestamp("us"), safe=False).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+
+
+def spelled_dates(column: pa.ChunkedArray, order: str | None, missing: frozenset[str]) -> np.ndarray:
+    """Read each distinct cell. The result is datetime64, with NaT where it is missing."""
+    cells, index = distinct(column)
+    plain = [clean(cell) for cell in cells]
+    absent = [cell in MISSING_WORDS or cell in missing or cell.split()[0] in missing for cell in plain]
+    dates = _parse(plain, order or "dmy")
+
+    def refuse(which: np.ndarray, problem: str, remedy: str) -> None:
+        which = which & ~np.array(absent, bool)
+        if which.any():
+            examples = listing((quoted(cells[i]) for i in np.flatnonzero(which)), 3)
+            raise Unusable(problem, which[index], remedy, examples)
+
+    refuse(np.isnat(dates), "has cells that are not dates", "write them as YYYY-MM-DD")
+    if order is None:
+        other = _parse(plain, "mdy")
+        problem = "has dates that could have the day or the month first"
+        remedy = f"say {option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
+        refuse(~np.isnat(other) & (other != dates), problem, remedy)
+    return np.where(absent, np.datetime64("NaT", "us"), dates)[index]
+
+
+def date_order(columns: Sequence[pa.ChunkedArray]) -> str | None:
+    """The order that these columns show between them: a first or second number over 12, or full stops."""
+    cells = [cell for column in columns if not is_date(column) for cell in distinct(column)[0]]
+    found = [m for cell in cells if (m := re.match(r"\s*(\d\d?)([-/.]) ?(\d\d?)\2", cell))]
+    day_first, month_first = (sum(int(m[group]) > 12 for m in found) for group in (1, 3))
+    if day_first or month_first:
+        return "dmy" if day_first >= month_first else "mdy"
+    return "dmy" if all(m[2] == "." for m in found) else None
+
+
+def _parse(cells: list[str], order: str) -> np.ndarray:
+    dates = np.full(len(cells), np.datetime64("NaT", "us"))
+    text = pd.Series(cells, dtype=object)
+    iso = np.array([bool(re.match(r"\d{4}-\d\d-\d\d|(19|20)\d{6}$", cell)) for cell in cells], bool)
+    dates[iso] = _moments(text[iso].str.upper(), "ISO8601")
+    rest = np.flatnonzero(np.isnat(dates))
+    if not len(rest):
+        return dates
+    parts = text[rest].str.extract(rf"^{_DATE.pattern}$").fillna("")
+    days, index = np.unique(parts["day"].to_numpy(str), return_inverse=True)
+    words = pd.Series([" ".join(re.findall(r"\d+|(?<![a-z])[a-z]{3}", day)) for day in days], dtype=object)
+    midnights = np.full(len(days), np.datetime64("NaT", "us"))
+    for pattern in (*_CERTAIN, *_OPEN[order]):
+        midnights = np.where(np.isnat(midnights), _moments(words, pattern), midnights)
+    clocks = _moments("1970-01-01 " + parts["clock"].str.upper(), "mixed") - np.datetime64(0, "us")
+    serials = pd.to_numeric(text[rest], errors="coerce").to_numpy(float)
+    is_serial = (serials >= _SERIALS[0]) & (serials <= _SERIALS[1])
+    seconds = np.round(np.where(is_serial, serials, 0) * 86_400).astype("timedelta64[s]")
+    dates[rest] = np.where(is_serial, _SERIAL_ZERO + seconds, midnights[index] + clocks)
+    return dates
+
+
+def _moments(text: pd.Series, pattern: str) -> np.ndarray:
+    return (
+        pd.to_datetime(text, format=pattern, errors="coerce", utc=True).dt.tz_localize(None).to_numpy(MOMENT)
+    )

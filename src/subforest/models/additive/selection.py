@@ -1,0 +1,314 @@
+"""Which blocks of terms are worth a place in the fit.
+
+Every covariate's straight line always has one. Bends, steps, changes with time and products are too many, so
+each round admits those that the residuals favour most. The rest still count as tried (`Kinds.tried`), so a
+block that was picked from thousands needs more evidence than one that was picked from ten.
+"""
+
+from itertools import combinations, pairwise
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+
+from subforest.core.disclosure import MIN_PATIENTS
+from subforest.models.additive.basis import FACTORS, WIDTH, Curves, Places, Shapes
+from subforest.stats.piecewise.model_averaging import Kinds
+
+# The families of blocks. A kind is a family, plus the number of the block's covariates that already matter.
+LINEAR, STEP, SMOOTH, TIMED, PAIR, TRIPLE = 0, 2, 3, 5, 7, 10
+FORMS = {
+    LINEAR: "line or levels",
+    STEP: "step",
+    SMOOTH: "curve",
+    TIMED: "change over time",
+    PAIR: "interaction",
+    TRIPLE: "interaction",
+}
+_PRIOR = np.array(
+    [  # the chance of being in, the firmness of that belief, and the typical size
+        [0.75, 1.0, 0.25],  # LINEAR
+        [0.75, 1.0, 0.25],  # the same, for a covariate that matters for another cause
+        [0.01, 0.5, 0.25],  # STEP
+        [0.05, 0.5, 0.15],  # SMOOTH
+        [0.3, 0.5, 0.15],
+        [0.04, 0.5, 0.1],  # TIMED
+        [0.3, 0.5, 0.1],
+        [0.001, 0.5, 0.25],  # PAIR
+        [0.005, 0.5, 0.2],
+        [0.02, 0.5, 0.15],
+        [1e-5, 0.5, 0.25],  # TRIPLE
+        [1e-4, 0.5, 0.25],
+        [3e-4, 0.5, 0.25],
+        [0.002, 0.5, 0.25],
+    ]
+)
+MATTERS = 6.0  # the chi-square from which a block matters
+_HOPELESS = -5.0  # ln of the odds below which a block is not admitted
+_SHARED = 3  # blocks of a kind that are taken to be in, for those odds
+_ADMITTED = 8  # blocks of a family in a round
+_PAIRED = 120  # factors whose pairs are tried
+_TRIPLE_WORK = 1e8  # triples are tried among as many covariates as keep subjects x covariates^3 below this
+_TRIAL_SIZES = np.array([0.05, 0.2, 0.6])
+_SHARPEN = 15.0  # the chi-square from which an effect is tried as a step
+_NEARLY = 0.83  # the share of that effect which a step must explain
+_LEADERS = 12  # effects that are sharpened, or multiplied further, in a round
+_STEPS_TRIED = 6  # the steps of a covariate are so alike that they count as this many
+
+Term = tuple[int, ...]  # its curves
+
+
+class Block(NamedTuple):
+    family: int
+    covariates: tuple[int, ...]
+    terms: tuple[Term, ...]
+
+
+def term_table(terms: list[Term]) -> np.ndarray:
+    return np.array([(*term, -1, -1, -1)[:FACTORS] for term in terms], np.int64).reshape(-1, FACTORS)
+
+
+class Library:
+    """All the curves, and the blocks of single covariates."""
+
+    def __init__(self, shapes: list[Shapes], n_left_out: int) -> None:
+        self.n_left_out = n_left_out  # covariates that failed the screen
+        self.linear: list[Block] = []
+        self.optional: list[Block] = []
+        self.steps: list[slice] = []
+        self.lines: set[int] = set()  # each covariate's first factor
+        factors: list[int] = []
+        ends = np.cumsum([0] + [len(table) for own in shapes for table in own]).tolist()
+        runs = (range(*pair) for pair in pairwise(ends))
+        for covariate in range(len(shapes)):
+            linear, smooth, missing = (tuple(zip(next(runs))) for _ in range(3))
+            factor, steps = next(runs), next(runs)
+            lines = [(term,) for term in linear] if smooth else [linear]  # a category's levels are one block
+            self.linear += [Block(LINEAR, (covariate,), terms) for terms in (*lines, missing) if terms]
+            self.optional += [Block(SMOOTH, (covariate,), smooth)] if smooth else []
+            self.optional += [Block(TIMED, (covariate,), linear)] if linear else []
+            self.steps.append(slice(steps.start, steps.stop))
+            factors += factor
+            self.lines.update(factor[:1])
+        self.factors = np.array(factors, np.int64)
+        self.curves = Curves(
+            np.concatenate([np.empty((0, WIDTH)), *(table for own in shapes for table in own)]),
+            np.repeat(np.arange(len(shapes)), [sum(map(len, own)) for own in shapes]),
+        )
+        self._covariate = self.curves.covariate.tolist()
+        self.optional_curves = np.array([term[0] for b in self.optional for term in b.terms], np.int64)
+        self.optional_starts = np.cumsum([0] + [len(block.terms) for block in self.optional])[:-1]
+        self.timed = np.array([block.family == TIMED for block in self.optional], bool)
+
+    def block(self, term: Term) -> Block:
+        """The block of one step, or of one product."""
+        term = tuple(sorted(term))
+        return Block((STEP, PAIR, TRIPLE)[len(term) - 1], tuple([self._covariate[c] for c in term]), (term,))
+
+
+class Residuals(NamedTuple):
+    """Observed less expected events, and their variances: (2, subjects), for steady terms and for timed."""
+
+    values: np.ndarray
+    weights: np.ndarray
+
+
+class Search:
+    """One cause's blocks, with those that change with time last, and their present coefficients."""
+
+    def __init__(self, library: Library, places: Places, chunks: list[slice]) -> None:
+        self.library, self.places, self.chunks = library, places, chunks
+        self.blocks = list(library.linear)
+        self.coef: dict[Block, np.ndarray] = {}
+        self.chi_squares: dict[Block, float] = {}
+        self.strength = np.zeros(len(library.steps))  # the largest chi-square of each covariate's blocks
+        self.hear_of(self.strength)
+
+    def hear_of(self, elsewhere: np.ndarray) -> None:
+        """Take the strengths among the other causes: what matters there is more likely to matter here."""
+        self.relevance = np.maximum(self.strength, elsewhere)
+        self._matters, self._elsewhere = (self.relevance > MATTERS).tolist(), (elsewhere > MATTERS).tolist()
+        library = self.library
+        tried = np.bincount(list(map(self.kind, library.linear + library.optional)), minlength=len(_PRIOR))
+        tried[[LINEAR, SMOOTH]] += library.n_left_out
+        strong = np.count_nonzero(self.relevance[library.curves.covariate[library.factors]] > MATTERS)
+        weak = len(library.factors) - strong + library.n_left_out
+        tried[STEP] = _STEPS_TRIED * strong
+        tried[PAIR:] = [comb(strong, k) * comb(weak, size - k) for size in (2, 3) for k in range(size + 1)]
+        self._tried = tried
+
+    def kind(self, block: Block) -> int:
+        if block.family == STEP:
+            return STEP
+        if block.family == LINEAR:
+            return LINEAR + self._elsewhere[block.covariates[0]]
+        return block.family + sum(map(self._matters.__getitem__, block.covariates))
+
+    def kinds(self) -> tuple[np.ndarray, Kinds]:
+        """Each block's kind, and the kinds."""
+        own = np.array([self.kind(block) for block in self.blocks], np.int64)
+        tried, (chance, firmness, size) = (
+            np.maximum(self._tried, np.bincount(own, minlength=len(_PRIOR))),
+            _PRIOR.T,
+        )
+        return own, Kinds(chance, firmness, size, tried)
+
+    def record(self, coef: list[np.ndarray], chi_squares: np.ndarray) -> None:
+        """Take note of what each block does in the present fit."""
+        self.coef = dict(zip(self.blocks, coef, strict=True))
+        self.chi_squares, self.strength[:] = dict(zip(self.blocks, chi_squares.tolist(), strict=True)), 0
+        for block, chi_square in self.chi_squares.items():
+            for covariate in block.covariates:
+                self.strength[covariate] = max(self.strength[covariate], chi_square)
+
+    def widen(self, residuals: Residuals) -> bool:
+        """Admit the most promising blocks. Returns whether any is more likely in than out."""
+        odds = [self._admit(evidence) for evidence in self._optional(residuals)]
+        if len(self.library.factors):
+            odds += [
+                self._admit(self._products(residuals)),
+                self._admit(self._sharpened(residuals), 2 * _ADMITTED),
+            ]
+        self.blocks.sort(key=lambda block: block.family == TIMED)
+        return max(odds) > 0
+
+    def _admit(self, evidence: dict[Block, float], most: int = _ADMITTED) -> float:
+        """Returns ln of the best newcomer's odds."""
+        present, prior = set(self.blocks), (-np.log(1 / _PRIOR[:, 0] + self._tried / _SHARED)).tolist()
+        odds = {
+            b: value + prior[self.kind(b)]
+            for b, value in evidence.items()
+            if value > -0.3 and b not in present
+        }
+        odds = {block: value for block, value in odds.items() if value > _HOPELESS}
+        admitted = list(filter(self._is_private, sorted(odds, key=lambda block: -odds[block])[:most]))
+        self.blocks += admitted
+        return odds[admitted[0]] if admitted else -np.inf
+
+    def _is_private(self, block: Block) -> bool:
+        """Whether no combination of a product's factors, each high or low, singles out a few patients."""
+        if block.family < PAIR:
+            return True
+        factors = term_table([(curve,) for curve in block.terms[0]])
+        high = self.library.curves.evaluate(factors, self.places, slice(None)) > 0
+        counts = np.bincount(2 ** np.arange(len(high)) @ high)
+        return counts[counts > 0].min() >= MIN_PATIENTS
+
+    def _optional(self, residuals: Residuals) -> list[dict[Block, float]]:
+        """The evidence for each bend, and for each change with time."""
+        library, found = self.library, list[dict[Block, float]]([{}, {}])
+        if library.optional:
+            tables, covariate = (array[library.optional_curves] for array in library.curves)
+            sums = self.places.totals(np.vstack(residuals))[covariate]
+            by_curve = _evidence(
+                np.vecdot(tables[:, None], sums[:, :2]), np.vecdot(tables[:, None] ** 2, sums[:, 2:])
+            )
+            steady, timed = np.add.reduceat(by_curve, library.optional_starts).max(axis=2).T
+            for block, evidence in zip(
+                library.optional, np.where(library.timed, timed, steady).tolist(), strict=True
+            ):
+                found[block.family == TIMED][block] = evidence
+        return found
+
+    def _products(self, residuals: Residuals) -> dict[Block, float]:
+        """The evidence for the best pairs and triples, of the strongest covariates if they are many."""
+        curves, factors = self.library.curves, self.library.factors
+        factors = factors[
+            np.argsort(-self.relevance[curves.covariate[factors]], kind="stable")[:_PAIRED]
+        ].tolist()
+        n_tripled = int((_TRIPLE_WORK / residuals.values.shape[1]) ** (1 / 3))
+        firsts: list[Term] = [(factor,) for factor in factors]
+        lines = [place for place, factor in enumerate(factors) if factor in self.library.lines][:n_tripled]
+        firsts += [b.terms[0] for b in self._strongest(MATTERS / 2) if b.family in (STEP, PAIR)][:_LEADERS]
+        score, information = self._product_sums(term_table(firsts), len(factors), lines, residuals)
+        pairs = np.array(factors)[lines][np.column_stack(np.triu_indices(len(lines), 1))]
+        count, found = min(5 * _ADMITTED, len(score)), {}
+        best = np.sort(np.argpartition(score**2 / (information + 4), -count)[-count:])
+        for cell, evidence in zip(
+            best.tolist(), _evidence(score[best], information[best]).max(axis=1), strict=True
+        ):
+            row, column = divmod(cell, len(factors))
+            first = firsts[row] if row < len(firsts) else pairs[row - len(firsts)].tolist()
+            block = self.library.block((*first, factors[column]))
+            if len(set(block.covariates)) == len(block.covariates):
+                found[block] = evidence
+        return found
+
+    def _product_sums(
+        self, firsts: np.ndarray, n_factors: int, lines: list[int], residuals: Residuals
+    ) -> np.ndarray:
+        """The score and the information (2, rows x factors) of each row times each factor.
+
+        The rows are `firsts`, which start with the factors, and then all pairs of the `lines` among those.
+        Single precision is enough to rank them.
+        """
+        n_rows = len(firsts) + comb(len(lines), 2)
+        sums, room = (
+            np.zeros((2, n_rows, n_factors)),
+            np.empty((n_rows, len(residuals.values[0, self.chunks[0]])), np.float32),
+        )
+        for rows in self.chunks:
+            residual, weight = (
+                residuals.values[0, rows].astype(np.float32),
+                residuals.weights[0, rows].astype(np.float32),
+            )
+            values, start = room[:, : len(residual)], len(firsts)
+            values[:start] = self.library.curves.evaluate(firsts, self.places, rows)
+            own = values[lines]
+            for later in range(1, len(own)):
+                np.multiply(
+                    own[later - 1], own[later:], out=values[start : (start := start + len(own) - later)]
+                )
+            sums[0] += values @ (values[:n_factors] * residual).T
+            np.square(values, out=values)
+            sums[1] += values @ (values[:n_factors] * weight).T
+        return sums.reshape(2, -1)
+
+    def _sharpened(self, residuals: Residuals) -> dict[Block, float]:
+        """For each strong effect, the steps that could take the place of its curves, and their parts."""
+        leaders: dict[tuple[int, ...], Block] = {}
+        for block in self._strongest(_SHARPEN):
+            leaders.setdefault(block.covariates, block)
+        found: dict[Block, float] = {}
+        for covariates, leader in list(leaders.items())[:_LEADERS]:
+            fitted = self._effect([b for b in self.coef if b.covariates == covariates and b.family != TIMED])
+            weights, term = residuals.weights[0], leader.terms[0]
+            without = residuals.values[0] + weights * fitted  # the residuals if the effect were taken out
+            present = (fitted @ without) ** 2 / (fitted**2 @ weights + 1)
+            for position, covariate in enumerate(covariates):
+                rest = term[:position] + term[position + 1 :]
+                step, chi_square = self._best_step(covariate, rest, without, weights)
+                if chi_square > _NEARLY * present and step >= 0:
+                    term = (*rest[:position], step, *rest[position:])
+                    parts = (part for size in (1, 2, 3) for part in combinations(term, size) if step in part)
+                    found |= dict.fromkeys(map(self.library.block, parts), max(chi_square - present, 0) / 2)
+        return found
+
+    def _best_step(
+        self, covariate: int, rest: Term, residuals: np.ndarray, weights: np.ndarray
+    ) -> tuple[int, float]:
+        """The covariate's step that, times the `rest`, explains most, and its chi-square; or -1."""
+        curves, steps = self.library.curves, self.library.steps[covariate]
+        if steps.start == steps.stop:
+            return -1, 0.0
+        factor = curves.evaluate(term_table([rest]), self.places, slice(None))[0] if rest else 1.0
+        sums = self.places.totals(
+            np.array([factor * residuals, factor**2 * weights]), slice(covariate, covariate + 1)
+        )[0]
+        squares = (curves.tables[steps] @ sums[0]) ** 2 / (curves.tables[steps] ** 2 @ sums[1] + 1)
+        return steps.start + int(squares.argmax()), squares.max()
+
+    def _strongest(self, least: float) -> list[Block]:
+        blocks = (b for b, value in self.chi_squares.items() if value > least and b.family != TIMED)
+        return sorted(blocks, key=lambda block: -self.chi_squares[block])
+
+    def _effect(self, blocks: list[Block]) -> np.ndarray:
+        terms = term_table([term for block in blocks for term in block.terms])
+        coef = np.concatenate([self.coef[block] for block in blocks])
+        return self.library.curves.sums(terms, coef, np.array([0, len(coef)]), self.places)[0]
+
+
+def _evidence(score: np.ndarray, information: np.ndarray) -> np.ndarray:
+    """ln of a term's Bayes factor at each of the trial sizes, along a new last axis."""
+    gain = 1 + information[..., None] * _TRIAL_SIZES**2
+    return 0.5 * ((score[..., None] * _TRIAL_SIZES) ** 2 / gain - np.log(gain))

@@ -1,0 +1,89 @@
+"""Every kind of model, under the name that the commands, the config and the model file use for it."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import subforest
+from subforest.core.errors import InputError
+
+if TYPE_CHECKING:
+    from subforest.models.base.interface import RiskModel
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    public_name: str  # of its class, in the package's __init__.pyi
+    label: str
+    description: str  # for reports
+    for_cohorts: dict[str, Any] = field(default_factory=dict)  # parameters with which it fits any cohort
+    is_linear: bool = False  # so that `--log` applies
+
+    def build(self, **parameters: Any) -> "RiskModel":
+        """An unfitted model, with those of the parameters that it has."""
+        model = getattr(subforest, self.public_name)()
+        return model.set_params(**{name: parameters[name] for name in parameters.keys() & model.get_params()})
+
+
+_ANY_COHORT = {"missing": "indicator", "penalty": 1.0}  # slight, but it keeps every coefficient finite
+
+_RECORDS = [
+    Method(
+        "ensemble",
+        "RiskEnsemble",
+        "Ensemble",
+        "A Bayesian regression of each cause's hazard, with whatever curves, interactions and changes over "
+        "time the data support, blended with a random forest.",
+    ),
+    Method(
+        "forest",
+        "SubdistributionForest",
+        "Forest",
+        "A random survival forest. A risk comes from the pooled leaves that a patient falls in.",
+    ),
+    Method(
+        "cause-specific",
+        "CauseSpecificCox",
+        "Cause-specific Cox",
+        "Cox regression of each cause's hazard, combined into absolute risks.",
+        _ANY_COHORT,
+        is_linear=True,
+    ),
+    Method(
+        "fine-gray",
+        "FineGray",
+        "Fine-Gray",
+        "Fine-Gray regression of each cause's subdistribution hazard.",
+        _ANY_COHORT,
+        is_linear=True,
+    ),
+    Method(
+        "cox",
+        "Cox",
+        "Cox",
+        "Cox regression with competing events censored, so its risks are too high.",
+        _ANY_COHORT,
+        is_linear=True,
+    ),
+]
+METHODS = {method.name: method for method in _RECORDS}
+# Models that are stored and used like the others, but that no method fits to a cohort.
+_DERIVED = [
+    Method("equation", "Equation", "Equation", "An equation, read from its file."),
+    Method("recalibrated", "Recalibrated", "Recalibrated", "A model recalibrated to another cohort."),
+]
+KINDS = METHODS | {kind.name: kind for kind in _DERIVED}
+DEFAULT = "ensemble"
+
+
+def method_of(model: "RiskModel") -> Method:
+    """The record of a model's class, or of the nearest one that it derives from.
+
+    Its description ends with what the model says of itself, as its `specification`.
+    """
+    by_class = {method.public_name: method for method in KINDS.values()}
+    for kind in type(model).__mro__:
+        if kind.__name__ in by_class:
+            method, own = by_class[kind.__name__], getattr(model, "specification", "")
+            return replace(method, description=f"{method.description} {own}".rstrip())
+    raise InputError(f"{type(model).__name__} is not among subforest's models, so it cannot be stored.")

@@ -1,0 +1,1 @@
+"""What a model knows of its covariates, and how it checks those of new patients."""

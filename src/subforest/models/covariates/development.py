@@ -1,0 +1,64 @@
+"""What a model remembers of the cohort that it was fitted to, so that a validation can be set beside it.
+
+It is counts, shares and rounded means, never a patient's own value.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS, shared_values
+from subforest.core.outcome import Outcome
+from subforest.models.covariates.schema import Schema
+from subforest.stats.risk_table import RiskTable
+
+MOST_COVARIATES = 100  # that are described
+
+
+def summarise(schema: Schema, x: np.ndarray, outcome: Outcome) -> dict[str, Any]:
+    """As JSON: `patients`, `events` by cause, the median `follow_up`, and `covariates` by name.
+
+    A covariate has its share `missing`, and either its levels' `shares` or its `mean` and `sd`, as far as
+    enough patients stand behind them.
+    """
+    covariates = {}
+    for name, column in zip(schema.names[:MOST_COVARIATES], x.T, strict=False):
+        values, levels = column[~np.isnan(column)], schema.categories.get(name)
+        found = _moments(values) if levels is None else _shares(values, levels)
+        covariates[name] = {"missing": _rounded(1 - len(values) / len(column), 3)} | found
+    median = median_follow_up(outcome)
+    return {
+        "patients": len(outcome),
+        "events": np.bincount(outcome.status, minlength=len(outcome.causes) + 1)[1:].tolist(),
+        "follow_up": median and _rounded(median, 2),
+        "covariates": covariates,
+    }
+
+
+def median_follow_up(outcome: Outcome) -> float | None:
+    """How long half of the subjects would have been followed, had no event ended it (Schemper and Smith).
+
+    It is rounded, as it would be one subject's own time.
+    """
+    table = RiskTable.of(outcome)
+    ended = table.times[table.censoring_survival()[1:] <= 0.5 + 1e-12]
+    median = shared_values(ended[:1], outcome.time)
+    return float(median[0]) if len(median) and median[0] >= 0 else None
+
+
+def _moments(values: np.ndarray) -> dict[str, Any]:
+    """Where nearly all values are equal, a mean would give the few others away."""
+    if not len(values) or np.count_nonzero(values != np.median(values)) < MIN_PATIENTS:
+        return {}
+    sd = _rounded(values.std(ddof=1), 3)
+    mean = round(float(values.mean()), 2 - int(np.floor(np.log10(sd)))) if 0 < sd < np.inf else None
+    return {"mean": mean, "sd": sd, "binary": bool(np.isin(values, (0, 1)).all())} if mean is not None else {}
+
+
+def _shares(codes: np.ndarray, levels: list[str]) -> dict[str, Any]:
+    counts = zip(levels, np.bincount(codes.astype(np.intp), minlength=len(levels)), strict=True)
+    return {"shares": {level: _rounded(n / len(codes), 3) for level, n in counts if n >= MIN_CATEGORY}}
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")

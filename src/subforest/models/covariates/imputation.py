@@ -1,0 +1,127 @@
+"""Multiple imputation of a table of covariates. stats/chained_equations.py has the method."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.disclosure import MIN_PATIENTS
+from subforest.core.errors import InputError
+from subforest.core.inputs import as_pandas, check_aligned
+from subforest.core.limits import (
+    MAX_CELLS,
+    MAX_IMPUTATIONS,
+    MAX_IMPUTED_ROWS,
+    MAX_INCOMPLETE,
+    limit,
+)
+from subforest.core.notes import collecting, note
+from subforest.core.outcome import Outcome
+from subforest.core.outcome_frames import as_outcome
+from subforest.core.phrases import counted, listing, quoted
+from subforest.models.covariates.schema import Schema
+from subforest.stats.chained_equations import draw_donors
+
+IMPUTATIONS = 20
+_FEW_LEVELS = 30  # text with more is no help, unless it is asked for
+
+
+def impute(
+    X: Any,
+    y: Any,
+    imputations: int = IMPUTATIONS,
+    *,
+    columns: Iterable[str] | None = None,
+    random_state: int | None = 0,
+    verbose: bool = True,
+) -> pd.DataFrame:
+    """Copies of the table X, one below the other, with gaps filled and numbered in the column `imputation`.
+
+    The gaps of `columns` (by default all numbers and categories) are drawn by chained equations, from the
+    other columns and the outcome y. Give the numbers to `validate(imputation=...)` for Rubin's rules.
+    With `verbose`, work that takes more than a few seconds shows its progress.
+
+    >>> gaps = X.assign(egfr=X.egfr.mask(X.age > 85))
+    >>> sets = impute(gaps, y, 5)
+    >>> len(sets), int(sets.egfr.isna().sum()), sets.imputation.unique().tolist()
+    (5000, 0, [1, 2, 3, 4, 5])
+    """
+    check_aligned({"X": X, "y": y})
+    frame, outcome = pd.DataFrame(as_pandas(X)), as_outcome(y)
+    if len(frame) != len(outcome) or "imputation" in frame:
+        raise InputError("X needs a row for each of y, and no column named 'imputation'.")
+    wanted = (
+        _helpers(frame, outcome) if columns is None else [columns] if isinstance(columns, str) else columns
+    )
+    if absent := [quoted(name) for name in wanted if name not in frame]:
+        raise InputError(f"X lacks the columns {listing(absent)}.")
+    limit(_checked(imputations) * len(frame), MAX_IMPUTED_ROWS, "rows in all the imputed data sets")
+    limit(imputations * frame.size, MAX_CELLS, "cells in all the imputed data sets")
+    sources = donor_rows(frame, outcome, list(wanted), imputations, random_state, verbose)
+    stacked = frame.iloc[np.tile(np.arange(len(frame)), imputations)].reset_index(drop=True)
+    for name, rows in sources.items():
+        stacked[name] = frame[name].iloc[rows.ravel()].reset_index(drop=True)
+    return stacked.assign(imputation=np.repeat(np.arange(1, imputations + 1), len(frame)))
+
+
+def donor_rows(
+    frame: pd.DataFrame,
+    outcome: Outcome,
+    wanted: list[Any],
+    imputations: int,
+    seed: int | None,
+    verbose: bool = False,
+) -> dict[Any, np.ndarray]:
+    """For each wanted column that has gaps: (imputations, subjects), the row that each value comes from."""
+    imputations = _checked(imputations)
+    names = list(dict.fromkeys([*wanted, *_helpers(frame, outcome)]))
+    with collecting(pass_on=False):
+        schema, x = Schema.learn(frame[names], keep_rare=True)
+    gaps, is_wanted = np.isnan(x), np.arange(len(names)) < len(set(wanted))
+    incomplete = np.flatnonzero(gaps.any(axis=0) & is_wanted)
+    if not len(incomplete):
+        return {}
+    limit(
+        imputations * len(x) * len(incomplete),
+        MAX_CELLS,
+        "cells in the imputed copies of the columns with gaps",
+    )
+    if len(incomplete) > MAX_INCOMPLETE:
+        raise InputError(f"{len(incomplete):,} columns have gaps, but at most {MAX_INCOMPLETE} are imputed.")
+    if scarce := [quoted(names[c]) for c in incomplete if np.sum(~gaps[:, c]) < MIN_PATIENTS]:
+        raise InputError(
+            f"{listing(scarce)} is known in under {MIN_PATIENTS} subjects, too few to impute from."
+        )
+    donors = draw_donors(x, schema.levels() > 0, is_wanted, outcome, imputations, seed, verbose)
+    shares = listing((f"{quoted(names[c])} ({counted(gaps[:, c].sum(), 'value')})" for c in incomplete), 10)
+    note(
+        "imputed",
+        f"Gaps in {shares} of {len(x):,} subjects were imputed {imputations} times, by chained equations "
+        "that include the outcome. This assumes that the other data explain who has a gap.",
+    )
+    sources = {
+        names[column]: np.tile(np.arange(len(x), dtype=np.int32), (imputations, 1)) for column in donors
+    }
+    for column, rows in donors.items():
+        sources[names[column]][:, gaps[:, column]] = rows
+    return sources
+
+
+def _checked(imputations: Any) -> int:
+    if not isinstance(imputations, int | np.integer) or not 2 <= imputations <= MAX_IMPUTATIONS:
+        raise InputError(
+            f"The number of imputations must be from 2 to {MAX_IMPUTATIONS:,}, not {imputations!r}."
+        )
+    return int(imputations)
+
+
+def _helpers(frame: pd.DataFrame, outcome: Outcome) -> list[Any]:
+    """The columns of numbers or categories, but for the outcome, which enters in its own way."""
+
+    def helps(name: Any, column: pd.Series) -> bool:
+        if column.dtype.kind in "biuf":
+            return str(name).lower() not in ("time", "status") and not np.array_equal(column, outcome.time)
+        return column.dtype.kind == "O" and column.nunique() <= _FEW_LEVELS
+
+    return [name for name, column in frame.items() if helps(name, column)]

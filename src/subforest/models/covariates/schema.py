@@ -1,0 +1,459 @@
+"""What a model knows of its covariates, and the one way in which they become numbers.
+
+Files and tables alike are read by the cohort reader's `Table`, so the command and the library agree.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from subforest.cohort.ambiguities import possible_codes
+from subforest.cohort.placeholders import means_unknown
+from subforest.cohort.reader import read_table
+from subforest.cohort.table import ColumnError, Table
+from subforest.cohort.values.cells import as_column
+from subforest.cohort.values.labels import matcher
+from subforest.cohort.values.numbers import among, clean
+from subforest.cohort.values.recoding import Recoding, same_as, tick_box
+from subforest.cohort.values.spelling import EMPTY_MARKS, loose
+from subforest.core.disclosure import MIN_CATEGORY
+from subforest.core.errors import InputError, gathering_errors, raise_later
+from subforest.core.inputs import as_pandas
+from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS
+from subforest.core.notes import note
+from subforest.core.phrases import counted, listing, option, quoted
+from subforest.models.covariates.ranges import FEW, SHARE, add_flag, flag_rows, plausible, plausible_ranges
+from subforest.models.covariates.typical import summarise
+
+_FEW_CELLS = 500
+_PLAIN_TYPES = {type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]}
+_RARE = "(rare {})"  # what a model file calls a rare level, by its place
+
+
+class Coded(NamedTuple):
+    """What `Schema.read` gave, to stand for X in several calls without being read again."""
+
+    x: np.ndarray
+    unseen: tuple[tuple[str, np.ndarray], ...] = ()  # a column, and its rows whose category is no known level
+
+
+@dataclass(frozen=True)
+class Schema:
+    names: list[str]
+    by_name: bool  # false if the training covariates came without names
+    categories: dict[str, list[str]]  # a level is coded by its index here
+    ordered: list[str]  # the categorical columns whose order means something
+    reading: dict[str, Any] = field(default_factory=dict)  # missing codes and so on, from `read_cohort`
+    ranges: dict[str, list[float]] = field(default_factory=dict)  # where a number is plausible
+    rare: dict[str, list[str]] = field(default_factory=dict)  # levels that are too rare to be named
+    trusted: list[str] = field(default_factory=list)  # columns in which the user expects new values
+    typical: dict[str, float] = field(default_factory=dict)  # the typical patient's values, coded
+    usual: dict[str, list[float]] = field(default_factory=dict)  # where 98% of a column's numbers lay
+    codes: list[str] = field(default_factory=list)  # columns of two whole numbers: the ends of their range
+    # Of a column that has values too rare for the model to learn: its other values, coded.
+    learnt: dict[str, list[float]] = field(default_factory=dict)
+
+    @classmethod
+    def learn(cls, X: Any, keep_rare: bool = False) -> tuple[Self, np.ndarray]:
+        """The schema of training covariates, and those coded. Rare levels are missing, unless kept."""
+        frame, by_name = _as_frame(X)
+        if not 0 < len(frame) <= MAX_ROWS or not 0 < frame.shape[1] <= MAX_COLUMNS:
+            raise InputError(
+                f"X has {len(frame):,} rows and {frame.shape[1]:,} columns; a model takes up to "
+                f"{MAX_ROWS:,} rows and from 1 to {MAX_COLUMNS:,} columns."
+            )
+        _refuse_repeats(frame.columns.tolist())
+        reading = dict(frame.attrs.get("reading", {}))
+        from_text = set(reading.pop("text", ()))
+        if ticks := _tick_boxes(frame):
+            reading["recode"] = reading.get("recode", {}) | ticks
+        self = cls(frame.columns.tolist(), by_name, {}, [], reading)
+        x, table = self._split(frame)
+        for position, name in self._positions(table):
+            assert table is not None
+            labels = _training_labels(table, name, frame[name].dtype)
+            if labels is not None and (name in from_text or not table.is_factor(name)):
+                labels = labels.reorder_categories(_as_r_sorts(labels.categories))
+            x[:, position] = table.numbers(name) if labels is None else self._learn(name, labels, keep_rare)
+        self._describe(x)
+        return self, x
+
+    def encode(self, X: Any) -> np.ndarray:
+        """A new (rows, columns) float64 array, with NaN for missing values and unseen categories."""
+        return self.read(X).x
+
+    def read(self, X: Any) -> Coded:
+        """As `encode`, with the rows of unseen categories."""
+        if isinstance(X, Coded):
+            return X._replace(x=X.x.copy())
+        if (x := self._encode_clean(X)) is not None:
+            return Coded(x)
+        x, table = self._split(self._match(X))
+        unseen = []
+        with gathering_errors():
+            for position, name in self._positions(table):
+                assert table is not None
+                try:
+                    if name in self.categories:
+                        x[:, position], rows = self._indices(table, name)
+                        unseen += [(name, rows)] if rows.any() else []
+                    else:
+                        x[:, position] = table.numbers(name)
+                except ColumnError as error:
+                    raise_later(error)
+                    x[:, position] = self.typical.get(name, np.nan)  # for the checks that are still to come
+            if isinstance(X, Table) and table is not None:
+                self._refuse_codes(table, x)
+        return Coded(x, tuple(unseen))
+
+    def flagged(self, X: Any) -> tuple[np.ndarray, dict[int, str]]:
+        """As `encode` and `flag_rows`. A table of plausible numbers is not copied, so leave the array be."""
+        large = isinstance(X, pd.DataFrame | np.ndarray) and X.size > _FEW_CELLS
+        if large and not (self.categories or self.reading.get("missing")):
+            X = self._match(X)
+            if set(map(type, X.dtypes.tolist())) <= _PLAIN_TYPES and plausible(self, x := X.to_numpy(float)):
+                return x, {}
+        x, unseen = self.read(X)
+        flags = flag_rows(self, x)
+        for name, rows in unseen:
+            add_flag(
+                flags, rows, f"{name} has a category that the model does not know, which counts as missing"
+            )
+        return x, flags
+
+    def decode(self, x: np.ndarray) -> pd.DataFrame:
+        """A table that `encode` turns into x."""
+        frame = pd.DataFrame(x, columns=self.names)
+        for name, levels in self.categories.items():
+            codes = frame[name].fillna(-1).to_numpy(int)
+            frame[name] = pd.Categorical.from_codes(
+                codes, pd.Index(levels, dtype=object), name in self.ordered
+            )
+        return frame
+
+    def levels(self) -> np.ndarray:
+        """Each column's number of unordered levels, or 0 if trees can take it as a number."""
+        ordered = set(self.ordered)
+        counts = [0 if name in ordered else len(self.categories.get(name, ())) for name in self.names]
+        return np.array([count if count > 2 else 0 for count in counts], np.int64)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(2, columns): the least and the most that is plausible; infinite where anything is."""
+        checked = self.ranges.keys() - self.trusted
+        spans = [self.ranges[name] if name in checked else (-np.inf, np.inf) for name in self.names]
+        return np.array(spans).T.copy()
+
+    def only(self, name: str) -> Self:
+        """The schema of one covariate, which may take any value."""
+        return replace(self, names=[name], trusted=[name])
+
+    def unnamed(self) -> Self:
+        """The schema as a file may hold it: a rare level keeps its place, and loses its name."""
+        categories = {
+            name: [
+                _RARE.format(i + 1) if level in self.rare.get(name, ()) else level
+                for i, level in enumerate(levels)
+            ]
+            for name, levels in self.categories.items()
+        }
+        books = {
+            name: {code: label for code, label in book.items() if label in categories.get(name, ())}
+            for name, book in self.reading.get("value_labels", {}).items()
+        }
+        return replace(self, categories=categories, rare={}, reading=self.reading | {"value_labels": books})
+
+    def named_levels(self, name: str) -> list[str]:
+        """The levels of a column that may be shown to others."""
+        levels = self.unnamed().categories[name]
+        return [level for i, level in enumerate(levels) if level != _RARE.format(i + 1)]
+
+    def typical_row(self) -> np.ndarray:
+        """The typical patient, coded."""
+        return self._typical_row.copy()
+
+    def typical_of(self, x: np.ndarray) -> np.ndarray:
+        """The typical patient among those of x, coded."""
+        return summarise(x, self._unordered()).typical
+
+    def _unordered(self) -> list[int]:
+        names = self.categories.keys() - self.ordered
+        return [i for i, name in enumerate(self.names) if name in names]
+
+    def _describe(self, x: np.ndarray) -> None:
+        (ranges, codes), summary = plausible_ranges(x), summarise(x, self._unordered())
+        for kept, spans in ((self.ranges, ranges), (self.usual, summary.usual)):
+            for name, span in zip(self.names, spans.tolist(), strict=True):
+                if name not in self.categories and not math.isnan(span[0]):
+                    kept[name] = span
+        values = zip(self.names, summary.typical.tolist(), strict=True)
+        self.typical.update({name: value for name, value in values if not math.isnan(value)})
+        self.codes.extend(self.names[i] for i in codes if self.names[i] not in self.categories)
+
+    def _learn(self, name: str, labels: pd.Categorical, keep_rare: bool) -> np.ndarray:
+        counts = dict(zip(labels.categories, np.bincount(labels.codes + 1)[1:].tolist(), strict=False))
+        levels = [level for level, count in counts.items() if count]
+        if rare := [level for level in levels if counts[level] < MIN_CATEGORY]:
+            if keep_rare:
+                self.rare[name] = rare
+            else:
+                levels = [level for level in levels if counts[level] >= MIN_CATEGORY]
+                values = counted(sum(counts[level] for level in rare), "value")
+                text = f"Column {quoted(name)} has {values} in categories of under {MIN_CATEGORY} subjects"
+                note("rare-category", f"{text}; they are treated as missing.")
+        self.categories[name] = levels
+        if labels.ordered:
+            self.ordered.append(name)
+        index = {level: i for i, level in enumerate(levels)}
+        return np.array([*(index.get(label, np.nan) for label in labels.categories), np.nan])[labels.codes]
+
+    def _encode_clean(self, X: Any) -> np.ndarray | None:
+        """A shortcut for a few patients whose cells need no reading, as making a table takes milliseconds.
+
+        It gives up at anything but the model's own names and levels, finite numbers and empty cells.
+        """
+        if isinstance(X, dict):
+            names, rows = list(X), [list(X.values())]
+        elif isinstance(X, pd.DataFrame) and 0 < X.size <= _FEW_CELLS:
+            names, rows = X.columns.tolist(), _cells(X)
+        else:
+            return None
+        places = {name: i for i, name in enumerate(names) if isinstance(name, str)}
+        if not self.by_name or len(places) < len(names) or not places.keys() >= set(self.names):
+            return None
+        cells = [self._clean_cell(name, row[places[name]]) for row in rows for name in self.names]
+        return None if None in cells else np.array(cells, np.float64).reshape(len(rows), -1)
+
+    def _clean_cell(self, name: str, cell: Any) -> float | None:
+        if cell is None or (type(cell) is float and math.isnan(cell)):
+            return None if name in self.reading.get("recode", ()) else math.nan
+        if type(cell) in (int, float) and abs(cell) < 1e15 and name not in self.categories:
+            return None if repr(cell + 0.0) in self._missing_codes else cell
+        return self._level_codes.get(name, {}).get(str(cell)) if type(cell) in (int, str) else None
+
+    def _clean_labels(self, name: str, column: pd.Series) -> np.ndarray | None:
+        """The codes of a column that holds only the model's own levels, spelt as it spells them."""
+        if isinstance(values := column.array, pd.Categorical):
+            places, labels = values.codes, values.categories
+        elif isinstance(column.dtype, pd.StringDtype):
+            places, labels = values.factorize()
+        else:
+            return None
+        codes = [self._clean_cell(name, label) for label in labels.tolist()]
+        return None if None in codes else np.array([*codes, np.nan]).take(places)
+
+    @cached_property
+    def _typical_row(self) -> np.ndarray:
+        return np.array([self.typical.get(name, np.nan) for name in self.names], np.float64)
+
+    @cached_property
+    def _level_codes(self) -> dict[str, dict[str, int]]:
+        return {
+            name: {level: i for i, level in enumerate(levels) if loose(level) not in self._missing_codes}
+            for name, levels in self.categories.items()
+        }
+
+    @cached_property
+    def _missing_codes(self) -> set[str]:
+        """Of any column."""
+        return {loose(entry.rpartition("=")[2]) for entry in self.reading.get("missing", ())}
+
+    @cached_property
+    def columns(self) -> pd.Index:
+        return pd.Index(self.names)
+
+    def _match(self, X: Any) -> pd.DataFrame | Table:
+        """The model's columns: by name where both sides have names, and otherwise by position."""
+        if isinstance(X, pd.DataFrame) and X.columns.equals(self.columns):
+            return X
+        source, named = (X, True) if isinstance(X, Table) else _as_frame(X)
+        if isinstance(source, Table) and not self.by_name:
+            raise InputError("The model was fitted without column names, so it cannot be matched to a file.")
+        if isinstance(source, pd.DataFrame) and not (named and self.by_name):
+            if source.shape[1] != len(self.names):
+                raise InputError(f"X has {source.shape[1]} columns, but the model has {len(self.names)}.")
+            return source.set_axis(self.columns, axis=1)
+        if isinstance(source, pd.DataFrame):
+            found = matcher(source.columns) if not set(self.names) <= set(source.columns) else str
+            spelled = {name: found(name) for name in self.names}
+        else:
+            spelled = {name: name if name in source else None for name in self.names}
+        if absent := [quoted(name) for name in self.names if spelled[name] is None]:
+            where = source.name if isinstance(source, Table) else "X"
+            raise InputError(f"{where} lacks the model's columns {listing(absent, 10)}.")
+        if isinstance(source, Table):
+            return self._with_tick_boxes(source)
+        source = source[list(spelled.values())]
+        _refuse_repeats(source.columns.tolist())
+        return source.set_axis(self.columns, axis=1)
+
+    def _refuse_codes(self, table: Table, x: np.ndarray) -> None:
+        """New patients' files are screened for codes such as 999, as the training cohort's was."""
+        accepted = {*self.categories, *self.trusted, *self.reading.get("kept", ())}
+        for position, name in enumerate(self.names):
+            if name not in accepted:
+                for error in possible_codes(table, {table.find(name): x[:, position]}, "extrapolate"):
+                    raise_later(error)
+                    x[:, position] = self.typical.get(name, np.nan)
+
+    def _with_tick_boxes(self, table: Table) -> Table:
+        """A file may leave empty what was a 0 or a 'no' in training."""
+        levels = {name: ["0"] for name in self.codes if self.ranges[name] == [0, 1]} | self.categories
+        boxes = {
+            name: tick_box(table.column(name)) for name in self.names if len(levels.get(name, ())) in (1, 2)
+        }
+        boxes = {name: box for name, box in boxes.items() if box and matcher(levels[name])(box[""])}
+        if new := [quoted(name) for name in boxes if name not in self.reading.get("recode", ())]:
+            note("tick-box", f"Read as tick boxes, in which an empty cell means no: {listing(new)}.")
+        return table.recoded(boxes)
+
+    def _split(self, source: pd.DataFrame | Table) -> tuple[np.ndarray, Table | None]:
+        """The array to fill, with plain numbers in place already, and a table of the columns left to read."""
+        x = np.empty((len(source), len(self.names)))
+        if isinstance(source, pd.DataFrame):
+            filled = self._fill_plain(source, x)
+            if filled.all() or not len(source):
+                return x, None
+            source = replace(read_table(source.loc[:, ~filled]), name="X", rows=source.index.to_numpy())
+        return x, source.read_like(self.reading)
+
+    def _fill_plain(self, frame: pd.DataFrame, x: np.ndarray) -> np.ndarray:
+        """Copy the columns that need no reading into x, and mark them."""
+        types = list(map(type, frame.dtypes.tolist()))
+        plain = np.fromiter(map(_PLAIN_TYPES.__contains__, types), bool) & (not self.reading.get("missing"))
+        labelled = [i for i, name in enumerate(self.names) if name in self.categories]
+        plain[labelled] = False
+        if plain.all():
+            x[:] = frame.to_numpy(np.float64)
+        else:
+            x[:, ~plain] = 0
+            if plain.any():
+                x[:, plain] = frame.iloc[:, plain].to_numpy(np.float64)
+        if np.isinf(x).any():
+            plain &= ~np.isinf(x).any(axis=0)  # the table refuses these, naming the rows
+        for i in labelled:
+            if (codes := self._clean_labels(self.names[i], frame[self.names[i]])) is not None:
+                x[:, i], plain[i] = codes, True
+        for name in self.reading.get("recode", {}).keys() & self.columns:  # there a gap may stand for a value
+            i = self.columns.get_loc(name)
+            plain[i] &= not np.isnan(x[:, i]).any()
+        return plain
+
+    def _positions(self, table: Table | None) -> list[tuple[int, str]]:
+        return [(i, name) for i, name in enumerate(self.names) if name in table] if table else []
+
+    def _indices(self, table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's level, and whether it has an unseen one.
+
+        They are matched by label; failing that, by the code that either file has for the label.
+        """
+        values, levels = table.labels(name, merge=False), self.categories[name]
+        own_book = self.reading.get("value_labels", {}).get(name, {})
+        code_of = {label: code for code, label in table.value_labels.get(table.find(name), {}).items()}
+        level_of, known_code = matcher(levels), matcher(own_book)
+        index, indices, unseen = {level: i for i, level in enumerate(levels)}, [], []
+        for i, label in enumerate(values.categories):
+            level = level_of(label)
+            if level is None and not (own_book and label in code_of):  # two code books may disagree
+                code = code_of.get(label, label)
+                level = level_of(own_book.get(known_code(code), code))
+            if level is None and clean(label) not in EMPTY_MARKS:
+                unseen.append(i)
+            indices.append(index.get(level, np.nan))
+        if unseen and levels:
+            self._report_unseen(table, name, values, unseen)
+        return np.array([*indices, np.nan])[values.codes], np.isin(values.codes, unseen if levels else [])
+
+    def _report_unseen(self, table: Table, name: str, values: pd.Categorical, unseen: list[int]) -> None:
+        """A few new categories count as missing. Many, or a known one in other words, stop the run."""
+        labels, counts = values.categories[unseen], np.bincount(values.codes + 1)[1:][unseen]
+        common = listing(map(quoted, labels[counts >= MIN_CATEGORY]))
+        rare = listing(map(quoted, labels[counts < MIN_CATEGORY]))
+        found = (
+            f"Column {quoted(name)} has {counted(counts.sum(), 'value')} in categories not seen in training"
+        )
+        text = f"{found} ({common})" if common else found
+        if name not in self.trusted:
+            known = self.named_levels(name)
+            alike = {label: level for label in labels[:20] if (level := same_as(label, known))}
+            new = counts[[not means_unknown(label) for label in labels]].sum()
+            if alike or new >= max(FEW, SHARE * np.sum(values.codes >= 0)):
+                pairs = [f"{name}:{old}={level}" for old, level in (alike or {labels[0]: "LEVEL"}).items()]
+                recode = "recode them" if table.name == "X" else f"say {option('recode', pairs)}"
+                raise ColumnError(
+                    f"{found} ({listing(map(quoted, labels))}), where the model knows "
+                    f"{listing(map(quoted, known))}; if they mean those, {recode}, or if they are new and "
+                    f"may count as missing, say {option('extrapolate', name)}."
+                )
+        aside = f"Among them: {rare}." if rare else ""
+        note("unseen-category", f"{text}; they are treated as missing.", "caution", aside=aside)
+
+
+def _as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
+    """Covariates as a DataFrame with text for column names, and whether those are the user's."""
+    X = as_pandas(X)
+    if isinstance(X, dict):  # one patient, or columns
+        X = pd.DataFrame(X if any(map(np.ndim, X.values())) else [X])
+    if isinstance(X, pd.DataFrame):
+        names = X.columns.tolist()
+        return X if set(map(type, names)) == {str} else X.set_axis(list(map(str, names)), axis=1), True
+    array = X.toarray() if hasattr(X, "toarray") else np.asanyarray(X)
+    if array.ndim != 2:
+        raise InputError(
+            f"X needs a row per subject and a column per covariate, not the shape {array.shape}."
+        )
+    return pd.DataFrame(array, columns=_numbered(array.shape[1]), copy=False), False
+
+
+def _cells(frame: pd.DataFrame) -> list[list[Any]]:
+    """By row, as Python's own types. With many categorical columns, one row alone is far quicker to take."""
+    if len(frame) == 1 and (row := frame.iloc[0]).dtype.kind == "O":
+        return [[cell.item() if isinstance(cell, np.number) else cell for cell in row.tolist()]]
+    return frame.to_numpy(object).tolist()
+
+
+@lru_cache(4)
+def _numbered(count: int) -> pd.Index:
+    return pd.Index([f"x{j}" for j in range(count)])
+
+
+def _refuse_repeats(names: list[str]) -> None:
+    if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"X has more than one column named {listing(repeated)}.")
+
+
+def _tick_boxes(frame: pd.DataFrame) -> dict[str, Recoding]:
+    gapped = frame.columns[frame.isna().to_numpy().any(axis=0)]
+    return {name: box for name in gapped if (box := tick_box(as_column(frame[name])))}
+
+
+def _as_r_sorts(labels: Iterable[str]) -> list[str]:
+    """The order of levels that R gives to text, and to numbers. The first is a regression's reference."""
+    labels = list(labels)
+    if len(values := among(labels)) == len(labels):
+        return [label for _, label in sorted(zip(values, labels, strict=True))]
+    return sorted(labels, key=lambda label: ([(c.isalnum(), c) for c in label.casefold()], label.swapcase()))
+
+
+def _training_labels(table: Table, name: str, dtype: Any) -> pd.Categorical | None:
+    """A column's categories, or None if it holds numbers."""
+    kind, declared = table.kind(name), isinstance(dtype, pd.CategoricalDtype)
+    if kind == "numbers":
+        return None
+    if kind != "labels":
+        raise InputError(
+            f"Column {quoted(name)} holds {dtype} values; make numbers of them, or leave it out."
+        )
+    labels = table.labels(name, merge=not declared)
+    count = len(labels.categories)
+    if not declared and count >= 20 and count == np.count_nonzero(labels.codes >= 0):
+        raise InputError(f"Column {quoted(name)} differs in every row, like an identifier; leave it out.")
+    if count > MAX_CATEGORIES:
+        raise InputError(f"Column {quoted(name)} has {count:,} categories; the limit is {MAX_CATEGORIES:,}.")
+    return labels

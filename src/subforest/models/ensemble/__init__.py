@@ -1,0 +1,1 @@
+"""The default model: the additive model, blended with trees."""

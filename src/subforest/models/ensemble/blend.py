@@ -1,0 +1,117 @@
+"""A forest beside the regression, and how far the regression's hazards are drawn toward the forest's.
+
+If the regression gives a patient a log hazard ratio of 0.5 and the forest 0.9, a weight of 0.25 makes it 0.6.
+Each cause has two weights: for the whole of follow-up, and for how each period departs from that.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from subforest.core.threads import Workers
+from subforest.models.additive.cause import CauseFit
+from subforest.models.base.file import require
+from subforest.models.trees.building import Seed
+from subforest.models.trees.residual import ResidualSettings, ResidualTrees, grow_on_residuals
+from subforest.stats.estimate import ratio
+from subforest.stats.piecewise.stacking import stacking_weights
+from subforest.stats.piecewise.timeline import hazard_ratios
+
+_SURE = 0.1  # a score with more noise than this share of its variance would pass that noise on to the trees
+
+
+@dataclass(frozen=True)
+class Blend:
+    columns: np.ndarray  # those that the trees split on
+    scored: np.ndarray  # the causes whose regression scores they split on too
+    trees: ResidualTrees  # grown against the cohort's own hazard, as if there were no regression
+    centres: np.ndarray  # (causes, periods): the regression's log ratio that stands for that hazard
+    weights: np.ndarray  # (causes, 2): see `_pulls`
+
+    @classmethod
+    def learn(
+        cls,
+        x: np.ndarray,
+        columns: np.ndarray,
+        levels: np.ndarray,
+        fits: list[CauseFit],
+        settings: ResidualSettings,
+        seed: Seed,
+        workers: Workers,
+    ) -> tuple[Self, np.ndarray, np.ndarray]:
+        """The blend, weighed on patients whom neither model has seen; its baselines; and its log ratios."""
+        exposure, shape = fits[0].exposure, (len(fits), *fits[0].relative.shape)
+        observed, expected = np.empty(shape, np.float32), np.empty(shape, np.float32)
+        centres = np.empty(shape[:2])
+        for k, fit in enumerate(fits):
+            observed[k], expected[k] = exposure.observed(k), exposure.expected_of(k, np.ones(shape[1:]))
+            centres[k] = np.log(ratio(np.vecdot(expected[k], fit.relative), expected[k].sum(axis=1), 1.0))
+        seen = np.array([fit.log_ratios(fit.parts) for fit in fits])
+        unseen = np.array([fit.left_out() for fit in fits])
+        noise = np.array([fit.noise() for fit in fits])
+        scored = np.flatnonzero(noise < _SURE)
+        inputs, kinds = np.hstack([x[:, columns], as_scores(seen[scored])]), _levels(levels, columns, scored)
+        grown = grow_on_residuals(
+            inputs, observed.T, expected.T, seed, levels=kinds, settings=settings, workers=workers
+        )
+        self = cls(columns, scored, grown.trees, centres, np.zeros((len(fits), 2)))
+        forest = grown.out_of_bag(self.inputs(x, unseen), Workers(workers.n_jobs))
+        baselines = np.zeros(exposure.events.shape)
+
+        def weigh(one: range, _: None) -> None:
+            if exposure.events[k := one.start].any():
+                due = exposure.expected_of(k, hazard_ratios(unseen[k]))
+                pulls = np.array(np.broadcast_arrays(*self._pulls(forest, unseen, k)))
+                self.weights[k] = stacking_weights(pulls, observed[k], due, *_prior(noise[k]))
+                seen[k] += self.pull(forest, seen, k)
+                baselines[k] = exposure.baseline(k, hazard_ratios(seen[k]))
+
+        list(workers.run(weigh, len(fits), 1))
+        return self, baselines, seen
+
+    def inputs(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
+        """The trees' covariates."""
+        return np.hstack([x[:, self.columns], as_scores(log_ratios[self.scored])])
+
+    def added(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
+        """What to add to the regression's `log_ratios` (causes, periods, subjects) of x."""
+        return self.pull(self.trees.log_ratios(self.inputs(x, log_ratios)), log_ratios)
+
+    def pull(self, forest: np.ndarray, log_ratios: np.ndarray, causes: Any = slice(None)) -> np.ndarray:
+        """As `added`, from the `forest`'s log ratios."""
+        steady, timed = self._pulls(forest, log_ratios, causes)
+        return self.weights[causes, 0, None, None] * steady + self.weights[causes, 1, None, None] * timed
+
+    def _pulls(
+        self, forest: np.ndarray, log_ratios: np.ndarray, causes: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The forest's log hazard ratios less the regression's, for one cause or a slice of them: over the
+        whole of follow-up, and in how each period departs from that."""
+        regression = log_ratios[causes] - self.centres[causes, :, None]
+        steady = forest[causes, -1:] - regression.sum(axis=-2, keepdims=True) / regression.shape[-2]
+        return steady, forest[causes, :-1] - regression - steady
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"trees": self.trees.arrays()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], levels: np.ndarray, shape: tuple[int, int]) -> Self:
+        """`shape` is (causes, periods)."""
+        require(state["centres"].shape == shape and state["weights"].shape == (shape[0], 2), "weights")
+        kinds = _levels(levels, state["columns"], np.arange(shape[0])[state["scored"]])
+        return replace(cls(**state), trees=ResidualTrees.from_arrays(state["trees"], kinds, shape[::-1]))
+
+
+def _prior(noise: float) -> np.ndarray:
+    """The means of the forest's two weights and their deviations: a noisier regression gains more by it."""
+    return np.array([[min(0.15 + 1.5 * noise, 0.45)] * 2, [0.25] * 2])
+
+
+def as_scores(log_ratios: np.ndarray) -> np.ndarray:
+    """(subjects, causes). They are rounded, so that no tree parts two that differ only by rounding error."""
+    return log_ratios.mean(axis=1).round(9).T
+
+
+def _levels(levels: np.ndarray, columns: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    return np.append(levels[columns], np.zeros(len(scored), np.int64))

@@ -1,0 +1,176 @@
+"""The default model: the additive regression, drawn toward a forest as far as left-out patients bear out."""
+
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.blas import ONE_BLAS_THREAD
+from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
+from subforest.core.errors import InputError
+from subforest.core.limits import MAX_TREES
+from subforest.core.outcome import Outcome
+from subforest.core.progress import PATIENCE
+from subforest.core.threads import Workers
+from subforest.explain.walk import Walk
+from subforest.models.additive.basis import WIDTH
+from subforest.models.additive.cause import CauseFit
+from subforest.models.additive.fitting import fit_additive
+from subforest.models.additive.model import Additive
+from subforest.models.additive.selection import MATTERS
+from subforest.models.additive.short_follow_up import flag_short_follow_up, follow_up_reach
+from subforest.models.base.file import require
+from subforest.models.base.interface import RiskModel
+from subforest.models.covariates.rare_values import with_rare_values
+from subforest.models.ensemble.blend import Blend
+from subforest.models.ensemble.prediction import Predictor
+from subforest.models.trees.residual import ResidualSettings
+from subforest.stats.piecewise.marginal_baselines import matched_baselines
+from subforest.stats.piecewise.risks import Moments, log_log_limits
+from subforest.stats.piecewise.timeline import Exposure
+
+_QUICK = 10_000  # rows, for which a progress bar is not even prepared
+_TREE_ROWS = 20_000  # the most in one tree
+_ALSO_RANS = 12  # covariates that the trees get, though the regression found little in them
+
+
+class RiskEnsemble(RiskModel):
+    """The risk of every cause, with no settings to tune.
+
+    It is a regression of each cause's hazard, blended with a forest. The regression finds which covariates
+    matter, and takes up the curves, steps, interactions and changes with time that the data support. The
+    forest adds what those forms miss. docs/models.md explains both.
+
+    Parameters
+    ----------
+    n_estimators : the number of trees; 0 leaves the regression alone.
+    min_samples_leaf : the fewest patients in a leaf, 10 or more; "auto" grows with the cohort.
+    horizon : the time that `predict` and `score` use; by default, the quartiles of the event times.
+    random_state : results depend on this, and not on `n_jobs`.
+    n_jobs : threads; -1 for one per core.
+    verbose : whether work that takes more than a few seconds shows its progress.
+
+    Examples
+    --------
+    A synthetic cohort, in which `marker` raises the hazard of the event and `noise` does nothing:
+
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"marker": rng.normal(size=2000), "noise": rng.normal(size=2000)})
+    >>> rates = np.column_stack([np.full(2000, 0.1), 0.1 * np.exp(X.marker), np.full(2000, 0.1)])
+    >>> waits = rng.exponential(1 / rates)  # until censoring, the event, and the competing event
+    >>> y = pd.DataFrame({"time": waits.min(axis=1), "status": waits.argmin(axis=1)})
+    >>> model = RiskEnsemble(random_state=0).fit(X, y)
+
+    A patient's risks of the event and of the competing event by time 5 are truly 0.62 and 0.23:
+
+    >>> patient = {"marker": 1.0, "noise": 0.0}
+    >>> model.predict_causes(patient, 5).round(1)  # (subjects, times, causes)
+    array([[[0.6, 0.2]]])
+    >>> lower, upper = model.predict_interval(patient, 5)[0, 0]
+    >>> bool(lower < 0.62 < upper)
+    True
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        min_samples_leaf: int | str = "auto",
+        horizon: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = True,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.min_samples_leaf = min_samples_leaf
+        self.horizon = horizon
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
+        self.schema_ = with_rare_values(self.schema_, x, MIN_CATEGORY)
+        settings, levels = self._settings(len(x)), self.schema_.levels()
+        seeds = np.random.SeedSequence(np.random.default_rng(self.random_state).integers(2**63)).spawn(2)
+        exposure = Exposure(outcome)
+        self._blend: Blend | None = None
+        with ONE_BLAS_THREAD:
+            self._additive, fits = fit_additive(x, levels, exposure, seeds[0], self._workers(len(x)))
+            self._reach = follow_up_reach(fits[0].places, exposure)
+            columns = self._additive.columns[_most_relevant(fits)]
+            baselines, fitted = (
+                self._additive.baselines,
+                np.array([fit.log_ratios(fit.parts) for fit in fits]),
+            )
+            if settings.n_trees and len(columns) and len(x) >= 4 * MIN_PATIENTS:
+                self._blend, baselines, fitted = Blend.learn(
+                    x, columns, levels, fits, settings, seeds[1], self._workers(len(x))
+                )
+            baselines = matched_baselines(exposure, baselines, fitted)
+            self._additive = replace(self._additive, baselines=baselines)
+        self._predictor = Predictor(self._additive, self._blend)
+
+    def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        read = partial(self._predictor.risks, moments=Moments.of(self._additive.timeline, times))
+        return self._additive.by_blocks(read, x, 16, self._workers(len(x)))
+
+    def _risks_along(self, walk: Walk, times: np.ndarray) -> np.ndarray:
+        return self._predictor.risks_along(
+            walk, Moments.of(self._additive.timeline, times), Workers(self.n_jobs)
+        )
+
+    def _used_columns(self) -> np.ndarray:
+        return np.union1d(self._additive.columns, self._additive.large[:, 0])
+
+    def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
+        def read(block: np.ndarray) -> np.ndarray:
+            own = self._additive.log_ratios(block)
+            added = self._blend.added(block, own) if self._blend else np.zeros(own.shape)
+            return self._additive.errors(block, own + added, times, cause, added)
+
+        with ONE_BLAS_THREAD:
+            errors = self._additive.by_blocks(read, x, 32 * len(times), self._workers(len(x)))
+        return log_log_limits(self._risks(x, times)[..., cause], errors)
+
+    def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
+        times, (x, flags) = self._times(times), self.schema_.flagged(X)
+        flag_short_follow_up(flags, self._reach, self._additive, self.schema_.names, x, times.max())
+        return self._risks(x, times), flags
+
+    def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
+        return self._additive.details(self.schema_.names, self.causes_)
+
+    def _settings(self, n_rows: int) -> ResidualSettings:
+        trees, leaf = self.n_estimators, self.min_samples_leaf
+        if not isinstance(trees, Integral) or not 0 <= int(trees) <= MAX_TREES:
+            raise InputError(f"n_estimators must be a whole number from 0 to {MAX_TREES:,}, not {trees!r}.")
+        if leaf != "auto" and not (isinstance(leaf, Integral) and int(leaf) >= MIN_PATIENTS):
+            raise InputError(f"min_samples_leaf must be 'auto', or {MIN_PATIENTS} or more, not {leaf!r}.")
+        return ResidualSettings(
+            n_trees=int(trees),
+            share=min(0.5, _TREE_ROWS / n_rows),
+            min_leaf=None if leaf == "auto" else int(leaf),
+        )
+
+    def _workers(self, n_rows: int) -> Workers:
+        return Workers(self.n_jobs, self.verbose and n_rows > _QUICK, PATIENCE)
+
+    def _state(self) -> dict[str, Any]:
+        blend = self._blend.state() if self._blend else None
+        return {"additive": self._additive.state(), "reach": self._reach, "blend": blend}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._additive = Additive.from_state(state["additive"], len(self.schema_.names), len(self.causes_))
+        self._reach, shape = state["reach"], (len(self.causes_), len(self._additive.timeline.lateness))
+        require(self._reach.shape == (len(self._additive.columns), WIDTH), "follow-up")
+        self._blend = state["blend"] and Blend.from_state(state["blend"], self.schema_.levels(), shape)
+        self._predictor = Predictor(self._additive, self._blend)
+
+
+def _most_relevant(fits: list[CauseFit]) -> np.ndarray:
+    """The covariates that the trees get: all that matter to the regression, and the next most likely."""
+    strength = np.max([fit.search.strength for fit in fits], axis=0)
+    return np.sort(np.argsort(-strength, kind="stable")[: np.count_nonzero(strength > MATTERS) + _ALSO_RANS])

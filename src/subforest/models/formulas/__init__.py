@@ -1,0 +1,1 @@
+"""From a formula in R's language to a design matrix."""

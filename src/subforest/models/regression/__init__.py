@@ -1,0 +1,1 @@
+"""The three regressions, and the equations that they can be written as."""

@@ -1,0 +1,252 @@
+"""A model from its equation: one that `fit` wrote, or a published one that was typed in."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.errors import InputError
+from subforest.core.files import StrPath
+from subforest.core.inputs import as_floats
+from subforest.core.outcome import Outcome, check_horizons, settled
+from subforest.core.phrases import listing, quoted
+from subforest.models.base.file import require
+from subforest.models.base.interface import RiskModel
+from subforest.models.covariates.schema import Schema
+from subforest.models.formulas.design import refuse_gaps, term_matrix
+from subforest.models.formulas.expressions import level_index
+from subforest.models.regression.equation_file import EquationFile, Variable
+from subforest.models.regression.hazard import overfull, risk_of
+from subforest.stats.curves import read_steps
+from subforest.stats.estimate import ratio
+from subforest.stats.regression.pooled_hazards import PooledHazards, between_steps
+from subforest.stats.regression.product_limit import Baselines
+
+NEAR = 0.005  # so that 1,825 and 1,826 days are both 5 years
+_CELLS = 2**17  # worked on at once
+_FORMS = {
+    "cox": "It is a Cox model, which ignores competing events.",
+    "fine-gray": "It is a Fine-Gray model.",
+    "cause-specific": "It has a Cox model for each cause.",
+}
+
+
+class Equation(RiskModel):
+    """Read one with `subforest.load("model.toml")`. It predicts like any other model, but has no intervals.
+
+    `known_times_` lists the only times at which it gives risks, or is None if it gives them at any.
+
+    >>> patient = {"age": 70, "sex": "male", "egfr": 15, "acr": 300, "region": "north-america"}
+    >>> load("kfre").predict_cif(patient, [2, 5]).round(2)
+    array([[0.32, 0.7 ]])
+    """
+
+    @classmethod
+    def read(cls, path: StrPath) -> Self:
+        """From a TOML file, as docs/regression.md describes it.
+
+        >>> Cox().fit(X, y).save_equation("equation.toml", times=[2, 5])
+        >>> Equation.read("equation.toml").known_times_
+        [2.0, 5.0]
+        """
+        return cls.of(EquationFile.read(Path(path)))
+
+    @classmethod
+    def of(cls, content: EquationFile) -> Self:
+        self, horizons = (
+            cls(),
+            content.horizons or (content.times[-1:] if content.between_times else content.times),
+        )
+        self.schema_, self.causes_ = _schema(content), [cause.name for cause in content.causes]
+        self.time_unit_, self.last_time_ = content.time_unit, content.times[-1]
+        self.event_quartiles_ = [max(horizons)] * 3  # where `predict` and `score` look
+        self.metadata_ = {"horizons": horizons, "synthetic": content.synthetic}
+        self._take_up(content)
+        self._training, self._is_fitted = None, True
+        return self
+
+    def equation(self, times: Any = None) -> EquationFile:
+        """What its file holds.
+
+        >>> load("kfre").equation().times
+        [2.0, 5.0]
+        """
+        return self._content
+
+    def save_equation(self, path: StrPath) -> None:
+        """Write its file again, to keep or to edit.
+
+        >>> load("kfre").save_equation("my kfre.toml")
+        >>> load("my kfre.toml").time_unit_
+        'years'
+        """
+        self._content.write(path)
+
+    def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
+        rows = [(str(c.name), t.term, t.weight, t.centre) for c in self._content.causes for t in c.terms]
+        table = pd.DataFrame(rows, columns=["cause", "term", "coef", "centre"])
+        return {"equation": (table, "The equation's terms.")}
+
+    @property
+    def specification(self) -> str:
+        named = ", ".join(filter(None, [self._content.name, self._content.source])).rstrip(".")
+        return f"{_FORMS[self._content.model]} {named}." if named else _FORMS[self._content.model]
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """An equation is given, so this is refused. To adapt one to your patients:
+
+        >>> Cox().fit(*small_cohort(seed=1)).save_equation("theirs.toml", times=[5])
+        >>> ours = recalibrate(load("theirs.toml"), X, y, 5)
+        """
+        raise InputError("An equation is not fitted: read it with subforest.load, and see `recalibrate`.")
+
+    def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
+        raise NotImplementedError
+
+    def _take_up(self, content: EquationFile) -> None:
+        self._content, self._baselines = content, content.baselines()
+        self.predicts_competing = len(content.causes) > 1 or content.model == "cause-specific"
+        self._is_protected, self.patient_level_ = True, content.patient_level  # it is as it was given
+        self.form = content.model
+        self.known_times_ = None if content.between_times else content.times
+
+    def _times(self, times: Any) -> np.ndarray:
+        return super()._times(as_listed(times, self.known_times_, self.time_unit_))
+
+    def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        content, predictors = self._content, self._predictors(x)
+        times = as_listed(times, self.known_times_, self.time_unit_) if len(times) else times
+        strata = np.zeros(len(x))
+        if by := content.baseline_by:
+            strata = x[:, self.schema_.names.index(by)]
+            refuse_gaps(self.schema_.only(by), strata[:, None], "For the equation's baseline")
+        risks = np.empty((len(x), len(times), len(self.causes_)))
+        for stratum in np.unique(strata):
+            rows, baseline = strata == stratum, self._baselines[int(stratum)]
+            if content.model == "cause-specific":
+                risks[rows] = self._combined(np.exp(np.minimum(predictors[rows], 200)), baseline, times)
+            else:
+                with np.errstate(divide="ignore"):
+                    logs = np.log(self._read(baseline, times))
+                risks[rows] = risk_of(predictors[rows, None] + logs)
+        return risks
+
+    def _doubts(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+        return overfull(risks) if self._content.model == "fine-gray" else []
+
+    def _without_typical(self) -> str:
+        lacking = [
+            name for name, variable in self._content.variables.items() if _typical(name, variable) is None
+        ]
+        return f"add `typical = ...` to the equation's {listing(map(quoted, lacking), 20)}, or "
+
+    def _predictors(self, x: np.ndarray) -> np.ndarray:
+        """(subjects, causes)"""
+        why_complete = "For this equation" if self._content.missing == "refuse" else ""
+        causes = self._content.causes
+        texts = {text: i for i, text in enumerate(dict.fromkeys(t.term for c in causes for t in c.terms))}
+        matrix, predictors = (
+            term_matrix(list(texts), self.schema_, x, why_complete),
+            np.zeros((len(x), len(causes))),
+        )
+        for k, cause in enumerate(causes):
+            centred = matrix[:, [texts[t.term] for t in cause.terms]] - [t.centre for t in cause.terms]
+            predictors[:, k] = np.nan_to_num(centred, copy=False) @ [t.weight for t in cause.terms]
+        return predictors
+
+    def _read(self, baseline: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """The cumulative hazards (times, causes)."""
+        listed = settled(self._content.times)
+        if self._content.between_times != "constant hazard":
+            return read_steps(listed, baseline, settled(times))
+        if listed[0] > 0:
+            listed, baseline = np.append(0.0, listed), np.pad(baseline, ((1, 0), (0, 0)))
+        return np.column_stack([np.interp(times, listed, curve) for curve in baseline.T])
+
+    def _combined(self, relative: np.ndarray, baseline: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Absolute risks from cause-specific hazards."""
+        listed = settled(self._content.times)
+        if self._content.between_times == "steps":
+            return Baselines.of([(listed, curve) for curve in baseline.T]).risks(relative, times)
+        if self._content.between_times == "equal steps":
+            pooled = PooledHazards(listed, baseline, np.array(self._content.steps))
+            if listed[0] > 0:
+                pooled = PooledHazards(
+                    np.append(0, listed), np.pad(baseline, ((1, 0), (0, 0))), np.append(1, pooled.steps)
+                )
+            each = pooled.baselines()
+            return between_steps(partial(each.risks, relative), each.times, times)
+        ends = np.union1d(listed, times)
+        within, columns = (
+            np.diff(self._read(baseline, ends), axis=0, prepend=0).clip(0),
+            ends.searchsorted(times),
+        )
+        risks, size = np.empty((len(relative), len(times), baseline.shape[1])), _CELLS // within.size + 1
+        for start in range(0, len(relative), size):
+            ratios = relative[start : start + size]
+            either = ratios @ within.T
+            ending = np.exp(either - np.cumsum(either, axis=1)) * ratio(-np.expm1(-either), either)
+            risks[start : start + size] = (
+                np.cumsum(ending[..., None] * within, axis=1)[:, columns] * ratios[:, None]
+            )
+        return np.minimum(risks, 1)
+
+    def _state(self) -> dict[str, Any]:
+        return {"equation": [self._content.model_dump(exclude_defaults=True)]}  # a list is stored as it is
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        content = EquationFile.of(*state["equation"])
+        require(list(content.variables) == self.schema_.names, "variables")
+        require(content.categories == self.schema_.categories, "levels")
+        require(len(content.causes) == len(self.causes_), "causes")
+        self._take_up(content)
+
+
+def as_listed(times: Any, known: list[float] | None, unit: str | None) -> Any:
+    """For a model that knows its baseline at some times only: those that `times` stand for."""
+    if known is None:
+        return times
+    asked, listed = check_horizons(as_floats(times, "the horizon"), np.inf), np.array(known)
+    nearest = listed[np.abs(asked[:, None] - listed).argmin(axis=1)]
+    if len(others := asked[~np.isclose(asked, nearest, NEAR, 0)]):
+        at = f"{listing((f'{time:g}' for time in known), 20)} {unit or ''}".rstrip()
+        raise InputError(
+            f"The model's baseline is known at {at} only, so it gives no risk at {others[0]:g}.",
+            code="unlisted-time",
+        )
+    return nearest
+
+
+def _typical(name: str, variable: Variable) -> float | None:
+    """Coded. A term's centre is no guide, as it may hold the mean of the whole sum."""
+    if variable.levels:
+        return (
+            0.0 if variable.typical is None else float(level_index(name, variable.levels, variable.typical))
+        )
+    if variable.typical is None:
+        return variable.values[0] if variable.values else None
+    return float(variable.typical)
+
+
+def _schema(content: EquationFile) -> Schema:
+    variables = content.variables.items()
+    typical = {name: value for name, v in variables if (value := _typical(name, v)) is not None}
+    reading = {
+        "missing": content.missing_codes,
+        "detection_limits": content.detection_limits,
+        "variable_labels": {name: v.label for name, v in variables if v.label},
+        "units": {name: v.unit for name, v in variables if v.unit},
+    }
+    return Schema(
+        names=list(content.variables),
+        by_name=True,
+        categories=content.categories,
+        ordered=[],
+        reading=reading,
+        ranges={name: span for name, v in variables if (span := v.values or v.range)},
+        typical=typical if len(typical) == len(variables) else {},
+        usual={name: span for name, v in variables if (span := v.usual or v.range)},
+        codes=[name for name, v in variables if v.values],
+    )

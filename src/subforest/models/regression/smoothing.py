@@ -1,0 +1,137 @@
+"""Automatic smooth terms: each number becomes a spline, whose bends are shrunk as far as the data allow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from subforest.models.additive.basis import Curves, learn_knots, learn_shapes
+from subforest.models.additive.selection import term_table
+from subforest.models.covariates.schema import Schema
+from subforest.models.formulas.coding import Factor, Term
+from subforest.models.formulas.design import Design
+from subforest.models.formulas.formula import Formula, plain_terms
+from subforest.models.formulas.parser import spelled
+from subforest.stats.estimate import quantiles
+from subforest.stats.piecewise.model_averaging import FIRST_SIZE, Kinds, sample
+from subforest.stats.regression.fitting import Regression
+from subforest.stats.regression.likelihood import Likelihood, Terms
+from subforest.stats.regression.monotone_likelihood import fit_to_limit
+from subforest.stats.regression.risk_sets import RiskSets
+
+_SHARES = [0.02, 0.15, 0.38, 0.62, 0.85, 0.98]  # of the patients, below each knot
+_CHANCE, _SIZE = 0.3, 0.15  # before the data: that a number's effect bends, and by how much
+_SWEEPS = 400
+_SAMPLE = 5000  # patients of a larger cohort, on whom the bends are shaped
+
+
+@dataclass
+class SmoothTerms:
+    """Stands in for a formula, or for none. A number that is a term by itself becomes `s(name)`."""
+
+    formula: Formula | None
+
+    def terms(self, schema: Schema, x: np.ndarray) -> list[Term]:
+        numbers = {(Factor(name, spelled(name)),): j for j, name in enumerate(schema.names)}
+        given = self.formula.terms(schema, x) if self.formula else plain_terms(schema)
+        allowed = learn_knots(x, np.arange(len(numbers)), np.zeros(len(numbers), np.int64))
+        terms: list[Term] = []
+        for term in given:
+            knots = _knots(x[:, numbers[term]], allowed[numbers[term]]) if term in numbers else []
+            label, source = f"s({term[0].label})", f"rcs({term[0].source}, c({', '.join(knots)}))"
+            spline = [(Factor(label, f"{source}[{part}]", part=part),) for part in range(1, len(knots))]
+            terms += spline if len(knots) > 2 else [term]
+        return terms
+
+
+def _knots(values: np.ndarray, allowed: np.ndarray) -> list[str]:
+    allowed = allowed[allowed < np.inf]
+    if len(allowed) < 3:
+        return []
+    wanted = quantiles(np.sort(values[values == values]), _SHARES)
+    nearest = np.abs(allowed - wanted[:, None]).argmin(axis=1)
+    return [f"{knot:.12g}" for knot in allowed[np.unique(nearest)]]
+
+
+def smooth_splines(design: Design) -> list[list[int]]:
+    """The terms of each spline that `SmoothTerms` made, the line first, by their place among the `free`."""
+    free = design.free.tolist()
+    return [[free.index(term) for term in terms] for terms in design.smooth() if terms[0] in free]
+
+
+class Smoother:
+    """Cox regression, with each spline's bends under a normal prior of the variance that the data suggest."""
+
+    def __init__(self, matrix: np.ndarray, splines: list[list[int]], offset: Any) -> None:
+        self.turn = np.eye(matrix.shape[1])  # to terms whose coefficients are independent before the data
+        rows = np.array(matrix.T, order="C")
+        some = slice(None, None, len(matrix) // _SAMPLE + 1)
+        lines = rows[[spline[0] for spline in splines], some].T
+        for spline, waves in zip(splines, _waves(lines), strict=True):
+            parts = rows[spline]
+            self.turn[np.ix_(spline, spline[1:])] = turn = _independent_bends(parts[:, some].T, waves)
+            rows[spline[1:]] = turn.T @ parts
+        self.terms, self.widths = Terms.of(rows.T, offset), [len(spline) - 1 for spline in splines]
+        self.bends = np.array([term for spline in splines for term in spline[1:]])
+        self.free = np.delete(np.arange(len(rows)), self.bends)
+
+    def fit(self, sets: RiskSets, penalty: float) -> Regression:
+        bends, scale = self.bends, self.terms.scale[self.bends]
+        coef, covariance = self._without_bends(sets, penalty)
+        likelihood = Likelihood(self.terms.Z, sets, offset=self.terms.offset)
+        point = likelihood.at(coef)
+        information = likelihood.curvature(point).information
+        shared = information[self.free[:, None], bends]
+        net = information[bends[:, None], bends] - shared.T @ covariance @ shared  # of what the rest take up
+        variances = _variances(net * np.outer(scale, scale), point.score[bends] * scale, self.widths)
+        penalties = np.full(len(coef), float(penalty))
+        penalties[bends] = 1 / (np.repeat(variances, self.widths) * scale**2 + 1e-10)
+        fit = fit_to_limit(self.terms, sets, penalties, guess=(coef, information + np.diag(penalties)))
+        if len(fit.flat):
+            beyond = np.append(self.turn @ fit.beyond[:-1], fit.beyond[-1])
+            fit = fit._replace(flat=fit.flat @ self.turn.T, beyond=beyond)
+        return fit._replace(
+            coef=self.turn @ fit.coef,
+            model_covariance=self.turn @ fit.model_covariance @ self.turn.T,
+            means=np.linalg.solve(self.turn.T, fit.means.T).T,
+        )
+
+    def _without_bends(self, sets: RiskSets, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+        """All coefficients, with the bends' at 0, and the covariance of the others."""
+        count = len(self.free)
+        lines = Terms(self.terms.Z[self.free], np.zeros(count), np.ones(count), self.terms.offset)
+        straight, coef = fit_to_limit(lines, sets, penalty), np.zeros(len(self.turn))
+        coef[self.free] = straight.coef
+        return coef, straight.model_covariance
+
+
+def _waves(x: np.ndarray) -> Iterator[np.ndarray]:
+    """For each column, the additive model's smooth curves at its values: (curves, subjects)."""
+    _, places, shapes = learn_shapes(x, np.arange(x.shape[1]), np.zeros(x.shape[1], np.int64))
+    for column, shape in enumerate(shapes):
+        curves = Curves(shape.smooth, np.full(len(shape.smooth), column))
+        yield curves.evaluate(term_table([(c,) for c in range(len(shape.smooth))]), places, slice(None))
+
+
+def _independent_bends(parts: np.ndarray, waves: np.ndarray) -> np.ndarray:
+    """Combinations (parts, bends) of a spline's parts (subjects, parts) that vary as the `waves` do."""
+    centred = parts - parts.mean(axis=0)
+    # Bends that are uncorrelated, with each other and with the line, and of variance 1.
+    scale = centred.std(axis=0) + 1e-300
+    root = np.linalg.cholesky(
+        (centred / scale).T @ (centred / scale) / len(parts) + 1e-12 * np.eye(len(scale))
+    )
+    plain = np.linalg.inv(root).T[:, 1:] / scale[:, None]
+    shares = waves @ centred @ plain / len(parts)
+    return plain @ np.linalg.cholesky(shares.T @ shares + 1e-4 * np.eye(plain.shape[1]))
+
+
+def _variances(information: np.ndarray, score: np.ndarray, widths: list[int]) -> list[float]:
+    """The posterior mean square of each spline's bends. The seed is fixed, so a cohort has one answer."""
+    starts, kind = np.cumsum([0, *widths]), np.zeros(len(widths), np.int64)
+    kinds = Kinds(*np.array([[_CHANCE], [1.0], [_SIZE], [len(widths)]]))
+    draws = sample(
+        information, score, starts, kind, kinds, kind + FIRST_SIZE, _SWEEPS, np.random.default_rng(0)
+    ).draws
+    return [np.mean(own**2) for own in np.split(draws, starts[1:-1], axis=1)]

@@ -1,0 +1,1 @@
+"""What all reports are made of: pages, tables, wording, and the sections about the cohort."""

@@ -1,0 +1,112 @@
+"""One self-contained HTML page from sections of text, tables and figures. All text is escaped."""
+
+import base64
+import io
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from subforest.core.files import StrPath, atomic
+from subforest.reports.common.tables import to_html
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class TableBlock:
+    """A table under its caption. A `folded` one opens on a click. `to_html` describes the rest."""
+
+    table: pd.DataFrame
+    caption: str = ""
+    digits: int | None = 3
+    folded: bool = False
+    bands: str | None = None
+
+    def html(self) -> Markup:
+        return Markup(to_html(self.table, self.digits, self.bands))
+
+
+@dataclass(frozen=True)
+class Image:
+    """A PNG file, which is the cheaper, or a matplotlib figure, over its caption."""
+
+    source: "StrPath | Figure"
+    caption: str = ""
+    folded: bool = False
+
+    def address(self) -> str:
+        if hasattr(self.source, "savefig"):
+            buffer = io.BytesIO()
+            self.source.savefig(buffer, format="png", dpi=150)
+            png = buffer.getvalue()
+        else:
+            png = Path(self.source).read_bytes()
+        return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A paragraph that the reader must not miss, such as 'these data are synthetic'."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """Text that keeps its lines, such as code."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading over blocks. A string is a paragraph, and a section among the blocks is a subsection.
+
+    A `folded` one shows only its title and its `hint` until it is clicked.
+    """
+
+    title: str
+    blocks: Sequence["Block"]
+    folded: bool = False
+    hint: str = ""
+
+
+Block = str | TableBlock | Image | Bullets | Notice | Verbatim | Section
+
+
+def write_page(path: StrPath, title: str, sections: Sequence[Section], lead: Sequence[Block] = ()) -> None:
+    """Write the page atomically: the title, the `lead` blocks, then the sections, after a list of them
+    unless they are folded."""
+    environment = Environment(
+        loader=PackageLoader("subforest.reports.common"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    page = environment.get_template("page.html").render(
+        title=title, lead=lead, sections=sections, version=version("subforest")
+    )
+    with atomic(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def versions_table() -> TableBlock:
+    """The versions of the software that the numbers depend on."""
+    packages = ("subforest", "numpy", "numba", "scipy", "pandas", "scikit-learn", "matplotlib")
+    rows = [("Python", platform.python_version()), *((name, version(name)) for name in packages)]
+    return TableBlock(pd.DataFrame(rows, columns=["Software", "Version"]), "Software versions.")

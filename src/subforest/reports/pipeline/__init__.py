@@ -1,0 +1,1 @@
+"""What a run of the pipeline shows: its terminal, and its index page."""

@@ -1,0 +1,107 @@
+"""Absolute risks when each cause's hazard is constant within intervals, and how sure they are.
+
+`hazards` is (causes, intervals, subjects): the cumulative hazard within each interval. Whoever enters an
+interval has an event in it with the chance 1 - exp(-sum of the hazards), which the causes share by hazard.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from subforest.core.compilation import kernel
+from subforest.stats.estimate import Z95, ratio
+from subforest.stats.exp_log import exp_less
+from subforest.stats.piecewise.timeline import Timeline
+
+CERTAIN = 1 - 1e-13  # the chance of being event-free at first, so that rounding takes no sum past 1
+
+
+class Moments(NamedTuple):
+    """Where some times lie on a timeline."""
+
+    order: np.ndarray  # sorts them
+    interval: np.ndarray
+    share: np.ndarray  # of that interval, which has passed
+
+    @classmethod
+    def of(cls, timeline: Timeline, times: np.ndarray) -> "Moments":
+        interval = timeline.locate(times)
+        return cls(times.argsort(), interval, timeline.elapsed(times, interval))
+
+
+def absolute_risks(
+    timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, times: np.ndarray
+) -> np.ndarray:
+    """(subjects, times, causes), of baselines (causes, intervals) and ratios (causes, periods, subjects)."""
+    return integrate(timeline, baselines, relative, Moments.of(timeline, times))
+
+
+def integrate(
+    timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, moments: Moments
+) -> np.ndarray:
+    """As `absolute_risks`. It reads no ratios of periods after the last moment."""
+    n_causes, _, size = relative.shape
+    state, risks = np.zeros((n_causes + 2, size)), np.empty((size, len(moments.order), n_causes))
+    state[-1] = CERTAIN
+    arrays = np.ascontiguousarray(baselines), np.ascontiguousarray(relative), timeline.period
+    _integrate(*arrays, *moments, state, risks)
+    return risks
+
+
+@kernel
+def _integrate(
+    baselines: np.ndarray,
+    relative: np.ndarray,
+    period: np.ndarray,
+    order: np.ndarray,
+    interval: np.ndarray,
+    share: np.ndarray,
+    state: np.ndarray,
+    risks: np.ndarray,
+) -> None:
+    """Interval by interval, with the subjects side by side. `state` has each cause's risk so far, then the
+    events per unit of hazard in the interval at hand, and last the chance to be free of any event."""
+    (n_causes, _, size), g, done = relative.shape, 0, 0
+    while done < len(order):
+        column, p = order[done], period[g]
+        reached = g == interval[column]
+        passed, spent = (share[column], 0.0) if reached else (1.0, 1.0)
+        for k in range(n_causes):
+            baseline = baselines[k, g]
+            for i in range(size):
+                state[n_causes, i] = (state[n_causes, i] if k else 1e-300) + baseline * relative[k, p, i]
+        for i in range(size):
+            ending = state[n_causes + 1, i] * -exp_less(-state[n_causes, i] * passed, 1.0)
+            state[n_causes, i] = ending / state[n_causes, i]
+            state[n_causes + 1, i] -= spent * ending
+        for k in range(n_causes):
+            baseline = baselines[k, g]
+            for i in range(size if reached else 0):
+                risks[i, column, k] = state[k, i] + state[n_causes, i] * (baseline * relative[k, p, i])
+            for i in range(0 if reached else size):
+                state[k, i] += state[n_causes, i] * (baseline * relative[k, p, i])
+        g, done = g + (not reached), done + reached
+
+
+def sensitivity(hazards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first cause's risk by the end, and its derivative by the logarithm of each of the hazards."""
+    either = hazards.sum(axis=0) + 1e-300
+    staying, share = np.exp(-np.cumsum(either, axis=0)), hazards[0] / either
+    gains = share * -np.expm1(-either)
+    gains[1:] *= staying[:-1]
+    reached = np.cumsum(gains, axis=0)
+    slopes = hazards * (share * staying - gains / either - (reached[-1] - reached))
+    slopes[0] += gains
+    return reached[-1], slopes
+
+
+def log_log_error(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """The standard error of ln(-ln(risk)), from that of the risk."""
+    return ratio(error, -risk * np.log(risk.clip(1e-300, 1))).clip(0)
+
+
+def log_log_limits(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """95% limits (..., 2) of risks, from the standard error of ln(-ln(risk))."""
+    reach = np.minimum(Z95 * error, 30)
+    lower, upper = risk ** np.exp(reach), risk ** np.exp(-reach)
+    return np.stack([np.minimum(lower, risk), np.maximum(upper, risk)], axis=-1)

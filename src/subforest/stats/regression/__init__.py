@@ -1,0 +1,1 @@
+"""Proportional hazards regression: its likelihood, its maximum, its tests and its risks."""

@@ -1,0 +1,116 @@
+"""Regression whose likelihood has no maximum, or one that is hard to find.
+
+When nobody at some level has the event, the likelihood keeps rising as that level's coefficient falls
+(Heinze and Schemper, Biometrics 2001;57:114). The other coefficients meanwhile converge, to the values that
+R's `coxph` prints. A vanishing penalty finds that limit, and the directions in which the likelihood is flat.
+
+At the limit, patients of that level have a risk of exactly 0, which no cohort can show. So in the flat
+directions alone, the coefficients that make risks are the mode under a weak normal prior. That gives the
+level about as much risk as half an event would.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from subforest.stats.regression.fitting import Maximum, NoMaximum, Regression, fit_hazards, summarise
+from subforest.stats.regression.likelihood import Likelihood, Point, Terms
+from subforest.stats.regression.risk_sets import RiskSets
+
+FAR = 5.0  # a log hazard ratio that moves further than this on the way to the limit is infinite
+_VANISHING, _FLAT = 1e-8, 1e-5  # the penalty, and the information below which a direction is flat
+_PRIOR_SD = 2.0  # of the log hazard ratio over a term's range
+_MAX_STEPS = 200
+
+
+def fit_to_limit(
+    terms: Terms,
+    sets: RiskSets,
+    penalty: Any = 0.0,
+    robust: bool = False,
+    guess: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Regression:
+    """As `fit_hazards`, but there is always a result. It is the same wherever there is a maximum."""
+    try:
+        return fit_hazards(terms, sets, penalty, robust, guess)
+    except NoMaximum:
+        penalty = np.broadcast_to(penalty, len(terms.Z))
+    # Uncorrelated terms lose no digits, as the powers of a calendar year would.
+    turn = _uncorrelating(terms.Z, np.flatnonzero(penalty == 0))
+    turned = Likelihood(turn.T @ terms.Z, sets, penalty + _VANISHING, terms.offset)
+    limit, information = _newton(turned)
+    sizes, directions = np.linalg.eigh(information)
+    is_flat = sizes < _FLAT
+    curved, flat = turn @ directions[:, ~is_flat], (turn @ directions[:, is_flat]).T
+    flat = _sparse(flat)
+    at_limit, inverse = turn @ limit.coef, curved / sizes[~is_flat] @ curved.T
+    if not len(flat):  # then the penalty is not needed
+        limit, information = _newton(Likelihood(turned.Z, sets, penalty, terms.offset), limit.coef)
+        at_limit, inverse = turn @ limit.coef, turn @ np.linalg.solve(information, turn.T)
+
+    likelihood = Likelihood(terms.Z, sets, penalty, terms.offset)
+    coef, root = _mode(likelihood, at_limit, flat)
+    if not information.any():  # the limit is out of reach
+        at_limit = coef
+    beyond = at_limit - coef
+    lifts = beyond @ terms.Z[:, sets.events]
+    # If the limit only takes some patients out of the risk sets, the others keep its baseline.
+    point = likelihood.at(at_limit if np.ptp(lifts) < 1e-3 else coef)
+    fit = summarise(likelihood, terms, Maximum(point, likelihood.curvature(point), inverse), robust)
+    root, anchor = root / terms.scale[:, None], np.median(lifts) + beyond / terms.scale @ terms.centre
+    return fit._replace(
+        coef=coef / terms.scale,
+        model_covariance=fit.model_covariance + root @ root.T,
+        influence=np.hstack([fit.influence, root]),
+        log_baseline=fit.log_baseline + (anchor if np.ptp(lifts) < 1e-3 else 0),
+        flat=flat / terms.scale,
+        beyond=np.append(beyond / terms.scale, -anchor),
+    )
+
+
+def _uncorrelating(Z: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """A matrix whose transpose makes the `chosen` terms uncorrelated, and leaves the others."""
+    turn = np.eye(len(Z))
+    sizes, directions = np.linalg.eigh(Z[chosen] @ Z[chosen].T / Z.shape[1])
+    turn[np.ix_(chosen, chosen)] = directions / np.sqrt(np.where(sizes > 1e-14, sizes, 1))
+    return turn
+
+
+def _sparse(directions: np.ndarray) -> np.ndarray:
+    """Without the traces of other terms that the vanishing penalty leaves."""
+    directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    return directions * (np.linalg.norm(directions, axis=0) > 1e-4)
+
+
+def _newton(likelihood: Likelihood, start: np.ndarray | None = None) -> tuple[Point, np.ndarray]:
+    """The maximum and its information. That is 0 if hazards overflow before the maximum is reached."""
+    point = likelihood.at(np.zeros(len(likelihood.Z)) if start is None else start)
+    with np.errstate(all="ignore"):
+        for _ in range(_MAX_STEPS):
+            information = likelihood.curvature(point).information
+            if not np.isfinite(information).all():
+                break
+            step = np.linalg.lstsq(information, point.score, rcond=1e-15)[0]
+            if step @ point.score < 1e-14:
+                return point, information
+            trials = (likelihood.at(point.coef + step / 2**halvings) for halvings in range(12))
+            floor = point.loglik - 1e-11 * (1 + abs(point.loglik))
+            if (gained := next((each for each in trials if floor <= each.loglik < np.inf), None)) is None:
+                break
+            point = gained
+    return likelihood.at(0 * point.coef), np.zeros(information.shape)
+
+
+def _mode(likelihood: Likelihood, at_limit: np.ndarray, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients under the prior in the `flat` directions, and a root of their covariance in those."""
+    if not len(flat):
+        return at_limit, flat.T
+    Z = likelihood.Z
+    weights = np.maximum(np.ptp(Z, axis=1), 1) / _PRIOR_SD
+    # Along these directions, the prior is standard normal around `nearest`.
+    basis = np.linalg.qr((flat * weights).T).Q / weights[:, None]
+    nearest = at_limit - basis @ (basis.T @ (weights**2 * at_limit))
+    point, information = _newton(
+        Likelihood(basis.T @ Z, likelihood.sets, 1.0, likelihood.offset + nearest @ Z)
+    )
+    return nearest + basis @ point.coef, basis @ np.linalg.cholesky(np.linalg.inv(information))

@@ -1,0 +1,43 @@
+"""The score test of proportional hazards (Grambsch and Therneau, Biometrika 1994;81:515), as R's `cox.zph`.
+
+Each coefficient b may drift as b + c g(t), and the test is of c = 0. g is 1 minus the Kaplan-Meier curve of
+the event, just before t. After a competing event a subject stays at risk, as in `survival::finegray`.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from subforest.core.outcome import COMPETING, Outcome
+from subforest.stats.regression.likelihood import Likelihood, Terms
+from subforest.stats.regression.risk_sets import RiskSets
+from subforest.stats.risk_table import RiskTable, kaplan_meier
+
+
+def drift_statistics(
+    terms: Terms,
+    outcome: Outcome,
+    coef: np.ndarray,
+    groups: list[list[int]],
+    efron: bool,
+    penalty: float,
+) -> np.ndarray:
+    """Chi-square for each group of the terms. `coef` is what `fit_hazards` finds with these arguments."""
+    (Z, _, scale, offset), sets = terms, RiskSets(outcome, efron)
+    likelihood = Likelihood(Z, sets, penalty, offset)
+    point = likelihood.at(coef * scale)
+    known, means = likelihood.curvature(point)
+    staying = replace(outcome, time=np.where(outcome.status == COMPETING, np.inf, outcome.time))
+    g = 1 - kaplan_meier(sets.tied, RiskTable.of(staying).at_risk_at(sets.times))
+    g -= np.average(g, weights=sets.tied)
+    by_factor = g[sets.factor_time]
+
+    def information(weights: np.ndarray) -> np.ndarray:
+        expected = sets.over_factors((point.hazard * weights)[None], point.relative)[0]
+        return (Z * expected) @ Z.T - (means * weights * sets.factor_events) @ means.T
+
+    score = Z[:, sets.events] @ g[sets.passed[sets.events] - 1] - means @ (by_factor * sets.factor_events)
+    shared = information(by_factor)
+    variance = information(by_factor**2) - shared @ np.linalg.lstsq(known, shared)[0]
+    variance += penalty * np.mean(g**2) * np.eye(len(coef))
+    return np.array([score[k] @ np.linalg.lstsq(variance[np.ix_(k, k)], score[k])[0] for k in groups])

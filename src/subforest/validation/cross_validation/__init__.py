@@ -1,0 +1,1 @@
+"""Validation within the cohort that a model is fitted to: by folds, or by centres."""

@@ -1,0 +1,142 @@
+"""Internal-external cross-validation (Royston et al., Stat Med 2004;23:907): each centre, or period, is
+predicted by a model of all the others, and the centres' results are pooled."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from subforest.core.disclosure import MIN_CATEGORY
+from subforest.core.errors import InputError
+from subforest.core.limits import MAX_CENTRES, limit
+from subforest.core.notes import note
+from subforest.core.outcome import EVENT, Outcome, settled
+from subforest.core.phrases import counted
+from subforest.core.progress import Progress
+from subforest.validation.cross_validation.meta_analysis import Pooled, pool
+from subforest.validation.inputs import check_inputs, label_codes
+from subforest.validation.measuring import FEW_EVENTS
+from subforest.validation.options import MeasureOptions
+from subforest.validation.validate import Validation, selection
+
+FEWEST_EVENTS = 5  # of a centre that is left out by itself
+
+
+class _Scale(NamedTuple):
+    forward: Callable = np.positive
+    back: Callable = np.positive
+    gain: Callable = np.ones_like  # the derivative of the measure with respect to the scale
+
+
+# On these scales, true values vary nearly normally (Snell et al., Stat Methods Med Res 2018;27:3505).
+POOLED = {
+    "oe": _Scale(np.log, np.exp, np.positive),
+    "calibration_slope": _Scale(),
+    "auc": _Scale(logit, expit, lambda auc: auc * (1 - auc)),
+    "ipa": _Scale(),
+}
+
+
+class Centres(NamedTuple):
+    """For the event of interest. `tau` is on the scale of the pooling: ln for O/E, and logit for the AUC."""
+
+    measures: pd.DataFrame  # model, horizon, centre, n, events, measure, estimate, lower, upper, se, note
+    pooled: pd.DataFrame  # model, horizon, measure, centres, and the fields of `Pooled`
+
+
+def group_centres(labels: Any, outcome: Outcome, horizon: float) -> tuple[np.ndarray, list[str]]:
+    """Each subject's place among the names, or -1 for one who is only ever fitted to.
+
+    Centres with too few events to be judged, or named, are left out together, and so are those without one.
+    """
+    codes, values = label_codes(labels, "centres", len(outcome))
+    had_event = (outcome.status == EVENT) & (outcome.time <= settled(horizon))
+    large = np.flatnonzero(np.bincount(codes + 1, had_event, len(values) + 1)[1:] >= FEWEST_EVENTS)
+    limit(len(large), MAX_CENTRES, "centres or periods to leave out")
+    names = [f"{value:.10g}" if isinstance(value, float) else str(value) for value in values[large]]
+    places = np.full(len(values) + 1, -1)
+    places[large] = np.arange(len(large))
+    small = (places[codes] < 0) & (codes >= 0)
+    if together := small.sum() >= MIN_CATEGORY:
+        names.append(f"({len(values) - len(large)} with few events)")
+    if len(names) < 2:
+        raise InputError(
+            f"To leave each centre or period out there must be two, but of {len(values):,} only {len(large)} "
+            f"had {FEWEST_EVENTS} or more events by the last horizon: group them."
+        )
+    groups = np.where(small & together, len(large), places[codes])
+    if never := int(np.sum(groups < 0)):
+        text = f"{counted(never, 'subject')} of no centre or period, or of a tiny one, are never left out."
+        note("no-centre", text)
+    return groups, names
+
+
+def measure_centres(
+    outcome: Outcome,
+    risks: dict[str, np.ndarray],
+    horizons: np.ndarray,
+    groups: np.ndarray,
+    names: list[str],
+    verbose: bool = False,
+) -> Centres:
+    """`risks` are (subjects, horizons), from the models without each subject's centre; NaN if none."""
+    tables = []
+    with Progress("Measuring each", len(names), verbose) as progress:
+        for place, name in enumerate(names):
+            tables.append(_centre(outcome, risks, horizons, groups == place))
+            tables[-1].insert(2, "centre", name)
+            progress.step()
+    measures = pd.concat(tables, ignore_index=True)
+    keys = ["model", "horizon", "measure"]
+    parts = measures[measures["measure"].isin(list(POOLED))].groupby(keys, sort=False)
+    rows = [(*key, *_pooled(part, POOLED[str(key[2])])) for key, part in parts]
+    return Centres(measures, pd.DataFrame(rows, columns=[*keys, "centres", *Pooled._fields]))
+
+
+def _centre(
+    outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarray, inside: np.ndarray
+) -> pd.DataFrame:
+    own = {model: np.nan_to_num(risk[inside]) for model, risk in risks.items()}
+    table = _measure(outcome.take(inside), own, horizons)
+    unfitted = np.isnan(next(iter(risks.values()))[inside]).any()
+    unknown = unfitted | (settled(table["horizon"]) > outcome.time[~inside].max())
+    table.loc[unknown, ["estimate", "lower", "upper", "se"]] = np.nan
+    table.loc[unknown, "note"] = "the others cannot be fitted, or were not followed so long"
+    unreached = settled(table["horizon"]) > outcome.time[inside].max()
+    table.loc[unreached, "note"] = "follow-up ends before the horizon"
+    return table
+
+
+def _measure(outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarray) -> pd.DataFrame:
+    """A horizon past the centre's follow-up gets its rows too, with the reason why they are empty."""
+    first = {model: risk[:, :1] for model, risk in risks.items()}
+    data = check_inputs(outcome, first, 0.0)
+    data = replace(data, horizons=settled(horizons), risks=risks, approaches=("accounting",))
+    plan = selection(data, MeasureOptions.of(), ["mean_predicted", "observed", *POOLED], [])
+    result = Validation(data, plan)
+    table = result.counts[["horizon", "n", "events"]].merge(result.measures)
+    # With so few events these errors come out far too small, and would pass for heterogeneity.
+    shaky = (
+        table["measure"].isin(POOLED.keys() - {"oe"})
+        & (table["events"] < FEW_EVENTS)
+        & table["estimate"].notna()
+    )
+    table.loc[shaky, ["lower", "upper", "se"]] = np.nan
+    table.loc[shaky, "note"] = f"under {FEW_EVENTS} events, so only O/E is pooled"
+    table["horizon"] = table["horizon"].map(dict(zip(data.horizons, horizons, strict=True)))
+    return table[["model", "horizon", "n", "events", "measure", "estimate", "lower", "upper", "se", "note"]]
+
+
+def _pooled(rows: pd.DataFrame, scale: _Scale) -> tuple:
+    """The number of centres that have an estimate with an error, and what they come to."""
+    estimates = rows["estimate"].to_numpy()
+    with np.errstate(all="ignore"):
+        values, errors = scale.forward(estimates), rows["se"].to_numpy() / scale.gain(estimates)
+        usable = np.isfinite(values + errors) & (errors > 1e-8)
+        if usable.sum() < 2:
+            return (int(usable.sum()), *[np.nan] * len(Pooled._fields))
+        *located, tau, i2 = pool(values[usable], errors[usable])
+        return (int(usable.sum()), *scale.back(located), tau, i2)

@@ -1,0 +1,242 @@
+"""`cross_validate`: any models on the same folds, beside simpler ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.errors import InputError
+from subforest.core.inputs import as_pandas, check_aligned
+from subforest.core.limits import MAX_HORIZONS, MAX_MODELS, limit
+from subforest.core.notes import Note, collecting
+from subforest.core.outcome import Outcome, check_horizons, settled
+from subforest.core.outcome_frames import as_outcome
+from subforest.core.progress import Progress
+from subforest.explain.importance import HeldOut
+from subforest.models.base.folds import Fit, cross_fit
+from subforest.models.wrappers import opened
+from subforest.stats.resampling import FOLDS, assign_folds
+from subforest.validation.cross_validation.centres import Centres, group_centres, measure_centres
+from subforest.validation.cross_validation.compared_models import (
+    NO_COVARIATES,
+    gather,
+    named_fits,
+    rivals_risks,
+    simple_fits,
+)
+from subforest.validation.cross_validation.fold_alignment import align
+from subforest.validation.inputs import EVERYONE, check_inputs, check_subgroups
+from subforest.validation.options import MeasureOptions
+from subforest.validation.tables import select
+from subforest.validation.validate import Validation, check_size, selection
+
+_EVERY_CAUSE = ["mean_predicted", "observed", "oe", "calibration_intercept", "calibration_slope"]
+_EVERY_CAUSE += ["c_wolbers", "c_ipcw", "auc", "brier", "ipa"]
+_OF_INTEREST = [*_EVERY_CAUSE, "ici", "e50", "e90", "treat_all", "net_benefit"]
+REPLICATES = 50  # of the bootstrap of the calibration errors, which would otherwise take longest
+
+
+@dataclass(frozen=True, repr=False)
+class CrossValidation:
+    """What `cross_validate` returns. The measures account for competing events.
+
+    >>> result = cross_validate(FineGray(formula="age"), X, y, 5)
+    >>> result.risks["Fine-Gray"].shape, result.as_good
+    ((1000, 1, 2), ['Cause-specific Cox', 'Fine-Gray (linear)'])
+    """
+
+    by_cause: dict[Any, Validation]  # the event of interest first; each has the tables behind the figures
+    risks: dict[str, np.ndarray]  # by model: (subjects, horizons, causes), each from outside its fold
+    folds: np.ndarray  # each subject's, from 0
+    simple: list[str]  # the models that were added
+    centres: Centres | None
+    notes: list[Note]
+
+    @cached_property
+    def measures(self) -> pd.DataFrame:
+        """As those of `validate`, with a column `cause`."""
+        return self._stacked("measures")
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """The first model minus each other, on the same subjects. The intervals take the fits as given."""
+        return self._stacked("differences")
+
+    @property
+    def gains(self) -> pd.DataFrame:
+        """The differences in the scaled Brier score of the event of interest, which decide `as_good`."""
+        differences = next(iter(self.by_cause.values())).differences
+        return select(differences, measure="ipa", subgroup=EVERYONE).dropna(subset="lower")
+
+    @property
+    def as_good(self) -> list[str]:
+        """The simple models that the first model does not clearly beat at any horizon."""
+        best = self.gains.groupby("versus")["lower"].max()
+        return [name for name in self.simple if best.get(name, np.inf) <= 0]
+
+    def _stacked(self, table: str) -> pd.DataFrame:
+        parts = [getattr(result, table).assign(cause=cause) for cause, result in self.by_cause.items()]
+        return pd.concat(parts, ignore_index=True)
+
+    def __repr__(self) -> str:
+        measures = select(next(iter(self.by_cause.values())).measures, subgroup=EVERYONE)
+        shown = measures[measures["measure"].isin(["oe", "calibration_slope", "auc", "ipa"])]
+        table = shown.set_index(["horizon", "model", "measure"])["estimate"].unstack().round(3)
+        verdict = [f"As good as {next(iter(self.risks))}, within chance: {', '.join(self.as_good)}."]
+        return "\n".join([*self.notes, repr(table), *(verdict if self.as_good else [])])
+
+
+def cross_validate(
+    models: Any,
+    X: Any,
+    y: Any,
+    horizon: Any,
+    *,
+    simple: bool = True,
+    centres: Any = None,
+    subgroups: Any = None,
+    folds: int = FOLDS,
+    random_state: int = 0,
+    verbose: bool = True,
+    on_fold: Callable[[HeldOut], None] | None = None,
+    **options: Any,
+) -> CrossValidation:
+    """Fit every model anew to the same folds, and set the first beside each of the others.
+
+    models: one, a list, or a dict by name. Each is an estimator with `fit(X, y)` and `predict_cif(X, times)`,
+        a pipeline or a search of scikit-learn around one, a function of X and y that returns any of these
+        fitted, or the name of a method.
+    X, y: as for a model's `fit`.
+    horizon: one or several, in the unit of y's times.
+    simple: add cause-specific Cox, Fine-Gray and no covariates. One that cannot be fitted gets a note.
+    centres: each subject's centre or period, or the column of X that holds it, which is then no covariate.
+        Each is also left out in turn.
+    subgroups, verbose, options: as for `validate`.
+    on_fold: is called with each fold and the first model's fit to the others.
+
+    >>> from subforest.examples.small import small_cohort
+    >>> X, y = small_cohort()
+    >>> models = {"All": FineGray(), "Age": FineGray(formula="age")}
+    >>> result = cross_validate(models, X, y, 5, simple=False)
+    >>> result.gains[["model", "versus", "estimate", "lower", "upper"]].round(2)
+       model versus  estimate  lower  upper
+    11   All    Age      0.11   0.05   0.17
+    """
+    X, centres = _covariates(X, centres)
+    check_aligned({"X": X, "y": y, "centres": centres})
+    outcome, spec = as_outcome(y), MeasureOptions.of(**options)
+    spec = spec.model_copy(update={"bootstrap": REPLICATES}) if spec.bootstrap is None else spec
+    horizons = check_horizons(horizon, outcome.time.max())
+    _check_counts(len(X), len(outcome), len(horizons), folds, random_state)
+    fits = {name: partial(_fit_within, fit) for name, fit in named_fits(models, random_state).items()}
+    masks = check_subgroups(as_pandas(subgroups), len(outcome))
+    with collecting() as notes:
+        grouping = None if centres is None else group_centres(centres, outcome, horizons.max())
+        added = simple_fits(X, outcome, fits) if simple else {}
+        added = {name: fit for name, fit in added.items() if name not in fits}
+        limit(len(fits) + len(added), MAX_MODELS, "models")
+        check_size(len(fits) + len(added), len(horizons), len(masks), len(outcome.causes))
+        contest = _Contest(X, outcome, horizons, verbose)
+        assigned = assign_folds(outcome, random_state, folds)
+        risks = _without_copies(contest.risks(fits | added, assigned, "Cross-validating", on_fold), added)
+        by_cause = contest.measure(risks, assigned, masks, spec, random_state)
+        judged = {name: fit for name, fit in (fits | added).items() if name in risks.keys() - {NO_COVARIATES}}
+        apart = contest.leave_out(judged, *grouping) if grouping else None
+    return CrossValidation(by_cause, risks, assigned, [name for name in added if name in risks], apart, notes)
+
+
+@dataclass(frozen=True)
+class _Contest:
+    X: pd.DataFrame
+    outcome: Outcome
+    horizons: np.ndarray
+    verbose: bool
+
+    def risks(
+        self, fits: dict[str, Fit], folds: np.ndarray, label: str, watch: Callable | None = None
+    ) -> dict[str, np.ndarray]:
+        """The first model decides which folds count: those that it can be fitted without."""
+        (first, fit), *others = fits.items()
+        parts = cross_fit(fit, self.X, self.outcome, folds, self.horizons)
+        with Progress(label, len(np.unique(folds[folds >= 0])), self.verbose) as progress:
+            shape = len(self.X), len(self.horizons), len(self.outcome.causes)
+            risks = gather(parts, shape, *filter(None, [watch, progress.step]))
+        rows = [np.flatnonzero(folds == fold) for fold in np.unique(folds[~np.isnan(risks[:, 0, 0])])]
+        rivals = dict(others) if rows else {}
+        return {first: risks} | rivals_risks(rivals, self.X, self.outcome, rows, self.horizons, self.verbose)
+
+    def leave_out(self, fits: dict[str, Fit], groups: np.ndarray, names: list[str]) -> Centres:
+        """A centre that was followed to no horizon cannot be judged, so nothing is fitted for it."""
+        followed = np.isin(groups, groups[self.outcome.time >= settled(self.horizons.min())])
+        found = self.risks(fits, np.where(followed, groups, -1), "Leaving each out")
+        risks = {name: risk[..., 0] for name, risk in found.items()}
+        return measure_centres(self.outcome, risks, self.horizons, groups, names, self.verbose)
+
+    def measure(
+        self, risks: dict[str, np.ndarray], folds: np.ndarray, masks: dict, spec: MeasureOptions, seed: int
+    ) -> dict[Any, Validation]:
+        first = next(iter(risks))
+        known = ~np.isnan(risks[first][:, 0, 0])
+        outcome, by_cause = self.outcome.take(known), {}
+        reached = settled(self.horizons) <= outcome.time.max(initial=-1)
+        if not reached.any():
+            raise InputError(f"{first} could be fitted for no fold that reaches a horizon.", code="no-folds")
+        masks = {name: mask[known] for name, mask in masks.items() if name != EVERYONE}
+        for k, cause in enumerate(outcome.causes):
+            own = {name: risk[known][:, reached, k] for name, risk in risks.items()}
+            own = {name: risk for name, risk in own.items() if not np.isnan(risk).any()}
+            if first in own:
+                data = check_inputs(outcome.against_rest(k + 1), own, self.horizons[reached], masks)
+                aligned = {
+                    name: np.apply_along_axis(align, 0, risk, folds[known]) for name, risk in own.items()
+                }
+                data = replace(data, aligned=aligned, approaches=("accounting",))
+                pairs = [(first, other) for other in own if other != first]
+                plan = selection(data, spec, _EVERY_CAUSE if k else _OF_INTEREST, pairs)
+                by_cause[cause] = Validation(data, plan, spec.groups, seed=seed, verbose=self.verbose)
+        return by_cause
+
+
+def _fit_within(fit: Fit, X: pd.DataFrame, outcome: Outcome) -> Any:
+    """The fitted model, out of any search or pipeline. As for a plain one, no held-out value is too odd."""
+    chain = opened(fit(X, outcome))
+    if chain.steps and hasattr(chain.model, "schema_"):
+        chain.model.extrapolate(chain.model.schema_.names)
+    return chain if chain.steps else chain.model
+
+
+def _covariates(X: Any, centres: Any) -> tuple[pd.DataFrame, Any]:
+    X = as_pandas(X)
+    if not isinstance(X, pd.DataFrame):
+        if np.ndim(X) != 2:
+            raise InputError("X needs a row per subject and a column per covariate.")
+        X = pd.DataFrame(X).add_prefix("x")
+    if not isinstance(centres, str):
+        return X, centres
+    if centres not in X:
+        raise InputError(f"X has no column {centres!r} of centres.")
+    return X.drop(columns=centres), X[centres]
+
+
+def _check_counts(rows: int, subjects: int, horizons: int, folds: Any, seed: Any) -> None:
+    if rows != subjects:
+        raise InputError(f"X has {rows} rows but y has {subjects}.")
+    limit(horizons, MAX_HORIZONS, "horizons")
+    if not isinstance(folds, int | np.integer) or not 2 <= folds <= max(subjects // 10, FOLDS):
+        raise InputError(f"folds must be a whole number from 2, with 10 subjects in each, not {folds!r}.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"random_state must be a whole number from 0, not {seed!r}.")
+
+
+def _without_copies(risks: dict[str, np.ndarray], added: dict[str, Fit]) -> dict[str, np.ndarray]:
+    """A simple model is not set beside itself, if the user gave it."""
+    given = [risk[..., 0] for name, risk in risks.items() if name not in added]
+    return {
+        name: risk
+        for name, risk in risks.items()
+        if name not in added.keys() - {NO_COVARIATES}
+        or not any(np.allclose(risk[..., 0], other, equal_nan=True) for other in given)
+    }

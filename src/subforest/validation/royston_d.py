@@ -1,0 +1,50 @@
+"""Royston and Sauerbrei's D (Stat Med 2004;23:723) and the explained variation that follows from it."""
+
+import numpy as np
+import scipy
+
+from subforest.stats.estimate import Estimate, covariance, undefined
+from subforest.stats.regression.fitting import NoMaximum, fit_hazards
+from subforest.stats.regression.likelihood import Terms
+from subforest.stats.regression.risk_sets import RiskSets
+from subforest.stats.scores import NO_EVENTS
+from subforest.stats.sorted_risks import Ranking
+from subforest.validation.calibration import SAME_RISK
+from subforest.validation.sample import Outcomes
+
+_NOISE = (np.pi**2 / 6) / (np.pi / 8)
+
+
+def royston_d(outcomes: Outcomes, ranking: Ranking) -> Estimate:
+    """The coefficient of the risks' rankits / sqrt(8 / pi), averaged within ties, on follow-up cut at the
+    horizon: by Cox with Efron's ties and the model's error, or by Fine-Gray with the robust one."""
+    follow, n, cox = outcomes.follow, len(ranking.risk), outcomes.approach == "ignoring"
+    if not follow.case.any() or len(ranking.values) == 1:
+        return undefined(SAME_RISK if follow.case.any() else NO_EVENTS)
+    rankits = scipy.special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4)) / np.sqrt(8 / np.pi)
+    means = np.add.reduceat(rankits, np.cumsum(ranking.sizes) - ranking.sizes) / ranking.sizes
+    try:
+        fit = fit_hazards(Terms.of(means[ranking.rank, None]), RiskSets(follow.outcome, cox), robust=True)
+    except NoMaximum:
+        return undefined("the risks order the events perfectly, so D has no finite value")
+    influence = fit.influence[0]
+    variance = fit.model_covariance[0, 0] if cox else covariance(influence)
+    return Estimate(float(fit.coef[0]), float(np.sqrt(variance)), influence)
+
+
+def explained(d: np.ndarray | float) -> np.ndarray | float:
+    """R2 = t / (t + pi^2 / 6), with t = D^2 pi / 8."""
+    return d**2 / (d**2 + _NOISE)
+
+
+def explained_limits(d: np.ndarray) -> np.ndarray:
+    """From D and its limits, as columns, to R2 and its. An interval of D that spans 0 gives one from 0."""
+    estimate, low, high = d.T
+    return np.asarray(explained(np.column_stack([estimate, np.clip(0, low, high), np.maximum(-low, high)])))
+
+
+def explained_variation(d: Estimate) -> Estimate:
+    if d.influence is None:
+        return d
+    gain = 2 * d.value * _NOISE / (d.value**2 + _NOISE) ** 2
+    return Estimate(float(explained(d.value)), abs(gain) * d.se, gain * d.influence)
