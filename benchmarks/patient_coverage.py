@@ -14,7 +14,7 @@ from harness import report
 from subforest.core.outcome_frames import as_outcome
 from subforest.explain.instability import Instability
 from subforest.models.base.folds import cross_fit
-from subforest.models.base.registry import METHODS
+from subforest.models.registry import METHODS
 from subforest.stats.resampling import assign_folds
 
 N_NEW = 300

@@ -21,7 +21,7 @@ from subforest import load, read_cohort
 from subforest.examples import HORIZONS, KEYWORDS
 from subforest.examples.flchain import flchain
 from subforest.examples.kidney import kidney_registry
-from subforest.models.base.registry import METHODS
+from subforest.models.registry import METHODS
 
 FLAGS = (
     "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"

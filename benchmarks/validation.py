@@ -16,6 +16,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from harness import best_seconds, report, run_r
+from subforest import FineGray, validate
 from subforest.core.outcome import Outcome
 from subforest.stats.censoring import Censoring
 from subforest.stats.concordance import weighted_concordance
@@ -23,7 +24,7 @@ from subforest.stats.followup import FollowUp
 from subforest.stats.observed_risk import observed_risk
 from subforest.stats.scores import auc, brier_score
 from subforest.stats.sorted_risks import Ranking
-from subforest.validation import FineGray, calibration, neighbour_curve, validate
+from subforest.validation import calibration, neighbour_curve
 from subforest.validation.sample import Sample
 
 HORIZON = 5.0

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.optimize import least_squares
 from scipy.special import ndtri
 
-from subforest.validation import validate
+from subforest import validate
 
 HORIZON, CLOSE, DEATH, THRESHOLD = 5.0, 8.0, 0.1, 0.3
 # How closely each model's score follows the covariate. The first is right where nothing competes.

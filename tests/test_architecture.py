@@ -53,7 +53,8 @@ def test_no_function_takes_a_bare_status():
 
 
 def test_only_the_risk_table_counts_who_is_at_risk():
-    other_sums = {"exposure", "later", "true_curve"}  # of person-time, of derivatives, and of a distribution
+    # Of person-time, of derivatives, of a distribution, and of those above a threshold of risk.
+    other_sums = {"exposure", "later", "true_curve", "positives"}
     found = [(path.name, name) for path, tree in plain_python() for name in counts_at_risk(tree)]
     assert [each for each in found if each[1] not in other_sums] == []
 

@@ -1,12 +1,12 @@
 from .cohort.reader import read_cohort as read_cohort
 from .core.errors import InputError as InputError
 from .core.notes import NoteWarning as NoteWarning
-from .models.base.file import load as load
 from .models.covariates.imputation import impute as impute
 from .models.ensemble.estimator import RiskEnsemble as RiskEnsemble
 from .models.forest.estimator import SubdistributionForest as SubdistributionForest
 from .models.impute_once import ImputeOnce as ImputeOnce
 from .models.impute_once import impute_once as impute_once
+from .models.loading import load as load
 from .models.regression.cause_specific import CauseSpecificCox as CauseSpecificCox
 from .models.regression.cox import Cox as Cox
 from .models.regression.equation import Equation as Equation

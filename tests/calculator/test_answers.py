@@ -14,7 +14,7 @@ from subforest.calculator import calculator, server
 from subforest.calculator.answer import Calculator
 from subforest.calculator.form import Field
 from subforest.calculator.page import Page, hundred, in_words, percent
-from subforest.models.base.registry import METHODS
+from subforest.models.registry import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*categories of under")
 TEXTS, PATIENT = ["80", "1,4", "1", ""], {"age": 80, "<i>lab</i>": 1.4, "smoker": 1, "ward": None}

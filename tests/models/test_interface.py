@@ -11,7 +11,7 @@ import pytest
 
 from subforest import FineGray, InputError, NoteWarning, load, read_cohort, validate
 from subforest.cli import app, plain_errors
-from subforest.models.base.registry import METHODS
+from subforest.models.registry import METHODS
 
 
 def patients(n=600, seed=0):

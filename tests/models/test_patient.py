@@ -17,8 +17,8 @@ from subforest.explain import shapley
 from subforest.explain.instability import Instability
 from subforest.explain.shapley import shapley_values
 from subforest.models.base.folds import cross_fit
-from subforest.models.base.registry import METHODS
 from subforest.models.covariates.schema import Schema
+from subforest.models.registry import METHODS
 from subforest.reports.common.wording import Wording
 from subforest.reports.plots.instability import instability_caption, instability_plot
 from subforest.stats.resampling import assign_folds
@@ -95,7 +95,7 @@ def test_a_forests_limits_cover_its_smoothing_and_are_kept(tmp_path):
     np.testing.assert_array_equal(
         load(tmp_path / "model.npz").predict_interval(x, 3), copy.predict_interval(x, 3)
     )
-    assert not np.array_equal(forest.fit(x, y)._borrowed_reaches().reaches, copy._reaches.reaches)
+    assert not np.array_equal(forest.fit(x, y)._intervals().half_widths, copy._intervals().half_widths)
     with pytest.raises(InputError, match="no intervals"):
         SubdistributionForest.paper(n_estimators=5).fit(x, y).predict_interval(x, 3)
 

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from subforest import CauseSpecificCox
 from subforest.core.estimator import Estimator, clone
-from subforest.models.base.registry import METHODS
+from subforest.models.registry import METHODS
 
 
 def holder(base):

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from subforest import load
-from subforest.models.base.registry import KINDS, method_of
+from subforest.models.registry import KINDS, method_of
 
 STORED = Path(__file__).parent / "stored"
-RISKS = pd.read_csv(STORED / "synthetic_risks.csv").join(pd.read_csv(STORED / "risks_of_format_3.csv"))
+RISKS = pd.read_csv(STORED / "synthetic_risks.csv")
 FILES = sorted(path.name for path in STORED.glob("*_v*"))
 
 

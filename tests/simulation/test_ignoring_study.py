@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from subforest import Cox
 from subforest.simulation import performance
-from subforest.validation import Cox
 
 FOLDER = Path(__file__).parents[2] / "studies" / "ignoring"
 SCENARIO = {"events": 0.3, "competing": 0.4, "shared": 0.5, "censored": 0.25}

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from subforest import Cox, FineGray, kfre, validate
 from subforest.stats.sorted_risks import Ranking
-from subforest.validation import Cox, FineGray, kfre, neighbour_curve, validate
+from subforest.validation import neighbour_curve
 
 EXACT, SMOOTH, ITERATED = 1e-10, 1e-9, 1e-6
 TOLERANCES = {

@@ -125,7 +125,7 @@ def test_tiny_cohorts_give_a_number_or_a_reason(simulate, seed):
         ({"horizon": [2, 4]}, "a column for each of the 2 horizons"),
         (
             {"risk": pd.Series([80, 60, 30, 50, 20], name="pct")},
-            "'pct' .* not a probability .* 0, 1, 2, 3, 4",
+            "'pct' .* not a probability .* in every row",
         ),
         ({"risk": [0.8, np.nan, 0.3, -0.5, 0.2]}, "not a probability .* positions 1, 3"),
         ({"risk": pd.Series([0.8, None, 0.3, 0.5, 0.2], dtype="Float64")}, "positions 1 "),

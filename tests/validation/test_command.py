@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest import FineGray, SubdistributionForest, kfre, load, validate
+from subforest import Cox, FineGray, SubdistributionForest, kfre, load, validate
 from subforest.cli import app, plain_errors
 from subforest.examples.kidney import kidney_registry
 from subforest.reports.validation import report as report
-from subforest.validation import Cox
 
 PLAIN = "--time time --status status --horizon 5"
 KIDNEY = (

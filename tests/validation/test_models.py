@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import cross_val_score
 
-from subforest import FineGray, InputError, kfre
-from subforest.validation import Cox
+from subforest import Cox, FineGray, InputError, kfre
 
 
 @pytest.fixture

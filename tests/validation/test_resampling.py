@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from subforest import CauseSpecificCox, FineGray, InputError, NoteWarning, validate
-from subforest.models.base.registry import METHODS
+from subforest.models.registry import METHODS
 from subforest.validation.cross_validation import compared_models
 from subforest.validation.cross_validation.cross_validate import cross_validate
 from subforest.validation.cross_validation.meta_analysis import pool

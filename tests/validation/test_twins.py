@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from outcomes import outcome
+from subforest import FineGray, validate
 from subforest.stats.censoring import Censoring
 from subforest.stats.followup import FollowUp
 from subforest.stats.scores import mean_brier
 from subforest.stats.sorted_risks import Ranking
-from subforest.validation import FineGray, neighbour_curve, validate
+from subforest.validation import neighbour_curve
 
 
 def incidence(time, status, horizon):

@@ -13,7 +13,7 @@ from subforest.core.limits import MAX_FIELDS, limit
 from subforest.core.notes import collecting
 from subforest.core.outcome import DAYS
 from subforest.core.phrases import listing
-from subforest.models.base.interface import RiskModel
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.schema import Coded
 from subforest.tasks.predict import horizons_of, limits_of
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from subforest.calculator.answer import Answer, Calculator, Risks
 from subforest.core.outcome import DAYS
-from subforest.models.base.registry import method_of
+from subforest.models.registry import method_of
 from subforest.reports.common.wording import Wording, capital
 from subforest.reports.plots.style import BLUE, GREEN, INDIGO, ORANGE, PURPLE, SKY, VERMILION, WINE
 

@@ -17,7 +17,7 @@ from subforest.calculator.page import Page
 from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import option
-from subforest.models.base.interface import RiskModel
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.wrappers import opened
 
 TITLE = "Risk calculator"

@@ -70,3 +70,9 @@ def gathering_errors() -> Iterator[None]:
         raise InputErrors("\n".join(messages), gathered[0].code)
     if messages:
         raise gathered[0]
+
+
+def require(holds: object, part: str) -> None:
+    """For code that reads a model file: the file is damaged unless this holds."""
+    if not holds:
+        raise ValueError(f"bad {part}")

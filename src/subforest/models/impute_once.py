@@ -12,7 +12,7 @@ from subforest.core.files import StrPath
 from subforest.core.limits import MAX_COLUMNS, MAX_IMPUTATIONS
 from subforest.core.outcome import EVENT, Outcome
 from subforest.core.outcome_frames import as_outcome
-from subforest.models.base.interface import RiskModel
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.forest.imputation import impute_rows
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.formula import plain_terms

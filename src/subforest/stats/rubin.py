@@ -1,6 +1,6 @@
-"""Tests and intervals for coefficients, which allow for imputation where there was any."""
+"""Rubin's rules: intervals and tests that allow for imputation where there was any."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -21,25 +21,17 @@ class Coefficients(NamedTuple):
     @classmethod
     def pooled(cls, coefs: np.ndarray, covariances: np.ndarray) -> "Coefficients":
         m, coef = len(coefs), coefs.mean(axis=0)
-        between = (1 + 1 / m) * (coefs - coef).T @ (coefs - coef) / (m - 1)
+        between = between_part((coefs - coef).T @ (coefs - coef), m)
         return cls(coef, covariances.mean(axis=0) + between, between, m)
 
     def ratios(self, contrasts: np.ndarray) -> dict[str, np.ndarray]:
         """For each row of contrasts: its value and error, its exponential with 95% limits, and Wald's p."""
         coef, variance = contrasts @ self.coef, np.vecdot(contrasts @ self.covariance, contrasts)
-        se, freedom = np.sqrt(np.where(variance > 0, variance, np.nan)), np.full(len(coef), _ENDLESS)
-        if self.imputations > 1:
-            freedom = _freedom(
-                self.imputations, ratio(np.vecdot(contrasts @ self.between, contrasts), variance)
-            )
-        reach = scipy.special.stdtrit(freedom, 0.975) * se
+        between = np.vecdot(contrasts @ self.between, contrasts) if self.imputations > 1 else 0 * variance
+        se = np.sqrt(np.where(variance > 0, variance, np.nan))
+        margin, p_value = t_inference(coef, se, between, self.imputations)
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            found = [
-                coef,
-                se,
-                *np.exp([coef, coef - reach, coef + reach]),
-                2 * scipy.special.stdtr(freedom, -abs(coef / se)),
-            ]
+            found = [coef, se, *np.exp([coef, coef - margin, coef + margin]), p_value]
         return dict(zip(["coef", "se", "hazard_ratio", "lower", "upper", "p_value"], found, strict=True))
 
     def wald(self, terms: list[int]) -> tuple[float, float]:
@@ -69,5 +61,20 @@ def pooled_chi_squares(statistics: np.ndarray, df: np.ndarray) -> tuple[np.ndarr
     return f * df, scipy.special.fdtrc(df, df ** (-3 / m) * _freedom(m, r / (1 + r)), f)
 
 
-def _freedom(m: int, share_between: np.ndarray) -> np.ndarray:
-    return (m - 1) / np.maximum(share_between**2, 1 / _ENDLESS)
+def between_part(squares: np.ndarray, m: Any) -> np.ndarray:
+    """(1 + 1/m) B, from the sums of squares and products of m estimates around their mean."""
+    return (1 + 1 / m) * squares / np.maximum(m - 1, 1)
+
+
+def t_inference(
+    estimate: np.ndarray, se: np.ndarray, between: np.ndarray, m: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """The half-width of the 95% interval, and the p-value against 0. `between` is that part of se^2."""
+    freedom = _freedom(m, ratio(between, se**2))
+    statistic = np.where(estimate == 0, 0.0, ratio(np.abs(estimate), se, np.inf))
+    p_value = np.where(np.isnan(se), np.nan, 2 * scipy.special.stdtr(freedom, -statistic))
+    return scipy.special.stdtrit(freedom, 0.975) * se, p_value
+
+
+def _freedom(m: Any, share_between: np.ndarray) -> np.ndarray:
+    return np.maximum(m - 1, 1) / np.maximum(share_between**2, 1 / _ENDLESS)

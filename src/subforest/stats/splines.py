@@ -34,6 +34,12 @@ def b_basis(x: np.ndarray, knots: tuple[float, ...], degree: int) -> np.ndarray:
     return BSpline(np.pad(knots, degree, "edge"), np.eye(len(knots) + degree - 1)[:, 1:], degree)(x).T
 
 
+def equally_spaced_basis(x: np.ndarray, segments: int) -> np.ndarray:
+    """(values, segments + 3): the cubic B-splines of a P-spline, for x from 0 to 1."""
+    distance = np.abs(x[:, None] * segments - np.arange(-1, segments + 2))
+    return (np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6
+
+
 def orthogonal_polynomials(x: np.ndarray, degree: int) -> np.ndarray:
     """(degree, powers from 0): the coefficients of R's `poly`, whose values at x are orthonormal."""
     triangle = np.linalg.qr(np.vander(x, degree + 1, increasing=True)).R

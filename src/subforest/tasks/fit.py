@@ -18,8 +18,8 @@ from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.explain.importance import HeldOut, Importance
 from subforest.explain.instability import Instability
-from subforest.models.base.interface import RiskModel
-from subforest.models.base.registry import METHODS
+from subforest.models.base.risk_model import RiskModel
+from subforest.models.registry import METHODS
 from subforest.stats.risk_table import RiskTable
 from subforest.tasks.predict import risk_table
 from subforest.tasks.specs import FitSpec

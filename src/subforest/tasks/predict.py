@@ -18,11 +18,11 @@ from subforest.core.limits import MAX_CELLS, limit
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import EVENT, check_horizons
 from subforest.core.phrases import counted, option
-from subforest.models.base.file import load
-from subforest.models.base.interface import RiskModel
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.ranges import flag_rows
 from subforest.models.covariates.rare_values import has_rare_value, rare_rows
 from subforest.models.covariates.schema import Coded
+from subforest.models.loading import load
 from subforest.tasks.specs import PredictSpec, Running
 
 

@@ -16,8 +16,8 @@ from subforest.core.inputs import naming_rows
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import DAYS, EVENT, Outcome, check_horizons
 from subforest.core.phrases import listing, option, quoted
-from subforest.models.base.registry import METHODS, method_of
 from subforest.models.formulas.expressions import spelled
+from subforest.models.registry import METHODS, method_of
 from subforest.papers.ramspek.cohort import REGIONS, equation_for, input_columns, risks_in, years_of
 from subforest.papers.ramspek.kfre import published
 from subforest.tasks.specs import ValidateSpec
@@ -25,7 +25,7 @@ from subforest.tasks.specs import ValidateSpec
 if TYPE_CHECKING:  # columns of risks need no models, which are slow to import
     import pandas as pd
 
-    from subforest.models.base.interface import RiskModel
+    from subforest.models.base.risk_model import RiskModel
 
 
 class Source(NamedTuple):

@@ -13,7 +13,7 @@ from subforest.core.errors import InputError
 from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_ROWS, MAX_TREES
 from subforest.core.phrases import option
 from subforest.core.spec import Spec, Texts, described, several
-from subforest.models.base.registry import DEFAULT, METHODS
+from subforest.models.registry import DEFAULT, METHODS
 from subforest.papers.behning.options import Plan
 from subforest.papers.ramspek.options import KfreOptions
 from subforest.validation.options import MeasureOptions

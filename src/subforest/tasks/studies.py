@@ -10,7 +10,7 @@ from typing import Any
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_STUDY_CELLS, MAX_STUDY_VALUES, limit
 from subforest.core.phrases import quoted
-from subforest.models.base.registry import METHODS
+from subforest.models.registry import METHODS
 from subforest.simulation.options import MethodEntry, StudyEntry
 from subforest.simulation.study import Method, Part, Study, names_a_file, spelled
 from subforest.tasks.config import NAME

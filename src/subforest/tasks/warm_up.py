@@ -24,7 +24,7 @@ def _models_and_measures() -> None:
     import numpy as np
 
     from subforest.core.notes import collecting
-    from subforest.models.base.registry import DEFAULT, METHODS
+    from subforest.models.registry import DEFAULT, METHODS
     from subforest.validation.validate import validate
 
     rng = np.random.default_rng(0)

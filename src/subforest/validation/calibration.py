@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from subforest.core.disclosure import MIN_PATIENTS
+from subforest.stats import newton
 from subforest.stats.estimate import Estimate, from_terms, standard_error, undefined
 from subforest.stats.followup import FollowUp
 from subforest.stats.scores import one_sided
@@ -72,32 +73,31 @@ def _last_coefficient(outcomes: Outcomes, ranking: Ranking, design: np.ndarray) 
     """Fit eta = cloglog(risk) + coef @ design, over the distinct risks; the error is the sandwich's."""
     offset, sizes = cloglog(ranking.values), ranking.sizes.astype(np.float64)
     target = ranking.sums(outcomes.pseudo) / sizes
-    coef = np.zeros(len(design))
-    coef[0] = cloglog(outcomes.observed.value) - cloglog(ranking.risk.mean())
+    start = np.zeros(len(design))
+    start[0] = cloglog(outcomes.observed.value) - cloglog(ranking.risk.mean())
     spread = np.sqrt(design**2 @ sizes / sizes.sum())
 
-    def at(coef: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        hazard = np.exp(np.minimum(offset + np.dot(coef, design), 50.0))
-        free = np.exp(-hazard)
-        return float(sizes @ (target - 1 + free) ** 2), hazard, free
+    def hazards(coef: np.ndarray) -> np.ndarray:
+        return np.exp(np.minimum(offset + np.dot(coef, design), 50.0))
 
-    loss, hazard, free = at(coef)
-    for _ in range(60):
-        residual, gain = target - 1 + free, hazard * free
-        weighted = design * (sizes * gain)
-        bread = (weighted * gain) @ design.T
+    def step_from(coef: np.ndarray) -> np.ndarray | None:
+        free = np.exp(-(hazard := hazards(coef)))
+        residual, derivative = target - 1 + free, hazard * free
+        weighted = design * (sizes * derivative)
+        bread = (weighted * derivative) @ design.T
         if np.linalg.eigvalsh(bread / np.outer(spread, spread))[0] < 1e-14:
-            break
-        curvature = bread - (weighted * (residual * (1 - hazard))) @ design.T
-        convex = np.linalg.eigvalsh(curvature)[0] > 0
-        step = np.linalg.solve(curvature if convex else bread, weighted @ residual)
+            return coef * np.nan
+        hessian = bread - (weighted * (residual * (1 - hazard))) @ design.T
+        # Where the sum of squares is not convex, the step is Gauss-Newton's.
+        step = np.linalg.solve(hessian if np.linalg.eigvalsh(hessian)[0] > 0 else bread, weighted @ residual)
         length = np.abs(step * spread).max()
-        if length < 1e-9:
-            lever = np.dot(np.linalg.inv(bread)[-1], design) * gain
-            influence = lever[ranking.rank] * (outcomes.pseudo - 1 + free[ranking.rank])
-            return Estimate(float(coef[-1]), standard_error(influence), influence)
-        step /= max(1.0, length)
-        while (trial := at(coef + step))[0] > loss * (1 + 1e-12) + 1e-20:
-            step /= 2
-        coef, (loss, hazard, free) = coef + step, trial
-    return undefined("the regression has no finite solution, as happens with very few events")
+        return None if length < 1e-9 else step / max(1.0, length)
+
+    coef = newton.maximise(lambda coef: -sizes @ (target + np.expm1(-hazards(coef))) ** 2, step_from, start)
+    if coef is None:
+        return undefined("the regression has no finite solution, as happens with very few events")
+    free = np.exp(-(hazard := hazards(coef)))
+    gradient = design * (hazard * free)
+    weight = np.dot(np.linalg.inv((gradient * sizes) @ gradient.T)[-1], gradient)
+    influence = weight[ranking.rank] * (outcomes.pseudo - 1 + free[ranking.rank])
+    return Estimate(float(coef[-1]), standard_error(influence), influence)

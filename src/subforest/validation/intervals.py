@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
+from subforest.stats import rubin
 from subforest.stats.estimate import Estimate, ratio
 from subforest.stats.followup import FollowUp
 
@@ -33,9 +33,8 @@ def edge_margin(follow: FollowUp) -> float:
 def with_intervals(rows: Sequence[dict], keys: list[str], test: bool = False) -> pd.DataFrame:
     """One row for each value of `keys`, with `lower` and `upper`, and with `test` the p-value against 0.
 
-    Rows that share their keys are one estimate in several imputed data sets. They are pooled on their scale:
-    the variance is W + (1 + 1/m) B, on (m - 1) (1 + W / ((1 + 1/m) B))^2 degrees of freedom. Any further
-    numbers in the rows are averaged.
+    Rows that share their keys are one estimate in several imputed data sets. They are pooled on their scale.
+    Any further numbers in the rows are averaged.
     """
     index: dict[tuple, int] = {}
     group = np.array([index.setdefault(tuple(r[key] for key in keys), len(index)) for r in rows])
@@ -47,28 +46,28 @@ def with_intervals(rows: Sequence[dict], keys: list[str], test: bool = False) ->
     raw = {name: np.array([r[name] for r in rows], float) for name in rows[0] if name not in {*keys, "note"}}
     pooled = {name: mean(values) for name, values in raw.items()}
     scale, least, most, margin = (pooled.pop(name) for name in ("scale", "least", "most", "margin"))
-    at_edge = mean(_gain(raw["estimate"], raw["scale"]) <= 0) > 0
+    at_edge = mean(_derivative(raw["estimate"], raw["scale"]) <= 0) > 0
     scale = np.where(at_edge, PLAIN, scale)
     working = _forward(raw["estimate"], scale[group])
     centre = mean(working)
-    within = mean(ratio(raw["se"], _gain(raw["estimate"], scale[group]), np.nan) ** 2)
-    between = ratio((m + 1) * mean((working - centre[group]) ** 2), m - 1.0)
-    freedom = np.maximum(m - 1, 1) * np.minimum(1 + ratio(within, between, np.inf), 1e150) ** 2
+    within = mean(ratio(raw["se"], _derivative(raw["estimate"], scale[group]), np.nan) ** 2)
+    between = rubin.between_part(np.bincount(group, (working - centre[group]) ** 2), m)
     se, estimate = np.sqrt(within + between), _back(centre, scale)
-    reach = scipy.special.stdtrit(freedom, 0.975) * se
-    reach = np.where(se < 1e-8, np.maximum(margin, reach), reach)
+    half_width, p_value = rubin.t_inference(centre, se, between, m)
+    half_width = np.where(se < 1e-8, np.maximum(margin, half_width), half_width)
     scale_of_limits = np.where(se < 1e-8, PLAIN, scale)
     middle = np.where(se < 1e-8, estimate, centre)
-    lower, upper = (np.clip(_back(middle + side, scale_of_limits), least, most) for side in (-reach, reach))
+    lower, upper = (
+        np.clip(_back(middle + side, scale_of_limits), least, most) for side in (-half_width, half_width)
+    )
     notes = [""] * len(m)
     for position, r in zip(group, rows, strict=True):
         notes[position] = notes[position] or r["note"]
     table: dict[str, Any] = dict(zip(keys, zip(*index, strict=True), strict=True))
     table |= {name: values for name, values in pooled.items() if name not in ("estimate", "se")}
-    table |= {"estimate": estimate, "lower": lower, "upper": upper, "se": se * _gain(estimate, scale)}
+    table |= {"estimate": estimate, "lower": lower, "upper": upper, "se": se * _derivative(estimate, scale)}
     if test:
-        statistic = np.where(centre == 0, 0.0, ratio(np.abs(centre), se, np.inf))
-        table["p_value"] = np.where(np.isnan(se), np.nan, 2 * scipy.special.stdtr(freedom, -statistic))
+        table["p_value"] = p_value
     return pd.DataFrame(table | {"note": notes})
 
 
@@ -82,6 +81,6 @@ def _back(value: np.ndarray, scale: np.ndarray) -> np.ndarray:
         return np.choose(scale.astype(int), [value, np.exp(value), -np.expm1(-value)])
 
 
-def _gain(value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def _derivative(value: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """The derivative of the estimate with respect to its scale."""
     return np.choose(scale.astype(int), [np.ones_like(value), value, 1 - value])

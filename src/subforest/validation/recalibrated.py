@@ -8,16 +8,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, require
 from subforest.core.files import StrPath
 from subforest.core.inputs import refuse_rows
 from subforest.core.outcome import EVENT, Outcome, settled
 from subforest.core.outcome_frames import as_outcome
-from subforest.models.base import file
-from subforest.models.base.interface import RiskModel
-from subforest.models.base.registry import method_of
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.ranges import refuse_empty
 from subforest.models.covariates.schema import Schema
+from subforest.models.loading import restored
+from subforest.models.registry import method_of
 from subforest.models.regression.equation import Equation, as_listed
 from subforest.models.regression.equation_file import EquationFile, rounded
 from subforest.models.regression.hazard import capped, risk_of
@@ -68,6 +68,7 @@ class Recalibrated(RiskModel):
     (-0.39, Cox())
     """
 
+    kind = "recalibrated"
     model_: RiskModel | None
 
     def __init__(self, *, n_jobs: int | None = None) -> None:
@@ -203,8 +204,8 @@ class Recalibrated(RiskModel):
         """Then each cause has a regression of its own, and keeps the risk that this gives."""
         return getattr(self.model_, "form", "") == "fine-gray"
 
-    def _doubts(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
-        return self.model_._doubts(x, risks) if self.model_ else []
+    def _own_flags(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+        return self.model_._own_flags(x, risks) if self.model_ else []
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
         """The original's width, with the errors of the new level and slope added."""
@@ -236,17 +237,17 @@ class Recalibrated(RiskModel):
 
     def _state(self) -> dict[str, Any]:
         return {
-            "original": file.contents(self.model_, {}) if self.model_ else None,
+            "original": self.model_._contents({}) if self.model_ else None,
             "columns": self._columns,
             "fits": np.array([(horizon, *fit) for horizon, fit in self.recalibrations_.items()]),
             "errors": self.recalibrations_.errors,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        model, rows = state["original"] and file.restored(state["original"]), state["fits"]
-        file.require(rows.shape == state["errors"].shape == (len(rows), 3), "recalibration")
+        model, rows = state["original"] and restored(state["original"]), state["fits"]
+        require(rows.shape == state["errors"].shape == (len(rows), 3), "recalibration")
         if model:  # which is handed covariates that our schema has coded
-            file.require(replace(model.schema_, trusted=self.schema_.trusted) == self.schema_, "schema")
+            require(replace(model.schema_, trusted=self.schema_.trusted) == self.schema_, "schema")
         fits = Recalibrations((horizon, Recalibration(*fit)) for horizon, *fit in rows.tolist())
         fits.errors = state["errors"]
         self._start(model, fits, rows[:, 0], state["columns"])

@@ -8,12 +8,14 @@ diagonal over another line.
 import numpy as np
 import scipy
 
+from subforest.stats import newton
 from subforest.stats.estimate import ratio
 from subforest.stats.sorted_risks import Ranking
+from subforest.stats.splines import equally_spaced_basis
 
 SPAN = (0.005, 0.995)  # the quantiles of predicted risk between which the curve runs
 SEGMENTS = 8  # of equal length
-BEND = 0.3  # the prior's standard deviation of a second difference of the coefficients
+PRIOR_SD = 0.3  # the prior's standard deviation of a second difference of the coefficients
 _VAGUE = 30.0  # and that of a coefficient, which only keeps it finite
 _BINS = 512
 
@@ -31,40 +33,35 @@ def spline_curve(ranking: Ranking, pseudo: np.ndarray, at: np.ndarray) -> tuple[
     place, wanted = (np.clip((each - low) / (high - low or 1.0), 0, 1) for each in (x, wanted))
     bins = (place * _BINS).astype(np.intp)
     sizes, places, sums, squares = (np.bincount(bins, values) for values in (None, place, pseudo, pseudo**2))
-    basis = _basis(ratio(places, sizes))
+    basis = equally_spaced_basis(ratio(places, sizes), SEGMENTS)
     differences = np.diff(np.eye(SEGMENTS + 3), 2, axis=0)
-    penalty = differences.T @ differences / BEND**2 + np.eye(SEGMENTS + 3) / _VAGUE**2
+    penalty = differences.T @ differences / PRIOR_SD**2 + np.eye(SEGMENTS + 3) / _VAGUE**2
 
     coef, information = _maximise(basis, sizes, sums, penalty)
     fitted = scipy.special.expit(basis @ coef)
     noise = (basis.T * (squares - 2 * fitted * sums + sizes * fitted**2)) @ basis + penalty
-    levers = np.linalg.solve(information, _basis(wanted).T)
-    return _basis(wanted) @ coef, np.sqrt(np.sum(levers * (noise @ levers), axis=0))
-
-
-def _basis(place: np.ndarray) -> np.ndarray:
-    """The cubic B-splines on equally spaced knots, at places from 0 to 1."""
-    distance = np.abs(place[:, None] * SEGMENTS - np.arange(-1, SEGMENTS + 2))
-    return (np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6
+    weights = np.linalg.solve(information, equally_spaced_basis(wanted, SEGMENTS).T)
+    return equally_spaced_basis(wanted, SEGMENTS) @ coef, np.sqrt(np.sum(weights * (noise @ weights), axis=0))
 
 
 def _maximise(
     basis: np.ndarray, sizes: np.ndarray, sums: np.ndarray, penalty: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Newton's method on the binomial quasi-likelihood, which is concave. Also gives its curvature."""
+    """The coefficients that maximise the penalised binomial quasi-likelihood, and the information there."""
 
-    def gain(coef: np.ndarray) -> float:
+    def quasi_likelihood(coef: np.ndarray) -> float:
         eta = basis @ coef
         return float(sums @ eta - sizes @ np.logaddexp(0, eta) - coef @ penalty @ coef / 2)
 
-    coef = np.full(basis.shape[1], scipy.special.logit(np.clip(sums.sum() / sizes.sum(), 1e-6, 1 - 1e-6)))
-    for _ in range(100):
+    def information(coef: np.ndarray) -> np.ndarray:
         fitted = scipy.special.expit(basis @ coef)
-        information = (basis.T * (sizes * fitted * (1 - fitted))) @ basis + penalty
-        step = np.linalg.solve(information, basis.T @ (sums - sizes * fitted) - penalty @ coef)
-        while np.abs(step).max() > 1e-9 and gain(coef + step) < gain(coef):
-            step /= 2
-        coef = coef + step
-        if np.abs(step).max() < 1e-7:
-            break
-    return coef, information
+        return (basis.T * (sizes * fitted * (1 - fitted))) @ basis + penalty
+
+    def step_from(coef: np.ndarray) -> np.ndarray | None:
+        score = basis.T @ (sums - sizes * scipy.special.expit(basis @ coef)) - penalty @ coef
+        step = np.linalg.solve(information(coef), score)
+        return None if np.abs(step).max() < 1e-9 else step
+
+    start = np.full(basis.shape[1], scipy.special.logit(np.clip(sums.sum() / sizes.sum(), 1e-6, 1 - 1e-6)))
+    found = newton.maximise(quasi_likelihood, step_from, start)
+    return (start * np.nan, penalty) if found is None else (found, information(found))

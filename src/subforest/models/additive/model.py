@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from subforest.core.errors import require
 from subforest.core.threads import Workers
 from subforest.explain.walk import Walk
 from subforest.models.additive.basis import FACTORS, KNOTS, WIDTH, Curves, Places
 from subforest.models.additive.incremental_sums import Changes
 from subforest.models.additive.wide import level_codes
-from subforest.models.base.file import require
 from subforest.stats.piecewise.risks import log_log_error, sensitivity
 from subforest.stats.piecewise.timeline import Timeline, hazard_ratios
 

@@ -15,7 +15,7 @@ from subforest.models.covariates.rare_values import rare_rows
 from subforest.models.covariates.unit_changes import moved_columns
 
 if TYPE_CHECKING:
-    from subforest.models.base.interface import RiskModel
+    from subforest.models.base.risk_model import RiskModel
     from subforest.models.covariates.schema import Schema
 
 # A column is refused if at least this many of its values are implausible, and over this share of them.

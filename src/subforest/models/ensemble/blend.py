@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from subforest.core.errors import require
 from subforest.core.threads import Workers
 from subforest.models.additive.cause import CauseFit
-from subforest.models.base.file import require
 from subforest.models.trees.building import Seed
 from subforest.models.trees.residual import ResidualSettings, ResidualTrees, grow_on_residuals
 from subforest.stats.estimate import ratio

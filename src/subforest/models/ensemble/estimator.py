@@ -10,7 +10,7 @@ import pandas as pd
 
 from subforest.core.blas import ONE_BLAS_THREAD
 from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, require
 from subforest.core.limits import MAX_TREES
 from subforest.core.outcome import Outcome
 from subforest.core.progress import PATIENCE
@@ -22,8 +22,7 @@ from subforest.models.additive.fitting import fit_additive
 from subforest.models.additive.model import Additive
 from subforest.models.additive.selection import MATTERS
 from subforest.models.additive.short_follow_up import flag_short_follow_up, follow_up_reach
-from subforest.models.base.file import require
-from subforest.models.base.interface import RiskModel
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.rare_values import with_rare_values
 from subforest.models.ensemble.blend import Blend
 from subforest.models.ensemble.prediction import Predictor
@@ -73,6 +72,8 @@ class RiskEnsemble(RiskModel):
     >>> bool(lower < 0.62 < upper)
     True
     """
+
+    kind = "ensemble"
 
     def __init__(
         self,

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
@@ -13,12 +14,13 @@ from subforest.core.errors import InputError
 from subforest.core.outcome import Outcome
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
-from subforest.models.base.interface import RiskModel
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.rare_values import with_rare_values
 from subforest.models.forest import storage
 from subforest.models.forest.grown import PooledForest
 from subforest.models.forest.growth import Fit, grow
 from subforest.models.forest.importance import permutation_importance, sampling_variance
+from subforest.models.forest.intervals import HalfWidths
 from subforest.models.forest.settings import Parameters, Settings
 from subforest.models.forest.short_follow_up import Reach
 from subforest.stats.scores import mean_brier
@@ -47,6 +49,7 @@ class SubdistributionForest(Parameters, RiskModel):
     (1000, 2)
     """
 
+    kind = "forest"
     horizon: float | None = None
     random_state: Any = None
     n_jobs: int | None = None
@@ -67,6 +70,7 @@ class SubdistributionForest(Parameters, RiskModel):
         if settings.pooled:  # to be told apart, a value must fill a leaf within most trees' samples
             fewest = round(1.25 * MIN_PATIENTS / settings.max_samples)
             self.schema_ = with_rare_values(self.schema_, x, fewest)
+        self._half_widths: HalfWidths | None = None
         self._grown: Fit | None = self._grow(x, outcome, settings)
         self._forest, self._reach = self._grown.forest, Reach.of(self._grown) if settings.pooled else Reach()
 
@@ -85,6 +89,22 @@ class SubdistributionForest(Parameters, RiskModel):
         self._reach.flag(flags, self.schema_.names, x, times.max())
         return self._risks(x, times), flags
 
+    def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
+        if (half_widths := self._intervals()) is None:
+            return super()._limits(x, times, cause)
+        return half_widths.limits(self._risks(x, times)[..., cause], times, cause)
+
+    def _intervals(self) -> HalfWidths | None:
+        """They take the fit of a second model, so they are measured only when first needed."""
+        if self._half_widths is None and self._grown and self._forest.pooled:
+            with suppress(InputError):  # a cohort that the ensemble cannot be fitted to
+                self._half_widths = HalfWidths.measure(self._risks, self.schema_, *self._kept())
+        return self._half_widths
+
+    def _shareable(self, horizons: Any = None) -> Self:
+        self._intervals()  # while the training rows are there
+        return super()._shareable(horizons)
+
     def _protect(self, horizons: np.ndarray) -> str:
         fit, forest, self._grown = self._grown, self._forest, None
         if not isinstance(forest, PooledForest):
@@ -98,11 +118,17 @@ class SubdistributionForest(Parameters, RiskModel):
         return ""
 
     def _state(self) -> dict[str, Any]:
-        return storage.as_state(self._forest) | {"reach": self._reach._asdict()}
+        return storage.as_state(self._forest) | {
+            "reach": self._reach._asdict(),
+            "intervals": self._intervals(),
+        }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._forest, self._grown = storage.from_state(state, self.schema_.levels(), len(self.causes_)), None
         self._reach = Reach.restored(state.get("reach", {}), self.n_features_in_)
+        self._half_widths = (
+            HalfWidths.read(state["intervals"], len(self.causes_)) if state["intervals"] else None
+        )
 
     def oob_cif(self, times: Any, cause: int | str = 1) -> np.ndarray:
         """As `predict_cif` for the training rows, each from the trees that did not see it; NaN if all did.

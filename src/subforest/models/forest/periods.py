@@ -17,7 +17,7 @@ from subforest.models.trees.ranking import vector_rows
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import ratio
 from subforest.stats.regression.pooled_hazards import PooledHazards
-from subforest.stats.risk_table import RiskTable
+from subforest.stats.risk_table import RiskTable, number_at_risk
 
 # The `progress` at which groups end. Early ones are short, since small acute subgroups differ most there.
 GROUP_ENDS = np.append(3.0 ** np.arange(-7, 0), [1, 2, 3]) / 4
@@ -91,7 +91,7 @@ def group_outcomes(cohort: RiskTable) -> tuple[Periods, np.ndarray]:
     own[rows, first] = exposure
     own[rows[case], (first + status)[case]] = 1
     table = own[:, : len(ends) * width].mean(axis=0, dtype=np.float64).reshape(-1, width)
-    rate = ratio(table[:, 1:], np.cumsum(table[::-1, :1], axis=0)[::-1])
+    rate = ratio(table[:, 1:], number_at_risk(table[:, 0])[:, None])
 
     kept = _fine_times(done, n_events, ends)
     risks = np.vstack([np.zeros(width - 1), cohort.aalen_johansen()[kept]])

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subforest.core.errors import require
 from subforest.models.additive.basis import KNOTS, WIDTH, Places, learn_knots
 from subforest.models.additive.short_follow_up import flag_short_follow_up, follow_up_reach
-from subforest.models.base.file import require
 from subforest.models.forest.growth import Fit
 from subforest.stats.piecewise.timeline import Exposure
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from subforest.models.base.file import require
+from subforest.core.errors import require
 from subforest.models.forest.blending import Blend
 from subforest.models.forest.grown import Forest, HazardForest, PooledForest
 from subforest.models.forest.periods import Periods

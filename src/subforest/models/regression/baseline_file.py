@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.disclosure import Pooling
+from subforest.core.errors import require
 from subforest.core.notes import note
-from subforest.models.base.file import require
 from subforest.models.regression.hazard import Hazard
 from subforest.stats.regression.pooled_hazards import PooledHazards, pooled_sums
 from subforest.stats.regression.product_limit import Baselines

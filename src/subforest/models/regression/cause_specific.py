@@ -35,6 +35,8 @@ class CauseSpecificCox(HazardRegression):
     array([[0.31, 0.59]])
     """
 
+    kind = "cause-specific"
+
     def __init__(
         self,
         *,

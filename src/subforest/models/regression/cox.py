@@ -22,6 +22,7 @@ class Cox(HazardRegression):
     [0.39, 0.31]
     """
 
+    kind = "cox"
     form = "cox"
     predicts_competing = False
 

@@ -7,13 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, require
 from subforest.core.files import StrPath
 from subforest.core.inputs import as_floats
 from subforest.core.outcome import Outcome, check_horizons, settled
-from subforest.core.phrases import listing, quoted
-from subforest.models.base.file import require
-from subforest.models.base.interface import RiskModel
+from subforest.core.phrases import listing
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.design import refuse_gaps, term_matrix
 from subforest.models.formulas.expressions import level_index
@@ -42,6 +41,8 @@ class Equation(RiskModel):
     >>> load("kfre").predict_cif(patient, [2, 5]).round(2)
     array([[0.32, 0.7 ]])
     """
+
+    kind = "equation"
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
@@ -133,14 +134,8 @@ class Equation(RiskModel):
                 risks[rows] = risk_of(predictors[rows, None] + logs)
         return risks
 
-    def _doubts(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    def _own_flags(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
         return overfull(risks) if self._content.model == "fine-gray" else []
-
-    def _without_typical(self) -> str:
-        lacking = [
-            name for name, variable in self._content.variables.items() if _typical(name, variable) is None
-        ]
-        return f"add `typical = ...` to the equation's {listing(map(quoted, lacking), 20)}, or "
 
     def _predictors(self, x: np.ndarray) -> np.ndarray:
         """(subjects, causes)"""

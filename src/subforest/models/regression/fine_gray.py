@@ -25,6 +25,7 @@ class FineGray(HazardRegression):
     array([[0.27, 0.54]])
     """
 
+    kind = "fine-gray"
     form = "fine-gray"
 
     def _regress(self, terms: Terms, outcome: Outcome, cause: int, penalty: float) -> Hazard:

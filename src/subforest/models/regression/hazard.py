@@ -43,7 +43,7 @@ class Hazard(NamedTuple):
             "coef": coefficients @ self.coef,
             "covariance": coefficients @ self.covariance @ coefficients.T,
         }
-        if self.means.size:
+        if self.means.ndim == 2:
             changed["means"] = self.means @ terms.T
         if self.between.size:
             changed["between"] = coefficients @ self.between @ coefficients.T

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.disclosure import MIN_CATEGORY, too_few
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, require
 from subforest.core.files import StrPath
 from subforest.core.inputs import as_pandas
 from subforest.core.limits import MAX_CELLS, limit
@@ -19,8 +19,7 @@ from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import listing, quoted
 from subforest.core.progress import Progress
-from subforest.models.base.file import require
-from subforest.models.base.interface import RiskModel
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.imputation import IMPUTATIONS, donor_rows
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.formula import Formula, plain_terms
@@ -251,7 +250,7 @@ class HazardRegression(RiskModel):
             return read(matrix, times)
         return between_steps(lambda steps: read(matrix, steps), self._steps, times)
 
-    def _doubts(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    def _own_flags(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
         own = estimable.flag_rows(self._design, self._hazards[0], x)
         return own + (overfull(risks) if self.form == "fine-gray" else [])
 

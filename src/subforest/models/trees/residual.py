@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from subforest.core.disclosure import MIN_PATIENTS
+from subforest.core.errors import require
 from subforest.core.threads import SERIAL, Workers
-from subforest.models.base.file import require
 from subforest.models.forest import storage
 from subforest.models.trees.building import Seed, build, in_bag, tree_seeds, with_contents
 from subforest.models.trees.grown_trees import Pool

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from subforest.core.errors import InputError
 from subforest.core.spec import Spec
-from subforest.models.base.registry import METHODS as MODELS
 from subforest.models.forest.settings import Settings
+from subforest.models.registry import METHODS as MODELS
 from subforest.papers.behning.catalogue import SCORES
 from subforest.papers.behning.design import (
     PAPER_B,

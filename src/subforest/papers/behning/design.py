@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from subforest.models.base.registry import METHODS as MODELS
+from subforest.models.registry import METHODS as MODELS
 from subforest.simulation.study import Method, Part, Study
 
 NAME = "behning"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from subforest.core.phrases import counted
-from subforest.models.base.registry import METHODS as MODELS
+from subforest.models.registry import METHODS as MODELS
 from subforest.papers.behning import catalogue
 from subforest.papers.behning.catalogue import SCORES
 from subforest.papers.behning.design import Design

@@ -9,7 +9,7 @@ from subforest.cohort.baseline_table import follow_up_sentence, outcome_name, st
 from subforest.cohort.reader import Cohort
 from subforest.core.outcome import EVENT
 from subforest.core.phrases import counted, listing, option
-from subforest.models.base.registry import method_of
+from subforest.models.registry import method_of
 from subforest.reports.common.cohort import MAX_SHOWN
 from subforest.reports.common.page import Block, Section, TableBlock, versions_table
 from subforest.reports.common.tables import significant

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from subforest.core.phrases import counted, listing
-from subforest.models.base.registry import METHODS
+from subforest.models.registry import METHODS
 from subforest.reports.common.page import (
     Block,
     Bullets,

@@ -17,7 +17,7 @@ from subforest.reports.common.tables import readable, significant
 from subforest.reports.common.wording import Wording, capital, percent
 
 if TYPE_CHECKING:
-    from subforest.models.base.interface import RiskModel
+    from subforest.models.base.risk_model import RiskModel
 
 MOST_ROWS = 300  # of one of a model's own tables
 DEVELOPMENT_CAPTION = (

@@ -6,7 +6,7 @@ import numpy as np
 
 import subforest
 from subforest.core.errors import InputError
-from subforest.models.base.registry import METHODS
+from subforest.models.registry import METHODS
 
 _FIXED = ("random_state", "n_jobs", "verbose")
 

@@ -101,7 +101,7 @@ def maximise(likelihood: Likelihood, guess: tuple[np.ndarray, np.ndarray] | None
     if not len(coef):
         return Maximum(point, likelihood.curvature(point), information)
     if guess:
-        point = _climb(likelihood, point, _inverse(information, least))
+        point = _bfgs(likelihood, point, _inverse(information, least))
     for _ in range(_MAX_ROUNDS):
         with np.errstate(all="ignore"):
             curvature = likelihood.curvature(point)
@@ -110,30 +110,33 @@ def maximise(likelihood: Likelihood, guess: tuple[np.ndarray, np.ndarray] | None
         inverse = _inverse(curvature.information, least)
         if np.abs(inverse @ point.score).max() < _TOLERANCE:
             return Maximum(point, curvature, inverse)
-        point = _climb(likelihood, point, inverse)
+        point = _bfgs(likelihood, point, inverse)
     raise NoMaximum
 
 
-def _climb(likelihood: Likelihood, point: Point, inverse: np.ndarray) -> Point:
+def _bfgs(likelihood: Likelihood, point: Point, inverse: np.ndarray) -> Point:
     """Steps by BFGS, each halved until it gains. Each corrects the `inverse` of the information by a matrix
-    of rank 2, left.T @ right, which is cheaper to keep in those parts."""
-    full, most = inverse @ point.score, 20 + len(inverse) // 20
+    of rank 2, left.T @ right, which is cheaper to keep in those parts.
+
+    In Nocedal and Wright's notation, `step` is s, `score_change` y, `curvature` s'y and `implied_step` Hy.
+    """
+    direction, most = inverse @ point.score, 20 + len(inverse) // 20
     left, right = np.empty((2, 2 * most, len(inverse)))
     with np.errstate(all="ignore"):
         for rank in range(0, 2 * most, 2):
-            step, floor = full, point.loglik - 1e-11 * (1 + abs(point.loglik))
+            step, floor = direction, point.loglik - 1e-11 * (1 + abs(point.loglik))
             while not floor <= (trial := likelihood.at(point.coef + step)).loglik < np.inf:
                 step = step / 2
-            point, fall = trial, point.score - trial.score
-            if not 0 < (bend := step @ fall) < np.inf:
+            point, score_change = trial, point.score - trial.score
+            if not 0 < (curvature := step @ score_change) < np.inf:
                 break
-            onward = inverse @ point.score + (right[:rank] @ point.score) @ left[:rank]
-            implied = full - onward
-            other = ((1 + fall @ implied / bend) / 2 * step - implied) / bend
+            uncorrected = inverse @ point.score + (right[:rank] @ point.score) @ left[:rank]
+            implied_step = direction - uncorrected
+            correction = ((1 + score_change @ implied_step / curvature) / 2 * step - implied_step) / curvature
             left[rank] = right[rank + 1] = step
-            left[rank + 1] = right[rank] = other
-            full = onward + (right[rank : rank + 2] @ point.score) @ left[rank : rank + 2]
-            if not _TOLERANCE / 10 < abs(full).max() < np.inf:
+            left[rank + 1] = right[rank] = correction
+            direction = uncorrected + (right[rank : rank + 2] @ point.score) @ left[rank : rank + 2]
+            if not _TOLERANCE / 10 < abs(direction).max() < np.inf:
                 break
     return point
 

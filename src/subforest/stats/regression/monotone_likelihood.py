@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from subforest.stats import newton
 from subforest.stats.regression.fitting import Maximum, NoMaximum, Regression, fit_hazards, summarise
 from subforest.stats.regression.likelihood import Likelihood, Point, Terms
 from subforest.stats.regression.risk_sets import RiskSets
@@ -20,7 +21,6 @@ from subforest.stats.regression.risk_sets import RiskSets
 FAR = 5.0  # a log hazard ratio that moves further than this on the way to the limit is infinite
 _VANISHING, _FLAT = 1e-8, 1e-5  # the penalty, and the information below which a direction is flat
 _PRIOR_SD = 2.0  # of the log hazard ratio over a term's range
-_MAX_STEPS = 200
 
 
 def fit_to_limit(
@@ -84,21 +84,21 @@ def _sparse(directions: np.ndarray) -> np.ndarray:
 
 def _newton(likelihood: Likelihood, start: np.ndarray | None = None) -> tuple[Point, np.ndarray]:
     """The maximum and its information. That is 0 if hazards overflow before the maximum is reached."""
-    point = likelihood.at(np.zeros(len(likelihood.Z)) if start is None else start)
+    zeros = np.zeros(len(likelihood.Z))
+
+    def step_from(coef: np.ndarray) -> np.ndarray | None:
+        information = likelihood.curvature(point := likelihood.at(coef)).information
+        if not np.isfinite(information).all():
+            return zeros + np.nan
+        step = np.linalg.lstsq(information, point.score, rcond=1e-15)[0]
+        return None if step @ point.score < 1e-14 else step
+
     with np.errstate(all="ignore"):
-        for _ in range(_MAX_STEPS):
-            information = likelihood.curvature(point).information
-            if not np.isfinite(information).all():
-                break
-            step = np.linalg.lstsq(information, point.score, rcond=1e-15)[0]
-            if step @ point.score < 1e-14:
-                return point, information
-            trials = (likelihood.at(point.coef + step / 2**halvings) for halvings in range(12))
-            floor = point.loglik - 1e-11 * (1 + abs(point.loglik))
-            if (gained := next((each for each in trials if floor <= each.loglik < np.inf), None)) is None:
-                break
-            point = gained
-    return likelihood.at(0 * point.coef), np.zeros(information.shape)
+        coef = newton.maximise(
+            lambda coef: likelihood.at(coef).loglik, step_from, zeros if start is None else start
+        )
+        point = likelihood.at(zeros if coef is None else coef)
+        return point, np.diag(zeros) if coef is None else likelihood.curvature(point).information
 
 
 def _mode(likelihood: Likelihood, at_limit: np.ndarray, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,8 +16,8 @@ from subforest.core.phrases import listing
 from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut
 from subforest.models.base.folds import Fit, hold_out
-from subforest.models.base.registry import METHODS
 from subforest.models.covariates.schema import Schema
+from subforest.models.registry import METHODS
 from subforest.stats.curves import read_steps
 from subforest.stats.risk_table import RiskTable
 

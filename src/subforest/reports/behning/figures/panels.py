@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from subforest.models.base.registry import METHODS as MODELS
+from subforest.models.registry import METHODS as MODELS
 from subforest.papers.behning.design import Design
 from subforest.reports.plots.style import BLUE, METHOD_COLOURS, PAGE, PALETTE, method_line, new_figure
 from subforest.simulation.study import spelled

@@ -7,7 +7,7 @@ import subforest
 from subforest.core.errors import InputError
 
 if TYPE_CHECKING:
-    from subforest.models.base.interface import RiskModel
+    from subforest.models.base.risk_model import RiskModel
 
 
 @dataclass(frozen=True)
@@ -77,13 +77,8 @@ DEFAULT = "ensemble"
 
 
 def method_of(model: "RiskModel") -> Method:
-    """The record of a model's class, or of the nearest one that it derives from.
-
-    Its description ends with what the model says of itself, as its `specification`.
-    """
-    by_class = {method.public_name: method for method in KINDS.values()}
-    for kind in type(model).__mro__:
-        if kind.__name__ in by_class:
-            method, own = by_class[kind.__name__], getattr(model, "specification", "")
-            return replace(method, description=f"{method.description} {own}".rstrip())
-    raise InputError(f"{type(model).__name__} is not among subforest's models, so it cannot be stored.")
+    """The record of a model's kind. Its description ends with the model's own `specification`."""
+    if model.kind not in KINDS:
+        raise InputError(f"{type(model).__name__} is not among subforest's models.")
+    method, own = KINDS[model.kind], getattr(model, "specification", "")
+    return replace(method, description=f"{method.description} {own}".rstrip())

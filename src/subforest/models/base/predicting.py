@@ -1,0 +1,311 @@
+"""How any model is fitted and asked for risks: the checks around its own `_fit` and `_risks`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.disclosure import (
+    roundest,
+    shared_quantiles,
+)
+from subforest.core.errors import InputError
+from subforest.core.estimator import Estimator
+from subforest.core.inputs import check_aligned, naming_rows
+from subforest.core.notes import note
+from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
+from subforest.core.outcome_frames import as_outcome
+from subforest.core.phrases import listing, quoted
+from subforest.models.covariates.ranges import flag_rows
+from subforest.models.covariates.rare_values import has_rare_value
+from subforest.models.covariates.refused_rows import add_flags, of_rows, where_possible
+from subforest.models.covariates.schema import Schema
+from subforest.stats.scores import mean_ipa
+
+RUN_TIME = ("n_jobs", "verbose")  # parameters that belong to a run, not to the model
+UNITS_APART = 5  # days and weeks, the closest units, differ by more
+
+
+class Predictor(Estimator, ABC):
+    # A model that follows one cause alone gives NaN for the others.
+    predicts_competing = True
+    # A model that must equal a published one keeps categories of a few subjects, though its file does not
+    # name them. Any other treats them as missing.
+    _keeps_rare_levels = False
+    # Whether it holds only what a file may, and why it gives patients away even so, if it does.
+    _is_protected = False
+    patient_level_ = ""
+
+    @abstractmethod
+    def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
+        """Learn from x (subjects, covariates), coded as `schema_` says. A cause may have no event."""
+
+    @abstractmethod
+    def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """A new array (subjects, times, causes), from coded covariates and checked times in any order."""
+
+    def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
+        """A model that has intervals gives the 95% limits (subjects, times, 2) of the `cause`th cause."""
+        raise InputError("This model gives no intervals.", code="no-intervals")
+
+    def _own_flags(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+        """A model may flag risks that need a second look: each flag comes with a mask of its subjects."""
+        return []
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from the covariates X and the outcomes y, and return the model.
+
+        >>> FineGray().fit(X, y).predict_cif(X, [2, 5]).shape
+        (1000, 2)
+        """
+        check_aligned({"X": X, "y": y})
+        outcome = as_outcome(y)
+        schema, x = Schema.learn(X, self._keeps_rare_levels)
+        _check_training(x, outcome, schema.names)
+        self._training: tuple[np.ndarray, Outcome] | None = None
+        self._development: dict[str, Any] | None = None
+        self.schema_, self.causes_, self.time_unit_ = schema, outcome.causes, outcome.unit
+        self.last_time_ = float(outcome.time.max())
+        self.event_quartiles_ = _round_quartiles(outcome.time[outcome.status == EVENT], self.last_time_)
+        self.metadata_: dict[str, Any] = {}
+        self._is_fitted, self._is_protected, self.patient_level_ = False, False, ""
+        with naming_rows(X):
+            self._fit(x, outcome)
+        self._training, self._is_fitted = (x, outcome), True
+        return self
+
+    def tune(self, X: Any, y: Any, horizon: Any = None) -> Self:
+        """Fit with the settings that predict best at `horizon`, in a model that has any to choose.
+
+        >>> forest = SubdistributionForest(10, random_state=0).tune(X, y, horizon=5)
+        >>> "min_samples_leaf" in forest.settings_
+        True
+        """
+        note("no-tuning", f"{type(self).__name__} has no settings to tune, so it was fitted as it is.")
+        return self.fit(X, y)
+
+    def predict_causes(self, X: Any, times: Any) -> np.ndarray:
+        """The risk of each cause by each time: (subjects, times, causes), in the order of `causes_`.
+
+        >>> patient = {"age": 70, "sex": "male", "egfr": 15}
+        >>> CauseSpecificCox().fit(X, y).predict_causes(patient, [2, 5]).round(2).tolist()
+        [[[0.31, 0.17], [0.59, 0.29]]]
+        """
+        risks, flags = self.predict_flagged(X, times)
+        if flags and np.isnan(risks[..., 0]).any():
+            with naming_rows(X):
+                self._risks(self.schema_.encode(X), self._times(times))  # says who has no risk, and why
+        return risks
+
+    def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
+        """As `predict_causes`, and what is odd about any subject's covariates, by position.
+
+        A subject who can have no risk, as with a 0 under a logarithm, gets NaN and a flag with the reason.
+        The other ways of predicting refuse such a subject.
+
+        >>> risks, flags = FineGray().fit(X, y).predict_flagged({"age": 700, "sex": "male", "egfr": 15}, 5)
+        >>> list(flags.values())
+        ['age is far outside the training range']
+        """
+        times = self._times(times)
+        x, flags = self.schema_.flagged(X)
+        risks, refusals = where_possible(lambda x: self._risks(x, times), x)
+        return risks, add_flags(flags, refusals, self._own_flags, x, risks)
+
+    def predict_risks(self, X: Any, times: Any) -> np.ndarray:
+        """The risks (subjects, times, 2) of the event of interest, and of all other causes together.
+
+        >>> CauseSpecificCox().fit(X, y).predict_risks(X[:1], 5).round(2)
+        array([[[0.12, 0.81]]])
+        """
+        risks = self.predict_causes(X, times)
+        others = risks[..., 1:].sum(axis=2) if self.predicts_competing else np.full(risks.shape[:2], np.nan)
+        return np.stack([risks[..., 0], np.minimum(others, 1)], axis=2)
+
+    def predict_cif(self, X: Any, times: Any, cause: int | str = EVENT) -> np.ndarray:
+        """The risk (subjects, times) of one `cause`: 1, or 2 for all that compete with it, or a label.
+
+        >>> model = CauseSpecificCox().fit(X, y)
+        >>> patient = {"age": 70, "sex": "male", "egfr": 15}
+        >>> model.predict_cif(patient, [2, 5]).round(2)
+        array([[0.31, 0.59]])
+        >>> model.predict_cif(patient, [2, 5], cause=2).round(2)
+        array([[0.17, 0.29]])
+        """
+        chosen = self._chosen(cause)
+        return np.minimum(self.predict_causes(X, times)[..., chosen].sum(axis=2), 1)
+
+    def predict_interval(self, X: Any, times: Any, cause: int | str = EVENT) -> np.ndarray:
+        """The lower and upper 95% limits (subjects, times, 2) of the risk of one `cause`.
+
+        >>> patient = {"age": 70, "sex": "male", "egfr": 15}
+        >>> CauseSpecificCox().fit(X, y).predict_interval(patient, 5).round(2)
+        array([[[0.52, 0.66]]])
+        """
+        times, chosen = self._times(times), self._chosen(cause)
+        if len(chosen) != 1:
+            raise InputError(
+                f"An interval is for one cause: name one of {listing(map(quoted, self.causes_))}."
+            )
+        limits = of_rows(X, lambda x: self._limits(x, times, chosen[0]), x := self._checked(X))
+        limits[has_rare_value(self.schema_, x)] = 0, 1
+        return limits
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each subject's risk at `horizon`; without one, its mean at the quartiles of the event times.
+
+        >>> FineGray().fit(X, y).predict(X[:3]).round(2)
+        array([0.06, 0.02, 0.34])
+        """
+        return self.predict_cif(X, self._horizons()).mean(axis=1)
+
+    def score(self, X: Any, y: Any) -> float:
+        """The index of prediction accuracy, 1 - Brier / Brier without covariates: 1 is perfect, 0 useless.
+
+        >>> round(FineGray().fit(X[:500], y[:500]).score(X[500:], y[500:]), 2)
+        0.23
+        """
+        check_aligned({"X": X, "y": y})
+        outcome, horizons = as_outcome(y), self._horizons()
+        if self.on_another_scale(outcome):
+            raise InputError("The times of y are on another scale than those that the model was fitted on.")
+        risks = self.predict_cif(
+            X, check_horizons(horizons, outcome.time.max()), outcome.event_among(self.causes_)
+        )
+        check_lengths(risks, outcome)
+        return mean_ipa(outcome, risks, settled(horizons))
+
+    def on_another_scale(self, outcome: Outcome) -> bool:
+        """Whether both the end of follow-up and the typical event lie too far from the training cohort's.
+
+        >>> from subforest.core.outcome_frames import as_outcome
+        >>> FineGray().fit(X, y).on_another_scale(as_outcome(y.assign(time=365 * y.time)))
+        True
+        """
+        events = outcome.time[outcome.status == EVENT]
+        theirs = np.array([outcome.time.max(), np.median(events if len(events) else outcome.time)])
+        ours = np.array([self.last_time_, self.event_quartiles_[1]])
+        return bool(np.all(theirs > UNITS_APART * ours) or np.all(ours > UNITS_APART * theirs))
+
+    def extrapolate(self, columns: str | Iterable[str]) -> Self:
+        """Accept values of these covariates that are unlike any in training, such as later years.
+
+        >>> model, healthier = FineGray().fit(X, y), X.assign(egfr=X.egfr + 60)
+        >>> model.extrapolate("egfr").predict_cif(healthier, 5).shape  # refused without
+        (1000, 1)
+        """
+        names = [columns] if isinstance(columns, str) else list(columns)
+        for name in set(names) - set(self.schema_.names):
+            self._name(name)  # refuses it
+        self.schema_ = replace(self.schema_, trusted=[*self.schema_.trusted, *names])
+        return self
+
+    def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
+        """Tables that describe this model in a report, by name, each with its caption.
+
+        >>> list(FineGray().fit(X, y).details())
+        ['hazard_ratios', 'coefficients', 'term_tests']
+        """
+        return {}
+
+    @property
+    def settings_(self) -> dict[str, Any]:
+        """The settings that decide the results."""
+        return {name: value for name, value in self.get_params().items() if name not in RUN_TIME}
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.schema_.by_name:
+            raise AttributeError("The model was fitted without column names.")
+        return np.array(self.schema_.names, object)
+
+    @property
+    def categories_(self) -> dict[str, list[str]]:
+        return self.schema_.categories
+
+    def _horizons(self) -> Any:
+        self._check_fitted()
+        horizon = getattr(self, "horizon", None)
+        return np.atleast_1d(self.event_quartiles_ if horizon is None else horizon)
+
+    def _times(self, times: Any) -> np.ndarray:
+        self._check_fitted()
+        if isinstance(times, np.ndarray) and times.dtype == np.float64 and times.ndim == 1:
+            times = times.tolist()
+        if isinstance(times, list | tuple) and all(type(time) in (int, float) for time in times):
+            return _checked_lately(tuple(times), self.last_time_, self.time_unit_).copy()
+        check = _checked_lately if isinstance(times, int | float) else _checked_times
+        return check(times, self.last_time_, self.time_unit_).copy()
+
+    def _checked(self, X: Any) -> np.ndarray:
+        """Coded covariates, after the refusals and notes that every prediction gives."""
+        x = self.schema_.encode(X)
+        flag_rows(self.schema_, x)
+        return x
+
+    def _chosen(self, cause: int | str) -> list[int]:
+        """The places in `causes_` that `cause` stands for."""
+        self._check_fitted()
+        choices: dict[int | str, list[int]] = {str(label): [i] for i, label in enumerate(self.causes_)}
+        choices |= {EVENT: [0], COMPETING: list(range(1, len(self.causes_)))}
+        if cause not in choices:
+            labels = listing((quoted(label) for label in self.causes_), 20)
+            raise InputError(
+                f"cause must be 1, 2 for all competing events, or one of {labels}, not {cause!r}."
+            )
+        if choices[cause] != [0] and not self.predicts_competing:
+            raise InputError("This model predicts the event of interest alone.")
+        return choices[cause]
+
+    def _name(self, column: str | int) -> str:
+        names = self.schema_.names
+        name = names[column] if isinstance(column, int) and str(column) not in names else str(column)
+        if name not in names:
+            raise InputError(f"The model has no covariate {name!r}; it has {listing(map(repr, names))}.")
+        return name
+
+    def _kept(self) -> tuple[np.ndarray, Outcome]:
+        self._check_fitted()
+        if self._training is None:
+            raise InputError("This needs the training rows, which a stored model does not hold; fit again.")
+        return self._training
+
+
+def _checked_times(times: Any, last_time: float, unit: str | None) -> np.ndarray:
+    check_horizons(times, last_time, unit=unit)
+    return settled(np.atleast_1d(times))
+
+
+_checked_lately = lru_cache(64)(_checked_times)  # the check is a tenth of one patient's prediction
+
+
+def _round_quartiles(event_times: np.ndarray, last_time: float) -> list[float]:
+    """Nobody's own times. Where too few events leave none within follow-up, a round time stands in."""
+    quartiles = shared_quantiles(event_times, [0.25, 0.5, 0.75])
+    usable = (quartiles >= event_times.min()) & (quartiles <= last_time)
+    others = quartiles[usable] if usable.any() else [roundest(0.6 * last_time, last_time)]
+    return np.where(usable, quartiles, np.median(others)).tolist()
+
+
+def check_lengths(x: np.ndarray, outcome: Outcome) -> None:
+    if len(x) != len(outcome):
+        raise InputError(f"X has {len(x)} rows but y has {len(outcome)}.")
+
+
+def _check_training(x: np.ndarray, outcome: Outcome, names: list[str]) -> None:
+    check_lengths(x, outcome)
+    if not (outcome.status == EVENT).any():
+        raise InputError("Nobody has the event of interest (status 1), so there is nothing to fit.")
+    own = {"time": outcome.time, "status": outcome.against_rest().status}
+    for position, name in enumerate(names):
+        values = own.get(name.lower())
+        if values is not None and np.allclose(x[:, position].clip(max=values.max()), values):
+            raise InputError(f"Column {name!r} of X is the outcome itself; leave it out.")
