@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from subforest.core.threads import SERIAL
-from subforest.models.trees.grown_trees import Pool
+from subforest.models.trees.grown_trees import GrownTrees
 from subforest.models.trees.kernels.leaves import DenseLeaves
 from subforest.models.trees.ranking import vector_rows
 
@@ -19,20 +19,20 @@ CLOSE = 0.1  # a guess returns a patient if it is within this many standard devi
 class Leaves:
     """A model's trees, as a reader of its file sees them."""
 
-    pools: list[Pool]
+    tree_sets: list[GrownTrees]
     inputs: Callable  # from coded covariates to what the trees split on
     cell_of: Callable  # from an outcome to the cell that counts each subject's event, or -1
 
     @classmethod
     def of(cls, model):
         if hasattr(model, "_forest"):
-            pools, line, width = model._forest.pools, model._forest.periods, len(model.causes_) + 1
+            tree_sets, line, width = model._forest.tree_sets, model._forest.periods, len(model.causes_) + 1
             inputs = np.asarray
 
             def cell(outcome):
                 return width * line.group_of(outcome.time) + outcome.status
         else:
-            pools, line = [model._blend.trees.leaves], model._additive.timeline
+            tree_sets, line = [model._blend.trees.grown], model._additive.timeline
 
             def inputs(x):
                 return model._blend.inputs(x, model._additive.log_ratios(x))
@@ -40,15 +40,15 @@ class Leaves:
             def cell(outcome):
                 return line.period[line.locate(outcome.time)] * len(model.causes_) + outcome.status - 1
 
-        return cls(pools, inputs, lambda outcome: np.where(outcome.status > 0, cell(outcome), -1))
+        return cls(tree_sets, inputs, lambda outcome: np.where(outcome.status > 0, cell(outcome), -1))
 
     def holding(self, x):
         """The matrix (leaves, subjects) of who falls into which leaf."""
         x, parts = self.inputs(x), []
-        for pool in self.pools:
-            leaves = np.array([_descend(pool, number, x) for number in range(pool.n_trees)]).T
-            ones, start = np.ones(leaves.size, np.float32), np.arange(len(x) + 1) * pool.n_trees
-            parts.append(sparse.csc_array((ones, leaves.ravel(), start), (_contents(pool).shape[0], len(x))))
+        for grown in self.tree_sets:
+            leaves = np.array([_descend(grown, number, x) for number in range(grown.n_trees)]).T
+            ones, start = np.ones(leaves.size, np.float32), np.arange(len(x) + 1) * grown.n_trees
+            parts.append(sparse.csc_array((ones, leaves.ravel(), start), (_contents(grown).shape[0], len(x))))
         return sparse.vstack(parts, "csc")
 
     def signal(self, reference, cells, n_patients):
@@ -60,21 +60,24 @@ class Leaves:
         holding = self.holding(reference)
         size = holding.sum(axis=1)[:, None] * n_patients / len(reference)
         sums = (
-            np.vstack([sparse.csc_array(_contents(pool))[:, cells].toarray() for pool in self.pools]) * size
+            np.vstack([sparse.csc_array(_contents(grown))[:, cells].toarray() for grown in self.tree_sets])
+            * size
         )
-        ridge = np.float32(sum(pool.n_trees for pool in self.pools) * len(reference) / n_patients * RIDGE)
+        ridge = np.float32(
+            sum(grown.n_trees for grown in self.tree_sets) * len(reference) / n_patients * RIDGE
+        )
         weights = _solve(lambda v: holding @ (holding.T @ v) + ridge * v, sums.astype(np.float32))
         padded = vector_rows(*weights.shape)
         padded[:, : len(cells)] = weights
-        ends = np.cumsum([_contents(pool).shape[0] for pool in self.pools])
+        ends = np.cumsum([_contents(grown).shape[0] for grown in self.tree_sets])
         readers = [
-            Pool(pool.trees, DenseLeaves(padded.shape[1], part), pool.level_start)
-            for pool, part in zip(self.pools, np.split(padded, ends[:-1]), strict=True)
+            GrownTrees(grown.trees, DenseLeaves(padded.shape[1], part), grown.level_start)
+            for grown, part in zip(self.tree_sets, np.split(padded, ends[:-1]), strict=True)
         ]
 
         def raw(x):
             x, out = self.inputs(x), np.empty((len(x), padded.shape[1]))
-            read = lambda rows: sum(pool.mean(x, rows) * pool.n_trees for pool in readers)  # noqa: E731
+            read = lambda rows: sum(grown.mean(x, rows) * grown.n_trees for grown in readers)  # noqa: E731
             return readers[0].by_blocks(read, out, SERIAL)[:, : len(cells)]
 
         usual = raw(reference)
@@ -83,9 +86,9 @@ class Leaves:
 
 def lone_days(leaves, reference):
     """For each cell that no tree has in two leaves: the middle of the box where its leaves meet."""
-    pool = leaves.pools[0]
-    low, high, tree = _boxes(pool)
-    marked = sparse.csc_array(_contents(pool) > 0)
+    grown = leaves.tree_sets[0]
+    low, high, tree = _boxes(grown)
+    marked = sparse.csc_array(_contents(grown) > 0)
     guesses, cells, typical = [], [], np.nanmedian(reference, axis=0)
     for cell in range(marked.shape[1]):
         own = marked.indices[marked.indptr[cell] : marked.indptr[cell + 1]]
@@ -120,31 +123,31 @@ def returned(guesses, cell, x, own_cell, columns):
     return int((near.all(axis=2) & (cell[:, None] == own_cell)).any(axis=0).sum())
 
 
-def _contents(pool):
-    leaves = pool.leaves
+def _contents(grown):
+    leaves = grown.leaves
     if isinstance(leaves, DenseLeaves):
         return leaves.means
     return sparse.csr_array((leaves.amount, leaves.cell, leaves.start), (len(leaves.start) - 1, leaves.width))
 
 
-def _descend(pool, number, x):
-    trees, first, node = pool.trees, pool.trees.node_start[number], np.zeros(len(x), int)
+def _descend(grown, number, x):
+    trees, first, node = grown.trees, grown.trees.node_start[number], np.zeros(len(x), int)
     while len(rows := np.flatnonzero(trees.column[first + node] >= 0)):
         here = first + node[rows]
         column, missing_right = np.divmod(trees.column[here], 2)
         value = x[rows, column]
-        coded = (np.diff(pool.level_start)[column] > 0) & (value == value)
-        place = number * pool.level_start[-1] + pool.level_start[column[coded]] + value[coded].astype(int)
+        coded = (np.diff(grown.level_start)[column] > 0) & (value == value)
+        place = number * grown.level_start[-1] + grown.level_start[column[coded]] + value[coded].astype(int)
         value[coded] = np.where(trees.level_rank[place] > 0, trees.level_rank[place], np.nan)
         node[rows] = trees.child[here] + np.where(value == value, value > trees.cut[here], missing_right)
     return trees.leaf[first + node]
 
 
-def _boxes(pool):
+def _boxes(grown):
     """Each leaf's limits (leaves, covariates), and its tree."""
-    trees = pool.trees
-    tree = np.repeat(np.arange(pool.n_trees), np.diff(trees.node_start))
-    high = np.full((len(tree), len(pool.level_start) - 1), np.inf)
+    trees = grown.trees
+    tree = np.repeat(np.arange(grown.n_trees), np.diff(trees.node_start))
+    high = np.full((len(tree), len(grown.level_start) - 1), np.inf)
     low = -high
     for node in np.flatnonzero(trees.column >= 0):
         left, column = trees.node_start[tree[node]] + trees.child[node], trees.column[node] >> 1

@@ -45,8 +45,8 @@ def best_statistic(x, time, event, weight, min_leaf, side_time=None):
     return max((value for value in found if value == value), default=None)
 
 
-def goes_right(pool, tree, node, x):
-    trees, level_start = pool.trees, pool.level_start
+def goes_right(grown, tree, node, x):
+    trees, level_start = grown.trees, grown.level_start
     node += trees.node_start[tree]
     column, missing_right = divmod(int(trees.column[node]), 2)
     values, missing = x[:, column], np.isnan(x[:, column])
@@ -58,22 +58,22 @@ def goes_right(pool, tree, node, x):
     return np.where(missing, bool(missing_right), values > trees.cut[node])
 
 
-def nodes(pool, tree, x):
+def nodes(grown, tree, x):
     """Each node's index, whether it is a leaf, and the rows of x that reach it, in the order of growth."""
-    trees, pending = pool.trees, [(0, np.ones(len(x), bool))]
+    trees, pending = grown.trees, [(0, np.ones(len(x), bool))]
     while pending:
         node, inside = pending.pop()
         leaf = trees.column[trees.node_start[tree] + node] < 0
         yield node, leaf, inside
         if not leaf:
-            right, left_child = goes_right(pool, tree, node, x), trees.child[trees.node_start[tree] + node]
+            right, left_child = goes_right(grown, tree, node, x), trees.child[trees.node_start[tree] + node]
             pending += [(left_child + 1, inside & right), (left_child, inside & ~right)]
 
 
-def leaf_of(pool, tree, x):
+def leaf_of(grown, tree, x):
     """Each row's leaf, by its number among those of all the trees."""
-    numbers = pool.trees.leaf[pool.trees.node_start[tree] :]
-    return sum(numbers[node] * inside for node, leaf, inside in nodes(pool, tree, x) if leaf)
+    numbers = grown.trees.leaf[grown.trees.node_start[tree] :]
+    return sum(numbers[node] * inside for node, leaf, inside in nodes(grown, tree, x) if leaf)
 
 
 def nelson_aalen(time, event, weight, at):

@@ -3,14 +3,14 @@
 import numba
 import numpy as np
 
-from subforest.stats.exp_log import exp_less, log
+from subforest.stats.exp_log import exp_minus, log
 
 
 @numba.njit
 def compiled(x):
     out = np.empty((3, len(x)))
     for i in range(len(x)):
-        out[0, i], out[1, i], out[2, i] = exp_less(x[i], 0.0), exp_less(x[i], 1.0), log(abs(x[i]))
+        out[0, i], out[1, i], out[2, i] = exp_minus(x[i], 0.0), exp_minus(x[i], 1.0), log(abs(x[i]))
     return out
 
 

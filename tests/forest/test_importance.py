@@ -11,7 +11,7 @@ from subforest.models.trees.kernels.descent import BLOCK, Descent
 
 
 def concordance(fit, tree, x, rows):
-    marker = fit.sets[0].built.found.marker[twin.leaf_of(fit.forest.pool, tree, x)]
+    marker = fit.sets[0].built.found.marker[twin.leaf_of(fit.forest.grown, tree, x)]
     return twin.harrell(fit.outcome.time[rows], fit.outcome.status[rows] == 1, marker.astype(float))
 
 

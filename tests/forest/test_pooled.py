@@ -40,11 +40,11 @@ def test_leaves_pool_observed_events_and_those_that_the_cohorts_hazard_expects(s
     x, y = twin.cohort(seed, 200, discrete=seed % 2)
     x, time, status = x.to_numpy(), y.time.to_numpy(), y.status.to_numpy()
     fit = grow(x, outcome(time, status), Settings(8, bootstrap=seed > 1), seed)
-    line, pool = fit.forest.periods, fit.forest.pools[0]
+    line, grown = fit.forest.periods, fit.forest.tree_sets[0]
     own = np.stack(twin.events_by_group(time, status, line.grid, line.group), axis=1)
-    cells = pool.mean(x, slice(0, len(x)))[:, : line.table.size]
+    cells = grown.mean(x, slice(0, len(x)))[:, : line.table.size]
     pooled = np.stack(line.events(cells.T.reshape(*line.table.shape, -1) + line.table[..., None]))
-    leaves = [twin.leaf_of(pool, tree, x) for tree in range(4)]
+    leaves = [twin.leaf_of(grown, tree, x) for tree in range(4)]
     for row in range(0, 200, 29):
         departures = [
             np.average(own, 0, fit.sample(tree) * (leaf == leaf[row])) - np.average(own, 0, fit.sample(tree))

@@ -38,18 +38,16 @@ def test_no_leaf_or_cut_sets_fewer_than_ten_apart(kind):
     x, time, status, levels = awkward()
     if kind == "forest":
         fit = grow(x, outcome(time, status), Settings(60), 0, levels=levels)
-        pool = fit.forest.pools[0]
+        grown, in_bag = fit.forest.tree_sets[0], fit.in_bag()
     else:
         observed = 1.0 * (status == 1)[:, None, None]
-        fit = grow_on_residuals(
-            x, observed, 0 * observed + 0.4, 0, levels=levels, settings=ResidualSettings(30)
-        )
-        pool = fit.trees.leaves
-    drawn, trees = np.unpackbits(fit.in_bag(), axis=1, count=600, bitorder="little") > 0, pool.trees
+        fitted, in_bag = grow_on_residuals(x, observed, 0 * observed + 0.4, ResidualSettings(30), 0, levels)
+        grown = fitted.grown
+    drawn, trees = np.unpackbits(in_bag, axis=1, count=600, bitorder="little") > 0, grown.trees
     as_grown = x.copy()  # a handful of unknown values count as typical ones
     as_grown[3:7, 2], as_grown[7:13, 3] = np.sort(x[:, 2])[596 // 2], 0
     for tree in range(30):
-        assert min(inside.sum() for _, _, inside in twin.nodes(pool, tree, as_grown[drawn[tree]])) >= 10
+        assert min(inside.sum() for _, _, inside in twin.nodes(grown, tree, as_grown[drawn[tree]])) >= 10
     assert 1 not in trees.column >> 1 and not trees.level_rank.reshape(-1, 3)[:, 2].any()
     for column in (0, 2):  # the cuts of all the trees together
         cuts, values = np.unique(trees.cut[trees.column >> 1 == column]), np.sort(x[:, column])

@@ -5,6 +5,7 @@ import pytest
 
 import forest_twin as twin
 from subforest.core.threads import Workers
+from subforest.models.trees import building
 from subforest.models.trees.residual import ResidualSettings, ResidualTrees, grow_on_residuals
 
 LEVELS = np.array([0, 0, 5, 0, 0, 0, 0, 0, 0, 0])
@@ -20,8 +21,8 @@ def residuals(seed, n=300, shape=(3, 2)):
     return x, observed.astype(float), expected
 
 
-def samples(fit):
-    return np.unpackbits(fit.in_bag(), axis=1, count=fit.n_rows, bitorder="little") > 0
+def samples(in_bag):
+    return np.unpackbits(in_bag, axis=1, count=300, bitorder="little") > 0
 
 
 def ratios_of(events, cohort):
@@ -36,9 +37,9 @@ def test_with_every_cut_tried_each_node_takes_the_best(seed):
     x, observed, expected = residuals(seed)
     scores = np.cumsum(observed - expected, axis=1).reshape(len(x), -1)
     scores /= scores.std(axis=0)
-    fit = grow_on_residuals(x, observed, expected, seed, settings=ResidualSettings(1, 0.8, n_cuts=61))
-    for node, leaf, inside in twin.nodes(fit.trees.leaves, 0, x):
-        rows = inside & samples(fit)[0]
+    trees, in_bag = grow_on_residuals(x, observed, expected, ResidualSettings(1, 0.8, n_cuts=61), seed)
+    for node, leaf, inside in twin.nodes(trees.grown, 0, x):
+        rows = inside & samples(in_bag)[0]
         sides = [
             (column > cut) | (np.isnan(column) & missing_right)
             for column in x[rows].T
@@ -48,26 +49,27 @@ def test_with_every_cut_tried_each_node_takes_the_best(seed):
         found = [twin.explained(scores[rows], side) for side in sides if 10 <= side.sum() <= rows.sum() - 10]
         assert leaf == (not found)
         if not leaf:
-            side = twin.goes_right(fit.trees.leaves, 0, node, x[rows])
+            side = twin.goes_right(trees.grown, 0, node, x[rows])
             assert twin.explained(scores[rows], side) == pytest.approx(max(found), rel=1e-4)
 
 
 def test_one_cut_falls_in_any_gap_alike():
     x, observed, expected = residuals(0)
     settings = ResidualSettings(2000, max_depth=1)
-    trees = grow_on_residuals(x[:, :1], observed, expected, 0, settings=settings).trees.leaves.trees
+    trees = grow_on_residuals(x[:, :1], observed, expected, settings, 0)[0].grown.trees
     cuts, counts = np.unique(trees.cut[::3], return_counts=True)
     assert list(cuts) == [0.5, 1.5, 2.5, 3.5] and np.abs(counts - 500).max() < 70
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 2), (5, 7)])
-def test_ratios_rest_on_the_cohorts_sums_plus_the_leaves_mean_departure(shape):
+def test_ratios_rest_on_the_cohorts_sums_plus_the_leaves_mean_departure(shape, monkeypatch):
+    monkeypatch.setattr(building, "VISIBILITY", np.inf)
     x, observed, expected = residuals(1, shape=shape)
-    fit = grow_on_residuals(x, observed, expected, 0, levels=LEVELS, settings=ResidualSettings(6, noise=0))
-    both, drawn = np.stack([observed, expected], axis=1), samples(fit)
-    leaves = [twin.leaf_of(fit.trees.leaves, tree, x) for tree in range(6)]
-    pooled, out_of_bag = np.exp(fit.trees.log_ratios(x)), np.exp(fit.out_of_bag(x))
-    np.testing.assert_array_equal(fit.trees.log_ratios(x, 1), fit.trees.log_ratios(x)[:, [0, -1]])
+    trees, in_bag = grow_on_residuals(x, observed, expected, ResidualSettings(6), 0, LEVELS)
+    both, drawn = np.stack([observed, expected], axis=1), samples(in_bag)
+    leaves = [twin.leaf_of(trees.grown, tree, x) for tree in range(6)]
+    pooled, out_of_bag = np.exp(trees.log_ratios(x)), np.exp(trees.log_ratios(x, skip=in_bag))
+    np.testing.assert_array_equal(trees.log_ratios(x, 1), trees.log_ratios(x)[:, [0, -1]])
     for row in range(0, len(x), 13):
         near = [
             both[d & (leaf == leaf[row])].mean(0) - both[d].mean(0)
@@ -81,12 +83,12 @@ def test_ratios_rest_on_the_cohorts_sums_plus_the_leaves_mean_departure(shape):
 
 def test_they_find_what_the_base_misses_on_any_threads_and_from_a_file():
     x, observed, expected = residuals(2, 20_000)
-    fit, again = (
-        grow_on_residuals(x, observed, expected, 0, levels=LEVELS, workers=Workers(n)) for n in (1, 3)
+    (trees, in_bag), (again, _) = (
+        grow_on_residuals(x, observed, expected, ResidualSettings(), 0, LEVELS, Workers(n)) for n in (1, 3)
     )
-    ratio = 1.1 * np.exp(fit.out_of_bag(x)[:, -1]).mean(axis=0) - 0.1  # without the floor
+    ratio = 1.1 * np.exp(trees.log_ratios(x, skip=in_bag)[:, -1]).mean(axis=0) - 0.1  # without the floor
     assert ratio[x[:, 0] > 2].mean() == pytest.approx(3, abs=0.1)
     assert ratio[x[:, 0] <= 2].mean() == pytest.approx(1, abs=0.1)
-    restored = ResidualTrees.from_arrays(again.trees.arrays(), LEVELS, (3, 2))
-    assert np.array_equal(restored.log_ratios(x, workers=Workers(2)), fit.trees.log_ratios(x))
+    restored = ResidualTrees.from_arrays(again.arrays(), LEVELS, (3, 2))
+    assert np.array_equal(restored.log_ratios(x, workers=Workers(2)), trees.log_ratios(x))
     assert restored.log_ratios(x[:0]).shape == (2, 4, 0)

@@ -30,7 +30,8 @@ def mixed(seed):
 def neighbours(fit, x, row):
     return np.array(
         [
-            fit.sample(t) * (twin.leaf_of(fit.forest.pool, t, x) == twin.leaf_of(fit.forest.pool, t, x)[row])
+            fit.sample(t)
+            * (twin.leaf_of(fit.forest.grown, t, x) == twin.leaf_of(fit.forest.grown, t, x)[row])
             for t in range(8)
         ]
     )

@@ -23,7 +23,7 @@ def awkward(seed):
 
 def check_tree(fit, x, time, event, min_leaf, side_time=None):
     copies = fit.sample(0).astype(float)
-    for node, leaf, inside in twin.nodes(fit.forest.pool, 0, x):
+    for node, leaf, inside in twin.nodes(fit.forest.grown, 0, x):
         rows = inside & (copies > 0)
         data = time[rows], event[rows], copies[rows]
         observed = None if side_time is None else side_time[rows]
@@ -31,7 +31,7 @@ def check_tree(fit, x, time, event, min_leaf, side_time=None):
         if leaf:
             assert best is None
             continue
-        right = twin.goes_right(fit.forest.pool, 0, node, x[rows])
+        right = twin.goes_right(fit.forest.grown, 0, node, x[rows])
         assert min(copies[rows][right].sum(), copies[rows][~right].sum()) >= min_leaf
         assert twin.logrank(*data, right, observed) == pytest.approx(best, rel=1e-5, abs=1e-8)
         assert fit.sets[0].built.found.statistic[node] == pytest.approx(best, rel=1e-4, abs=1e-6)
@@ -87,7 +87,7 @@ def test_the_sort_handles_every_size(n):
     settings = Settings.paper("naive", n_estimators=1, max_features=2, bootstrap=False, max_depth=1)
     fit = grow(x, outcome(time, event.astype(int)), settings, 0)
     best = twin.best_statistic(x, time, event, np.ones(n), 3)
-    assert twin.logrank(time, event, np.ones(n), twin.goes_right(fit.forest.pool, 0, 0, x)) == pytest.approx(
+    assert twin.logrank(time, event, np.ones(n), twin.goes_right(fit.forest.grown, 0, 0, x)) == pytest.approx(
         best, rel=1e-5
     )
 
@@ -100,7 +100,7 @@ def test_a_binned_split_has_the_statistic_that_it_claims(n):
         x, outcome(time, event.astype(int)), Settings(1, 1.0, 15, 1.0, max_depth=1, prediction="hazard"), 0
     )
     claimed = fit.sets[0].built.found.statistic[0]
-    assert twin.logrank(time, event, np.ones(n), twin.goes_right(fit.forest.pool, 0, 0, x)) == pytest.approx(
+    assert twin.logrank(time, event, np.ones(n), twin.goes_right(fit.forest.grown, 0, 0, x)) == pytest.approx(
         claimed, rel=1e-3
     )
     assert claimed > 0.97 * max(
@@ -130,7 +130,7 @@ def test_covariates_in_use_have_a_head_start(seed):
     x, time, event, used = x.to_numpy(), y.time.to_numpy(), y.status.to_numpy() == 1, np.zeros(10)
     settings = Settings(1, 1.0, 8, 1.0, head_start=3, prediction="hazard", max_exact_node=None)
     fit = grow(x, outcome(time, event.astype(int)), settings, 0)
-    for node, leaf, rows in twin.nodes(fit.forest.pool, 0, x):
+    for node, leaf, rows in twin.nodes(fit.forest.grown, 0, x):
         if not leaf:
             best = [
                 twin.best_statistic(x[rows][:, [j]], time[rows], event[rows], np.ones(rows.sum()), 8)

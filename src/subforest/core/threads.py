@@ -1,7 +1,7 @@
 """Runs batches of compiled work on threads. A batch is short, so Ctrl-C is answered promptly."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from numbers import Integral
@@ -31,7 +31,10 @@ class Workers:
         allocate: Callable[[], Any] = lambda: None,
         label: str = "",
     ) -> Iterator[Result]:
-        """Yield `work(indices, space)` for each batch of range(total), in order. A thread allocates once."""
+        """Yield `work(indices, space)` for each batch of range(total), in order.
+
+        Each thread calls `allocate` once, and uses the result as its `space` to work in.
+        """
         local = threading.local()
 
         def run_batch(start: int) -> Result:
@@ -47,6 +50,9 @@ class Workers:
             yield from self.track(results, len(starts), label)
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def map(self, work: Callable[[Any], Result], items: Sequence[Any], label: str = "") -> list[Result]:
+        return list(self.run(lambda one, _: work(items[one.start]), len(items), 1, label=label))
 
     def track(self, items: Any, total: int, label: str) -> Any:
         return bar(items, label, total, delay=self.patience) if self.verbose and label else items

@@ -47,12 +47,13 @@ class Importance:
         ended = outcome.time[:, None] <= horizons
         self.cases = np.vstack([np.zeros(len(targets)), self.members]).astype(bool)[outcome.status, None]
         self.cases = self.cases & ended[..., None]  # (subjects, horizons, targets)
-        self.null = (self.weights * (self.cases - (self.weights * self.cases).mean(axis=0)) ** 2).sum(
-            axis=(0, 1)
+        prevalence = (self.weights * self.cases).mean(axis=0)
+        self.null_brier = (self.weights * (self.cases - prevalence) ** 2).sum(axis=(0, 1))
+        self.chance = _sampling_probabilities(
+            outcome.status * ended.any(axis=1), min(len(names), MOST_COLUMNS)
         )
-        self.chance = _chances(outcome.status * ended.any(axis=1), min(len(names), MOST_COLUMNS))
-        self.rises: list[np.ndarray] = []  # for each part: (columns measured, subjects drawn, targets)
-        self.noise = np.zeros((len(names), len(targets)))  # the variance that the shuffles add
+        self.increases: list[np.ndarray] = []  # for each part: (columns measured, subjects drawn, targets)
+        self.shuffle_variance = np.zeros((len(names), len(targets)))
         self.n_subjects = 0
 
     def add(self, part: HeldOut) -> None:
@@ -68,22 +69,24 @@ class Importance:
 
         shuffles = ((j, self.rng.choice(part.x[:, j], len(x))) for j in self.columns.repeat(SHUFFLES))
         before, after = loss(part.predict(x)), map(loss, _with_each(part.predict, x, shuffles))
-        rises = np.array(list(after)).reshape(len(self.columns), SHUFFLES, *before.shape) - before
-        self.rises.append(rises.mean(axis=1))
-        self.noise[self.columns] += rises.var(axis=1, ddof=1).sum(axis=1) / SHUFFLES
+        increases = np.array(list(after)).reshape(len(self.columns), SHUFFLES, *before.shape) - before
+        self.increases.append(increases.mean(axis=1))
+        self.shuffle_variance[self.columns] += increases.var(axis=1, ddof=1).sum(axis=1) / SHUFFLES
 
     def table(self, target: int = 0) -> pd.DataFrame:
         """By covariate, highest first. The limits take the fitted models as given; `mc_se` is the part of
         their error that comes from the shuffles. A covariate that was not measured has NaN."""
         total, error = np.zeros((2, len(self.names)))
         for place, column in enumerate(self.columns):
-            rises = np.concatenate([part[place, :, target] for part in self.rises])
-            rises = np.pad(rises, (0, self.n_subjects - len(rises)))  # those who were not drawn add nothing
-            total[column], error[column] = rises.sum(), standard_error(rises - rises.mean())
-        noise = np.sqrt(self.noise[:, target])
+            increases = np.concatenate([part[place, :, target] for part in self.increases])
+            increases = np.pad(
+                increases, (0, self.n_subjects - len(increases))
+            )  # those who were not drawn add nothing
+            total[column], error[column] = increases.sum(), standard_error(increases - increases.mean())
+        noise = np.sqrt(self.shuffle_variance[:, target])
         values = np.column_stack([total, noise, total - 1.96 * error, total + 1.96 * error])
         measured = np.isin(np.arange(len(self.names)), self.columns)
-        values = ratio(values, (self.null[target] * measured)[:, None], np.nan)
+        values = ratio(values, (self.null_brier[target] * measured)[:, None], np.nan)
         table = pd.DataFrame(
             values, pd.Index(self.names, name="covariate"), ["importance", "mc_se", "lower", "upper"]
         )
@@ -104,8 +107,8 @@ def _with_each(
             copy[:, columns] = x[:, columns]
 
 
-def _chances(strata: np.ndarray, n_columns: int) -> np.ndarray:
-    """Each subject's chance to be used. Every stratum gets as many places, so rare events all count."""
+def _sampling_probabilities(strata: np.ndarray, n_columns: int) -> np.ndarray:
+    """Each subject's sampling probability. All strata get samples of one size, so rare events all count."""
     sizes = np.bincount(strata)
     places = max(PREDICTIONS, len(strata)) / (SHUFFLES * n_columns)
     if places >= len(strata):

@@ -27,8 +27,8 @@ _STEPS, _CELLS = 16_384, 2**21  # in one walk: steps, and values of its patients
 
 
 class _Trip(NamedTuple):
-    """From the reference and back to it. `shares` takes the risks on the way (patients, steps, outputs) to
-    the Shapley values (patients, covariates, outputs)."""
+    """A walk from the reference and back to it. `shares` turns the risks on the way (patients, steps,
+    outputs) into the Shapley values (patients, covariates, outputs)."""
 
     covariate: np.ndarray  # that changes at each step
     to_patient: np.ndarray  # whether it takes the patient's value, or the reference's

@@ -1,6 +1,6 @@
-"""Many mixtures of a few rows, each of which differs from the one before in a single covariate.
+"""A *walk* is a sequence of hybrid rows, or *mixtures*, each one covariate away from the one before.
 
-A model can predict each mixture in full. Or it can work out only what the one changed covariate changes.
+Shapley values need the risks of many such rows. A model can predict each in full, or update the last one's.
 """
 
 from collections.abc import Iterator

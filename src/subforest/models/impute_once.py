@@ -58,7 +58,7 @@ class ImputeOnce(RiskModel):
         be a pipeline or a grid search. It is cloned, and seeded where its own `random_state` is None.
     imputations : how many times to impute and fit. The risks are averaged, and `estimators_` has the fits.
     encode : whether to hand over centred numbers: an indicator for each level but a column's first, the mean
-        in each gap, and an indicator for a column's gaps. If not, the table keeps its values and its gaps.
+        for each missing value, and an indicator of those. If not, the table stays as it is.
     censoring : see `impute_once`.
     horizon : the time that `predict` and `score` use; by default, the quartiles of the event times.
 

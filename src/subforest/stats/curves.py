@@ -1,8 +1,8 @@
 """Censoring and Aalen-Johansen curves, from the counts of a `RiskTable`.
 
 Status is 0 for censored, 1 for the event of interest and higher for a competing cause; the censoring curve
-takes two causes. Events come before censorings at the same time. The `fill_` steps read the table flat, as
-cell = (causes + 1) x time index + status, so that the forest's kernels can call them too.
+takes two causes. Events come before censorings at the same time. `fill_censoring` reads the table flat, as
+cell = 3 x time index + status, so that the forest's kernels can call it too.
 """
 
 from typing import Any
@@ -51,24 +51,6 @@ def fill_censoring(counts: Any, n_times: int, total: float, life_table: bool, cu
         remaining -= censored
 
 
-@step
-def fill_aalen_johansen(counts: Any, n_times: int, n_causes: int, total: float, risks: Any) -> None:
-    """F_j(t) = sum over u <= t of S(u-) d_j(u) / Y(u), flat once nobody is at risk.
-
-    `risks` is (times + 1, causes), and its first row is 0.
-    """
-    survival, at_risk = 1.0, total
-    for t in range(n_times):
-        share, hazard, first = 1.0 / (at_risk + 1e-300), 0.0, (n_causes + 1) * t
-        leaving = counts[first]
-        for cause in range(n_causes):
-            events = counts[first + 1 + cause]
-            risks[n_causes * (t + 1) + cause] = risks[n_causes * t + cause] + survival * (share * events)
-            hazard, leaving = hazard + share * events, leaving + events
-        survival *= 1.0 - hazard
-        at_risk -= leaving
-
-
 @kernel
 def _censoring(counts: np.ndarray, life_table: bool, curve: np.ndarray) -> None:
     fill_censoring(counts, len(counts) // 3, counts.sum(), life_table, curve)
@@ -76,4 +58,13 @@ def _censoring(counts: np.ndarray, life_table: bool, curve: np.ndarray) -> None:
 
 @kernel
 def _aalen_johansen(counts: np.ndarray, risks: np.ndarray) -> None:
-    fill_aalen_johansen(counts.ravel(), len(counts), risks.shape[1], counts.sum(), risks.ravel())
+    """F_j(t) = sum over u <= t of S(u-) d_j(u) / Y(u). `risks` (times + 1, causes) starts with zeros."""
+    survival, at_risk = 1.0, counts.sum()
+    for t in range(len(counts)):
+        share, hazard, leaving = 1.0 / (at_risk + 1e-300), 0.0, counts[t, 0]
+        for cause in range(risks.shape[1]):
+            events = counts[t, 1 + cause]
+            risks[t + 1, cause] = risks[t, cause] + survival * (share * events)
+            hazard, leaving = hazard + share * events, leaving + events
+        survival *= 1.0 - hazard
+        at_risk -= leaving

@@ -19,8 +19,8 @@ _LOG_SERIES = 2 / np.arange(19.0, 0, -2)
 
 
 @step
-def exp_less(x: float, less: float) -> float:
-    """exp(x) - less, with x held within 700 of 0. With `less` at 1 it is accurate near 0, as expm1 is."""
+def exp_minus(x: float, amount: float) -> float:
+    """exp(x) - amount, with x held within 700 of 0. With `amount` at 1 it is accurate near 0, as expm1 is."""
     x = x if x > -700.0 else -700.0
     x = x if x < 700.0 else 700.0
     rounded = np.float64(x * (1 / math.log(2)) + _ROUNDER)
@@ -31,7 +31,7 @@ def exp_less(x: float, less: float) -> float:
         odd, even = odd * (rest * rest) + _EXP_SERIES[i], even * (rest * rest) + _EXP_SERIES[i + 1]
     series = rest + rest * rest * (even + rest * odd)
     power = np.int64(rounded.view(np.int64) << 52).view(np.float64)
-    return power * series + (power - less)
+    return power * series + (power - amount)
 
 
 @step

@@ -23,11 +23,11 @@ WIDTH = KNOTS + 2
 FACTORS = 3
 _SIDE_BY_SIDE = 128  # subjects, whose curves then stay in the cache
 _SORTED_AT_ONCE = 2**20  # values
-_CONTRAST = 2.0  # a yes against a no is taken to matter like this many standard deviations of a number
-_WAVES = 6
+_CONTRAST = 2.0  # in the prior, a yes against a no is like this many standard deviations of a number
+_N_SMOOTH = 6  # the non-linear curves of a number
 _SPACING = np.polyval([0.4, 0, 0.6, 0], np.linspace(-1, 1, KNOTS))  # of the knots, in normal scores
-_FAR, _NEAR = 5.0, 1.0  # steps past the outer knots: for the line of the values, and for any other curve
-_SKEWED = np.array([[0.3], [1.0]])  # how much is expected of a skewed covariate's values, and of its ranks
+_FAR, _NEAR = 5.0, 1.0  # steps of extrapolation: of the line in the values, and of any other curve
+_SKEWED = np.array([[0.3], [1.0]])  # the prior scales of a skewed number's line in values, and in ranks
 _SYMMETRIC = 0.97  # the correlation of values and ranks above which the ranks add nothing
 _STEPS = 1 - np.tri(KNOTS)[:-1]
 _NONE = np.empty((0, WIDTH))
@@ -110,7 +110,7 @@ def learn_shapes(
 
 
 def learn_knots(x: np.ndarray, columns: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """As `Places.of` takes them. A category's knots are its levels.
+    """The knots of these columns, as `Places.of` takes them. A category's knots are its levels.
 
     A number's are round, closest where patients are many, and have enough patients between and beyond them.
     If it is the same in nearly all, as a rare mutation is, its knots are the values that several share.
@@ -122,22 +122,24 @@ def learn_knots(x: np.ndarray, columns: np.ndarray, levels: np.ndarray) -> np.nd
         values = np.ascontiguousarray(x[:, columns[own]].T)
         values.sort()
         counts = np.count_nonzero(values == values, axis=1)
-        for j, column, count, tried in zip(
-            own, values, counts, _round_quantiles(values, counts), strict=True
-        ):
-            kept = _well_apart(tried, column[:count]) or _shared(column[:count])
+        quantiles = _round_quantiles(values, counts)
+        for j, column, count, tried in zip(own, values, counts, quantiles, strict=True):
+            kept = _well_apart(tried, column[:count]) or _common_values(column[:count])
             knots[j, : len(kept)] = kept
     return knots
 
 
 def _round_quantiles(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """KNOTS of them for each sorted row of `values`, whose first `counts` are known; NaN if all are equal."""
-    reach = scipy.special.ndtri(1 - (MIN_PATIENTS - 0.5) / np.maximum(counts, 2 * MIN_PATIENTS))
-    ranks = counts[:, None] * scipy.special.ndtr(reach[:, None] * _SPACING)
+    """Return KNOTS rounded quantiles of each sorted row of `values`, whose first `counts` are known.
+
+    Each is rounded only as far as keeps it apart from the others. They are NaN if all values are equal.
+    """
+    outermost = scipy.special.ndtri(1 - (MIN_PATIENTS - 0.5) / np.maximum(counts, 2 * MIN_PATIENTS))
+    ranks = counts[:, None] * scipy.special.ndtr(outermost[:, None] * _SPACING)
     wanted = np.take_along_axis(values, ranks.astype(int), axis=1)
     with np.errstate(all="ignore"):
-        gaps = np.abs(wanted[:, :, None] - wanted[:, None])
-        unit = 10.0 ** np.floor(np.log10(np.where(gaps > 0, gaps, np.inf).min(axis=1) / 2))
+        distances = np.abs(wanted[:, :, None] - wanted[:, None])
+        unit = 10.0 ** np.floor(np.log10(np.where(distances > 0, distances, np.inf).min(axis=1) / 2))
         knots = np.round(wanted / unit) * unit
         knots = np.where(np.abs(knots - wanted) < 1e-6 * unit, wanted, knots)
         knots += unit * ((wanted == wanted[:, :1]) & (knots < wanted))
@@ -145,7 +147,7 @@ def _round_quantiles(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _well_apart(knots: np.ndarray, values: np.ndarray) -> list[float]:
-    """Those with enough of the sorted values since the last, and enough left; none unless two are."""
+    """Keep the knots that have MIN_PATIENTS values since the last one, and as many left, if two do."""
     if len(values) < 2 * MIN_PATIENTS:
         return []
     kept, below = [], 0
@@ -157,8 +159,8 @@ def _well_apart(knots: np.ndarray, values: np.ndarray) -> list[float]:
     return kept if len(kept) > 1 else []
 
 
-def _shared(values: np.ndarray) -> list[float]:
-    """Those that as many patients have as a category needs; none unless two are."""
+def _common_values(values: np.ndarray) -> list[float]:
+    """The values that at least MIN_CATEGORY patients have, if there are two."""
     distinct, counts = np.unique(values, return_counts=True)
     kept = distinct[counts >= MIN_CATEGORY][:KNOTS].tolist()
     return kept if len(kept) > 1 else []
@@ -166,7 +168,7 @@ def _shared(values: np.ndarray) -> list[float]:
 
 @np.errstate(all="ignore")  # with under three knots, what is undefined is not used
 def _number_shapes(knots: np.ndarray, counts: np.ndarray) -> list[Shapes]:
-    """Of all numbers at once. `counts` (numbers, WIDTH) are the patients at each place in the tables."""
+    """The curves of all numbers at once. `counts` (numbers, WIDTH) are the patients at each place."""
     exists = (knots < np.inf)[:, None]  # this and every curve are (numbers, curves, KNOTS)
     mass = (counts[:, None, :KNOTS] + 0.5) * exists
     mass /= np.maximum(mass.sum(axis=2, keepdims=True), 1)
@@ -185,9 +187,9 @@ def _number_shapes(knots: np.ndarray, counts: np.ndarray) -> list[Shapes]:
     straight, skewed = _table(value), _table(_SKEWED * np.hstack([value, ranked]))
     straight[:, 0, -1] = skewed[:, 0, -1] = _FAR
     symmetric = mean(value * ranked).ravel() > _SYMMETRIC
-    grid, waves = _waves()
-    waves = waves.T[np.searchsorted(grid, normal[:, 0]).clip(max=len(grid) - 1)].mT
-    waves = _table((waves - mean(waves) - mean(waves * score) * score) * exists)
+    grid, components = _spline_components()
+    components = components.T[np.searchsorted(grid, normal[:, 0]).clip(max=len(grid) - 1)].mT
+    components = _table((components - mean(components) - mean(components * score) * score) * exists)
     factors = _table(standard(np.hstack([standard(value + score).clip(-3, 3), np.tanh(2 * score)])))
     steps = _table((_STEPS - mean(_STEPS)) * _CONTRAST * exists)
 
@@ -197,14 +199,11 @@ def _number_shapes(knots: np.ndarray, counts: np.ndarray) -> list[Shapes]:
         if size < 3:
             shapes.append(Shapes(own_steps, _NONE, missing, own_steps, _NONE))
             continue
-        smooth = (
-            waves[j]
-            if size >= _WAVES + 2
-            else _table(_principal(waves[j, :, :size], mass[j, 0, :size], 1e-5))
-        )
-        shapes.append(
-            Shapes((straight if symmetric[j] else skewed)[j], smooth, missing, factors[j], own_steps)
-        )
+        smooth = components[j]
+        if size < _N_SMOOTH + 2:
+            smooth = _table(_principal(smooth[:, :size], mass[j, 0, :size], 1e-5))
+        linear = straight[j] if symmetric[j] else skewed[j]
+        shapes.append(Shapes(linear, smooth, missing, factors[j], own_steps))
     return shapes
 
 
@@ -234,15 +233,18 @@ def _principal(curves: np.ndarray, mass: np.ndarray, least: float) -> np.ndarray
 
 
 @cache
-def _waves() -> tuple[np.ndarray, np.ndarray]:
-    """The smoothest departures from a straight line: those of a cubic spline's prior, on normal scores."""
+def _spline_components() -> tuple[np.ndarray, np.ndarray]:
+    """A grid of normal scores, and on it the leading principal components of a cubic spline's prior, which
+    are its smoothest departures from a straight line."""
     grid = np.linspace(-4.5, 4.5, 91)
     mass = np.exp(-(grid**2) / 2) / np.exp(-(grid**2) / 2).sum()
-    bends = np.abs(grid - grid[:, None])
-    bends -= (bends @ mass)[:, None] + np.outer(bends @ (mass * grid), grid)
-    waves = _principal(bends, mass, 1e-9)[:_WAVES]
-    sd, fine = np.sqrt(waves**2 @ mass)[:, None], np.linspace(-4.5, 4.5, 4000)
-    return fine, np.array([np.interp(fine, grid, wave) for wave in waves / sd * (sd / sd[0]) ** 0.8])
+    hinges = np.abs(grid - grid[:, None])
+    hinges -= (hinges @ mass)[:, None] + np.outer(hinges @ (mass * grid), grid)
+    components = _principal(hinges, mass, 1e-9)[:_N_SMOOTH]
+    sd, fine = np.sqrt(components**2 @ mass)[:, None], np.linspace(-4.5, 4.5, 4000)
+    return fine, np.array(
+        [np.interp(fine, grid, component) for component in components / sd * (sd / sd[0]) ** 0.8]
+    )
 
 
 @kernel
@@ -286,21 +288,18 @@ def _evaluate(
 ) -> None:
     """Each `used` curve is read once, into a row of `known` after a row of ones. `factors` names rows."""
     for done in range(0, sums.shape[1], _SIDE_BY_SIDE):
-        size, start, out = (
-            np.uintp(min(sums.shape[1] - done, _SIDE_BY_SIDE)),
-            np.uintp(first + done),
-            np.uintp(done),
-        )
+        size = np.uintp(min(sums.shape[1] - done, _SIDE_BY_SIDE))
+        start = np.uintp(first + done)
+        out = np.uintp(done)
         for slot in range(len(used)):
             curve = used[slot]
-            j, reach = covariate[curve], tables[curve, WIDTH - 1]
+            j, extrapolation = covariate[curve], tables[curve, WIDTH - 1]
             for i in range(size):
                 at, part = index[j, start + i], np.float64(fraction[j, start + i])
-                part = part if part > -reach else -reach
-                part = part if part < 1 + reach else 1 + reach
-                known[slot + 1, i] = tables[curve, at] + part * (
-                    tables[curve, np.uintp(at + 1)] - tables[curve, at]
-                )
+                part = part if part > -extrapolation else -extrapolation
+                part = part if part < 1 + extrapolation else 1 + extrapolation
+                low, high = tables[curve, at], tables[curve, np.uintp(at + 1)]
+                known[slot + 1, i] = low + part * (high - low)
         for row in range(len(sums)):
             for i in range(size):
                 sums[row, out + i] = 0

@@ -7,7 +7,7 @@ import scipy
 
 from subforest.models.additive.basis import Places
 from subforest.models.additive.model import Effects
-from subforest.models.additive.selection import TIMED, Block, Library, Residuals, Search, term_table
+from subforest.models.additive.selection import TIMED, Block, Candidates, Residuals, Search, term_table
 from subforest.models.additive.wide import level_effects
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise.model_averaging import FIRST_SIZE, sample
@@ -18,17 +18,18 @@ _CHUNK = 1024  # subjects
 
 
 class CauseFit:
-    """The fit so far, with what each subject contributes to the likelihood.
+    """The fit so far, with what each subject contributes to the Poisson likelihood.
 
-    A subject's log hazard ratio in a period is steady + lateness x timed, and `parts` (2, subjects) holds
-    those two sums. `events` (2, subjects) counts their observed events: as they are, and times the lateness.
-    `moments` (3, subjects) counts the expected events likewise, and also times the squared lateness.
+    A subject's log hazard ratio in a period is a + b x lateness, where a is the sum of the time-constant
+    (*steady*) terms and b that of the time-varying (*timed*) ones. `parts` (2, subjects) holds a and b.
+    `events` (2, subjects) sums the observed events times 1 and the lateness, and `moments` (3, subjects) the
+    expected events times 1, the lateness and its square.
     """
 
     def __init__(
         self,
         cause: int,
-        library: Library,
+        candidates: Candidates,
         places: Places,
         large: list[tuple[np.ndarray, int]],
         exposure: Exposure,
@@ -36,19 +37,16 @@ class CauseFit:
     ) -> None:
         self.cause, self.places, self.large, self.exposure, self.rng = cause, places, large, exposure, rng
         self.chunks = [slice(start, start + _CHUNK) for start in range(0, len(exposure.outcome), _CHUNK)]
-        self.search, self.curves = Search(library, places, self.chunks), library.curves
+        self.search, self.curves = Search(candidates, places, self.chunks), candidates.curves
         self.powers = exposure.timeline.lateness ** np.arange(3)[:, None]
-        self.parts, self.events = (
-            np.zeros((2, len(exposure.outcome))),
-            self.powers[:2] @ exposure.observed(cause),
-        )
+        self.parts = np.zeros((2, len(exposure.outcome)))
+        self.events = self.powers[:2] @ exposure.observed(cause)
         self.levels = [np.zeros((2, n_levels + 1)) for _, n_levels in large]
         self._sizes: dict[Block, int] = {}
         none = np.empty((0, DRAWS))
-        self._effects = Effects(
-            term_table([]), 0, np.empty(0), none, np.zeros((exposure.n_periods, DRAWS)), none
-        )
-        self._degrees = 0.0  # of freedom, in effect
+        offsets = np.zeros((exposure.n_periods, DRAWS))
+        self._effects = Effects(term_table([]), 0, np.empty(0), none, offsets, none)
+        self._degrees = 0.0  # the effective degrees of freedom
         self.refresh()
 
     @property
@@ -63,16 +61,16 @@ class CauseFit:
         self.baseline = self.exposure.baseline(self.cause, self.relative)
         self.moments = self.powers @ self.exposure.expected(self.relative, self.baseline)
 
-    def widen(self) -> bool:
-        return self.search.widen(Residuals(self.events - self.moments[:2], self.moments[::2]))
+    def admit_blocks(self) -> bool:
+        return self.search.admit_blocks(Residuals(self.events - self.moments[:2], self.moments[::2]))
 
     def improve(self, sweeps: int, last: bool = False) -> float:
-        """Move to the posterior mean under the likelihood's quadratic approximation. Returns how far, as a
-        chi-square. The `last` step keeps draws too."""
+        """Step to the posterior mean under the quadratic approximation of the log likelihood, and return the
+        step's size as a chi-square. The `last` step also keeps posterior draws."""
         if not self.baseline.any():
             return 0.0
         distance = self._improve_terms(sweeps, DRAWS * last) if self.search.blocks else 0.0
-        chance = 2 / (2 + len(self.large) + self.search.library.n_left_out)
+        chance = 2 / (2 + len(self.large) + self.search.candidates.n_left_out)
         for own, (codes, n_levels) in zip(self.levels, self.large, strict=True):
             before = own[0, codes]
             own[:] = level_effects(codes, n_levels, self.events[0], self.moments[0] / np.exp(before), chance)
@@ -101,7 +99,7 @@ class CauseFit:
         change = self.curves.sums(
             effects.terms, step, np.array([0, effects.n_steady, len(step)]), self.places
         )
-        share = self._trusted_share(change, step @ score, distance := step @ information @ step)
+        share = self._step_length(change, step @ score, distance := step @ information @ step)
         coef += share * step
         self.parts += share * change
         self.refresh()
@@ -119,7 +117,7 @@ class CauseFit:
         return self.curves.evaluate(effects.terms, self.places, rows)
 
     def _derivatives(self, effects: Effects) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The score and the information, with the baseline at its best for every value of the coefficients,
+        """The score and the information of the profile likelihood, in which the baseline is maximised out,
         and the terms' means (terms, periods) among those at risk."""
         size, steady, period = len(effects.terms), effects.n_steady, self.exposure.timeline.period
         score, information, sums = np.zeros(size), np.zeros((size, size)), np.zeros((size, len(period)))
@@ -144,8 +142,8 @@ class CauseFit:
         events = self.exposure.events[self.cause]
         return np.vdot(self.events, parts) + scipy.special.xlogy(events, baseline).sum()
 
-    def _trusted_share(self, change: np.ndarray, slope: float, curvature: float) -> float:
-        """The part of a step over which the approximation holds. A rare, strong marker would overshoot."""
+    def _step_length(self, change: np.ndarray, slope: float, curvature: float) -> float:
+        """Backtrack until the quadratic approximation holds. A rare, strong marker would overshoot."""
         start = self._log_likelihood(self.parts, self.baseline)
         for share in 0.6 ** np.arange(20):
             parts = self.parts + share * change
@@ -161,15 +159,13 @@ class CauseFit:
         return (self._degrees + 1) / (centred**2 @ self.moments[0] + 1e-9)
 
     def left_out(self) -> np.ndarray:
-        """Each subject's log ratios (periods, subjects), about as they would be had the fit not seen it.
+        """The log ratios (periods, subjects) by approximate leave-one-out cross-validation.
 
-        A subject pulls the posterior mean toward its outcome by its residual times the posterior variance.
+        A subject moves the posterior mean by its residual times the posterior variance, over 1 - leverage.
         """
-        effects, parts, shares = (
-            self._effects,
-            self.parts.copy(),
-            self.exposure.observed(self.cause).sum(axis=1),
-        )
+        effects = self._effects
+        parts = self.parts.copy()
+        shares = self.exposure.observed(self.cause).sum(axis=1)
         centre = shares @ effects.offsets / max(shares.sum(), 1)
         for rows in self.chunks:
             steady, timed = effects.drawn(self._values(effects, rows))
@@ -181,7 +177,6 @@ class CauseFit:
             a += sum(own[1, codes[rows]] for own, (codes, _) in zip(self.levels, self.large, strict=True))
             moments, (first, second) = self.moments[:, rows], self.events[:, rows] - self.moments[:2, rows]
             leverage = a * moments[0] + 2 * b * moments[1] + c * moments[2]
-            parts[:, rows] -= np.array([a * first + b * second, b * first + c * second]) / np.maximum(
-                1 - leverage, 0.3
-            )
+            influence = np.array([a * first + b * second, b * first + c * second])
+            parts[:, rows] -= influence / np.maximum(1 - leverage, 0.3)
         return self.log_ratios(parts)

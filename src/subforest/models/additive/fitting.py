@@ -1,6 +1,7 @@
 """Fits the additive model: rounds of admitting terms and of averaging over them, until nothing changes."""
 
 from collections import defaultdict
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -10,31 +11,27 @@ from subforest.core.threads import Workers
 from subforest.models.additive.basis import Curves, learn_shapes
 from subforest.models.additive.cause import CauseFit
 from subforest.models.additive.model import Additive
-from subforest.models.additive.selection import FORMS, LINEAR, MATTERS, Library
+from subforest.models.additive.selection import FORMS, LINEAR, MATTERS, Candidates
 from subforest.models.additive.wide import level_codes, screen, split_large
 from subforest.stats.piecewise.timeline import Exposure
 
 _ROUNDS = 12
 _SWEEPS, _LAST_SWEEPS = 50, 300
-_SETTLED = 8.0  # a step of a smaller chi-square is within the noise of the sampler
+_CONVERGED = 8.0  # a step of a smaller chi-square is within the noise of the sampler
 
 
 def fit_additive(
-    x: np.ndarray,
-    levels: np.ndarray,
-    exposure: Exposure,
-    seed: np.random.SeedSequence,
-    workers: Workers,
+    x: np.ndarray, levels: np.ndarray, exposure: Exposure, seed: np.random.SeedSequence, workers: Workers
 ) -> tuple[Additive, list[CauseFit]]:
     """The model, and each cause's fit to its training rows. Call it within `ONE_BLAS_THREAD`."""
     causes, alike = range(len(exposure.events)), np.ones((exposure.n_periods, len(x)))
     residuals = [(exposure.observed(k) - exposure.expected_of(k, alike)).sum(axis=0) for k in causes]
     columns, large = split_large(screen(x, levels, np.array(residuals)), levels)
     knots, places, shapes = learn_shapes(x, columns, levels)
-    library = Library(shapes, len(levels) - len(columns) - len(large))
+    candidates = Candidates(shapes, len(levels) - len(columns) - len(large))
     codes = [(level_codes(x[:, column], levels[column]), levels[column]) for column in large]
     streams = map(np.random.default_rng, seed.spawn(len(causes)))
-    fits = [CauseFit(k, library, places, codes, exposure, rng) for k, rng in enumerate(streams)]
+    fits = [CauseFit(k, candidates, places, codes, exposure, rng) for k, rng in enumerate(streams)]
     _converge(fits, exposure, workers)
 
     effects = [fit.effects for fit in fits]
@@ -43,7 +40,7 @@ def fit_additive(
         exposure.timeline,
         columns,
         knots,
-        Curves(*(array[used[1:]] for array in library.curves)),
+        Curves(*(array[used[1:]] for array in candidates.curves)),
         np.column_stack([large, levels[large]]),
         [own._replace(terms=np.searchsorted(used, own.terms) - 1) for own in effects],
         np.array([fit.baseline for fit in fits]),
@@ -54,7 +51,7 @@ def fit_additive(
 
 
 def _findings(fit: CauseFit, columns: np.ndarray, large: np.ndarray) -> list[list[Any]]:
-    """See `Additive.findings`. A chi-square is about the events times the variance of the effect."""
+    """The rows of `Additive.findings`. A chi-square is about the events times the effect's variance."""
     squares: dict[tuple[tuple[int, ...], str], float] = defaultdict(float)
     for block, chi_square in fit.search.chi_squares.items():
         squares[tuple(columns[list(block.covariates)].tolist()), FORMS[block.family]] += chi_square
@@ -65,27 +62,24 @@ def _findings(fit: CauseFit, columns: np.ndarray, large: np.ndarray) -> list[lis
 
 
 def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> None:
-    """The causes meet only in where tied events are taken to lie, so within a round they run side by side."""
-    moving, number = fits, 0
+    """Within a round the causes are fitted side by side. Between rounds they share which covariates matter,
+    and where tied events are taken to lie."""
     effort = np.clip(fits[0].places.below.size / 10_000, 1, 3)  # where rows cost much, sweeps cost little
 
-    def advance(one: range, _: None) -> bool:
-        fit = moving[one.start]
-        promising = number == 0 or fit.widen()
-        return fit.improve(int(effort * _SWEEPS)) > _SETTLED or promising
+    def advance(number: int, fit: CauseFit) -> bool:
+        promising = number == 0 or fit.admit_blocks()
+        return fit.improve(int(effort * _SWEEPS)) > _CONVERGED or promising
 
-    for number in workers.track(range(_ROUNDS), _ROUNDS, "Fitting the regression"):  # noqa: B007
+    moving = fits
+    for number in workers.track(range(_ROUNDS), _ROUNDS, "Fitting the regression"):
         if moving:
-            unsettled = list(workers.run(advance, len(moving), 1))
-            moving = list(compress(moving, unsettled))
-            hazards = [fit.baseline[exposure.interval] * exposure.own(fit.relative) for fit in fits]
+            moving = list(compress(moving, workers.map(partial(advance, number), moving)))
+            hazards = [
+                fit.baseline[exposure.interval] * exposure.in_last_period(fit.relative) for fit in fits
+            ]
             exposure.place_events(np.sum(hazards, axis=0))
             strengths = np.array([fit.search.strength for fit in fits])
             for fit in fits:
-                fit.search.hear_of(np.delete(strengths, fit.cause, axis=0).max(axis=0, initial=0))
+                fit.search.share_strengths(np.delete(strengths, fit.cause, axis=0).max(axis=0, initial=0))
                 fit.refresh()
-    list(
-        workers.run(
-            lambda one, _: fits[one.start].improve(int(effort * _LAST_SWEEPS), last=True), len(fits), 1
-        )
-    )
+    workers.map(lambda fit: fit.improve(int(effort * _LAST_SWEEPS), last=True), fits)

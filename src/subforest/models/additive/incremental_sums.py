@@ -48,10 +48,8 @@ class Changes(NamedTuple):
     def along(self, walk: Walk, values: np.ndarray, first: np.ndarray) -> np.ndarray:
         """The sums (sums, steps), from those at the start and each factor's `values` (factors, rows)."""
         starts = self.starts[np.arange(walk.rows.shape[1] + 1).clip(max=len(self.starts) - 1)]
-        source, sums = (
-            np.full(len(starts), len(walk.rows) - 1, np.uintp),
-            np.empty((len(first), len(walk.column))),
-        )
+        source = np.full(len(starts), len(walk.rows) - 1, np.uintp)
+        sums = np.empty((len(first), len(walk.column)))
         steps = walk.column.view(np.uintp), walk.source.view(np.uintp)
         _follow(self._replace(starts=starts.view(np.uintp)), values, *steps, source, first.copy(), sums)
         return sums

@@ -1,4 +1,4 @@
-"""A fitted additive model: its hazard ratios, its risks, and how sure they are."""
+"""A fitted additive model: its hazard ratios, its risks, and their standard errors."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -21,13 +21,14 @@ _CELLS = 2**17  # worked on at once
 
 
 class Effects(NamedTuple):
-    """One cause's log hazard ratio: steady terms, and timed ones, which the period's lateness multiplies."""
+    """One cause's log hazard ratio. The first `n_steady` terms are constant in time. The others, the *timed*
+    ones, are multiplied by the period's lateness."""
 
     terms: np.ndarray  # (terms, FACTORS)
     n_steady: int
     coef: np.ndarray  # (terms,)
-    draws: np.ndarray  # (terms, draws): departures from coef that are as likely as the truth's
-    offsets: np.ndarray  # (periods, draws): what the baseline would take back of each departure
+    draws: np.ndarray  # (terms, draws): posterior draws, less the posterior mean
+    offsets: np.ndarray  # (periods, draws): the mean of each draw's effect, which the baseline absorbs
     levels: np.ndarray  # (2, levels): the log ratio and its variance, for the large categories end to end
 
     def drawn(self, values: np.ndarray) -> np.ndarray:
@@ -49,7 +50,7 @@ class Additive:
     findings: list[list[Any]]  # for each effect that matters: its cause, columns, form and spread
 
     def log_ratios(self, x: np.ndarray) -> np.ndarray:
-        """(causes, periods, subjects)"""
+        """The log hazard ratios (causes, periods, subjects)."""
         return self.by_period(self.parts(x))
 
     def by_period(self, parts: np.ndarray) -> np.ndarray:
@@ -66,11 +67,9 @@ class Additive:
 
     def parts_along(self, walk: Walk) -> np.ndarray:
         """As `parts`, after each step. A step changes only the terms that its covariate is in."""
-        curves, changes, places = (
-            self._merged[0],
-            self._changes,
-            Places.of(walk.rows, self.columns, self.knots),
-        )
+        curves = self._merged[0]
+        changes = self._changes
+        places = Places.of(walk.rows, self.columns, self.knots)
         values = curves.evaluate(changes.curves, places, slice(None))
         values = np.vstack([values, *self._of_levels(walk.rows), np.ones(len(walk.rows))])
         sums = changes.along(walk, values, self.parts(walk.rows[-1:]).ravel())
@@ -84,9 +83,8 @@ class Additive:
     @cached_property
     def _merged(self) -> tuple[Curves, np.ndarray, np.ndarray, np.ndarray]:
         """For `Curves.sums`: each cause's steady and timed terms. A covariate's curves become one."""
-        terms, coef = (
-            np.concatenate(parts) for parts in zip(*((e.terms, e.coef) for e in self.effects), strict=True)
-        )
+        terms = np.concatenate([own.terms for own in self.effects])
+        coef = np.concatenate([own.coef for own in self.effects])
         counts = [count for own in self.effects for count in (own.n_steady, len(own.coef) - own.n_steady)]
         side, alone = np.repeat(np.arange(len(counts)), counts), terms[:, 1] < 0
         tables, covariate = (array[terms[alone, 0]] for array in self.curves)
@@ -102,18 +100,16 @@ class Additive:
         )
         side = np.append(keys[:, 0], side[~alone])
         order = np.argsort(side, kind="stable")
-        terms, coef = (
-            np.vstack([new, terms[~alone]])[order],
-            np.append(np.ones(len(keys)), coef[~alone])[order],
-        )
+        terms = np.vstack([new, terms[~alone]])[order]
+        coef = np.append(np.ones(len(keys)), coef[~alone])[order]
         return curves, terms, coef, np.searchsorted(side[order], np.arange(len(counts) + 1))
 
     def errors(
-        self, x: np.ndarray, log_ratios: np.ndarray, times: np.ndarray, cause: int, doubt: np.ndarray
+        self, x: np.ndarray, log_ratios: np.ndarray, times: np.ndarray, cause: int, extra_sd: np.ndarray
     ) -> np.ndarray:
         """Standard errors (subjects, times) of a cause's ln(-ln(risk)), by the delta method over the draws.
 
-        `doubt`, like `log_ratios`, is one standard deviation of any further error in them.
+        `extra_sd`, shaped like `log_ratios`, is the standard deviation of any further error in them.
         """
         line, order = self.timeline, np.roll(np.arange(len(self.effects)), -cause)
         used = np.arange(line.locate(times).max() + 1)
@@ -125,13 +121,12 @@ class Additive:
             effects, by_period = self.effects[k], np.tensordot(in_period, slope, 1)
             sums = np.array([by_period.sum(axis=0), np.tensordot(line.lateness, by_period, 1)])
             parts = effects.drawn(self.curves.evaluate(effects.terms, places, slice(None)))
-            departures = np.einsum("sti,sdi->dti", sums, parts) - np.tensordot(
-                effects.offsets.T, by_period, 1
-            )
+            departures = np.einsum("sti,sdi->dti", sums, parts)
+            departures -= np.tensordot(effects.offsets.T, by_period, 1)
             variance += np.einsum("dti,dti->ti", departures, departures) / len(departures)
             variance += np.tensordot(1 / np.maximum(self.events[k, used], 1), slope**2, 1)
             variance += sums[0] ** 2 * effects.levels[1, codes].sum(axis=0)
-            variance += np.einsum("pti,pi->ti", by_period, doubt[k]) ** 2
+            variance += np.einsum("pti,pi->ti", by_period, extra_sd[k]) ** 2
         return log_log_error(risk, np.sqrt(variance)).T
 
     def by_blocks(
@@ -192,18 +187,13 @@ class Additive:
         require(indices(line.period, 0, len(line.lateness)) and np.all(np.diff(line.starts) >= 0), "timeline")
         require(np.all(line.starts <= line.ends) and np.all(line.ends[:-1] <= line.starts[1:]), "timeline")
         require(self.baselines.shape == self.events.shape == shape and len(effects) == n_causes, "baselines")
-        require(
-            indices(self.columns, 0, n_columns) and self.knots.shape == (*self.columns.shape, KNOTS), "knots"
-        )
+        require(indices(self.columns, 0, n_columns) and indices(self.large[:, 0], 0, n_columns), "columns")
+        require(self.knots.shape == (*self.columns.shape, KNOTS), "knots")
         require(curves.tables.shape == (*curves.covariate.shape, WIDTH), "curves")
-        require(
-            indices(curves.covariate, 0, len(self.columns)) and indices(self.large[:, 0], 0, n_columns),
-            "curves",
-        )
+        require(indices(curves.covariate, 0, len(self.columns)), "curves")
         for own in effects:
-            require(
-                own.terms.shape == (*own.coef.shape, FACTORS) and len(own.draws) == len(own.coef), "terms"
-            )
+            require(own.terms.shape == (*own.coef.shape, FACTORS), "terms")
+            require(len(own.draws) == len(own.coef), "draws")
             require(indices(own.terms, -1, len(curves.tables)) and np.all(own.terms[:, 0] >= 0), "terms")
             require(type(own.n_steady) is int and 0 <= own.n_steady <= len(own.coef), "terms")
             require(own.levels.shape == (2, np.sum(self.large[:, 1] + 1)), "levels")

@@ -1,8 +1,9 @@
-"""Which blocks of terms are worth a place in the fit.
+"""Forward selection of the blocks of terms that the model then averages over.
 
-Every covariate's straight line always has one. Bends, steps, changes with time and products are too many, so
-each round admits those that the residuals favour most. The rest still count as tried (`Kinds.tried`), so a
-block that was picked from thousands needs more evidence than one that was picked from ten.
+Every covariate's straight line is always a candidate. Splines, steps, changes with time and products are too
+many, so each round admits those with the highest posterior odds, from score tests on the residuals. The rest
+still count as tried (`Kinds.tried`), so the best of thousands needs a larger Bayes factor than the best of
+ten.
 """
 
 from itertools import combinations, pairwise
@@ -26,7 +27,7 @@ FORMS = {
     TRIPLE: "interaction",
 }
 _PRIOR = np.array(
-    [  # the chance of being in, the firmness of that belief, and the typical size
+    [  # the beta prior of the inclusion probability (its mean and first parameter), and the typical size
         [0.75, 1.0, 0.25],  # LINEAR
         [0.75, 1.0, 0.25],  # the same, for a covariate that matters for another cause
         [0.01, 0.5, 0.25],  # STEP
@@ -44,15 +45,15 @@ _PRIOR = np.array(
     ]
 )
 MATTERS = 6.0  # the chi-square from which a block matters
-_HOPELESS = -5.0  # ln of the odds below which a block is not admitted
-_SHARED = 3  # blocks of a kind that are taken to be in, for those odds
+_LEAST_LOG_ODDS = -5.0  # ln of the odds below which a block is not admitted
+_ASSUMED_IN = 3  # blocks of a kind that are taken to be in, for those odds
 _ADMITTED = 8  # blocks of a family in a round
 _PAIRED = 120  # factors whose pairs are tried
 _TRIPLE_WORK = 1e8  # triples are tried among as many covariates as keep subjects x covariates^3 below this
 _TRIAL_SIZES = np.array([0.05, 0.2, 0.6])
-_SHARPEN = 15.0  # the chi-square from which an effect is tried as a step
+_STEP_FROM = 15.0  # the chi-square from which an effect is also tried as a step
 _NEARLY = 0.83  # the share of that effect which a step must explain
-_LEADERS = 12  # effects that are sharpened, or multiplied further, in a round
+_LEADERS = 12  # effects that are tried as steps, or multiplied further, in a round
 _STEPS_TRIED = 6  # the steps of a covariate are so alike that they count as this many
 
 Term = tuple[int, ...]  # its curves
@@ -68,7 +69,7 @@ def term_table(terms: list[Term]) -> np.ndarray:
     return np.array([(*term, -1, -1, -1)[:FACTORS] for term in terms], np.int64).reshape(-1, FACTORS)
 
 
-class Library:
+class Candidates:
     """All the curves, and the blocks of single covariates."""
 
     def __init__(self, shapes: list[Shapes], n_left_out: int) -> None:
@@ -98,7 +99,6 @@ class Library:
         self._covariate = self.curves.covariate.tolist()
         self.optional_curves = np.array([term[0] for b in self.optional for term in b.terms], np.int64)
         self.optional_starts = np.cumsum([0] + [len(block.terms) for block in self.optional])[:-1]
-        self.timed = np.array([block.family == TIMED for block in self.optional], bool)
 
     def block(self, term: Term) -> Block:
         """The block of one step, or of one product."""
@@ -107,7 +107,7 @@ class Library:
 
 
 class Residuals(NamedTuple):
-    """Observed less expected events, and their variances: (2, subjects), for steady terms and for timed."""
+    """Martingale residuals and their variances (2, subjects): for time-constant and time-varying terms."""
 
     values: np.ndarray
     weights: np.ndarray
@@ -116,23 +116,25 @@ class Residuals(NamedTuple):
 class Search:
     """One cause's blocks, with those that change with time last, and their present coefficients."""
 
-    def __init__(self, library: Library, places: Places, chunks: list[slice]) -> None:
-        self.library, self.places, self.chunks = library, places, chunks
-        self.blocks = list(library.linear)
+    def __init__(self, candidates: Candidates, places: Places, chunks: list[slice]) -> None:
+        self.candidates, self.places, self.chunks = candidates, places, chunks
+        self.blocks = list(candidates.linear)
         self.coef: dict[Block, np.ndarray] = {}
         self.chi_squares: dict[Block, float] = {}
-        self.strength = np.zeros(len(library.steps))  # the largest chi-square of each covariate's blocks
-        self.hear_of(self.strength)
+        self.strength = np.zeros(len(candidates.steps))  # the largest chi-square of each covariate's blocks
+        self.share_strengths(self.strength)
 
-    def hear_of(self, elsewhere: np.ndarray) -> None:
-        """Take the strengths among the other causes: what matters there is more likely to matter here."""
+    def share_strengths(self, elsewhere: np.ndarray) -> None:
+        """Take note of the covariates' strengths for the other causes: what matters there may matter here."""
         self.relevance = np.maximum(self.strength, elsewhere)
         self._matters, self._elsewhere = (self.relevance > MATTERS).tolist(), (elsewhere > MATTERS).tolist()
-        library = self.library
-        tried = np.bincount(list(map(self.kind, library.linear + library.optional)), minlength=len(_PRIOR))
-        tried[[LINEAR, SMOOTH]] += library.n_left_out
-        strong = np.count_nonzero(self.relevance[library.curves.covariate[library.factors]] > MATTERS)
-        weak = len(library.factors) - strong + library.n_left_out
+        candidates = self.candidates
+        tried = np.bincount(
+            list(map(self.kind, candidates.linear + candidates.optional)), minlength=len(_PRIOR)
+        )
+        tried[[LINEAR, SMOOTH]] += candidates.n_left_out
+        strong = np.count_nonzero(self.relevance[candidates.curves.covariate[candidates.factors]] > MATTERS)
+        weak = len(candidates.factors) - strong + candidates.n_left_out
         tried[STEP] = _STEPS_TRIED * strong
         tried[PAIR:] = [comb(strong, k) * comb(weak, size - k) for size in (2, 3) for k in range(size + 1)]
         self._tried = tried
@@ -147,11 +149,8 @@ class Search:
     def kinds(self) -> tuple[np.ndarray, Kinds]:
         """Each block's kind, and the kinds."""
         own = np.array([self.kind(block) for block in self.blocks], np.int64)
-        tried, (chance, firmness, size) = (
-            np.maximum(self._tried, np.bincount(own, minlength=len(_PRIOR))),
-            _PRIOR.T,
-        )
-        return own, Kinds(chance, firmness, size, tried)
+        tried = np.maximum(self._tried, np.bincount(own, minlength=len(_PRIOR)))
+        return own, Kinds._make([*_PRIOR.T, tried])
 
     def record(self, coef: list[np.ndarray], chi_squares: np.ndarray) -> None:
         """Take note of what each block does in the present fit."""
@@ -161,77 +160,69 @@ class Search:
             for covariate in block.covariates:
                 self.strength[covariate] = max(self.strength[covariate], chi_square)
 
-    def widen(self, residuals: Residuals) -> bool:
+    def admit_blocks(self, residuals: Residuals) -> bool:
         """Admit the most promising blocks. Returns whether any is more likely in than out."""
-        odds = [self._admit(evidence) for evidence in self._optional(residuals)]
-        if len(self.library.factors):
-            odds += [
-                self._admit(self._products(residuals)),
-                self._admit(self._sharpened(residuals), 2 * _ADMITTED),
-            ]
+        odds = [self._admit(log_bf) for log_bf in self._splines_and_changes(residuals)]
+        if len(self.candidates.factors):
+            odds.append(self._admit(self._products(residuals)))
+            odds.append(self._admit(self._steps(residuals), 2 * _ADMITTED))
         self.blocks.sort(key=lambda block: block.family == TIMED)
         return max(odds) > 0
 
-    def _admit(self, evidence: dict[Block, float], most: int = _ADMITTED) -> float:
-        """Returns ln of the best newcomer's odds."""
-        present, prior = set(self.blocks), (-np.log(1 / _PRIOR[:, 0] + self._tried / _SHARED)).tolist()
-        odds = {
-            b: value + prior[self.kind(b)]
-            for b, value in evidence.items()
-            if value > -0.3 and b not in present
-        }
-        odds = {block: value for block, value in odds.items() if value > _HOPELESS}
-        admitted = list(filter(self._is_private, sorted(odds, key=lambda block: -odds[block])[:most]))
+    def _admit(self, log_bf: dict[Block, float], most: int = _ADMITTED) -> float:
+        """Add the new blocks of highest posterior odds, and return the best one's log odds."""
+        present, prior = set(self.blocks), (-np.log(1 / _PRIOR[:, 0] + self._tried / _ASSUMED_IN)).tolist()
+        new = {block: value for block, value in log_bf.items() if value > -0.3 and block not in present}
+        odds = {block: value + prior[self.kind(block)] for block, value in new.items()}
+        odds = {block: value for block, value in odds.items() if value > _LEAST_LOG_ODDS}
+        admitted = list(filter(self._rests_on_enough, sorted(odds, key=lambda block: -odds[block])[:most]))
         self.blocks += admitted
         return odds[admitted[0]] if admitted else -np.inf
 
-    def _is_private(self, block: Block) -> bool:
+    def _rests_on_enough(self, block: Block) -> bool:
         """Whether no combination of a product's factors, each high or low, singles out a few patients."""
         if block.family < PAIR:
             return True
         factors = term_table([(curve,) for curve in block.terms[0]])
-        high = self.library.curves.evaluate(factors, self.places, slice(None)) > 0
+        high = self.candidates.curves.evaluate(factors, self.places, slice(None)) > 0
         counts = np.bincount(2 ** np.arange(len(high)) @ high)
         return counts[counts > 0].min() >= MIN_PATIENTS
 
-    def _optional(self, residuals: Residuals) -> list[dict[Block, float]]:
-        """The evidence for each bend, and for each change with time."""
-        library, found = self.library, list[dict[Block, float]]([{}, {}])
-        if library.optional:
-            tables, covariate = (array[library.optional_curves] for array in library.curves)
+    def _splines_and_changes(self, residuals: Residuals) -> list[dict[Block, float]]:
+        """The log Bayes factor of each spline, and of each change with time."""
+        candidates, found = self.candidates, list[dict[Block, float]]([{}, {}])
+        if candidates.optional:
+            tables, covariate = (array[candidates.optional_curves] for array in candidates.curves)
             sums = self.places.totals(np.vstack(residuals))[covariate]
-            by_curve = _evidence(
-                np.vecdot(tables[:, None], sums[:, :2]), np.vecdot(tables[:, None] ** 2, sums[:, 2:])
-            )
-            steady, timed = np.add.reduceat(by_curve, library.optional_starts).max(axis=2).T
-            for block, evidence in zip(
-                library.optional, np.where(library.timed, timed, steady).tolist(), strict=True
-            ):
-                found[block.family == TIMED][block] = evidence
+            score = np.vecdot(tables[:, None], sums[:, :2])
+            information = np.vecdot(tables[:, None] ** 2, sums[:, 2:])
+            by_block = np.add.reduceat(
+                _log_bayes_factors(score, information), candidates.optional_starts
+            ).max(axis=2)
+            for block, (steady, timed) in zip(candidates.optional, by_block.tolist(), strict=True):
+                found[block.family == TIMED][block] = timed if block.family == TIMED else steady
         return found
 
     def _products(self, residuals: Residuals) -> dict[Block, float]:
-        """The evidence for the best pairs and triples, of the strongest covariates if they are many."""
-        curves, factors = self.library.curves, self.library.factors
-        factors = factors[
-            np.argsort(-self.relevance[curves.covariate[factors]], kind="stable")[:_PAIRED]
-        ].tolist()
+        """The log Bayes factors of the best pairs and triples, among the strongest covariates if many."""
+        curves, factors = self.candidates.curves, self.candidates.factors
+        order = np.argsort(-self.relevance[curves.covariate[factors]], kind="stable")
+        factors = factors[order[:_PAIRED]].tolist()
         n_tripled = int((_TRIPLE_WORK / residuals.values.shape[1]) ** (1 / 3))
         firsts: list[Term] = [(factor,) for factor in factors]
-        lines = [place for place, factor in enumerate(factors) if factor in self.library.lines][:n_tripled]
+        lines = [place for place, factor in enumerate(factors) if factor in self.candidates.lines][:n_tripled]
         firsts += [b.terms[0] for b in self._strongest(MATTERS / 2) if b.family in (STEP, PAIR)][:_LEADERS]
         score, information = self._product_sums(term_table(firsts), len(factors), lines, residuals)
         pairs = np.array(factors)[lines][np.column_stack(np.triu_indices(len(lines), 1))]
         count, found = min(5 * _ADMITTED, len(score)), {}
         best = np.sort(np.argpartition(score**2 / (information + 4), -count)[-count:])
-        for cell, evidence in zip(
-            best.tolist(), _evidence(score[best], information[best]).max(axis=1), strict=True
-        ):
+        log_bf = _log_bayes_factors(score[best], information[best]).max(axis=1)
+        for cell, value in zip(best.tolist(), log_bf, strict=True):
             row, column = divmod(cell, len(factors))
             first = firsts[row] if row < len(firsts) else pairs[row - len(firsts)].tolist()
-            block = self.library.block((*first, factors[column]))
+            block = self.candidates.block((*first, factors[column]))
             if len(set(block.covariates)) == len(block.covariates):
-                found[block] = evidence
+                found[block] = value
         return found
 
     def _product_sums(
@@ -243,31 +234,27 @@ class Search:
         Single precision is enough to rank them.
         """
         n_rows = len(firsts) + comb(len(lines), 2)
-        sums, room = (
-            np.zeros((2, n_rows, n_factors)),
-            np.empty((n_rows, len(residuals.values[0, self.chunks[0]])), np.float32),
-        )
+        sums = np.zeros((2, n_rows, n_factors))
+        room = np.empty((n_rows, len(residuals.values[0, self.chunks[0]])), np.float32)
         for rows in self.chunks:
-            residual, weight = (
-                residuals.values[0, rows].astype(np.float32),
-                residuals.weights[0, rows].astype(np.float32),
-            )
+            residual = residuals.values[0, rows].astype(np.float32)
+            weight = residuals.weights[0, rows].astype(np.float32)
             values, start = room[:, : len(residual)], len(firsts)
-            values[:start] = self.library.curves.evaluate(firsts, self.places, rows)
+            values[:start] = self.candidates.curves.evaluate(firsts, self.places, rows)
             own = values[lines]
             for later in range(1, len(own)):
-                np.multiply(
-                    own[later - 1], own[later:], out=values[start : (start := start + len(own) - later)]
-                )
+                stop = start + len(own) - later
+                np.multiply(own[later - 1], own[later:], out=values[start:stop])
+                start = stop
             sums[0] += values @ (values[:n_factors] * residual).T
             np.square(values, out=values)
             sums[1] += values @ (values[:n_factors] * weight).T
         return sums.reshape(2, -1)
 
-    def _sharpened(self, residuals: Residuals) -> dict[Block, float]:
-        """For each strong effect, the steps that could take the place of its curves, and their parts."""
+    def _steps(self, residuals: Residuals) -> dict[Block, float]:
+        """The log Bayes factors of the steps that could replace each strong effect, and of their products."""
         leaders: dict[tuple[int, ...], Block] = {}
-        for block in self._strongest(_SHARPEN):
+        for block in self._strongest(_STEP_FROM):
             leaders.setdefault(block.covariates, block)
         found: dict[Block, float] = {}
         for covariates, leader in list(leaders.items())[:_LEADERS]:
@@ -281,20 +268,21 @@ class Search:
                 if chi_square > _NEARLY * present and step >= 0:
                     term = (*rest[:position], step, *rest[position:])
                     parts = (part for size in (1, 2, 3) for part in combinations(term, size) if step in part)
-                    found |= dict.fromkeys(map(self.library.block, parts), max(chi_square - present, 0) / 2)
+                    found |= dict.fromkeys(
+                        map(self.candidates.block, parts), max(chi_square - present, 0) / 2
+                    )
         return found
 
     def _best_step(
         self, covariate: int, rest: Term, residuals: np.ndarray, weights: np.ndarray
     ) -> tuple[int, float]:
         """The covariate's step that, times the `rest`, explains most, and its chi-square; or -1."""
-        curves, steps = self.library.curves, self.library.steps[covariate]
+        curves, steps = self.candidates.curves, self.candidates.steps[covariate]
         if steps.start == steps.stop:
             return -1, 0.0
         factor = curves.evaluate(term_table([rest]), self.places, slice(None))[0] if rest else 1.0
-        sums = self.places.totals(
-            np.array([factor * residuals, factor**2 * weights]), slice(covariate, covariate + 1)
-        )[0]
+        both = np.array([factor * residuals, factor**2 * weights])
+        sums = self.places.totals(both, slice(covariate, covariate + 1))[0]
         squares = (curves.tables[steps] @ sums[0]) ** 2 / (curves.tables[steps] ** 2 @ sums[1] + 1)
         return steps.start + int(squares.argmax()), squares.max()
 
@@ -305,10 +293,10 @@ class Search:
     def _effect(self, blocks: list[Block]) -> np.ndarray:
         terms = term_table([term for block in blocks for term in block.terms])
         coef = np.concatenate([self.coef[block] for block in blocks])
-        return self.library.curves.sums(terms, coef, np.array([0, len(coef)]), self.places)[0]
+        return self.candidates.curves.sums(terms, coef, np.array([0, len(coef)]), self.places)[0]
 
 
-def _evidence(score: np.ndarray, information: np.ndarray) -> np.ndarray:
+def _log_bayes_factors(score: np.ndarray, information: np.ndarray) -> np.ndarray:
     """ln of a term's Bayes factor at each of the trial sizes, along a new last axis."""
     gain = 1 + information[..., None] * _TRIAL_SIZES**2
     return 0.5 * ((score[..., None] * _TRIAL_SIZES) ** 2 / gain - np.log(gain))

@@ -11,30 +11,29 @@ from subforest.stats.estimate import ratio
 
 MAX_COVARIATES = 250
 _MAX_LEVELS = 400  # of all the categories that get curves
-_SHAPES = np.append(
-    2.0 ** np.arange(-1, 9), 1e6
-)  # of the gamma law of the levels' ratios; the last is for none
-_APART = 1.0, 0.2  # the shape and rate of that law for a level that is unlike all the others
+# The shapes of the gamma distribution of the levels' hazard ratios. The last stands for no variation.
+_SHAPES = np.append(2.0 ** np.arange(-1, 9), 1e6)
+_OUTLIER = 1.0, 0.2  # its shape and rate for a level that is unlike all the others
 
 
 def screen(x: np.ndarray, levels: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """The columns that are most related, each alone, to any row of `residuals` (any, subjects)."""
+    """Marginal screening: the columns most related to any row of `residuals` (any, subjects), each alone."""
     columns = np.arange(x.shape[1])
     if len(columns) <= MAX_COVARIATES:
         return columns
     residuals = residuals - residuals.mean(axis=1, keepdims=True)
     residuals = ratio(residuals, residuals.std(axis=1, keepdims=True))
-    evidence, size = np.zeros(x.shape[1]), max(2**20 // len(x), 8)
+    chi_square, size = np.zeros(x.shape[1]), max(2**20 // len(x), 8)
     for start in range(0, x.shape[1], size):
         line = _standardised(_standardised(x[:, start : start + size]).clip(-3, 3))
-        straight, bent = ((residuals @ z) ** 2 / len(x) for z in (line, _standardised(np.abs(line))))
-        evidence[start : start + size] = np.maximum(straight, bent - 4).max(axis=0)
+        linear, v_shaped = ((residuals @ z) ** 2 / len(x) for z in (line, _standardised(np.abs(line))))
+        chi_square[start : start + size] = np.maximum(linear, v_shaped - 4).max(axis=0)
     for column in columns[levels > 0]:
         codes = level_codes(x[:, column], levels[column])
         counts = np.bincount(codes)
         squares = max(ratio(np.bincount(codes, row) ** 2, counts).sum() for row in residuals)
-        evidence[column] = squares - 1.5 * (np.count_nonzero(counts) - 2)
-    return np.sort(np.argsort(-evidence, kind="stable")[:MAX_COVARIATES])
+        chi_square[column] = squares - 1.5 * (np.count_nonzero(counts) - 2)
+    return np.sort(np.argsort(-chi_square, kind="stable")[:MAX_COVARIATES])
 
 
 def split_large(columns: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,27 +62,25 @@ def level_effects(
 ) -> np.ndarray:
     """Each level's log hazard ratio and its variance (2, levels + 1), as gamma frailties of unknown spread.
 
-    `chance` is that the category matters at all, before the data. A level of too few patients gets no ratio.
-    One level may stand apart, as one mutation among many does, without widening the spread of the rest.
+    `chance` is the prior probability that the category matters. A level of too few patients gets no ratio.
+    One level may be an outlier, as one mutation among many does, without widening the spread of the rest.
     """
     common = np.bincount(codes, minlength=n_levels + 1) >= MIN_CATEGORY
-    seen, due = (np.bincount(codes, events, n_levels + 1) * common for events in (observed, expected))
-    due *= seen.sum() / max(due.sum(), 1e-300)
-    a, apart = _SHAPES[:, None], chance / (2 * n_levels)
-    alike = np.log1p(-apart) + _log_marginal(a, a, seen, due)
-    either = np.logaddexp(alike, np.log(apart) + _log_marginal(*_APART, seen, due))
+    events, exposure = (np.bincount(codes, counts, n_levels + 1) * common for counts in (observed, expected))
+    exposure *= events.sum() / max(exposure.sum(), 1e-300)
+    a, outlying = _SHAPES[:, None], chance / (2 * n_levels)
+    alike = np.log1p(-outlying) + _log_marginal(a, a, events, exposure)
+    either = np.logaddexp(alike, np.log(outlying) + _log_marginal(*_OUTLIER, events, exposure))
     prior = np.append(np.full(len(a) - 1, chance / (len(a) - 1)), 1 - chance)
-    chances, own = (
-        scipy.special.softmax(either.sum(axis=1) + np.log(prior)),
-        -np.expm1(alike - either) * common,
-    )
-    shape, rate = _APART[0] + seen, _APART[1] + due
-    shared, alone = np.log((a + seen) / (a + due)), np.log(shape / rate)
-    variance = (1 - own) / (a + seen) + own / shape + own * (1 - own) * (alone - shared) ** 2
+    chances = scipy.special.softmax(either.sum(axis=1) + np.log(prior))
+    own = -np.expm1(alike - either) * common
+    shape, rate = _OUTLIER[0] + events, _OUTLIER[1] + exposure
+    shared, alone = np.log((a + events) / (a + exposure)), np.log(shape / rate)
+    variance = (1 - own) / (a + events) + own / shape + own * (1 - own) * (alone - shared) ** 2
     return np.array([chances @ (shared + own * (alone - shared)), chances @ variance])
 
 
-def _log_marginal(shape: Any, rate: Any, seen: np.ndarray, due: np.ndarray) -> np.ndarray:
-    """The likelihood of each level's Poisson count, if its ratio is drawn from this gamma law."""
-    gammas = scipy.special.gammaln(shape + seen) - scipy.special.gammaln(shape)
-    return gammas + shape * np.log(rate) - (shape + seen) * np.log(rate + due)
+def _log_marginal(shape: Any, rate: Any, events: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+    """The likelihood of each level's Poisson count, if its ratio is drawn from this gamma distribution."""
+    gammas = scipy.special.gammaln(shape + events) - scipy.special.gammaln(shape)
+    return gammas + shape * np.log(rate) - (shape + events) * np.log(rate + exposure)

@@ -18,16 +18,18 @@ from subforest.stats.estimate import ratio
 from subforest.stats.piecewise.stacking import stacking_weights
 from subforest.stats.piecewise.timeline import hazard_ratios
 
-_SURE = 0.1  # a score with more noise than this share of its variance would pass that noise on to the trees
+_MOST_NOISE = (
+    0.1  # a score with more noise than this share of its variance would pass that noise on to the trees
+)
 
 
 @dataclass(frozen=True)
 class Blend:
     columns: np.ndarray  # those that the trees split on
-    scored: np.ndarray  # the causes whose regression scores they split on too
+    scored: np.ndarray  # the causes whose regression score (the linear predictor) they split on too
     trees: ResidualTrees  # grown against the cohort's own hazard, as if there were no regression
     centres: np.ndarray  # (causes, periods): the regression's log ratio that stands for that hazard
-    weights: np.ndarray  # (causes, 2): see `_pulls`
+    weights: np.ndarray  # (causes, 2): see `_differences`
 
     @classmethod
     def learn(
@@ -40,35 +42,37 @@ class Blend:
         seed: Seed,
         workers: Workers,
     ) -> tuple[Self, np.ndarray, np.ndarray]:
-        """The blend, weighed on patients whom neither model has seen; its baselines; and its log ratios."""
+        """Grow the trees, and fit the weights to out-of-bag and leave-one-out predictions. Returns the blend,
+        its baselines, and the training patients' blended log ratios."""
         exposure, shape = fits[0].exposure, (len(fits), *fits[0].relative.shape)
         observed, expected = np.empty(shape, np.float32), np.empty(shape, np.float32)
         centres = np.empty(shape[:2])
         for k, fit in enumerate(fits):
             observed[k], expected[k] = exposure.observed(k), exposure.expected_of(k, np.ones(shape[1:]))
             centres[k] = np.log(ratio(np.vecdot(expected[k], fit.relative), expected[k].sum(axis=1), 1.0))
-        seen = np.array([fit.log_ratios(fit.parts) for fit in fits])
-        unseen = np.array([fit.left_out() for fit in fits])
+        fitted = np.array([fit.log_ratios(fit.parts) for fit in fits])
+        left_out = np.array([fit.left_out() for fit in fits])
         noise = np.array([fit.noise() for fit in fits])
-        scored = np.flatnonzero(noise < _SURE)
-        inputs, kinds = np.hstack([x[:, columns], as_scores(seen[scored])]), _levels(levels, columns, scored)
-        grown = grow_on_residuals(
-            inputs, observed.T, expected.T, seed, levels=kinds, settings=settings, workers=workers
+        scored = np.flatnonzero(noise < _MOST_NOISE)
+        inputs, kinds = (
+            np.hstack([x[:, columns], as_scores(fitted[scored])]),
+            _levels(levels, columns, scored),
         )
-        self = cls(columns, scored, grown.trees, centres, np.zeros((len(fits), 2)))
-        forest = grown.out_of_bag(self.inputs(x, unseen), Workers(workers.n_jobs))
+        trees, in_bag = grow_on_residuals(inputs, observed.T, expected.T, settings, seed, kinds, workers)
+        self = cls(columns, scored, trees, centres, np.zeros((len(fits), 2)))
+        forest = trees.log_ratios(self.inputs(x, left_out), None, Workers(workers.n_jobs), in_bag)
         baselines = np.zeros(exposure.events.shape)
 
-        def weigh(one: range, _: None) -> None:
-            if exposure.events[k := one.start].any():
-                due = exposure.expected_of(k, hazard_ratios(unseen[k]))
-                pulls = np.array(np.broadcast_arrays(*self._pulls(forest, unseen, k)))
-                self.weights[k] = stacking_weights(pulls, observed[k], due, *_prior(noise[k]))
-                seen[k] += self.pull(forest, seen, k)
-                baselines[k] = exposure.baseline(k, hazard_ratios(seen[k]))
+        def weigh(k: int) -> None:
+            if exposure.events[k].any():
+                offset = exposure.expected_of(k, hazard_ratios(left_out[k]))
+                differences = np.array(np.broadcast_arrays(*self._differences(forest, left_out, k)))
+                self.weights[k] = stacking_weights(differences, observed[k], offset, *_prior(noise[k]))
+                fitted[k] += self.shift(forest, fitted, k)
+                baselines[k] = exposure.baseline(k, hazard_ratios(fitted[k]))
 
-        list(workers.run(weigh, len(fits), 1))
-        return self, baselines, seen
+        workers.map(weigh, range(len(fits)))
+        return self, baselines, fitted
 
     def inputs(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
         """The trees' covariates."""
@@ -76,14 +80,14 @@ class Blend:
 
     def added(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
         """What to add to the regression's `log_ratios` (causes, periods, subjects) of x."""
-        return self.pull(self.trees.log_ratios(self.inputs(x, log_ratios)), log_ratios)
+        return self.shift(self.trees.log_ratios(self.inputs(x, log_ratios)), log_ratios)
 
-    def pull(self, forest: np.ndarray, log_ratios: np.ndarray, causes: Any = slice(None)) -> np.ndarray:
+    def shift(self, forest: np.ndarray, log_ratios: np.ndarray, causes: Any = slice(None)) -> np.ndarray:
         """As `added`, from the `forest`'s log ratios."""
-        steady, timed = self._pulls(forest, log_ratios, causes)
+        steady, timed = self._differences(forest, log_ratios, causes)
         return self.weights[causes, 0, None, None] * steady + self.weights[causes, 1, None, None] * timed
 
-    def _pulls(
+    def _differences(
         self, forest: np.ndarray, log_ratios: np.ndarray, causes: Any
     ) -> tuple[np.ndarray, np.ndarray]:
         """The forest's log hazard ratios less the regression's, for one cause or a slice of them: over the
@@ -104,12 +108,12 @@ class Blend:
 
 
 def _prior(noise: float) -> np.ndarray:
-    """The means of the forest's two weights and their deviations: a noisier regression gains more by it."""
+    """The prior means and SDs of the forest's two weights. A noisier regression gains more by the forest."""
     return np.array([[min(0.15 + 1.5 * noise, 0.45)] * 2, [0.25] * 2])
 
 
 def as_scores(log_ratios: np.ndarray) -> np.ndarray:
-    """(subjects, causes). They are rounded, so that no tree parts two that differ only by rounding error."""
+    """The scores (subjects, causes), rounded so that no tree parts two that differ only by rounding error."""
     return log_ratios.mean(axis=1).round(9).T
 
 

@@ -1,4 +1,4 @@
-"""The default model: the additive regression, drawn toward a forest as far as left-out patients bear out."""
+"""The default model: the additive regression, blended with a forest as far as cross-validation supports."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,30 +10,30 @@ import pandas as pd
 
 from subforest.core.blas import ONE_BLAS_THREAD
 from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
-from subforest.core.errors import InputError, require
+from subforest.core.errors import InputError
 from subforest.core.limits import MAX_TREES
 from subforest.core.outcome import Outcome
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
 from subforest.explain.walk import Walk
-from subforest.models.additive.basis import WIDTH
 from subforest.models.additive.cause import CauseFit
 from subforest.models.additive.fitting import fit_additive
 from subforest.models.additive.model import Additive
 from subforest.models.additive.selection import MATTERS
-from subforest.models.additive.short_follow_up import flag_short_follow_up, follow_up_reach
+from subforest.models.additive.short_follow_up import ShortFollowUp
 from subforest.models.base.risk_model import RiskModel
+from subforest.models.covariates.ranges import add_flag
 from subforest.models.covariates.rare_values import with_rare_values
 from subforest.models.ensemble.blend import Blend
-from subforest.models.ensemble.prediction import Predictor
+from subforest.models.ensemble.prediction import BlendedRisks
 from subforest.models.trees.residual import ResidualSettings
 from subforest.stats.piecewise.marginal_baselines import matched_baselines
-from subforest.stats.piecewise.risks import Moments, log_log_limits
+from subforest.stats.piecewise.risks import TimePositions, log_log_limits
 from subforest.stats.piecewise.timeline import Exposure
 
-_QUICK = 10_000  # rows, for which a progress bar is not even prepared
+_QUIET_ROWS = 10_000  # rows, for which a progress bar is not even prepared
 _TREE_ROWS = 20_000  # the most in one tree
-_ALSO_RANS = 12  # covariates that the trees get, though the regression found little in them
+_EXTRA_COVARIATES = 12  # covariates that the trees get, though the regression found little in them
 
 
 class RiskEnsemble(RiskModel):
@@ -100,28 +100,26 @@ class RiskEnsemble(RiskModel):
         self._blend: Blend | None = None
         with ONE_BLAS_THREAD:
             self._additive, fits = fit_additive(x, levels, exposure, seeds[0], self._workers(len(x)))
-            self._reach = follow_up_reach(fits[0].places, exposure)
-            columns = self._additive.columns[_most_relevant(fits)]
-            baselines, fitted = (
-                self._additive.baselines,
-                np.array([fit.log_ratios(fit.parts) for fit in fits]),
-            )
+            columns, knots = self._additive.columns, self._additive.knots
+            self._short_follow_up = ShortFollowUp.of(columns, knots, fits[0].places, exposure)
+            columns = columns[_most_relevant(fits)]
+            baselines = self._additive.baselines
+            fitted = np.array([fit.log_ratios(fit.parts) for fit in fits])
             if settings.n_trees and len(columns) and len(x) >= 4 * MIN_PATIENTS:
                 self._blend, baselines, fitted = Blend.learn(
                     x, columns, levels, fits, settings, seeds[1], self._workers(len(x))
                 )
             baselines = matched_baselines(exposure, baselines, fitted)
             self._additive = replace(self._additive, baselines=baselines)
-        self._predictor = Predictor(self._additive, self._blend)
+        self._blended = BlendedRisks(self._additive, self._blend)
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        read = partial(self._predictor.risks, moments=Moments.of(self._additive.timeline, times))
+        read = partial(self._blended.risks, positions=TimePositions.of(self._additive.timeline, times))
         return self._additive.by_blocks(read, x, 16, self._workers(len(x)))
 
     def _risks_along(self, walk: Walk, times: np.ndarray) -> np.ndarray:
-        return self._predictor.risks_along(
-            walk, Moments.of(self._additive.timeline, times), Workers(self.n_jobs)
-        )
+        positions = TimePositions.of(self._additive.timeline, times)
+        return self._blended.risks_along(walk, positions, Workers(self.n_jobs))
 
     def _used_columns(self) -> np.ndarray:
         return np.union1d(self._additive.columns, self._additive.large[:, 0])
@@ -138,7 +136,8 @@ class RiskEnsemble(RiskModel):
 
     def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
         times, (x, flags) = self._times(times), self.schema_.flagged(X)
-        flag_short_follow_up(flags, self._reach, self._additive, self.schema_.names, x, times.max())
+        for rows, why in self._short_follow_up.flags(self.schema_.names, x, times.max()):
+            add_flag(flags, rows, why)
         return self._risks(x, times), flags
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
@@ -150,28 +149,28 @@ class RiskEnsemble(RiskModel):
             raise InputError(f"n_estimators must be a whole number from 0 to {MAX_TREES:,}, not {trees!r}.")
         if leaf != "auto" and not (isinstance(leaf, Integral) and int(leaf) >= MIN_PATIENTS):
             raise InputError(f"min_samples_leaf must be 'auto', or {MIN_PATIENTS} or more, not {leaf!r}.")
-        return ResidualSettings(
-            n_trees=int(trees),
-            share=min(0.5, _TREE_ROWS / n_rows),
-            min_leaf=None if leaf == "auto" else int(leaf),
-        )
+        share = min(0.5, _TREE_ROWS / n_rows)
+        return ResidualSettings(int(trees), share, None if leaf == "auto" else int(leaf))
 
     def _workers(self, n_rows: int) -> Workers:
-        return Workers(self.n_jobs, self.verbose and n_rows > _QUICK, PATIENCE)
+        return Workers(self.n_jobs, self.verbose and n_rows > _QUIET_ROWS, PATIENCE)
 
     def _state(self) -> dict[str, Any]:
         blend = self._blend.state() if self._blend else None
-        return {"additive": self._additive.state(), "reach": self._reach, "blend": blend}
+        return {"additive": self._additive.state(), "reach": self._short_follow_up.times, "blend": blend}
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._additive = Additive.from_state(state["additive"], len(self.schema_.names), len(self.causes_))
-        self._reach, shape = state["reach"], (len(self.causes_), len(self._additive.timeline.lateness))
-        require(self._reach.shape == (len(self._additive.columns), WIDTH), "follow-up")
+        short = ShortFollowUp(self._additive.columns, self._additive.knots, state["reach"])
+        self._short_follow_up = short.checked(self.n_features_in_)
+        shape = len(self.causes_), len(self._additive.timeline.lateness)
         self._blend = state["blend"] and Blend.from_state(state["blend"], self.schema_.levels(), shape)
-        self._predictor = Predictor(self._additive, self._blend)
+        self._blended = BlendedRisks(self._additive, self._blend)
 
 
 def _most_relevant(fits: list[CauseFit]) -> np.ndarray:
     """The covariates that the trees get: all that matter to the regression, and the next most likely."""
     strength = np.max([fit.search.strength for fit in fits], axis=0)
-    return np.sort(np.argsort(-strength, kind="stable")[: np.count_nonzero(strength > MATTERS) + _ALSO_RANS])
+    return np.sort(
+        np.argsort(-strength, kind="stable")[: np.count_nonzero(strength > MATTERS) + _EXTRA_COVARIATES]
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from subforest.core.compilation import kernel
-from subforest.stats.exp_log import exp_less
+from subforest.stats.exp_log import exp_minus
 from subforest.stats.piecewise.timeline import MAX_LOG_RATIO
 
 
@@ -11,7 +11,7 @@ from subforest.stats.piecewise.timeline import MAX_LOG_RATIO
 def blend_ratios(
     slopes: np.ndarray, parts: np.ndarray, forest: np.ndarray, row: np.ndarray, relative: np.ndarray
 ) -> None:
-    """Fill `relative` (causes, periods, subjects). `prediction.Predictor` describes the other arrays."""
+    """Fill `relative` (causes, periods, subjects). `prediction.BlendedRisks` describes the other arrays."""
     overall = forest.shape[1] - 1
     for k in range(relative.shape[0]):
         for p in range(relative.shape[1]):
@@ -22,4 +22,4 @@ def blend_ratios(
             for i in range(len(row)):
                 total = one + steady * parts[k, 0, i] + timed * parts[k, 1, i] + relative[k, p, i]
                 total = total if total < MAX_LOG_RATIO else MAX_LOG_RATIO
-                relative[k, p, i] = exp_less(total if total > -MAX_LOG_RATIO else -MAX_LOG_RATIO, 0.0)
+                relative[k, p, i] = exp_minus(total if total > -MAX_LOG_RATIO else -MAX_LOG_RATIO, 0.0)

@@ -10,30 +10,30 @@ from subforest.explain.walk import Walk
 from subforest.models.additive.model import Additive
 from subforest.models.ensemble.blend import Blend, as_scores
 from subforest.models.ensemble.hazard_ratios import blend_ratios
-from subforest.stats.piecewise.risks import Moments, integrate
+from subforest.stats.piecewise.risks import TimePositions, absolute_risks
 
 
 @dataclass(frozen=True)
-class Predictor:
+class BlendedRisks:
     additive: Additive
     blend: Blend | None
 
-    def risks(self, x: np.ndarray, moments: Moments) -> np.ndarray:
-        """(subjects, times, causes)"""
+    def risks(self, x: np.ndarray, positions: TimePositions) -> np.ndarray:
+        """The risks (subjects, times, causes)."""
         own = x[:, self._columns], np.arange(len(x))
-        return self._risks(self.additive.parts(x), *own, moments, SERIAL)
+        return self._risks(self.additive.parts(x), *own, positions, SERIAL)
 
-    def risks_along(self, walk: Walk, moments: Moments, workers: Workers) -> np.ndarray:
-        """(steps, times, causes)"""
-        return self._risks(self.additive.parts_along(walk), *walk.seen_in(self._columns), moments, workers)
+    def risks_along(self, walk: Walk, positions: TimePositions, workers: Workers) -> np.ndarray:
+        """The risks (steps, times, causes)."""
+        return self._risks(self.additive.parts_along(walk), *walk.seen_in(self._columns), positions, workers)
 
     def _risks(
-        self, parts: np.ndarray, x: np.ndarray, row: np.ndarray, moments: Moments, workers: Workers
+        self, parts: np.ndarray, x: np.ndarray, row: np.ndarray, positions: TimePositions, workers: Workers
     ) -> np.ndarray:
         """Each subject has a `row` of x. Those who share one go through the trees once, unless these read
-        a score. Periods after the last moment are left out."""
-        line, blend = self.additive.timeline, self.blend
-        n_periods = line.period[: moments.interval.max() + 1].max() + 1
+        a score. Periods after the last time are left out."""
+        timeline, blend = self.additive.timeline, self.blend
+        n_periods = timeline.period[: positions.interval.max() + 1].max() + 1
         if blend and len(scored := blend.scored):
             x, row = x.take(row, axis=0), np.arange(len(row))
             x[:, -len(scored) :] = as_scores(self.additive.by_period(parts[scored]))
@@ -41,11 +41,11 @@ class Predictor:
         forest = blend.trees.log_ratios(x, n_periods, workers) if blend else np.zeros(shape)
         relative = np.empty((len(parts), n_periods, len(row)))
         blend_ratios(self._slopes, parts, forest, row.view(np.uintp), relative)
-        return integrate(line, self.additive.baselines, relative, moments)
+        return absolute_risks(timeline, self.additive.baselines, relative, positions)
 
     @cached_property
     def _columns(self) -> np.ndarray:
-        """The trees', and then one more to hold the place of each score."""
+        """The columns that the trees read, and then one more to hold the place of each score."""
         return np.pad(self.blend.columns, (0, len(self.blend.scored))) if self.blend else np.zeros(0, int)
 
     @cached_property
@@ -55,6 +55,6 @@ class Predictor:
         alone = np.eye(5)[None].repeat(len(self.additive.effects), axis=0)
         slopes = self.additive.by_period(alone[:, 1:3])
         if self.blend:
-            slopes += self.blend.pull(alone[:, [3] * slopes.shape[1] + [4]], slopes)
+            slopes += self.blend.shift(alone[:, [3] * slopes.shape[1] + [4]], slopes)
         slopes[..., 1:] -= slopes[..., :1]
         return np.ascontiguousarray(slopes)

@@ -1,1 +1,1 @@
-"""The forest. Only `estimator` and what it alone uses import pandas or scikit-learn."""
+"""The random survival forests: the default one, which pools its leaves' events, and the paper's."""

@@ -14,7 +14,10 @@ from subforest.core.errors import InputError
 from subforest.core.outcome import Outcome
 from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
+from subforest.models.additive.basis import KNOTS, Places, learn_knots
+from subforest.models.additive.short_follow_up import ShortFollowUp
 from subforest.models.base.risk_model import RiskModel
+from subforest.models.covariates.ranges import add_flag
 from subforest.models.covariates.rare_values import with_rare_values
 from subforest.models.forest import storage
 from subforest.models.forest.grown import PooledForest
@@ -22,7 +25,7 @@ from subforest.models.forest.growth import Fit, grow
 from subforest.models.forest.importance import permutation_importance, sampling_variance
 from subforest.models.forest.intervals import HalfWidths
 from subforest.models.forest.settings import Parameters, Settings
-from subforest.models.forest.short_follow_up import Reach
+from subforest.stats.piecewise.timeline import Exposure
 from subforest.stats.scores import mean_brier
 
 
@@ -72,7 +75,8 @@ class SubdistributionForest(Parameters, RiskModel):
             self.schema_ = with_rare_values(self.schema_, x, fewest)
         self._half_widths: HalfWidths | None = None
         self._grown: Fit | None = self._grow(x, outcome, settings)
-        self._forest, self._reach = self._grown.forest, Reach.of(self._grown) if settings.pooled else Reach()
+        self._forest = self._grown.forest
+        self._short_follow_up = _short_follow_up(self._grown) if settings.pooled else ShortFollowUp()
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self._forest.risks(x, times, Workers(self.n_jobs, self.verbose and len(x) > 10_000, PATIENCE))
@@ -86,7 +90,8 @@ class SubdistributionForest(Parameters, RiskModel):
         'age is far outside the training range'
         """
         times, (x, flags) = self._times(times), self.schema_.flagged(X)
-        self._reach.flag(flags, self.schema_.names, x, times.max())
+        for rows, why in self._short_follow_up.flags(self.schema_.names, x, times.max()):
+            add_flag(flags, rows, why)
         return self._risks(x, times), flags
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
@@ -96,7 +101,7 @@ class SubdistributionForest(Parameters, RiskModel):
 
     def _intervals(self) -> HalfWidths | None:
         """They take the fit of a second model, so they are measured only when first needed."""
-        if self._half_widths is None and self._grown and self._forest.pooled:
+        if self._half_widths is None and self._grown and self._grown.settings.pooled:
             with suppress(InputError):  # a cohort that the ensemble cannot be fitted to
                 self._half_widths = HalfWidths.measure(self._risks, self.schema_, *self._kept())
         return self._half_widths
@@ -110,25 +115,22 @@ class SubdistributionForest(Parameters, RiskModel):
         if not isinstance(forest, PooledForest):
             return "The paper's forest keeps event days, in leaves of a few patients."
         if fit is None:
-            return "It keeps event days, which cannot be pooled without the training rows. Fit it again."
-        periods, stored = forest.periods.pooled(fit.outcome, horizons, self.last_time_)
+            return "It keeps event days, which cannot be coarsened without the training rows. Fit it again."
+        periods, stored = forest.periods.coarsened(fit.outcome, horizons, self.last_time_)
         self._forest = replace(forest, periods=periods, stored=stored)
         if fit.rules.bootstrap or fit.rules.min_leaf < MIN_PATIENTS:
             return f"Its leaves can hold under {MIN_PATIENTS} patients."
         return ""
 
     def _state(self) -> dict[str, Any]:
-        return storage.as_state(self._forest) | {
-            "reach": self._reach._asdict(),
-            "intervals": self._intervals(),
-        }
+        own = {"reach": self._short_follow_up._asdict(), "intervals": self._intervals()}
+        return storage.as_state(self._forest) | own
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._forest, self._grown = storage.from_state(state, self.schema_.levels(), len(self.causes_)), None
-        self._reach = Reach.restored(state.get("reach", {}), self.n_features_in_)
-        self._half_widths = (
-            HalfWidths.read(state["intervals"], len(self.causes_)) if state["intervals"] else None
-        )
+        n_causes, intervals = len(self.causes_), state["intervals"]
+        self._forest, self._grown = storage.from_state(state, self.schema_.levels(), n_causes), None
+        self._short_follow_up = ShortFollowUp(**state.get("reach", {})).checked(self.n_features_in_)
+        self._half_widths = HalfWidths.restored(intervals, n_causes) if intervals else None
 
     def oob_cif(self, times: Any, cause: int | str = 1) -> np.ndarray:
         """As `predict_cif` for the training rows, each from the trees that did not see it; NaN if all did.
@@ -141,7 +143,7 @@ class SubdistributionForest(Parameters, RiskModel):
         """
         fit = self._out_of_bag()
         risks = fit.out_of_bag_risks(self._times(times), self._workers)
-        if fit.forest.pooled:
+        if fit.settings.pooled:
             _keep_ties(fit.x, risks)
         return risks[..., self._chosen(cause)].sum(axis=2)
 
@@ -162,7 +164,7 @@ class SubdistributionForest(Parameters, RiskModel):
         if self._chosen(cause) != [0] or X is not None:
             return super().permutation_importance(cause=cause, X=X, y=y)
         fit = self._out_of_bag()
-        resamples = 20 * fit.forest.pooled if resamples is None else resamples
+        resamples = 20 * fit.settings.pooled if resamples is None else resamples
         if resamples < 0 or resamples == 1:
             raise InputError(f"resamples must be 0, or 2 or more, not {resamples}.")
         mean, error = permutation_importance(fit, self._workers)
@@ -190,16 +192,14 @@ class SubdistributionForest(Parameters, RiskModel):
         fit = self.fit(X, y)._out_of_bag()
         horizons = self._times(self._horizons() if horizon is None else horizon)
         leaf, tried, n_columns = fit.rules.min_leaf, fit.rules.n_candidates, fit.x.shape[1]
-        least = min(MIN_PATIENTS, leaf) if fit.forest.pooled else 1
+        least = min(MIN_PATIENTS, leaf) if fit.settings.pooled else 1
+        other_leaves = sorted({max(leaf // 2, least), 2 * leaf, 4 * leaf} - {leaf})
         grid = grid or {
-            "min_samples_leaf": [
-                *sorted({max(leaf // 2, least), 2 * leaf, 4 * leaf} - {leaf}),
-                self.min_samples_leaf,
-            ],
+            "min_samples_leaf": [*other_leaves, self.min_samples_leaf],
             "max_features": sorted({max(tried // 2, 1), tried, min(2 * tried, n_columns)}),
         }
         choices = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-        outcome, scores = self._kept()[1], np.full(len(choices), np.nan)
+        outcome, scores = fit.outcome, np.full(len(choices), np.nan)
         for i, choice in enumerate(self._workers.track(choices, len(choices), "Tuning")):
             other = self._grow(fit.x, outcome, replace(fit.settings, **choice), like=fit)
             risks = other.out_of_bag_risks(horizons, Workers(self.n_jobs))[..., 0]
@@ -234,7 +234,7 @@ class SubdistributionForest(Parameters, RiskModel):
 
     @property
     def predicts_competing(self) -> bool:  # type: ignore[override]
-        return self._forest.pooled
+        return isinstance(self._forest, PooledForest)
 
     @property
     def _keeps_rare_levels(self) -> bool:  # type: ignore[override]
@@ -246,26 +246,13 @@ class SubdistributionForest(Parameters, RiskModel):
 
     def _grow(self, x: np.ndarray, outcome: Outcome, settings: Settings, like: Fit | None = None) -> Fit:
         """Forests that are grown `like` another share their samples, which sharpens their comparison."""
-        return grow(
-            x,
-            outcome,
-            settings,
-            seed=int(
-                like.sets[0].seeds[0] if like else np.random.default_rng(self.random_state).integers(2**63)
-            ),
-            levels=self.schema_.levels(),
-            n_jobs=self.n_jobs,
-            verbose=self.verbose and not like,
-        )
-
-    def _kept(self) -> tuple[np.ndarray, Outcome]:
-        fit = self._with_rows()
-        return fit.x, fit.outcome
+        seed = like.sets[0].seeds[0] if like else np.random.default_rng(self.random_state).integers(2**63)
+        workers = Workers(self.n_jobs) if like else self._workers
+        return grow(x, outcome, settings, int(seed), levels=self.schema_.levels(), workers=workers)
 
     def _with_rows(self) -> Fit:
-        self._check_fitted()
-        if self._grown is None:
-            raise InputError("This needs the training rows, which a stored model does not hold; fit again.")
+        self._kept()  # refuses a stored model
+        assert self._grown is not None
         return self._grown
 
     def _out_of_bag(self) -> Fit:
@@ -273,6 +260,22 @@ class SubdistributionForest(Parameters, RiskModel):
         if fit.rules.n_draws == len(fit.x) and not fit.rules.bootstrap:
             raise InputError("Every tree saw every subject, so nothing is out of bag; lower max_samples.")
         return fit
+
+
+def _short_follow_up(fit: Fit) -> ShortFollowUp:
+    """Examine the eight covariates that the trees use most, in up to 100,000 subjects."""
+    built, levels = fit.sets[0].built, np.diff(fit.sets[0].level_start)
+    split = built.trees.column >= 0
+    use = np.bincount(built.trees.column[split] >> 1, built.found.statistic[split], len(levels))
+    use[levels > KNOTS] = 0
+    columns = np.argsort(-use, kind="stable")[: min(np.count_nonzero(use), 8)]
+    rows = slice(None, None, -(-len(fit.x) // 100_000))
+    if not (len(columns) and fit.outcome.status[rows].any()):
+        return ShortFollowUp()
+    x, exposure = fit.x[rows], Exposure(fit.outcome.take(rows))
+    knots = learn_knots(x, columns, levels)
+    found = ShortFollowUp.of(columns, knots, Places.of(x, columns, knots), exposure)
+    return ShortFollowUp._make(array[np.isfinite(found.times).any(axis=1)] for array in found)
 
 
 def _keep_ties(x: np.ndarray, risks: np.ndarray) -> None:

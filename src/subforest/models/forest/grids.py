@@ -21,7 +21,7 @@ def on_fine_grid(table: RiskTable) -> RiskTable:
     kept = table.all_events > 0
     kept[0] = True
     table = RiskTable(table.outcome, table.times[kept], (np.cumsum(kept) - 1)[table.row])
-    return table if len(table.times) <= EXACT_TIMES else coarsened(table, GROUPED_TIMES)
+    return table if len(table.times) <= EXACT_TIMES else rounded_to_groups(table, GROUPED_TIMES)
 
 
 def grouped(table: RiskTable, size: int) -> RiskTable:
@@ -30,14 +30,14 @@ def grouped(table: RiskTable, size: int) -> RiskTable:
     return RiskTable(table.outcome, table.times[middle], group[table.row])
 
 
-def coarsened(table: RiskTable, size: int) -> RiskTable:
+def rounded_to_groups(table: RiskTable, size: int) -> RiskTable:
     """As `grouped`, but someone who is censored before a group's median is not at risk in that group."""
     group, middle = _group_times(table, size)
     left_early = (table.outcome.status == CENSORED) & (table.row < middle[group[table.row]])
     return RiskTable(table.outcome, table.times[middle], np.maximum(group[table.row] - left_early, 0))
 
 
-def progress(table: RiskTable) -> np.ndarray:
+def elapsed_share(table: RiskTable) -> np.ndarray:
     """How much has happened by each time, from 0 to 1.
 
     It is the mean of the share of the incidence and that of the events of interest, so that equal parts of
@@ -48,11 +48,11 @@ def progress(table: RiskTable) -> np.ndarray:
 
 
 def _group_times(table: RiskTable, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each time's group, of at most `size` equal parts of `progress`, and the index of each one's median."""
+    """Cut `elapsed_share` into up to `size` equal parts: each time's group, and the groups' medians."""
     n_times = len(table.times)
     if n_times <= size:
         return np.arange(n_times), np.arange(n_times)
-    done = np.r_[0, progress(table)]
+    done = np.r_[0, elapsed_share(table)]
     starts = np.diff(np.minimum(size * done[:-1], size - 1).astype(np.intp), prepend=-1) > 0
     edges = np.r_[np.flatnonzero(starts), n_times]
     middle = np.searchsorted(done[1:], (done[edges[:-1]] + done[edges[1:]]) / 2)

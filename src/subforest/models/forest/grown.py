@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from subforest.core.threads import SERIAL, Workers
-from subforest.models.forest.blending import Blend
 from subforest.models.forest.periods import Periods
 from subforest.models.forest.risks import risks_under
-from subforest.models.trees.grown_trees import Pool
+from subforest.models.forest.stacked_ratios import StackedRatios
+from subforest.models.trees.grown_trees import GrownTrees
 from subforest.stats.regression.pooled_hazards import PooledHazards, between_steps
 
 _IN_CACHE = 1088  # subjects, whose terms then stay there
@@ -18,16 +18,11 @@ _IN_CACHE = 1088  # subjects, whose terms then stay there
 
 @dataclass(frozen=True)
 class HazardForest:
-    """The paper's: a leaf holds the steps of its Nelson-Aalen curve, by their index into `grid`."""
+    """The paper's forest. A leaf holds the steps of its Nelson-Aalen curve, by their index into `grid`."""
 
-    pooled: ClassVar[bool] = False
-    pool: Pool
+    grown: GrownTrees
     grid: np.ndarray
     n_causes: int
-
-    @property
-    def n_trees(self) -> int:
-        return self.pool.n_trees
 
     def risks(
         self, x: np.ndarray, times: Any, workers: Workers = SERIAL, skip: np.ndarray | None = None
@@ -38,37 +33,31 @@ class HazardForest:
         places = np.searchsorted(distinct, np.arange(len(self.grid)), side="right")  # the first time to count
 
         def read(rows: slice) -> np.ndarray:
-            steps = self.pool.mean(x, rows, skip, places)
+            steps = self.grown.mean(x, rows, skip, places)
             return -np.expm1(-np.cumsum(steps, axis=1, out=steps)[:, order])
 
         out = np.full((len(x), len(passed), self.n_causes), np.nan)
-        self.pool.by_blocks(read, out[..., 0], workers, len(distinct) + 1)
+        self.grown.by_blocks(read, out[..., 0], workers, len(distinct) + 1)
         return out
 
 
 @dataclass(frozen=True)
 class PooledForest:
-    """A set of trees for each of the commonest causes. A leaf holds its table, less the cohort's."""
+    """The default forest, which pools observed and expected events over a subject's leaves.
 
-    pooled: ClassVar[bool] = True
-    pools: tuple[Pool, ...]
+    Each common cause has a set of trees. A leaf holds its table (see `periods`), less the cohort's.
+    """
+
+    tree_sets: tuple[GrownTrees, ...]
     periods: Periods
-    blend: Blend
-    stored: PooledHazards | None = None  # in a file, this stands for the periods' steps
-
-    @property
-    def n_trees(self) -> int:
-        return sum(pool.n_trees for pool in self.pools)
-
-    @property
-    def n_causes(self) -> int:
-        return self.periods.table.shape[1] - 1
+    stacking: StackedRatios
+    stored: PooledHazards | None = None  # in a shared model, the coarsened hazards behind the periods' steps
 
     def risks(
         self, x: np.ndarray, times: Any, workers: Workers = SERIAL, skip: np.ndarray | None = None
     ) -> np.ndarray:
-        """Risks (subjects, times, causes). `skip` is as in `Pool.mean`, for the trees of all the sets."""
-        times = np.atleast_1d(times)
+        """Risks (subjects, times, causes). `skip` is as in `GrownTrees.mean`, for all the sets' trees."""
+        times, n_causes = np.atleast_1d(times), self.periods.rate.shape[1]
 
         def under(ratios: np.ndarray) -> np.ndarray:
             at = partial(risks_under, self.periods, ratios)
@@ -76,20 +65,21 @@ class PooledForest:
 
         def read(rows: slice) -> np.ndarray:
             departures = self.departures(x, rows, skip)
-            risks = np.empty((len(departures[0]), len(times), self.n_causes))
+            risks = np.empty((len(departures[0]), len(times), n_causes))
             for start in range(0, len(risks), _IN_CACHE):
                 part = slice(start, start + _IN_CACHE)
-                terms = self.blend.terms(self.periods, [cells[part] for cells in departures])
-                risks[part] = under(self.blend.ratios(terms)[0])
+                terms = self.stacking.terms(self.periods, [cells[part] for cells in departures])
+                risks[part] = under(self.stacking.ratios(terms)[0])
             risks[np.isnan([cells[:, 0] for cells in departures]).all(axis=0)] = np.nan
             return risks
 
-        return self.pools[0].by_blocks(read, np.empty((len(x), len(times), self.n_causes)), workers)
+        return self.tree_sets[0].by_blocks(read, np.empty((len(x), len(times), n_causes)), workers)
 
     def departures(self, x: np.ndarray, rows: slice, skip: np.ndarray | None) -> list[np.ndarray]:
-        ends = np.cumsum([pool.n_trees for pool in self.pools])
+        """Each set's mean leaf (subjects, cells)."""
+        ends = np.cumsum([grown.n_trees for grown in self.tree_sets])
         skips = [None] * len(ends) if skip is None else np.split(skip, ends[:-1])
-        return [pool.mean(x, rows, own) for pool, own in zip(self.pools, skips, strict=True)]
+        return [grown.mean(x, rows, own) for grown, own in zip(self.tree_sets, skips, strict=True)]
 
 
 Forest = HazardForest | PooledForest

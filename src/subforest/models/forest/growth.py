@@ -7,17 +7,16 @@ import numpy as np
 
 from subforest.core.limits import MAX_SPLIT_TIMES
 from subforest.core.outcome import Outcome
-from subforest.core.progress import PATIENCE
 from subforest.core.threads import SERIAL, Workers
-from subforest.models.forest.blending import Blend, stratified_rows
-from subforest.models.forest.grids import coarsened, grouped, on_fine_grid
+from subforest.models.forest.grids import grouped, on_fine_grid, rounded_to_groups
 from subforest.models.forest.grown import Forest, HazardForest, PooledForest
 from subforest.models.forest.imputation import impute_rows
 from subforest.models.forest.periods import group_outcomes
-from subforest.models.forest.screening import adapt
+from subforest.models.forest.screening import screened_rules
 from subforest.models.forest.settings import Departures, Settings, automatic_cuts
+from subforest.models.forest.stacked_ratios import StackedRatios, stratified_rows
 from subforest.models.trees.building import Built, Seed, build, in_bag, tree_seeds, with_contents
-from subforest.models.trees.grown_trees import Pool
+from subforest.models.trees.grown_trees import GrownTrees
 from subforest.models.trees.kernels.layout import Rules, TrainingSet
 from subforest.models.trees.kernels.leaves import SparseLeaves
 from subforest.models.trees.kernels.logrank import LogRank
@@ -91,8 +90,7 @@ def grow(
     levels: np.ndarray | None = None,
     grid: np.ndarray | None = None,
     departures: Departures = _AS_DESCRIBED,
-    n_jobs: int | None = 1,
-    verbose: bool = False,
+    workers: Workers = SERIAL,
 ) -> Fit:
     """Grow a forest. The result depends on the seed, and not on the threads.
 
@@ -100,7 +98,7 @@ def grow(
     unordered levels, it holds their indices. `grid` lists the possible times; by default, those observed.
     `grid` and `departures` are for the paper's forests.
     """
-    workers, x = Workers(n_jobs, verbose, PATIENCE), np.require(x, np.float64, ["C", "W"])
+    x = np.require(x, np.float64, ["C", "W"])
     data = training_set(x, levels, settings.pooled, workers)
     if settings.pooled:
         return _grow_pooled(x, data, outcome, settings, seed, workers)
@@ -108,21 +106,17 @@ def grow(
         table = on_fine_grid(RiskTable.of(outcome.against_rest()))
     else:
         table = RiskTable.of(outcome.against_rest(), grid)
-    table, seeds = grouped(table, settings.split_times), tree_seeds(seed, settings.n_estimators + 1)
-    trees = _grow_set(data, table, settings, seeds, workers, departures)
+    table = grouped(table, settings.split_times)
+    seeds = tree_seeds(seed, settings.n_estimators + 1)
+    trees = grow_one_cause(data, table, settings, seeds, workers, departures)
     found = trees.built.found
     start = np.concatenate([[0], np.cumsum(found.n_steps, dtype=np.int64)])
     steps = np.floor(found.hazard * HAZARD_UNITS).astype(np.float64) / HAZARD_UNITS
-    pool = Pool(trees.built.trees, SparseLeaves(len(table.times), start, found.slot, steps), data.level_start)
-    forest = HazardForest(pool, np.array(table.times, np.float64), len(outcome.causes))
+    grown = GrownTrees(
+        trees.built.trees, SparseLeaves(len(table.times), start, found.slot, steps), data.level_start
+    )
+    forest = HazardForest(grown, np.array(table.times, np.float64), len(outcome.causes))
     return Fit(forest, settings, x, outcome, (trees,))
-
-
-def grow_one_cause(
-    data: TrainingSet, table: RiskTable, settings: Settings, seeds: np.ndarray, workers: Workers = SERIAL
-) -> TreeSet:
-    """A tree for each seed but the first, from the table of a cause against the rest."""
-    return _grow_set(data, coarsened(table, settings.split_times), settings, seeds, workers)
 
 
 def _grow_pooled(
@@ -133,38 +127,35 @@ def _grow_pooled(
     n_trees, cells = settings.n_estimators, periods.table.size
     data = with_contents(data, tables, periods.noise(), float(settings.max_samples), n_trees)
     shares = _share_trees(table.events.sum(axis=0), n_trees)
-    seeds = tree_seeds(
-        seed, n_trees + len(shares), secret=(table.row + len(table.times) * (status > 0)).astype(np.int32)
-    )
+    secret = (table.row + len(table.times) * (status > 0)).astype(np.int32)
+    seeds = tree_seeds(seed, n_trees + len(shares), secret)
     parts = np.split(seeds, np.cumsum([share + 1 for share in shares.values()])[:-1])
     sets = tuple(
         grow_one_cause(data, table.against_rest(cause), settings, part, workers)
         for cause, part in zip(shares, parts, strict=True)
     )
     own_set = [list(shares).index(cause) if cause in shares else 0 for cause in range(1, n_causes + 1)]
-    blend = Blend.unfitted(periods, [trees.rules.min_leaf for trees in sets], own_set)
-    forest = PooledForest(tuple(trees.built.dense_pool(data) for trees in sets), periods, blend)
+    stacking = StackedRatios.unfitted(periods, [trees.rules.min_leaf for trees in sets], own_set)
+    forest = PooledForest(tuple(trees.built.with_dense_leaves(data) for trees in sets), periods, stacking)
     fit = Fit(forest, settings, x, outcome, sets)
 
-    rows, stands_for = stratified_rows(
-        periods.group_of(outcome.time) * (n_causes + 1) + status, np.random.default_rng(seeds[0])
-    )
-    terms = blend.terms(periods, forest.departures(x[rows], slice(0, len(rows)), fit.in_bag(rows)))
+    stratum = periods.group_of(outcome.time) * (n_causes + 1) + status
+    rows, stands_for = stratified_rows(stratum, np.random.default_rng(seeds[0]))
+    terms = stacking.terms(periods, forest.departures(x[rows], slice(0, len(rows)), fit.in_bag(rows)))
     own = (tables[rows, :cells].T * stands_for).reshape(*periods.table.shape, -1)
-    return replace(fit, forest=replace(forest, blend=blend.fitted(terms, *periods.events(own))))
+    return replace(fit, forest=replace(forest, stacking=stacking.fitted(terms, *periods.events(own))))
 
 
 def _share_trees(n_events: np.ndarray, n_trees: int) -> dict[int, int]:
     """The trees for each cause that has any: half for the event of interest, and equal parts of the rest."""
-    others = [
-        k for k in np.argsort(-n_events, kind="stable").tolist() if k and n_events[k] >= EVENTS_FOR_A_SET
-    ]
+    by_events = np.argsort(-n_events, kind="stable").tolist()
+    others = [k for k in by_events if k and n_events[k] >= EVENTS_FOR_A_SET]
     others = others[: min(MOST_SETS - 1, n_trees // 2)]
     shares = {k + 1: n_trees // 2 // len(others) for k in others}
     return {1: n_trees - sum(shares.values())} | shares
 
 
-def _grow_set(
+def grow_one_cause(
     data: TrainingSet,
     table: RiskTable,
     settings: Settings,
@@ -172,17 +163,17 @@ def _grow_set(
     workers: Workers,
     departures: Departures = _AS_DESCRIBED,
 ) -> TreeSet:
+    """Grow a tree for each seed but the first, from the table of a cause against the rest."""
+    table = rounded_to_groups(table, settings.split_times)
     criterion = _log_rank(table, settings, departures, seeds[0])
-    rules = _resolve(settings, departures, data.n_rows, data.n_useful)
+    rules = _rules(settings, departures, data.n_rows, data.n_useful)
     if not rules.min_leaf:
-        data, rules = adapt(
-            data, criterion, rules, seeds[:1], settings.pooled and settings.max_features == "auto"
-        )
+        favouring = settings.pooled and settings.max_features == "auto"
+        data, rules = screened_rules(data, criterion, rules, seeds[:1], favouring)
     if settings.pooled:
         criterion = criterion._replace(n_bins=automatic_cuts(data.n_useful) + 3)
-    return TreeSet(
-        criterion, rules, seeds[1:], build(data, criterion, rules, seeds[1:], workers), data.level_start
-    )
+    built = build(data, criterion, rules, seeds[1:], workers)
+    return TreeSet(criterion, rules, seeds[1:], built, data.level_start)
 
 
 def _log_rank(table: RiskTable, settings: Settings, departures: Departures, seed: Any) -> LogRank:
@@ -202,7 +193,7 @@ def _log_rank(table: RiskTable, settings: Settings, departures: Departures, seed
     )
 
 
-def _resolve(settings: Settings, departures: Departures, n_rows: int, n_columns: int) -> Rules:
+def _rules(settings: Settings, departures: Departures, n_rows: int, n_columns: int) -> Rules:
     # Bins need each node's members to stay in order of time.
     exact = settings.max_exact_node is None or settings.imputation == "node" or departures.child_counts
     leaf = 0 if settings.min_samples_leaf == "auto" else int(settings.min_samples_leaf)

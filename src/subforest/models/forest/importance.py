@@ -31,11 +31,8 @@ def _importance(x: np.ndarray, trees: TreeSet, workers: Workers) -> tuple[np.nda
 
     def allocate() -> tuple[Any, ...]:
         descent = Descent.allocate(trees.built.found.marker, n_rows, n_columns, trees.built.depth)
-        return (
-            Block.allocate(n_rows, n_columns, descent.room),
-            Sampler.allocate(n_rows, test.n_slots),
-            descent,
-        )
+        block = Block.allocate(n_rows, n_columns, descent.room)
+        return block, Sampler.allocate(n_rows, test.n_slots), descent
 
     def permute(numbers: range, space: tuple[Any, ...]) -> np.ndarray:
         falls = np.empty((len(numbers), n_columns))
@@ -73,16 +70,16 @@ def sampling_variance(fit: Fit, resamples: int, workers: Workers) -> np.ndarray:
     n_trees, levels = max(len(fit.sets[0].seeds) // 10, 10), np.diff(fit.sets[0].level_start)
     k = max(min(len(fit.x) // 20_000, int((fit.outcome.status == EVENT).sum()) // 500), 2)
 
-    def part(number: range, _: None) -> tuple[np.ndarray, np.ndarray]:
-        rng = np.random.default_rng([fit.sets[0].seeds[0], number.start])
+    def part(number: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng([fit.sets[0].seeds[0], number])
         rows = subsample(fit.outcome, k, rng)
         data = training_set(fit.x[rows], levels, fit.settings.pooled, SERIAL)
         table = RiskTable.of(fit.outcome.take(rows).against_rest())
         seeds = tree_seeds(int(rng.integers(2**63)), n_trees + 1)
-        trees = grow_one_cause(data, table, fit.settings, seeds)
+        trees = grow_one_cause(data, table, fit.settings, seeds, SERIAL)
         return _importance(fit.x[rows], trees, SERIAL)
 
-    parts = workers.run(part, resamples, 1, label="Resampling importance")
+    parts = workers.map(part, range(resamples), "Resampling importance")
     means, errors = (np.ma.masked_invalid(values) for values in zip(*parts, strict=True))
     between = means.var(axis=0, ddof=1) - np.square(errors).mean(axis=0)
     return np.maximum(between.filled(np.nan), 0) / (k - 1)

@@ -26,7 +26,7 @@ SHARES = np.array([0.25, 0.5, 0.75, 0.92])  # of the patients by risk, at which 
 
 
 class HalfWidths(NamedTuple):
-    """Risks and half_widths are angles, as `as_angle` gives them."""
+    """Risks and half-widths are on the arcsine scale of `as_angle`, which stabilises a risk's variance."""
 
     times: np.ndarray
     risks: np.ndarray  # (causes, times, groups): each group's mean
@@ -36,7 +36,7 @@ class HalfWidths(NamedTuple):
     def measure(
         cls, predict: Callable[..., np.ndarray], schema: Schema, x: np.ndarray, outcome: Outcome
     ) -> "HalfWidths":
-        """Of a model with this schema, training set, and `predict(x, times)`."""
+        """Compare a model, given as its `predict(x, times)`, with the ensemble on its training set."""
         from subforest.models.ensemble.estimator import RiskEnsemble  # prediction does without it
 
         rows = np.random.default_rng(0).permutation(len(x))[:FITTED]
@@ -64,13 +64,12 @@ class HalfWidths(NamedTuple):
         return cls(times, np.stack(means, axis=2).round(3), np.stack(half_widths, axis=2).round(3))
 
     @classmethod
-    def read(cls, stored: list, n_causes: int) -> "HalfWidths":
-        """From a model file."""
+    def restored(cls, stored: list, n_causes: int) -> "HalfWidths":
         times, risks, half_widths = (np.array(part, np.float64) for part in stored)
         return cls(times, *np.reshape([risks, half_widths], (2, n_causes, len(times), -1)))
 
     def limits(self, risk: np.ndarray, times: np.ndarray, cause: int) -> np.ndarray:
-        """(subjects, times, 2), around the cause's risks (subjects, times)."""
+        """The limits (subjects, times, 2) around the cause's risks (subjects, times), by interpolation."""
         angle, half_width = as_angle(risk), np.zeros(risk.shape)
         for knot, is_knot in enumerate(np.eye(len(self.times))):
             own = np.interp(angle, self.risks[cause, knot], self.half_widths[cause, knot])

@@ -12,25 +12,25 @@ import numpy as np
 
 from subforest.core.disclosure import MIN_PATIENTS, Pooling
 from subforest.core.outcome import Outcome
-from subforest.models.forest.grids import progress
+from subforest.models.forest.grids import elapsed_share
 from subforest.models.trees.ranking import vector_rows
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import ratio
 from subforest.stats.regression.pooled_hazards import PooledHazards
 from subforest.stats.risk_table import RiskTable, number_at_risk
 
-# The `progress` at which groups end. Early ones are short, since small acute subgroups differ most there.
+# The `elapsed_share` at which groups end. Early ones are short, since acute subgroups differ most there.
 GROUP_ENDS = np.append(3.0 ** np.arange(-7, 0), [1, 2, 3]) / 4
 FEWEST_EVENTS = 15  # in a group
 FINE_TIMES = 2048
-WHEN, WHETHER, FALLS = 2.0, 0.8, 1.0  # see `Periods.noise`
+WHEN, WHETHER = 2.0, 0.8  # the noise on an event's group of times, and on its having happened
 
 
 class Periods(NamedTuple):
     grid: np.ndarray  # (times,): where risks step
     group: np.ndarray  # (times,) int64: each one's group
     hazard: np.ndarray  # (times, causes): the cohort's
-    table: np.ndarray  # the cohort's mean
+    table: np.ndarray  # the mean of the subjects' tables
     rate: np.ndarray  # (groups, causes): the cohort's events per exposure
 
     def group_of(self, times: np.ndarray) -> np.ndarray:
@@ -41,21 +41,23 @@ class Periods(NamedTuple):
         exposure = np.cumsum(tables[::-1, :1], axis=0)[::-1]
         return tables[:, 1:], np.maximum(exposure, 0) * self.rate[..., None]
 
-    def pooled(self, outcome: Outcome, horizons: np.ndarray, end: float) -> tuple["Periods", PooledHazards]:
-        """The periods with the cohort's hazards pooled, so that no step is an event's, and those hazards."""
+    def coarsened(
+        self, outcome: Outcome, horizons: np.ndarray, end: float
+    ) -> tuple["Periods", PooledHazards]:
+        """The periods as they may be shared, with no step on an event's own day, and their hazards."""
         table = RiskTable.of(outcome)
         times, events, hazards = table.times, table.events.T, table.nelson_aalen().T
         poolings = [Pooling.of(times[own > 0], own[own > 0], horizons, end) for own in events]
-        pooled = PooledHazards.of(poolings, [h[own > 0] for h, own in zip(hazards, events, strict=True)])
+        coarse = PooledHazards.of(poolings, [h[own > 0] for h, own in zip(hazards, events, strict=True)])
         # A group keeps its share of the hazard, and not the day on which it ended.
         levels = read_steps(times, hazards.sum(axis=0), self.grid[np.flatnonzero(np.diff(self.group))])
-        fewer = pooled.with_steps(-(-pooled.steps * FINE_TIMES // max(pooled.steps.sum(), FINE_TIMES)))
-        reached = np.append(0, pooled._replace(steps=fewer.steps).each_step()[1].sum(axis=1))
-        group = np.unique(self.group)[np.searchsorted(levels, (reached[:-1] + reached[1:]) / 2)]
+        fewer = coarse.with_steps(-(-coarse.steps * FINE_TIMES // max(coarse.steps.sum(), FINE_TIMES)))
+        cumulative = np.append(0, coarse._replace(steps=fewer.steps).each_step()[1].sum(axis=1))
+        group = np.unique(self.group)[np.searchsorted(levels, (cumulative[:-1] + cumulative[1:]) / 2)]
         return self._replace(group=group).stepping_as(fewer.rounded()), fewer.rounded()
 
-    def stepping_as(self, pooled: PooledHazards) -> "Periods":
-        grid, hazards = pooled.each_step()
+    def stepping_as(self, coarse: PooledHazards) -> "Periods":
+        grid, hazards = coarse.each_step()
         return self._replace(grid=grid, hazard=np.diff(hazards, axis=0, prepend=0.0))
 
     def noise(self) -> np.ndarray:
@@ -67,7 +69,7 @@ class Periods(NamedTuple):
         n_groups, width = self.table.shape
         mean, events = np.full((n_groups, n_groups), 1 / n_groups), np.diag(np.arange(width) > 0)
         by_cause = WHEN * (np.eye(n_groups) - mean) + WHETHER * mean
-        falls = FALLS * (np.eye(n_groups) - (1 - (n_groups + 1) ** -0.5) * mean)
+        falls = np.eye(n_groups) - (1 - (n_groups + 1) ** -0.5) * mean
         return np.kron(by_cause, events) + np.kron(falls, np.eye(width) - events)
 
 
@@ -78,7 +80,7 @@ def group_outcomes(cohort: RiskTable) -> tuple[Periods, np.ndarray]:
     """
     times, index, status, at_risk = cohort.times, cohort.row, cohort.outcome.status, cohort.at_risk
     n_events, width = cohort.all_events, cohort.counts.shape[1]
-    done, counted = progress(cohort), at_risk >= MIN_PATIENTS
+    done, counted = elapsed_share(cohort), at_risk >= MIN_PATIENTS
     ends = _group_ends(done, np.cumsum(n_events * counted))
     group = np.searchsorted(ends, np.arange(len(times)))
     hazard = np.cumsum(n_events / at_risk * counted)

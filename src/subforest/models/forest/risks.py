@@ -16,21 +16,21 @@ class _Curves(NamedTuple):
     ratios: Any  # (groups, causes, subjects), and room for a vector
     group: Any  # this and `hazard` are the periods'
     hazard: Any
-    most: Any  # (times,): no subject's hazards add up to more
+    max_total: Any  # (times,): no subject's hazards add up to more
     passed: Any  # (asked,): how many of the periods' times have passed by each one that is asked for
     order: Any  # sorts them
-    reached: Any  # a vector of risks for each cause
+    cumulative: Any  # a vector of risks for each cause
     risks: Any  # (subjects, asked, causes)
 
 
 def risks_under(periods: Periods, ratios: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Risks (subjects, times, causes) under hazard ratios (groups, causes, subjects) to the cohort."""
     _, n_causes, n_subjects = ratios.shape
-    most = np.vecdot(periods.hazard, ratios.max(axis=2, initial=0).take(periods.group, axis=0))
-    line = periods.group, np.ascontiguousarray(periods.hazard), most
+    max_total = np.vecdot(periods.hazard, ratios.max(axis=2, initial=0).take(periods.group, axis=0))
+    steps = periods.group, np.ascontiguousarray(periods.hazard), max_total
     passed, padded = np.searchsorted(periods.grid, times, side="right"), np.append(ratios, np.ones(LANES))
-    reached, risks = scratch(n_causes * LANES, np.float64), np.empty((n_subjects, len(passed), n_causes))
-    _product_limit(_Curves(n_subjects, n_causes, padded, *line, passed, passed.argsort(), reached, risks))
+    cumulative, risks = scratch(n_causes * LANES, np.float64), np.empty((n_subjects, len(passed), n_causes))
+    _product_limit(_Curves(n_subjects, n_causes, padded, *steps, passed, passed.argsort(), cumulative, risks))
     return risks
 
 
@@ -39,25 +39,25 @@ def _product_limit(curves_: _Curves) -> None:
     """A vector of subjects at a time."""
     curves, n_asked = pointers(curves_), len(curves_.passed)
     for first in range(0, curves.n_subjects, LANES):
-        free, time = doubles(1), 0
+        survival, time = doubles(1), 0
         for cause in range(curves.n_causes):
-            store(curves.reached, cause, doubles(0))
+            store(curves.cumulative, cause, doubles(0))
         for position in range(n_asked):
             asked = curves.order[position]
             while time < curves.passed[asked]:
-                free, time = _advance(curves, time, first, free), time + 1
+                survival, time = _advance(curves, time, first, survival), time + 1
             for i in range(min(curves.n_subjects - first, LANES)):
                 risks = advance(curves.risks, ((first + i) * n_asked + asked) * curves.n_causes)
                 for cause in range(curves.n_causes):
-                    risks[cause] = min(curves.reached[cause * LANES + i], 1.0)
+                    risks[cause] = min(curves.cumulative[cause * LANES + i], 1.0)
 
 
 @step
-def _advance(curves: Any, time: int, first: int, free: Any) -> Any:
+def _advance(curves: Any, time: int, first: int, survival: Any) -> Any:
     """One time's step, from the chance to be event-free. Hazards that add up past 1 are scaled down."""
-    hazard, before = advance(curves.hazard, time * curves.n_causes), maximum(free, doubles(0))
+    hazard, before = advance(curves.hazard, time * curves.n_causes), maximum(survival, doubles(0))
     ratios = advance(curves.ratios, curves.group[time] * curves.n_causes * curves.n_subjects + first)
-    if curves.most[time] > 0.99:  # it may have been rounded down
+    if curves.max_total[time] > 0.99:  # it may have been rounded down
         total = doubles(0)
         for cause in range(curves.n_causes):
             total += load(advance(ratios, cause * curves.n_subjects), 0) * hazard[cause]
@@ -65,6 +65,6 @@ def _advance(curves: Any, time: int, first: int, free: Any) -> Any:
     for cause in range(curves.n_causes):
         if hazard[cause] > 0:
             events = load(advance(ratios, cause * curves.n_subjects), 0) * hazard[cause] * before
-            store(curves.reached, cause, load(curves.reached, cause) + events)
-            free -= events
-    return free
+            store(curves.cumulative, cause, load(curves.cumulative, cause) + events)
+            survival -= events
+    return survival

@@ -1,4 +1,4 @@
-"""A first look at the whole cohort, which sets the size of the leaves and finds covariates to favour."""
+"""Screening of the whole cohort, which sets the size of the leaves and finds covariates to favour."""
 
 import numpy as np
 
@@ -17,32 +17,34 @@ MUCH_EARLIER = 3  # a hazard ratio of censoring
 SIGNIFICANT = 4  # a chi-square
 
 
-def adapt(
+def screened_rules(
     data: TrainingSet, criterion: LogRank, rules: Rules, seed: np.ndarray, favouring: bool
 ) -> tuple[TrainingSet, Rules]:
     """Choose the leaf size and, if `favouring`, columns that every node tries."""
-    signal, markers = _pilot(data, criterion, rules, seed)
+    signal, markers = _screening_tree(data, criterion, rules, seed)
     leaf = automatic_leaf_size(data.n_rows, data.n_useful, signal)
     rules = rules._replace(min_leaf=leaf, striking_leaf=MIN_PATIENTS)
     if not favouring:
         return data, rules
-    recent = _recent_flag(data, criterion)
-    fixed = list(dict.fromkeys([*recent, *markers]))
+    first = _short_follow_up_column(data, criterion)
+    fixed = list(dict.fromkeys([*first, *markers]))
     order = np.array([*fixed, *np.setdiff1d(data.order, fixed)], np.int32)
     tried = min(rules.n_candidates + len(fixed), data.n_useful)
-    rules = rules._replace(n_candidates=tried, n_fixed=len(fixed), first_start=1e4 if recent else 0.0)
+    rules = rules._replace(n_candidates=tried, n_fixed=len(fixed), first_head_start=1e4 if first else 0.0)
     return data._replace(order=order), rules
 
 
-def _pilot(data: TrainingSet, criterion: LogRank, rules: Rules, seed: np.ndarray) -> tuple[float, list[int]]:
-    """From one tree of depth 2 on all the data: the largest statistic, and the markers' columns.
+def _screening_tree(
+    data: TrainingSet, criterion: LogRank, rules: Rules, seed: np.ndarray
+) -> tuple[float, list[int]]:
+    """Grow one tree of depth 2 on all the data. Returns its largest statistic, and the columns of markers.
 
-    A marker sets apart a small group so unlike the rest that the statistic passes the group's size. A tree
-    that first split on other covariates would scatter the group beyond recovery.
+    A *marker* sets apart a small group so unlike the rest that the log-rank statistic passes the group's
+    size. A tree that first split on other covariates would scatter that group beyond recovery.
     """
     leaf = max(data.n_rows // 40, MIN_PATIENTS)
-    pilot = Rules(data.n_rows, False, data.n_useful, 0, leaf, MIN_PATIENTS, 2, rules.max_exact, 0.0)
-    trees, found, _ = build(data._replace(n_vectors=0, n_noises=0), criterion, pilot, seed, SERIAL)
+    shallow = Rules(data.n_rows, False, data.n_useful, 0, leaf, MIN_PATIENTS, 2, rules.max_exact, 0.0)
+    trees, found, _ = build(data._replace(n_vectors=0, n_noises=0), criterion, shallow, seed, SERIAL)
     size, markers = found.size[trees.leaf], []
     for node in np.flatnonzero(trees.column >= 0)[::-1]:
         children = size[trees.child[node] :][:2]
@@ -53,7 +55,7 @@ def _pilot(data: TrainingSet, criterion: LogRank, rules: Rules, seed: np.ndarray
     return float(found.statistic.max(initial=0)), markers
 
 
-def _recent_flag(data: TrainingSet, criterion: LogRank) -> list[int]:
+def _short_follow_up_column(data: TrainingSet, criterion: LogRank) -> list[int]:
     """The column of two values, if any, of which one goes with much earlier censoring and with any cause.
 
     Trees split on it first. Otherwise the late risk of its patients would be that of everyone else, who
@@ -67,11 +69,11 @@ def _recent_flag(data: TrainingSet, criterion: LogRank) -> list[int]:
     early = slot < criterion.n_slots - 1  # the last slot holds those whom the end of the study censors
     happened = np.array([(status == CENSORED) & early, status == EVENT, status == COMPETING], np.float32)
     hazards = (np.cumsum(ratio(table.sum_leaving(own), table.at_risk)) for own in happened)
-    due = np.array([hazard[slot] for hazard in hazards], np.float32)
-    both = np.vstack([happened, due])
+    expected_events = np.array([hazard[slot] for hazard in hazards], np.float32)
+    both = np.vstack([happened, expected_events])
     upper = np.einsum("ki,ij->kj", both, data.ranks[:, columns] == 2)
     observed, expected = np.split(np.stack([upper, both.sum(axis=1, keepdims=True) - upper], axis=1), 2)
     statistics = ratio(np.square(observed - expected), expected).sum(axis=1)
     earlier = (observed[0] > MUCH_EARLIER * expected[0]).any(axis=0) & (statistics[0] > DECISIVE)
-    evidence = earlier * statistics[1:].max(axis=0)
-    return [int(columns[evidence.argmax()])] if evidence.max() > SIGNIFICANT else []
+    chi_squares = earlier * statistics[1:].max(axis=0)
+    return [int(columns[chi_squares.argmax()])] if chi_squares.max() > SIGNIFICANT else []

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.threads import Workers
-from subforest.models.trees.grown_trees import Pool
+from subforest.models.trees.grown_trees import GrownTrees
 from subforest.models.trees.kernels.builder import Criterion, Work, grow_trees
 from subforest.models.trees.kernels.categories import Levels
 from subforest.models.trees.kernels.layout import (
@@ -27,7 +27,7 @@ from subforest.models.trees.kernels.vectors import LANES
 Seed = int | np.random.SeedSequence
 
 _ROWS_PER_BATCH = 40_000
-VISIBILITY = 3.0  # of one subject in one cell of all the leaves together, in standard deviations of the noise
+VISIBILITY = 3.0  # one subject's effect on a cell of all the leaves together, in SDs of the added noise
 
 
 class Built(NamedTuple):
@@ -35,9 +35,11 @@ class Built(NamedTuple):
     found: Findings
     depth: int
 
-    def dense_pool(self, data: TrainingSet) -> Pool:
+    def with_dense_leaves(self, data: TrainingSet) -> GrownTrees:
         width = data.n_vectors * LANES
-        return Pool(self.trees, DenseLeaves(width, self.found.means.reshape(-1, width)), data.level_start)
+        return GrownTrees(
+            self.trees, DenseLeaves(width, self.found.means.reshape(-1, width)), data.level_start
+        )
 
 
 def tree_seeds(seed: Seed, count: int, secret: np.ndarray | None = None) -> np.ndarray:
@@ -50,16 +52,16 @@ def tree_seeds(seed: Seed, count: int, secret: np.ndarray | None = None) -> np.n
 
 
 def with_contents(
-    data: TrainingSet, contents: np.ndarray, reach: np.ndarray, share: float, n_trees: int
+    data: TrainingSet, contents: np.ndarray, noise_shape: np.ndarray, share: float, n_trees: int
 ) -> TrainingSet:
-    """Have leaves hold the mean of `contents`, from `vector_rows`, with noise in the shape of `reach`.
+    """Make each leaf hold the mean of the subjects' `contents` (from `vector_rows`), with noise for privacy.
 
-    Each row of `reach` (any, cells) is one independent noise, as large as one subject's effect on the sums.
-    A subject shows in the same way in the `share` of the trees that have them, so the noise grows as the root
-    of the number of trees, and what is left of it in a prediction is the same for any number.
+    Each row of `noise_shape` (any, cells) is one independent noise, as large as one subject's effect on a
+    leaf's sums. A subject has that effect in the `share` of the trees that drew them. So the noise grows as
+    the root of the number of trees, and what is left of it in a prediction is the same for any number.
     """
-    noise = np.zeros((len(reach), contents.shape[1]), np.float32)
-    noise[:, : reach.shape[1]] = reach * share * np.sqrt(n_trees) / VISIBILITY
+    noise = np.zeros((len(noise_shape), contents.shape[1]), np.float32)
+    noise[:, : noise_shape.shape[1]] = noise_shape * share * np.sqrt(n_trees) / VISIBILITY
     return data._replace(
         n_vectors=noise.shape[1] // LANES, contents=contents.ravel(), n_noises=len(noise), noise=noise.ravel()
     )
@@ -125,7 +127,7 @@ def _joined(batches: list[Built]) -> Built:
 
 
 def _end_to_end(parts: tuple[np.ndarray, ...]) -> np.ndarray:
-    """It starts on a cache line. Otherwise each vector of a leaf's means would take two lines to read."""
+    """The parts, joined so as to start on a cache line: a vector of a leaf's means then takes one read."""
     size = sum(map(len, parts))
     return np.concatenate(parts, out=scratch(size, parts[0].dtype)[:size])
 

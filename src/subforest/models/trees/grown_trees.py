@@ -18,28 +18,29 @@ from subforest.models.trees.ranking import vector_rows
 
 _CELLS_PER_BLOCK = 2**19
 _STEPS_PER_BLOCK = 2**22  # subjects x trees: short enough for Ctrl-C to be answered
-_SPLITS_PER_LEVEL = 1.25  # that are sifted in the time that a subject takes to walk down one level of a tree
-_SPLITS_PER_VALUE = 1.5  # the same, for putting one value into the sets of its column
-_FEWEST_SIFTED = 32  # subjects
+# Leaves are found bitwise, or by traversing each tree. Costs are in units of one bitwise split.
+_SPLITS_PER_LEVEL = 1.25  # the cost of taking one subject down one level of a tree
+_SPLITS_PER_VALUE = 1.5  # that of putting one value into the sets of its column
+_FEWEST_BITWISE = 32  # subjects; fewer do not repay making the plan
 
 # Linux's allocator keeps freed memory for reuse, but only up to twice the largest array yet freed. Without
 # this one, which is never touched, each block's arrays would be asked of the system anew, which is slow.
 np.empty(2**24, np.uint8)
 
 
-def as_subjects(x: np.ndarray, level_start: np.ndarray, seek_gaps: bool = True) -> Subjects:
+def as_subjects(x: np.ndarray, level_start: np.ndarray, check_missing: bool = True) -> Subjects:
     """Some kernels are quicker if they know that nothing is missing, which takes a pass to find out."""
     if x.shape[1] != len(level_start) - 1:
         raise ValueError(f"The trees have {len(level_start) - 1} covariates, not {x.shape[1]}.")
     lines, by_column = as_lines(x)
     values = lines.ravel()
     row_step, column_step = (1, len(x)) if by_column else (x.shape[1], 1)
-    plain = seek_gaps and not (level_start[-1] or np.isnan(values).any())
+    plain = check_missing and not (level_start[-1] or np.isnan(values).any())
     return Subjects(x.shape[1], values, row_step, column_step, level_start, int(level_start[-1]), plain)
 
 
 @dataclass(frozen=True)
-class Pool:
+class GrownTrees:
     """Trees whose leaves each hold a number for each of `leaves.width` cells."""
 
     trees: Trees
@@ -62,8 +63,8 @@ class Pool:
         bits = np.zeros((self.n_trees, 2 * -(-len(x) // 16)), np.uint8)
         if skip is not None:
             bits[:, : -(-len(x) // 8)] = skip[:, rows.start // 8 : -(-rows.stop // 8)]
-        plan = self._plan if self._worth_sifting(len(x)) else NO_PLAN
-        subjects = as_subjects(x, self.level_start, seek_gaps=plan.most_leaves > 0)
+        plan = self._plan if self._bitwise_is_faster(len(x)) else NO_PLAN
+        subjects = as_subjects(x, self.level_start, check_missing=plan.most_leaves > 0)
         sets = Sets.allocate(plan, subjects.n_levels if plan.most_leaves else 0)
         tally, totals = Tally.allocate(len(x)), self._totals(len(x), places)
         add_leaves(self.trees, plan, sets, subjects, bits.view("<u2"), tally, totals)
@@ -92,13 +93,12 @@ class Pool:
             list(workers.run(fill, len(out), size, label="Predicting"))
         return out
 
-    def _worth_sifting(self, n_subjects: int) -> bool:
-        """Each way's cost for a subject is counted in splits. A few subjects do not repay the plan."""
+    def _bitwise_is_faster(self, n_subjects: int) -> bool:
         n_splits = len(self.trees.cut) / 2
-        sifting = (n_splits + self.level_start[-1] * self.n_trees) / min(n_subjects, BLOCK)
-        sifting += _SPLITS_PER_VALUE * min(len(self.level_start), n_splits)
-        walking = _SPLITS_PER_LEVEL * self.n_trees * math.log2(2 + n_splits / self.n_trees)
-        return n_subjects >= _FEWEST_SIFTED and sifting < walking
+        bitwise = (n_splits + self.level_start[-1] * self.n_trees) / min(n_subjects, BLOCK)
+        bitwise += _SPLITS_PER_VALUE * min(len(self.level_start), n_splits)
+        traversal = _SPLITS_PER_LEVEL * self.n_trees * math.log2(2 + n_splits / self.n_trees)
+        return n_subjects >= _FEWEST_BITWISE and bitwise < traversal
 
     @cached_property
     def _plan(self) -> Plan:

@@ -1,7 +1,7 @@
-"""Baselines under which the cohort's mean predicted risk is its Aalen-Johansen curve.
+"""Rescales baseline hazards so that the cohort's mean predicted risk is its Aalen-Johansen curve.
 
-A fitted baseline gives the right number of events among those who really were at risk. If the model misses
-part of who stays at risk, the mean risk is still off. That curve is not, unless censoring depends on risk.
+A fitted baseline gives the right number of events among those who were at risk. If the model misses part of
+who stays at risk, its mean risk is still biased. The curve is not, unless censoring depends on risk.
 """
 
 import numpy as np
@@ -9,37 +9,35 @@ import numpy as np
 from subforest.core.outcome import CENSORED
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import ratio
-from subforest.stats.piecewise.risks import absolute_risks
+from subforest.stats.piecewise.risks import TimePositions, absolute_risks
 from subforest.stats.piecewise.timeline import Exposure, hazard_ratios
 from subforest.stats.risk_table import RiskTable
 
 _DEPENDENT = 7.0  # the chi-square from which censoring is taken to depend on a cause's score
-_ENOUGH = 30  # patients at risk at an interval's end. With fewer, the model knows better than the curve
+_ENOUGH = 30  # patients at risk at an interval's end. With fewer, the curve is too noisy to follow
 _STEPS, _CHUNK = 3, 4096
 
 
 def matched_baselines(exposure: Exposure, baselines: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
-    """(causes, intervals), from the training cohort's `log_ratios` (causes, periods, subjects)."""
+    """The new baselines (causes, intervals), given the cohort's `log_ratios` (causes, periods, subjects)."""
     timeline, table, n = exposure.timeline, exposure.table, log_ratios.shape[-1]
     if max(_log_rank(score, table) for score in log_ratios.mean(axis=1)) > _DEPENDENT:
         return baselines
     ends, index = np.unique(timeline.ends, return_inverse=True)
-    wanted, factors = (
-        _chances(read_steps(table.times, table.aalen_johansen(), ends)),
-        np.ones(baselines.shape),
-    )
+    wanted = _discrete_hazards(read_steps(table.times, table.aalen_johansen(), ends))
+    factors = np.ones(baselines.shape)
     followed = table.at_risk_at(ends)[:, None] >= _ENOUGH
     chunks = [hazard_ratios(log_ratios[..., start : start + _CHUNK]) for start in range(0, n, _CHUNK)]
+    positions = TimePositions.of(timeline, ends)
     for _ in range(_STEPS):
-        total = sum(absolute_risks(timeline, baselines * factors, own, ends).sum(axis=0) for own in chunks)
-        factors = (factors * ratio(wanted, followed * _chances(np.divide(total, n)), 1.0)[index].T).clip(
-            0.5, 2
-        )
+        risks = (absolute_risks(timeline, baselines * factors, own, positions) for own in chunks)
+        fitted = _discrete_hazards(np.divide(sum(own.sum(axis=0) for own in risks), n))
+        factors = (factors * ratio(wanted, followed * fitted, 1.0)[index].T).clip(0.5, 2)
     return baselines * factors
 
 
-def _chances(risks: np.ndarray) -> np.ndarray:
-    """Of each cause, for whoever enters an interval, from the risks (intervals, causes) by its end."""
+def _discrete_hazards(risks: np.ndarray) -> np.ndarray:
+    """The discrete hazard of each cause in each interval, from the risks (intervals, causes) by its end."""
     before = np.concatenate([np.zeros((1, risks.shape[1])), risks[:-1]])
     return (risks - before) / np.maximum(1 - before.sum(axis=1, keepdims=True), 1e-9)
 

@@ -1,9 +1,9 @@
-"""Bayesian averaging over which blocks of coefficients matter, and how much, under a normal likelihood.
+"""Bayesian model averaging over blocks of coefficients: a spike-and-slab prior, with a normal likelihood.
 
 A block is out, with all its coefficients 0, or in, with coefficients drawn from N(0, s^2) for one of the
-`SIZES` s. Blocks of one kind share two unknowns: their chance of being in, and their typical size. So the
-data decide between a few strong effects and many weak ones. A Gibbs sampler visits each block in turn
-(George and McCulloch, JASA 1993;88:881). It reads the information matrix alone, so rows cost it nothing.
+`SIZES` s. Blocks of one *kind* share two unknowns: their inclusion probability (`chance`), and their typical
+size. So the data decide between a few strong effects and many weak ones. A Gibbs sampler visits each block in
+turn (George and McCulloch, JASA 1993;88:881). It reads only the score and the information matrix.
 """
 
 from typing import Any, NamedTuple
@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.compilation import kernel, step
-from subforest.stats.exp_log import exp_less
+from subforest.stats.exp_log import exp_minus
 
 SIZES = np.append(0.0, 0.02 * 2.0 ** np.arange(8))
 FIRST_SIZE = 3  # the index into SIZES at which a new block may start
 _TYPICAL = np.log(0.03) + 0.35 * np.arange(11)  # the logarithms of the typical sizes that a kind may have
 _LOGITS = np.arange(-16, 5.0, 0.8)  # of the chances that a kind may have
-_VAGUENESS = 0.8  # the standard deviation of ln(typical size) before the data
+_PRIOR_SD = 0.8  # of ln(typical size)
 _SPREAD, _DEGREES = 0.4, 4  # of Student's t for ln(size / typical size), so that one effect can be huge
 _DISTANCES = (np.log(SIZES[1:]) - _TYPICAL[:, None]) / _SPREAD
 _DENSITIES = (1 + _DISTANCES**2 / _DEGREES) ** (-(_DEGREES + 1) / 2)
@@ -27,12 +27,12 @@ _N_SIZES = len(SIZES)
 
 
 class Kinds(NamedTuple):
-    """For each kind of block: what is believed before the data, and how many blocks of it there are."""
+    """For each kind of block: its prior, and how many blocks of it there are."""
 
     chance: np.ndarray  # the mean of a beta distribution
-    firmness: np.ndarray  # its first parameter
+    alpha: np.ndarray  # its first parameter
     size: np.ndarray  # the median of the typical size
-    tried: np.ndarray  # with those that were left out of the fit for want of any evidence
+    tried: np.ndarray  # the count includes the candidates that never entered the fit
 
 
 class Posterior(NamedTuple):
@@ -42,13 +42,13 @@ class Posterior(NamedTuple):
 
 
 class _Problem(NamedTuple):
-    """The likelihood, turned so that each block's information is diagonal, and tables of the prior."""
+    """The likelihood, rotated so that each block's information is diagonal, and tables of the prior."""
 
     information: np.ndarray  # (terms, terms)
     starts: np.ndarray  # (blocks + 1,)
     kind: np.ndarray  # (blocks,)
     variance: np.ndarray  # (terms, sizes): of a coefficient, given the others and its block's size
-    cost: np.ndarray  # (blocks, sizes): ln of the Bayes factor when the score is 0
+    null_log_bf: np.ndarray  # (blocks, sizes): ln of the Bayes factor when the score is 0
     chance_prior: np.ndarray  # (kinds, chances), with all blocks out
     size_prior: np.ndarray  # (kinds, typical sizes)
 
@@ -69,49 +69,52 @@ def sample(
     Block i has the terms from `starts[i]` to `starts[i + 1]`, is of `kind[i]`, and starts at `sizes[i]`.
     The first fifth of the sweeps are dropped. Of the others, `n_draws` evenly spaced ones are kept, or all.
     """
-    turns = _diagonalising(information, starts)
-    information, score = _turned(_turned(information, turns).T, turns), _turned(score[:, None], turns)[:, 0]
+    rotations = _diagonalising(information, starts)
+    information, score = (
+        _rotated(_rotated(information, rotations).T, rotations),
+        _rotated(score[:, None], rotations)[:, 0],
+    )
     problem, sizes = _problem(information, starts, kind, kinds), sizes.copy()
     coef = _joint_draw(information, score, np.repeat(SIZES[sizes], np.diff(starts)), rng)
     uniforms = rng.random((sweeps, len(kind) + 2 * len(kinds.tried)))
-    draws, total, settled = rng.standard_normal((sweeps, len(coef))), np.zeros(len(coef)), sweeps // 5
+    draws, total, burn_in = rng.standard_normal((sweeps, len(coef))), np.zeros(len(coef)), sweeps // 5
     scratch = np.zeros((len(kinds.tried) + 1, len(_LOGITS) + 3))
-    _sweep(problem, coef, score - information @ coef, sizes, uniforms, scratch, draws, total, settled)
-    kept = slice(None) if n_draws is None else np.linspace(0, sweeps - settled - 1, n_draws).astype(int)
-    found = np.vstack([total / (sweeps - settled), draws[settled:][kept]])
-    found = _turned(found.T, [(terms, turn.mT) for terms, turn in turns]).T
+    _sweep(problem, coef, score - information @ coef, sizes, uniforms, scratch, draws, total, burn_in)
+    kept = slice(None) if n_draws is None else np.linspace(0, sweeps - burn_in - 1, n_draws).astype(int)
+    found = np.vstack([total / (sweeps - burn_in), draws[burn_in:][kept]])
+    found = _rotated(found.T, [(terms, rotation.mT) for terms, rotation in rotations]).T
     return Posterior(found[0], found[1:], sizes)
 
 
-_Turns = list[tuple[np.ndarray, np.ndarray]]  # for each width of block: their terms, and their rotations
+_Rotations = list[tuple[np.ndarray, np.ndarray]]  # for each width of block: their terms, and their rotations
 
 
-def _diagonalising(information: np.ndarray, starts: np.ndarray) -> _Turns:
-    turns, widths = [], np.diff(starts)
+def _diagonalising(information: np.ndarray, starts: np.ndarray) -> _Rotations:
+    rotations, widths = [], np.diff(starts)
     for width in set(widths.tolist()) - {1}:
         terms = starts[:-1][widths == width, None] + np.arange(width)
-        turns.append((terms, np.linalg.eigh(information[terms[:, :, None], terms[:, None, :]])[1].mT))
-    return turns
+        rotations.append((terms, np.linalg.eigh(information[terms[:, :, None], terms[:, None, :]])[1].mT))
+    return rotations
 
 
-def _turned(rows: np.ndarray, turns: _Turns) -> np.ndarray:
+def _rotated(rows: np.ndarray, rotations: _Rotations) -> np.ndarray:
     rows = np.array(rows, order="C")
-    for terms, turn in turns:
-        rows[terms] = turn @ rows[terms]
+    for terms, rotation in rotations:
+        rows[terms] = rotation @ rows[terms]
     return rows
 
 
 def _problem(information: np.ndarray, starts: np.ndarray, kind: np.ndarray, kinds: Kinds) -> _Problem:
     gain = information.diagonal().clip(0)[:, None] * SIZES**2
-    outs = kinds.firmness * (1 / kinds.chance - 1) + kinds.tried
+    beta = kinds.alpha * (1 / kinds.chance - 1) + kinds.tried
     return _Problem(
         information,
         starts,
         kind,
         variance=SIZES**2 / (1 + gain),
-        cost=-0.5 * np.add.reduceat(np.log1p(gain), starts[:-1]),
-        chance_prior=np.column_stack([outs, kinds.firmness]) @ _LOG_CHANCE,
-        size_prior=-0.5 * ((_TYPICAL - np.log(kinds.size)[:, None]) / _VAGUENESS) ** 2,
+        null_log_bf=-0.5 * np.add.reduceat(np.log1p(gain), starts[:-1]),
+        chance_prior=np.column_stack([beta, kinds.alpha]) @ _LOG_CHANCE,
+        size_prior=-0.5 * ((_TYPICAL - np.log(kinds.size)[:, None]) / _PRIOR_SD) ** 2,
     )
 
 
@@ -133,7 +136,7 @@ def _choose(weights: Any, count: int, uniform: float) -> tuple[int, float]:
     for i in range(count):
         largest = weights[i] if weights[i] > largest else largest
     for i in range((count + 3) & -4):  # whole vectors
-        weights[i] = exp_less(weights[i] - largest, 0.0) * (weights[i] > largest - 20)
+        weights[i] = exp_minus(weights[i] - largest, 0.0) * (weights[i] > largest - 20)
     for i in range(count):
         total += weights[i]
     uniform *= total
@@ -178,29 +181,27 @@ def _sweep(
     scratch: np.ndarray,
     draws: np.ndarray,
     total: np.ndarray,
-    settled: int,
+    burn_in: int,
 ) -> None:
-    """`draws` comes as standard normal noise. From sweep `settled`, `total` gets each term's mean given the
-    other blocks, which is a less noisy estimate than its draw."""
-    information, variance, weights, n_kinds = (
-        problem.information,
-        problem.variance,
-        scratch[-1],
-        len(scratch) - 1,
-    )
+    """`draws` comes filled with standard normal noise. After the burn-in, `total` sums each term's mean given
+    the other blocks (Rao-Blackwellisation), which is less noisy than its draw."""
+    information = problem.information
+    variance = problem.variance
+    weights = scratch[-1]
+    n_kinds = len(scratch) - 1
     for sweep in range(len(draws)):
         for kind in range(0 if sweep % 2 else n_kinds):  # they move slowly
             _draw_kind(problem, sizes, kind, uniforms[sweep], weights, scratch[kind])
         for block in range(len(sizes)):
             terms, kind = range(problem.starts[block], problem.starts[block + 1]), problem.kind[block]
             for size in range(_N_SIZES):
-                weights[size] = scratch[kind, size] + problem.cost[block, size]
+                weights[size] = scratch[kind, size] + problem.null_log_bf[block, size]
             for term in terms:
                 own = score[term] + information[term, term] * coef[term]
                 for size in range(1, _N_SIZES):
                     weights[size] += 0.5 * own * own * variance[term, size]
             chosen, whole = _choose(weights, variance.shape[1], uniforms[sweep, 2 * n_kinds + block])
-            sizes[block], share = chosen, (sweep >= settled) / whole
+            sizes[block], share = chosen, (sweep >= burn_in) / whole
             for term in terms:
                 own, mean = score[term] + information[term, term] * coef[term], 0.0
                 for size in range(1, _N_SIZES):

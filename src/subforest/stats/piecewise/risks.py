@@ -1,4 +1,4 @@
-"""Absolute risks when each cause's hazard is constant within intervals, and how sure they are.
+"""Absolute risks when each cause's hazard is constant within intervals, and their confidence limits.
 
 `hazards` is (causes, intervals, subjects): the cumulative hazard within each interval. Whoever enters an
 interval has an event in it with the chance 1 - exp(-sum of the hazards), which the causes share by hazard.
@@ -10,41 +10,35 @@ import numpy as np
 
 from subforest.core.compilation import kernel
 from subforest.stats.estimate import Z95, ratio
-from subforest.stats.exp_log import exp_less
+from subforest.stats.exp_log import exp_minus
 from subforest.stats.piecewise.timeline import Timeline
 
 CERTAIN = 1 - 1e-13  # the chance of being event-free at first, so that rounding takes no sum past 1
 
 
-class Moments(NamedTuple):
+class TimePositions(NamedTuple):
     """Where some times lie on a timeline."""
 
     order: np.ndarray  # sorts them
     interval: np.ndarray
-    share: np.ndarray  # of that interval, which has passed
+    share: np.ndarray  # the part of that interval that has passed
 
     @classmethod
-    def of(cls, timeline: Timeline, times: np.ndarray) -> "Moments":
+    def of(cls, timeline: Timeline, times: np.ndarray) -> "TimePositions":
         interval = timeline.locate(times)
         return cls(times.argsort(), interval, timeline.elapsed(times, interval))
 
 
 def absolute_risks(
-    timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, times: np.ndarray
+    timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, positions: TimePositions
 ) -> np.ndarray:
-    """(subjects, times, causes), of baselines (causes, intervals) and ratios (causes, periods, subjects)."""
-    return integrate(timeline, baselines, relative, Moments.of(timeline, times))
-
-
-def integrate(
-    timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, moments: Moments
-) -> np.ndarray:
-    """As `absolute_risks`. It reads no ratios of periods after the last moment."""
+    """The risks (subjects, times, causes) under baselines (causes, intervals) and hazard ratios (causes,
+    periods, subjects). The ratios of periods after the last time are not read."""
     n_causes, _, size = relative.shape
-    state, risks = np.zeros((n_causes + 2, size)), np.empty((size, len(moments.order), n_causes))
+    state, risks = np.zeros((n_causes + 2, size)), np.empty((size, len(positions.order), n_causes))
     state[-1] = CERTAIN
     arrays = np.ascontiguousarray(baselines), np.ascontiguousarray(relative), timeline.period
-    _integrate(*arrays, *moments, state, risks)
+    _integrate(*arrays, *positions, state, risks)
     return risks
 
 
@@ -71,7 +65,7 @@ def _integrate(
             for i in range(size):
                 state[n_causes, i] = (state[n_causes, i] if k else 1e-300) + baseline * relative[k, p, i]
         for i in range(size):
-            ending = state[n_causes + 1, i] * -exp_less(-state[n_causes, i] * passed, 1.0)
+            ending = state[n_causes + 1, i] * -exp_minus(-state[n_causes, i] * passed, 1.0)
             state[n_causes, i] = ending / state[n_causes, i]
             state[n_causes + 1, i] -= spent * ending
         for k in range(n_causes):
@@ -85,14 +79,14 @@ def _integrate(
 
 def sensitivity(hazards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first cause's risk by the end, and its derivative by the logarithm of each of the hazards."""
-    either = hazards.sum(axis=0) + 1e-300
-    staying, share = np.exp(-np.cumsum(either, axis=0)), hazards[0] / either
-    gains = share * -np.expm1(-either)
-    gains[1:] *= staying[:-1]
-    reached = np.cumsum(gains, axis=0)
-    slopes = hazards * (share * staying - gains / either - (reached[-1] - reached))
-    slopes[0] += gains
-    return reached[-1], slopes
+    total = hazards.sum(axis=0) + 1e-300
+    survival, share = np.exp(-np.cumsum(total, axis=0)), hazards[0] / total
+    increments = share * -np.expm1(-total)
+    increments[1:] *= survival[:-1]
+    risk = np.cumsum(increments, axis=0)
+    slopes = hazards * (share * survival - increments / total - (risk[-1] - risk))
+    slopes[0] += increments
+    return risk[-1], slopes
 
 
 def log_log_error(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
@@ -102,6 +96,6 @@ def log_log_error(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
 
 def log_log_limits(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
     """95% limits (..., 2) of risks, from the standard error of ln(-ln(risk))."""
-    reach = np.minimum(Z95 * error, 30)
-    lower, upper = risk ** np.exp(reach), risk ** np.exp(-reach)
+    margin = np.minimum(Z95 * error, 30)
+    lower, upper = risk ** np.exp(margin), risk ** np.exp(-margin)
     return np.stack([np.minimum(lower, risk), np.maximum(upper, risk)], axis=-1)

@@ -15,7 +15,7 @@ from subforest.stats.risk_table import RiskTable
 
 _INTERVALS = 24  # of equal numbers of events, before the first and last are cut finer
 _PERIODS = [0.08, 0.25, 0.5, 0.75]  # the shares of the events at which periods end
-_LEAST = MIN_PATIENTS + 5  # events in an interval
+_FEWEST_EVENTS = MIN_PATIENTS + 5  # in an interval
 _DWINDLED = 0.6  # a late limit is considered whenever those at risk have fallen to this share
 MAX_LOG_RATIO = 25.0
 
@@ -30,17 +30,17 @@ class Timeline(NamedTuple):
     starts: np.ndarray
     ends: np.ndarray
     period: np.ndarray
-    lateness: np.ndarray  # of each period: standardised over the events
+    lateness: np.ndarray  # each period's midpoint in the share of all events, standardised over the events
 
     @classmethod
     def of(cls, table: RiskTable) -> "Timeline":
         events = table.all_events
         times, counts, total = table.times[events > 0], events[events > 0], events.sum()
-        shared = counts >= max(MIN_PATIENTS, total / (4 * _INTERVALS))
-        limits = np.union1d(_limits(times[~shared], counts[~shared], total), times[shared])
-        ends = np.sort(np.concatenate([_with_late_limits(limits, table), times[shared]]))
+        tied = counts >= max(MIN_PATIENTS, total / (4 * _INTERVALS))
+        limits = np.union1d(_limits(times[~tied], counts[~tied], total), times[tied])
+        ends = np.sort(np.concatenate([_with_late_limits(limits, table), times[tied]]))
         starts = np.append(0.0, ends[:-1])
-        events = np.bincount(np.searchsorted(ends, times) + shared, counts, len(ends))
+        events = np.bincount(np.searchsorted(ends, times) + tied, counts, len(ends))
         starts, ends, events = starts[events > 0], ends[events > 0], events[events > 0]
         middles = (np.cumsum(events) - events / 2) / events.sum()
         period = np.unique(np.searchsorted(_PERIODS, middles), return_inverse=True)[1]
@@ -70,15 +70,15 @@ def _limits(times: np.ndarray, counts: np.ndarray, total: int) -> np.ndarray:
         return times
     rounded = _rounded_up(times, times[0])
     last = np.flatnonzero(np.diff(rounded, append=np.inf))
-    reached, chosen, done = np.cumsum(counts)[last], list[int](), 0
-    least = max(_LEAST, total / 500)
+    cumulative, chosen, done = np.cumsum(counts)[last], list[int](), 0
+    least = max(_FEWEST_EVENTS, total / 500)
     while True:
-        size = max(min(total / _INTERVALS, done / 2, (reached[-1] - done) / 3), least)
-        end = np.searchsorted(reached, done + size)
-        if end >= len(reached) or reached[-1] - reached[end] < least:
+        size = max(min(total / _INTERVALS, done / 2, (cumulative[-1] - done) / 3), least)
+        end = np.searchsorted(cumulative, done + size)
+        if end >= len(cumulative) or cumulative[-1] - cumulative[end] < least:
             return rounded[last[[*chosen, -1]]]
         chosen.append(int(end))
-        done = reached[end]
+        done = cumulative[end]
 
 
 def _with_late_limits(limits: np.ndarray, table: RiskTable) -> np.ndarray:
@@ -114,38 +114,38 @@ class Exposure:
     def __init__(self, outcome: Outcome) -> None:
         self.outcome, self.cases, time = outcome, np.flatnonzero(outcome.status), outcome.time
         self.table = table = RiskTable.of(outcome)
-        self.timeline = line = Timeline.of(table)
-        self.n_intervals, self.n_periods = len(line.ends), len(line.lateness)
-        self.interval = line.locate(time)
-        self.period, self.share = line.period[self.interval], line.elapsed(time, self.interval)
+        self.timeline = timeline = Timeline.of(table)
+        self.n_intervals, self.n_periods = len(timeline.ends), len(timeline.lateness)
+        self.interval = timeline.locate(time)
+        self.period, self.share = timeline.period[self.interval], timeline.elapsed(time, self.interval)
         time_before = np.append(-1.0, table.times)[table.row[self.cases]]
-        self._earliest = line.elapsed(time_before, self.interval[self.cases])
-        self._doubt = self.share[self.cases] - self._earliest
-        self.share[self.cases] -= self._doubt / 2
-        self.by_interval = RiskTable(outcome, line.ends, self.interval)
+        self._earliest = timeline.elapsed(time_before, self.interval[self.cases])
+        self._window = self.share[self.cases] - self._earliest  # the part in which the event may lie
+        self.share[self.cases] -= self._window / 2
+        self.by_interval = RiskTable(outcome, timeline.ends, self.interval)
         self.events = self.by_interval.events.T
 
     def baseline(self, cause: int, relative: np.ndarray) -> np.ndarray:
         """The cause's hazard in each interval, from hazard ratios (periods, subjects)."""
         entering = np.array([self.by_interval.sum_at_risk(ratios) for ratios in relative])
         through = np.append(entering[self.timeline.period[:-1], np.arange(1, self.n_intervals)], 0)
-        within = self.by_interval.sum_leaving(self.share * self.own(relative))
+        within = self.by_interval.sum_leaving(self.share * self.in_last_period(relative))
         return ratio(self.events[cause], through + within)
 
-    def own(self, by_period: np.ndarray) -> np.ndarray:
-        """Each subject's value in the period in which its follow-up ends."""
+    def in_last_period(self, by_period: np.ndarray) -> np.ndarray:
+        """From values (periods, subjects), each subject's in the period in which its follow-up ends."""
         return by_period[self.period, np.arange(len(self.period))]
 
     def observed(self, cause: int) -> np.ndarray:
-        """Events (periods, subjects)."""
+        """Marks each subject's event of this cause, by period: (periods, subjects)."""
         return (self.outcome.status == cause + 1) & (self.period == np.arange(self.n_periods)[:, None])
 
     def expected(self, relative: np.ndarray, baseline: np.ndarray) -> np.ndarray:
         """Events (periods, subjects) that these hazards expect while each subject is at risk."""
         jumps = baseline * (self.timeline.period == np.arange(self.n_periods)[:, None])
-        reached = (np.cumsum(jumps, axis=1) - jumps).take(self.interval, axis=1)
-        reached[self.period, np.arange(len(self.period))] += self.share * baseline[self.interval]
-        return np.multiply(reached, relative, out=reached)
+        cumulative = (np.cumsum(jumps, axis=1) - jumps).take(self.interval, axis=1)
+        cumulative[self.period, np.arange(len(self.period))] += self.share * baseline[self.interval]
+        return np.multiply(cumulative, relative, out=cumulative)
 
     def expected_of(self, cause: int, relative: np.ndarray) -> np.ndarray:
         """As `expected`, with the baseline that best fits these hazard ratios."""
@@ -156,6 +156,6 @@ class Exposure:
         return (self.interval[rows] + self.share[rows] - np.arange(self.n_intervals)[:, None]).clip(0, 1)
 
     def place_events(self, hazard: np.ndarray) -> None:
-        """Expect each event's time anew, from every subject's hazard of all causes in its last interval."""
-        rate = (hazard[self.cases] * self._doubt).clip(1e-4, 500)
-        self.share[self.cases] = self._earliest + self._doubt * (1 / rate - 1 / np.expm1(rate))
+        """The E step: put each event at its expected time, given each subject's hazard of all causes."""
+        rate = (hazard[self.cases] * self._window).clip(1e-4, 500)
+        self.share[self.cases] = self._earliest + self._window * (1 / rate - 1 / np.expm1(rate))

@@ -1,11 +1,11 @@
-"""Sifts 512 subjects through a tree at once, with one bit for each.
+"""Finds the leaves of 512 subjects at once, with one bit for each.
 
 A *set* of subjects is one vector of 512 bits. The trees share their cuts, so the set that lies above each cut
-is made once, for all of them. Number a tree's leaves from left to right, and let beyond[k] be the set that
+is made once, for all of them. Number a tree's leaves from left to right, and let from_leaf[k] be the set that
 ends in leaf k or later. A split whose leaves run from `low` to just before `high`, and whose right child's
 start at `middle`, then takes two operations, however many subjects reach it:
 
-    beyond[middle] = beyond[high] | (beyond[low] & above the cut)
+    from_leaf[middle] = from_leaf[high] | (from_leaf[low] & above the cut)
 
 A subject's leaf is the number of these sets that hold it. docs/kernels.md works through an example.
 """
@@ -26,7 +26,7 @@ class Sets(NamedTuple):
     above: Any  # the sets of the plan's cuts
     slot: Any  # (cuts,) uint32: each one's place there. Cuts with no subject between them share a set
     at_level: Any  # for each category, those at each level, and then those at none
-    beyond: Any
+    from_leaf: Any
     digits: Any  # the sets whose leaf has a 1 in each binary digit, highest first
     passed: Any  # (BLOCK,): the last cut that each subject is above, in the column at hand
     values: Any  # (BLOCK,) float64: their values in it
@@ -132,30 +132,30 @@ def order_categories(plan: Any, n_used: int, sets: Any, subjects: Any, tree: Any
 
 
 @step
-def sift(plan: Any, sets: Any, number: int, size: int, plain: bool, leaves: Any) -> None:
+def find_leaves(plan: Any, sets: Any, number: int, size: int, plain: bool, leaves: Any) -> None:
     """Write each subject's leaf in tree `number` to `leaves`, wherever that holds 0 and not -1.
 
     If `plain`, no value counts as missing.
     """
     first, n_leaves = plan.first_leaf[number], plan.split_start[number + 1] - plan.split_start[number] + 1
-    beyond = advance(sets.beyond, -first * LANES)
-    store(sets.beyond, 0, integers(0xFFFFFFFF))
-    store(sets.beyond, n_leaves, integers(0))
+    from_leaf = advance(sets.from_leaf, -first * LANES)
+    store(sets.from_leaf, 0, integers(0xFFFFFFFF))
+    store(sets.from_leaf, n_leaves, integers(0))
     for index in range(plan.split_start[number], plan.split_start[number + 1]):
         split = advance(plan.splits, index * FIELDS)
         right = load(sets.above, sets.slot[split[ABOVE]])
         if not plain:
             right = right | load(sets.above, sets.slot[split[ALSO]])
-        store(beyond, split[MIDDLE], load(beyond, split[HIGH]) | (load(beyond, split[LOW]) & right))
+        store(from_leaf, split[MIDDLE], load(from_leaf, split[HIGH]) | (load(from_leaf, split[LOW]) & right))
 
-    # The leaf's digit for 4, say, is 1 if a subject is in an odd number of beyond[4], beyond[8], and so on.
+    # The leaf's digit for 4, say, is 1 for a subject in an odd number of from_leaf[4], from_leaf[8], ...
     n_digits, odd = 0, integers(0)
     while 1 << n_digits < n_leaves:
         n_digits += 1
     for digit in range(n_digits):
         row = value = 1 << (n_digits - 1 - digit)
         while row < n_leaves:
-            odd, row = odd ^ load(sets.beyond, row), row + 2 * value
+            odd, row = odd ^ load(sets.from_leaf, row), row + 2 * value
         store(sets.digits, digit, odd)
     for bit in range((size + LANES - 1) >> 4):
         leaf = integers(0)

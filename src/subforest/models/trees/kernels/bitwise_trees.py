@@ -1,4 +1,4 @@
-"""Rewrites grown trees in the form that `sifting` reads. That is done once for a model."""
+"""Rewrites grown trees in the form that `bitwise_prediction` reads. That is done once for a model."""
 
 from typing import Any, NamedTuple
 

@@ -31,7 +31,7 @@ from subforest.models.trees.kernels.layout import (
     scratch,
     select_tree,
 )
-from subforest.models.trees.kernels.leaves import blur_leaves, sum_leaf
+from subforest.models.trees.kernels.leaves import noisy_means, sum_leaf
 from subforest.models.trees.kernels.logrank import LogRank
 from subforest.models.trees.kernels.residuals import Residuals
 from subforest.models.trees.kernels.sampling import Sampler, draw_sample, random_below
@@ -73,7 +73,7 @@ def _plant(criterion: Any, work: Any, sampler: Any, data: Any, rules: Rules, see
     class_of(criterion).plant(criterion, sampler, data.n_rows, work.spare, work.members, n_members)
     for i in range(data.n_useful):
         work.columns[i], work.head_start[data.order[i]] = data.order[i], 0
-    work.head_start[data.order[0]] = rules.first_start
+    work.head_start[data.order[0]] = rules.first_head_start
     return n_members
 
 
@@ -219,5 +219,5 @@ def grow_trees(
             height = push(work.stack, height, n_nodes, start, start + n_left, depth + 1)
             n_nodes += 2
         trees.node_start[number + 1] = trees.node_start[number] + n_nodes
-        blur_leaves(data, state, found, first_leaf, n_leaves)
+        noisy_means(data, state, found, first_leaf, n_leaves)
     return n_leaves, n_steps, deepest

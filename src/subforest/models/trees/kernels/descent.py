@@ -1,11 +1,11 @@
 """For importance: finds the leaf of each subject, and the leaf that they reach with one covariate swapped.
 
 To permute a covariate, each subject takes its value from another, the *donor*. That matters only at a split
-on that covariate where the two would part ways. There a *walker* sets out: a copy of the subject who goes the
+on that covariate where the two would part ways. There a *variant* is made: a copy of the subject who goes the
 donor's way at every split on that covariate, and their own way at all others.
 
-Each node deals a list to its children: first its subjects, then its walkers. A subject is listed by their
-seat in the block, and a walker as BLOCK x column + seat.
+Each node hands a list to its children: first its subjects, then its variants. A subject is listed by their
+seat in the block, and a variant as BLOCK x column + seat.
 """
 
 from typing import Any, NamedTuple
@@ -27,14 +27,14 @@ class Descent(NamedTuple):
     shift: Any  # by column: the donor of the subject in seat i is number i + shift
     # What is found.
     marker: Any  # by seat; see `_marker`
-    walkers: Any
-    walker_marker: Any
+    variants: Any
+    variant_marker: Any
     # Room to work in.
     room: int
     lists: Any  # the lists of waiting right children, end to end; from `room` on, that of a left child
-    stack: Any  # for each waiting list: its node, start, first walker and stop
+    stack: Any  # for each waiting list: its node, start, first variant and stop
     parting: Any  # 2 x seat + (the donor goes right)
-    started: Any  # by walker: whether they have set out; all zero between uses
+    started: Any  # by variant: whether it has been made; all zero between uses
 
     @classmethod
     def allocate(cls, markers: np.ndarray, n_rows: int, n_columns: int, depth: int) -> "Descent":
@@ -44,8 +44,8 @@ class Descent(NamedTuple):
             rows=scratch(3 * BLOCK, np.int64),
             shift=scratch(n_columns, np.int32),
             marker=scratch(BLOCK, np.uint32),
-            walkers=scratch(room, np.int32),
-            walker_marker=scratch(room, np.uint32),
+            variants=scratch(room, np.int32),
+            variant_marker=scratch(room, np.uint32),
             room=room,
             lists=scratch(2 * room, np.int32),
             stack=scratch(4 * depth, np.int64),
@@ -90,7 +90,7 @@ def _goes_right(split: Any, row: int, plain: bool) -> int:
 def _deal(
     descent: Any, split: Any, column: int, frame: Any, right: int, plain: bool
 ) -> tuple[int, int, int, int]:
-    """Deal a list to the places `room` and `right`. Returns where the subjects end, and then the walkers.
+    """Deal a list to the places `room` and `right`. Returns where the subjects end, and then the variants.
 
     To need no branch, each entry is written to both children's lists, and only one of the lists moves on.
     """
@@ -104,27 +104,27 @@ def _deal(
         left, right, n_parting = left + 1 - own, right + own, n_parting + (own ^ donor)
     left_middle, right_middle = left, right
     for position in range(middle, stop):
-        walker = lists[position]
-        borrows = (walker ^ (BLOCK * column)) < BLOCK
-        goes_right = _goes_right(split, rows[(walker & SEAT) + where(borrows, donors, 0)], plain)
-        lists[left] = lists[right] = walker
+        variant = lists[position]
+        borrows = (variant ^ (BLOCK * column)) < BLOCK
+        goes_right = _goes_right(split, rows[(variant & SEAT) + where(borrows, donors, 0)], plain)
+        lists[left] = lists[right] = variant
         left, right = left + 1 - goes_right, right + goes_right
     for i in range(n_parting):
-        walker, goes_right = BLOCK * column + (descent.parting[i] >> 1), descent.parting[i] & 1
-        new = 1 - descent.started[walker]
-        lists[left] = lists[right] = walker
-        descent.started[walker] = 1
+        variant, goes_right = BLOCK * column + (descent.parting[i] >> 1), descent.parting[i] & 1
+        new = 1 - descent.started[variant]
+        lists[left] = lists[right] = variant
+        descent.started[variant] = 1
         left, right = left + (new & ~goes_right), right + (new & goes_right)
     return left_middle, right_middle, left, right
 
 
 @step
 def descend(descent: Any, size: int, subjects: Any, tree: Any) -> int:
-    """Fill `marker` for a block of this size, and list its walkers with theirs. Returns their number."""
+    """Fill `marker` for a block of this size, and list its variants with theirs. Returns their number."""
     lists, stack = descent.lists, descent.stack
     for seat in range(size):
         lists[seat] = seat
-    height, free, n_walkers = push(stack, 0, 0, 0, size, size), 0, 0
+    height, free, n_variants = push(stack, 0, 0, 0, size, size), 0, 0
     while height:
         height -= 4
         node, start, middle, stop = stack[height], stack[height + 1], stack[height + 2], stack[height + 3]
@@ -134,8 +134,8 @@ def descend(descent: Any, size: int, subjects: Any, tree: Any) -> int:
             for position in range(start, middle):
                 descent.marker[lists[position]] = marker
             for position in range(middle, stop):
-                descent.walkers[n_walkers], descent.walker_marker[n_walkers] = lists[position], marker
-                n_walkers += 1
+                descent.variants[n_variants], descent.variant_marker[n_variants] = lists[position], marker
+                n_variants += 1
             continue
         split, frame = _split(subjects, tree, node), (start, middle, stop)
         if subjects.plain:  # a constant argument compiles to loops of their own
@@ -148,6 +148,6 @@ def descend(descent: Any, size: int, subjects: Any, tree: Any) -> int:
             left > descent.room, push(stack, height, child, descent.room, left_middle, left), height
         )
         free = right
-    for i in range(n_walkers):
-        descent.started[descent.walkers[i]] = 0
-    return n_walkers
+    for i in range(n_variants):
+        descent.started[descent.variants[i]] = 0
+    return n_variants

@@ -65,11 +65,11 @@ class Rules(NamedTuple):
     n_candidates: int
     n_fixed: int  # of those, the ones that are not drawn at random
     min_leaf: int
-    striking_leaf: int  # the smallest leaf for a group that stands out beyond doubt
+    striking_leaf: int  # the smallest leaf for a split whose statistic passes `scan.STRIKING`
     max_depth: int
-    max_exact: int
-    head_start: float
-    first_start: float = 0.0  # the head start of the first column in `order`, until it is used
+    max_exact: int  # a node with more members tries only the cuts between bins
+    head_start: float  # a bonus on the statistic of any column that the tree has already split on
+    first_head_start: float = 0.0  # the head start of the first column in `order`, until it is used
 
 
 class Node(NamedTuple):
@@ -100,7 +100,7 @@ class Findings(NamedTuple):
     size: Any  # (leaves,) float32
     means: Any  # (leaves, n_vectors x LANES) float32: the mean contents, less those of the tree's sample
     # From the log-rank criterion.
-    marker: Any  # (leaves,) float32: the Nelson-Aalen curve, summed over slots
+    marker: Any  # (leaves,) float32: the risk score, which is the Nelson-Aalen curve summed over slots
     n_steps: Any  # (leaves,) int32: the steps of that curve, if they are kept
     slot: Any  # (steps,) uint16
     hazard: Any  # (steps,) float32

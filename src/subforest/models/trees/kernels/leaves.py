@@ -51,7 +51,7 @@ def sum_leaf(data: Any, node: Node, found: Any, leaf: int) -> None:
 
 
 @step
-def blur_leaves(data: Any, state: Any, found: Any, first: int, stop: int) -> None:
+def noisy_means(data: Any, state: Any, found: Any, first: int, stop: int) -> None:
     """Add noise to the sums in one tree's leaves, and turn them into departures from that tree's mean."""
     n_vectors, size = data.n_vectors, np.float32(0)
     for leaf in range(first, stop):

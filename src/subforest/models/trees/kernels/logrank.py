@@ -63,7 +63,7 @@ class LogRank(NamedTuple):
     earlier_slot: Any = None  # or if its slot exceeds this, which is in each of four bytes
     at_risk: Any = None  # Y
     hazard: Any = None  # d / Y
-    spread: Any = None  # c
+    variance_weight: Any = None  # c
     excess: Any = None  # Y less its count by observed times, for `Departures.child_counts`; otherwise 0
     # Those who have crossed the cut so far, in each lane of the scan.
     side: Any = None  # Y_L: a vector for each event time
@@ -78,7 +78,7 @@ class LogRank(NamedTuple):
     histogram: Any = None  # BINS / 2 vectors of subjects, then as many of events
 
     def with_room(self) -> "LogRank":
-        names = ("at_risk", "hazard", "spread", "excess", "cumulative")
+        names = ("at_risk", "hazard", "variance_weight", "excess", "cumulative")
         curves: dict[str, Any] = {name: scratch(self.n_slots, np.float32) for name in names}
         return self._replace(
             threshold=scratch(self.n_slots, np.uint32),
@@ -167,10 +167,10 @@ class LogRank(NamedTuple):
         for row in range((n_times + LANES) >> 4):
             events, at_risk = floats(load(self.n_events, row)), floats(load(self.n_at_risk, row))
             hazard = where(at_risk > 0, events / at_risk, zero)
-            spread = hazard * (at_risk - events) / (at_risk * (at_risk - 1))
+            variance_weight = hazard * (at_risk - events) / (at_risk * (at_risk - 1))
             store(self.at_risk, row, at_risk)
             store(self.hazard, row, hazard)
-            store(self.spread, row, where(at_risk > 1, spread, zero))
+            store(self.variance_weight, row, where(at_risk > 1, variance_weight, zero))
             store(self.earlier_slot, row, (((load(self.threshold, row) >> SLOT_BIT) - 1) & 0xFF) * EACH_BYTE)
         return Node(members, n_members, size, n_times)
 
@@ -186,10 +186,10 @@ class LogRank(NamedTuple):
         return sort_keys(scan, node.n_members)
 
     @step
-    def score(self, scan: Any, node: Node, start: int, stop: int, bar: Any) -> bool:
-        """Score these rows, or return False if a bound shows that none reaches the bar."""
+    def score(self, scan: Any, node: Node, start: int, stop: int, to_beat: Any) -> bool:
+        """Score these rows, or return False if a bound shows that none reaches `to_beat`."""
         bounded = start > 0 and self.n_slots <= BYTE_SLOTS and not self.observed_child_counts
-        if bounded and pass_over(self, advance(scan.sorted_keys, start * LANES), node.n_terms, bar):
+        if bounded and pass_over(self, advance(scan.sorted_keys, start * LANES), node.n_terms, to_beat):
             return False
         score_subjects(self, scan, node.n_terms, start, stop)
         return True

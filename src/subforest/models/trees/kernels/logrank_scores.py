@@ -46,7 +46,7 @@ def _add_time(test: Any, t: int, side: Any, numerator: Any, variance: Any) -> tu
     pairs = side * (floats(test.at_risk[t]) - side)
     return (
         multiply_add(side, floats(test.hazard[t]), numerator),
-        multiply_add(pairs, floats(test.spread[t]), variance),
+        multiply_add(pairs, floats(test.variance_weight[t]), variance),
     )
 
 
@@ -100,8 +100,8 @@ def _sum_bytes(counts: Any) -> Any:
 
 
 @step
-def pass_over(test: Any, keys: Any, n_times: int, bar: Any) -> bool:
-    """Move the next eight rows across the cut at once, unless a gap among them might reach the bar.
+def pass_over(test: Any, keys: Any, n_times: int, to_beat: Any) -> bool:
+    """Move the next eight rows across the cut at once, unless a gap among them might reach `to_beat`.
 
     Every count only grows from before these rows to after them. So |N| is at most the events after less the
     expected events before, or the other way round, and V is at least sum(c Y_L(before) (Y - Y_L(after))).
@@ -117,11 +117,11 @@ def pass_over(test: Any, keys: Any, n_times: int, bar: Any) -> bool:
         store(test.side_after, t, after)
         expected_after = multiply_add(after, floats(test.hazard[t]), expected_after)
         least_pairs = before * (floats(test.at_risk[t]) - after)
-        least_variance = multiply_add(least_pairs, floats(test.spread[t]), least_variance)
+        least_variance = multiply_add(least_pairs, floats(test.variance_weight[t]), least_variance)
     events_before, expected_before = load(test.events, 0), load(test.expected, 0)
     events_after = events_before + _sum_bytes(events + more_events)
     most = maximum(events_after * _ROUNDED_UP - expected_before, expected_after * _ROUNDED_UP - events_before)
-    if count(most * most < maximum(bar, floats(0)) * least_variance) < LANES:
+    if count(most * most < maximum(to_beat, floats(0)) * least_variance) < LANES:
         return False
     store(test.events, 0, events_after)
     store(test.expected, 0, expected_after)

@@ -43,13 +43,13 @@ class Block(NamedTuple):
     fails_at: Any  # the outcome of an event; otherwise, and after the last subject, above all
     marker: Any  # under the permutation that is being scored
     # Each column.
-    latest: Any  # the last walker that borrows it, or -1
+    latest: Any  # the last variant that borrows it, or -1
     change: Any  # twice the concordant pairs gained
-    # Each walker.
-    earlier: Any  # the walker before it that borrows the same column, or -1
+    # Each variant.
+    earlier: Any  # the variant before it that borrows the same column, or -1
 
     @classmethod
-    def allocate(cls, n_rows: int, n_columns: int, n_walkers: int) -> "Block":
+    def allocate(cls, n_rows: int, n_columns: int, n_variants: int) -> "Block":
         return cls(
             out_of_bag=scratch(n_rows, np.int64),
             outcome=scratch(n_rows, np.uint32),
@@ -58,7 +58,7 @@ class Block(NamedTuple):
             marker=scratch(BLOCK, np.uint32),
             latest=scratch(n_columns, np.int32),
             change=scratch(n_columns, np.int64),
-            earlier=scratch(n_walkers, np.int32),
+            earlier=scratch(n_variants, np.int32),
         )
 
 
@@ -127,19 +127,19 @@ def _move(block: Any, size: int, n_events: int, i: int, marker: int, steps: Any)
 
 
 @step
-def _score(block: Any, descent: Any, size: int, n_events: int, n_walkers: int, n_columns: int) -> None:
-    """For each column, move its walkers' subjects to their new markers one by one, and then back."""
+def _score(block: Any, descent: Any, size: int, n_events: int, n_variants: int, n_columns: int) -> None:
+    """For each column, move its variants' subjects to their new markers one by one, and then back."""
     for row in range((size + LANES - 1) >> 4):
         store(block.marker, row, load(descent.marker, row))
-    for i in range(n_walkers):
-        column, seat = descent.walkers[i] // BLOCK, descent.walkers[i] & SEAT
+    for i in range(n_variants):
+        column, seat = descent.variants[i] // BLOCK, descent.variants[i] & SEAT
         block.earlier[i] = block.latest[column]
-        block.latest[column] = where(descent.walker_marker[i] == descent.marker[seat], block.earlier[i], i)
+        block.latest[column] = where(descent.variant_marker[i] == descent.marker[seat], block.earlier[i], i)
     for column in range(n_columns):
         i, steps = block.latest[column], integers(0)
         while i >= 0:
-            seat = descent.walkers[i] & SEAT
-            steps = _move(block, size, n_events, seat, descent.walker_marker[i], steps)
+            seat = descent.variants[i] & SEAT
+            steps = _move(block, size, n_events, seat, descent.variant_marker[i], steps)
             i = block.earlier[i]
         block.change[column] += total(steps)
         for row in range((size + LANES - 1) >> 4 if block.latest[column] >= 0 else 0):

@@ -19,10 +19,8 @@ def leaf_log_ratios(means: np.ndarray, overall: np.ndarray, floor: np.ndarray, o
                 expected = expected if expected > 0 else 0.0  # noise can take a mean below 0; NaN if no tree
                 observed = overall[0, g, k] + means[i, np.uintp(g * n_causes + k)] + expected
                 room[0, g], room[1, g] = observed if observed > 0 else 0.0, expected + floor[g, k]
-                all_observed, all_expected = (
-                    all_observed + room[0, g] + floor[g, k],
-                    all_expected + room[1, g],
-                )
+                all_observed = all_observed + room[0, g] + floor[g, k]
+                all_expected = all_expected + room[1, g]
             out[k, last, i] = whole = all_observed / all_expected
             for g in range(last):
                 out[k, g, i] = (room[0, g] + floor[g, k] * whole) / room[1, g]

@@ -81,7 +81,7 @@ class Residuals(NamedTuple):
         return n_rows
 
     @step
-    def score(self, scan: Any, node: Node, start: int, stop: int, bar: Any) -> bool:
+    def score(self, scan: Any, node: Node, start: int, stop: int, to_beat: Any) -> bool:
         return True  # bins are scored as they are lined up
 
     @step

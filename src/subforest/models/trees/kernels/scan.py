@@ -145,7 +145,7 @@ def bin_keys(scan: Any, n_members: int, n_bins: int, state: Any) -> None:
     With fewer than BINS, the edges are shifted by a random part of a bin, so that trees try different cuts.
     """
     n_rows = (n_members + 1) >> 1
-    if n_members & 1:  # what lies past the node's end must not widen its range
+    if n_members & 1:  # what lies past the node's end must not admit_blocks its range
         last_row = load(scan.keys, n_rows - 1)
         store(scan.keys, n_rows - 1, where(lower_half(), last_row, swap_halves(last_row)))
     low, high = integers(NOBODY), integers(2 << 16)
@@ -207,8 +207,8 @@ def _best_candidate(
     head_start = _both_halves(scan.head_start, first)
     best, best_row, ahead, statistic = floats(-1), integers(0), floats(-1), np.float32(-1)
     for start in range(0, n_rows, STRETCH):
-        stop, bar = min(start + STRETCH, n_rows), floats(statistic) * SAFELY_BELOW - head_start
-        if not (binned or class_of(criterion).score(criterion, scan, node, start, stop, bar)):
+        stop, to_beat = min(start + STRETCH, n_rows), floats(statistic) * SAFELY_BELOW - head_start
+        if not (binned or class_of(criterion).score(criterion, scan, node, start, stop, to_beat)):
             continue
         for row in range(start, stop):
             offered = _statistic(scan, row, node.size, rules)

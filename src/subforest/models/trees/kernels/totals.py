@@ -8,9 +8,9 @@ from subforest.core.compilation import kernel, step
 from subforest.models.trees.kernels.bitwise_prediction import (
     BLOCK,
     Sets,
+    find_leaves,
     make_sets,
     order_categories,
-    sift,
     vectors,
 )
 from subforest.models.trees.kernels.bitwise_trees import Plan
@@ -113,8 +113,8 @@ def _add_entries(totals: Any, tally: Any, found: Any, size: int, sums: Any) -> N
 
 
 @step
-def _walk(tree: Any, subjects: Any, first: int, size: int, waiting: Any, found: Any) -> None:
-    """As `sift`, for subjects who are too few to fill the tree.
+def _traverse(tree: Any, subjects: Any, first: int, size: int, waiting: Any, found: Any) -> None:
+    """As `find_leaves`, for subjects who are too few to fill the tree.
 
     All take one step at a time, so that they wait for memory together. `waiting` lists each one's number and
     node, and drops those who have arrived.
@@ -166,8 +166,8 @@ def add_leaves(
                 store(found, row, integers(0) - left_out)
             if plan.most_leaves:
                 order_categories(plan, n_used if subjects.n_levels else 0, sets, subjects, tree)
-                sift(plan, sets, number, size, subjects.plain, found)
+                find_leaves(plan, sets, number, size, subjects.plain, found)
             else:
-                _walk(tree, subjects, first, size, tally.waiting, found)
+                _traverse(tree, subjects, first, size, tally.waiting, found)
             if number % GROUP == GROUP - 1 or number == len(skip) - 1:
                 class_of(totals).add(totals, tally, number % GROUP + 1, first, size)
