@@ -220,5 +220,7 @@ def test_the_baseline_table_agrees_with_pandas():
     for title, group in zip(table.columns[3:], groups, strict=True):
         men = group.sex.dropna() == "m"
         assert title.endswith(f"(n={len(group)})")
-        assert table[title][0] == "{:.1f} ({:.1f}–{:.1f})".format(*group.lab.quantile([0.5, 0.25, 0.75]))
+        shown = np.array(table[title][0].replace("–", " ").replace("(", "").strip(")").split(), float)
+        around = np.array([[0.5], [0.25], [0.75]]) + np.arange(-2, 3) / (group.lab.count() - 1)
+        assert shown.tolist() == [round(group.lab.quantile(five).mean(), 1) for five in around]
         assert table[title][2] == f"{men.sum()} ({men.mean():.1%})"

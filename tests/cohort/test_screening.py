@@ -298,7 +298,7 @@ def test_notes_are_set_aside_and_a_rare_category_is_never_named(tmp_path):
     shown = [baseline_table(cohort).to_csv(), covariate_table(cohort).to_csv(), cohort.notes]
     shown += [cohort.covariates.attrs, list(subgroup_masks(cohort.table, ["diagnosis"]))]
     assert "fabry" not in str(shown).lower() and "daughter" not in str(shown)
-    assert "diagnosis,diabetes" in shown[0] and ",1 other,,3 (1.0%)" in shown[0]
+    assert "diabetes (and a few others)" in shown[0] and "201 (67.0%)" in shown[0]
 
 
 def test_a_lab_ceiling_among_early_events_is_no_repeat():

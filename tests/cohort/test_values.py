@@ -35,7 +35,8 @@ def test_single_precision_gives_the_typed_decimals(tmp_path, name):
     SINGLE_WRITERS[name](tmp_path / name)
     cohort = read_cohort(tmp_path / name, time="time")
     assert cohort.time.tolist() == TYPED["time"].tolist()
-    assert subgroup_masks(cohort.table, ["hba1c>=6.1"])["hba1c>=6.1"].sum() == 3
+    five_of_each = cohort.table.subset(np.repeat(np.arange(4), 5))  # fewer would form no subgroup
+    assert subgroup_masks(five_of_each, ["hba1c>=6.1"])["hba1c>=6.1"].sum() == 15
 
 
 def test_any_decimal_of_six_digits_survives_single_precision_and_doubles_are_untouched():

@@ -139,12 +139,21 @@ def test_validate_and_predict_write_nobodys_value(cohort, drawn, tmp_path):
     assert not parts_of(tmp_path / "risks.csv")
 
 
+def test_no_tables_of_one_fit_differ_by_a_patient(cohort, drawn):
+    options = "--method cox --formula age --centre disease --keep disease --subgroup disease=GN"
+    run(f"fit {READ} --horizon 1826 --bootstrap 0 --dependence 0 {options} --subgroup disease --out out")
+    centres = pd.read_csv("out/centres.csv").drop_duplicates("centre").set_index("centre").n
+    rows = pd.read_csv("out/baseline.csv").set_index("Value")["All (n=259)"]
+    assert centres.sum() == 259 and [int(rows[name].split()[0]) for name in centres.index] == list(centres)
+    assert set(pd.read_csv("out/measures.csv").subgroup) == {"all", *("disease=" + centres.index)}
+
+
 @pytest.mark.parametrize("options", ["--by disease", "--by hiv --horizon 1826", ""])
 def test_incidence_shows_no_lone_patient(cohort, drawn, tmp_path, options, capsys):
     run(f"incidence {READ} {options} --out out")
     assert not files_with_leaks(tmp_path / "out", cohort, [*drawn, capsys.readouterr().out])
     sizes = pd.read_csv("out/table.csv").Patients
-    assert sizes.min() > 100 and sizes.sum() == 2 * (258 if options else 259)
+    assert sizes.min() > 100 and sizes.sum() == 2 * 259
 
 
 def test_the_application_writes_nobodys_value(cohort, tmp_path):

@@ -48,7 +48,6 @@ def undrawn(monkeypatch):
         stem.parent.mkdir(exist_ok=True)
         stem.with_name(f"{stem.name}.png").touch()
 
-    monkeypatch.setattr("subforest.reports.validation.report.save", save)
     monkeypatch.setattr("subforest.reports.validation.performance.save", save)
 
 

@@ -11,10 +11,12 @@ import pytest
 import yaml
 from scipy.special import expit, logit
 
-from subforest import FineGray, read_cohort, validate
+from subforest import CauseSpecificCox, FineGray, read_cohort, validate
 from subforest.cli import app
 from subforest.core.level_order import natural
 from subforest.reports.common.tables import readable, to_html
+from subforest.reports.common.wording import Wording
+from subforest.reports.validation.development import training_sentence
 from subforest.tasks.config import FitEntry
 
 pytestmark = pytest.mark.filterwarnings("ignore::subforest.NoteWarning")
@@ -34,8 +36,7 @@ def run(tmp_path, monkeypatch):
         return html.unescape((tmp_path / name / "report.html").read_text(encoding="utf-8"))
 
     monkeypatch.chdir(tmp_path)
-    for module in ("validation.report", "validation.performance"):
-        monkeypatch.setattr(f"subforest.reports.{module}.save", save)
+    monkeypatch.setattr("subforest.reports.validation.performance.save", save)
     return command
 
 
@@ -67,7 +68,8 @@ def test_the_report_of_fit(run, simulate):
         "Fine-Gray",
         "No covariates",
     ]
-    assert pd.read_csv("fit/centres.csv").centre.unique().tolist() == ["east", "north", "south", "west"]
+    centres = pd.read_csv("fit/centres.csv").centre.unique().tolist()
+    assert centres == ["east", "north", "south", "west (and a few others)"]
     levels = pd.read_csv("fit/partial_dependence.csv").query("covariate == 'size'").value.unique()
     assert levels.tolist() == ["<=20", "20-50", ">50"]
 
@@ -119,6 +121,13 @@ def test_variable_labels_are_read(tmp_path, simulate, kind):
     write(simulate(30), str(tmp_path / f"c.{kind}"), column_labels=labels)
     found = read_cohort(tmp_path / f"c.{kind}", time="time").table.variable_labels
     assert found == {"x": "Lab <b>", "good": "Score (good)", "poor": "Score (poor)"}
+
+
+def test_the_development_cohort_has_the_events_of_the_cause_that_is_validated(simulate):
+    d = simulate(200)
+    model, (_, first, second) = CauseSpecificCox().fit(d[["x"]], d), np.bincount(d.status)
+    assert f"with {second} events of interest and {first} competing" in training_sentence(model, 2, Wording())
+    assert first != second
 
 
 def test_variable_labels_are_read_from_r():

@@ -117,10 +117,10 @@ def test_a_comparator_that_cannot_be_fitted_is_left_out_with_a_note(simulate, mo
 def test_each_centre_is_predicted_by_the_others(simulate):
     d = simulate(900)
     centre = np.array(["a", "b", "late"])[np.arange(900) % 3].astype(object)
-    centre[:9], centre[9] = ["secret", "small", "tiny"] * 3, None
+    centre[:9], centre[9:14] = ["secret", "small", "tiny"] * 3, None
     d.loc[centre == "late", "status"] *= d.time <= 3
     d.loc[centre == "late", "time"] = d.time.clip(upper=3)
-    with pytest.warns(NoteWarning, match="1 subject of no centre"):
+    with pytest.warns(NoteWarning, match="5 subjects of no centre"):
         centres = cross_validate(
             FineGray(), d[["x"]], d, [2, 5], centres=centre, simple=False, **QUICK
         ).centres

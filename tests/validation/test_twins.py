@@ -71,22 +71,23 @@ def test_scores_and_pseudo_values(simulate, seed):
         np.testing.assert_allclose(result.pseudo_values()[horizon, approach], pseudo, atol=1e-12)
 
 
-@pytest.mark.parametrize("reach", [0, 1, 7, 100])
-def test_curve(reach):
-    rng = np.random.default_rng(reach)
+@pytest.mark.parametrize("radius", [0, 1, 7, 100])
+def test_curve(radius):
+    rng = np.random.default_rng(radius)
     risk, y = np.sort(rng.random(60).round(1)), rng.normal(size=60)
     ranking = Ranking(risk)
-    curve = neighbour_curve.smooth(ranking.sizes, ranking.sums(y)[None], reach)[0]
+    curve = neighbour_curve.smooth(ranking.sizes, ranking.sums(y)[None], radius)[0]
     for value, found in zip(ranking.values, curve, strict=True):
         k = np.sum(risk <= value)
-        inside = (risk >= risk[max(k - reach, 1) - 1]) & (risk < np.append(risk, 2)[min(k + reach, 60)])
+        inside = (risk >= risk[max(k - radius, 1) - 1]) & (risk < np.append(risk, 2)[min(k + radius, 60)])
         assert found == pytest.approx(y[inside].mean())
 
 
 def test_bootstrap_is_the_curve_of_the_resampled_rows():
     risk, y = np.random.default_rng(0).random((2, 80))
     for values in risk, risk.round(1):
-        found = neighbour_curve.resampled_errors([Ranking(values)], [9], y[None], 1, np.random.default_rng(5))
+        subjects, rng = outcome(np.ones(80), np.zeros(80)), np.random.default_rng(5)
+        found = neighbour_curve.resampled_errors([Ranking(values)], [9], y[None], subjects, 1, rng)
         drawn = np.random.default_rng(5).integers(80, size=80)
         again = Ranking(values[drawn])
         errors = np.abs(

@@ -7,21 +7,21 @@ import pandas as pd
 
 from subforest.cohort.reader import Cohort
 from subforest.core.disclosure import (
+    HIDDEN,
     MIN_CATEGORY,
     MIN_PATIENTS,
     PATIENT_LEVEL,
     hidden_cells,
+    merge_rare,
     smoothed_quantiles,
-    too_few,
 )
-from subforest.core.phrases import counted, listing, quoted
+from subforest.core.phrases import listing, quoted
 
-MAX_LEVELS = 12  # rows per categorical covariate; rarer categories are pooled
-HIDDEN = "–"
+MAX_LEVELS = 12  # rows per categorical covariate; the smaller categories share the last
 
 
 def participant_flow(cohort: Cohort) -> pd.DataFrame:
-    """From the file's rows to the included subjects by outcome."""
+    """From the file's rows to the included subjects by outcome. These totals are exact, however small."""
     left_out = [(f"Left out: {r[:1].lower()}{r[1:]}", len(rows)) for r, rows in cohort.left_out.items()]
     steps = [("Rows in the file", len(cohort) + sum(count for _, count in left_out)), *left_out]
     steps.append(("Included", len(cohort)))
@@ -59,9 +59,8 @@ def covariate_table(cohort: Cohort) -> pd.DataFrame:
             named = dtype.categories[cohort.covariates[name].values.value_counts().to_numpy() >= MIN_CATEGORY]
             rare = len(dtype.categories) - len(named)
             parts = [listing(named, 8), f"{rare:,} of under {MIN_CATEGORY} patients" if rare else ""]
-            note = (
-                f"{'ordered' if dtype.ordered else 'unordered'} categories: {'; '.join(filter(None, parts))}"
-            )
+            kind = "ordered" if dtype.ordered else "unordered"
+            note = f"{kind} categories: {'; '.join(filter(None, parts))}"
         lines.append((name, "covariate", note))
     lines += [(name, "set aside", reason) for name, reason in cohort.set_aside.items()]
     return pd.DataFrame(lines, columns=["Column", "Use", "Note"])
@@ -98,15 +97,10 @@ def baseline_table(cohort: Cohort, columns: Sequence[str] | None = None) -> pd.D
     for name in cohort.covariates.columns if columns is None else columns:
         values = cohort.covariates[name].values if name in cohort.covariates else cohort.table.typed(name)
         missing = int(pd.isna(values).sum())
-        rows = (
-            _count_rows(values, groups)
-            if isinstance(values, pd.Categorical)
-            else _number_rows(values, groups)
-        )
-        for i, (level, cells) in enumerate(rows):
-            lines.append(
-                [name if i == 0 else "", level, _share(missing, len(cohort)) if i == 0 else "", *cells]
-            )
+        describe = _count_rows if isinstance(values, pd.Categorical) else _number_rows
+        (level, cells), *others = describe(values, groups)
+        lines.append([name, level, _share(missing, len(cohort)), *cells])
+        lines += [["", level, "", *cells] for level, cells in others]
     return pd.DataFrame(lines, columns=["Covariate", "Value", "Missing", *titles])
 
 
@@ -131,22 +125,16 @@ def _quartiles(values: np.ndarray, digits: int) -> str:
 
 
 def _count_rows(values: pd.Categorical, groups: list[np.ndarray]) -> list[tuple[str, list[str]]]:
-    values = values.remove_unused_categories()
-    levels, codes = [str(level) for level in values.categories], values.codes.astype(np.intp) + 1
-    counts = np.transpose([np.bincount(codes[group], minlength=len(levels) + 1)[1:] for group in groups])
-    sizes, totals = counts.sum(axis=1), counts.sum(axis=0)
-    named = np.argsort(-sizes, kind="stable")[: np.count_nonzero(~too_few(sizes))]
-    if len(named) == 1 and too_few(sizes.sum() - sizes.max()):
-        return [(levels[named[0]], [f"all but <{MIN_CATEGORY}", *[HIDDEN] * len(groups)])]
-    if not len(named):
+    values = merge_rare(values)
+    levels, codes = list(values.categories), values.codes.astype(np.intp) + 1
+    if not levels:
         return [("", [HIDDEN] * (len(groups) + 1))]
-    if len(levels) > MAX_LEVELS or len(named) < len(levels):
-        named = named[: MAX_LEVELS - 1]
-        rest = counted(len(levels) - len(named), "other")
-        if too_few(sizes.sum() - sizes[named].sum()):  # the totals would give it, so the smallest joins it
-            named, rest = named[:-1], f"{levels[named[-1]]} or other"
-        levels = [*(levels[i] for i in np.sort(named)), rest]
-        counts = np.vstack([counts[np.sort(named)], totals - counts[named].sum(axis=0)])
+    counts = np.transpose([np.bincount(codes[group], minlength=len(levels) + 1)[1:] for group in groups])
+    totals = counts.sum(axis=0)
+    if len(levels) > MAX_LEVELS:
+        named = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[: MAX_LEVELS - 1])
+        levels = [*(levels[i] for i in named), "(all others)"]
+        counts = np.vstack([counts[named], totals - counts[named].sum(axis=0)])
     rows = []
     for level, own, hidden in zip(levels, counts, hidden_cells(counts), strict=True):
         cells = np.where(hidden, HIDDEN, list(map(_share, own, totals))).tolist()

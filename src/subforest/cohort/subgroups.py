@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.table import Table
-from subforest.core.disclosure import MIN_CATEGORY, too_few
+from subforest.core.disclosure import MIN_CATEGORY, WITH_OTHERS, few_set_apart, merge_rare
 from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import listing
@@ -21,56 +21,87 @@ _OPERATORS = {
 _ANY_OPERATOR = re.compile(f"(?=({'|'.join(_OPERATORS)}))")
 
 
-def subgroup_masks(table: Table, texts: Sequence[str]) -> dict[str, np.ndarray]:
-    """By name. A patient whose value is missing meets no condition."""
-    masks: dict[str, np.ndarray] = {}
+def subgroup_masks(
+    table: Table, texts: Sequence[str], beside: Sequence[np.ndarray] = ()
+) -> dict[str, np.ndarray]:
+    """Each subgroup's mask by its name. A patient whose value is missing meets no condition.
+
+    No few patients may be singled out by these subgroups, the groups `beside` them in the same report, and
+    the rows of the baseline table. A subgroup that would do so gains or loses those few, or else is left out.
+    """
+    wanted, columns = dict[str, np.ndarray](), list[str]()
     for text in texts:
         if text in table:
-            labels = table.labels(text).remove_unused_categories()
-            if len(labels.categories) > MAX_LEVELS:
-                raise InputError(
-                    f"The column '{text}' has {len(labels.categories):,} values, too many to make a subgroup "
-                    f"of each (at most {MAX_LEVELS}); give a condition, such as '{text}>=70'."
-                )
-            masks |= _by_level(text, labels)
+            wanted |= _by_level(table, text)
+            columns.append(text)
         else:
             parts = text.split("&")
-            joined = all(_ANY_OPERATOR.search(part) for part in parts)
-            mask = np.all([_meets(table, part) for part in (parts if joined else [text])], axis=0)
-            if too_few(mask.sum()) or any(
-                too_few(np.sum(mask != other)) for other in (True, *masks.values())
-            ):
-                why = f"it would set under {MIN_CATEGORY} patients apart from the rest"
-                note("rare-subgroup", f"'{text.strip()}' forms no subgroup: {why}.")
-            else:
-                masks[text.strip()] = mask
-    return masks
+            parts = parts if all(_ANY_OPERATOR.search(part) for part in parts) else [text]
+            conditions = [_parse(table, part) for part in parts]
+            wanted[text.strip()] = np.all([_meets(table, *each) for each in conditions], axis=0)
+            columns += [column for column, _, _ in conditions if _is_tabulated(table, column)]
+    shown = list(beside)
+    for column in sorted(set(columns)):
+        labels = merge_rare(table.labels(column))
+        levels = [labels.codes == code for code in range(len(labels.categories))]
+        shown += levels if levels and not few_set_apart([*shown, *levels]).any() else []
+    if not wanted or not few_set_apart([*shown, *wanted.values()]).any():
+        return wanted
+    safe: dict[str, dict[str, np.ndarray]] = {}
+    # The order given does not matter. Those that agree with what is shown come first, and then the largest.
+    order = [(few_set_apart([*shown, mask]).any(), -mask.sum(), name) for name, mask in wanted.items()]
+    for *_, name in sorted(order):
+        kept = [mask for each in safe.values() for mask in each.values()]
+        safe[name] = _made_safe(name, wanted[name], kept, shown)
+    return {new_name: mask for name in wanted for new_name, mask in safe[name].items()}
 
 
-def _by_level(column: str, labels: pd.Categorical) -> dict[str, np.ndarray]:
-    """A few patients in no subgroup could be had by subtraction from all, so they join the largest."""
-    sizes = labels.value_counts().to_numpy()
-    common = np.flatnonzero(~too_few(sizes))
-    if len(common) < len(sizes):
-        note(
-            "rare-subgroup", f"Values of '{column}' that under {MIN_CATEGORY} patients have form no subgroup."
+def _made_safe(
+    name: str, mask: np.ndarray, kept: list[np.ndarray], shown: list[np.ndarray]
+) -> dict[str, np.ndarray]:
+    """The subgroup as it is, or changed by a few patients, or none if that leaves nothing new to show."""
+    few = few_set_apart([*shown, *kept, mask])
+    if not few.any():
+        return {name: mask}
+    changed, why = mask ^ few, f"it would set under {MIN_CATEGORY} patients apart from the rest"
+    is_new = not any(np.all(changed == other) for other in (True, False, *kept))
+    if not is_new or few_set_apart([*shown, *kept, changed]).any():
+        note("rare-subgroup", f"'{name}' forms no subgroup: {why}.")
+        return {}
+    new_name = f"{name} (give or take a few)" if mask[few].any() else WITH_OTHERS.format(name)
+    note("rare-subgroup", f"The subgroup '{name}' became '{new_name}': {why}.")
+    return {new_name: changed}
+
+
+def _by_level(table: Table, column: str) -> dict[str, np.ndarray]:
+    labels = table.labels(column).remove_unused_categories()
+    if len(labels.categories) > MAX_LEVELS:
+        raise InputError(
+            f"The column '{column}' has {len(labels.categories):,} values, too many to make a subgroup "
+            f"of each (at most {MAX_LEVELS}); give a condition, such as '{column}>=70'."
         )
-    rest, masks = ~np.isin(labels.codes, common), dict[str, np.ndarray]()
-    for level in common:
-        name, mask = f"{column}={labels.categories[level]}", labels.codes == level
-        joins = too_few(rest.sum()) and level == sizes.argmax()
-        masks |= {f"{name} (and a few others)": mask | rest} if joins else {name: mask}
-    return masks
+    labels = merge_rare(labels)
+    return {f"{column}={level}": labels.codes == code for code, level in enumerate(labels.categories)}
 
 
-def _meets(table: Table, condition: str) -> np.ndarray:
+def _is_tabulated(table: Table, column: str) -> bool:
+    """Whether the baseline table counts the patients with each of its values."""
+    values = table.typed(column)
+    return pd.Series(values).nunique() <= (MAX_LEVELS if isinstance(values, pd.Categorical) else 2)
+
+
+def _parse(table: Table, condition: str) -> tuple[str, str, str]:
+    """The column, the sign and the value. A column's name may hold a sign itself."""
     splits = [
         (condition[: found.start()].strip(), found[1], condition[found.end(1) :].strip())
         for found in _ANY_OPERATOR.finditer(condition)
     ]
     if not splits:
-        table.find(condition)  # names the columns that there are
-    column, sign, value = next((split for split in splits if split[0] in table), splits[0])
+        table.find(condition)  # raises the error that names the columns that there are
+    return next((split for split in splits if split[0] in table), splits[0])
+
+
+def _meets(table: Table, column: str, sign: str, value: str) -> np.ndarray:
     compare = _OPERATORS[sign]
     if compare in (operator.eq, operator.ne):
         labels = table.labels(column)
@@ -82,7 +113,7 @@ def _meets(table: Table, condition: str) -> np.ndarray:
                 f"The column '{column}' has no value '{value}'; it has {listing(labels.categories)}."
             )
     if not np.isfinite(_number(value)):
-        raise InputError(f"The subgroup '{condition.strip()}' needs a number after {sign}.")
+        raise InputError(f"The subgroup '{column}{sign}{value}' needs a number after {sign}.")
     numbers = table.numbers(column)
     return ~np.isnan(numbers) & compare(numbers, _number(value))
 

@@ -25,7 +25,7 @@ class InputError(ValueError):
 
 
 class InputErrors(InputError):
-    """Several, each on a line of its own. The code is that of the first."""
+    """Several errors, each on a line of its own. The code is that of the first."""
 
 
 _gathered: ContextVar[list[InputError] | None] = ContextVar("errors", default=None)
@@ -34,7 +34,7 @@ _gathered: ContextVar[list[InputError] | None] = ContextVar("errors", default=No
 def raise_later(error: InputError) -> None:
     """Stop the run at the end of `gathering_errors`, or at once outside it.
 
-    It is for a doubt that only the user can settle, after which the other checks still make sense.
+    It is for a question that only the user can settle, after which the other checks still make sense.
     """
     gathered = _gathered.get()
     if gathered is None:

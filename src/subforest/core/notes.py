@@ -45,7 +45,7 @@ class NoteWarning(UserWarning):
 
 
 # The open collections, outermost first, each with whether it passes its notes on.
-_books: ContextVar[tuple[tuple[list[Note], bool], ...]] = ContextVar("notes", default=())
+_collections: ContextVar[tuple[tuple[list[Note], bool], ...]] = ContextVar("notes", default=())
 
 
 def note(code: str, text: str, severity: Severity = "remark", once: bool = False, aside: str = "") -> None:
@@ -54,10 +54,10 @@ def note(code: str, text: str, severity: Severity = "remark", once: bool = False
     `aside` is for what may single out a patient: the user reads it, but no report does.
     """
     new = Note(text, code, severity)
-    for book, passes_on in reversed(_books.get()):
-        if new in book or (once and any(old.code == code for old in book)):
+    for collected, passes_on in reversed(_collections.get()):
+        if new in collected or (once and any(old.code == code for old in collected)):
             return
-        book.append(new)
+        collected.append(new)
         if not passes_on:
             return
     frames = (frame for frame, _ in walk_stack(sys._getframe()))
@@ -69,9 +69,9 @@ def note(code: str, text: str, severity: Severity = "remark", once: bool = False
 @contextmanager
 def collecting(pass_on: bool = True) -> Iterator[list[Note]]:
     """Yield the list of the notes raised within the block. Without `pass_on`, nobody else hears of them."""
-    book: list[Note] = []
-    token = _books.set((*_books.get(), (book, pass_on)))
+    collected: list[Note] = []
+    token = _collections.set((*_collections.get(), (collected, pass_on)))
     try:
-        yield book
+        yield collected
     finally:
-        _books.reset(token)
+        _collections.reset(token)

@@ -6,8 +6,7 @@ from textwrap import shorten
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.baseline_table import HIDDEN
-from subforest.core.disclosure import hidden_cells, roundest
+from subforest.core.disclosure import HIDDEN, hidden_cells, roundest
 from subforest.reports.common.cohort import cohort_sections, notices
 from subforest.reports.common.page import Image, Section, TableBlock, versions_table, write_page
 from subforest.reports.common.tables import write_csv, write_latex
@@ -34,10 +33,8 @@ def write_incidence(described: Described, folder: Path) -> list[str]:
     end = max(spec.horizon, default=roundest(*np.sort(cohort.time)[-1 - last_few] * np.array([0.9, 1])))
     ticks = round_times(end)
     horizons = sorted(set(spec.horizon)) or ticks[1:] or [end]
-    curves, tests = (
-        result.pooled(horizons),
-        dict(zip(result.tests["cause"], map(_p, result.tests["p"]), strict=True)),
-    )
+    curves = result.pooled(horizons)
+    tests = dict(zip(result.tests["cause"], map(_p, result.tests["p"]), strict=True))
     write_csv(curves, folder / "incidence.csv", synthetic=words.synthetic)
     write_csv(result.tests, folder / "tests.csv", synthetic=words.synthetic)
 
@@ -73,7 +70,7 @@ def _journal_table(result: Incidence, horizons: list[float], words: Wording, tes
     groups, causes, lines = _group_names(result), _cause_names(result), []
     events = result.at(result.last_time)["events"].to_numpy().reshape(len(causes), -1)
     hidden = hidden_cells(np.vstack([events, result.sizes - events.sum(axis=0)]))[:-1]
-    totals = np.where(hidden, HIDDEN, events.astype(object))
+    totals = np.where(hidden & (len(groups) > 1), HIDDEN, events.astype(object))  # the cohort's are shown
     for (cause, group), rows in result.at(horizons).groupby(["cause", "group"], sort=False):
         place = result.groups.index(group)
         line = {"Cause": "" if place else causes[cause], "Group": groups[group]}
@@ -87,10 +84,10 @@ def _journal_table(result: Incidence, horizons: list[float], words: Wording, tes
 
 
 def _group_names(result: Incidence) -> dict[str, str]:
-    """Short and distinct."""
+    """A short name for each group. Two that would be the same are numbered."""
     names: dict[str, str] = {}
     for number, group in enumerate(result.groups, 1):
-        name = shorten(group, 26, placeholder="…")
+        name = shorten(group, 32, placeholder="…")
         names[group] = f"(group {number})" if name in ("…", *names.values()) else name
     return names
 

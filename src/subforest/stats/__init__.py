@@ -1,1 +1,1 @@
-"""Statistics that the forest, the study and the validation share."""
+"""The statistics that the models, the studies and the validation share."""

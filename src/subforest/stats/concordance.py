@@ -63,7 +63,7 @@ def weighted_concordance(follow: FollowUp, censoring: Censoring, ranking: Rankin
     """The IPCW C. For a case i, a partner j still under observation weighs 1 / (G(Ti-) G(Ti)), and one with
     a competing event at Tj <= Ti weighs 1 / (G(Ti-) G(Tj-)).
 
-    The error is that of a U-statistic, plus the effect of estimating each of the two factors G.
+    The standard error is that of a U-statistic, plus the effect of estimating each of the two factors G.
     """
     row, rank, status, n = follow.row, ranking.rank, follow.outcome.status, len(follow.row)
     cases, competing = np.flatnonzero(follow.case), np.flatnonzero(status == COMPETING)
@@ -90,6 +90,7 @@ def weighted_concordance(follow: FollowUp, censoring: Censoring, ranking: Rankin
 
 
 def _excess(sums: np.ndarray, value: float) -> np.ndarray:
+    """How much more each subject's pairs score than they would at the overall concordance."""
     return sums[0] - value * sums[1]
 
 

@@ -23,7 +23,7 @@ def undefined(reason: str) -> Estimate:
 
 
 def covariance(influence: np.ndarray) -> np.ndarray:
-    """Of statistics with these influence values (statistics, subjects). It takes the rows as independent."""
+    """The covariance of statistics with these influence values (statistics, independent subjects)."""
     return influence @ influence.T
 
 
@@ -32,7 +32,7 @@ def standard_error(influence: np.ndarray) -> float:
 
 
 def from_terms(value: float, terms: np.ndarray) -> Estimate:
-    """A statistic that errs as the mean of these independent terms does: se = sd / sqrt(n)."""
+    """A statistic whose sampling error is that of the mean of these terms, one a subject: sd / sqrt(n)."""
     n = len(terms)
     influence = (terms - terms.mean()) / n
     se = standard_error(influence) * np.sqrt(n / (n - 1)) if n > 1 else np.nan

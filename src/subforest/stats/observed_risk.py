@@ -2,51 +2,44 @@
 
 import numpy as np
 
+from subforest.core.outcome import COMPETING, EVENT
 from subforest.stats.curves import aalen_johansen
-from subforest.stats.estimate import Estimate, ratio
+from subforest.stats.estimate import Estimate, ratio, standard_error
 from subforest.stats.followup import FollowUp
 from subforest.stats.risk_table import RiskTable
 
 
 def observed_risk(table: RiskTable) -> Estimate:
-    """Aalen-Johansen's F at the end of the table. Where nothing competes, 1 - Kaplan-Meier and Greenwood.
+    """Aalen-Johansen's F at the end of the table. Where nothing competes, it is 1 - Kaplan-Meier.
 
-    With R = F(end) - F(u), the variance is the sum over u of
-    R^2 d / (Y (Y - d)) + S(u-)^2 d1 (Y - d1) / Y^3 - 2 R S(u-) d1 / Y^2.
+    At a time u, Y are at risk, d have an event and d1 the event of interest; R = F(end) - F(u) is the risk
+    still to come. Any event at u changes F by -R / (Y - d), and one of interest by S(u-) / Y besides. A
+    subject's influence is their own change, less the mean change of those at risk at each time up to theirs.
+    The variance that follows is Greenwood's, written out in `observed_curve`.
     """
-    risks = table.aalen_johansen()
-    rows, (square, line, constant) = _variance_terms(table, risks)
-    to_come = risks[-1, 0] - risks[rows, 0]
-    variance = np.sum((square * to_come + line) * to_come + constant)
-    return Estimate(float(risks[-1, 0]), float(np.sqrt(max(variance, 0.0))))
+    risks, events = table.aalen_johansen(), table.all_events
+    change = np.zeros(table.counts.shape)  # by time and status
+    change[:, COMPETING] = ratio(risks[:, 0] - risks[-1, 0], table.at_risk - events)
+    change[:, EVENT] = change[:, COMPETING] + ratio(_survival_before(risks), table.at_risk)
+    total = change[:, EVENT] * table.events[:, 0] + change[:, COMPETING] * table.events[:, 1]
+    influence = change[table.row, table.outcome.status] - np.cumsum(ratio(total, table.at_risk))[table.row]
+    return Estimate(float(risks[-1, 0]), standard_error(influence))
 
 
 def observed_curve(table: RiskTable) -> tuple[np.ndarray, np.ndarray]:
-    """`observed_risk` and its standard error after every row, by multiplying out R and summing as we go."""
-    risks = table.aalen_johansen()
-    rows, (square, line, constant) = _variance_terms(table, risks)
-    risk, sums = risks[:, 0], np.zeros((3, len(risks)))
-    sums[:, rows] = (
-        square,
-        line - 2 * square * risk[rows],
-        (square * risk[rows] - line) * risk[rows] + constant,
-    )
-    square, line, constant = np.cumsum(sums, axis=1)
-    return risk, np.sqrt(np.maximum((square * risk + line) * risk + constant, 0))
+    """`observed_risk` and its standard error after every row. It takes the subjects as independent.
 
-
-def _variance_terms(table: RiskTable, risks: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The rows that have an event, and there the factors on R^2, R and 1 in the variance."""
-    counts = table.counts
-    rows = np.flatnonzero(table.all_events)
-    remaining, interest = table.at_risk[rows], counts[rows, 1]
-    events, share = interest + counts[rows, 2], _free_before(risks)[rows] / remaining
-    step = share * interest / remaining
-    return rows, [
-        ratio(events, remaining * (remaining - events)),
-        -2 * step,
-        step * share * (remaining - interest),
-    ]
+    Influence values would need a number for each subject and time. Their squares add up to the sum over u of
+    R^2 d / (Y (Y - d)) - 2 R S(u-) d1 / Y^2 + S(u-)^2 d1 (Y - d1) / Y^3,
+    and with R = F(t) - F(u) multiplied out, three running sums give that for every t.
+    """
+    risks, at_risk, events = table.aalen_johansen(), table.at_risk, table.all_events
+    risk, share = risks[:, 0], ratio(_survival_before(risks), at_risk)
+    step = ratio(share * table.events[:, 0], at_risk)
+    square = ratio(events, at_risk * (at_risk - events))
+    constant = (square * risk + 2 * step) * risk + step * share * (at_risk - table.events[:, 0])
+    sums = np.cumsum([square, -2 * (step + square * risk), constant], axis=1)
+    return risk, np.sqrt(np.maximum((sums[0] * risk + sums[1]) * risk + sums[2], 0))
 
 
 def pseudo_values(follow: FollowUp) -> np.ndarray:
@@ -61,7 +54,7 @@ def pseudo_values(follow: FollowUp) -> np.ndarray:
     fewer[-1, 0] -= 1
     reduced = aalen_johansen(fewer)
     if_free = ratio(risks[-1, 0] - risks[:, 0], 1 - risks[:, 0] - risks[:, 1])
-    free, others = _free_before(reduced), follow.at_risk - 1
+    free, others = _survival_before(reduced), follow.at_risk - 1
     share = ratio(free, others)
     expected = counts[:, 1] + (others - counts[:, 1] - counts[:, 2]) * if_free
     without = np.append(0.0, reduced[:-1, 0]) + share * expected
@@ -69,6 +62,6 @@ def pseudo_values(follow: FollowUp) -> np.ndarray:
     return n * risks[-1, 0] - (n - 1) * (without[row] - share[row] * own)
 
 
-def _free_before(risks: np.ndarray) -> np.ndarray:
+def _survival_before(risks: np.ndarray) -> np.ndarray:
     """S(u-), the chance of no event of either kind before each row."""
     return np.append(1.0, 1 - risks[:-1, 0] - risks[:-1, 1])

@@ -51,21 +51,20 @@ class RiskTable:
 
     @property
     def events(self) -> np.ndarray:
-        """(times, causes)"""
+        """How many have each cause at each time: (times, causes)."""
         return self.counts[:, 1:]
 
     @property
     def all_events(self) -> np.ndarray:
-        return sum(
-            self.events.T[1:], self.events[:, 0]
-        )  # far quicker than numpy's sum along so short an axis
+        # This is far quicker than numpy's sum along so short an axis.
+        return sum(self.events.T[1:], self.events[:, 0])
 
     @cached_property
     def at_risk(self) -> np.ndarray:
         return number_at_risk(self.censored + self.all_events)
 
     def at_risk_at(self, times: Any) -> np.ndarray:
-        """At any times, and not only those of the table."""
+        """How many are at risk at any times, and not only at those of the table."""
         rows = np.searchsorted(self.times, times)
         return self.at_risk.take(rows, mode="clip").astype(np.int64) * (rows < len(self.times))
 
@@ -94,7 +93,7 @@ class RiskTable:
 
 
 def number_at_risk(leaving: np.ndarray) -> np.ndarray:
-    """From how many leave at each time, along the last axis."""
+    """How many are at risk at each time, from how many leave at each, along the last axis."""
     return np.cumsum(leaving[..., ::-1], axis=-1)[..., ::-1]
 
 

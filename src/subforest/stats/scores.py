@@ -65,7 +65,7 @@ def one_sided(follow: FollowUp) -> str:
 
 
 def _losses(follow: FollowUp, censoring: Censoring, risk: np.ndarray | None) -> np.ndarray:
-    """Without a `risk`, of predicting the observed one for everyone."""
+    """Each subject's weighted squared error. Without a `risk`, everyone is given the observed one."""
     predicted = np.mean(censoring.weights * follow.case) if risk is None else risk
     return censoring.weights * (follow.case - predicted) ** 2
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from subforest.cohort.reader import Cohort, read_cohort
 from subforest.cohort.subgroups import subgroup_masks
+from subforest.core.disclosure import too_few
 from subforest.core.errors import InputError, gathering_errors, postponing_error
 from subforest.core.inputs import naming_rows
 from subforest.core.level_order import natural
@@ -26,16 +27,17 @@ from subforest.tasks.specs import FitSpec
 from subforest.validation.cross_validation.centres import group_centres
 from subforest.validation.cross_validation.compared_models import REGRESSIONS
 from subforest.validation.cross_validation.cross_validate import CrossValidation, cross_validate
+from subforest.validation.for_sharing import SharedValidation
 from subforest.validation.measuring import FEW_AT_RISK
 from subforest.validation.options import MeasureOptions
-from subforest.validation.validate import Validation, check_size
+from subforest.validation.validate import check_size
 
 FEW_EVENTS = 50
 
 
 class CauseResults(NamedTuple):
     label: str
-    performance: Validation | None  # of the model, and then of those beside it
+    performance: SharedValidation | None  # of the model, and then of those beside it
     importance: pd.DataFrame  # covariate, importance, mc_se, lower, upper
     dependence: pd.DataFrame  # covariate, value, time, risk
 
@@ -78,8 +80,9 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
         check_size(2 + len(REGRESSIONS), len(horizons), 1 + len(subgroups), len(outcome.causes))
         announce(cohort)
         _note_scarcity(outcome, horizons)
-        if centres is not None:
-            group_centres(centres, outcome, horizons.max())  # any refusal comes before the work
+        if centres is not None:  # any refusal comes before the work
+            places, names = group_centres(centres, outcome, horizons.max())
+            subgroups = subgroup_masks(cohort.table, spec.subgroup, [places == k for k in range(len(names))])
         with naming_rows(cohort.table):
             model = _fit(spec, cohort.covariates, outcome, verbose=not spec.quiet)
         model.metadata_ |= {
@@ -110,10 +113,8 @@ def _fit(spec: FitSpec, X: Any, y: Outcome, verbose: bool = False) -> RiskModel:
     """Everything that is learnt from the data is learnt here, so each fold learns it anew."""
     method = METHODS[spec.method]
     model = method.build(**method.for_cohorts | spec.settings | spec.parameters | {"verbose": verbose})
-    if idle := [name for name in spec.settings if name not in model.get_params() and name != "random_state"]:
-        note(
-            "unused-setting", f"The method {method.name} has no setting {listing(idle)}, so that is ignored."
-        )
+    if unused := listing(name for name in spec.settings if name not in [*model.get_params(), "random_state"]):
+        note("unused-setting", f"The method {method.name} has no setting {unused}, so that is ignored.")
     horizons = np.minimum(spec.horizon, y.time.max())
     return model.tune(X, y, horizons) if spec.tune else model.fit(X, y)
 
@@ -131,25 +132,22 @@ def _assess(
         importance.add(part)
         instability.add(part)
 
-    anew = {METHODS[spec.method].label: lambda X, y: _fit(spec, X, as_outcome(y))}
+    refit = {METHODS[spec.method].label: lambda X, y: _fit(spec, X, as_outcome(y))}
     options = spec.model_dump(include=set(MeasureOptions.model_fields))
-    options |= {
-        "centres": centres,
-        "subgroups": subgroups,
-        "random_state": spec.seed,
-        "verbose": not spec.quiet,
-    }
+    options |= {"centres": centres, "subgroups": subgroups, "random_state": spec.seed, "on_fold": on_fold}
     try:
-        compared = cross_validate(anew, X, outcome, horizons, on_fold=on_fold, **options)
+        compared = cross_validate(refit, X, outcome, horizons, verbose=not spec.quiet, **options)
     except InputError as error:
         if error.code != "no-folds":
             raise
         compared = None
     causes = []
     for k, label in enumerate(outcome.causes if model.predicts_competing else outcome.causes[:1]):
-        table = importance.table(k).reset_index()
+        table, exact = importance.table(k).reset_index(), compared.by_cause.get(label) if compared else None
+        if too_few(np.sum(outcome.status == k + 1)):  # what is learnt from a few events describes those few
+            table = table[:0]
         curves = _dependence(model, table["covariate"][: spec.dependence], horizons, label)
-        causes.append(CauseResults(label, compared.by_cause.get(label) if compared else None, table, curves))
+        causes.append(CauseResults(label, SharedValidation(exact) if exact else None, table, curves))
     return compared, causes, instability.table()
 
 
@@ -164,10 +162,8 @@ def _with_centres(cohort: Cohort, spec: FitSpec) -> tuple[Cohort, Any]:
         )
     asked = table.find_all([*(spec.read.covariates or []), *spec.read.keep])
     if column in cohort.covariates and column not in asked:
-        why = {column: "it says whom to leave out in turn"}
-        cohort = replace(
-            cohort, covariates=cohort.covariates.drop(columns=column), set_aside=cohort.set_aside | why
-        )
+        set_aside = cohort.set_aside | {column: "it says whom to leave out in turn"}
+        cohort = replace(cohort, covariates=cohort.covariates.drop(columns=column), set_aside=set_aside)
     if column == cohort.roles.get("start") or table.kind(column) == "dates":
         beside = [cohort.roles["end"]] if "end" in cohort.roles else []
         return cohort, pd.DatetimeIndex(table.dates(column, beside)).year.to_numpy()
@@ -187,14 +183,14 @@ def _dependence(model: RiskModel, names: pd.Series, horizons: np.ndarray, cause:
 
 
 def _note_scarcity(outcome: Outcome, horizons: np.ndarray) -> None:
-    doubts, table = [], RiskTable.of(outcome)
+    reasons, table = [], RiskTable.of(outcome)
     for horizon in settled(horizons):
         events = int(np.sum((outcome.status == EVENT) & (outcome.time <= horizon)))
         followed, when = int(table.at_risk_at(horizon)), f"{horizon:g} {outcome.unit or ''}".rstrip()
         if events < FEW_EVENTS:
             who = f"only {counted(events, 'subject')}" if events else "nobody"
-            doubts.append(f"by {when}, {who} had the event")
+            reasons.append(f"by {when}, {who} had the event")
         elif followed < FEW_AT_RISK:
-            doubts.append(f"at {when}, follow-up goes on for only {counted(followed, 'subject')}")
-    if doubts:
-        note("few-events", f"Risks are uncertain: {'; '.join(doubts[:3])}.", "caution")
+            reasons.append(f"at {when}, follow-up goes on for only {counted(followed, 'subject')}")
+    if reasons:
+        note("few-events", f"Risks are uncertain: {'; '.join(reasons[:3])}.", "caution")

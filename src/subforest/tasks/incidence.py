@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.reader import Cohort, read_cohort
-from subforest.core.disclosure import MIN_CATEGORY, Pooling, shared_end, too_few
+from subforest.core.disclosure import (
+    MIN_CATEGORY,
+    Pooling,
+    counts_at_horizons,
+    merge_rare,
+    shared_end,
+    too_few,
+)
 from subforest.core.errors import InputError, gathering_errors
 from subforest.core.inputs import as_pandas, check_aligned
 from subforest.core.limits import MAX_GROUPS
@@ -24,7 +31,6 @@ from subforest.stats.risk_table import RiskTable
 from subforest.tasks.specs import IncidenceSpec
 
 MOST_STEPS = 10_000  # of a curve in `Incidence.curves`
-RARE_GROUPS = "(rare groups)"
 
 
 def incidence(y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool = True) -> "Incidence":
@@ -88,17 +94,13 @@ class Incidence:
 
         def describe(causes: range, _: None) -> tuple[list[_Curve], Test | None]:
             curves = [_curve(table, causes.start + 1) for table in tables]
-            return curves, gray_test(outcome.against_rest(causes.start + 1), codes) if len(
-                groups
-            ) > 1 else None
+            test = gray_test(outcome.against_rest(causes.start + 1), codes) if len(groups) > 1 else None
+            return curves, test
 
         self._curves: dict[tuple[Any, Any], _Curve] = {}
         tests: list[tuple] = []
-        for cause, (curves, test) in zip(
-            self.causes,
-            workers.run(describe, len(self.causes), 1, label="Describing the causes"),
-            strict=True,
-        ):
+        described = workers.run(describe, len(self.causes), 1, label="Describing the causes")
+        for cause, (curves, test) in zip(self.causes, described, strict=True):
             self._curves |= {(cause, group): curve for group, curve in zip(groups, curves, strict=True)}
             tests += [(cause, *test)] if test else []
         self.tests = pd.DataFrame(tests, columns=["cause", "statistic", "df", "p"])
@@ -134,19 +136,15 @@ class Incidence:
         """
         horizons, parts = settled(check_horizons(horizons, self.last_time)), []
         for key, curve in self._curves.items():
-            events = np.diff(curve.events, prepend=0)
-            end, own = shared_end(curve.table.outcome.time), events > 0
-            pooling = Pooling.of(curve.times[own], events[own], horizons[horizons <= curve.times[-1]], end)
-            followed = curve.times[curve.table.at_risk >= MIN_CATEGORY].max(initial=0)
-            last = max(followed, horizons[horizons <= curve.times[-1]].max(initial=0))
+            reached, end = horizons[horizons <= curve.times[-1]], shared_end(curve.table.outcome.time)
+            pooling = Pooling.of(curve.times, np.diff(curve.events, prepend=0), reached, end)
+            # The curve stops at its last horizon, or where too few are left at risk if that is later.
+            last = max([0, *reached, *curve.times[curve.table.at_risk >= MIN_CATEGORY][-1:]])
             times = pooling.knots[: np.searchsorted(pooling.knots, last) + 1]
-            estimate, variance = (
-                pooling.curve(each[own])[: len(times)] for each in (curve.estimate, curve.se**2)
-            )
+            estimate, variance = pooling.curve(curve.estimate, times), pooling.curve(curve.se**2, times)
             table = self._read(key, times).assign(**_with_limits(estimate, np.sqrt(variance.clip(0))))
             for name in ("at_risk", "events"):
-                shown = np.isin(times, [0, *horizons]) & ~too_few(table[name])
-                table[name] = table[name].astype("Int64").where(shown)
+                table[name] = counts_at_horizons(table[name], times, horizons)
             parts.append(table)
         return pd.concat(parts, ignore_index=True)
 
@@ -171,12 +169,8 @@ class Incidence:
 
 def _with_limits(estimate: np.ndarray, se: np.ndarray) -> dict[str, np.ndarray]:
     factor = np.exp(Z95 * ratio(se, estimate))
-    return {
-        "estimate": estimate,
-        "lower": estimate / factor,
-        "upper": np.minimum(estimate * factor, 1),
-        "se": se,
-    }
+    lower, upper = estimate / factor, np.minimum(estimate * factor, 1)
+    return {"estimate": estimate, "lower": lower, "upper": upper, "se": se}
 
 
 def _curve(table: RiskTable, cause: int) -> _Curve:
@@ -203,25 +197,16 @@ def describe_cohort(spec: IncidenceSpec) -> Described:
 
 
 def _grouped(cohort: Cohort, column: str) -> tuple[Cohort, pd.Categorical]:
-    """The curve of a few patients shows their outcomes. They form one group, or if still too few, none."""
+    """Each patient's group. The curve of a few would show their outcomes, so rare groups are merged."""
     by = cohort.table.labels(column)
     if len(by.categories) > MAX_GROUPS:
         raise InputError(
             f"{cohort.name}: column {quoted(column)} has {len(by.categories):,} values, but at most "
             f"{MAX_GROUPS} groups can be compared: group them first."
         )
-    cohort, by = (
-        cohort.without(by.codes < 0, f"No group in column {quoted(column)}", tell=True),
-        by[by.codes >= 0],
-    )
-    rare = np.asarray(by.isin(by.categories[too_few(by.value_counts().to_numpy())]))
-    if not rare.any():
-        return cohort, by
-    few = f"under {MIN_CATEGORY} patients"
-    done = "left out" if too_few(rare.sum()) else f"shown together, as {quoted(RARE_GROUPS)}"
-    note("rare-group", f"Groups of {few} in column {quoted(column)} are {done}.")
-    if too_few(rare.sum()):
-        return cohort.without(rare, f"In a group of {few}"), by[~rare]
-    by = by.set_categories([*by.categories.drop(RARE_GROUPS, errors="ignore"), RARE_GROUPS])
-    by[rare] = RARE_GROUPS
-    return cohort, by
+    cohort = cohort.without(by.codes < 0, f"No group in column {quoted(column)}", tell=True)
+    if len(cohort) < MIN_CATEGORY:
+        raise InputError(f"{cohort.name} has under {MIN_CATEGORY} patients, too few to show by group.")
+    if too_few(by.value_counts().to_numpy()).any():
+        note("rare-group", f"Groups of under {MIN_CATEGORY} patients in column {quoted(column)} were merged.")
+    return cohort, merge_rare(by[by.codes >= 0])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from subforest.core.disclosure import MIN_PATIENTS
+from subforest.core.disclosure import MIN_PATIENTS, merged_ends
 from subforest.stats import newton
 from subforest.stats.estimate import Estimate, from_terms, standard_error, undefined
 from subforest.stats.followup import FollowUp
@@ -36,7 +36,7 @@ def observed_over_expected(outcomes: Outcomes, ranking: Ranking, paired: bool = 
 
 
 def risk_groups(
-    follow: FollowUp, ranking: Ranking, groups: int
+    follow: FollowUp, ranking: Ranking, groups: int, merge_small: bool = False
 ) -> Iterator[tuple[int, np.ndarray, FollowUp]]:
     """Number, members and follow-up of each group between quantiles of risk. Equal risks share a group."""
     breaks = np.quantile(ranking.ascending, np.linspace(0, 1, groups + 1))[1:]
@@ -45,6 +45,8 @@ def risk_groups(
     of_values = np.maximum(np.searchsorted(breaks, ranking.values), empty).astype(np.int16)
     if groups > 1 and of_values[0] == of_values[-1] and ranking.sizes[1:].sum() >= MIN_PATIENTS:
         of_values[:1] = 0  # unless there would be no other group, as with one yes-or-no covariate
+    if merge_small:
+        of_values[:] = np.searchsorted(merged_ends(np.bincount(of_values, ranking.sizes)[:, None]), of_values)
     number = of_values[ranking.rank]
     members = np.split(np.argsort(number, kind="stable"), np.cumsum(np.bincount(number))[:-1])
     for group, subjects in enumerate(members, start=1):
@@ -70,7 +72,7 @@ def slope(outcomes: Outcomes, ranking: Ranking) -> Estimate:
 
 
 def _last_coefficient(outcomes: Outcomes, ranking: Ranking, design: np.ndarray) -> Estimate:
-    """Fit eta = cloglog(risk) + coef @ design, over the distinct risks; the error is the sandwich's."""
+    """Fit eta = cloglog(risk) + coef @ design over the distinct risks, with a sandwich standard error."""
     offset, sizes = cloglog(ranking.values), ranking.sizes.astype(np.float64)
     target = ranking.sums(outcomes.pseudo) / sizes
     start = np.zeros(len(design))
@@ -81,8 +83,8 @@ def _last_coefficient(outcomes: Outcomes, ranking: Ranking, design: np.ndarray) 
         return np.exp(np.minimum(offset + np.dot(coef, design), 50.0))
 
     def step_from(coef: np.ndarray) -> np.ndarray | None:
-        free = np.exp(-(hazard := hazards(coef)))
-        residual, derivative = target - 1 + free, hazard * free
+        survival = np.exp(-(hazard := hazards(coef)))
+        residual, derivative = target - 1 + survival, hazard * survival
         weighted = design * (sizes * derivative)
         bread = (weighted * derivative) @ design.T
         if np.linalg.eigvalsh(bread / np.outer(spread, spread))[0] < 1e-14:
@@ -96,8 +98,8 @@ def _last_coefficient(outcomes: Outcomes, ranking: Ranking, design: np.ndarray) 
     coef = newton.maximise(lambda coef: -sizes @ (target + np.expm1(-hazards(coef))) ** 2, step_from, start)
     if coef is None:
         return undefined("the regression has no finite solution, as happens with very few events")
-    free = np.exp(-(hazard := hazards(coef)))
-    gradient = design * (hazard * free)
+    survival = np.exp(-(hazard := hazards(coef)))
+    gradient = design * (hazard * survival)
     weight = np.dot(np.linalg.inv((gradient * sizes) @ gradient.T)[-1], gradient)
-    influence = weight[ranking.rank] * (outcomes.pseudo - 1 + free[ranking.rank])
+    influence = weight[ranking.rank] * (outcomes.pseudo - 1 + survival[ranking.rank])
     return Estimate(float(coef[-1]), standard_error(influence), influence)

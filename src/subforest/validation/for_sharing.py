@@ -1,6 +1,6 @@
-"""A validation as its report and its files show it.
+"""A validation as its report and its files show it. It has only the tables that are made safe here.
 
-The measures are sums over many patients, and stay as they are. The curves do not: in memory they step at
+Most measures are sums over many patients, and stay as they are. The curves do not: in memory they step at
 single patients' events and risks, and a risk to many digits gives that patient's covariates back.
 """
 
@@ -9,67 +9,75 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from subforest.core.disclosure import MIN_PATIENTS, Pooling, merged_ends, shared_values, too_few
+from subforest.core.disclosure import (
+    MIN_CATEGORY,
+    MIN_PATIENTS,
+    Pooling,
+    counts_at_horizons,
+    merged_ends,
+    shared_values,
+    too_few,
+)
 from subforest.stats.risk_table import RiskTable
 from subforest.validation import tables
 from subforest.validation.tables import KEYS
 from subforest.validation.validate import Validation
 
 _CURVE = ("observed", "lower", "upper")
+_NUMBERS = ["estimate", "lower", "upper", "se", "p_value"]
 
 
-class SharedValidation(Validation):
+class SharedValidation:
     def __init__(self, exact: Validation) -> None:
-        self._exact = exact
-        vars(self).update(
-            {name: value for name, value in vars(exact).items() if name not in vars(type(self))}
-        )
+        self._exact, self._data = exact, exact._data
+        self.models, self.horizons, self.subgroups = exact.models, exact.horizons, exact.subgroups
+        self.imputations, self.replicates = exact.imputations, exact.replicates
+        self.recalibrations, self.counts = exact.recalibrations, exact.counts
+        self.measures = self._without_few_treated(exact.measures, ["model"])
+        self.differences = self._without_few_treated(exact.differences, ["model", "versus"])
 
     @cached_property
     def incidence(self) -> pd.DataFrame:
         """Pooled curves, which are exact at the horizons. Only there is the number at risk given."""
         data, parts = self._data, []
         for subgroup in data.subgroups:
-            rows = next(filter(len, data.members(subgroup)), np.empty(0, np.intp))
-            table = RiskTable.of(data.outcome.take(rows))
-            times = table.times
-            if not len(reached := data.horizons[data.horizons <= times.max(initial=-1)]):
+            table = RiskTable.of(data.outcome.take(self._rows(subgroup)))
+            if not len(reached := data.horizons[data.horizons <= table.times.max(initial=-1)]):
                 continue
-            times, events = times[times <= reached.max()], table.events[times <= reached.max()].T
-            poolings = [Pooling.of(times[own > 0], own[own > 0], reached, reached.max()) for own in events]
+            events = table.events.T * (table.times <= reached.max())
+            poolings = [Pooling.of(table.times, own, reached, reached.max()) for own in events]
             at = np.union1d(*(pooling.knots for pooling in poolings))
-            left = table.at_risk_at(at)
-            left = pd.Series(left, dtype="Int64").where(np.isin(at, [0, *reached]) & ~too_few(left))
+            left = counts_at_horizons(table.at_risk_at(at), at, reached)
             for approach, risks in tables.observed_risks(table).items():
-                event, competing = (
-                    np.interp(at, pooling.knots, pooling.curve(risk[: len(times)][own > 0]))
-                    for pooling, risk, own in zip(poolings, risks.T, events, strict=True)
-                )
+                event, competing = (poolings[k].curve(risks[:, k], at) for k in range(2))
                 keys = {"subgroup": subgroup, "approach": approach, "time": at}
                 parts.append(pd.DataFrame(keys | {"event": event, "competing": competing, "at_risk": left}))
         return pd.concat(parts, ignore_index=True)
 
     @cached_property
     def risk_groups(self) -> pd.DataFrame:
+        """A small group joins its neighbour. Were it left out, the totals would give it back."""
         table = self._exact.risk_groups
+        if too_few(table["n"]).any():
+            table = tables.risk_groups(self._data, self._exact._groups, merge_small=True)
         return table[~too_few(table["n"])].reset_index(drop=True)
 
     @cached_property
     def calibration_curves(self) -> pd.DataFrame:
-        """At percentiles that are MIN_PATIENTS or more from each other and from the ends."""
+        """The curve is kept at percentiles that lie MIN_PATIENTS or more from each other and the ends."""
         parts = []
-        for _, curve in self._exact.calibration_curves.groupby(KEYS, sort=False):
-            risks = self._risks_of(curve)
+        for key, curve in self._exact.calibration_curves.groupby(KEYS, sort=False):
+            risks = self._risks(*key[:3])
             stride = -(-MIN_PATIENTS * (len(curve) - 1) // len(risks))
             parts.append(_at_shared_risks(curve.iloc[stride:-stride:stride], risks))
         return pd.concat(parts, ignore_index=True).round({"observed": 3})
 
     @cached_property
     def smooth_calibration(self) -> pd.DataFrame:
-        """At round risks."""
+        """The curve is read at round risks."""
         table, parts = self._exact.smooth_calibration, []
-        for _, curve in table.groupby(KEYS, sort=False):
-            moved = _at_shared_risks(curve, self._risks_of(curve))
+        for key, curve in table.groupby(KEYS, sort=False):
+            moved = _at_shared_risks(curve, self._risks(*key[:3]))
             moved = moved[moved["predicted"].between(*curve["predicted"].agg(["min", "max"]))]
             read = {name: np.interp(moved["predicted"], curve["predicted"], curve[name]) for name in _CURVE}
             parts.append(moved.assign(**read).drop_duplicates("predicted"))
@@ -77,18 +85,31 @@ class SharedValidation(Validation):
 
     @cached_property
     def decision_curves(self) -> pd.DataFrame:
-        """Without the thresholds that would set a few patients apart from the rest."""
+        """The thresholds that would set a few patients apart from the rest are left out."""
         parts = []
-        for _, curve in self._exact.decision_curves.groupby(KEYS, sort=False):
-            above = [len(self._risks_of(curve)), *curve["n_positive"].round(), 0]
+        for key, curve in self._exact.decision_curves.groupby(KEYS, sort=False):
+            above = [len(self._risks(*key[:3])), *curve["n_positive"].round(), 0]
             parts.append(curve.iloc[merged_ends(-np.diff(above)[:, None])[:-1]])
         return pd.concat(parts, ignore_index=True)
 
-    def _risks_of(self, curve: pd.DataFrame) -> np.ndarray:
-        """The risks behind one curve, in the first imputed data set."""
-        model, horizon, subgroup, _ = curve[KEYS].iloc[0]
-        rows = next(filter(len, self._data.members(subgroup)))
-        return self._data.risks[model][rows, self.horizons.index(horizon)]
+    def _without_few_treated(self, table: pd.DataFrame, models: list[str]) -> pd.DataFrame:
+        """With only a few on one side of its threshold, a net benefit would tell their outcomes."""
+        table = table.copy()
+        for place, row in table[table["measure"].astype(str).str.startswith("net_benefit")].iterrows():
+            threshold = float(row["measure"].rpartition("_")[2])
+            above = np.array([self._risks(row[each], row["horizon"], row["subgroup"]) for each in models])
+            above = above > threshold
+            if too_few(np.array([*above.sum(1), *(~above).sum(1), np.sum(above[0] != above[-1])])).any():
+                table.loc[place, table.columns.intersection(_NUMBERS)] = np.nan
+                table.loc[place, "note"] = f"it would show the outcomes of under {MIN_CATEGORY} patients"
+        return table
+
+    def _rows(self, subgroup: str) -> np.ndarray:
+        """Its rows in the first imputed data set in which it has any."""
+        return next(filter(len, self._data.members(subgroup)), np.empty(0, np.intp))
+
+    def _risks(self, model: str, horizon: float, subgroup: str) -> np.ndarray:
+        return self._data.risks[model][self._rows(subgroup), self.horizons.index(horizon)]
 
 
 def _at_shared_risks(curve: pd.DataFrame, risks: np.ndarray) -> pd.DataFrame:

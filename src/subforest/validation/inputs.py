@@ -28,7 +28,7 @@ class Inputs:
     risks: dict[str, np.ndarray]
     subgroups: dict[str, np.ndarray]
     sets: list[np.ndarray]
-    aligned: dict[str, np.ndarray] | None = None
+    aligned: dict[str, np.ndarray] | None = None  # cross-validated risks, put on one scale across folds
     approaches: tuple[str, ...] = APPROACHES
 
     def members(self, subgroup: str) -> list[np.ndarray]:
@@ -78,25 +78,23 @@ def with_admin_time(outcome: Outcome, admin_time: Any) -> Outcome:
     return replace(outcome, admin_time=admin_time)
 
 
-def doubt_about(name: str, risk: np.ndarray, outcome: Outcome, horizons: np.ndarray) -> Note:
-    """Why these values (subjects, horizons) seem not to be risks by those horizons, or an empty note."""
+def doubt_about(name: str, risk: np.ndarray, outcome: Outcome, horizons: np.ndarray) -> Note | None:
+    """Why these values (subjects, horizons) seem not to be risks by those horizons, if they do not."""
     means = risk.mean(axis=0)[np.argsort(horizons)]
     if np.any(means[1:] < 0.99 * means[:-1]):
-        return Note(
-            f"The values of '{name}' fall with time: see that they are in the horizons' order.",
-            "falling-risk",
-        )
+        text = f"The values of '{name}' fall with time: see that they are in the horizons' order."
+        return Note(text, "falling-risk")
     last, time, status = risk[:, horizons.argmax()], outcome.time, outcome.status
     had_event = (status == EVENT) & (time <= horizons.max())
     cases, controls = last[had_event], last[~had_event & ((status > EVENT) | (time >= horizons.max()))]
     if len(cases) and len(controls):
-        z = (cases.mean() - controls.mean()) / (
-            (last.std() or 1) * np.sqrt(1 / len(cases) + 1 / len(controls))
-        )
+        error = (last.std() or 1) * np.sqrt(1 / len(cases) + 1 / len(controls))
+        z = (cases.mean() - controls.mean()) / error
+        # Where most values are high and events are rare, or the reverse, a weaker sign is enough.
         mirrored = (last.mean() - 0.5) * (len(cases) / (len(cases) + len(controls)) - 0.5) < -0.02
         if z < -2 or (z < -1e-6 and mirrored):
             return Note(f"The values of '{name}' are lower in those who have the event.", "backwards")
-    return Note("")
+    return None
 
 
 def _risks(risk: Any, n: int, n_horizons: int) -> dict[str, np.ndarray]:

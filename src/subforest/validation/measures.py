@@ -13,15 +13,15 @@ from subforest.stats.followup import FollowUp
 from subforest.stats.scores import auc, brier_score, ipa
 from subforest.stats.sorted_risks import Ranking
 from subforest.validation import calibration
-from subforest.validation import royston_d as separation
 from subforest.validation.intervals import LOG, RISK_SCALES
 from subforest.validation.net_benefit import net_benefit, treat_all
+from subforest.validation.royston_d import explained_limits, explained_variation, royston_d
 from subforest.validation.sample import APPROACHES, Outcomes
 
 
 @dataclass(frozen=True)
 class Case:
-    """One model's risks against the outcomes as one approach sees them: what a formula is given."""
+    """What a measure's formula is given: one model's risks, and the outcomes as one approach sees them."""
 
     outcomes: Outcomes
     ranking: Ranking
@@ -44,7 +44,7 @@ class Case:
 
     @cached_property
     def d(self) -> Estimate:
-        return separation.royston_d(self.outcomes, self.order)
+        return royston_d(self.outcomes, self.order)
 
 
 @dataclass(frozen=True)
@@ -189,10 +189,10 @@ _RECORDS = [
     Measure(
         "r2_d",
         "Explained variation (R²D)",
-        lambda case: separation.explained_variation(case.d),
+        lambda case: explained_variation(case.d),
         "The share of the variation that D explains.",
         decimals=None,
-        transforms=("royston_d", separation.explained_limits),
+        transforms=("royston_d", explained_limits),
     ),
     Measure(
         "treat_all",

@@ -47,9 +47,7 @@ def measure_sample(
     rows, differences, events, problem = [], [], sample.events, sample.problem
     few = f"only {events} had the event: the interval is unreliable" if 0 < events < FEW_EVENTS else ""
     count = len(sample.risks) * sum(len(plan.names(approach)) for approach in sample.approaches)
-    share = (1 - neighbour_curve.bootstrap_share(plan.replicates)) / max(
-        count, 1
-    )  # of the progress, for each
+    progress_each = (1 - neighbour_curve.bootstrap_share(plan.replicates)) / max(count, 1)
     curve_errors = cache(partial(_curve_errors, sample, plan, rng))
 
     def case(approach: str, model: str) -> Case:
@@ -69,7 +67,7 @@ def measure_sample(
                     row["margin"] = intervals.edge_margin(cases[model].follow) / measure.divisor(cases[model])
                 rows.append({"model": model, **keys, **row})
                 found[model] = estimate
-                advance(share)
+                advance(progress_each)
             for model, versus in plan.pairs if measure.uses_risks else ():
                 change = _difference(found[model], found[versus])
                 row = intervals.row(change._replace(note=change.note or few))
@@ -83,16 +81,16 @@ def _curve_errors(
     """ICI, E50, E90 and Emax. The bootstrap's deviations stand in for influence values: models share them."""
     pseudo = np.stack([outcomes.pseudo for outcomes in sample.outcomes.values()])
     rankings = list(sample.orders.values())
-    reaches = [neighbour_curve.radius(ranking, plan.bandwidth, sample.events) for ranking in rankings]
+    radii = [neighbour_curve.window_radius(ranking, plan.bandwidth, sample.events) for ranking in rankings]
     if plan.replicates:
         resampled = neighbour_curve.resampled_errors(
-            rankings, reaches, pseudo, sample.outcome, plan.replicates, rng
+            rankings, radii, pseudo, sample.outcome, plan.replicates, rng
         )
         deviations = (resampled - resampled.mean(axis=-1, keepdims=True)) / np.sqrt(plan.replicates - 1)
     found: dict[tuple[str, str], dict[str, Estimate]] = {}
     for m, (model, ranking) in enumerate(sample.orders.items()):
         sums = np.stack([ranking.sums(values) for values in pseudo])
-        errors = neighbour_curve.curve_errors(ranking.values, ranking.sizes, sums, reaches[m])
+        errors = neighbour_curve.curve_errors(ranking.values, ranking.sizes, sums, radii[m])
         for (a, e), value in np.ndenumerate(errors):
             estimate = Estimate(value, np.nan, None, "no interval without the bootstrap")
             if plan.replicates:

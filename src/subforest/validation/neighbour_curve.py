@@ -33,18 +33,19 @@ def default_bandwidth(ranking: Ranking) -> float:
     left = np.minimum(place.astype(np.intp), _BINS - 2)
     to_right = ranking.sizes * (place - left)
     binned = np.bincount(left, ranking.sizes - to_right, _BINS) + np.bincount(left + 1, to_right, _BINS)
-    pairs, gaps = np.correlate(binned, binned, "full"), np.arange(1 - _BINS, _BINS) * step / scale
+    pairs, lags = np.correlate(binned, binned, "full"), np.arange(1 - _BINS, _BINS) * step / scale
 
-    def roughness(order: int, pilot: float) -> float:
-        derivative = hermeval(gaps / pilot, [0] * order + [1]) * np.exp(-0.5 * (gaps / pilot) ** 2)
-        return float(pairs @ derivative / (np.sqrt(2 * np.pi) * n**2 * pilot ** (order + 1)))
+    def roughness(order: int, width: float) -> float:
+        """Wand and Jones's functional psi of this order, estimated with a normal kernel of this width."""
+        derivative = hermeval(lags / width, [0] * order + [1]) * np.exp(-0.5 * (lags / width) ** 2)
+        return float(pairs @ derivative / (np.sqrt(2 * np.pi) * n**2 * width ** (order + 1)))
 
     sixth = roughness(6, (2**5.5 / (7 * n)) ** (1 / 9))
     fourth = roughness(4, (-3 * np.sqrt(2 / np.pi) / (n * sixth)) ** (1 / 7))
     return float(scale * (4.5 / (n * fourth)) ** (1 / 5))
 
 
-def radius(ranking: Ranking, bandwidth: float | None, events: int) -> int:
+def window_radius(ranking: Ranking, bandwidth: float | None, events: int) -> int:
     """How many neighbours on each side the curve averages. The plug-in bandwidth knows nothing of outcomes,
     so where events are few it is widened, up to 0.25, until a window can expect six of them."""
     if bandwidth is None:
@@ -52,23 +53,23 @@ def radius(ranking: Ranking, bandwidth: float | None, events: int) -> int:
     return int(bandwidth * len(ranking.risk))
 
 
-def smooth(sizes: np.ndarray, sums: np.ndarray, reach: int) -> np.ndarray:
-    """The mean over the `reach` neighbours on each side of each distinct risk, from the number of subjects
+def smooth(sizes: np.ndarray, sums: np.ndarray, radius: int) -> np.ndarray:
+    """The mean over the `radius` neighbours on each side of each distinct risk, from the number of subjects
     and the sum of their pseudo-values (curves, risks) at each. Equal risks cut by the lower end of the
     window are all taken, and those cut by the upper end all dropped, as in R's prodlim."""
     passed = np.concatenate([[0], np.cumsum(sizes)])
     # run[j] counts the distinct risks that lie wholly within the first j subjects.
     run = np.cumsum(np.bincount(passed[1:]))
-    first = run.take(passed[1:] - reach - 1, mode="clip")
-    last = run.take(passed[1:] + reach, mode="clip")
+    first = run.take(passed[1:] - radius - 1, mode="clip")
+    last = run.take(passed[1:] + radius, mode="clip")
     running = np.zeros((len(sums), len(passed)))
     np.cumsum(sums, axis=1, out=running[:, 1:])
     return (running.take(last, axis=1) - running.take(first, axis=1)) / (passed[last] - passed[first])
 
 
-def curve_errors(values: np.ndarray, sizes: np.ndarray, sums: np.ndarray, reach: int) -> np.ndarray:
+def curve_errors(values: np.ndarray, sizes: np.ndarray, sums: np.ndarray, radius: int) -> np.ndarray:
     """(curves, 4): the mean, median, 90th percentile and maximum over subjects of |risk - curve|."""
-    errors = np.repeat(np.abs(smooth(sizes, sums, reach) - values), sizes, axis=1)
+    errors = np.repeat(np.abs(smooth(sizes, sums, radius) - values), sizes, axis=1)
     errors.sort(axis=1)
     return np.column_stack([errors.mean(axis=1), quantiles(errors, (0.5, 0.9, 1.0))])
 
@@ -80,7 +81,7 @@ def bootstrap_share(replicates: int) -> float:
 
 def resampled_errors(
     rankings: Sequence[Ranking],
-    reaches: Sequence[int],
+    radii: Sequence[int],
     pseudo: np.ndarray,
     outcome: Outcome,
     replicates: int,
@@ -101,7 +102,7 @@ def resampled_errors(
                 sizes, sums = (np.add.reduceat(part, starts[model], axis=-1) for part in (sizes, sums))
             drawn = np.flatnonzero(sizes > 0)
             errors[model, :, :, replicate] = curve_errors(
-                ranking.values[drawn], sizes[drawn], sums.take(drawn, axis=1), reaches[model]
+                ranking.values[drawn], sizes[drawn], sums.take(drawn, axis=1), radii[model]
             )
         advance(bootstrap_share(replicates) / replicates)
     return errors

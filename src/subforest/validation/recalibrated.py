@@ -214,17 +214,16 @@ class Recalibrated(RiskModel):
         own = self._order[cause]
         limits, old = self.model_._limits(x, times, own), self.model_._risks(x, times)[..., own, None]
         risk = self._risks(x, times)[..., cause, None]
-        reach = np.abs(cloglog(limits) - cloglog(old))
+        half_width = np.abs(cloglog(limits) - cloglog(old))
         if cause == 0:
             nearest = np.searchsorted(list(self.recalibrations_), times)
             level, slope, centre = self.recalibrations_.errors[nearest].T[..., None]
-            gradient = next(iter(self.recalibrations_.values())).slope
-            error = np.hypot(level, slope * (cloglog(risk) - centre) / gradient)
-            reach = np.hypot(gradient * reach, Z95 * error)
-        lower, upper = np.moveaxis(risk_of(cloglog(risk) + reach * [-1, 1]), 2, 0)
-        return np.stack([np.minimum(lower, risk[..., 0]), np.maximum(upper, risk[..., 0])], axis=2) * (
-            risk > 0
-        )
+            common_slope = next(iter(self.recalibrations_.values())).slope
+            error = np.hypot(level, slope * (cloglog(risk) - centre) / common_slope)
+            half_width = np.hypot(common_slope * half_width, Z95 * error)
+        lower, upper = np.moveaxis(risk_of(cloglog(risk) + half_width * [-1, 1]), 2, 0)
+        limits = np.stack([np.minimum(lower, risk[..., 0]), np.maximum(upper, risk[..., 0])], axis=2)
+        return limits * (risk > 0)
 
     def _shareable(self, horizons: Any = None) -> Self:
         """Its own numbers are sums over a cohort. The original is protected, and kept at the horizons."""

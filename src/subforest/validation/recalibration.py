@@ -74,18 +74,19 @@ def _fit_horizons(data: Inputs, rows: np.ndarray, model: str, how: bool | str) -
             horizon = outcomes.follow.horizon
             raise InputError(f"Recalibration at {horizon:g} needs subjects with and without the event.")
     slopes = [] if how == "intercept" else [slope(*pair) for pair in pairs]
-    gradient = _shared_slope(slopes) if slopes else 1.0
+    common_slope = _shared_slope(slopes) if slopes else 1.0
     error = min((each.se for each in slopes if each.se > 0), default=0.0)
-    if not gradient > 0:
-        gradient = 1.0
+    if not common_slope > 0:
+        common_slope = 1.0
         text = f"'{model}' has no finite, positive calibration slope, so only its level was recalibrated."
         note("level-only", text, "caution")
     found: list[tuple[float, ...]] = []
     for outcomes, ranking in pairs:
-        fit = _matching_level(ranking, outcomes.observed.value, gradient)
-        eta = np.minimum(fit.intercept + gradient * cloglog(ranking.values), 50.0)
-        gain = np.exp(eta - np.exp(eta)) * ranking.sizes / len(ranking.risk)  # of the mean risk, by eta
-        found.append((*fit, outcomes.observed.se / gain.sum(), error, gain @ eta / gain.sum()))
+        fit = _matching_level(ranking, outcomes.observed.value, common_slope)
+        eta = np.minimum(fit.intercept + common_slope * cloglog(ranking.values), 50.0)
+        derivative = np.exp(eta - np.exp(eta)) * ranking.sizes / len(ranking.risk)  # of the mean risk
+        centre = derivative @ eta / derivative.sum()
+        found.append((*fit, outcomes.observed.se / derivative.sum(), error, centre))
         advance(1 / (len(pairs) * len(data.sets)))
     return found
 
@@ -121,10 +122,10 @@ def _wanted(request: Any, models: list[str]) -> dict[str, bool | str]:
     return {model: how for model, how in wanted.items() if how}
 
 
-def _matching_level(ranking: Ranking, observed: float, gradient: float) -> Recalibration:
+def _matching_level(ranking: Ranking, observed: float, common_slope: float) -> Recalibration:
     from scipy.optimize import brentq
 
-    x, share = gradient * cloglog(ranking.values), ranking.sizes / len(ranking.risk)
+    x, share = common_slope * cloglog(ranking.values), ranking.sizes / len(ranking.risk)
     level = float(cloglog(observed))
     low, high = level - x.max() - 1, level - x.min() + 1
-    return Recalibration(brentq(lambda a: share @ risk_of(a + x) - observed, low, high), gradient)
+    return Recalibration(brentq(lambda a: share @ risk_of(a + x) - observed, low, high), common_slope)

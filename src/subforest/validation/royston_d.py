@@ -12,7 +12,7 @@ from subforest.stats.sorted_risks import Ranking
 from subforest.validation.calibration import SAME_RISK
 from subforest.validation.sample import Outcomes
 
-_NOISE = (np.pi**2 / 6) / (np.pi / 8)
+_NOISE = (np.pi**2 / 6) / (np.pi / 8)  # the variance of a proportional-hazards model's error, in units of D^2
 
 
 def royston_d(outcomes: Outcomes, ranking: Ranking) -> Estimate:
@@ -46,5 +46,5 @@ def explained_limits(d: np.ndarray) -> np.ndarray:
 def explained_variation(d: Estimate) -> Estimate:
     if d.influence is None:
         return d
-    gain = 2 * d.value * _NOISE / (d.value**2 + _NOISE) ** 2
-    return Estimate(float(explained(d.value)), abs(gain) * d.se, gain * d.influence)
+    derivative = 2 * d.value * _NOISE / (d.value**2 + _NOISE) ** 2
+    return Estimate(float(explained(d.value)), abs(derivative) * d.se, derivative * d.influence)

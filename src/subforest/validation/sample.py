@@ -67,7 +67,7 @@ class Sample:
 
     @cached_property
     def orders(self) -> dict[str, Ranking]:
-        """For whatever only ranks or groups patients. See `alignment.py`."""
+        """The risks for whatever only ranks or groups patients. See `fold_alignment.py`."""
         if self.aligned is None:
             return self.rankings
         return {model: Ranking(risk) for model, risk in self.aligned.items()}

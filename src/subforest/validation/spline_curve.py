@@ -1,7 +1,7 @@
 """The smooth calibration curve, with its band: a penalised spline (Eilers and Marx, Stat Sci 1996;11:89).
 
 The logit of the mean pseudo-value is a cubic spline in the logit of the predicted risk. The penalty is fixed,
-so few events give a nearly straight line on that scale, and many let the curve bend. It never favours the
+so few events give a nearly straight line on that scale, and many let it curve. It never favours the
 diagonal over another line.
 """
 
@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from subforest.stats import newton
-from subforest.stats.estimate import ratio
+from subforest.stats.estimate import covariance, ratio
 from subforest.stats.sorted_risks import Ranking
 from subforest.stats.splines import equally_spaced_basis
 
@@ -23,7 +23,8 @@ _BINS = 512
 def spline_curve(ranking: Ranking, pseudo: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The logit of the observed risk at the predicted risks `at`, and its standard error.
 
-    The error is the sandwich's, plus the prior's allowance for bends that the penalty has smoothed away.
+    With the information I, the subjects' scores U and the penalty P, the coefficients have the covariance
+    I^-1 (U U' + P) I^-1. This is the sandwich, plus an allowance for what the penalty has smoothed away.
     """
     mean = ranking.risk.mean()
     least, most = max(mean / 100, 1e-9), 1 - max((1 - mean) / 100, 1e-9)
@@ -32,16 +33,17 @@ def spline_curve(ranking: Ranking, pseudo: np.ndarray, at: np.ndarray) -> tuple[
     x, pseudo = (each[(x >= low) & (x <= high)] for each in (x, pseudo))
     place, wanted = (np.clip((each - low) / (high - low or 1.0), 0, 1) for each in (x, wanted))
     bins = (place * _BINS).astype(np.intp)
-    sizes, places, sums, squares = (np.bincount(bins, values) for values in (None, place, pseudo, pseudo**2))
+    sizes, places, sums = (np.bincount(bins, values) for values in (None, place, pseudo))
     basis = equally_spaced_basis(ratio(places, sizes), SEGMENTS)
     differences = np.diff(np.eye(SEGMENTS + 3), 2, axis=0)
     penalty = differences.T @ differences / PRIOR_SD**2 + np.eye(SEGMENTS + 3) / _VAGUE**2
 
     coef, information = _maximise(basis, sizes, sums, penalty)
-    fitted = scipy.special.expit(basis @ coef)
-    noise = (basis.T * (squares - 2 * fitted * sums + sizes * fitted**2)) @ basis + penalty
+    scores = basis.T.take(bins, axis=1)
+    scores *= pseudo - scipy.special.expit(basis @ coef)[bins]
+    meat = covariance(scores) + penalty
     weights = np.linalg.solve(information, equally_spaced_basis(wanted, SEGMENTS).T)
-    return equally_spaced_basis(wanted, SEGMENTS) @ coef, np.sqrt(np.sum(weights * (noise @ weights), axis=0))
+    return equally_spaced_basis(wanted, SEGMENTS) @ coef, np.sqrt(np.sum(weights * (meat @ weights), axis=0))
 
 
 def _maximise(

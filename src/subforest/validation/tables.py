@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from subforest.stats import rubin
 from subforest.stats.curves import read_steps
 from subforest.stats.followup import FollowUp
 from subforest.stats.observed_risk import observed_risk
 from subforest.stats.risk_table import RiskTable
 from subforest.stats.scores import one_sided
 from subforest.validation import calibration, intervals, neighbour_curve
-from subforest.validation import net_benefit as decision
 from subforest.validation.inputs import Inputs
+from subforest.validation.net_benefit import benefit, decision_curve, threshold_grid
 from subforest.validation.sample import Outcomes, Sample
 from subforest.validation.spline_curve import SPAN, spline_curve
 
@@ -59,13 +60,13 @@ def observed_risks(table: RiskTable) -> dict[str, np.ndarray]:
     return {"ignoring": np.column_stack(alone), "accounting": table.aalen_johansen()}
 
 
-def risk_groups(data: Inputs, groups: int | None) -> pd.DataFrame:
+def risk_groups(data: Inputs, groups: int | None, merge_small: bool = False) -> pd.DataFrame:
     rows = []
     counted: dict[tuple, int] = {}  # so that imputed data sets have the same number of groups
     for keys, sample, outcomes in _measurable(data):
         ranking, scale = sample.orders[keys["model"]], intervals.RISK_SCALES[outcomes.approach]
         count = groups or counted.setdefault(tuple(keys.values()), min(max(sample.events // 4, 3), 10))
-        for group, members, follow in calibration.risk_groups(outcomes.follow, ranking, count):
+        for group, members, follow in calibration.risk_groups(outcomes.follow, ranking, count, merge_small):
             risk = sample.risks[keys["model"]][members]
             note = "" if follow.reaches_horizon else "nobody in this group was followed to the horizon"
             row = intervals.row(observed_risk(follow)._replace(note=note), scale, (0.0, 1.0))
@@ -79,12 +80,12 @@ def calibration_curves(data: Inputs, bandwidth: float | None) -> pd.DataFrame:
     parts = []
     for keys, sample, outcomes in _measurable(data):
         ranking = sample.orders[keys["model"]]
-        reach = neighbour_curve.radius(ranking, bandwidth, sample.events)
-        curve = neighbour_curve.smooth(ranking.sizes, ranking.sums(outcomes.pseudo)[None], reach)[0]
+        radius = neighbour_curve.window_radius(ranking, bandwidth, sample.events)
+        curve = neighbour_curve.smooth(ranking.sizes, ranking.sums(outcomes.pseudo)[None], radius)[0]
         place, n = _PERCENTILES / 100 * len(ranking.risk), len(ranking.risk)
         at = np.searchsorted(np.cumsum(ranking.sizes), place)
         found = {"percentile": _PERCENTILES, "predicted": ranking.values[at], "observed": curve[at]}
-        parts.append(keys | found | {"edge": 1.0 * (np.minimum(place, n - place) < reach)})
+        parts.append(keys | found | {"edge": 1.0 * (np.minimum(place, n - place) < radius)})
     return _averaged(parts, [*KEYS, "percentile"])
 
 
@@ -105,20 +106,21 @@ def smooth_calibration(data: Inputs) -> pd.DataFrame:
         return pd.DataFrame(columns=[*KEYS, "predicted", "observed", "lower", "upper"])
     table, m = _averaged(parts, [*KEYS, "point"]), len(data.sets)
     eta = table["eta"]
-    reach = 1.96 * np.sqrt(table["within"] + (table["square"] - eta**2).clip(0) * (m + 1) / max(m - 1, 1))
-    curve = {"observed": expit(eta), "lower": expit(eta - reach), "upper": expit(eta + reach)}
+    between = rubin.between_part(m * (table["square"] - eta**2).clip(0).to_numpy(), m)
+    half_width = 1.96 * np.sqrt(table["within"] + between)
+    curve = {"observed": expit(eta), "lower": expit(eta - half_width), "upper": expit(eta + half_width)}
     return table[[*KEYS, "predicted"]].assign(**curve)
 
 
 def decision_curves(data: Inputs) -> pd.DataFrame:
     parts = []
     highest = np.max([np.quantile(risk, 0.99, axis=0) for risk in data.risks.values()], axis=0)
-    grids = dict(zip(data.horizons, map(decision.threshold_grid, highest), strict=True))
+    grids = dict(zip(data.horizons, map(threshold_grid, highest), strict=True))
     for keys, sample, outcomes in _measurable(data):
         grid = grids[sample.horizon]
-        positives, benefit = decision.decision_curve(outcomes.follow, sample.risks[keys["model"]], grid)
-        found = {"threshold": grid, "n_positive": positives, "net_benefit": benefit}
-        parts.append(keys | found | {"treat_all": decision.benefit(outcomes.observed.value, grid)})
+        positives, net = decision_curve(outcomes.follow, sample.risks[keys["model"]], grid)
+        found = {"threshold": grid, "n_positive": positives, "net_benefit": net}
+        parts.append(keys | found | {"treat_all": benefit(outcomes.observed.value, grid)})
     return _averaged(parts, [*KEYS, "threshold"])
 
 

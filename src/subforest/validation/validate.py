@@ -72,9 +72,8 @@ def validate(
     risk, subgroups = as_pandas(risk), as_pandas(subgroups)
     inputs = {"time": time, "status": status, "admin_time": admin_time, "imputation": imputation}
     for name, given in ("risk", risk), ("subgroups", subgroups):
-        inputs |= (
-            {f"{name} '{k}'": v for k, v in given.items()} if isinstance(given, Mapping) else {name: given}
-        )
+        is_dict = isinstance(given, Mapping)
+        inputs |= {f"{name} '{key}'": value for key, value in given.items()} if is_dict else {name: given}
     check_aligned(inputs)
     outcome = Outcome.coded(time, status)
     outcome = outcome if admin_time is None else with_admin_time(outcome, admin_time)
@@ -95,14 +94,13 @@ def validate_inputs(
         raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
     check_size(len(data.risks), len(data.horizons), len(data.subgroups), imputations=len(data.sets))
     with collecting() as notes:
-        _note_doubts(data)
+        _note_oddities(data)
         recalibrations = fit_recalibrations(data, recalibrate, verbose)
         pairs = [(second, first) for first, second in combinations(data.risks, 2)]
         pairs += [(RECALIBRATED.format(name), name) for name in recalibrations]
         plan = selection(data, spec, measures, pairs)
         data = with_recalibrated(data, recalibrations)
-        result = Validation(data, plan, spec.groups, recalibrations, notes, random_state, verbose)
-    return result
+        return Validation(data, plan, spec.groups, recalibrations, notes, random_state, verbose)
 
 
 def check_size(models: int, horizons: int, subgroups: int, causes: int = 1, imputations: int = 1) -> None:
@@ -235,7 +233,7 @@ def _transformed(table: pd.DataFrame, measures: Sequence[Measure]) -> pd.DataFra
     return table
 
 
-def _note_doubts(data: Inputs) -> None:
+def _note_oddities(data: Inputs) -> None:
     if not (data.outcome.status == CENSORED).any():
         text = "Nobody is censored: every subject had the event of interest or a competing event."
         note("nobody-censored", text, "caution", once=True)
@@ -243,8 +241,8 @@ def _note_doubts(data: Inputs) -> None:
         text = "Nobody had a competing event, so ignoring and accounting for them come to the same."
         note("no-competing", text, once=True)
     for model, risk in data.risks.items():
-        if doubt := doubt_about(model, risk, data.outcome, data.horizons):
-            note(doubt.code, f"{doubt} If they are survival probabilities, give 1 minus them.", "caution")
+        if why := doubt_about(model, risk, data.outcome, data.horizons):
+            note(why.code, f"{why} If they are survival probabilities, give 1 minus them.", "caution")
 
 
 def _chosen(measures: Sequence[str] | None, has_admin_time: bool) -> tuple[Measure, ...]:
@@ -261,14 +259,14 @@ def _chosen(measures: Sequence[str] | None, has_admin_time: bool) -> tuple[Measu
 
 
 def _thresholds(thresholds: Sequence[float], data: Inputs) -> tuple[float, ...]:
-    if not thresholds:
+    if not thresholds:  # the usual ones, divided by 10 for each power of ten that the risks are lower
         typical = max(risk.mean(axis=0).max() for risk in data.risks.values())
         thresholds = [value / 10 ** sum(typical < 0.03 / 10**k for k in range(3)) for value in THRESHOLDS]
     return tuple(sorted({float(f"{value:.10g}") for value in thresholds}))
 
 
 def _replicates(bootstrap: int | None, n: int, imputations: int) -> int:
-    """For each imputed data set. Their variances are averaged, so the sets can share the work."""
+    """How many each imputed data set gets. Their variances are averaged, so they can share the work."""
     if bootstrap is None:
         bootstrap = min(max(20_000_000 // n, 50), 200)
     return bootstrap and max(-(-bootstrap // imputations), 2)

@@ -46,7 +46,8 @@ def cohort_sections(
     caption = (
         "Median (quartiles), or number (share of those with a value), by how follow-up ended. A quartile "
         "that few share is the mean of five neighbours. A dash hides what "
-        "rests on a few patients, or would give them by subtraction."
+        "rests on a few patients, or would give them by subtraction. Under five with a rare or missing value "
+        "are counted with the largest category."
     )
     if len(names) > MAX_SHOWN:
         caption += f" The first {MAX_SHOWN} of {len(names):,} covariates."

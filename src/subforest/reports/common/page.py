@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from subforest.core.files import StrPath, atomic
+from subforest.core.phrases import listing
 from subforest.reports.common.tables import to_html
 
 if TYPE_CHECKING:
@@ -103,6 +105,16 @@ def write_page(path: StrPath, title: str, sections: Sequence[Section], lead: Seq
     )
     with atomic(path) as draft:
         draft.write_text(page, encoding="utf-8")
+
+
+def settings_table(settings: dict[str, Any], caption: str) -> TableBlock:
+    def text(value: Any) -> str:
+        if isinstance(value, list | tuple | np.ndarray):
+            return listing(map(text, value), 50)
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    rows = [(name, text(value)) for name, value in settings.items()]
+    return TableBlock(pd.DataFrame(rows, columns=["Setting", "Value"]), caption)
 
 
 def versions_table() -> TableBlock:

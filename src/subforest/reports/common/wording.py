@@ -64,9 +64,8 @@ def capital(text: str) -> str:
 
 def decimals(size: float, usual: int) -> int:
     """The `usual` number of decimals, or more where a number of this size would lose its two first digits."""
-    return (
-        max(usual, min(1 - math.floor(math.log10(abs(size))), 6)) if size and math.isfinite(size) else usual
-    )
+    needed = 1 - math.floor(math.log10(abs(size))) if size and math.isfinite(size) else 0
+    return max(usual, min(needed, 6))
 
 
 def percent(share: float) -> str:

@@ -5,17 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from subforest.core.phrases import counted
 from subforest.reports.common.wording import Wording, decimals, in_words, percent
-from subforest.reports.validation.findings import slope_verdict
+from subforest.reports.validation.findings import few_at_risk, slope_verdict
 from subforest.reports.validation.performance import with_interval
 from subforest.tasks.fit import CauseResults, Fitted
 from subforest.validation.cross_validation.compared_models import NO_COVARIATES
 from subforest.validation.cross_validation.cross_validate import CrossValidation
+from subforest.validation.for_sharing import SharedValidation
 from subforest.validation.inputs import EVERYONE
-from subforest.validation.measuring import FEW_AT_RISK
 from subforest.validation.tables import select
-from subforest.validation.validate import Validation
 
 
 def findings(fitted: Fitted, words: Wording) -> list[str]:
@@ -38,7 +36,7 @@ def reliance(cause: CauseResults, words: Wording) -> str:
     return "None of the leading covariates has an importance that is clearly above zero."
 
 
-def _at_horizon(result: Validation, horizon: float, words: Wording) -> str:
+def _at_horizon(result: SharedValidation, horizon: float, words: Wording) -> str:
     rows = select(result.measures, model=result.models[0], subgroup=EVERYONE, horizon=horizon)
     found = {row["measure"]: row for row in rows.to_dict("records")}
     oe, slope, auc = found["oe"], found["calibration_slope"], found["auc"]
@@ -53,14 +51,11 @@ def _at_horizon(result: Validation, horizon: float, words: Wording) -> str:
     if np.isfinite(auc["estimate"]):
         parts.append(f"The AUC is {with_interval(auc)}.")
     counts = select(result.counts, subgroup=EVERYONE, horizon=horizon).iloc[0]
-    if counts["event_free"] < FEW_AT_RISK and counts["censored"]:
-        left = counted(counts["event_free"], "patient")
-        parts.append(f"With only {left} still at risk by then, this horizon is very uncertain.")
-    return " ".join(parts)
+    return " ".join([*parts, *few_at_risk(counts)])
 
 
 def _verdicts(compared: CrossValidation, is_linear: bool, words: Wording) -> Iterator[str]:
-    """By the scaled Brier score, which rewards both calibration and discrimination."""
+    """Models are compared by the scaled Brier score, which rewards both calibration and discrimination."""
     gains, as_good = compared.gains, compared.as_good
     if as_good:
         kind = "Another regression" if is_linear and NO_COVARIATES not in as_good else "A simpler model"
@@ -97,7 +92,7 @@ def _across_centres(pooled: pd.DataFrame, horizon: float, column: str, words: Wo
     for measure, name in ("auc", "AUC"), ("oe", "O/E"):
         (row,) = select(pooled, measure=measure).to_dict("records")
         if np.isfinite(row["estimate"]):
-            reach = f"{row['prediction_lower']:.2f} to {row['prediction_upper']:.2f}"
-            new = f"; in a new one, expect {reach}" if row["prediction_upper"] < 100 else ""
+            span = f"{row['prediction_lower']:.2f} to {row['prediction_upper']:.2f}"
+            new = f"; in a new one, expect {span}" if row["prediction_upper"] < 100 else ""
             parts.append(f"The pooled {name} is {with_interval(row, 0)}, with I² {row['i2']:.0%}{new}.")
     return " ".join([start, *(parts or ["Too few could be measured to pool them."])])

@@ -1,7 +1,5 @@
 """The parts of `fit`'s report that say what was done, in the order of TRIPOD+AI."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -11,7 +9,7 @@ from subforest.core.outcome import EVENT
 from subforest.core.phrases import counted, listing, option
 from subforest.models.registry import method_of
 from subforest.reports.common.cohort import MAX_SHOWN
-from subforest.reports.common.page import Block, Section, TableBlock, versions_table
+from subforest.reports.common.page import Block, Section, TableBlock, settings_table, versions_table
 from subforest.reports.common.tables import significant
 from subforest.reports.common.wording import Wording, in_words
 from subforest.stats.resampling import FOLDS
@@ -22,8 +20,8 @@ from subforest.validation.measuring import FEW_EVENTS
 _VALIDATION = (
     f"The model was fitted to all patients. To validate it, the cohort was cut into {FOLDS} folds with a "
     "like share of each outcome, and each patient's risk comes from a model that was fitted anew to the "
-    "other folds, with all its coding, filling of gaps and tuning. Patients are ranked within their own "
-    "fold. This says how the model would do on more patients of the same kind; it is no external "
+    "other folds, with all its coding, handling of missing values and tuning. Patients are ranked within "
+    "their own fold. This says how the model would do on more patients of the same kind; it is no external "
     "validation."
 )
 _MEASURES = (
@@ -48,8 +46,11 @@ def methods_section(fitted: Fitted, covariates: pd.DataFrame, words: Wording) ->
         f"All {len(cohort):,} patients with a follow-up and a status were used. Of them, {events:,} had the "
         f"event of interest: {significant(events / fitted.model.n_features_in_)} for each predictor."
     )
-    groups = (
-        f"Performance is also given for {in_words(fitted.spec.subgroup)}." if fitted.spec.subgroup else ""
+    asked = fitted.spec.subgroup
+    groups = f"Performance is also given for {in_words(asked)}." if asked else "No subgroup was examined."
+    output = (
+        f"No outcome was over- or undersampled. {groups} The model gives a probability, that of "
+        f"{words.event} by {horizons}, and sets no threshold."
     )
     parts: list[tuple[str, str, list[Block]]] = [
         ("Data and their preparation", "5 and 7", _data(cohort, covariates)),
@@ -58,14 +59,7 @@ def methods_section(fitted: Fitted, covariates: pd.DataFrame, words: Wording) ->
         ("Sample size", "10", [size]),
         ("Missing data", "11", [_missing(cohort, words)]),
         ("Analysis", "12", _analysis(fitted, words)),
-        (
-            "Class imbalance, fairness and output",
-            "13 to 15",
-            [
-                f"No outcome was over- or undersampled. {groups or 'No subgroup was examined.'} The model "
-                f"gives a probability, that of {words.event} by {horizons}, and sets no threshold."
-            ],
-        ),
+        ("Class imbalance, fairness and output", "13 to 15", [output]),
     ]
     sections = [Section(f"{title} ({items})", blocks) for title, items, blocks in parts]
     return Section("Methods", sections, folded=True, hint="TRIPOD+AI 5 to 15")
@@ -76,8 +70,8 @@ def settings_section(fitted: Fitted) -> Section:
     given = spec.read.model_dump(exclude_defaults=True) | {"method": spec.method, "seed": spec.seed}
     given |= spec.model_dump(exclude_defaults=True, exclude={"cohort", "out", "read", "threads", "quiet"})
     blocks = [
-        TableBlock(_pairs({name.replace("_", " "): value for name, value in given.items()}), "Options."),
-        TableBlock(_pairs(fitted.model.settings_), "The model's settings, by their names in the library."),
+        settings_table({name.replace("_", " "): value for name, value in given.items()}, "Options."),
+        settings_table(fitted.model.settings_, "The model's settings, by their names in the library."),
         versions_table(),
     ]
     return Section("Settings and versions", blocks, folded=True, hint="TRIPOD+AI 18f")
@@ -117,17 +111,17 @@ def _predictors(covariates: pd.DataFrame, words: Wording) -> list[Block]:
 
 
 def _missing(cohort: Cohort, words: Wording) -> str:
-    gaps = cohort.covariates.isna()
-    shares = gaps.mean().sort_values(ascending=False, kind="stable")
+    missing = cohort.covariates.isna()
+    shares = missing.mean().sort_values(ascending=False, kind="stable")
     if not shares.any():
         return "No predictor has a missing value."
     which = listing(
         (f"{words.name(str(name))} ({share:.1%})" for name, share in shares[shares > 0].items()), 8
     )
-    incomplete = gaps.any(axis=1)
+    incomplete = missing.any(axis=1)
     return (
         f"{counted(int(incomplete.sum()), 'patient')} ({incomplete.mean():.1%}) had a missing value: "
-        f"{which}. They were kept, and the model deals with their gaps as with those of new patients."
+        f"{which}. They were kept, and the model treats them as it does new patients with missing values."
     )
 
 
@@ -145,13 +139,3 @@ def _analysis(fitted: Fitted, words: Wording) -> list[Block]:
             "the 95% interval of its lead in the scaled Brier score lies above 0."
         )
     return [*blocks, _MEASURES, *([_CENTRES.format(words.name(fitted.centre))] if fitted.centre else [])]
-
-
-def _pairs(values: dict[str, Any]) -> pd.DataFrame:
-    return pd.DataFrame({"Name": list(values), "Value": list(map(_text, values.values()))})
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list | tuple | np.ndarray):
-        return listing(map(_text, value), 50)
-    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from subforest.cohort.baseline_table import baseline_table, covariate_table, left_out_table, participant_flow
 from subforest.cohort.reader import Cohort
-from subforest.core.disclosure import too_few
 from subforest.core.phrases import counted, listing
 from subforest.reports.common.cohort import cohort_sections, notices
 from subforest.reports.common.page import Block, Bullets, Section, TableBlock, write_page
@@ -18,9 +17,8 @@ from subforest.reports.fit import results, tripod
 from subforest.reports.fit.findings import findings
 from subforest.reports.fit.methods import methods_section, settings_section
 from subforest.reports.validation.overview import overview
-from subforest.tasks.fit import CauseResults, Fitted
+from subforest.tasks.fit import Fitted
 from subforest.validation.cross_validation.compared_models import NO_COVARIATES
-from subforest.validation.for_sharing import SharedValidation
 from subforest.validation.tables import KEYS, select
 
 _TABLES = (
@@ -41,8 +39,6 @@ def opening_lines(cohort: Cohort) -> list[str]:
 
 def write_fit(fitted: Fitted, folder: Path) -> list[str]:
     """Write everything but the model into the folder, and return the main findings as sentences."""
-    events = np.bincount(fitted.cohort.status, minlength=len(fitted.causes) + 1)[1:]
-    fitted = fitted._replace(causes=list(map(_shared, fitted.causes, events)))
     cohort, words, figures = fitted.cohort, Wording.of(fitted.cohort), folder / "figures"
     tables, sentences = _tables(fitted), findings(fitted, words)
     for name, table in tables.items():
@@ -54,10 +50,8 @@ def write_fit(fitted: Fitted, folder: Path) -> list[str]:
         title = f"Cross-validated risks of {words.event}"
         brief += overview(result, drawn, figures / "overview", title, words)
     participants = Section("Participants", cohort_sections(cohort, fitted.notes, tables["baseline"]))
-    to_supply: list[Block] = [
-        tripod.CREDIT,
-        TableBlock(tables["tripod"], "The checklist, which is also in tripod.csv."),
-    ]
+    checklist = TableBlock(tables["tripod"], "The checklist, which is also in tripod.csv.")
+    to_supply: list[Block] = [tripod.CREDIT, checklist]
     sections = [
         methods_section(fitted, tables["covariates"], words),
         replace(participants, folded=True, hint="TRIPOD+AI 20"),
@@ -66,26 +60,15 @@ def write_fit(fitted: Fitted, folder: Path) -> list[str]:
         settings_section(fitted),
     ]
     lead = [*notices(cohort, fitted.notes), Section("In brief", [*brief, Bullets(sentences)])]
-    title = (
-        f"Risk of {words.event} in {cohort.name}: development and internal validation of a prediction model"
-    )
-    write_page(folder / "report.html", title, sections, lead)
+    subtitle = "development and internal validation of a prediction model"
+    write_page(folder / "report.html", f"Risk of {words.event} in {cohort.name}: {subtitle}", sections, lead)
     return sentences
-
-
-def _shared(cause: CauseResults, events: int) -> CauseResults:
-    """What a model has learnt from a few events describes those patients."""
-    if too_few(events):
-        cause = cause._replace(importance=cause.importance[:0], dependence=cause.dependence[:0])
-    return cause._replace(performance=cause.performance and SharedValidation(cause.performance))
 
 
 def _who(fitted: Fitted) -> str:
     cohort = fitted.cohort
-    parts = [
-        opening_lines(cohort)[0],
-        f"Model: {fitted.label}, on {counted(fitted.model.n_features_in_, 'predictor')}.",
-    ]
+    predictors = counted(fitted.model.n_features_in_, "predictor")
+    parts = [opening_lines(cohort)[0], f"Model: {fitted.label}, on {predictors}."]
     if dropped := sum(map(len, cohort.left_out.values())):
         parts.append(f"Rows left out: {dropped:,} (see Participants).")
     if cohort.set_aside:
@@ -111,12 +94,13 @@ def _tables(fitted: Fitted) -> dict[str, pd.DataFrame]:
     if others:
         tables["importance_competing"] = pd.concat(c.importance.assign(cause=c.label) for c in others)
         tables["partial_dependence_competing"] = pd.concat(c.dependence.assign(cause=c.label) for c in others)
-    if compared and (result := event.performance):
-        tables["measures"] = select(compared.measures, model=fitted.label).assign(model=fitted.spec.method)
-        tables |= {"comparison": compared.measures, "differences": compared.differences}
-        tables |= {
-            f"curves/{name}": getattr(result, name) for name in ("smooth_calibration", "decision_curves")
-        }
+    if result := event.performance:
+        measured = [(cause.label, cause.performance) for cause in fitted.causes if cause.performance]
+        tables["comparison"] = pd.concat(own.measures.assign(cause=label) for label, own in measured)
+        tables["differences"] = pd.concat(own.differences.assign(cause=label) for label, own in measured)
+        tables["measures"] = select(tables["comparison"], model=fitted.label).assign(model=fitted.spec.method)
+        tables["curves/smooth_calibration"] = result.smooth_calibration
+        tables["curves/decision_curves"] = result.decision_curves
     if compared and compared.centres:
         tables |= {"centres": compared.centres.measures, "centres_pooled": compared.centres.pooled}
     return tables

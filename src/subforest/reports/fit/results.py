@@ -20,21 +20,19 @@ from subforest.reports.plots.instability import instability_caption, instability
 from subforest.reports.validation.development import detail_tables
 from subforest.reports.validation.overview import overview_rows, overview_tables, some_horizons
 from subforest.reports.validation.performance import (
-    calibration_image,
-    footnotes,
     glossary,
-    groups_table,
     label,
+    performance_blocks,
     performance_table,
     saved_image,
     with_interval,
 )
 from subforest.tasks.fit import CauseResults, Fitted
 from subforest.validation.cross_validation.centres import Centres
+from subforest.validation.for_sharing import SharedValidation
 from subforest.validation.inputs import EVERYONE
 from subforest.validation.measures import look_up
 from subforest.validation.tables import select
-from subforest.validation.validate import Validation
 
 MOST_FOREST_PLOTS = 4
 _COMPARED = ("ici", "c_wolbers", "auc", "brier", "ipa", "net_benefit")
@@ -64,15 +62,13 @@ def sections(fitted: Fitted, figures: Path, words: Wording) -> list[Section]:
     found = [Section("The model", _model(fitted, figures, words), hint="TRIPOD+AI 21, 22 and 27a")]
     if result := event.performance:
         blocks = [*_performance(result, figures / "calibration", words), glossary(result.measures)]
-        if len(shaky := fitted.instability):
-            figure, caption = instability_plot(shaky, words), instability_caption(shaky, words)
-            blocks.append(
-                Section("Individual risks", [saved_image(figure, figures / "instability", caption)])
-            )
+        if len(refits := fitted.instability):
+            figure, caption = instability_plot(refits, words), instability_caption(refits, words)
+            image = saved_image(figure, figures / "instability", caption)
+            blocks.append(Section("Individual risks", [image]))
         found.append(Section("Performance", blocks, hint="TRIPOD+AI 23a"))
-        found.append(
-            Section("Comparison with other models", _comparison(result, words), hint="TRIPOD+AI 23a")
-        )
+        blocks = _comparison(result, words)
+        found.append(Section("Comparison with other models", blocks, hint="TRIPOD+AI 23a"))
     if fitted.compared and fitted.compared.centres:
         blocks = _centres(fitted.compared.centres, fitted, figures, words)
         found.append(Section("Across centres", blocks, hint="TRIPOD+AI 23b"))
@@ -94,36 +90,24 @@ def _model(fitted: Fitted, figures: Path, words: Wording) -> list[Block]:
         blocks.append("Its equation, with the coefficients and the baseline, is the text file equation.toml.")
     blocks += detail_tables(fitted.model.details(), words, fold=False)
     if fitted.compared:
-        sizes, cases = (
-            np.bincount(fitted.compared.folds),
-            np.bincount(fitted.compared.folds, events).astype(int),
-        )
+        sizes = np.bincount(fitted.compared.folds)
+        cases = np.bincount(fitted.compared.folds, events).astype(int)
         numbers = {"Fold": np.arange(len(sizes)) + 1, "Patients predicted": sizes, "Events in them": cases}
         numbers |= {"Patients fitted to": sizes.sum() - sizes, "Events in those": cases.sum() - cases}
         blocks.append(TableBlock(pd.DataFrame(numbers), "The numbers in each fold.", folded=True))
     return [*blocks, *_reliance(fitted.causes[0], figures, "", words)]
 
 
-def _performance(result: Validation, stem: Path, words: Wording) -> list[Block]:
-    which = {"model": result.models[0], "subgroup": EVERYONE}
-    measures, title = select(result.measures, **which), f"Cross-validated calibration for {words.event}"
-    blocks: list[Block] = [
-        TableBlock(performance_table(measures, words), "Cross-validated performance, with 95% intervals."),
-        *footnotes(measures, words),
-        calibration_image(result, stem, title, words, **which),
-        TableBlock(
-            groups_table(select(result.risk_groups, **which), words),
-            "The risk groups in numbers.",
-            folded=True,
-        ),
-    ]
+def _performance(result: SharedValidation, stem: Path, words: Wording) -> list[Block]:
+    who = f"the cross-validated risks of {words.event}"
+    blocks = performance_blocks(result, result.models[0], EVERYONE, stem, who, words)
     for subgroup in result.subgroups[1:]:
         table = performance_table(select(result.measures, model=result.models[0], subgroup=subgroup), words)
         blocks.append(TableBlock(table, f"In {words.patients(subgroup)}.", folded=True))
     return blocks
 
 
-def _comparison(result: Validation, words: Wording) -> list[Block]:
+def _comparison(result: SharedValidation, words: Wording) -> list[Block]:
     differences, blocks = select(result.differences, subgroup=EVERYONE), list[Block]([_DIFFERENCES])
     compared = differences["measure"].map(lambda name: look_up(name)[0].name in _COMPARED).astype(bool)
     for horizon, rows in differences[compared].groupby("horizon"):
@@ -142,11 +126,9 @@ def _centres(centres: Centres, fitted: Fitted, figures: Path, words: Wording) ->
         title = f"{fitted.label} at {words.at(horizon)}, leaving out each value of {column}"
         figure = forest_plot(own, pooled, title, words)
         blocks.append(saved_image(figure, figures / f"centres_{horizon:.10g}", "" if blocks else _FOREST))
-        doubts = own[(own["note"] != "") & own["se"].isna()].groupby("note", sort=False)
-        if doubts.ngroups:
-            blocks.append(
-                Bullets([f"{listing(rows['centre'].unique(), 20)}: {why}." for why, rows in doubts])
-            )
+        unpooled = own[(own["note"] != "") & own["se"].isna()].groupby("note", sort=False)
+        if reasons := [f"{listing(rows['centre'].unique(), 20)}: {why}." for why, rows in unpooled]:
+            blocks.append(Bullets(reasons))
     pooled = centres.pooled.dropna(subset="estimate").sort_values(["horizon", "measure"], kind="stable")
     lines = [_pooled_line(row, words) for row in pooled.to_dict("records")]
     caption = (
@@ -184,27 +166,21 @@ def _competing(causes: list[CauseResults], figures: Path, words: Wording) -> lis
 
 def _reliance(cause: CauseResults, figures: Path, suffix: str, words: Wording) -> list[Block]:
     """What holds for every cause is explained once, at the event of interest, which has no `suffix`."""
-    table, blocks = (
-        cause.importance.dropna(),
-        list[Block](["There are too few events to measure importance."]),
-    )
+    table = cause.importance.dropna()
+    blocks: list[Block] = ["There are too few events to measure importance."]
     if len(table):
         which = f"The {MAX_BARS} most important covariates" if len(table) > MAX_BARS else "Importance"
         shown = 100 * table.set_index("covariate").rename(words.name).head(MAX_SHOWN)
         shown = shown.reset_index().rename(columns={"mc_se": "Monte Carlo error"}).rename(columns=capital)
+        figure = importance_plot(table, words)
         blocks = [
             reliance(cause, words) if suffix else _IMPORTANCE,
-            saved_image(
-                importance_plot(table, words),
-                figures / f"importance{suffix}",
-                f"{which}, with 95% intervals.",
-            ),
+            saved_image(figure, figures / f"importance{suffix}", f"{which}, with 95% intervals."),
             TableBlock(shown, f"The values, in points{first_of(len(table))}.", digits=2, folded=True),
         ]
     found: list[Block] = [Section("Importance", blocks)]
     if len(cause.dependence):
-        image = saved_image(
-            dependence_plot(cause.dependence, words), figures / f"partial_dependence{suffix}", _DEPENDENCE
-        )
+        figure = dependence_plot(cause.dependence, words)
+        image = saved_image(figure, figures / f"partial_dependence{suffix}", _DEPENDENCE)
         found.append(Section("Partial dependence", [image]))
     return found

@@ -35,12 +35,8 @@ def forest_plot(measures: pd.DataFrame, pooled: pd.DataFrame, title: str, words:
         _draw_centres(axes, rows)
         _draw_pooled(axes, total, count + 0.5)
         axes.axvline(ideal, color=GREY, linewidth=0.7, zorder=0)
-        _scale(
-            axes,
-            [*rows[["estimate", "lower", "upper"]].to_numpy().ravel(), total["lower"], total["upper"]],
-            measure,
-            widest,
-        )
+        values = rows[["estimate", "lower", "upper"]].to_numpy().ravel()
+        _scale(axes, [*values, total["lower"], total["upper"]], measure, widest)
         _mark_cuts(
             axes, [*rows["lower"], total["prediction_lower"]], [*rows["upper"], total["prediction_upper"]]
         )
@@ -55,10 +51,8 @@ def forest_plot(measures: pd.DataFrame, pooled: pd.DataFrame, title: str, words:
 def _draw_centres(axes: Axes, rows: pd.DataFrame) -> None:
     places = np.arange(len(rows))
     axes.hlines(places, rows["lower"], rows["upper"], color=BLUE, linewidth=0.9)
-    sizes, faces = (
-        5 + 25 * rows["events"] / max(rows["events"].max(), 1),
-        np.where(rows["se"] > 0, BLUE, "white"),
-    )
+    sizes = 5 + 25 * rows["events"] / max(rows["events"].max(), 1)
+    faces = np.where(rows["se"] > 0, BLUE, "white")
     axes.scatter(
         rows["estimate"], places, sizes, faces, marker="s", edgecolors=BLUE, linewidths=0.7, zorder=3
     )
@@ -75,10 +69,10 @@ def _draw_pooled(axes: Axes, total: pd.Series, place: float) -> None:
         return
     axes.fill([lower, middle, upper, middle], place + np.array([0, -0.35, 0, 0.35]), color=BLACK, linewidth=0)
     _beside(axes, place, f"{middle:z.2f} ({lower:z.2f}, {upper:z.2f})")
-    reach = total[["prediction_lower", "prediction_upper"]].to_numpy(float)
-    if np.isfinite(reach).all():
-        axes.hlines(place + 1, *reach, color=GREY, linewidth=2.5)
-        _beside(axes, place + 1, "({:z.2f}, {:z.2f})".format(*reach) if reach[1] < 100 else "wide")
+    prediction = total[["prediction_lower", "prediction_upper"]].to_numpy(float)
+    if np.isfinite(prediction).all():
+        axes.hlines(place + 1, *prediction, color=GREY, linewidth=2.5)
+        _beside(axes, place + 1, "({:z.2f}, {:z.2f})".format(*prediction) if prediction[1] < 100 else "wide")
     axes.set_xlabel(f"I² = {total['i2']:.0%}, τ = {total['tau']:.2f}", fontsize=7)
 
 
@@ -97,7 +91,7 @@ def _scale(axes: Axes, limits: list[float], measure: str, widest: tuple[float, f
 
 
 def _mark_cuts(axes: Axes, lower: list[float], upper: list[float]) -> None:
-    """The limits are the centres', and last those of the prediction interval."""
+    """Draw an arrow where an interval runs off the axis. The prediction interval's limits come last."""
     (left, right), places = axes.get_xlim(), np.append(np.arange(len(lower) - 1), len(lower) + 0.5)
     for end, cut, arrow in (left, np.less(lower, left), "<"), (right, np.greater(upper, right), ">"):
         axes.plot(np.full(cut.sum(), end), places[cut], arrow, color=GREY, markersize=4, clip_on=False)

@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from subforest.core.disclosure import shown_count
+from subforest.reports.plots.panels import in_percent
 from subforest.reports.plots.style import PAGE, PALETTE, journal
 
 _MOST_BANDS = 6  # more would hide each other
@@ -61,8 +62,7 @@ def _draw_curves(axes: Axes, curves: pd.DataFrame, colours: dict, end: float) ->
             axes.fill_between(times, shown["lower"], shown["upper"], **band)
             top = max(top, min(shown["upper"].max(), 3 * shown["estimate"].max()))
     axes.set_ylim(0, min(1.05 * top, 1) or 1)
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if top > 0.06 else None))
+    in_percent(axes.yaxis)
     axes.grid(axis="y")
 
 

@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.reports.common.wording import Wording, capital, decimals
-from subforest.reports.plots.panels import as_percent, short, titled
+from subforest.reports.plots.panels import in_percent, short, titled
 from subforest.reports.plots.style import BLUE, GREY, PAGE, journal, new_figure
 
 MAX_PANELS = 3  # the last horizons
@@ -62,6 +61,4 @@ def _panel(axes: Axes, risks: pd.DataFrame) -> None:
         )
     axes.plot([0, top], [0, top], color=GREY, linewidth=0.8)
     axes.set(xlim=(0, top), ylim=(0, top), aspect="equal")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(as_percent)
+    in_percent(axes.xaxis, axes.yaxis)

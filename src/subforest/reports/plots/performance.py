@@ -13,18 +13,18 @@ from subforest.reports.common.wording import APPROACH_NAMES, Wording, capital
 from subforest.reports.plots import style
 from subforest.reports.plots.panels import DASHES, add_legend, approach_line, in_percent, new_panels
 from subforest.reports.plots.style import APPROACH_COLOURS, BLACK, GREY, journal
+from subforest.validation.for_sharing import SharedValidation
 from subforest.validation.inputs import EVERYONE
 from subforest.validation.tables import select
-from subforest.validation.validate import Validation
 
-# Not those of the approaches.
+# These differ from the colours of the two approaches.
 MODEL_COLOURS = (style.INDIGO, style.ORANGE, style.GREEN, style.SKY, style.PURPLE, style.WINE, BLACK)
 _FLOOR = 0.16  # the share of a calibration panel's height that is added for the spread of the risks
 
 
 @journal()
 def overview_plot(
-    result: Validation, models: Sequence[str], horizons: Sequence[float], title: str, words: Wording
+    result: SharedValidation, models: Sequence[str], horizons: Sequence[float], title: str, words: Wording
 ) -> Figure:
     """Calibration over net benefit, with a column for each horizon: all patients, and their real risk."""
     where, count = {"subgroup": EVERYONE, "approach": "accounting"}, len(horizons)
@@ -49,7 +49,7 @@ def overview_plot(
 
 
 @journal()
-def calibration_plot(result: Validation, title: str, words: Wording, **which: str) -> Figure:
+def calibration_plot(result: SharedValidation, title: str, words: Wording, **which: str) -> Figure:
     """For one model and subgroup, a panel per horizon: smooth curve, risk groups and the spread of risks."""
     tables = (result.risk_groups, result.smooth_calibration, result.calibration_curves)
     groups, curves, spreads = (select(table, **which) for table in tables)

@@ -1,7 +1,7 @@
 """A fitted model in a report: its own tables, and its training cohort beside the one that validates it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,11 @@ from subforest.core.errors import InputError
 from subforest.core.level_order import natural
 from subforest.core.notes import collecting
 from subforest.core.phrases import counted, listing
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.development import summarise
 from subforest.reports.common.page import TableBlock
 from subforest.reports.common.tables import readable, significant
 from subforest.reports.common.wording import Wording, capital, percent
-
-if TYPE_CHECKING:
-    from subforest.models.base.risk_model import RiskModel
 
 MOST_ROWS = 300  # of one of a model's own tables
 DEVELOPMENT_CAPTION = (
@@ -26,15 +24,15 @@ DEVELOPMENT_CAPTION = (
 )
 
 
-def training_sentence(model: "RiskModel", words: Wording) -> str:
+def training_sentence(model: RiskModel, cause: int | str, words: Wording) -> str:
     names, known = list(_names(model, words).values()), model.development_
     predictors = f"{counted(len(names), 'predictor')}: {listing(names, 40)}"
     if not known:
         return f"It has {predictors}. The size of its development cohort is not recorded."
-    events, *competing = known["events"]
+    events, competing = _events(model, cause, known)
     return (
         f"It was developed in {counted(known['patients'], 'patient')}, with {counted(events, 'event')} of "
-        f"interest and {sum(competing):,} competing, and has {predictors}."
+        f"interest and {competing:,} competing, and has {predictors}."
     )
 
 
@@ -54,18 +52,17 @@ def detail_tables(
 
 
 def cohorts_table(
-    model: "RiskModel", cause: int | str, cohort: Cohort, words: Wording
+    model: RiskModel | None, cause: int | str, cohort: Cohort, words: Wording
 ) -> pd.DataFrame | None:
     """The development cohort beside this one, whose event is the model's `cause`; None if there is none."""
-    if not (then := model.development_):
+    if not model or not (then := model.development_):
         return None
     try:
         with collecting(pass_on=False):  # prediction has said it all
             now = summarise(model.schema_, model.schema_.encode(cohort.table), cohort.follow_up)
     except InputError:  # it was fitted to columns that were derived for it
         return None
-    events, place = then["events"], model._chosen(cause)[0]
-    then = then | {"events": [events[place], sum(events) - events[place]]}
+    then = then | {"events": _events(model, cause, then)}
     both, units = (then, now), (model.time_unit_ or "", cohort.time_unit or "")
     spans = [
         f"{s['follow_up']:,g} {unit}" if s["follow_up"] else "–" for s, unit in zip(both, units, strict=True)
@@ -84,7 +81,13 @@ def cohorts_table(
     return pd.DataFrame(rows, columns=columns)
 
 
-def _names(model: "RiskModel", words: Wording) -> dict[str, str]:
+def _events(model: RiskModel, cause: int | str, development: dict[str, Any]) -> tuple[int, int]:
+    """How many of the development cohort had the cause that is validated, and how many any other."""
+    own = development["events"][model._chosen(cause)[0]]
+    return own, sum(development["events"]) - own
+
+
+def _names(model: RiskModel, words: Wording) -> dict[str, str]:
     """The predictors' labels in the development file, or else in this one."""
     own = model.schema_.reading.get("variable_labels", {})
     return {name: own.get(name) or words.name(name) for name in model.schema_.names}

@@ -1,19 +1,20 @@
 """A few plain sentences, made from the numbers, on what ignoring the competing event would have changed."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from subforest.core.phrases import counted
 from subforest.reports.common.wording import Wording, capital, decimals, percent
+from subforest.validation.for_sharing import SharedValidation
 from subforest.validation.measuring import FEW_AT_RISK, FEW_EVENTS
 from subforest.validation.recalibration import RECALIBRATED
 from subforest.validation.tables import select
-from subforest.validation.validate import Validation
 
 
-def findings(result: Validation, subgroup: str, words: Wording) -> list[str]:
+def findings(result: SharedValidation, subgroup: str, words: Wording) -> list[str]:
     """For each horizon that the subgroup reaches: the observed risk, and how each model did."""
     measures = select(result.measures, subgroup=subgroup)
     observed = select(measures, model=result.models[0], measure="observed", approach="accounting")
@@ -26,7 +27,7 @@ def findings(result: Validation, subgroup: str, words: Wording) -> list[str]:
 
 
 def _at_horizon(
-    result: Validation,
+    result: SharedValidation,
     measures: pd.DataFrame,
     models: list[str],
     horizon: float,
@@ -34,10 +35,7 @@ def _at_horizon(
     words: Wording,
 ) -> Iterator[str]:
     counts = select(result.counts, subgroup=subgroup, horizon=horizon).iloc[0]
-    parts = [_observed(_Numbers(measures, models[0], horizon), words)]
-    if counts["event_free"] < FEW_AT_RISK and counts["censored"]:
-        left = counted(counts["event_free"], "patient")
-        parts.append(f"With only {left} still at risk by then, this horizon is very uncertain.")
+    parts = [_observed(_Numbers(measures, models[0], horizon), words), *few_at_risk(counts)]
     if 0 < counts["events"] < FEW_EVENTS:
         parts.append(f"Only {counts['events']} had the event by then, so what follows is very uncertain.")
     yield " ".join(parts)
@@ -98,8 +96,16 @@ def _calibration(numbers: _Numbers, words: Wording) -> str:
     return f"{start}, which is {actual}. Ignoring {words.competing}, it would have seemed {naive}."
 
 
+def few_at_risk(counts: Any) -> list[str]:
+    """A warning, if in this row of the table of counts censoring has left few patients at the horizon."""
+    if counts["event_free"] >= FEW_AT_RISK or not counts["censored"]:
+        return []
+    left = counted(counts["event_free"], "patient")
+    return [f"With only {left} still at risk by then, this horizon is very uncertain."]
+
+
 def slope_verdict(slope: float, lower: float, upper: float) -> str:
-    """Nothing, unless the calibration slope is clearly not 1."""
+    """A sentence if the calibration slope is clearly not 1, and otherwise none."""
     if not (upper < 1 or lower > 1):
         return ""
     fault = "too extreme" if upper < 1 else "too much alike"
@@ -142,7 +148,7 @@ def _recalibrated(before: _Numbers, after: _Numbers) -> str:
 
 
 def _comparison(
-    result: Validation, measures: pd.DataFrame, models: list[str], horizon: float, subgroup: str
+    result: SharedValidation, measures: pd.DataFrame, models: list[str], horizon: float, subgroup: str
 ) -> str:
     where = {"horizon": horizon, "measure": "brier", "approach": "accounting"}
     scores = select(measures, **where).set_index("model")["estimate"][models].sort_values(kind="stable")
@@ -167,8 +173,5 @@ def _gap(first: float, second: float) -> str:
     shown = [percent(share)[:-1] for share in (first, second)]
     places = max(len(text.partition(".")[2]) for text in shown)
     gap = abs(float(shown[0]) - float(shown[1]))
-    return (
-        f"{gap:.{places}f} percentage points"
-        if gap
-        else f"{percent(abs(first - second))[:-1]} percentage points"
-    )
+    size = f"{gap:.{places}f}" if gap else percent(abs(first - second))[:-1]
+    return f"{size} percentage points"

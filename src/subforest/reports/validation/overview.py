@@ -10,11 +10,12 @@ from subforest.core.phrases import counted
 from subforest.reports.common.page import Block, TableBlock
 from subforest.reports.common.wording import Wording, capital, in_words, percent
 from subforest.reports.plots.performance import MODEL_COLOURS, overview_plot
+from subforest.reports.validation.findings import few_at_risk
 from subforest.reports.validation.performance import saved_image, with_interval
+from subforest.validation.for_sharing import SharedValidation
 from subforest.validation.inputs import EVERYONE
-from subforest.validation.measuring import FEW_AT_RISK, FEW_EVENTS
+from subforest.validation.measuring import FEW_EVENTS
 from subforest.validation.tables import select
-from subforest.validation.validate import Validation
 
 MOST_HORIZONS = 3  # in the figure
 MOST_ROWS = 40  # in the table; the rest are folded
@@ -31,7 +32,9 @@ _TABLE = (
 )
 
 
-def overview(result: Validation, drawn: Sequence[str], stem: Path, title: str, words: Wording) -> list[Block]:
+def overview(
+    result: SharedValidation, drawn: Sequence[str], stem: Path, title: str, words: Wording
+) -> list[Block]:
     """The figure shows the models `drawn`, and is saved as STEM.png and STEM.pdf."""
     eventful = select(result.counts, subgroup=EVERYONE).query("events > 0")["horizon"].tolist()
     models, horizons = drawn[: len(MODEL_COLOURS)], some_horizons(eventful or result.horizons, MOST_HORIZONS)
@@ -43,7 +46,7 @@ def overview(result: Validation, drawn: Sequence[str], stem: Path, title: str, w
 
 
 def some_horizons(horizons: Sequence[float], most: int) -> list[float]:
-    """Evenly chosen, with the first and the last."""
+    """At `most` so many horizons, evenly chosen, with the first and the last."""
     places = np.linspace(0, len(horizons) - 1, min(len(horizons), most)).round().astype(int)
     return np.sort(horizons)[places].tolist()
 
@@ -54,13 +57,12 @@ def overview_tables(rows: pd.DataFrame) -> list[Block]:
         caption += " The difference is in the scaled Brier score, in points: a model's minus the first's."
     shown = rows[BAND].isin(rows[BAND][:MOST_ROWS])
     tables: list[Block] = [TableBlock(rows[shown], caption, bands=BAND)]
-    return (
-        tables if shown.all() else [*tables, TableBlock(rows[~shown], "The rest.", folded=True, bands=BAND)]
-    )
+    rest = TableBlock(rows[~shown], "The rest.", folded=True, bands=BAND)
+    return tables if shown.all() else [*tables, rest]
 
 
-def overview_rows(result: Validation, words: Wording, cause: str = "") -> pd.DataFrame:
-    """As text. The column BAND says what rows are about: each subgroup, or one `cause` in all patients."""
+def overview_rows(result: SharedValidation, words: Wording, cause: str = "") -> pd.DataFrame:
+    """The table as text. Its column BAND heads the rows of each subgroup, or of one `cause`."""
     measures, differences = (
         select(table, approach="accounting").to_dict("records")
         for table in (result.measures, select(result.differences, measure="ipa"))
@@ -73,14 +75,10 @@ def overview_rows(result: Validation, words: Wording, cause: str = "") -> pd.Dat
         observed = found[*key, first, "observed"]
         band = _band(counts, observed, cause, words)
         for model in result.models if np.isfinite(observed["estimate"]) else ():
-            line = {
-                BAND: band,
-                "Model": model,
-                "Mean risk": percent(found[*key, model, "mean_predicted"]["estimate"]),
-            }
-            line |= {
-                heading: with_interval(found[*key, model, name], 0) for name, heading in _COLUMNS.items()
-            }
+            mean = percent(found[*key, model, "mean_predicted"]["estimate"])
+            line = {BAND: band, "Model": model, "Mean risk": mean}
+            for name, heading in _COLUMNS.items():
+                line[heading] = with_interval(found[*key, model, name], 0)
             if model != first:
                 ahead = changes.get((*key, model, first))
                 line["Difference"] = points(ahead) if ahead else points(changes.get((*key, first, model)), -1)
@@ -104,5 +102,5 @@ def _band(counts: dict, observed: dict, cause: str, words: Wording) -> str:
         return f"{start}: {observed['note']}"
     events = f"{counted(counts['events'], 'event')} in {counts['n']:,}"
     band = f"{start}: {events}, observed risk {with_interval(observed)}"
-    few = counts["events"] < FEW_EVENTS or (counts["event_free"] < FEW_AT_RISK and counts["censored"])
+    few = counts["events"] < FEW_EVENTS or few_at_risk(counts)
     return f"{band}. Very uncertain" if few else band

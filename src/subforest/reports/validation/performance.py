@@ -10,8 +10,9 @@ from subforest.reports.common.page import Block, Bullets, Image, TableBlock
 from subforest.reports.common.wording import Wording, capital, decimals, percent
 from subforest.reports.plots.performance import calibration_plot
 from subforest.reports.plots.style import save
+from subforest.validation.for_sharing import SharedValidation
 from subforest.validation.measures import MEASURES, look_up
-from subforest.validation.validate import Validation
+from subforest.validation.tables import select
 
 CALIBRATION_CAPTION = (
     "The curve is a spline, with its 95% band. Points are groups of patients with similar predicted risks, "
@@ -26,10 +27,18 @@ def saved_image(figure: Figure, stem: Path, caption: str) -> Image:
     return Image(stem.with_name(f"{stem.name}.png"), caption)
 
 
-def calibration_image(result: Validation, stem: Path, title: str, words: Wording, **which: str) -> Image:
-    return saved_image(
-        calibration_plot(result, title, words, **which), stem, f"{title}. {CALIBRATION_CAPTION}"
-    )
+def performance_blocks(
+    result: SharedValidation, model: str, subgroup: str, stem: Path, who: str, words: Wording
+) -> list[Block]:
+    """One model's measures, calibration plot and risk groups. `who` names it in the captions."""
+    which, title = {"model": model, "subgroup": subgroup}, f"Calibration of {who}"
+    measures, groups = select(result.measures, **which), select(result.risk_groups, **which)
+    return [
+        TableBlock(performance_table(measures, words), f"Performance of {who}, with 95% intervals."),
+        *footnotes(measures, words),
+        saved_image(calibration_plot(result, title, words, **which), stem, f"{title}. {CALIBRATION_CAPTION}"),
+        TableBlock(groups_table(groups, words), "The risk groups in numbers.", folded=True),
+    ]
 
 
 def performance_table(measures: pd.DataFrame, words: Wording, by: str | None = None) -> pd.DataFrame:
@@ -37,10 +46,8 @@ def performance_table(measures: pd.DataFrame, words: Wording, by: str | None = N
     both = measures["approach"].nunique() > 1
     columns: dict[str, dict[str, str]] = {}
     for row in measures.to_dict("records"):
-        heading = (
-            row[by] if by else capital(words.at(row["horizon"])) + (f", {row['approach']}" if both else "")
-        )
-        columns.setdefault(heading, {})[label(row["measure"])] = with_interval(row)
+        heading = capital(words.at(row["horizon"])) + (f", {row['approach']}" if both else "")
+        columns.setdefault(row[by] if by else heading, {})[label(row["measure"])] = with_interval(row)
     rows = list(dict.fromkeys(map(label, sorted(measures["measure"].unique(), key=_place))))
     cells = {heading: [column.get(row, "") for row in rows] for heading, column in columns.items()}
     return pd.DataFrame({"Measure": rows, **cells})
@@ -82,9 +89,8 @@ def footnotes(measures: pd.DataFrame, words: Wording) -> list[Block]:
 def glossary(measures: pd.DataFrame, folded: bool = True) -> TableBlock:
     shown = {look_up(name)[0].name for name in measures["measure"].unique()}
     rows = [(each.label, each.meaning) for each in MEASURES.values() if each.name in shown and each.meaning]
-    return TableBlock(
-        pd.DataFrame(rows, columns=["Measure", "Meaning"]), "What the measures mean.", folded=folded
-    )
+    table = pd.DataFrame(rows, columns=["Measure", "Meaning"])
+    return TableBlock(table, "What the measures mean.", folded=folded)
 
 
 def groups_table(groups: pd.DataFrame, words: Wording) -> pd.DataFrame:

@@ -16,14 +16,15 @@ from subforest.reports.common.page import (
     Image,
     Section,
     TableBlock,
+    settings_table,
     versions_table,
     write_page,
 )
 from subforest.reports.common.tables import write_csv, write_latex
 from subforest.reports.common.wording import Wording, capital, in_words
 from subforest.reports.plots.observed import incidence_curves, outcome_bars
+from subforest.reports.plots.panels import titled
 from subforest.reports.plots.performance import decision_plot
-from subforest.reports.plots.style import save
 from subforest.reports.validation.development import (
     DEVELOPMENT_CAPTION,
     cohorts_table,
@@ -33,11 +34,10 @@ from subforest.reports.validation.development import (
 from subforest.reports.validation.findings import findings
 from subforest.reports.validation.overview import overview, overview_rows
 from subforest.reports.validation.performance import (
-    calibration_image,
-    footnotes,
     glossary,
-    groups_table,
+    performance_blocks,
     performance_table,
+    saved_image,
 )
 from subforest.tasks.validate import Validated
 from subforest.validation.for_sharing import SharedValidation
@@ -60,8 +60,8 @@ _SIGNS = {">=": " ge ", "<=": " le ", "!=": " not ", ">": " gt ", "<": " lt ", "
 
 def write_validation(validated: Validated, folder: Path, figures: Path) -> list[str]:
     """Write everything, and return the main findings as sentences."""
-    validated = validated._replace(result=SharedValidation(validated.result))
-    cohort, result, report = validated.cohort, validated.result, _Report(validated, folder, figures)
+    report = _Report(validated, folder, figures)
+    cohort, result = validated.cohort, report.result
     report.write(result.measures, "measures.csv")
     if len(result.models) > 1:
         report.write(result.differences, "tables/differences.csv")
@@ -97,7 +97,7 @@ class _Report:
     figures: Path
 
     def __post_init__(self) -> None:
-        self.result, self.words = self.validated.result, Wording.of(self.validated.cohort)
+        self.result, self.words = SharedValidation(self.validated.result), Wording.of(self.validated.cohort)
 
     @cached_property
     def slugs(self) -> dict[str, str]:
@@ -130,11 +130,7 @@ class _Report:
         """Each development cohort beside this one. Models that share theirs share a table."""
         tables: dict[str, tuple[pd.DataFrame, list[str]]] = {}
         for source in self.validated.sources:
-            table = (
-                cohorts_table(source.model, source.cause, self.validated.cohort, self.words)
-                if source.model
-                else None
-            )
+            table = cohorts_table(source.model, source.cause, self.validated.cohort, self.words)
             if table is not None:
                 tables.setdefault(table.to_csv(), (table, []))[1].append(source.name)
         if not tables:
@@ -149,7 +145,7 @@ class _Report:
         by_name: dict[str, dict[str, pd.DataFrame]] = {}
         for source in self.validated.sources:
             details = source.model.details() if source.model else {}
-            trained = [training_sentence(source.model, self.words)] if source.model else []
+            trained = [training_sentence(source.model, source.cause, self.words)] if source.model else []
             text = " ".join([source.origin, *trained])
             blocks.append(Section(source.name, [text, *detail_tables(details, self.words, fold=True)]))
             for name, (table, _) in details.items():
@@ -202,27 +198,14 @@ class _Report:
         }
         if result.imputations > 1:
             settings["Imputed data sets"] = f"{result.imputations}, pooled by Rubin's rules; curves averaged"
-        table = pd.DataFrame(
-            {"Setting": list(settings), "Value": [str(value) for value in settings.values()]}
-        )
-        return [
-            _ASSUMPTIONS,
-            glossary(result.measures, folded=False),
-            TableBlock(table, "Settings."),
-            versions_table(),
-        ]
+        table = settings_table(settings, "Settings.")
+        return [_ASSUMPTIONS, glossary(result.measures, folded=False), table, versions_table()]
 
     def _outcomes(self, subgroup: str) -> list[Block]:
         words, who = self.words, self.words.patients(subgroup)
         counts = select(self.result.counts, subgroup=subgroup).drop(columns="subgroup")
-        names = [
-            "By",
-            "Patients",
-            capital(words.event),
-            capital(words.competing),
-            "Censored before",
-            "Neither",
-        ]
+        causes = capital(words.event), capital(words.competing)
+        names = ["By", "Patients", *causes, "Censored before", "Neither"]
         table = counts.assign(horizon=counts["horizon"].map(words.at)).set_axis(names, axis=1)
         blocks: list[Block] = [TableBlock(table, f"Numbers of patients by outcome, {who}.")]
         curves = select(self.result.incidence, subgroup=subgroup)
@@ -240,29 +223,16 @@ class _Report:
 
     def _performance(self, subgroup: str) -> list[Block]:
         sections: list[Block] = []
-        tables, words = {}, self.words
-        for model in self.result.models:
-            which, title = {"model": model, "subgroup": subgroup}, f"{model}, {self.words.patients(subgroup)}"
-            measures = select(self.result.measures, **which)
-            tables[model] = performance_table(measures, words)
+        tables, result, words = {}, self.result, self.words
+        for model in result.models:
+            tables[model] = performance_table(select(result.measures, model=model, subgroup=subgroup), words)
             stem = self.figures / f"calibration_{self.slugs[model]}_{self.slugs[subgroup]}"
-            groups = groups_table(select(self.result.risk_groups, **which), words)
-            blocks: list[Block] = [
-                TableBlock(tables[model], f"Performance of {title}, with 95% intervals."),
-                *footnotes(measures, words),
-                calibration_image(self.result, stem, f"Calibration of {title}", words, **which),
-                TableBlock(groups, "The risk groups in numbers.", folded=True),
-            ]
-            sections.append(Section(model, blocks))
+            who = f"{model}, {words.patients(subgroup)}"
+            sections.append(Section(model, performance_blocks(result, model, subgroup, stem, who, words)))
             advance(1 / (len(self.result.models) + 2))  # the other figures take as long as two of these
         table = pd.concat(tables, names=["Model"]).reset_index(level=0)
         name = f"tables/performance_{self.slugs[subgroup]}"
-        who = (
-            f"{self.words.patients(subgroup)} (synthetic data)"
-            if words.synthetic
-            else self.words.patients(subgroup)
-        )
-        caption = f"Performance in {who}, with 95% intervals."
+        caption = f"Performance in {titled(words.patients(subgroup), words.synthetic)}, with 95% intervals."
         self.write(table, f"{name}.csv")
         write_latex(table, self.folder / f"{name}.tex", caption)
         return sections
@@ -279,6 +249,4 @@ class _Report:
         return blocks
 
     def _image(self, figure: Figure, kind: str, subgroup: str, caption: str) -> Image:
-        name = f"{kind}_{self.slugs[subgroup]}"
-        save(figure, self.figures / name)
-        return Image(self.figures / f"{name}.png", caption)
+        return saved_image(figure, self.figures / f"{kind}_{self.slugs[subgroup]}", caption)

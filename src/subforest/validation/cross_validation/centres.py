@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from subforest.core.disclosure import MIN_CATEGORY
+from subforest.core.disclosure import RARE_VALUES, merge_rare
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_CENTRES, limit
 from subforest.core.notes import note
@@ -28,7 +28,7 @@ FEWEST_EVENTS = 5  # of a centre that is left out by itself
 class _Scale(NamedTuple):
     forward: Callable = np.positive
     back: Callable = np.positive
-    gain: Callable = np.ones_like  # the derivative of the measure with respect to the scale
+    derivative: Callable = np.ones_like  # of the measure with respect to the scale
 
 
 # On these scales, true values vary nearly normally (Snell et al., Stat Methods Med Res 2018;27:3505).
@@ -41,7 +41,7 @@ POOLED = {
 
 
 class Centres(NamedTuple):
-    """For the event of interest. `tau` is on the scale of the pooling: ln for O/E, and logit for the AUC."""
+    """The results for the event of interest. `tau` is on the log scale for O/E, and logit for the AUC."""
 
     measures: pd.DataFrame  # model, horizon, centre, n, events, measure, estimate, lower, upper, se, note
     pooled: pd.DataFrame  # model, horizon, measure, centres, and the fields of `Pooled`
@@ -50,27 +50,26 @@ class Centres(NamedTuple):
 def group_centres(labels: Any, outcome: Outcome, horizon: float) -> tuple[np.ndarray, list[str]]:
     """Each subject's place among the names, or -1 for one who is only ever fitted to.
 
-    Centres with too few events to be judged, or named, are left out together, and so are those without one.
+    Tiny centres are merged as in any table. Those with too few events to be judged are left out together.
     """
     codes, values = label_codes(labels, "centres", len(outcome))
+    given = [f"{value:.10g}" if isinstance(value, float) else str(value) for value in values]
+    centres = merge_rare(pd.Categorical(np.array([*given, None])[codes], list(dict.fromkeys(given))))
     had_event = (outcome.status == EVENT) & (outcome.time <= settled(horizon))
-    large = np.flatnonzero(np.bincount(codes + 1, had_event, len(values) + 1)[1:] >= FEWEST_EVENTS)
+    events = centres[had_event].value_counts()
+    large = events.index[(events >= FEWEST_EVENTS) & (events.index != RARE_VALUES)].tolist()
     limit(len(large), MAX_CENTRES, "centres or periods to leave out")
-    names = [f"{value:.10g}" if isinstance(value, float) else str(value) for value in values[large]]
-    places = np.full(len(values) + 1, -1)
-    places[large] = np.arange(len(large))
-    small = (places[codes] < 0) & (codes >= 0)
-    if together := small.sum() >= MIN_CATEGORY:
-        names.append(f"({len(values) - len(large)} with few events)")
+    groups, names = centres.set_categories(large).codes.astype(np.intp), list(large)
+    if (small := (groups < 0) & (centres.codes >= 0)).any():
+        groups[small] = len(large)
+        names.append(f"({len(np.unique(codes[small & (codes >= 0)]))} with few events)")
     if len(names) < 2:
         raise InputError(
             f"To leave each centre or period out there must be two, but of {len(values):,} only {len(large)} "
             f"had {FEWEST_EVENTS} or more events by the last horizon: group them."
         )
-    groups = np.where(small & together, len(large), places[codes])
     if never := int(np.sum(groups < 0)):
-        text = f"{counted(never, 'subject')} of no centre or period, or of a tiny one, are never left out."
-        note("no-centre", text)
+        note("no-centre", f"{counted(never, 'subject')} of no centre or period are never left out.")
     return groups, names
 
 
@@ -119,13 +118,10 @@ def _measure(outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarra
     result = Validation(data, plan)
     table = result.counts[["horizon", "n", "events"]].merge(result.measures)
     # With so few events these errors come out far too small, and would pass for heterogeneity.
-    shaky = (
-        table["measure"].isin(POOLED.keys() - {"oe"})
-        & (table["events"] < FEW_EVENTS)
-        & table["estimate"].notna()
-    )
-    table.loc[shaky, ["lower", "upper", "se"]] = np.nan
-    table.loc[shaky, "note"] = f"under {FEW_EVENTS} events, so only O/E is pooled"
+    few = (table["events"] < FEW_EVENTS) & table["estimate"].notna()
+    unreliable = few & table["measure"].isin(POOLED.keys() - {"oe"})
+    table.loc[unreliable, ["lower", "upper", "se"]] = np.nan
+    table.loc[unreliable, "note"] = f"under {FEW_EVENTS} events, so only O/E is pooled"
     table["horizon"] = table["horizon"].map(dict(zip(data.horizons, horizons, strict=True)))
     return table[["model", "horizon", "n", "events", "measure", "estimate", "lower", "upper", "se", "note"]]
 
@@ -134,9 +130,9 @@ def _pooled(rows: pd.DataFrame, scale: _Scale) -> tuple:
     """The number of centres that have an estimate with an error, and what they come to."""
     estimates = rows["estimate"].to_numpy()
     with np.errstate(all="ignore"):
-        values, errors = scale.forward(estimates), rows["se"].to_numpy() / scale.gain(estimates)
+        values, errors = scale.forward(estimates), rows["se"].to_numpy() / scale.derivative(estimates)
         usable = np.isfinite(values + errors) & (errors > 1e-8)
         if usable.sum() < 2:
             return (int(usable.sum()), *[np.nan] * len(Pooled._fields))
-        *located, tau, i2 = pool(values[usable], errors[usable])
-        return (int(usable.sum()), *scale.back(located), tau, i2)
+        *estimates_and_limits, tau, i2 = pool(values[usable], errors[usable])
+        return (int(usable.sum()), *scale.back(estimates_and_limits), tau, i2)

@@ -44,9 +44,8 @@ def named_fits(models: Any, seed: int) -> dict[str, Fit]:
     if isinstance(models, Mapping):
         named = [(str(name), model) for name, model in models.items()]
     else:
-        named = [
-            (_name(model), model) for model in (models if isinstance(models, list | tuple) else [models])
-        ]
+        models = models if isinstance(models, list | tuple) else [models]
+        named = [(_name(model), model) for model in models]
     if not named or len(dict(named)) < len(named):
         raise InputError("Give at least one model, and each a name of its own, as in {'name': model}.")
     return {name: _fit_of(model, seed) for name, model in named}
@@ -75,7 +74,7 @@ def gather(parts: Iterable[HeldOut], shape: tuple[int, ...], *watchers: Callable
     return risks
 
 
-def rivals_risks(
+def comparator_risks(
     fits: dict[str, Fit],
     X: pd.DataFrame,
     outcome: Outcome,
@@ -88,9 +87,8 @@ def rivals_risks(
     with Progress("Fitting the other models", len(fits) * len(parts), verbose) as progress:
         for name, fit in fits.items():
             try:
-                risks = gather(
-                    (hold_out(fit, X, outcome, rows, times) for rows in parts), shape, progress.step
-                )
+                held_out = (hold_out(fit, X, outcome, rows, times) for rows in parts)
+                risks = gather(held_out, shape, progress.step)
                 if np.isnan(risks[np.concatenate(parts), :, 0]).any():
                     raise InputError("Some of its risks are not numbers.")
                 found[name] = risks
@@ -130,7 +128,7 @@ def _fit_of(model: Any, seed: int) -> Fit:
 
 
 def _terms(X: pd.DataFrame) -> int:
-    """How many a linear regression would have."""
+    """How many terms a linear regression would have."""
     try:
         with collecting(pass_on=False):
             schema, x = Schema.learn(X)

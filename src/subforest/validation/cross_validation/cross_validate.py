@@ -22,9 +22,9 @@ from subforest.stats.resampling import FOLDS, assign_folds
 from subforest.validation.cross_validation.centres import Centres, group_centres, measure_centres
 from subforest.validation.cross_validation.compared_models import (
     NO_COVARIATES,
+    comparator_risks,
     gather,
     named_fits,
-    rivals_risks,
     simple_fits,
 )
 from subforest.validation.cross_validation.fold_alignment import align
@@ -139,17 +139,19 @@ def cross_validate(
         added = {name: fit for name, fit in added.items() if name not in fits}
         limit(len(fits) + len(added), MAX_MODELS, "models")
         check_size(len(fits) + len(added), len(horizons), len(masks), len(outcome.causes))
-        contest = _Contest(X, outcome, horizons, verbose)
+        comparison = _Comparison(X, outcome, horizons, verbose)
         assigned = assign_folds(outcome, random_state, folds)
-        risks = _without_copies(contest.risks(fits | added, assigned, "Cross-validating", on_fold), added)
-        by_cause = contest.measure(risks, assigned, masks, spec, random_state)
+        risks = _without_copies(comparison.risks(fits | added, assigned, "Cross-validating", on_fold), added)
+        by_cause = comparison.measure(risks, assigned, masks, spec, random_state)
         judged = {name: fit for name, fit in (fits | added).items() if name in risks.keys() - {NO_COVARIATES}}
-        apart = contest.leave_out(judged, *grouping) if grouping else None
+        apart = comparison.leave_out(judged, *grouping) if grouping else None
     return CrossValidation(by_cause, risks, assigned, [name for name in added if name in risks], apart, notes)
 
 
 @dataclass(frozen=True)
-class _Contest:
+class _Comparison:
+    """The patients and horizons on which all models are fitted and measured."""
+
     X: pd.DataFrame
     outcome: Outcome
     horizons: np.ndarray
@@ -165,8 +167,10 @@ class _Contest:
             shape = len(self.X), len(self.horizons), len(self.outcome.causes)
             risks = gather(parts, shape, *filter(None, [watch, progress.step]))
         rows = [np.flatnonzero(folds == fold) for fold in np.unique(folds[~np.isnan(risks[:, 0, 0])])]
-        rivals = dict(others) if rows else {}
-        return {first: risks} | rivals_risks(rivals, self.X, self.outcome, rows, self.horizons, self.verbose)
+        fits = dict(others) if rows else {}
+        return {first: risks} | comparator_risks(
+            fits, self.X, self.outcome, rows, self.horizons, self.verbose
+        )
 
     def leave_out(self, fits: dict[str, Fit], groups: np.ndarray, names: list[str]) -> Centres:
         """A centre that was followed to no horizon cannot be judged, so nothing is fitted for it."""
@@ -190,9 +194,7 @@ class _Contest:
             own = {name: risk for name, risk in own.items() if not np.isnan(risk).any()}
             if first in own:
                 data = check_inputs(outcome.against_rest(k + 1), own, self.horizons[reached], masks)
-                aligned = {
-                    name: np.apply_along_axis(align, 0, risk, folds[known]) for name, risk in own.items()
-                }
+                aligned = {m: np.apply_along_axis(align, 0, risk, folds[known]) for m, risk in own.items()}
                 data = replace(data, aligned=aligned, approaches=("accounting",))
                 pairs = [(first, other) for other in own if other != first]
                 plan = selection(data, spec, _EVERY_CAUSE if k else _OF_INTEREST, pairs)

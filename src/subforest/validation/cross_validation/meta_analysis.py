@@ -29,15 +29,15 @@ def pool(values: np.ndarray, errors: np.ndarray) -> Pooled:
     weights, own = 1 / (variances + between), 1 / variances
     mean = weights @ values / weights.sum()
     variance = max(weights @ (values - mean) ** 2 / (k - 1), 1.0) / weights.sum()
-    reach = scipy.special.stdtrit(k - 1, 0.975) * np.sqrt(variance)
-    spread = scipy.special.stdtrit(k - 1, 0.975) * np.sqrt(variance + between) if k > 2 else np.nan
-    typical = (k - 1) * own.sum() / (own.sum() ** 2 - own @ own)
-    limits = (mean - reach, mean + reach, mean - spread, mean + spread)
+    half_width = scipy.special.stdtrit(k - 1, 0.975) * np.sqrt(variance)
+    prediction = scipy.special.stdtrit(k - 1, 0.975) * np.sqrt(variance + between) if k > 2 else np.nan
+    typical = (k - 1) * own.sum() / (own.sum() ** 2 - own @ own)  # the variance within centres, for I^2
+    limits = (mean - half_width, mean + half_width, mean - prediction, mean + prediction)
     return Pooled(mean, *limits, np.sqrt(between), between / (between + typical))
 
 
 def _between(values: np.ndarray, variances: np.ndarray) -> float:
-    """The likelihood can have two peaks, so it is searched on ever finer grids."""
+    """tau^2. Its restricted likelihood can have two peaks, so it is searched on ever finer grids."""
     low, high = 0.0, 2 * np.ptp(values)
     for _ in range(6):
         tau = np.linspace(low, high, 201)
