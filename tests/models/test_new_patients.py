@@ -4,8 +4,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest import CauseSpecificCox, InputError, RiskEnsemble, SubdistributionForest, load, recalibrate
+from subforest import (
+    CauseSpecificCox,
+    InputError,
+    NoteWarning,
+    RiskEnsemble,
+    SubdistributionForest,
+    load,
+    recalibrate,
+)
+from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import entered_by
+from subforest.models.covariates.development import summarise
+from subforest.models.covariates.schema import Schema
 from subforest.tasks.predict import predict_cohort
 from subforest.tasks.specs import PredictSpec
 
@@ -126,19 +137,10 @@ def test_the_ensemble_learns_from_nine_carriers(coding):
     assert risks[9:].mean() == pytest.approx(0.05, abs=0.015)
 
 
-@pytest.mark.parametrize(
-    ("make", "count", "coding"),
-    [
-        (RiskEnsemble, 3, "number"),
-        (RiskEnsemble, 0, "number"),
-        (SubdistributionForest, 9, "number"),
-        (SubdistributionForest, 15, "text"),
-        (SubdistributionForest, 9, "level"),
-    ],
-)
-def test_a_value_too_rare_to_learn_gets_no_risk(make, count, coding, predict, tmp_path):
+@pytest.mark.parametrize(("count", "coding"), [(9, "number"), (15, "text"), (9, "level")])
+def test_a_rare_value_whose_carriers_fared_otherwise_gets_no_risk(count, coding, predict, tmp_path):
     X, y = with_carriers(count)
-    model = make(10, random_state=0).fit(X.assign(mutation=CODINGS[coding](X.mutation)), y)
+    model = SubdistributionForest(10, random_state=0).fit(X.assign(mutation=CODINGS[coding](X.mutation)), y)
     new = pd.DataFrame({"x": [0.0, 0.0], "mutation": CODINGS[coding](pd.Series([1, 0]))})
     result = predict(model, new, explain=True, no_intervals=True)
     assert result.filter(regex="risk|competing|points").isna().mean(axis=1).tolist() == [1, 0]
@@ -147,7 +149,53 @@ def test_a_value_too_rare_to_learn_gets_no_risk(make, count, coding, predict, tm
     assert predict(model, new, extrapolate=["mutation"]).risk_3.notna().all()
 
 
+def test_only_the_rare_level_whose_carriers_fared_otherwise_loses_its_risk(predict):
+    X, y = with_carriers(9)
+    X["mutation"] = np.select([X.index < 9, X.index < 24, X.index % 2 > 0], list("cdb"), "a")
+    y.loc[30:44], X.loc[30:44, "mutation"] = (60.0, 0), "e"  # nothing ever happens to these
+    model, new = SubdistributionForest(10, random_state=0).fit(X, y), X.iloc[[0, 10, 30, 100]]
+    result = predict(model, new, no_intervals=True)
+    assert result.risk_3.isna().tolist() == [True, False, True, False]
+    assert result.flag.notna().tolist() == [True, True, True, False]
+
+
+@pytest.mark.parametrize("count", [0, 4])
+def test_a_model_does_not_tell_the_outcomes_of_under_five_carriers(count, predict):
+    X, y = with_carriers(count)
+    y.loc[X.mutation == 1] = 0.01, 1
+    result = predict(RiskEnsemble(0, random_state=0).fit(X, y), X[:1].assign(mutation=1))
+    assert result.risk_3.notna().all() and "too few patients" in result.flag[0]
+    assert result[["risk_3_lower", "risk_3_upper"]].to_numpy().tolist() == [[0, 1]]
+
+
 def test_a_model_file_does_not_list_a_rare_value():
     X, y = with_carriers(1)
     model = RiskEnsemble(0, random_state=0).fit(X.assign(mutation=X.mutation * 3.7), y)
-    assert model.schema_.learnt == {"mutation": [0.0]}
+    assert model.schema_.common_values == {"mutation": [0.0]}
+    assert "mutation" not in model.schema_.ranges.keys() | model.schema_.usual
+
+
+@pytest.mark.parametrize("n", [40, 240, 6000])
+@pytest.mark.parametrize("extremes", [(2e5, 48731.7e3), (-2e5, -3e6)])
+def test_no_summary_follows_one_extreme_value(n, extremes):
+    (X, y), found = patients(n, 0), []
+    for extreme in extremes:
+        X.loc[0, "acr"] = extreme
+        schema, x = Schema.learn(X)
+        found.append((schema, summarise(schema, x, as_outcome(y))))
+    assert found[0] == found[1] and 0 <= schema.ranges["acr"][0] < schema.ranges["acr"][1] < 1e5
+    age = found[0][1]["covariates"]["age"]
+    assert (age["mean"], age["sd"]) == pytest.approx((X.age.mean(), X.age.std()), abs=0.05)
+
+
+def test_the_plausible_range_holds_the_training_values_and_a_tail_that_a_sample_misses():
+    X = patients(60_000, 0)[0].assign(count=lambda X: (X.index % 50 == 0) + 5.0 * (X.index % 6000 == 1))
+    for size in 100, 1000, len(X):
+        schema, x = Schema.learn(X[:size])
+        assert ((x < schema.bounds[0]) | (x > schema.bounds[1])).sum() <= 1
+
+
+def test_a_tick_box_in_a_table_is_read_with_a_note():
+    X = pd.DataFrame({"smoker": [1, np.nan] * 20})
+    with pytest.warns(NoteWarning, match="tick boxes.*'smoker'"):
+        assert Schema.learn(X)[1][:2, 0].tolist() == [1, 0]

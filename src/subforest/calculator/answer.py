@@ -29,7 +29,7 @@ class Risks(NamedTuple):
     cause: int  # the one that was asked about, by position
     points: np.ndarray | None  # that each covariate adds, if the model knows a typical patient
     typical: float  # that patient's risk, in points
-    flag: str  # the model's own doubt
+    flag: str  # why the model thinks that this risk needs a second look
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Calculator:
         self.causes = [str(cause) for cause in model.causes_[: None if model.predicts_competing else 1]]
         shown = copy.copy(model._shareable(self.horizons))  # its curves must not step at events
         self.model = shown.extrapolate(model.schema_.names)  # the fields flag odd values
-        self.takes_gaps = self._takes_gaps()
+        self.takes_missing = self._takes_missing()
 
     def answer(self, texts: Sequence[str], horizon: int = 0, cause: int = 0) -> Answer:
         """For the text of each field. The horizon and the cause go by position."""
@@ -77,7 +77,7 @@ class Calculator:
                 answer.reason = "A value cannot be read. Correct it, and the risks appear."
             elif np.isnan(x).all():
                 answer.reason = "Enter what you know of the patient, and the risks appear here."
-            elif answer.unknown and not self.takes_gaps:
+            elif answer.unknown and not self.takes_missing:
                 answer.reason = f"This model needs every value. Still to enter: {answer.unknown}."
             else:
                 try:
@@ -101,7 +101,7 @@ class Calculator:
         points, typical = model.explain_times(patient, horizon, self.causes[cause])
         return Risks(times, curves, bands, cause, points[0, :, 0], typical.item(), flag)
 
-    def _takes_gaps(self) -> bool:
+    def _takes_missing(self) -> bool:
         try:
             with collecting(pass_on=False):
                 risk = self.model.predict_cif(dict.fromkeys(self.model.schema_.names), self.horizons)

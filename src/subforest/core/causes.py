@@ -8,11 +8,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from subforest.core.vocabulary import DEAD, TICKS, YES
+
 DEATH, KIDNEY_FAILURE = "death", "kidney failure"
-_SYNONYMS = dict.fromkeys(["dead", "died", "deceased"], DEATH) | dict.fromkeys(
+_SYNONYMS = dict.fromkeys(DEAD, DEATH) | dict.fromkeys(
     ["kf", "esrd", "eskd", "krt", "rrt", "renal failure"], KIDNEY_FAILURE
 )
-_CODE = re.compile(r"[\d ]*|yes|y|true|t|x|event|event of interest")
+_CODES = YES | TICKS | {"t", "event", "event of interest"}  # beside numbers
 
 
 def meaning(label: Any) -> str:
@@ -22,7 +24,7 @@ def meaning(label: Any) -> str:
 
 
 def is_name(label: Any) -> bool:
-    return not _CODE.fullmatch(meaning(label))
+    return meaning(label) not in _CODES and not re.fullmatch(r"[\d ]*", meaning(label))
 
 
 def place_of(label: Any, causes: Sequence[Any]) -> int | None:
@@ -36,12 +38,16 @@ def place_of(label: Any, causes: Sequence[Any]) -> int | None:
 def event_place(cohort: Sequence[Any], model: Sequence[Any]) -> int | None:
     """The place among the model's causes of the cohort's first, or None if only the user can tell.
 
-    A code that competes in the model may stand for that cause, or come from a file that is coded otherwise.
+    A code that competes in the model may stand for that cause, unless the two files plainly differ in their
+    codes. Death usually competes, so it is not taken for the first of several causes that have no names.
     """
     event, place = cohort[0], place_of(cohort[0], model)
     if place == 0 or not isinstance(event, str):  # the library's own codes, in which 1 is the event
         return 0
+    if place is not None and is_name(event):
+        return place
     if place is not None:
-        return place if is_name(event) else None
-    contradicted = is_name(model[0]) and (is_name(event) or place_of(model[0], cohort) is not None)
-    return None if contradicted else 0
+        return 0 if len(cohort) == len(model) and place_of(model[0], cohort) is None else None
+    if is_name(model[0]):
+        return None if is_name(event) or place_of(model[0], cohort) is not None else 0
+    return None if meaning(event) == DEATH and len(model) > 1 and not any(map(is_name, model)) else 0

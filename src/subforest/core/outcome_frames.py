@@ -1,13 +1,11 @@
 """The `y` of the library: from the user's table to an `Outcome`, and back.
 
-A table carries the causes and the unit of time in its `attrs`.
-pandas hands `attrs` on to whatever is made from a table, a choice of its rows and a recoding alike. So each
-label remembers the rows that it was made for. It holds for any choice of those rows, in any order, and also
-where follow-up was cut short. A label that the user put there is taken at its word.
+A table carries the causes and the unit of time in its `attrs`. pandas hands those on to whatever is made
+from the table, a choice of its rows and a recoding alike. So each label remembers the outcome that it was
+made for, and is dropped unless the events can be traced to that. A label that the user put there is believed.
 """
 
 import re
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,25 +19,25 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ENTRY = re.compile(r"entry|enter|start|trunc|^t(ime)?_?0$")
-_ENOUGH = 10  # events, from which on it is no accident if their times keep their order
-_SURE = np.log(1000)  # ln of the likelihood ratio from which two statuses count as swapped
+_ENOUGH = 10  # events, from which on it is no accident if all statuses are as they were
 
 
-@dataclass(frozen=True, eq=False)
-class _Origin:
-    outcome: Outcome
+class _Label:
+    """To JSON, as when the table is saved, this is the plain list or text that it also derives from."""
+
+    origin: Outcome
 
     def __deepcopy__(self, memo: dict) -> Self:
-        """pandas copies `attrs` at every step, which this makes free."""
-        return self
+        """pandas copies `attrs` at every step, which need not copy the origin."""
+        twin = type(self)(self)  # type: ignore[call-arg]
+        twin.origin = self.origin
+        return twin
 
 
-class _Causes(list):
-    origin: _Origin
+class _Causes(_Label, list): ...
 
 
-class _Unit(str):
-    origin: _Origin
+class _Unit(_Label, str): ...
 
 
 def as_outcome(y: Any) -> Outcome:
@@ -73,7 +71,7 @@ def as_frame(outcome: Outcome) -> "pd.DataFrame":
     frame = pd.DataFrame({"time": outcome.time, "status": outcome.status})
     frame.attrs = {"causes": _Causes(outcome.causes), "unit": outcome.unit and _Unit(outcome.unit)}
     for label in filter(None, frame.attrs.values()):
-        label.origin = _Origin(outcome)
+        label.origin = outcome
     return frame
 
 
@@ -91,44 +89,28 @@ def _labels_of(y: Any, outcome: Outcome) -> tuple[list[Any] | None, str | None]:
     """The causes and the unit of y, which holds this outcome; None for one that is absent or stale."""
     attrs = getattr(y, "attrs", {})
     causes, unit = attrs.get("causes"), attrs.get("unit")
-    if origin := getattr(causes, "origin", None) or getattr(unit, "origin", None):
-        same_causes, same_unit = _what_holds(origin.outcome, outcome, y.index.to_numpy())
-        causes = causes if same_causes or not isinstance(causes, _Causes) else None
-        unit = unit if same_unit or not isinstance(unit, _Unit) else None
+    if own := [label for label in (causes, unit) if isinstance(label, _Label)]:
+        same_causes, same_unit = _what_holds(own[0].origin, outcome, y.index.to_numpy())
+        causes = causes if same_causes or not isinstance(causes, _Label) else None
+        unit = unit if same_unit or not isinstance(unit, _Label) else None
     return causes and list(causes), unit and str(unit)
 
 
 def _what_holds(old: Outcome, new: Outcome, index: np.ndarray) -> tuple[bool, bool]:
-    """Whether the statuses still mean what they did, and whether the times do."""
-    if len(new) > len(old) and np.array_equal(new.time[: len(old)], old.time):  # others were appended
-        new = new.take(index := np.arange(len(old)))
-    time, status = new.time, new.status
-    events = np.flatnonzero(status) if status.any() else np.arange(len(status))
-    if index.dtype.kind in "iu" and 0 <= index.min() <= index.max() < len(old.time):
-        now, then = time[events], old.time[index[events]]
-        same_events = np.array_equal(status[events], old.status[index[events]])
-        if np.allclose(now, then, 1e-6, 0):
-            return same_events, True
-        same_statuses = len(events) >= _ENOUGH and np.array_equal(status, old.status[index])
-        if same_statuses and np.all(np.diff(now[np.lexsort([now, then])]) >= 0):
-            return True, bool(np.isclose(np.median(now), np.median(then), 0.1, 0))
-    return _without_index(old, new, events)
+    """Whether the statuses still mean what they did, and whether the times do.
 
-
-def _without_index(old: Outcome, new: Outcome, events: np.ndarray) -> tuple[bool, bool]:
-    """The same, where the index does not lead back to the old rows: each event must be one of theirs."""
-    time, status = new.time, new.status
-    times, places = np.unique(old.time, return_inverse=True)
-    at = times.searchsorted(time).clip(max=len(times) - 1)
-    known, size = times[at] == time, int(old.status.max()) + 1
-    if not known[events].all() or status.max() >= size:
-        return False, bool(known[events].all())
-    counts = np.bincount(places * size + old.status, minlength=len(times) * size).reshape(-1, size)
-    at, status = at[known], status[known].astype(np.intp)
-    if not counts[at, status][status > 0].all():
-        return False, True
-    # Where times are tied, every status may occur at each, and only their frequencies show a swap.
-    logs = np.log(counts[at].clip(1e-9))
-    fits = np.array([logs[status == code].sum(axis=0) for code in np.unique(status)])[:, np.unique(status)]
-    gains = fits - fits.diagonal()[:, None]
-    return bool((gains + gains.T).max() < _SURE), True
+    Only events are compared, so follow-up may be cut short. They are traced by the index, or else by time.
+    """
+    events, times = new.status > 0, settled(old.time)
+    if index.dtype.kind in "iu" and 0 <= index.min() <= index.max() < len(old):
+        if np.allclose(new.time[events], times[index[events]], 1e-6, 0):
+            return np.array_equal(new.status[events], old.status[index[events]]), True
+        if events.sum() >= _ENOUGH and np.array_equal(new.status, old.status[index]):
+            return True, bool(np.isclose(np.median(new.time), np.median(times[index]), 0.1, 0))
+    for status in np.unique(new.status[events]):
+        own = new.time[new.status == status]
+        # Where all times are tied, several old statuses fit, and only its count can tell which it was.
+        fits = [k for k in range(len(old.causes) + 1) if np.isin(own, times[old.status == k]).all()]
+        if status not in fits or (len(fits) > 1 and len(own) != np.sum(old.status == status)):
+            return False, bool(np.isin(new.time[events], times).all())
+    return True, True

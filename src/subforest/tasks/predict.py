@@ -17,10 +17,10 @@ from subforest.core.inputs import naming_rows
 from subforest.core.limits import MAX_CELLS, limit
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import EVENT, check_horizons
-from subforest.core.phrases import counted, option
+from subforest.core.phrases import counted, option, quoted
 from subforest.models.base.risk_model import RiskModel
-from subforest.models.covariates.ranges import flag_rows
-from subforest.models.covariates.rare_values import has_rare_value, rare_rows
+from subforest.models.covariates.rare_values import rows_without_risk
+from subforest.models.covariates.refused_rows import among_all
 from subforest.models.covariates.schema import Coded
 from subforest.models.loading import load
 from subforest.tasks.specs import PredictSpec, Running
@@ -55,29 +55,27 @@ def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str | None]:
     identifier = table.find(spec.id) if spec.id else model.metadata_.get("id")
     with collecting(), naming_rows(table):  # so that each note is told once
         with gathering_errors():
-            X = trusting(model, table, spec.extrapolate).schema_.read(table)
-            flag_rows(model.schema_, X.x)
             table.find_all(spec.copy_)  # a misspelt name is refused before the work
-        risks, flags = model.predict_flagged(X, horizons)
-        more = _explanations(model, X, horizons, spec.cause) if spec.explain else {}
-        limits = None if spec.no_intervals else limits_of(model, X, horizons)
-    _withhold(model, X.x, [risks, *more.values(), *([] if limits is None else [limits])])
-    result = risk_table(table, model, horizons, risks, identifier, spec.copy_, flags, limits, more)
-    return result, model.time_unit_
-
-
-def _withhold(model: RiskModel, x: np.ndarray, results: list[np.ndarray]) -> None:
-    """Empty the results of patients with a value that the model could not learn. They are the others'."""
-    if (rows := has_rare_value(model.schema_, x)).any():
-        for values in results:
+            X = trusting(model, table, spec.extrapolate).schema_.read(table)
+            risks, flags = model.predict_flagged(X, horizons)
+        known = ~np.isnan(risks[:, 0, 0])
+        others = Coded(X.x if known.all() else X.x[known])
+        more = _explanations(model, others, horizons, spec.cause) if spec.explain else {}
+        more = {name: among_all(values, known) for name, values in more.items()}
+        limits = None if spec.no_intervals else limits_of(model, others, horizons)
+        limits = None if limits is None else among_all(limits, known)
+    for name, rows in rows_without_risk(model.schema_, X.x).items():
+        for values in [risks, *more.values(), *([] if limits is None else [limits])]:
             values[rows] = np.nan
-        names = [name for name in rare_rows(model.schema_, x) if name not in model.schema_.trusted]
         note(
             "no-risk",
-            f"There is no risk for {counted(rows.sum(), 'patient')} with a value too rare in training. "
-            f"To give them that of patients with the usual value, say {option('extrapolate', names)}.",
+            f"There is no risk for {counted(rows.sum(), 'patient')} with a rare value of {quoted(name)}: in "
+            "training, too few had it to learn from, and their outcomes clearly differed. A regression can "
+            f"estimate its effect; to give them the others' risk, say {option('extrapolate', name)}.",
             "caution",
         )
+    result = risk_table(table, model, horizons, risks, identifier, spec.copy_, flags, limits, more)
+    return result, model.time_unit_
 
 
 def horizons_of(model: RiskModel, asked: Sequence[float]) -> np.ndarray:

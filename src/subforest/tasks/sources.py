@@ -11,6 +11,7 @@ import numpy as np
 from subforest.cohort.reader import Cohort
 from subforest.cohort.table import Table
 from subforest.core.causes import DEATH, KIDNEY_FAILURE, event_place, is_name, meaning, place_of
+from subforest.core.disclosure import PATIENT_LEVEL
 from subforest.core.errors import InputError, raise_later
 from subforest.core.inputs import naming_rows
 from subforest.core.notes import collecting, note
@@ -26,6 +27,11 @@ if TYPE_CHECKING:  # columns of risks need no models, which are slow to import
     import pandas as pd
 
     from subforest.models.base.risk_model import RiskModel
+
+_TIME = re.compile(
+    r"(?<![\d.])(?P<number>\d+(\.\d+)?)[ _-]?((?P<years>y|yrs?|years?|j|jahre?|jaar|ans?|años?)"
+    r"|(?P<months>m|mo|mths?|months?|monate?|mois)|(?P<weeks>w|wks?|weeks?)|(?P<days>d|days?|tage?))(?![^\W\d_])"
+)
 
 
 class Source(NamedTuple):
@@ -65,9 +71,35 @@ def risk_columns(table: Table, texts: Sequence[str], n_horizons: int) -> list[tu
     return [(name or _shared_name(columns), columns) for name, columns in models]
 
 
-def from_columns(name: str, columns: list[str], horizons: Sequence[float]) -> Source:
-    pairs = (f"the column {c} at horizon {h:g}" for c, h in zip(columns, horizons, strict=True))
-    return Source(name, f"Risks from {' and '.join(pairs)}.", partial(_given_risks, columns), columns)
+def from_columns(cohort: Cohort, name: str, columns: list[str], spec: ValidateSpec) -> Source:
+    pairs = list(zip(columns, spec.horizon, strict=True))
+    for column, horizon in pairs:
+        if column not in cohort.table.find_all(spec.extrapolate):
+            _refuse_other_horizon(cohort, column, horizon)
+    origin = f"Risks from {' and '.join(f'the column {c} at horizon {h:g}' for c, h in pairs)}."
+    if spec.risk_as == "survival":
+        origin += " Each is 1 minus that."
+        return Source(name, origin, lambda table: 1 - _given_risks(columns, table), columns)
+    return Source(name, origin, partial(_given_risks, columns), columns)
+
+
+def _refuse_other_horizon(cohort: Cohort, column: str, horizon: float) -> None:
+    """A column whose name or label gives a time, as kfre_2y does, must be used at that time."""
+    unit, text = cohort.time_unit, f"{column}; {cohort.table.variable_labels.get(column, '')}".casefold()
+    stated = [
+        float(found["number"]) * next(DAYS[each] for each in DAYS if found[each]) / DAYS[ours]
+        for found in _TIME.finditer(text)
+        for ours in ([unit] if unit else DAYS)
+    ]
+    if PATIENT_LEVEL in cohort.table and (mark := re.fullmatch(r"risk_(\d+(\.\d+)?)", column)):
+        # `predict` wrote it, in its model's unit
+        stated = [float(mark[1]) * DAYS[each] / DAYS[unit or "days"] for each in (unit or "days", *DAYS)]
+    if stated and not np.isclose(stated, horizon, 0.05, 0).any():
+        own = round(stated[0]) if np.isclose(stated[0], round(stated[0]), 0.005) else round(stated[0], 2)
+        other = option("horizon", own) if unit else f"its own {option('horizon')}"
+        problem = f"Column {quoted(column)} is named for another time than the horizon {horizon:g}"
+        remedy = f"give it {other}, or if the name misleads, say {option('extrapolate', column)}"
+        raise_later(InputError(f"{problem}: {remedy}.", "other-horizon"))
 
 
 def _given_risks(columns: list[str], table: Table) -> np.ndarray:
@@ -124,7 +156,7 @@ def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
     horizons = as_listed(np.array(spec.horizon) * factor, getattr(model, "known_times_", None), unit)
     check_horizons(horizons, model.last_time_, str(path), unit)
     cause = _cause_of(model, cohort, spec, path.name)
-    _note_doubts(model, cohort, outcome, path.name)
+    _note_origin(model, cohort, outcome, path.name)
     several = sum(other.stem == path.stem for other in spec.model) > 1
     name = str(path.with_suffix("")) if several else method.name if path.stem == "model" else path.stem
     origin = f"The saved model {path.name}. {method.description}"
@@ -187,17 +219,11 @@ def _refuse_scale(problem: str, cohort: Cohort, spec: ValidateSpec) -> None:
         raise_later(InputError(f"{problem}, and if so, say {option('extrapolate', column)}.", "other-scale"))
 
 
-def _note_doubts(model: "RiskModel", cohort: Cohort, outcome: Outcome, file: str) -> None:
+def _note_origin(model: "RiskModel", cohort: Cohort, outcome: Outcome, file: str) -> None:
     if model.metadata_.get("synthetic") and not cohort.synthetic:
         note("synthetic-model", f"{file} was fitted to synthetic data.", "caution")
-    if known := model.development_:
-        events = sorted(np.bincount(outcome.status)[1:].tolist())
-        same = known["patients"] == len(outcome) and sorted(known["events"]) == events
-    else:
-        times = outcome.time[outcome.status == EVENT]
-        landmarks = [outcome.time.max(), *np.quantile(times, [0.25, 0.5, 0.75])] if len(times) else [np.nan]
-        same = np.allclose(landmarks, [model.last_time_, *model.event_quartiles_], 1e-9, 0)
-    if same:
+    known, events = model.development_, sorted(np.bincount(outcome.status)[1:].tolist())
+    if known and known["patients"] == len(outcome) and sorted(known["events"]) == events:
         note(
             "same-patients",
             f"The follow-up matches that which {file} was fitted on. If these are the same patients, the "
@@ -231,7 +257,7 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
 
 
 def _completed(training: Cohort, seed: int) -> "pd.DataFrame":
-    """A model that saw gaps would learn from who was measured, and then meet a cohort in which all are."""
+    """A model that saw missing values would learn from who was measured, and then meet a completed cohort."""
     from subforest.models.covariates.imputation import donor_rows
 
     x = training.covariates.copy()

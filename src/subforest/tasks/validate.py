@@ -54,22 +54,22 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
             imputation = _imputed_sets(
                 cohort, spec.imputation, None if spec.read.allow_repeats else spec.read.id
             )
-            found = [_from_columns(cohort, name, each, spec) for name, each in columns]
+            found = [sources.from_columns(cohort, name, each, spec) for name, each in columns]
             found += sources.from_kfre(cohort, spec)
             found += [sources.from_saved(cohort, path, spec) for path in spec.model]
-            given = [source.name for source in found]
-            risks = {}
-            for source in found if not spec.impute else found[: len(columns)]:
-                with postponing_error():
+            given, risks = [source.name for source in found], {}
+            for place, source in enumerate(found[: len(columns)] if spec.impute else found):
+                with postponing_error():  # all is checked before any model is fitted, or any value imputed
                     risks[source.name] = source.risks([cohort.table])
+                    if place < len(columns) and not spec.risk_as:
+                        _refuse_survival(source.name, risks[source.name], cohort, spec)
         if training is not None:
             found += [
                 sources.from_training(cohort, training, name, spec) for name in dict.fromkeys(spec.compare)
             ]
         tables = _imputed_tables(cohort, found[len(columns) :], spec) if spec.impute else [cohort.table]
-        known = risks if len(tables) == 1 else {}
         with gathering_errors():
-            risks = {s.name: known[s.name] if s.name in known else s.risks(tables) for s in found}
+            risks |= {s.name: s.risks(tables) for s in found if s.name not in risks or len(tables) > 1}
         if len(risks) < len(found):
             names, remedy = listing(source.name for source in found), option("risk", "NAME=COLUMN")
             raise InputError(f"Two models have the same name ({names}); name columns as in {remedy}.")
@@ -86,23 +86,13 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
     return Validated(spec, cohort, found, result, notes)
 
 
-def _from_columns(cohort: Cohort, name: str, columns: list[str], spec: ValidateSpec) -> sources.Source:
+def _refuse_survival(name: str, risks: np.ndarray, cohort: Cohort, spec: ValidateSpec) -> None:
     """Columns that look like survival probabilities are used only once the user has said what they are."""
-    source = sources.from_columns(name, columns, spec.horizon)
-    if spec.risk_as == "survival":
-        given = source.predict
-        return source._replace(
-            predict=lambda table: 1 - given(table), origin=f"{source.origin} Each is 1 minus that."
+    if why := doubt_about(name, risks, cohort.follow_up, np.array(spec.horizon)):
+        raise InputError(
+            f"{why} If they are survival probabilities say {option('risk_as', 'survival')}, or if "
+            f"they are the risks that you mean, {option('risk_as', 'risk')}."
         )
-    if spec.risk_as is None:
-        with postponing_error():
-            outcome, horizons = cohort.follow_up, np.array(spec.horizon)
-            if doubt := doubt_about(name, source.predict(cohort.table), outcome, horizons):
-                raise InputError(
-                    f"{doubt} If they are survival probabilities say {option('risk_as', 'survival')}, or if "
-                    f"they are the risks that you mean, {option('risk_as', 'risk')}."
-                )
-    return source
 
 
 def save_recalibrated(validated: Validated, folder: Path) -> list[Path]:
@@ -138,7 +128,7 @@ def _recalibrated(validated: Validated) -> dict[str, "Recalibrated"]:
 
 
 def _imputed_tables(cohort: Cohort, found: list[sources.Source], spec: ValidateSpec) -> list[Table]:
-    """The cohort's table in each imputed data set, with the gaps filled in what the models read."""
+    """The cohort's table in each imputed data set, with the missing values filled in that the models need."""
     from subforest.models.covariates.imputation import donor_rows
 
     table, frame = cohort.table, cohort.covariates.copy(deep=False)
@@ -208,13 +198,13 @@ def _with_admin_time(cohort: Cohort, end: str) -> Cohort:
 
 
 def _without_original(cohort: Cohort, column: str) -> Cohort:
-    """mice, SPSS and Stata put the incomplete data first, as set 0. A set 0 with no more gaps is imputed."""
+    """mice, SPSS and Stata put the incomplete data first, as set 0. Any other set 0 is an imputed one."""
     labels = cohort.table.labels(column)
     original = np.asarray(labels == "0")
     if original.all() or not original.any():
         return cohort
-    gaps = cohort.covariates.isna().sum(axis=1).to_numpy()
-    if gaps[original].mean() <= gaps[~original].mean():
+    missing = cohort.covariates.isna().sum(axis=1).to_numpy()
+    if missing[original].mean() <= missing[~original].mean():
         return cohort
     return cohort.without(original, "The incomplete original data (imputation 0)")
 

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subforest.core.disclosure import (
-    MIN_PATIENTS,
-)
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
 from subforest.core.estimator import clone
-from subforest.core.inputs import check_aligned
+from subforest.core.inputs import check_aligned, naming_rows
 from subforest.core.notes import note
 from subforest.core.outcome import EVENT, check_horizons
 from subforest.core.outcome_frames import as_outcome
@@ -22,7 +20,6 @@ from subforest.explain.shapley import shapley_values
 from subforest.explain.walk import Walk
 from subforest.models.base.folds import cross_fit
 from subforest.models.base.predicting import Predictor, check_lengths
-from subforest.models.covariates.refused_rows import of_rows, with_nan
 from subforest.stats.resampling import assign_folds
 
 
@@ -72,10 +69,10 @@ class Explainer(Predictor):
             risks = self._risks_along(walk, times)
             return 100 * sum((risks[..., k] for k in chosen), np.zeros(risks.shape[:2]))
 
-        known = ~np.isnan(of_rows(X, lambda x: self._risks(x, times[:1]), x)[:, 0, 0])
+        with naming_rows(X):
+            self._risks(x, times[:1])  # refuses those who can have no risk
         workers = Workers(verbose=getattr(self, "verbose", False), patience=PATIENCE)
-        values, typical = shapley_values(points, x[known], reference, self._used_columns(), workers)
-        return with_nan(values, known), typical
+        return shapley_values(points, x, reference, self._used_columns(), workers)
 
     def partial_dependence(
         self,

@@ -9,10 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from subforest.core.disclosure import (
-    roundest,
-    shared_quantiles,
-)
+from subforest.core.disclosure import roundest, shared_quantiles
 from subforest.core.errors import InputError
 from subforest.core.estimator import Estimator
 from subforest.core.inputs import check_aligned, naming_rows
@@ -20,9 +17,9 @@ from subforest.core.notes import note
 from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import listing, quoted
-from subforest.models.covariates.ranges import flag_rows
-from subforest.models.covariates.rare_values import has_rare_value
-from subforest.models.covariates.refused_rows import add_flags, of_rows, where_possible
+from subforest.models.covariates.ranges import add_flag, flag_rows
+from subforest.models.covariates.rare_values import rare_rows, with_distinct_outcomes
+from subforest.models.covariates.refused_rows import among_all, where_possible
 from subforest.models.covariates.schema import Schema
 from subforest.stats.scores import mean_ipa
 
@@ -75,6 +72,7 @@ class Predictor(Estimator, ABC):
         self._is_fitted, self._is_protected, self.patient_level_ = False, False, ""
         with naming_rows(X):
             self._fit(x, outcome)
+        self.schema_ = with_distinct_outcomes(self.schema_, x, outcome)
         self._training, self._is_fitted = (x, outcome), True
         return self
 
@@ -113,8 +111,10 @@ class Predictor(Estimator, ABC):
         """
         times = self._times(times)
         x, flags = self.schema_.flagged(X)
-        risks, refusals = where_possible(lambda x: self._risks(x, times), x)
-        return risks, add_flags(flags, refusals, self._own_flags, x, risks)
+        risks, kept = where_possible(lambda x: self._risks(x, times), x, flags)
+        for rows, why in self._own_flags(x if len(risks) == len(x) else x[kept], risks):
+            add_flag(flags, among_all(rows, kept, False), why)
+        return among_all(risks, kept), flags
 
     def predict_risks(self, X: Any, times: Any) -> np.ndarray:
         """The risks (subjects, times, 2) of the event of interest, and of all other causes together.
@@ -151,8 +151,12 @@ class Predictor(Estimator, ABC):
             raise InputError(
                 f"An interval is for one cause: name one of {listing(map(quoted, self.causes_))}."
             )
-        limits = of_rows(X, lambda x: self._limits(x, times, chosen[0]), x := self._checked(X))
-        limits[has_rare_value(self.schema_, x)] = 0, 1
+        x = self._checked(X)
+        with naming_rows(X):
+            limits = self._limits(x, times, chosen[0])
+        for name, rows in rare_rows(self.schema_, x).items():
+            if name not in self.schema_.trusted:  # the model knows nothing of such a subject
+                limits[rows] = 0, 1
         return limits
 
     def predict(self, X: Any) -> np.ndarray:
@@ -241,8 +245,8 @@ class Predictor(Estimator, ABC):
         if isinstance(times, np.ndarray) and times.dtype == np.float64 and times.ndim == 1:
             times = times.tolist()
         if isinstance(times, list | tuple) and all(type(time) in (int, float) for time in times):
-            return _checked_lately(tuple(times), self.last_time_, self.time_unit_).copy()
-        check = _checked_lately if isinstance(times, int | float) else _checked_times
+            return _cached_times(tuple(times), self.last_time_, self.time_unit_).copy()
+        check = _cached_times if isinstance(times, int | float) else _checked_times
         return check(times, self.last_time_, self.time_unit_).copy()
 
     def _checked(self, X: Any) -> np.ndarray:
@@ -273,6 +277,7 @@ class Predictor(Estimator, ABC):
         return name
 
     def _kept(self) -> tuple[np.ndarray, Outcome]:
+        """The coded covariates and the outcome of the training set."""
         self._check_fitted()
         if self._training is None:
             raise InputError("This needs the training rows, which a stored model does not hold; fit again.")
@@ -284,11 +289,11 @@ def _checked_times(times: Any, last_time: float, unit: str | None) -> np.ndarray
     return settled(np.atleast_1d(times))
 
 
-_checked_lately = lru_cache(64)(_checked_times)  # the check is a tenth of one patient's prediction
+_cached_times = lru_cache(64)(_checked_times)  # the check is a tenth of one patient's prediction
 
 
 def _round_quartiles(event_times: np.ndarray, last_time: float) -> list[float]:
-    """Nobody's own times. Where too few events leave none within follow-up, a round time stands in."""
+    """The quartiles, rounded to be nobody's own times. Any that leaves follow-up gets a time within it."""
     quartiles = shared_quantiles(event_times, [0.25, 0.5, 0.75])
     usable = (quartiles >= event_times.min()) & (quartiles <= last_time)
     others = quartiles[usable] if usable.any() else [roundest(0.6 * last_time, last_time)]

@@ -7,13 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from subforest.core.disclosure import (
-    PATIENT_LEVEL,
-    check_apart,
-    roundest,
-    shared_end,
-    spaced,
-)
+from subforest.core.disclosure import PATIENT_LEVEL, check_apart, roundest, shared_end, spaced
 from subforest.core.errors import InputError, require
 from subforest.core.files import StrPath
 from subforest.core.limits import MAX_CAUSES

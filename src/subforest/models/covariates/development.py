@@ -1,6 +1,6 @@
 """What a model remembers of the cohort that it was fitted to, so that a validation can be set beside it.
 
-It is counts, shares and rounded means, never a patient's own value.
+It is counts, shares and rounded means, from which no patient's own value can be worked out.
 """
 
 from typing import Any
@@ -9,13 +9,14 @@ import numpy as np
 
 from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS, shared_values
 from subforest.core.outcome import Outcome
-from subforest.models.covariates.schema import Schema
+from subforest.models.covariates import summaries
+from subforest.models.covariates.description import Description
 from subforest.stats.risk_table import RiskTable
 
 MOST_COVARIATES = 100  # that are described
 
 
-def summarise(schema: Schema, x: np.ndarray, outcome: Outcome) -> dict[str, Any]:
+def summarise(schema: Description, x: np.ndarray, outcome: Outcome) -> dict[str, Any]:
     """As JSON: `patients`, `events` by cause, the median `follow_up`, and `covariates` by name.
 
     A covariate has its share `missing`, and either its levels' `shares` or its `mean` and `sd`, as far as
@@ -47,9 +48,14 @@ def median_follow_up(outcome: Outcome) -> float | None:
 
 
 def _moments(values: np.ndarray) -> dict[str, Any]:
-    """Where nearly all values are equal, a mean would give the few others away."""
+    """Where nearly all values are equal, a mean would give the few others away. So it would one extreme
+    value, which is therefore winsorised: it counts as the end of the plausible range."""
     if not len(values) or np.count_nonzero(values != np.median(values)) < MIN_PATIENTS:
         return {}
+    low, high = summaries.summarise(values[:, None], []).plausible[0]
+    if np.isnan(low):
+        return {}
+    values = values.clip(low, high)
     sd = _rounded(values.std(ddof=1), 3)
     mean = round(float(values.mean()), 2 - int(np.floor(np.log10(sd)))) if 0 < sd < np.inf else None
     return {"mean": mean, "sd": sd, "binary": bool(np.isin(values, (0, 1)).all())} if mean is not None else {}

@@ -24,7 +24,7 @@ from subforest.models.covariates.schema import Schema
 from subforest.stats.chained_equations import draw_donors
 
 IMPUTATIONS = 20
-_FEW_LEVELS = 30  # text with more is no help, unless it is asked for
+_FEW_LEVELS = 30  # a column of text with more levels predicts no other, unless it is asked for
 
 
 def impute(
@@ -36,14 +36,14 @@ def impute(
     random_state: int | None = 0,
     verbose: bool = True,
 ) -> pd.DataFrame:
-    """Copies of the table X, one below the other, with gaps filled and numbered in the column `imputation`.
+    """Completed copies of the table X, one below the other, numbered in the column `imputation`.
 
-    The gaps of `columns` (by default all numbers and categories) are drawn by chained equations, from the
-    other columns and the outcome y. Give the numbers to `validate(imputation=...)` for Rubin's rules.
+    Missing values of `columns` (by default all numbers and categories) are drawn by chained equations, from
+    the other columns and the outcome y. Give the numbers to `validate(imputation=...)` for Rubin's rules.
     With `verbose`, work that takes more than a few seconds shows its progress.
 
-    >>> gaps = X.assign(egfr=X.egfr.mask(X.age > 85))
-    >>> sets = impute(gaps, y, 5)
+    >>> incomplete = X.assign(egfr=X.egfr.mask(X.age > 85))
+    >>> sets = impute(incomplete, y, 5)
     >>> len(sets), int(sets.egfr.isna().sum()), sets.imputation.unique().tolist()
     (5000, 0, [1, 2, 3, 4, 5])
     """
@@ -52,7 +52,7 @@ def impute(
     if len(frame) != len(outcome) or "imputation" in frame:
         raise InputError("X needs a row for each of y, and no column named 'imputation'.")
     wanted = (
-        _helpers(frame, outcome) if columns is None else [columns] if isinstance(columns, str) else columns
+        _predictors(frame, outcome) if columns is None else [columns] if isinstance(columns, str) else columns
     )
     if absent := [quoted(name) for name in wanted if name not in frame]:
         raise InputError(f"X lacks the columns {listing(absent)}.")
@@ -73,13 +73,13 @@ def donor_rows(
     seed: int | None,
     verbose: bool = False,
 ) -> dict[Any, np.ndarray]:
-    """For each wanted column that has gaps: (imputations, subjects), the row that each value comes from."""
+    """For each incomplete wanted column: (imputations, subjects), the row that each value comes from."""
     imputations = _checked(imputations)
-    names = list(dict.fromkeys([*wanted, *_helpers(frame, outcome)]))
+    names = list(dict.fromkeys([*wanted, *_predictors(frame, outcome)]))
     with collecting(pass_on=False):
         schema, x = Schema.learn(frame[names], keep_rare=True)
-    gaps, is_wanted = np.isnan(x), np.arange(len(names)) < len(set(wanted))
-    incomplete = np.flatnonzero(gaps.any(axis=0) & is_wanted)
+    missing, is_wanted = np.isnan(x), np.arange(len(names)) < len(set(wanted))
+    incomplete = np.flatnonzero(missing.any(axis=0) & is_wanted)
     if not len(incomplete):
         return {}
     limit(
@@ -89,22 +89,22 @@ def donor_rows(
     )
     if len(incomplete) > MAX_INCOMPLETE:
         raise InputError(f"{len(incomplete):,} columns have gaps, but at most {MAX_INCOMPLETE} are imputed.")
-    if scarce := [quoted(names[c]) for c in incomplete if np.sum(~gaps[:, c]) < MIN_PATIENTS]:
+    if scarce := [quoted(names[c]) for c in incomplete if np.sum(~missing[:, c]) < MIN_PATIENTS]:
         raise InputError(
             f"{listing(scarce)} is known in under {MIN_PATIENTS} subjects, too few to impute from."
         )
     donors = draw_donors(x, schema.levels() > 0, is_wanted, outcome, imputations, seed, verbose)
-    shares = listing((f"{quoted(names[c])} ({counted(gaps[:, c].sum(), 'value')})" for c in incomplete), 10)
+    shares = (f"{quoted(names[c])} ({counted(missing[:, c].sum(), 'value')})" for c in incomplete)
     note(
         "imputed",
-        f"Gaps in {shares} of {len(x):,} subjects were imputed {imputations} times, by chained equations "
-        "that include the outcome. This assumes that the other data explain who has a gap.",
+        f"Gaps in {listing(shares, 10)} of {len(x):,} subjects were imputed {imputations} times, by chained "
+        "equations that include the outcome. This assumes that the other data explain who has a gap.",
     )
     sources = {
         names[column]: np.tile(np.arange(len(x), dtype=np.int32), (imputations, 1)) for column in donors
     }
     for column, rows in donors.items():
-        sources[names[column]][:, gaps[:, column]] = rows
+        sources[names[column]][:, missing[:, column]] = rows
     return sources
 
 
@@ -116,7 +116,7 @@ def _checked(imputations: Any) -> int:
     return int(imputations)
 
 
-def _helpers(frame: pd.DataFrame, outcome: Outcome) -> list[Any]:
+def _predictors(frame: pd.DataFrame, outcome: Outcome) -> list[Any]:
     """The columns of numbers or categories, but for the outcome, which enters in its own way."""
 
     def helps(name: Any, column: pd.Series) -> bool:

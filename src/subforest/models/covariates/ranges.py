@@ -1,8 +1,8 @@
-"""Values that a model was not made for: another unit or coding, a typing error, a code for missing."""
+"""Flags and refusals for values unlike any in training: another unit, a typing error, a code for missing."""
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,9 @@ from subforest.core.compilation import kernel
 from subforest.core.errors import InputError, gathering_errors, raise_later
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, option, quoted
+from subforest.models.covariates.description import Description
 from subforest.models.covariates.rare_values import rare_rows
 from subforest.models.covariates.unit_changes import moved_columns
-
-if TYPE_CHECKING:
-    from subforest.models.base.risk_model import RiskModel
-    from subforest.models.covariates.schema import Schema
 
 # A column is refused if at least this many of its values are implausible, and over this share of them.
 FEW, SHARE = 5, 0.1
@@ -24,28 +21,7 @@ _NAMED = 20  # the most columns that a message names
 _CODE_FOR_MISSING = re.compile(r"-?(9+(\.9+)?|9+[78]|8{2,}|7{2,})|-\d")
 
 
-def plausible_ranges(x: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """The ranges (columns, 2), and which columns are codes.
-
-    A range is the values seen, with half their span again on either side; NaN if the column is constant.
-    A column that was never negative does not go below a third of its least value, which catches a smaller
-    unit. One of two whole numbers is a code, and gets no margin. Limits are rounded outwards, so that they
-    give away no patient's value.
-    """
-    least, most = np.fmin.reduce(x), np.fmax.reduce(x)
-    margin = (most - least) / 2
-    with np.errstate(all="ignore"):
-        low, high = _rounded_down(least - margin, margin), -_rounded_down(-most - margin, margin)
-        low = np.where(least >= 0, np.fmax(low, np.nan_to_num(_rounded_down(least / 3, least / 3))), low)
-    codes = []
-    for column in np.flatnonzero((most - least == 1) & (least == np.floor(least))).tolist():
-        if not np.any((x[:, column] > least[column]) & (x[:, column] < most[column])):
-            low[column], high[column] = least[column], most[column]
-            codes.append(column)
-    return np.where(margin > 0, [low, high], np.nan).T, codes
-
-
-def plausible(schema: "Schema", x: np.ndarray) -> bool:
+def plausible(schema: Description, x: np.ndarray) -> bool:
     """Whether every value is finite, and nothing is to be flagged or refused."""
     low, high = np.nan_to_num(schema.bounds)  # finite
     return _within(*as_lines(x), low, high) and not (moved_columns(schema, x) or rare_rows(schema, x))
@@ -65,19 +41,19 @@ def _within(lines: np.ndarray, by_column: bool, low: np.ndarray, high: np.ndarra
     return n_within == lines.size
 
 
-def flag_rows(schema: "Schema", x: np.ndarray) -> dict[int, str]:
+def flag_rows(schema: Description, x: np.ndarray) -> dict[int, str]:
     """What is odd about each row that needs a second look. A column that is odd throughout is refused."""
     (low, high), moved, flags = schema.bounds, moved_columns(schema, x), dict[int, str]()
     if moved or not ((x >= low) & (x <= high)).all():
         odd = (x < low) | (x > high)
         with gathering_errors():
-            for names, problem in _foreign_columns(schema, x, odd, moved):
+            for names, problem in _columns_to_refuse(schema, x, odd, moved):
                 accept = f"or if they are right, say {option('extrapolate', names)}"
                 text = f"The model saw nothing like the values of {problem}, {accept}."
                 raise_later(InputError(text, code="foreign-values"))
                 odd[:, schema.columns.get_indexer(names)] = False
         _flag_odd(schema, x, odd, flags)
-        _flag_gaps(schema, x == x, flags)
+        _flag_missing(schema, x == x, flags)
     for name, rows in rare_rows(schema, x).items():
         add_flag(flags, rows, f"too few patients in training had this {name} to learn its effect")
         text = f"Too few patients in training had some values of {quoted(name)} for the model to learn them"
@@ -91,25 +67,25 @@ def add_flag(flags: dict[int, str], rows: np.ndarray, text: str) -> None:
         flags[row] = f"{flags[row]}; {text}" if row in flags else text
 
 
-def refuse_empty(model: "RiskModel", x: np.ndarray) -> None:
-    """A model is neither validated nor recalibrated without a covariate that it had in training."""
-    schema, gaps = model.schema_, np.isnan(x).mean(axis=0)
-    for column in np.intersect1d(np.flatnonzero(gaps > 1 - SHARE), model._used_columns())[:_NAMED]:
+def refuse_empty(model: Any, x: np.ndarray) -> None:
+    """A `RiskModel` is neither validated nor recalibrated without a covariate that it had in training."""
+    schema, missing = model.schema_, np.isnan(x).mean(axis=0)
+    for column in np.intersect1d(np.flatnonzero(missing > 1 - SHARE), model._used_columns())[:_NAMED]:
         name = schema.names[column]
         before = (model.development_ or {}).get("covariates", {}).get(name, {}).get("missing", 0)
-        if name not in schema.trusted and (before < 0.5 or gaps[column] == 1 > before):
+        if name not in schema.trusted and (before < 0.5 or missing[column] == 1 > before):
             raise_later(
                 InputError(
-                    f"{'Nobody' if gaps[column] == 1 else 'Hardly anybody'} has a value of {quoted(name)}, "
-                    "which the model uses: fill it in, or to go on without it, say "
+                    f"{'Nobody' if missing[column] == 1 else 'Hardly anybody'} has a value of "
+                    f"{quoted(name)}, which the model uses: fill it in, or to go on without it, say "
                     f"{option('extrapolate', name)}.",
                     code="empty-covariate",
                 )
             )
 
 
-def _foreign_columns(
-    schema: "Schema", x: np.ndarray, odd: np.ndarray, moved: dict[str, float]
+def _columns_to_refuse(
+    schema: Description, x: np.ndarray, odd: np.ndarray, moved: dict[str, str]
 ) -> Iterator[tuple[list[str], str]]:
     """The columns to refuse for each reason, with what is wrong and how to mend it."""
     outside = {}
@@ -129,21 +105,17 @@ def _foreign_columns(
             f"{listing(outside.values(), _NAMED)}: check their units, coding and codes for missing",
         )
     if names := [name for name in moved if name not in outside]:
-        sizes = (
-            f"{quoted(name)} (about {float(f'{max(moved[name], 1 / moved[name]):.2g}'):,g} times "
-            f"{'higher' if moved[name] > 1 else 'lower'} throughout; {schema.typical[name]:g} was typical)"
-            for name in names
-        )
+        sizes = (f"{quoted(name)} ({moved[name]}; {schema.typical[name]:g} was typical)" for name in names)
         yield names, f"{listing(sizes, _NAMED)}: convert them to the model's units"
 
 
-def _described(schema: "Schema", x: np.ndarray, odd: np.ndarray, column: int) -> str:
+def _described(schema: Description, x: np.ndarray, odd: np.ndarray, column: int) -> str:
     share = f"{odd[:, column].sum():,} of {np.count_nonzero(~np.isnan(x[:, column])):,}"
     low, high = schema.bounds[:, column]
     return f"{quoted(schema.names[column])} ({share} outside {low:g} to {high:g})"
 
 
-def _flag_odd(schema: "Schema", x: np.ndarray, odd: np.ndarray, flags: dict[int, str]) -> None:
+def _flag_odd(schema: Description, x: np.ndarray, odd: np.ndarray, flags: dict[int, str]) -> None:
     columns = np.flatnonzero(odd.any(axis=0)).tolist()
     for column in columns:
         add_flag(flags, odd[:, column], f"{schema.names[column]} is far outside the training range")
@@ -154,7 +126,7 @@ def _flag_odd(schema: "Schema", x: np.ndarray, odd: np.ndarray, flags: dict[int,
         )
 
 
-def _flag_gaps(schema: "Schema", present: np.ndarray, flags: dict[int, str]) -> None:
+def _flag_missing(schema: Description, present: np.ndarray, flags: dict[int, str]) -> None:
     """One patient may lack a value, but a column that is empty throughout was probably lost on the way."""
     empty = [schema.names[c] for c in np.flatnonzero(~present.any(axis=0))]
     empty = [name for name in empty if name in schema.ranges or schema.categories.get(name)]
@@ -166,9 +138,3 @@ def _flag_gaps(schema: "Schema", present: np.ndarray, flags: dict[int, str]) -> 
         add_flag(flags, blank, "no covariate is recorded")
         text = f"No covariate is recorded for {counted(blank.sum(), 'subject')}, so they get a general risk."
         note("nothing-recorded", text, "caution")
-
-
-def _rounded_down(values: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """To the place of the first digit of `size`."""
-    step = 10.0 ** np.floor(np.log10(size))
-    return np.floor(values / step) * step

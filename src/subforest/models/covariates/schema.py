@@ -1,4 +1,4 @@
-"""What a model knows of its covariates, and the one way in which they become numbers.
+"""The one way in which covariates become numbers, in training and for new patients.
 
 Files and tables alike are read by the cohort reader's `Table`, so the command and the library agree.
 """
@@ -6,58 +6,50 @@ Files and tables alike are read by the cohort reader's `Table`, so the command a
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.ambiguities import possible_codes
-from subforest.cohort.placeholders import means_unknown
 from subforest.cohort.reader import read_table
 from subforest.cohort.table import ColumnError, Table
 from subforest.cohort.values.cells import as_column
 from subforest.cohort.values.labels import matcher
-from subforest.cohort.values.numbers import among, clean
-from subforest.cohort.values.recoding import Recoding, same_as, tick_box
-from subforest.cohort.values.spelling import EMPTY_MARKS, loose
+from subforest.cohort.values.numbers import among
+from subforest.cohort.values.recoding import tick_box
+from subforest.cohort.values.spelling import loose
 from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError, gathering_errors, raise_later
 from subforest.core.inputs import as_pandas
 from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS
 from subforest.core.notes import note
-from subforest.core.phrases import counted, listing, option, quoted
-from subforest.models.covariates.ranges import FEW, SHARE, add_flag, flag_rows, plausible, plausible_ranges
-from subforest.models.covariates.typical import summarise
+from subforest.core.phrases import counted, listing, quoted
+from subforest.models.covariates.description import Description
+from subforest.models.covariates.new_columns import (
+    note_tick_boxes,
+    read_levels,
+    read_numbers,
+    screen_file,
+    with_tick_boxes,
+)
+from subforest.models.covariates.ranges import add_flag, flag_rows, plausible
+from subforest.models.covariates.summaries import summarise, two_valued
 
 _FEW_CELLS = 500
 _PLAIN_TYPES = {type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]}
-_RARE = "(rare {})"  # what a model file calls a rare level, by its place
 
 
 class Coded(NamedTuple):
-    """What `Schema.read` gave, to stand for X in several calls without being read again."""
+    """Covariates that `Schema.read` has coded. They can stand for X, which is then not read again."""
 
     x: np.ndarray
     unseen: tuple[tuple[str, np.ndarray], ...] = ()  # a column, and its rows whose category is no known level
 
 
-@dataclass(frozen=True)
-class Schema:
-    names: list[str]
-    by_name: bool  # false if the training covariates came without names
-    categories: dict[str, list[str]]  # a level is coded by its index here
-    ordered: list[str]  # the categorical columns whose order means something
-    reading: dict[str, Any] = field(default_factory=dict)  # missing codes and so on, from `read_cohort`
-    ranges: dict[str, list[float]] = field(default_factory=dict)  # where a number is plausible
-    rare: dict[str, list[str]] = field(default_factory=dict)  # levels that are too rare to be named
-    trusted: list[str] = field(default_factory=list)  # columns in which the user expects new values
-    typical: dict[str, float] = field(default_factory=dict)  # the typical patient's values, coded
-    usual: dict[str, list[float]] = field(default_factory=dict)  # where 98% of a column's numbers lay
-    codes: list[str] = field(default_factory=list)  # columns of two whole numbers: the ends of their range
-    # Of a column that has values too rare for the model to learn: its other values, coded.
-    learnt: dict[str, list[float]] = field(default_factory=dict)
+class Schema(Description):
+    """A description of covariates that can be learnt from a table, and can code another in the same way."""
 
     @classmethod
     def learn(cls, X: Any, keep_rare: bool = False) -> tuple[Self, np.ndarray]:
@@ -71,12 +63,13 @@ class Schema:
         _refuse_repeats(frame.columns.tolist())
         reading = dict(frame.attrs.get("reading", {}))
         from_text = set(reading.pop("text", ()))
-        if ticks := _tick_boxes(frame):
+        gapped = frame.columns[frame.isna().to_numpy().any(axis=0)]
+        if ticks := {name: box for name in gapped if (box := tick_box(as_column(frame[name])))}:
+            note_tick_boxes(ticks.keys() - reading.get("recode", {}).keys())
             reading["recode"] = reading.get("recode", {}) | ticks
         self = cls(frame.columns.tolist(), by_name, {}, [], reading)
-        x, table = self._split(frame)
-        for position, name in self._positions(table):
-            assert table is not None
+        x, unread = self._split(frame)
+        for position, name, table in unread:
             labels = _training_labels(table, name, frame[name].dtype)
             if labels is not None and (name in from_text or not table.is_factor(name)):
                 labels = labels.reorder_categories(_as_r_sorts(labels.categories))
@@ -94,22 +87,21 @@ class Schema:
             return X._replace(x=X.x.copy())
         if (x := self._encode_clean(X)) is not None:
             return Coded(x)
-        x, table = self._split(self._match(X))
+        x, unread = self._split(self._match(X))
         unseen = []
         with gathering_errors():
-            for position, name in self._positions(table):
-                assert table is not None
+            for position, name, table in unread:
                 try:
                     if name in self.categories:
-                        x[:, position], rows = self._indices(table, name)
+                        x[:, position], rows = read_levels(self, table, name)
                         unseen += [(name, rows)] if rows.any() else []
                     else:
-                        x[:, position] = table.numbers(name)
+                        x[:, position] = read_numbers(self, table, name)
                 except ColumnError as error:
                     raise_later(error)
                     x[:, position] = self.typical.get(name, np.nan)  # for the checks that are still to come
-            if isinstance(X, Table) and table is not None:
-                self._refuse_codes(table, x)
+            if isinstance(X, Table):
+                screen_file(self, X, x)
         return Coded(x, tuple(unseen))
 
     def flagged(self, X: Any) -> tuple[np.ndarray, dict[int, str]]:
@@ -127,57 +119,6 @@ class Schema:
             )
         return x, flags
 
-    def decode(self, x: np.ndarray) -> pd.DataFrame:
-        """A table that `encode` turns into x."""
-        frame = pd.DataFrame(x, columns=self.names)
-        for name, levels in self.categories.items():
-            codes = frame[name].fillna(-1).to_numpy(int)
-            frame[name] = pd.Categorical.from_codes(
-                codes, pd.Index(levels, dtype=object), name in self.ordered
-            )
-        return frame
-
-    def levels(self) -> np.ndarray:
-        """Each column's number of unordered levels, or 0 if trees can take it as a number."""
-        ordered = set(self.ordered)
-        counts = [0 if name in ordered else len(self.categories.get(name, ())) for name in self.names]
-        return np.array([count if count > 2 else 0 for count in counts], np.int64)
-
-    @cached_property
-    def bounds(self) -> np.ndarray:
-        """(2, columns): the least and the most that is plausible; infinite where anything is."""
-        checked = self.ranges.keys() - self.trusted
-        spans = [self.ranges[name] if name in checked else (-np.inf, np.inf) for name in self.names]
-        return np.array(spans).T.copy()
-
-    def only(self, name: str) -> Self:
-        """The schema of one covariate, which may take any value."""
-        return replace(self, names=[name], trusted=[name])
-
-    def unnamed(self) -> Self:
-        """The schema as a file may hold it: a rare level keeps its place, and loses its name."""
-        categories = {
-            name: [
-                _RARE.format(i + 1) if level in self.rare.get(name, ()) else level
-                for i, level in enumerate(levels)
-            ]
-            for name, levels in self.categories.items()
-        }
-        books = {
-            name: {code: label for code, label in book.items() if label in categories.get(name, ())}
-            for name, book in self.reading.get("value_labels", {}).items()
-        }
-        return replace(self, categories=categories, rare={}, reading=self.reading | {"value_labels": books})
-
-    def named_levels(self, name: str) -> list[str]:
-        """The levels of a column that may be shown to others."""
-        levels = self.unnamed().categories[name]
-        return [level for i, level in enumerate(levels) if level != _RARE.format(i + 1)]
-
-    def typical_row(self) -> np.ndarray:
-        """The typical patient, coded."""
-        return self._typical_row.copy()
-
     def typical_of(self, x: np.ndarray) -> np.ndarray:
         """The typical patient among those of x, coded."""
         return summarise(x, self._unordered()).typical
@@ -187,14 +128,14 @@ class Schema:
         return [i for i, name in enumerate(self.names) if name in names]
 
     def _describe(self, x: np.ndarray) -> None:
-        (ranges, codes), summary = plausible_ranges(x), summarise(x, self._unordered())
-        for kept, spans in ((self.ranges, ranges), (self.usual, summary.usual)):
-            for name, span in zip(self.names, spans.tolist(), strict=True):
-                if name not in self.categories and not math.isnan(span[0]):
-                    kept[name] = span
-        values = zip(self.names, summary.typical.tolist(), strict=True)
-        self.typical.update({name: value for name, value in values if not math.isnan(value)})
-        self.codes.extend(self.names[i] for i in codes if self.names[i] not in self.categories)
+        summary, codes = summarise(x, self._unordered()), two_valued(x)
+        for i, (typical, usual, ends) in enumerate(zip(*(part.tolist() for part in summary), strict=True)):
+            if not math.isnan(typical):
+                self.typical[self.names[i]] = typical
+            if (name := self.names[i]) not in self.categories:
+                self.codes.extend([name] if i in codes else [])
+                for kept, span in (self.usual, usual), (self.ranges, codes.get(i, ends)):
+                    kept.update({} if math.isnan(span[0]) else {name: span})
 
     def _learn(self, name: str, labels: pd.Categorical, keep_rare: bool) -> np.ndarray:
         counts = dict(zip(labels.categories, np.bincount(labels.codes + 1)[1:].tolist(), strict=False))
@@ -249,10 +190,6 @@ class Schema:
         return None if None in codes else np.array([*codes, np.nan]).take(places)
 
     @cached_property
-    def _typical_row(self) -> np.ndarray:
-        return np.array([self.typical.get(name, np.nan) for name in self.names], np.float64)
-
-    @cached_property
     def _level_codes(self) -> dict[str, dict[str, int]]:
         return {
             name: {level: i for i, level in enumerate(levels) if loose(level) not in self._missing_codes}
@@ -261,12 +198,8 @@ class Schema:
 
     @cached_property
     def _missing_codes(self) -> set[str]:
-        """Of any column."""
+        """The codes that stand for missing in any column."""
         return {loose(entry.rpartition("=")[2]) for entry in self.reading.get("missing", ())}
-
-    @cached_property
-    def columns(self) -> pd.Index:
-        return pd.Index(self.names)
 
     def _match(self, X: Any) -> pd.DataFrame | Table:
         """The model's columns: by name where both sides have names, and otherwise by position."""
@@ -288,40 +221,21 @@ class Schema:
             where = source.name if isinstance(source, Table) else "X"
             raise InputError(f"{where} lacks the model's columns {listing(absent, 10)}.")
         if isinstance(source, Table):
-            return self._with_tick_boxes(source)
+            return with_tick_boxes(self, source)
         source = source[list(spelled.values())]
         _refuse_repeats(source.columns.tolist())
         return source.set_axis(self.columns, axis=1)
 
-    def _refuse_codes(self, table: Table, x: np.ndarray) -> None:
-        """New patients' files are screened for codes such as 999, as the training cohort's was."""
-        accepted = {*self.categories, *self.trusted, *self.reading.get("kept", ())}
-        for position, name in enumerate(self.names):
-            if name not in accepted:
-                for error in possible_codes(table, {table.find(name): x[:, position]}, "extrapolate"):
-                    raise_later(error)
-                    x[:, position] = self.typical.get(name, np.nan)
-
-    def _with_tick_boxes(self, table: Table) -> Table:
-        """A file may leave empty what was a 0 or a 'no' in training."""
-        levels = {name: ["0"] for name in self.codes if self.ranges[name] == [0, 1]} | self.categories
-        boxes = {
-            name: tick_box(table.column(name)) for name in self.names if len(levels.get(name, ())) in (1, 2)
-        }
-        boxes = {name: box for name, box in boxes.items() if box and matcher(levels[name])(box[""])}
-        if new := [quoted(name) for name in boxes if name not in self.reading.get("recode", ())]:
-            note("tick-box", f"Read as tick boxes, in which an empty cell means no: {listing(new)}.")
-        return table.recoded(boxes)
-
-    def _split(self, source: pd.DataFrame | Table) -> tuple[np.ndarray, Table | None]:
-        """The array to fill, with plain numbers in place already, and a table of the columns left to read."""
+    def _split(self, source: pd.DataFrame | Table) -> tuple[np.ndarray, list[tuple[int, str, Table]]]:
+        """The array to fill, with plain numbers in place; and each other column's place, name and table."""
         x = np.empty((len(source), len(self.names)))
         if isinstance(source, pd.DataFrame):
             filled = self._fill_plain(source, x)
             if filled.all() or not len(source):
-                return x, None
+                return x, []
             source = replace(read_table(source.loc[:, ~filled]), name="X", rows=source.index.to_numpy())
-        return x, source.read_like(self.reading)
+        table = source.read_like(self.reading)
+        return x, [(i, name, table) for i, name in enumerate(self.names) if name in table]
 
     def _fill_plain(self, frame: pd.DataFrame, x: np.ndarray) -> np.ndarray:
         """Copy the columns that need no reading into x, and mark them."""
@@ -344,55 +258,6 @@ class Schema:
             i = self.columns.get_loc(name)
             plain[i] &= not np.isnan(x[:, i]).any()
         return plain
-
-    def _positions(self, table: Table | None) -> list[tuple[int, str]]:
-        return [(i, name) for i, name in enumerate(self.names) if name in table] if table else []
-
-    def _indices(self, table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's level, and whether it has an unseen one.
-
-        They are matched by label; failing that, by the code that either file has for the label.
-        """
-        values, levels = table.labels(name, merge=False), self.categories[name]
-        own_book = self.reading.get("value_labels", {}).get(name, {})
-        code_of = {label: code for code, label in table.value_labels.get(table.find(name), {}).items()}
-        level_of, known_code = matcher(levels), matcher(own_book)
-        index, indices, unseen = {level: i for i, level in enumerate(levels)}, [], []
-        for i, label in enumerate(values.categories):
-            level = level_of(label)
-            if level is None and not (own_book and label in code_of):  # two code books may disagree
-                code = code_of.get(label, label)
-                level = level_of(own_book.get(known_code(code), code))
-            if level is None and clean(label) not in EMPTY_MARKS:
-                unseen.append(i)
-            indices.append(index.get(level, np.nan))
-        if unseen and levels:
-            self._report_unseen(table, name, values, unseen)
-        return np.array([*indices, np.nan])[values.codes], np.isin(values.codes, unseen if levels else [])
-
-    def _report_unseen(self, table: Table, name: str, values: pd.Categorical, unseen: list[int]) -> None:
-        """A few new categories count as missing. Many, or a known one in other words, stop the run."""
-        labels, counts = values.categories[unseen], np.bincount(values.codes + 1)[1:][unseen]
-        common = listing(map(quoted, labels[counts >= MIN_CATEGORY]))
-        rare = listing(map(quoted, labels[counts < MIN_CATEGORY]))
-        found = (
-            f"Column {quoted(name)} has {counted(counts.sum(), 'value')} in categories not seen in training"
-        )
-        text = f"{found} ({common})" if common else found
-        if name not in self.trusted:
-            known = self.named_levels(name)
-            alike = {label: level for label in labels[:20] if (level := same_as(label, known))}
-            new = counts[[not means_unknown(label) for label in labels]].sum()
-            if alike or new >= max(FEW, SHARE * np.sum(values.codes >= 0)):
-                pairs = [f"{name}:{old}={level}" for old, level in (alike or {labels[0]: "LEVEL"}).items()]
-                recode = "recode them" if table.name == "X" else f"say {option('recode', pairs)}"
-                raise ColumnError(
-                    f"{found} ({listing(map(quoted, labels))}), where the model knows "
-                    f"{listing(map(quoted, known))}; if they mean those, {recode}, or if they are new and "
-                    f"may count as missing, say {option('extrapolate', name)}."
-                )
-        aside = f"Among them: {rare}." if rare else ""
-        note("unseen-category", f"{text}; they are treated as missing.", "caution", aside=aside)
 
 
 def _as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
@@ -426,11 +291,6 @@ def _numbered(count: int) -> pd.Index:
 def _refuse_repeats(names: list[str]) -> None:
     if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"X has more than one column named {listing(repeated)}.")
-
-
-def _tick_boxes(frame: pd.DataFrame) -> dict[str, Recoding]:
-    gapped = frame.columns[frame.isna().to_numpy().any(axis=0)]
-    return {name: box for name in gapped if (box := tick_box(as_column(frame[name])))}
 
 
 def _as_r_sorts(labels: Iterable[str]) -> list[str]:

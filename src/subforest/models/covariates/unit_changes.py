@@ -5,15 +5,14 @@ end, the middle and the high end of a column all move alike. Other patients do n
 higher middle, while its ends stay about where nature put them.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from subforest.models.covariates.schema import Schema
+from subforest.models.covariates.description import Description
 
 _FEWEST = 10  # different values, of which the ends can be judged
-_GLANCE, _SAMPLE = 100, 5000  # rows that pick the columns to look at, and that are then looked at
+_FIRST_LOOK, _SAMPLE = 100, 5000  # rows that pick the columns to look at, and that are then looked at
 _Z_USUAL, _Z_ENDS = 2.326, 1.645  # the normal quantiles of the usual range (1%), and of the ends (5%)
 _SURE = 5.0  # standard errors
 # Factors. A smaller one than _NOTICEABLE is left alone. One of _NARROW or more is a unit's where it takes a
@@ -21,20 +20,22 @@ _SURE = 5.0  # standard errors
 _NOTICEABLE, _NARROW, _WIDE, _HUGE = 1.5, 1.95, 5.5, 15.0
 
 
-class _Move(NamedTuple):
-    """Of one column, on the log scale."""
+class _Shift(NamedTuple):
+    """How far a column lies from where it lay in training, on the log scale."""
 
     steps: np.ndarray  # of the low end, the median and the high end; without the first if that is 0
     spread: float  # the standard deviation in training
     outside: float  # the share of the values that are outside the usual range
     n_values: int
+    logged: bool  # whether the values look like the logarithms of those of training
 
-    @property
-    def factor(self) -> float:
-        return float(np.exp(self.steps.mean()))
+    def __str__(self) -> str:
+        factor, way = np.exp(abs(self.steps.mean())), "higher" if self.steps.mean() > 0 else "lower"
+        moved = f"about {float(f'{factor:.2g}'):,g} times {way} throughout"
+        return "like its logarithm" if self.logged else moved
 
-    def is_a_units(self, alone: bool) -> bool:
-        """`alone` says that nothing else suggests another case mix."""
+    def suggests_other_unit(self, alone: bool) -> bool:
+        """`alone` says that no other column suggests another case mix."""
         size, error = abs(self.steps.mean()), self.spread / np.sqrt(self.n_values)
         unevenness = np.abs(self.steps - self.steps.mean()).max()
         if size < _SURE * error:
@@ -46,24 +47,25 @@ class _Move(NamedTuple):
         return bool(clear and unevenness <= 0.2 * size)
 
 
-def moved_columns(schema: "Schema", x: np.ndarray) -> dict[str, float]:
-    """The columns of x that have moved as a whole, each with the factor."""
+def moved_columns(schema: Description, x: np.ndarray) -> dict[str, str]:
+    """The columns of x that have moved as a whole, each with words for how."""
     if len(x) < _FEWEST:
         return {}
-    typical, glance = schema.typical_row(), x[:: max(len(x) // _GLANCE, 1)]
-    up, down = ((glance > typical * _NOTICEABLE).sum(axis=0), (glance < typical / _NOTICEABLE).sum(axis=0))
-    suspects = np.flatnonzero((typical > 0) & (2 * np.maximum(up, down) >= (glance == glance).sum(axis=0)))
+    typical, few = schema.typical_row(), x[:: max(len(x) // _FIRST_LOOK, 1)]
+    up, down = ((few > typical * _NOTICEABLE).sum(axis=0), (few < typical / _NOTICEABLE).sum(axis=0))
+    suspects = np.flatnonzero((typical > 0) & (2 * np.maximum(up, down) >= (few == few).sum(axis=0)))
     sample = x[:: len(x) // _SAMPLE + 1]
-    moves = {schema.names[j]: move for j in suspects.tolist() if (move := _move(schema, j, sample[:, j]))}
-    alone = all(move.is_a_units(True) for move in moves.values() if abs(move.steps[-2]) > np.log(_NOTICEABLE))
+    moves = {schema.names[j]: move for j in suspects.tolist() if (move := _shift(schema, j, sample[:, j]))}
+    noticeable = (move for move in moves.values() if abs(move.steps[-2]) > np.log(_NOTICEABLE))  # the median
+    alone = all(move.suggests_other_unit(True) for move in noticeable)
     return {
-        name: move.factor
+        name: str(move)
         for name, move in moves.items()
-        if name not in schema.trusted and move.is_a_units(alone)
+        if name not in schema.trusted and (move.logged or move.suggests_other_unit(alone))
     }
 
 
-def _move(schema: "Schema", column: int, values: np.ndarray) -> _Move | None:
+def _shift(schema: Description, column: int, values: np.ndarray) -> _Shift | None:
     """None unless the column is a positive measurement. Each half of it is taken to be log-normal."""
     name = schema.names[column]
     if name not in schema.usual or name in schema.codes:
@@ -74,8 +76,13 @@ def _move(schema: "Schema", column: int, values: np.ndarray) -> _Move | None:
     now, then = np.quantile(values, [0.05, 0.5, 0.95]), np.array([low, typical, high]) / typical
     if now[1] <= 0:
         return None
+    # Logarithms lie far too low. Undone, they match the training cohort, or at least fall among its values.
+    undone = np.outer([1, np.log(10)], now) - np.log(typical)
+    misfit = np.abs(undone[:, then > 0] - np.log(then[then > 0]) * _Z_ENDS / _Z_USUAL).max(axis=1).min()
+    among = now[2] < low and np.any(np.abs(undone[:, 1]) < np.log(then[2]) / 2)
+    logged = bool(3 * now[1] < typical and (among or misfit < np.log(then[2]) / 5))
     if low == 0 or now[0] <= 0:
         now, then = now[1:], then[1:]
     steps = np.log(now / typical) - np.log(then) * _Z_ENDS / _Z_USUAL
     spread = np.log(then[-1] / then[0]) / _Z_USUAL / (len(then) - 1)
-    return _Move(steps, spread, float(np.mean((values < low) | (values > high))), len(values))
+    return _Shift(steps, spread, float(np.mean((values < low) | (values > high))), len(values), logged)

@@ -10,18 +10,18 @@ from subforest.cohort.table import Table
 from subforest.core.errors import InputError, raise_later
 from subforest.core.outcome import DAYS
 from subforest.core.phrases import listing, option, quoted
+from subforest.core.vocabulary import MEN, NO, WOMEN, YES
+from subforest.models.covariates.stated_units import unit_columns, unit_marks
 from subforest.models.formulas.expressions import is_level, parse, spelled, variables, written
 from subforest.models.regression.equation_file import EquationFile
-from subforest.papers.ramspek.kfre import ALLOWED, MG_PER_G, ML_PER_MIN, check_units, kfre, published
+from subforest.papers.ramspek.kfre import ALLOWED, MG_PER_G, ML_PER_MIN, check_units, published, risks_of
 from subforest.papers.ramspek.options import KfreOptions
 
 REGIONS = {"non-north-america": "non-North American", "north-america": "North American"}
-_MEN, _WOMEN = {"male", "m", "man", "men"}, {"female", "f", "w", "woman", "women"}
-_TRUE, _FALSE = {"1", "true", "yes", "y"}, {"0", "false", "no", "n"}
 # How cells, and the names and labels of columns, spell units. None stands for one that is of no use here.
 _UNITS: dict[str, dict[str | None, str]] = {
     "acr": {
-        None: r"\bg (g|mmol)\b|mg ?mg|mg ?d?l\b",
+        None: r"\b(ln|log)( ?u?acr)?\b|\bg (g|mmol)\b|mg ?mg|mg ?d?l\b",
         "mg/mmol": r"mmol|g ?mol",
         "mg/g": r"mg ?g\b|(u|μ|mc)g ?mg",
     },
@@ -43,7 +43,9 @@ def input_columns(table: Table, options: KfreOptions) -> dict[str, str]:
 
 def with_inputs(cohort: Cohort, options: KfreOptions, imputing: bool) -> Cohort:
     """The patients who have all four variables, or will have."""
-    absent = np.isnan(np.sum(list(_inputs(cohort.table, options).values()), axis=0))
+    inputs = _inputs(cohort.table, options)
+    _check(cohort.table, options, inputs)
+    absent = np.isnan(np.sum(list(inputs.values()), axis=0))
     if imputing:
         return cohort
     if absent.all():
@@ -67,7 +69,8 @@ def years_of(horizons: Sequence[float], unit: str | None) -> np.ndarray:
 
 def risks_in(table: Table, options: KfreOptions, years: np.ndarray, region: str) -> np.ndarray:
     inputs = _inputs(table, options)
-    return kfre(*map(inputs.get, ALLOWED), acr_unit=options.acr_unit, years=years, region=region)
+    acr = inputs["acr"] * MG_PER_G[options.acr_unit]
+    return risks_of(inputs["age"], inputs["male"], inputs["egfr"], acr, years, region)
 
 
 def equation_for(table: Table, options: KfreOptions, region: str) -> EquationFile:
@@ -97,25 +100,29 @@ def equation_for(table: Table, options: KfreOptions, region: str) -> EquationFil
 
 
 def _inputs(table: Table, options: KfreOptions) -> dict[str, np.ndarray]:
-    """The four variables, checked, with eGFR in mL/min and NaN where missing."""
+    """The four variables, with eGFR in mL/min and NaN where missing."""
     columns = input_columns(table, options)
     sex = table.labels(columns.pop("sex"))
     is_male = _labels_of_sex(table, options)
     inputs = {"male": np.array([*map(is_male.get, sex.categories), np.nan], np.float64)[sex.codes]}
     inputs |= {name: table.numbers(column) for name, column in columns.items()}
     inputs["egfr"] = inputs["egfr"] * ML_PER_MIN[options.egfr_unit]
+    return inputs
+
+
+def _check(table: Table, options: KfreOptions, inputs: dict[str, np.ndarray]) -> None:
+    columns = {name: column for name, column in input_columns(table, options).items() if name != "sex"}
     stated = {"age": "years", "egfr": options.egfr_unit, "acr": options.acr_unit}
     if all([_has_unit(table, column, name, stated[name]) for name, column in columns.items()]):
         check_units(inputs["age"], inputs["egfr"], inputs["acr"], options.egfr_unit, options.acr_unit)
     for name, column in columns.items():
         allowed = ALLOWED[name].test(inputs[name]) | np.isnan(inputs[name])
         table.refuse(~allowed, column, f"is not {ALLOWED[name].wording}")
-    return inputs
 
 
 def _has_unit(table: Table, column: str, name: str, stated: str) -> bool:
-    """Refuse a column whose cells, or else whose label or name, show another unit than was stated."""
-    for mark in (table.units.get(column, ""), table.variable_labels.get(column, ""), column):
+    """Refuse a column that the file marks with another unit than the user stated, if only by its name."""
+    for mark in (*unit_marks(table, column, unit_columns(table)), column):
         words = " ".join(re.findall(r"[^\W\d_]+", mark.casefold()))
         if found := [unit for unit, pattern in _UNITS[name].items() if re.search(pattern, words)]:
             if found[0] != stated:
@@ -131,7 +138,7 @@ def _labels_of_sex(table: Table, options: KfreOptions) -> dict[str, bool]:
     column = input_columns(table, options)["sex"]
     labels = table.labels(column).remove_unused_categories().categories
     found = [label.casefold() for label in labels]
-    men, women = (_MEN | _TRUE, _WOMEN | _FALSE) if column.casefold() == "male" else (_MEN, _WOMEN)
+    men, women = ({*MEN, *YES}, {*WOMEN, *NO}) if column.casefold() == "male" else ({*MEN}, {*WOMEN})
     if options.male is not None:
         men = {options.male.casefold()}
         women = set(found) - men if len(set(found)) <= 2 and men <= set(found) else set()

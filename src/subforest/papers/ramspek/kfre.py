@@ -14,6 +14,7 @@ from subforest.core.inputs import as_floats, check_aligned, refuse_rows
 from subforest.core.phrases import listing, option
 from subforest.models.formulas.expressions import Values, parse
 from subforest.models.regression.equation_file import PUBLISHED, EquationFile
+from subforest.papers.ramspek.options import as_spelled
 
 MG_PER_G = {"mg/g": 1.0, "mg/mmol": 8.84}
 ML_PER_MIN = {"mL/min": 1.0, "mL/s": 60.0}
@@ -58,12 +59,8 @@ def kfre(
     >>> kfre([70], [True], [15], [300], acr_unit="mg/g", years=[2, 5], region="north-america").round(2)
     array([[0.32, 0.7 ]])
     """
-    factor = _choose(MG_PER_G, acr_unit := str(acr_unit).lower(), "acr_unit")
-    per_minute = _choose(ML_PER_MIN, egfr_unit := str(egfr_unit).lower().replace("l", "L"), "egfr_unit")
-    equation, (cause,) = published(), published().causes
-    baseline = _choose(cause.hazards, str(region).lower(), "region")
-    by_year = {int(year): hazard for year, hazard in zip(equation.times, baseline, strict=True)}
-    hazards = np.array([_choose(by_year, year, "The KFRE's years") for year in np.ravel(years).tolist()])
+    _choose(MG_PER_G, acr_unit := str(acr_unit).lower(), "acr_unit")
+    per_minute = _choose(ML_PER_MIN, egfr_unit := as_spelled(egfr_unit), "egfr_unit")
     inputs = {"age": age, "male": male, "egfr": egfr, "acr": acr}
     check_aligned(inputs)
     columns = [as_floats(values, name) for name, values in inputs.items()]
@@ -74,7 +71,16 @@ def kfre(
         check_units(age, egfr := egfr * per_minute, acr, egfr_unit, acr_unit)
         for (name, allowed), values in zip(ALLOWED.items(), (age, male, egfr, acr), strict=True):
             refuse_rows(~(allowed.test(values) | np.isnan(values)), f"{name} is not {allowed.wording}")
-    terms = Values({"age": age, "sex": male, "egfr": egfr, "acr": acr * factor}, equation.categories)
+    return risks_of(age, male, egfr, acr * MG_PER_G[acr_unit], years, region)
+
+
+def risks_of(age: Any, male: Any, egfr: Any, acr: Any, years: Any, region: str) -> np.ndarray:
+    """As `kfre`, from checked arrays in mL/min and mg/g: 1 - exp(-H(t) exp(linear predictor))."""
+    equation, (cause,) = published(), published().causes
+    baseline = _choose(cause.hazards, str(region).lower(), "region")
+    by_year = {int(year): hazard for year, hazard in zip(equation.times, baseline, strict=True)}
+    hazards = np.array([_choose(by_year, year, "The KFRE's years") for year in np.ravel(years).tolist()])
+    terms = Values({"age": age, "sex": male, "egfr": egfr, "acr": acr}, equation.categories)
     predictor = sum(term.weight * (terms.of(parse(term.term)) - term.centre) for term in cause.terms)
     return -np.expm1(-np.multiply.outer(np.exp(predictor), hazards.reshape(np.shape(years))))
 
@@ -97,8 +103,17 @@ def check_units(age: np.ndarray, egfr: np.ndarray, acr: np.ndarray, egfr_unit: s
     elif len(acr) >= _COHORT and np.median(acr) < 3:
         remedy = f"if it is in mg/mmol, say {option('acr_unit', 'mg/mmol')}; " * (acr_unit == "mg/g")
         _refuse(
-            f"ACR is too low to be in {acr_unit}: {remedy}if it is in g/g or g/mmol, multiply it by 1,000"
+            f"ACR is too low to be in {acr_unit}: {remedy}if it is in g/g or g/mmol, multiply it by 1,000; "
+            "if it is a logarithm or a category, give the measurement itself"
         )
+    elif len(acr) >= _COHORT and _are_logarithms(acr / MG_PER_G[acr_unit], acr_unit):
+        _refuse("ACR looks like a logarithm or a category: the KFRE needs the measurement itself")
+
+
+def _are_logarithms(acr: np.ndarray, unit: str) -> bool:
+    """None exceeds 15. In mg/mmol measurements may not either, but they are then skewed to the right."""
+    low, median, high = np.quantile(acr, [0.05, 0.5, 0.95])
+    return bool(acr.max() < 15 and (unit == "mg/g" or (median >= 2 and high - median < 1.5 * (median - low))))
 
 
 def _refuse(problem: str) -> None:

@@ -6,10 +6,14 @@ from pydantic import BeforeValidator
 
 from subforest.core.spec import Spec, described, several
 
+
+def as_spelled(egfr_unit: object) -> str:
+    """'mL/min' for 'ml/min'."""
+    return str(egfr_unit).lower().replace("l", "L")
+
+
 Region = Literal["non-north-america", "north-america"]
-EgfrUnit = Annotated[
-    Literal["mL/min", "mL/s"], BeforeValidator(lambda unit: str(unit).lower().replace("l", "L"))
-]
+EgfrUnit = Annotated[Literal["mL/min", "mL/s"], BeforeValidator(as_spelled)]
 
 
 class KfreOptions(Spec):

@@ -1,0 +1,94 @@
+"""The typical patient, and the ranges of usual and of plausible values. None rests on one patient's value."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
+from subforest.core.outcome import settled
+from subforest.stats.estimate import ratio
+
+SAMPLE = 5000  # patients, of a larger cohort
+TAIL = 0.01  # the share of the patients below the usual range, and above it
+_FEWEST = 2 * MIN_PATIENTS  # known values, below which a column has no ranges
+
+
+class Summary(NamedTuple):
+    """An element for each column; NaN where too few values are known, or differ."""
+
+    typical: np.ndarray  # the median, or the commonest of unordered levels
+    usual: np.ndarray  # (columns, 2): the 1st and the 99th percentile
+    plausible: np.ndarray  # (columns, 2): see `_plausible`
+
+
+def summarise(x: np.ndarray, unordered: list[int]) -> Summary:
+    """Of coded covariates. A median is rounded unless many patients share it, and ranges always are."""
+    sample = x if len(x) <= SAMPLE else x[np.random.default_rng(0).integers(len(x), size=SAMPLE)]
+    ascending, known = np.sort(sample.T), np.count_nonzero(sample == sample, axis=0)
+    places = (np.array([[0.25], [0.5], [0.75]]) * (known - 1)).round().astype(int)
+    first, median, third = ascending[np.arange(x.shape[1]), places]
+    step = _step(median, (third - first) / 2)
+    shared = np.count_nonzero(sample == median, axis=0) >= MIN_PATIENTS
+    typical = np.where(shared, median, settled(np.round(median / step) * step))
+    for column in unordered:
+        typical[column] = np.bincount(ascending[column, : known[column]].astype(int), minlength=1).argmax()
+    typical[known < min(MIN_PATIENTS, len(x))] = np.nan
+    usual, plausible = _ends(ascending, 1 + np.round(TAIL * (known - 1))), _plausible(ascending)
+    if len(x) > SAMPLE:  # the sample may have missed a long tail
+        within = (np.fmin.reduce(x) >= plausible[0]) & (np.fmax.reduce(x) <= plausible[1])
+        plausible[:, ~within] = _plausible(np.sort(x[:, ~within].T))
+    return Summary(typical, _rounded_outwards(usual, 5), _rounded_outwards(plausible, 4))
+
+
+def two_valued(x: np.ndarray) -> dict[int, list[float]]:
+    """The columns that hold two successive whole numbers and nothing else, such as 0 and 1, with those."""
+    least, most = np.fmin.reduce(x), np.fmax.reduce(x)
+    return {
+        column: [float(least[column]), float(most[column])]
+        for column in np.flatnonzero((most - least == 1) & (least == np.floor(least))).tolist()
+        if not np.any((x[:, column] > least[column]) & (x[:, column] < most[column]))
+    }
+
+
+def _plausible(ascending: np.ndarray) -> np.ndarray:
+    """From the least to the greatest value to be expected, and half that span again on either side.
+
+    A column that is not negative goes no lower than a third of that least value, to catch a smaller unit.
+    """
+    least, most = _ends(ascending, 0.5)
+    margin = (most - least) / 2
+    return np.array([np.fmax(least - margin, np.where(least >= 0, least / 3, np.nan)), most + margin])
+
+
+def _ends(ascending: np.ndarray, rank: Any) -> np.ndarray:
+    """(2, columns): the values of this rank from the bottom and from the top of each row of `ascending`.
+
+    The four most extreme values are never read. They are extrapolated from the 5th and the 15th, as in an
+    exponential tail: x(r) = x(5) + (x(5) - x(15)) log(5 / r) / log(3). Toward 0, that is on the log scale.
+    """
+    known = np.count_nonzero(ascending == ascending, axis=1)
+
+    def ranked(rank: Any) -> np.ndarray:
+        rank = np.minimum(rank, known // 2 + 1).astype(int)
+        return ascending[np.arange(len(known)), np.array([rank - 1, known - rank])]
+
+    outer, inner = ranked(np.maximum(rank, MIN_CATEGORY)), ranked(3 * MIN_CATEGORY)
+    steps = np.log(MIN_CATEGORY / np.minimum(rank, MIN_CATEGORY)) / np.log(3)
+    ends = outer + steps * (outer - inner)
+    ends[0] = np.where(outer[0] >= 0, outer[0] * ratio(outer[0], inner[0]).clip(0, 1) ** steps, ends[0])
+    return np.where(known >= _FEWEST, ends, np.nan)
+
+
+def _rounded_outwards(ends: np.ndarray, parts: int) -> np.ndarray:
+    """(columns, 2), to the first digit of one of so many `parts` of the range; NaN if it has no width."""
+    low, high = ends
+    outwards = np.array([-low, high])
+    step = _step(outwards, (high - low) / parts)
+    rounded = settled(np.ceil(settled(outwards / step)) * step).T * [-1, 1] + 0.0  # + 0.0 turns -0 into 0
+    return np.where((low < high)[:, None], rounded, np.nan)
+
+
+def _step(values: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """The place of the first digit of the spread, or of the value if that is smaller."""
+    size = np.where(spread > 0, np.minimum(np.abs(values), spread), np.abs(values))
+    return 10.0 ** np.floor(np.log10(np.where(size > 0, size, 1)))
