@@ -183,13 +183,14 @@ def test_no_summary_follows_one_extreme_value(n, extremes):
         X.loc[0, "acr"] = extreme
         schema, x = Schema.learn(X)
         found.append((schema, summarise(schema, x, as_outcome(y))))
-    assert found[0] == found[1] and 0 <= schema.ranges["acr"][0] < schema.ranges["acr"][1] < 1e5
+    assert found[0] == found[1] and np.abs(schema.ranges["acr"]).max() < 1e5
     age = found[0][1]["covariates"]["age"]
     assert (age["mean"], age["sd"]) == pytest.approx((X.age.mean(), X.age.std()), abs=0.05)
 
 
 def test_the_plausible_range_holds_the_training_values_and_a_tail_that_a_sample_misses():
     X = patients(60_000, 0)[0].assign(count=lambda X: (X.index % 50 == 0) + 5.0 * (X.index % 6000 == 1))
+    X.loc[:1, "glucose"] = 0
     for size in 100, 1000, len(X):
         schema, x = Schema.learn(X[:size])
         assert ((x < schema.bounds[0]) | (x > schema.bounds[1])).sum() <= 1

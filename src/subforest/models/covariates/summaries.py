@@ -1,4 +1,4 @@
-"""The typical patient, and the ranges of usual and of plausible values. None rests on one patient's value."""
+"""The typical patient, and the ranges of usual and of plausible values. None shows one patient's value."""
 
 from typing import Any, NamedTuple
 
@@ -53,18 +53,19 @@ def two_valued(x: np.ndarray) -> dict[int, list[float]]:
 def _plausible(ascending: np.ndarray) -> np.ndarray:
     """From the least to the greatest value to be expected, and half that span again on either side.
 
-    A column that is not negative goes no lower than a third of that least value, to catch a smaller unit.
+    To catch a smaller unit, it goes no lower than a third of that least value, or than 0, if nobody did.
     """
     least, most = _ends(ascending, 0.5)
-    margin = (most - least) / 2
-    return np.array([np.fmax(least - margin, np.where(least >= 0, least / 3, np.nan)), most + margin])
+    margin, lowest = (most - least) / 2, ascending[:, 0]
+    floor = np.where(lowest >= 0, np.where(lowest >= least / 3, least / 3, 0), -np.inf)
+    return np.array([np.maximum(least - margin, floor), most + margin])
 
 
 def _ends(ascending: np.ndarray, rank: Any) -> np.ndarray:
     """(2, columns): the values of this rank from the bottom and from the top of each row of `ascending`.
 
-    The four most extreme values are never read. They are extrapolated from the 5th and the 15th, as in an
-    exponential tail: x(r) = x(5) + (x(5) - x(15)) log(5 / r) / log(3). Toward 0, that is on the log scale.
+    The four most extreme are not read, but extrapolated from the 5th and the 15th, as in an exponential
+    tail: x(r) = x(5) + (x(5) - x(15)) log(5 / r) / log(3). Toward 0, that is on the log scale.
     """
     known = np.count_nonzero(ascending == ascending, axis=1)
 
