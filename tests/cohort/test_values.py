@@ -14,6 +14,7 @@ from pyarrow import parquet
 from subforest.cohort.reader import read_cohort, read_table
 from subforest.cohort.subgroups import subgroup_masks
 from subforest.core.errors import InputError
+from subforest.core.outcome import settled
 
 DATA = Path(__file__).parent / "data"
 TYPED = pd.DataFrame({"time": [2.2, 2.2, 3, 4.1], "status": [1, 1, 0, 0], "hba1c": [6.1, 6.1, 7, 5.9]})
@@ -75,7 +76,7 @@ def test_without_planned_anniversaries_a_year_is_365_and_a_quarter_days():
     days = np.arange(3000)
     start = pd.Timestamp("2015-03-01") + pd.to_timedelta(days % 700, "D")
     frame = pd.DataFrame({"start": start, "end": start + pd.to_timedelta(days, "D"), "status": 0})
-    np.testing.assert_array_equal(read_cohort(frame, start="start", end="end").time, days / 365.25)
+    np.testing.assert_array_equal(read_cohort(frame, start="start", end="end").time, settled(days / 365.25))
 
 
 DAYS = 21_915  # from 1960 to 2020
@@ -123,7 +124,9 @@ def test_the_less_usual_classes_of_r():
         "ward": ["a", None, "b", "a"],
     }
     assert list(cohort.set_aside) == ["basis", "start", "seen", "never"]
-    assert read_cohort(DATA / "classes.rds", time="time", time_unit="years").time[0] == 364 / 365.25
+    assert (
+        read_cohort(DATA / "classes.rds", time="time", time_unit="years").time[0] == 0.9965776865
+    )  # 364 days
     for end, days in ("seen", [10.5, 31, 366]), ("never", [4]):
         assert (
             read_cohort(DATA / "classes.rds", start="start", end=end, time_unit="days").time.tolist() == days

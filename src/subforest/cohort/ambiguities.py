@@ -1,42 +1,18 @@
 """What the columns leave open, and only the user can settle. Each error ends with the options that do."""
 
-import re
 from collections.abc import Collection, Iterator
 
 import numpy as np
-import pandas as pd
 
 from subforest.cohort import leaks
-from subforest.cohort.column_names import words
+from subforest.cohort.column_names import unit_columns
 from subforest.cohort.endpoints import Endpoint
 from subforest.cohort.placeholders import suspect_codes
 from subforest.cohort.screening_sample import Sample, Values, peek
 from subforest.cohort.table import ColumnError, Table
 from subforest.cohort.values import numbers
-from subforest.cohort.values.cells import Unusable
 from subforest.cohort.values.units import unit_key
-from subforest.core.notes import note
-from subforest.core.phrases import listing, option, options, quoted
-
-
-def censored_events(
-    table: Table, endpoints: list[Endpoint], ignored: Collection[str]
-) -> Iterator[ColumnError]:
-    """Another event, such as death, in patients who count as censored."""
-    problem = "records another event in patients who count as censored, which overstates the risk"
-    for endpoint in (each for each in endpoints if each.censors):
-        indicator = endpoint.indicators[0] if endpoint.indicators else str(endpoint.time)
-        if indicator in ignored:
-            note(
-                "censored-event", f"Column {quoted(indicator)} {problem}; it is ignored as asked.", "caution"
-            )
-            continue
-        needed = {"competing_status": indicator} if endpoint.indicators else {}
-        needed |= {"competing_time": endpoint.time} if endpoint.time else {}
-        remedy = (
-            f"if that event competes say {options(**needed)}, or else {option('ignore_event', indicator)}"
-        )
-        yield table.error(indicator, Unusable(problem, None, remedy))
+from subforest.core.phrases import listing, option, quoted
 
 
 def possible_indicators(
@@ -47,7 +23,7 @@ def possible_indicators(
         names = [name for name in endpoint.doubtful if name in covariates]
         if names and not any(name in excluded for name in endpoint.doubtful):
             problem = f"is the time of another endpoint, whose indicator may be {listing(map(quoted, names))}"
-            yield table.error(str(endpoint.time), Unusable(problem, None, _exclude_or_keep(",".join(names))))
+            yield table.error(endpoint.time, problem, _exclude_or_keep(",".join(names)))
 
 
 def possible_leaks(
@@ -61,34 +37,34 @@ def possible_leaks(
         by_problem.setdefault(problems[name], []).append(name)
     for problem, (first, *others) in by_problem.items():
         problem += f" (like {listing(map(quoted, others))})" if others else ""
-        yield table.error(first, Unusable(problem, None, _exclude_or_keep(",".join([first, *others]))))
+        yield table.error(first, problem, _exclude_or_keep(",".join([first, *others])))
 
 
-def possible_codes(table: Table, columns: dict[str, Values], accept: str = "keep") -> Iterator[ColumnError]:
+def possible_codes(
+    table: Table, columns: dict[str, Values], accept: str = "keep", is_time: bool = False
+) -> Iterator[ColumnError]:
     """Codes for missing, which would count as measurements. The option `accept` says that they are."""
     for name, values in columns.items():
         if isinstance(values, np.ndarray):
-            codes = suspect_codes(name, values, numbers.among(table.value_labels.get(name, ())))
+            codes = suspect_codes(name, values, numbers.among(table.value_labels.get(name, ())), is_time)
             if texts := [f"{code:.10g}" for code in codes]:
                 missing = option("missing", [f"{name}={text}" for text in texts])
                 remedy = f"if that means unknown say {missing}, or else {option(accept, name)}"
                 problem = f"has {listing(texts)}, apart from its other values,"
-                yield table.error(name, Unusable(problem, np.isin(values, codes), remedy))
+                yield table.error(name, problem, remedy, np.isin(values, codes))
 
 
 def mixed_units(table: Table, columns: Collection[str]) -> Iterator[ColumnError]:
     """A column such as `creatinine_unit`, by which the values of another are in several units."""
-    for name in (name for name in table.names if "unit" in name.lower() or "uom" in name.lower()):
-        stem = re.sub(r"\b(units?( of)?|uom)\b", "", words(name)).strip()
-        measured = [
-            column for column in columns if column != name and words(column) in (stem, f"{stem} value")
-        ]
-        if measured and isinstance(labels := peek(table, name), pd.Categorical):
-            units = {unit_key(unit): unit for unit in labels.categories}
+    giving_units = [name for name in table.names if "unit" in name.lower() or "uom" in name.lower()]
+    for column in columns if giving_units else ():
+        for name in unit_columns(column, giving_units):
+            labels = peek(table, name)
+            units = {unit_key(unit): unit for unit in getattr(labels, "categories", ())}
             if len(units) > 1:
                 problem = f"is in several units ({listing(map(quoted, units.values()))}), by {quoted(name)}"
-                remedy = f"convert it to one, or say {option('exclude', f'{measured[0]},{name}')}"
-                yield table.error(measured[0], Unusable(problem, None, remedy))
+                remedy = f"convert it to one, or say {option('exclude', f'{column},{name}')}"
+                yield table.error(column, problem, remedy)
 
 
 def _exclude_or_keep(names: str) -> str:

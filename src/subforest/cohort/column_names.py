@@ -1,4 +1,4 @@
-"""What a column's name suggests, and the values that mark identifiers, notes and a form's bookkeeping."""
+"""What a name or a label suggests, and the values that mark identifiers, notes and a form's bookkeeping."""
 
 import re
 from functools import lru_cache
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from subforest.cohort.values.cells import as_text
 from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.limits import MAX_COLUMNS
+from subforest.core.vocabulary import ALIVE, DEAD, NO
 
 _NUMBER = r"(id|no|nr|num|number|code|key|identifier)"
 _PATIENT = re.compile(
@@ -32,10 +33,14 @@ _NOT_THEIRS = (
     r"\b(mother|father|[mp]aternal|parent|family|sibling|spouse|donor"
     r"|prior|previous|since|history|baseline|index|qualifying|start|entry)"
 )
-_OF_DEATH = re.compile(
-    r"(is |has |any |all cause |date (of )?)?(death|died|dead|deceased|mortality|vital status|alive|dod)"
-    r"( (flag|ind|indicator|status|event|yn|any|all cause|date|dt))?"
-)
+# These are matched against a name's words run together, as in DTHFL, Sterbedatum and date_of_death.
+_AROUND = "(is|has|any|allcause|dat(e|um|a)?|dt|fecha|of|de|e?s|fl(ag)?|ind(icator)?|stat(us)?|event|yn)*"
+_OF_LIFE = re.compile(f"{_AROUND}({'|'.join(ALIVE - {'living', 'survivor'})}){_AROUND}")
+_OF_DEATH = re.compile(f"{_AROUND}({'|'.join(DEAD)}|dod|sterbe|vital){_AROUND}")
+_OF_CENSORING = re.compile(f"{_AROUND}(cnsr|censor(ed|ing)?|living){_AROUND}")
+_PERHAPS_OF_CENSORING = re.compile(r"\b([cz]ens|cnsr|vital)|free\b|frei\b")
+_LOSS = re.compile(r"\b(lost|loss|ltfu?|withdr|drop ?out|moved|emigr|transfer|consent|[cz]ens[ouié]|cnsr)")
+_NO_EVENT = re.compile(r"^(no|none|not|kein\w*)\b|free$|\b(follow ?up|ongoing|active|remission|end of)\b")
 _NOTHING = pa.array(["", "none", "nil", "na", "n/a", "-", ".", "ok", "nothing", "unknown"])
 _FORM_STATES = {"incomplete", "unverified", "complete"}
 
@@ -71,7 +76,48 @@ def named_as_outcome(name: str) -> bool:
 
 def named_for_death(name: str) -> bool:
     """Such as 'died', 'DEATH_FLAG', 'all_cause_mortality' and 'date_of_death', but not 'father_died'."""
-    return bool(_OF_DEATH.fullmatch(words(name)))
+    return bool(_OF_DEATH.fullmatch(words(name).replace(" ", ""))) or named_for_life(name)
+
+
+def named_for_life(name: str) -> bool:
+    """Such as 'alive' and 'is_alive', in which 1 means that the patient did not die."""
+    return bool(_OF_LIFE.fullmatch(words(name).replace(" ", "")))
+
+
+def named_for_censoring(name: str) -> bool:
+    """Such as 'CNSR', 'censored' and 'alive'."""
+    return bool(_OF_CENSORING.fullmatch(words(name).replace(" ", ""))) or named_for_life(name)
+
+
+def named_either_way(name: str) -> bool:
+    """Such as 'cens' and 'vital_status', in which 1 is the event in some files and no event in others."""
+    return bool(_PERHAPS_OF_CENSORING.search(words(name)))
+
+
+def speaks_of_death(text: str) -> bool:
+    """Whether a name or label has a word for death, and not that of a relative or a donor."""
+    return not DEAD.isdisjoint(words(text).split()) and not re.search(_NOT_THEIRS, words(text))
+
+
+def speaks_of_loss(text: str) -> bool:
+    """Whether a name or label gives a reason for censoring, such as 'lost' or 'withdrawn'."""
+    return bool(_LOSS.search(words(text))) and not speaks_of_death(text)
+
+
+def means_no_event(label: str) -> bool:
+    """Such as '0', 'alive', 'Censored', 'no relapse' and '0:DiseaseFree'."""
+    text = re.sub(r"^\d+ ", "", words(label))
+    if speaks_of_death(text):
+        return bool(re.match(r"not? (?!.* (dead|death|died)$)", text))
+    return text in NO or speaks_of_loss(text) or bool(ALIVE & set(text.split()) or _NO_EVENT.search(text))
+
+
+def unit_columns(measured: str, names: list[str], is_time: bool = False) -> list[str]:
+    """Those of `names` that would give the unit of a column: 'creatinine_unit', or for a time also 'unit'."""
+    own = words(measured).removesuffix(" value")
+    stems = {own, "", "time", "follow up", "fu"} if is_time else {own}
+    found = [name for name in names if "unit" in name.lower() or "uom" in name.lower()]
+    return [name for name in found if re.sub(r"\b(units?( of)?|uom)\b", "", words(name)).strip() in stems]
 
 
 def left_by_stata(name: str) -> bool:

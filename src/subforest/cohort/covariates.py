@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from subforest.cohort import ambiguities, column_names, leaks
-from subforest.cohort.endpoints import Endpoint, dates_of_death, other_endpoints
+from subforest.cohort.endpoints import Endpoint, other_endpoints
+from subforest.cohort.hidden_events import censored_events, earlier_event_times, hidden_events
 from subforest.cohort.options import CohortOptions
 from subforest.cohort.placeholders import means_unknown
 from subforest.cohort.screening_sample import Sample, Values, as_floats, draw, peek
 from subforest.cohort.table import UNNAMED, ColumnError, Table
-from subforest.cohort.values.cells import Unusable
+from subforest.cohort.time_and_status import unit_column
 from subforest.cohort.values.recoding import Recoding, second_spellings, tick_box
 from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError, raise_later
@@ -43,7 +44,7 @@ _KINDS = {
 @dataclass(frozen=True)
 class Choice:
     candidates: list[str]
-    insisted: frozenset[str]  # used whatever they look like
+    forced: frozenset[str]  # used whatever they look like
     kept: frozenset[str]  # those of them that are not even asked about
     categorical: frozenset[str]
     excluded: frozenset[str]
@@ -81,17 +82,19 @@ def choose_covariates(
     unread = [name for name in others if name not in columns]
     sample = draw(table, columns, unread, roles.get("start"), ticks, outcome)
     endpoints = other_endpoints(sample, table.names, choice.excluded | choice.ignored)
-    endpoints += dates_of_death(table, unread, outcome, "start" in roles)
-    suspects = _suspects(sample, endpoints, list(columns))
-    for name in [name for name in columns if name in suspects and name not in choice.insisted]:
+    hidden = hidden_events(table, sample, endpoints)
+    suspects = {each.column: "it tells of an event during follow-up" for each in hidden}
+    suspects |= _suspects(sample, endpoints, list(columns))
+    for name in [name for name in columns if name in suspects and name not in choice.forced]:
         reasons[name] = f"{GIVES_AWAY}, as {suspects[name]}"
         del columns[name]
-    questions: list[InputError] = [*ambiguities.censored_events(table, endpoints, choice.ignored)]
-    questions += ambiguities.mixed_units(table, [*choice.outcome, *(columns if strict else ())])
+    questions: list[InputError] = [*censored_events(table, sample, hidden, spec)]
+    questions += earlier_event_times(table, sample, endpoints, roles["status"], choice.excluded | choice.kept)
     if strict:
+        questions += ambiguities.mixed_units(table, columns)
         questioned = {name: values for name, values in columns.items() if name not in choice.kept}
         questions += ambiguities.possible_indicators(
-            table, endpoints, questioned.keys() - choice.insisted, choice.excluded
+            table, endpoints, questioned.keys() - choice.forced, choice.excluded
         )
         questions += ambiguities.possible_leaks(table, sample, suspects, questioned)
         questions += ambiguities.possible_codes(table, questioned)
@@ -123,6 +126,7 @@ def _choice(table: Table, spec: CohortOptions, roles: dict[str, str]) -> Choice:
         return frozenset(table.find_all(names))
 
     outcome = columns(*roles.values(), *spec.competing_status, *spec.competing_time)
+    outcome |= columns(*filter(None, [spec.event_time, spec.time and unit_column(table, spec.time)]))
     kept, ignored = columns(*spec.keep), columns(*spec.ignore_event)
     listed = table.find_all(spec.covariates)
     for role, column in roles.items():
@@ -158,16 +162,12 @@ def _suspects(sample: Sample, endpoints: list[Endpoint], names: list[str]) -> di
 def _read_all(table: Table, choice: Choice, strict: bool) -> dict[str, tuple[Values | str, list[Note]]]:
     """Each candidate's values or the reason to set it aside, and its notes, which threads would shuffle."""
 
-    errors: dict[str, ColumnError] = {}
-
-    def read(name: str) -> tuple[Values | str, list[Note]]:
+    def read(name: str) -> tuple[Values | str, list[Note], ColumnError | None]:
         with collecting(pass_on=False) as notes:
             try:
-                return _read(table, name, choice), notes
+                return _read(table, name, choice), notes, None
             except ColumnError as error:
-                if strict:
-                    errors[name] = error
-                return f"it {error.problem}", []
+                return f"it {error.problem}", [], error
 
     if len(table) <= 20_000:  # Arrow releases the GIL, which pays on long columns only
         results = {name: read(name) for name in choice.candidates}
@@ -175,9 +175,10 @@ def _read_all(table: Table, choice: Choice, strict: bool) -> dict[str, tuple[Val
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
             jobs = {name: pool.submit(copy_context().run, read, name) for name in choice.candidates}
             results = {name: job.result() for name, job in jobs.items()}
-    for name in filter(errors.__contains__, choice.candidates):
-        raise_later(errors[name])
-    return results
+    for *_, error in results.values():
+        if strict and error:
+            raise_later(error)
+    return {name: result[:2] for name, result in results.items()}
 
 
 def _reading(table: Table, columns: dict[str, Values], recodings: dict[str, Recoding]) -> dict[str, Any]:
@@ -205,29 +206,27 @@ def _reading(table: Table, columns: dict[str, Values], recodings: dict[str, Reco
 
 def _read(table: Table, name: str, choice: Choice) -> Values | str:
     """The column's values, or the reason to set it aside."""
-    insisted, kind = name in choice.insisted, table.kind(name)
+    forced, kind = name in choice.forced, table.kind(name)
     if kind == "other" or (kind == "dates" and name not in choice.categorical):
-        if insisted:
+        if forced:
             remedy = "derive a number from it, such as an age or a calendar year"
-            table.fail(name, Unusable(f"cannot be a covariate, as {_KINDS[kind]}", None, remedy))
+            table.fail(name, f"cannot be a covariate, as {_KINDS[kind]}", remedy)
         return _KINDS[kind]
-    screened = not insisted and name not in choice.categorical
-    if not insisted and name.startswith(UNNAMED):
+    screened = not forced and name not in choice.categorical
+    if not forced and name.startswith(UNNAMED):
         return "it has no name"
-    if not insisted and column_names.marks_a_form(name, table.column(name)):
+    if not forced and column_names.marks_a_form(name, table.column(name)):
         return FORM
-    if not insisted and column_names.left_by_stata(name):
+    if not forced and column_names.left_by_stata(name):
         return STSET
     is_code = screened and column_names.named_as_identifier(name)
     if kind == "numbers" and name not in choice.categorical:
         values = peek(table.subset(slice(1000)), name) if is_code else None
         if not is_code or (values is not None and np.any(as_floats(values) % 1 > 0)):
             values = table.numbers(name)
-            return (
-                values
-                if insisted
-                else _idle(values) or (IDENTIFIER if column_names.counts_rows(values) else values)
-            )
+            if forced:
+                return values
+            return _uninformative(values) or (IDENTIFIER if column_names.counts_rows(values) else values)
 
     stored = table.column(name)
     if pa.types.is_dictionary(stored.type):
@@ -242,8 +241,8 @@ def _read(table: Table, name: str, choice: Choice) -> Values | str:
     labels = table.labels(name) if len(tally) <= 10 * MAX_CATEGORIES else None
     if labels is None or len(labels.categories) > MAX_CATEGORIES:
         problem = f"has {len(tally):,} categories, past the limit of {MAX_CATEGORIES:,}"
-        table.fail(name, Unusable(problem, None, f"group them, or use {option('exclude')}"))
-    return labels if insisted else _idle(as_floats(labels)) or labels
+        table.fail(name, problem, f"group them, or use {option('exclude')}")
+    return labels if forced else _uninformative(as_floats(labels)) or labels
 
 
 def _identifies(name: str, distinct: int, present: int) -> bool:
@@ -252,7 +251,7 @@ def _identifies(name: str, distinct: int, present: int) -> bool:
     return distinct > min(present / 3, MAX_CATEGORIES) or (of_patients and distinct >= 10)
 
 
-def _idle(values: np.ndarray) -> str:
+def _uninformative(values: np.ndarray) -> str:
     """Why the column can tell no two subjects apart, if it cannot. Being missing tells them apart."""
     if np.isnan(values[0]):
         return EMPTY if np.isnan(values).all() else ""
@@ -286,7 +285,7 @@ def _note_suspects(columns: Collection[str], suspects: dict[str, str], choice: C
         if name in suspects and name in choice.kept:
             text = f"Column {quoted(name)} is used as asked, but may give the outcome away"
             note("outcome-leak", f"{text}, as {suspects[name]}.", "caution")
-        elif name not in choice.insisted and column_names.named_as_outcome(name):
+        elif name not in choice.forced and column_names.named_as_outcome(name):
             text = f"Column {quoted(name)} is used: its name suggests the outcome, but its values do not"
             note(
                 "outcome-name", f"{text}. If it was recorded after follow-up began, use {option('exclude')}."

@@ -10,12 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subforest.cohort.column_names import named_for_death, words
+from subforest.cohort.column_names import named_for_death, speaks_of_death, words
 from subforest.cohort.leaks import knows
 from subforest.cohort.screening_sample import Sample, correlation
-from subforest.cohort.table import Table
-from subforest.cohort.values.recoding import empty_cells
-from subforest.core.outcome import Outcome
 from subforest.core.phrases import quoted
 
 # What a column may be of follow-up: the same, or days, weeks, months or years against each other.
@@ -26,22 +23,19 @@ _GENERIC = re.compile(
     r"status|stat|event|censor(ed|ing)?|cens|indicator|flag|time|days?|weeks?|months?|years?|date"
     r"|\b(to|tte?|t|s|yn|ind|mos?|yrs?|dt)\b| "
 )
-_DEATH = r"death|died|dead|deceased|vital status"
-_EVENTFUL = re.compile(rf"{_DEATH}|alive|^.{{0,6}}stat(us)?$|event|\bcens|relaps|recur|progr|^fail")
+_EVENTFUL = re.compile(r"vital|alive|^.{0,6}stat(us)?$|event|\bcens|relaps|recur|progr|^fail")
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    time: str | None  # None for an indicator of death that has no time of its own
+    time: str
     indicators: list[str]
     companions: list[str]  # recorded only with that event, such as its year or its kind
     doubtful: list[str]  # if no indicator is known, the columns that could be it
-    censors: bool  # whether this event ended follow-up in some who count as censored
+    lag: np.ndarray  # by which that time comes after the end of follow-up; 0 within rounding error
 
     @property
     def reasons(self) -> dict[str, str]:
-        if self.time is None:
-            return dict.fromkeys(self.indicators, "it tells of death during follow-up")
         name = quoted(self.time)
         return (
             dict.fromkeys(self.companions, f"it goes with another endpoint, {name}")
@@ -53,80 +47,55 @@ class Endpoint:
 def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str]) -> list[Endpoint]:
     """`order` is that of the file's columns, in which an indicator mostly stands beside its time."""
     found: list[Endpoint] = []
-    times = _endpoint_times(sample)
     flags = [sample.names[j] for j in np.flatnonzero((sample.distinct >= 2) & (sample.distinct <= 4))]
-    for name, (apart, lag) in times.items():
+    for name, lag in _endpoint_times(sample).items():
         if _is_follow_up(sample.column(name), sample.outcome.time):
-            found.append(Endpoint(name, [], [], [], False))
+            found.append(Endpoint(name, [], [], [], lag))
             continue
-        at = order.index(name)
+        at, blank, differs = order.index(name), np.isnan(lag), np.any(np.abs(lag) > 0)
         beside = [other for other in order[max(at - 1, 0) : at + 2] if other in flags]
-        blank = np.isnan(sample.column(name))
         # An earlier endpoint differs from follow-up, or has a time at all, just in those who reached it.
-        marks = [mark for mark in (~blank, apart & (lag < 0)) if mark.any() and not mark.all()]
-        later = np.sum(apart & (lag < 0)) <= 0.02 * np.sum(~blank)
-        possible = [flag for flag in flags if later or not named_for_death(flag)]  # death ends all follow-up
-        indicators = _named_for(
-            sample, name, possible, [flag for flag in beside if flag in possible], excluded
-        )
+        marks = [mark for mark in (~blank, lag < 0) if mark.any() and not mark.all()]
+        possible = [flag for flag in flags if not is_earlier(lag) or not named_for_death(flag)]
+        indicators = _named_for(sample, name, possible, [x for x in beside if x in possible], excluded)
         marks += [sample.column(flag) == np.nanmax(sample.column(flag)) for flag in indicators]
         known = np.any([np.logical_or(*knows(sample, mark, ~mark)) for mark in marks], axis=0)
         companions = [sample.names[j] for j in np.flatnonzero(known)]
-        companions += [flag for flag in flags if apart.any() and _spares_the_censored(sample, flag)]
+        companions += [flag for flag in flags if differs and _absent_from_the_censored(sample, flag)]
         doubtful = []
-        if apart.any() and blank.mean() < 0.2 and not indicators and not set(companions) & set(flags):
+        if differs and blank.mean() < 0.2 and not indicators and not set(companions) & set(flags):
             doubtful = [flag for flag in flags if _could_indicate(sample, flag, name, flag in beside)]
-        # Where nothing competes, follow-up may also have ended at the last visit before that event.
-        soon = (
-            (lag > 0) & (lag < 0.25 * np.nanmedian(sample.column(name))) & (sample.outcome.status.max() < 2)
-        )
-        ended = (sample.outcome.status == 0) & ~blank & (~apart | soon)
-        censors = later and any(_varies(sample.column(flag)[ended]) for flag in indicators[:1])
-        if not indicators and re.search(
-            rf"{_DEATH}|\bdod\b", words(name)
-        ):  # a date of death, empty in the living
-            censors = (
-                later
-                and _varies(1.0 * ended[sample.outcome.status == 0])
-                and blank[sample.outcome.status == 0].any()
-            )
-        found.append(Endpoint(name, indicators, companions, doubtful, bool(censors)))
-    claimed = {flag for endpoint in found for flag in endpoint.indicators}
-    for flag in flags:
-        if flag not in claimed and named_for_death(flag):
-            censors = (
-                _varies(sample.column(flag)[sample.outcome.status == 0]) and sample.outcome.status.max() < 2
-            )
-            found.append(Endpoint(None, [flag], [], [], bool(censors)))
+        found.append(Endpoint(name, indicators, companions, doubtful, lag))
     return found
 
 
-def dates_of_death(table: Table, names: list[str], outcome: Outcome, has_start: bool) -> list[Endpoint]:
-    """Those of these columns that date the death of some of the censored, where nothing competes."""
-    dated = [name for name in names if named_for_death(name) and table.kind(name) == "dates"]
-    return [
-        Endpoint(name, [], [], [], True) if has_start else Endpoint(None, [name], [], [], True)
-        for name in dated
-        if outcome.status.max() < 2 and _varies(1.0 * empty_cells(table.column(name))[outcome.status == 0])
-    ]
+def is_earlier(lag: np.ndarray) -> bool:
+    """Whether follow-up went on after this endpoint, which therefore is not death."""
+    return bool(np.sum(lag < 0) > 0.02 * np.sum(~np.isnan(lag)))
 
 
-def _endpoint_times(sample: Sample) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """For each such column: the rows in which it differs from follow-up, and by how much it is later."""
+def named_for_an_event(name: str) -> bool:
+    return speaks_of_death(name) or named_for_death(name) or bool(_EVENTFUL.search(words(name)))
+
+
+def stem(name: str) -> str:
+    """What the names of an endpoint's columns share: 'os' of 'os_months' and 'OS_STATUS'."""
+    return _GENERIC.sub("", words(name))
+
+
+def _endpoint_times(sample: Sample) -> dict[str, np.ndarray]:
+    """The `lag` of each column that is the time of an endpoint."""
     enough = sample.distinct >= np.clip(len(np.unique(sample.outcome.time)) // 2, 3, 8)
     columns = np.flatnonzero(~sample.is_label & enough & (np.mean(sample.matrix < 0, axis=0) < 0.02))
     x, time = sample.matrix[:, columns], sample.outcome.time[:, None]
-    x_step, time_step = _steps(x[:300]), _steps(time[:300])
-    censored, ended = (
-        np.flatnonzero(sample.outcome.status == 0)[:500],
-        np.flatnonzero(sample.outcome.status > 0)[:500],
-    )
+    x_step, time_step = rounding_steps(x[:300]), rounding_steps(time[:300])
+    censored, ended = (np.flatnonzero((sample.outcome.status > 0) == had)[:500] for had in (False, True))
     censored = censored if len(censored) >= 5 or not len(ended) else ended
     # Only what grows with follow-up can be follow-up in another unit.
     centred = time[censored, 0] - time[censored].mean()
     grows = centred @ np.nan_to_num(x[censored] - np.nansum(x[censored], axis=0) / len(censored)) >= 0
     sparse = np.isnan(x).mean(axis=0) > 0.05
-    found: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+    found: dict[str, np.ndarray] = {}
     for scale in SCALES:
         slack = np.maximum(x_step, time_step) if scale == 1 else x_step + scale * time_step
         slack = 0.5001 * slack
@@ -135,12 +104,11 @@ def _endpoint_times(sample: Sample) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         # An endpoint that nearly all reach early, or that closes early, equals follow-up only in the dead.
         hits = np.union1d(hits, tried[_equals(x[ended][:, tried], scale * time[ended], slack[tried])])
         tried = np.flatnonzero((sample.distinct[columns] > 10) & (sparse | (scale == 1)))
-        tried = tried[
-            np.sum(x[:200, tried] > scale * time[:200] + slack[tried], axis=0) <= 10
-        ]  # a first look
+        past = np.sum(x[:200, tried] > scale * time[:200] + slack[tried], axis=0)  # a first look
+        tried = tried[past <= 10]
         for j in (*hits, *tried[_precedes(x[:, tried], scale * time, slack[tried])]):
             lag = x[:, j] - scale * time[:, 0]
-            found.setdefault(sample.names[columns[j]], (np.abs(lag) > slack[j], lag))
+            found.setdefault(sample.names[columns[j]], np.where(np.abs(lag) <= slack[j], 0, lag))
     return found
 
 
@@ -151,7 +119,7 @@ def _is_follow_up(values: np.ndarray, time: np.ndarray) -> bool:
     return bool(strays <= 0.02 * len(values) and np.mean(values == np.nanmax(values)) < 0.1)
 
 
-def _steps(matrix: np.ndarray) -> np.ndarray:
+def rounding_steps(matrix: np.ndarray) -> np.ndarray:
     """The decimal place to which each column is rounded."""
     steps = np.full(matrix.shape[1], 1e-5)
     for places in range(4, -1, -1):
@@ -190,19 +158,15 @@ def _named_for(
     sample: Sample, time: str, flags: list[str], beside: list[str], excluded: Collection[str]
 ) -> list[str]:
     """The indicators that names point to, by the best evidence: os_status, ptime's pstat, t1's d1."""
-
-    def stem(name: str) -> str:
-        return _GENERIC.sub("", words(name))
-
     own = stem(time)
     linked = [flag for flag in beside if _link(sample, flag, time) > 0.1]
     for found in (
         [flag for flag in flags if own and stem(flag) == own],
         [flag for flag in flags if len(time) == 2 and flag[1:] == time[1:] and flag[0] in "dDeEsS"],
-        [flag for flag in beside if re.search(_DEATH, words(flag))],
+        [flag for flag in beside if speaks_of_death(flag) or named_for_death(flag)],
         [flag for flag in linked if min(len(own), len(stem(flag))) > 2 and own[:3] == stem(flag)[:3]],
         [flag for flag in flags if named_for_death(flag)],
-        [flag for flag in linked if _EVENTFUL.search(words(flag))],
+        [flag for flag in linked if named_for_an_event(flag)],
         [flag for flag in linked if flag in excluded],
     ):
         if found:
@@ -210,17 +174,16 @@ def _named_for(
     return []
 
 
-def _spares_the_censored(sample: Sample, flag: str) -> bool:
+def _absent_from_the_censored(sample: Sample, flag: str) -> bool:
     """Whether one of two values never occurs in the censored, though chance would give them many."""
-    values, censored = sample.column(flag), sample.outcome.status == 0
-    levels = np.unique(values[~np.isnan(values)])
-    marks = [values == level for level in levels] if len(levels) == 2 else []
+    marks, censored = list(sample.marks(flag).values()), sample.outcome.status == 0
+    marks = marks if len(marks) == 2 else []
     return any(not mark[censored].any() and mark[~censored].mean() * censored.sum() >= 12 for mark in marks)
 
 
 def _could_indicate(sample: Sample, flag: str, time: str, beside: bool) -> bool:
     """A real predictor goes with the outcome too, so without a telling place or name it takes more."""
-    if beside or _EVENTFUL.search(words(flag)):
+    if beside or named_for_an_event(flag):
         return _link(sample, flag, time) > 0.2
     return sample.distinct[sample.names.index(flag)] == 2 and _link(sample, flag, time) > 0.35
 
@@ -230,9 +193,3 @@ def _link(sample: Sample, flag: str, time: str) -> float:
     others = sample.column(time), (sample.outcome.status > 0).astype(float)
     links = (correlation(sample.column(flag), other) for other in others)
     return max(abs(r) if abs(z) > 2.5 else 0 for r, z in links)
-
-
-def _varies(values: np.ndarray) -> bool:
-    """Whether more than a stray few differ from the commonest value."""
-    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-    return counts.sum() - counts.max(initial=0) >= max(3, 0.01 * counts.sum())

@@ -10,6 +10,7 @@ import scipy
 from subforest.core.outcome import CENSORED, EVENT, Outcome
 
 FEW = 5  # rows, below which only their outcomes can speak against leaving them out
+SIGNIFICANT = 3.3  # standard errors: p < 0.001
 
 
 def why_not_left_out(lacking: np.ndarray, outcome: Outcome) -> str:
@@ -27,9 +28,12 @@ def why_not_left_out(lacking: np.ndarray, outcome: Outcome) -> str:
     # Without their status, nothing can show that they are like the others, so they must be too few to matter.
     if many or (count >= FEW and count > 0.1 * np.sum(status == EVENT)):
         return "they are too many to ignore"
-    timed = ~np.isnan(time)
-    z = _rank_sum(time[lacking & timed], time[~lacking & timed])
-    return f"their follow-up is {'longer' if z > 0 else 'shorter'} than the rest's" if abs(z) > 3.3 else ""
+    _, z = rank_sum(time[lacking], time[~lacking])
+    return (
+        f"their follow-up is {'longer' if z > 0 else 'shorter'} than the rest's"
+        if abs(z) > SIGNIFICANT
+        else ""
+    )
 
 
 def _commonest_excess(some: np.ndarray, everyone: np.ndarray) -> tuple[int, float]:
@@ -39,10 +43,10 @@ def _commonest_excess(some: np.ndarray, everyone: np.ndarray) -> tuple[int, floa
     return int(tails.argmin()), float(tails.min() * np.count_nonzero(shares))
 
 
-def _rank_sum(some: np.ndarray, others: np.ndarray) -> float:
-    """Wilcoxon's statistic, in standard errors."""
+def rank_sum(some: np.ndarray, others: np.ndarray) -> tuple[float, float]:
+    """Mann and Whitney's chance that one of `some` exceeds one of the `others`, and its z against a half."""
+    some, others = some[~np.isnan(some)], np.sort(others[~np.isnan(others)])
     if not len(some) or not len(others):
-        return 0.0
-    others = np.sort(others)
-    share_below = (others.searchsorted(some, "left") + others.searchsorted(some, "right")) / (2 * len(others))
-    return float((share_below.mean() - 0.5) / np.sqrt((1 / len(some) + 1 / len(others)) / 12))
+        return 0.5, 0.0
+    chance = np.mean(others.searchsorted(some, "left") + others.searchsorted(some, "right")) / 2 / len(others)
+    return float(chance), float((chance - 0.5) / np.sqrt((1 / len(some) + 1 / len(others)) / 12))

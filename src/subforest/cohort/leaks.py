@@ -21,9 +21,7 @@ def outcome_leaks(sample: Sample) -> dict[str, str]:
         reasons[telling] = "its values tell how follow-up ended"
         reasons[after] = "it is recorded only after an event"
     for cases in status == 1, status == 2, status > 0:
-        reasons[_splits_time(sample, cases) & (reasons == "")] = (
-            "it tells whether the event came by some time"
-        )
+        reasons[_bands_of_time(sample, cases) & (reasons == "")] = "it tells by when the event came"
     numeric = np.flatnonzero(~sample.is_label)
     for code in (1, 2):
         cases = status == code
@@ -45,14 +43,14 @@ def doubtful_columns(sample: Sample) -> dict[str, str]:
     """
     found, ended = {}, sample.outcome.status > 0
     empty, censored = np.isnan(sample.matrix), ~ended
-    for j in np.flatnonzero(_spares(empty, ended, censored)):
+    for j in np.flatnonzero(_absent_from(censored, empty, ended)):
         found[sample.names[j]] = "is empty only in patients who had an event"
-    for j in np.flatnonzero(_spares(empty, censored, ended)):
+    for j in np.flatnonzero(_absent_from(ended, empty, censored)):
         found[sample.names[j]] = "is empty only in patients who had no event"
-    two = np.flatnonzero(sample.distinct == 2)
-    for value in np.fmin.reduce(sample.matrix[:, two]), np.fmax.reduce(sample.matrix[:, two]):
-        for j in two[_spares(sample.matrix[:, two] == value, ended, censored)]:
-            found[sample.names[j]] = "has a value that only patients with an event have"
+    # Such as an age at dialysis that is 0, or a kind of dialysis that is 'none', in all without it.
+    usual = np.fmin.reduce(sample.matrix[censored], initial=np.inf)
+    for j in np.flatnonzero(_absent_from(censored, ~empty & (sample.matrix != usual), ended)):
+        found[sample.names[j]] = "has a value that only patients with an event have"
     # A measurement at one year is empty in everyone whose follow-up ended before then.
     by_time = empty[ended][np.argsort(sample.outcome.time[ended])]
     leading = np.logical_and.accumulate(by_time).sum(axis=0)
@@ -66,8 +64,8 @@ def knows(sample: Sample, cases: np.ndarray, others: np.ndarray) -> tuple[np.nda
     """Marks the columns whose values tell these two groups apart, and those recorded in the cases alone."""
     if min(cases.sum(), others.sum()) < 8 or cases.sum() + others.sum() < 30:
         return np.zeros(len(sample.names), bool), np.zeros(len(sample.names), bool)
-    a, b = sample.levels[cases], sample.levels[others]
-    return _tells_apart(a, b), _recorded_after(a > 0, b > 0)
+    a, b = sample.by_level(cases), sample.by_level(others)
+    return _tells_apart(a, b), _recorded_after(sample.levels[cases] > 0, sample.levels[others] > 0)
 
 
 def bears_out(sample: Sample, name: str) -> bool:
@@ -88,46 +86,39 @@ def bears_out(sample: Sample, name: str) -> bool:
     return not sample.is_label[at] and r > 0.2 and z > 2.5
 
 
-def _spares(marks: np.ndarray, some: np.ndarray, others: np.ndarray) -> np.ndarray:
+def _absent_from(others: np.ndarray, marks: np.ndarray, some: np.ndarray) -> np.ndarray:
     """Whether none of the `others` is marked, though at the rate of `some` many would be."""
     count = marks[some].sum(axis=0)
     expected = count * others.sum() / max(some.sum() + others.sum(), 1)
     return ~marks[others].any(axis=0) & (expected >= BEYOND_CHANCE)
 
 
-def _splits_time(sample: Sample, cases: np.ndarray) -> np.ndarray:
-    """Marks the columns of two values that part these subjects into the early and the late ones."""
-    two, found = np.flatnonzero(sample.distinct == 2), np.zeros(len(sample.names), bool)
-    values = sample.matrix[cases][:, two]
-    high = values == np.fmax.reduce(sample.matrix[:, two])
-    low, rank = ~high & ~np.isnan(values), pd.Series(sample.outcome.time[cases]).rank().to_numpy()
-    n_high, n_low = high.sum(axis=0), low.sum(axis=0)
-    # The difference in mean rank is half the number of subjects if no early one lies among the late.
-    apart = np.abs(rank @ high / np.maximum(n_high, 1) - rank @ low / np.maximum(n_low, 1))
-    complete = n_high + n_low > 0.95 * len(rank)
-    found[two] = complete & (np.minimum(n_high, n_low) >= 10) & (apart > 0.495 * len(rank))
-    return found
+def _bands_of_time(sample: Sample, cases: np.ndarray) -> np.ndarray:
+    """Marks the columns whose few values cut these subjects' times into bands that do not overlap.
+
+    The sum of squares between groups of the times' ranks is then at its greatest, (n^3 - sum n_k^3) / 12.
+    """
+    rank, n = pd.Series(sample.outcome.time[cases]).rank().to_numpy(), int(cases.sum())
+    counts, sums = sample.by_level(cases), sample.by_level(cases, rank - (n + 1) / 2)
+    between = np.sum(sums**2 / np.maximum(counts, 1), axis=1)
+    enough = (counts[:, 0] < 0.05 * n) & (np.sum(counts[:, 1:] >= 10, axis=1) >= 2)
+    return enough & (between > 0.98 * (n**3 - np.sum(counts**3, axis=1)) / 12)
 
 
-def _tells_apart(cases: np.ndarray, others: np.ndarray) -> np.ndarray:
+def _tells_apart(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Whether over 90% of each group have a value that is 20 times as common in it as in the other.
 
-    A subject's own row is not counted, or any column of many values would pass.
+    `a` and `b` are the groups' counts by level. A subject's own row is not counted, or any column of many
+    values would pass.
     """
-    width = FEW_VALUES + 1
-    offsets = width * np.arange(cases.shape[1])
-    a, b = (
-        np.bincount((g + offsets).ravel(), minlength=width * len(offsets)).reshape(-1, width)
-        for g in (cases, others)
-    )
 
-    def share(own: np.ndarray, other: np.ndarray, n_own: int, n_other: int) -> np.ndarray:
-        return np.sum(own * ((own - 1) / n_own > 20 * other / n_other), axis=1) / n_own
+    def share(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+        n_own, n_other = own[:1].sum(), other[:1].sum()
+        return np.sum(own * ((own - 1) * n_other > 20 * other * n_own), axis=1) / max(n_own, 1)
 
     # Rare causes of death may each occur once, but then no censored subject shares them.
     exclusive = np.all((a == 0) | (b == 0), axis=1) & (np.count_nonzero(b, axis=1) == 1)
-    n_cases, n_others = len(cases), len(others)
-    return exclusive | ((share(a, b, n_cases, n_others) > 0.9) & (share(b, a, n_others, n_cases) > 0.9))
+    return exclusive | ((share(a, b) > 0.9) & (share(b, a) > 0.9))
 
 
 def _recorded_after(cases: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -42,8 +42,11 @@ class CohortOptions(TableOptions):
         "UNIT", "days, weeks, months or years: the unit of times and horizons. Dates default to years."
     )
     event: Texts = described("LABEL", "Status of the event of interest (default 1).", [])
-    competing: Texts = described("LABEL", "Status of a competing event (default 2). Repeat for several.", [])
+    competing: Texts = described(
+        "LABEL", "Status of a competing event (default 2), or COLUMN=LABEL for an indicator. Repeatable.", []
+    )
     censored: Texts = described("LABEL", "Status of the censored (default 0). Repeat for several.", [])
+    event_time: str | None = described("COLUMN", "The event's own time or date, empty where there was none.")
     competing_status: Texts = described(
         "COLUMNS", "Indicator of a competing event, in a file with one per event. The first event counts.", []
     )

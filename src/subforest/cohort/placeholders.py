@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from subforest.cohort.column_names import words
-from subforest.cohort.incomplete_rows import FEW
 
+REPEATED = 5  # rows that must share a value before it is taken for a code
 _NINES = [9, 98, 99, 99.9, 99.99, *(10**k - less for k in range(3, 10) for less in (1, 2, 3)), 999.9, 9999.9]
 _CODES = np.array([*_NINES, 77, 88, 777, 888, 7777, 8888, 88888, -1, -2, -3, -7, -8])
 _CODES = np.union1d(_CODES, -np.abs(_CODES))
@@ -15,22 +15,31 @@ _NEVER_ZERO = re.compile(
     r"|h(ae|e)moglobin|hb|sodium|potassium)\b(?!.*(change|loss|gain|diff|score))"
 )
 _UNKNOWN = re.compile(
-    r"unkn|missing|refus|declin|(not|n[o']t|no) ?(know|rec|done|meas|avail|app|stat|spec|ans|ass|rep|test"
-    r"|coll|data|info|resp)|^(n/?[adk]|dk|blank)$|unbekannt|inconnu|onbekend|desconocido"
+    r"(patient |system )?(unk(nown)?|missing|refus(ed|al)|declined|blank|n ?[adk]|dk"
+    r"|unbekannt|inconnu|onbekend|desconocido|no (data|information|answer|record)"
+    r"|((do|does|did) ?)?(not|n t) (known?|done|available|applicable"
+    r"|(record|measur|stat|specifi|answer|assess|report|test|collect|perform|ask)ed))"
+    r"( (values?|data|to answer))?"
 )
 
 
 def means_unknown(label: str) -> bool:
-    """Of a value label in a column of measurements."""
-    return bool(_UNKNOWN.search(label.casefold().replace("\u2019", "'")))
+    """Whether a label is a phrase such as 'Not done' or 'refused / unknown'. 'No statin' is none."""
+    parts = re.split(r" or |[,;:=(]| - |(?<!\b[nN])/", label)
+    return any(_UNKNOWN.fullmatch(words(part)) for part in parts)
 
 
-def suspect_codes(name: str, values: np.ndarray, labelled: list[float]) -> list[float]:
-    """The usual codes for missing, and the `labelled` values, that stand apart from the measurements."""
+def suspect_codes(name: str, values: np.ndarray, labelled: list[float], is_time: bool = False) -> list[float]:
+    """The usual codes for missing, and the `labelled` values, that stand apart from the measurements.
+
+    A code among the measurements shows by being far commoner than its neighbours. Under 999 that counts only
+    for times, since an age or a percentage may well stop at 99.
+    """
     least, most = np.fmin.reduce(values), np.fmax.reduce(values)
     found = [0.0] if least == 0 and _zero_stands_apart(name, values) else []
-    sample = values[:: len(values) // 5000 + 1]
-    if not (labelled or least in _CODES or most in _CODES or (most > 999 and np.sum(sample == 999) >= 10)):
+    sample, heaps_from = values[:: len(values) // 5000 + 1], 88 if is_time else 999
+    inside = np.isin(sample, [88, 99, 999, 9999] if is_time else 999).sum() >= 10
+    if not (labelled or least in _CODES or most in _CODES or inside):
         return found
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     is_code = np.isin(distinct, [*_CODES, *labelled])
@@ -41,22 +50,27 @@ def suspect_codes(name: str, values: np.ndarray, labelled: list[float]) -> list[
         code, count = distinct[at], counts[at]
         spans = max(low - code, code - high) / (high - low)  # by which it lies outside the measurements
         # One patient may well have 9 nodes, or a count of 99.
-        far = spans > 1 if count >= FEW or code in labelled else spans > 5 and abs(code) >= 99
+        far = spans > 1 if count >= REPEATED or code in labelled else spans > 5 and abs(code) >= 99
         negative = code < 0 <= low and len(measured) > 10 and (low - code > 1 or np.any(measured % 1))
-        heaped = code >= 999 and count >= 5 * np.sort(counts[max(at - 10, 0) : at + 11])[-2] + 5
-        if far or heaped or (negative and (count >= FEW or code <= -9)):
+        heaped = code >= heaps_from and count >= 5 * np.sort(counts[max(at - 10, 0) : at + 11])[-2] + 5
+        if far or heaped or (negative and (count >= REPEATED or code <= -9)):
             found.append(float(code))
     return found
 
 
-def suspect_dates(dates: np.ndarray) -> list[str]:
-    """The first and the last date, if they lie over twenty years from all the others."""
-    first, last, gap = np.fmin.reduce(dates), np.fmax.reduce(dates), np.timedelta64(20 * 365, "D")
-    if not last - first > gap:
+def suspect_dates(dates: np.ndarray, is_end: bool) -> list[str]:
+    """The first and the last date, if they lie over twenty years from all the others.
+
+    A last end that many share needs less: a year, and three times the span of the ten dates before it.
+    """
+    days, counts = np.unique(dates[:: len(dates) // 50_000 + 1].astype("M8[D]"), return_counts=True)
+    extremes = np.array([np.fmin.reduce(dates), np.fmax.reduce(dates)], "M8[D]")
+    shared = is_end and counts[days == extremes[1]].sum() >= REPEATED
+    if len(days := np.union1d(days[~np.isnat(days)], extremes)) < 10:
         return []
-    days = np.unique(dates[~np.isnat(dates)].astype("M8[D]"))
-    ends = [(days[0], days[1] - days[0]), (days[-1], days[-1] - days[-2])]
-    return [str(day) for day, apart in ends if apart > gap and len(days) >= 10]
+    gaps = np.diff(days).astype(int)
+    open_end = shared and gaps[-1] > max(365, 3 * gaps[-11:-1].sum())
+    return [str(days[at]) for at in (0, -1) if gaps[at] > 20 * 365 or (at and open_end)]
 
 
 def _zero_stands_apart(name: str, values: np.ndarray) -> bool:

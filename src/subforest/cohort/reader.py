@@ -14,11 +14,11 @@ import pandas as pd
 from subforest.cohort import repeats, time_and_status
 from subforest.cohort.covariates import check_cells, choose_covariates
 from subforest.cohort.files.formats import from_frame, read_file
-from subforest.cohort.first_event import first_event
+from subforest.cohort.first_event import first_event, time_columns, with_event_time
 from subforest.cohort.incomplete_rows import why_not_left_out
 from subforest.cohort.options import CohortOptions, TableOptions
 from subforest.cohort.table import Table, note_left_out, row_list
-from subforest.cohort.values.recoding import EMPTY, Recoding, empty_cells
+from subforest.cohort.values.recoding import EMPTY, Recoding
 from subforest.cohort.values.spelling import fold
 from subforest.core.disclosure import check_apart
 from subforest.core.errors import InputError, gathering_errors, postponing_error, raise_later
@@ -116,16 +116,16 @@ class Cohort:
         rows, why = self.table.rows[mask], reason[:1].lower() + reason[1:]
         if mask.all():
             raise InputError(f"{self.name}: every row is left out ({why}).")
-        doubt = why_not_left_out(mask, self.follow_up) if tell else ""
-        if doubt and not self.drops_incomplete:
+        bias = why_not_left_out(mask, self.follow_up) if tell else ""
+        if bias and not self.drops_incomplete:
             anyway = f"to leave them out all the same, say {option('drop_incomplete', True)}"
             message = (
                 f"{self.name}: leaving out {len(rows):,} of {len(self):,} rows ({why}: {row_list(rows)}) "
-                f"could bias the risks, as {doubt}; {remedy or 'fill them in'}, or {anyway}."
+                f"could bias the risks, as {bias}; {remedy or 'fill them in'}, or {anyway}."
             )
             raise_later(InputError(message, "incomplete"))
         elif tell:
-            note_left_out(reason, rows, "caution" if doubt else "remark")
+            note_left_out(reason, rows, "caution" if bias else "remark")
         rows = np.union1d(self.left_out.get(reason, np.empty(0, int)), rows)
         return replace(self.subset(~mask), left_out=self.left_out | {reason: rows})
 
@@ -149,23 +149,15 @@ class Cohort:
         """
         start = self.roles.get("start")
         if end in self.table and (start is None or not self._holds_dates(end)):
-            return time_and_status.read_time(self.table, end, self.time_unit)[0]
+            return settled(time_and_status.read_time(self.table, end, self.time_unit)[0])
         if start is None:
             raise InputError(f"{self.name} has no column {quoted(end)}, and a date needs {option('start')}.")
-        if end in self.table:
-            until = self.table.dates(end, [start, self.roles["end"]])
-        else:
-            try:
-                until = read_table(pd.DataFrame({"date": [end]}), date_order=self.table.date_order).dates(
-                    "date"
-                )
-            except InputError:
-                raise InputError(
-                    f"{quoted(end)} is neither a column of {self.name} nor a date as YYYY-MM-DD."
-                ) from None
-        return time_and_status.time_between(
-            self.table.dates(start, [self.roles["end"]]), until, self.time_unit or "years"
+        both = [start, self.roles["end"]]
+        until = (
+            self.table.dates(end, both) if end in self.table else time_and_status.closing_day(self.table, end)
         )
+        began = self.table.dates(start, both[1:])
+        return settled(time_and_status.time_between(began, np.asarray(until), self.time_unit or "years"))
 
     def _holds_dates(self, column: str) -> bool:
         kind = self.table.kind(column)
@@ -296,11 +288,15 @@ def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Coho
     if not known.all():
         with suppress(InputError):  # a row without a status may be a footnote
             time[~known] = _read_times(table.subset(~known), roles, spec)[0]
-    if known.any() and (spec.competing_status or spec.competing_time):
-        first = first_event(with_status, spec, Outcome(time[known], status[known], causes, unit))
-        time[known], status[known], indicators = first.time, first.status, first.causes[len(causes) :]
-        causes, labels = first.causes, labels | {2: ", ".join(first.causes[1:])}
-    follow_up, empty = Outcome(time, status, causes, unit), pd.DataFrame(index=pd.RangeIndex(len(table)))
+    if known.any() and (spec.event_time or spec.competing_status or spec.competing_time):
+        first = Outcome(time[known], status[known], causes, unit)
+        first = with_event_time(with_status, spec, first) if spec.event_time else first
+        if indicators := table.find_all(spec.competing_status) or time_columns(table, spec):
+            first = first_event(with_status, spec, first)
+            causes, labels = first.causes, labels | {2: ", ".join(first.causes[1:])}
+        time[known], status[known] = first.time, first.status
+    follow_up = _checked_zeros(table, Outcome(time, status, causes, unit), spec)
+    empty = pd.DataFrame(index=pd.RangeIndex(len(table)))
     cohort = Cohort(table, follow_up, empty, labels, table.skipped, {}, roles, indicators)
     cohort = _without_incomplete(replace(cohort, drops_incomplete=spec.drop_incomplete), spec)
     return replace(cohort, follow_up=time_and_status.without_absent_causes(cohort.follow_up))
@@ -309,8 +305,33 @@ def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Coho
 def _read_times(table: Table, roles: dict[str, str], spec: CohortOptions) -> tuple[np.ndarray, str | None]:
     if "time" not in roles:
         unit = spec.time_unit or "years"
-        return time_and_status.read_dates_apart(table, roles["start"], roles["end"], unit), unit
-    return time_and_status.read_time(table, roles["time"], spec.time_unit, spec)
+        return time_and_status.read_dates_apart(table, roles["end"], unit, spec), unit
+    time, stated = time_and_status.read_time(table, column := roles["time"], spec.time_unit, spec)
+    if spec.time_unit and (named := time_and_status.named_unit(table, column, spec)) not in (None, stated):
+        remedy = f"say {option('time_unit', named)}, for horizons too, or else {option('keep', column)}"
+        raise_later(table.error(column, f"is in {named} by its name, not in {stated}", remedy))
+    return time, stated
+
+
+def _checked_zeros(table: Table, outcome: Outcome, spec: CohortOptions) -> Outcome:
+    """Stop if a time of 0 seems to stand for none. A closing date gives one to the censored."""
+    zeros, column = time_and_status.zeros_for_unknown(outcome), table.find(str(spec.time or spec.end))
+    if not zeros.any() or column in table.find_all(spec.keep):
+        return outcome
+    remedy = "fill in their follow-up"
+    if spec.start and outcome.status[zeros][0] == CENSORED:
+        if spec.closing_date:
+            return replace(outcome, time=np.where(zeros, np.nan, outcome.time))
+        remedy = _closing_remedy(table, spec)
+    remedy += f", or if it is right say {option('keep', column)}"
+    raise_later(table.error(column, "gives most patients of one status a time of 0,", remedy, zeros))
+    return outcome
+
+
+def _closing_remedy(table: Table, spec: CohortOptions) -> str:
+    last = np.fmax.reduce(table.dates(str(spec.end), [str(spec.start)])).astype("M8[D]")
+    closing = option("closing_date", str(last))
+    return f"if those without an event were followed until the study closed, say when, as in {closing}"
 
 
 def _without_incomplete(cohort: Cohort, spec: CohortOptions) -> Cohort:
@@ -319,9 +340,9 @@ def _without_incomplete(cohort: Cohort, spec: CohortOptions) -> Cohort:
     unknown = cohort.status == time_and_status.MISSING
     if unknown.any():
         lacking = cohort.table.subset(unknown)
-        gapped = [name for name in columns if empty_cells(lacking.column(name)).any()]
-        censored = (spec.censored or ["0"])[0].split(",")[0]
-        recode = option("recode", [f"{name}:{EMPTY}={censored}" for name in gapped])
+        gapped = [name for name in columns if lacking.empty(name).any()]
+        none = {columns[0]: (spec.censored or ["0"])[0].split(",")[0]}
+        recode = option("recode", [f"{name}:{EMPTY}={none.get(name, 0)}" for name in gapped])
         remedy = f"if an empty cell means no event, say {recode}" if gapped else ""
         reason = f"No status in column {' or '.join(map(quoted, gapped)) or roles['status']}"
         cohort = cohort.without(unknown, reason, tell=True, remedy=remedy)
@@ -333,11 +354,7 @@ def _without_incomplete(cohort: Cohort, spec: CohortOptions) -> Cohort:
     else:
         reason = f"No date in column {roles['start']} or {roles['end']}"
         if np.any(untimed & (cohort.status == CENSORED)) and not spec.closing_date:
-            last = np.fmax.reduce(cohort.table.dates(cohort.roles["end"], [cohort.roles["start"]]))
-            closing = option("closing_date", str(last.astype("M8[D]")))
-            remedy = (
-                f"if those without an event were followed until the study closed, say when, as in {closing}"
-            )
+            remedy = _closing_remedy(cohort.table, spec)
     reason = "No time for one of the events" if spec.competing_time else reason
     return cohort.without(untimed, reason, tell=True, remedy=remedy)
 

@@ -9,7 +9,6 @@ import pandas as pd
 from subforest.cohort import column_names
 from subforest.cohort.screening_sample import MAX_UNREAD, Values, as_floats, peek
 from subforest.cohort.table import Table, row_list
-from subforest.cohort.values.cells import Unusable
 from subforest.core.errors import InputError
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import option, quoted
@@ -23,9 +22,7 @@ def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.nd
     """Stop at a column that numbers imputed sets, or at a patient's identifier that is in several rows."""
     for name in _IMPUTATION:
         if name in table and len(table.column(name).unique()) > 1:
-            table.fail(
-                name, Unusable("numbers stacked imputed data sets, so patients repeat", None, _stacked())
-            )
+            table.fail(name, "numbers stacked imputed data sets, so patients repeat", _stacked())
 
     def refuse(name: str, repeated: np.ndarray) -> None:
         if np.any(repeated & ~has_outcome):

@@ -23,9 +23,13 @@ Values: TypeAlias = np.ndarray | pd.Categorical
 class Sample:
     names: list[str]  # in the file's order
     matrix: np.ndarray  # (subjects, names), with categories as their codes, and NaN where missing
-    is_label: np.ndarray
+    categories: dict[str, list[str]]  # of the columns that are not numbers
     outcome: Outcome  # with two causes
     is_tick_box: np.ndarray  # so that its 0 was an empty cell
+
+    @cached_property
+    def is_label(self) -> np.ndarray:
+        return np.array([name in self.categories for name in self.names], bool)
 
     @cached_property
     def distinct(self) -> np.ndarray:
@@ -42,6 +46,19 @@ class Sample:
         levels[:, self.is_tick_box] = self.matrix[:, self.is_tick_box] == 1
         return levels
 
+    def by_level(self, rows: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+        """(names, levels): how many of these rows have each level, or the sum of their `values`."""
+        width, n = FEW_VALUES + 1, len(self.names)
+        weights = None if values is None else np.repeat(values, n)
+        cells = self.levels[rows] + width * np.arange(n)
+        return np.bincount(cells.ravel(), weights, width * n).reshape(n, width)
+
+    def marks(self, name: str) -> dict[str, np.ndarray]:
+        """For each value of a column, as text, the rows that have it."""
+        values, labels = self.column(name), self.categories.get(name)
+        distinct = np.unique(values[~np.isnan(values)])
+        return {labels[int(value)] if labels else f"{value:g}": values == value for value in distinct}
+
     def column(self, name: str) -> np.ndarray:
         return self.matrix[:, self.names.index(name)]
 
@@ -54,7 +71,10 @@ def draw(
     tick_boxes: Collection[str],
     outcome: Outcome,
 ) -> Sample:
-    """The columns already `read`, and the first of the `unread`. Dates become days since the date `start`."""
+    """The columns already `read`, and the first of the `unread`.
+
+    Dates become days since the date `start`, or without one a tick for having a date.
+    """
     rng, outcome = np.random.default_rng(0), outcome.against_rest()
     size = int(np.clip(5_000_000 // max(len(read), 1), 200, PER_STATUS))
     groups = [np.flatnonzero(outcome.status == code) for code in range(3)]
@@ -63,12 +83,14 @@ def draw(
     )
     few = table.subset(rows)
     found = {name: peek(few, name, start) for name in unread[:MAX_UNREAD]}
+    for name in [name for name in found if not start and few.kind(name) == "dates"]:
+        found[name] = pd.Categorical.from_codes(-1 * few.empty(name), pd.Index(["1"]))
     found |= {name: values[rows] for name, values in read.items()}
     columns = {name: values for name in table.names if (values := found.get(name)) is not None}
     matrix = np.array([as_floats(values) for values in columns.values()]).reshape(-1, len(rows)).T
-    is_label = np.array([isinstance(values, pd.Categorical) for values in columns.values()], bool)
+    categories = {name: list(x.categories) for name, x in columns.items() if isinstance(x, pd.Categorical)}
     is_tick_box = np.array([name in tick_boxes for name in columns], bool)
-    return Sample(list(columns), matrix, is_label, outcome.take(rows), is_tick_box)
+    return Sample(list(columns), matrix, categories, outcome.take(rows), is_tick_box)
 
 
 def peek(table: Table, name: str, start: str | None = None) -> Values | None:

@@ -19,7 +19,7 @@ from subforest.cohort.values import cells, dates, numbers
 from subforest.cohort.values.cells import Cells, Unusable
 from subforest.cohort.values.labels import read_labels
 from subforest.cohort.values.precision import as_doubles, without_widening
-from subforest.cohort.values.recoding import Recoding, recoded
+from subforest.cohort.values.recoding import Recoding, empty_cells, recoded
 from subforest.cohort.values.spelling import MISSING_WORDS, TRUTH, fold, tidy
 from subforest.cohort.values.units import unit_key
 from subforest.core.disclosure import MIN_CATEGORY
@@ -54,6 +54,7 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)  # column -> its unit, as far as it has been read
     model_units: dict[str, str] = field(default_factory=dict)  # column -> the unit that it must have
     variable_labels: dict[str, str] = field(default_factory=dict)  # column -> its name for people
+    declared_missing: dict[str, np.ndarray] = field(default_factory=dict)  # as in `Cells`
 
     @classmethod
     def from_cells(cls, name: str, content: Cells) -> "Table":
@@ -76,7 +77,8 @@ class Table:
         units = {tidy(title): unit for title, unit in content.units.items()}
         rows = content.rows[positions]
         table = cls(name, stored, rows, positions, dict(spellings), books, skipped, content.decimal)
-        return replace(table, units=units, variable_labels=_told_apart(content.variable_labels))
+        labels = _told_apart(content.variable_labels)
+        return replace(table, units=units, variable_labels=labels, declared_missing=content.declared_missing)
 
     @property
     def names(self) -> list[str]:
@@ -141,6 +143,11 @@ class Table:
         values = self.stored[self.find(column)]
         return values if len(values) == len(self) else cells.take(values, self.positions)
 
+    def empty(self, column: str) -> np.ndarray:
+        """Marks the cells that were left empty, unlike those with a code for unknown."""
+        declared = self.declared_missing.get(self.find(column))
+        return empty_cells(self.column(column)) & (True if declared is None else ~declared[self.positions])
+
     def text(self, column: str) -> pd.Series:
         """The cells as they were written, as an identifier needs."""
         with self._naming(column):
@@ -198,7 +205,7 @@ class Table:
             return plain
         with self._naming(column):
             order = self.date_order or dates.date_order([self.column(name) for name in (column, *beside)])
-            return dates.spelled_dates(values, order, missing)
+            return dates.spelled_dates(self.find(column), values, order, missing)
 
     def typed(self, column: str) -> np.ndarray | pd.Categorical:
         """Numbers or labels, as the column is meant."""
@@ -254,7 +261,7 @@ class Table:
     def refuse(self, bad: np.ndarray, column: str, problem: str, remedy: str = "") -> None:
         """Raise if any row is bad. `problem` follows the column's name: 'is negative'."""
         if bad.any():
-            self.fail(column, Unusable(problem, bad, remedy))
+            self.fail(column, problem, remedy, bad)
 
     def _kind_of(self, column: str, sample: pa.ChunkedArray) -> str:
         book, missing = self.value_labels.get(column), self._missing(column)
@@ -292,18 +299,22 @@ class Table:
         try:
             yield
         except Unusable as fault:
-            self.fail(column, fault)
+            examples = f" ({fault.examples})" if fault.examples else ""
+            error = self.error(column, fault.problem + examples, fault.remedy, fault.bad)
+            error.problem = fault.problem
+            raise error from None
 
-    def fail(self, column: str, fault: Unusable) -> NoReturn:
-        raise self.error(column, fault) from None
+    def fail(self, column: str, problem: str, remedy: str = "", bad: np.ndarray | None = None) -> NoReturn:
+        raise self.error(column, problem, remedy, bad)
 
-    def error(self, column: str, fault: Unusable) -> ColumnError:
-        examples = f" ({fault.examples})" if fault.examples else ""
-        where = "" if fault.bad is None else f" in {row_list(self.rows[fault.bad])}"
-        remedy = f"; {fault.remedy}" if fault.remedy else ""
+    def error(
+        self, column: str, problem: str, remedy: str = "", bad: np.ndarray | None = None
+    ) -> ColumnError:
+        where = "" if bad is None else f" in {row_list(self.rows[bad])}"
+        remedy = f"; {remedy}" if remedy else ""
         name = quoted(self.find(column))
-        error = ColumnError(f"{self.name}: column {name} {fault.problem}{examples}{where}{remedy}.")
-        error.problem = fault.problem
+        error = ColumnError(f"{self.name}: column {name} {problem}{where}{remedy}.")
+        error.problem = problem
         return error
 
 

@@ -4,15 +4,18 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from subforest.cohort import column_names as names
 from subforest.cohort.ambiguities import possible_codes
-from subforest.cohort.column_names import words
+from subforest.cohort.incomplete_rows import FEW, SIGNIFICANT, rank_sum
 from subforest.cohort.options import CohortOptions
 from subforest.cohort.placeholders import suspect_dates
+from subforest.cohort.screening_sample import peek
 from subforest.cohort.table import Table
-from subforest.cohort.values.cells import Unusable
+from subforest.cohort.values.cells import Unusable, as_column
+from subforest.cohort.values.dates import spelled_dates
 from subforest.cohort.values.labels import matcher
-from subforest.cohort.values.recoding import empty_cells
 from subforest.cohort.values.spelling import MISSING_WORDS, loose
 from subforest.cohort.values.units import unit_key
 from subforest.core.errors import InputError, raise_later
@@ -24,20 +27,18 @@ from subforest.core.phrases import listing, option, options, quoted
 ROLES = {0: "censored", 1: "event", 2: "competing"}
 MISSING = -1
 PLAIN = {0: "censored", 1: "event of interest", 2: "competing event"}
-_NAMED_FOR_CENSORING = re.compile(r"(is )?(cnsr|censor(ed|ing)?|alive|survived|living)( flag| ind\w*)?")
-_EVENT_FREE = re.compile(r"(\d )?(censored|(still )?alive|living|no|none|no event|event free|disease ?free)")
-_DEAD = re.compile(r"(\d )?(dead|died|death|deceased|event|yes)")
 # How files write a unit of time, and the days in one.
 _WRITTEN = {
     unit_key(word): days
-    for names, days in [
+    for spellings, days in [
         *zip(("days d", "weeks wks w", "months mos mths", "years yrs y"), DAYS.values(), strict=True),
         ("hours hrs h", 1 / 24),
         ("minutes mins", 1 / 1440),
         ("seconds secs", 1 / 86_400),
     ]
-    for word in names.split()
+    for word in spellings.split()
 }
+_IN_A_NAME = re.compile(r"(?<!\d )\b(?:(d)ays|(w)(?:ee)?ks|(m)(?:onths|ths|os)|(y)(?:ea)?rs)\b")
 
 
 def read_status(
@@ -46,7 +47,7 @@ def read_status(
     """Each row's status or MISSING, the causes' labels, and a name for each of the three roles."""
     values = table.labels(column)
     found = list(values.categories)
-    named = {role: getattr(spec, name) for role, name in ROLES.items()}
+    named = {0: spec.censored, 1: spec.event, 2: [x for x in spec.competing if not of_indicator(table, x)]}
     role_of = label_roles(found, table.value_labels.get(column, {}), named, tell=not spec.competing_status)
     absent = MISSING_WORDS - {"unknown"}
     left_over = [label for label in found if label not in role_of and label.lower() not in absent]
@@ -55,9 +56,9 @@ def read_status(
             np.asarray(values.isin(left_over)),
             column,
             f"has labels with no stated meaning ({listing(map(quoted, left_over), 12)})",
-            _settling(left_over, role_of),
+            _ways_to_name(left_over, role_of, _lengths(table, column, spec), spec),
         )
-    _refuse_doubtful_coding(table, column, role_of, spec)
+    _refuse_doubtful_coding(table, column, role_of, named, spec)
     by_role = {role: [label for label in role_of if role_of[label] == role] for role in ROLES}
     causes = [", ".join(by_role[1] or spec.event or ["1"]), *by_role[2]]
     if len(causes) + len(spec.competing_status or spec.competing_time) > MAX_CAUSES:
@@ -67,38 +68,87 @@ def read_status(
         )
     code_of = role_of | {label: code for code, label in enumerate(by_role[2], 2)}
     status = np.array([*(code_of.get(label, MISSING) for label in found), MISSING], np.int8)[values.codes]
-    if role_of and not by_role[0] and (empty := empty_cells(table.column(column))).any():
+    if role_of and not by_role[0] and (empty := table.empty(column)).any():
         status[empty] = CENSORED
         note(
             "empty-status", f"Column {quoted(column)} has no value for the censored, so empty cells are that."
         )
-    names = {role: PLAIN[role] if all(map(str.isdigit, x)) else ", ".join(x) for role, x in by_role.items()}
-    return status, causes, names
+    called = {role: PLAIN[role] if all(map(str.isdigit, x)) else ", ".join(x) for role, x in by_role.items()}
+    return status, causes, called
 
 
-def _refuse_doubtful_coding(table: Table, column: str, role_of: dict[str, int], spec: CohortOptions) -> None:
+def of_indicator(table: Table, entry: str) -> str | None:
+    """The column, if an entry of `competing` has the form COLUMN=LABEL."""
+    column = entry.partition("=")[0]
+    return table.find(column) if "=" in entry and column in table else None
+
+
+def _refuse_doubtful_coding(
+    table: Table, column: str, role_of: dict[str, int], named: dict[int, list[str]], spec: CohortOptions
+) -> None:
     """Stop where the default meanings of 0, 1 and 2 were used, and the file gives reason to doubt them."""
-    unstated = {role: label for label, role in role_of.items() if not getattr(spec, ROLES[role])}
+    unstated = {role: label for label, role in role_of.items() if not named[role]}
+    if not spec.event and 1 not in unstated and "1" in role_of:
+        remedy = f"name it with {option('event')}, and an indicator's as {option('competing')} COLUMN=LABEL"
+        table.fail(column, "has no label left for the event", remedy)
     if 2 in unstated and 0 not in role_of.values():
         one = next((label for label, role in role_of.items() if role == 1), 1)
+        others = "the censored have an empty cell" if table.empty(column).any() else "truly all had an event"
         remedy = (
             f"if it is coded as in R say {options(censored=one, event=unstated[2])}, if as yes and no say "
-            f"{options(event=one, censored=unstated[2])}, or if truly all had an event say "
-            f"{options(competing=unstated[2])}"
+            f"{options(event=one, censored=unstated[2])}, or if {others} say {options(competing=unstated[2])}"
         )
-        table.fail(column, Unusable("has no 0, so nobody would be censored", None, remedy))
-    if unstated.keys() >= {0, 1} and _NAMED_FOR_CENSORING.fullmatch(words(column)):
-        zero, one = unstated[0], unstated[1]
-        remedy = f"if so say {options(censored=one, event=zero)}, or else {options(event=one)}"
-        table.fail(column, Unusable("is named as if 1 meant no event", None, remedy))
-    for role, label in unstated.items():
-        event_free, dead = _EVENT_FREE.fullmatch(words(label)), _DEAD.fullmatch(words(label))
-        if dead if role == CENSORED else event_free:
-            problem = (
-                f"has the label {quoted(label)} for the code {role}, which by default means {PLAIN[role]}"
-            )
-            remedy = f"name each label with {', '.join(map(option, ROLES.values()))}"
-            table.fail(column, Unusable(problem, None, remedy))
+        table.fail(column, "has no 0, so nobody would be censored", remedy)
+    zero, one, two = (unstated.get(role, "") for role in ROLES)
+    if zero and one:
+        either_way = names.named_either_way(column) and _lengths(table, column, spec)[one] > 2
+        if names.named_for_censoring(column) or (either_way and not names.means_no_event(zero.strip("0"))):
+            remedy = f"if so say {options(censored=one, event=zero)}, or else {options(event=one)}"
+            table.fail(column, "is named as if 1 meant no event", remedy)
+    if not any(map(str.isalpha, zero + one + two)):
+        return
+    lengths = _lengths(table, column, spec)
+    unlike_censoring = zero and not names.means_no_event(zero)
+    contradicted = {
+        0: unlike_censoring and (names.speaks_of_death(zero) or lengths[zero] < -SIGNIFICANT),
+        1: names.means_no_event(one)
+        or (re.search(r"\b(without|before|competing)\b", names.words(one)) and two),
+        2: names.means_no_event(two),
+    }
+    for role in filter(contradicted.get, unstated):
+        problem = f"has the label {quoted(unstated[role])} for the code {role}, which by default means "
+        stated = {label: role for label, role in role_of.items() if named[role]}
+        remedy = _ways_to_name(list(unstated.values()), stated, lengths, spec)
+        table.fail(column, problem + PLAIN[role], remedy)
+
+
+def _lengths(table: Table, column: str, spec: CohortOptions) -> dict[str, float]:
+    """For each label of the status, how much longer its follow-up is than the others', as Wilcoxon's z."""
+    few, labels = table.subset(slice(None, None, len(table) // 5000 + 1)), table.labels(column)
+    time, codes = peek(few, str(spec.time or spec.end), spec.start), labels.codes[:: len(table) // 5000 + 1]
+    if not isinstance(time, np.ndarray) or len(labels.categories) > MAX_CAUSES:
+        return dict.fromkeys(labels.categories, 0.0)
+    return {x: rank_sum(time[codes == k], time[codes != k])[1] for k, x in enumerate(labels.categories)}
+
+
+def _ways_to_name(
+    left: list[str], role_of: dict[str, int], lengths: dict[str, float], spec: CohortOptions
+) -> str:
+    """The likeliest options to give the labels that are `left` a meaning, and the general advice."""
+    general = f"name each with {', '.join(map(option, ROLES.values()))} or {option('missing')}"
+    if len(left) > MAX_CAUSES:
+        return general
+    if {0, 1} <= set(role_of.values()) and not any(map(names.means_no_event, left)):
+        competing = ",".join([*(label for label, role in role_of.items() if role == 2), *left])
+        return f"if they are competing events say {option('competing', competing)}, or else {general}"
+    left = [label for label, role in role_of.items() if not getattr(spec, ROLES[role])] + left
+    censored = list(filter(names.means_no_event, left))
+    if not censored and not spec.censored:
+        censored = [max(left, key=lambda label: (not names.speaks_of_death(label), lengths[label]))]
+    events = sorted((label for label in left if label not in censored), key=names.speaks_of_death)
+    first = int(not spec.event)
+    guess = {"censored": censored, "event": events[:first], "competing": events[first:]}
+    return f"perhaps {options(**{role: x for role, x in guess.items() if x})}, or else {general}"
 
 
 def without_absent_causes(outcome: Outcome) -> Outcome:
@@ -117,27 +167,59 @@ def read_time(
     With the user's `spec`, what seems to be a code for missing stops the run, unless they keep it.
     """
     if table.kind(column) == "dates":
-        table.fail(
-            column, Unusable(f"holds dates: use {option('start')} and {option('end')}, not {option('time')}")
-        )
+        remedy = f"use {option('start')} and {option('end')}, not {option('time')}"
+        table.fail(column, f"holds dates: {remedy}")
     time = table.numbers(column)
     if spec and column not in table.find_all(spec.keep):
-        for error in possible_codes(table, {column: np.where(time < 0, np.nan, time)}):
+        for error in possible_codes(table, {column: np.where(time < 0, np.nan, time)}, is_time=True):
             raise_later(error)
     if np.any(time < 0):
         code = option("missing", f"{column}={np.nanmin(time):.10g}")
         table.refuse(time < 0, column, "is negative", f"correct it, or if that means unknown say {code}")
-    written = table.units.get(table.find(column))
-    if written is None:
+    if beside := unit_column(table, column):
+        written = table.labels(beside)
+    elif table.find(column) in table.units:
+        written = pd.Categorical([table.units[table.find(column)]])
+    else:
         return time, unit
-    if unit_key(written) not in _WRITTEN:
-        table.fail(column, Unusable(f"is in {quoted(written)}, which is no known unit of time"))
-    days = _WRITTEN[unit_key(written)]
-    unit = unit or next((name for name in DAYS if DAYS[name] == days), "days")
-    if days == DAYS[unit]:
+    units, days = listing(written.categories), [_WRITTEN.get(unit_key(x), 0) for x in written.categories]
+    if not all(days):
+        table.fail(column, f"is in {quoted(units)}, which is no known unit of time")
+    longest = next((name for name in DAYS if DAYS[name] == max(days)), "days")
+    if not unit and len(set(days)) > 1:
+        remedy = f"say which the horizons are in, as in {option('time_unit', longest)}"
+        table.fail(column, f"is in several units ({units})", remedy)
+    if set(days) == {DAYS[unit := unit or longest]}:
         return time, unit
-    note("converted", f"Column {quoted(column)} was converted from {written} to {unit}.")
-    return time * days / DAYS[unit], unit
+    note("converted", f"Column {quoted(column)} was converted from {units} to {unit}.")
+    return time * np.array([*days, np.nan])[written.codes] / DAYS[unit], unit
+
+
+def unit_column(table: Table, time: str) -> str | None:
+    """A column that gives the unit of each time."""
+    for name in names.unit_columns(time, table.names, is_time=True):
+        labels = list(getattr(peek(table, name), "categories", ()))
+        if labels and all(unit_key(label) in _WRITTEN for label in labels):
+            return name
+    return None
+
+
+def named_unit(table: Table, column: str, spec: CohortOptions) -> str | None:
+    """The unit that only a column's name gives, as in 'fu_months', unless the user overrules the name."""
+    found, column = _IN_A_NAME.findall(names.words(column)), table.find(column)
+    if len(found) != 1 or column in (*table.units, *table.find_all(spec.keep)) or unit_column(table, column):
+        return None
+    return next(unit for unit in DAYS if unit[0] in found[0])
+
+
+def zeros_for_unknown(outcome: Outcome) -> np.ndarray:
+    """Marks times of 0, if most patients of one status have that and hardly any other patient."""
+    zero = outcome.time == 0
+    for code in np.unique(outcome.status[zero]):
+        own = outcome.status == code
+        if np.sum(zero & own) >= max(FEW, own.sum() / 2) and np.sum(zero & ~own) < 0.1 * np.sum(~own):
+            return zero & own
+    return np.zeros_like(zero)
 
 
 def time_between(start: np.ndarray, end: np.ndarray, unit: str) -> np.ndarray:
@@ -178,14 +260,26 @@ def _anniversaries(
     return rows, whole, (end[rows].astype("M8[D]") - anniversary) / day
 
 
-def read_dates_apart(table: Table, start: str, end: str, unit: str) -> np.ndarray:
+def read_dates_apart(table: Table, end: str, unit: str, spec: CohortOptions) -> np.ndarray:
+    """The time from the start to `end`. A far end after the user's closing date stands for none."""
+    start, kept = table.find(str(spec.start)), table.find_all(spec.keep)
     dates = {start: table.dates(start, [end]), end: table.dates(end, [start])}
     for column, own in dates.items():
-        for day in suspect_dates(own):
+        for day in suspect_dates(own, column == end) if column not in kept else ():
             rows = own.astype("M8[D]") == np.datetime64(day)
+            last = np.fmax.reduce(own[~rows]).astype("M8[D]")
+            is_open = column == end and np.datetime64(day) > last
+            if is_open and spec.closing_date:
+                if spec.closing_date in table or np.datetime64(day) > closing_day(table, spec.closing_date):
+                    dates[end] = np.where(rows, np.datetime64("NaT"), own)
+                continue
             cell = f"{column}={table.text(column)[rows.argmax()]}"
-            remedy = f"correct it, or if it stands for 'none' say {option('missing', cell)}"
-            table.refuse(rows, column, f"has {day}, decades from every other date,", remedy)
+            remedy = f"if it stands for 'none' say {option('missing', cell)}"
+            if is_open and column == table.find(str(spec.end)):
+                closing = option("closing_date", str(last))
+                remedy = f"if those patients were followed until the study closed, say when, as in {closing}"
+            remedy += f", or if it is right say {option('keep', column)}"
+            table.refuse(rows, column, f"has {day}, years from every other date,", remedy)
     time = time_between(dates[start], dates[end], unit)
     table.refuse(time < 0, end, f"is before {quoted(start)}")
     remedy = f"if such a date stands for 'none', name it with {option('missing')}"
@@ -195,13 +289,14 @@ def read_dates_apart(table: Table, start: str, end: str, unit: str) -> np.ndarra
     return time
 
 
-def _settling(left_over: list[str], role_of: dict[str, int]) -> str:
-    """The options that would give these labels a meaning."""
-    general = f"name each with {', '.join(map(option, ROLES.values()))} or {option('missing')}"
-    if not {0, 1} <= set(role_of.values()) or len(left_over) > MAX_CAUSES:
-        return general
-    competing = ",".join([*(label for label, role in role_of.items() if role == 2), *left_over])
-    return f"if they are competing events say {option('competing', competing)}, or else {general}"
+def closing_day(table: Table, text: str) -> np.datetime64:
+    """A date that the user typed, read as the table's own are."""
+    try:
+        return spelled_dates("", as_column([text]), table.date_order, frozenset())[0]
+    except Unusable:
+        raise InputError(
+            f"{quoted(text)} is neither a column of {table.name} nor a date as YYYY-MM-DD."
+        ) from None
 
 
 def label_roles(

@@ -57,10 +57,20 @@ def read_readstat(path: Path, encoding: str | None) -> Cells:
 
     kind, date_formats = READSTAT[path.suffix.lower()]
     read = getattr(pyreadstat, f"read_{kind}")
-    options = {"output_format": "dict"} | ({"encoding": encoding} if encoding and kind != "por" else {})
+    options: dict[str, Any] = {"output_format": "dict"} | (
+        {"encoding": encoding} if encoding and kind != "por" else {}
+    )
     _, meta = read(path, metadataonly=True, **options)
     check_size(path.name, meta.number_rows or 0, meta.number_columns)
+    options |= {"user_missing": True} if kind in ("sav", "dta", "sas7bdat") else {}
     columns, meta = read(path, disable_datetime_conversion=True, **options)
+    declared = {}  # SPSS's codes for missing, and the .a to .z of Stata and SAS
+    for name in (*meta.missing_ranges, *meta.missing_user_values):
+        values = pd.Series(columns[name])
+        declared[name] = values.isin(meta.missing_user_values.get(name, ())).to_numpy()
+        for span in meta.missing_ranges.get(name, ()):
+            declared[name] = declared[name] | values.between(span["lo"], span["hi"]).to_numpy()
+        columns[name] = values.astype(object).mask(declared[name], None).tolist()
     for name, stored in meta.readstat_variable_types.items():
         shown = (meta.original_variable_types[name] or "").rstrip("0123456789.")
         shown = shown if kind == "dta" else shown.upper()
@@ -70,6 +80,7 @@ def read_readstat(path: Path, encoding: str | None) -> Cells:
         elif stored == "float":
             columns[name] = np.array(columns[name], np.float32)
     cells = from_columns(list(columns), list(columns.values()))
+    cells.declared_missing = declared
     cells.value_labels = {name: _code_book(labels) for name, labels in meta.variable_value_labels.items()}
     cells.variable_labels = {name: label for name, label in meta.column_names_to_labels.items() if label}
     return cells

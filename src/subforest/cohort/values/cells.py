@@ -25,6 +25,7 @@ class Cells:
     skipped: dict[str, np.ndarray] = field(default_factory=dict)  # reason -> rows that are no patient's
     units: dict[str, str] = field(default_factory=dict)  # column -> the unit that the file records
     variable_labels: dict[str, str] = field(default_factory=dict)  # column -> what the file calls it in full
+    declared_missing: dict[str, np.ndarray] = field(default_factory=dict)  # column -> cells coded as unknown
     is_sheet: bool = False  # text or a workbook, which may have empty rows and totals
 
 

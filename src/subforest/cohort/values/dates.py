@@ -45,10 +45,13 @@ def plain_dates(column: pa.ChunkedArray) -> np.ndarray | None:
         return None
 
 
-def spelled_dates(column: pa.ChunkedArray, order: str | None, missing: frozenset[str]) -> np.ndarray:
+def spelled_dates(
+    name: str, column: pa.ChunkedArray, order: str | None, missing: frozenset[str]
+) -> np.ndarray:
     """Read each distinct cell. The result is datetime64, with NaT where it is missing."""
     cells, index = distinct(column)
     plain = [clean(cell) for cell in cells]
+    missing |= {"0000-00-00", "00/00/0000", "00.00.0000"}  # how databases write no date
     absent = [cell in MISSING_WORDS or cell in missing or cell.split()[0] in missing for cell in plain]
     dates = _parse(plain, order or "dmy")
 
@@ -58,7 +61,9 @@ def spelled_dates(column: pa.ChunkedArray, order: str | None, missing: frozenset
             examples = listing((quoted(cells[i]) for i in np.flatnonzero(which)), 3)
             raise Unusable(problem, which[index], remedy, examples)
 
-    refuse(np.isnat(dates), "has cells that are not dates", "write them as YYYY-MM-DD")
+    strays = [f"{name}={cells[i].strip()}" for i in np.flatnonzero(np.isnat(dates)) if not absent[i]]
+    if_none = f", or if they stand for no date say {option('missing', strays)}" if len(strays) <= 5 else ""
+    refuse(np.isnat(dates), "has cells that are not dates", f"write them as YYYY-MM-DD{if_none}")
     if order is None:
         other = _parse(plain, "mdy")
         problem = "has dates that could have the day or the month first"

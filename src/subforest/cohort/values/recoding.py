@@ -13,19 +13,15 @@ import pyarrow as pa
 
 from subforest.cohort.values.cells import distinct, is_number, is_text
 from subforest.cohort.values.spelling import EMPTY_MARKS, fold, loose
+from subforest.core.vocabulary import MEN, NO, TICKS, WOMEN, YES
 
 Recoding = dict[str, str]
 
 EMPTY = "empty"  # what the user calls an empty cell
-FEW_EMPTY = 5  # cells, below which a column of ones is no tick box but has gaps
 _UNTICKED = {"1.0": "0", "yes": "no", "y": "n", "checked": "unchecked", "ja": "nein"}
-_MARKS = {"x", "✓", "✔", "√"}
-_IN_A_TICK_BOX = {"", *_MARKS, *_UNTICKED}
+_IN_A_TICK_BOX = {"", *TICKS, *_UNTICKED}
 # Labels mean the same if they are in one set, and the column has no label from outside that pair of sets.
-_SYNONYMS = [
-    ({"m", "male", "man", "men"}, {"f", "female", "w", "woman", "women"}),
-    ({"y", "yes", "true", "1"}, {"n", "no", "false", "0"}),
-]
+_SYNONYMS = [(MEN, WOMEN), (YES, NO)]
 
 
 def recoded(column: pa.ChunkedArray, book: dict[str, str], recoding: Recoding) -> pa.ChunkedArray:
@@ -49,7 +45,10 @@ def empty_cells(column: pa.ChunkedArray) -> np.ndarray:
 
 
 def tick_box(column: pa.ChunkedArray) -> Recoding:
-    """For a column that has 1, 'yes' or 'x' where something applies, and is empty where it does not."""
+    """For a column that has 1, 'yes' or 'x' where something applies, and is empty where it does not.
+
+    With under five empty cells, or under a tenth, it is taken for a constant with gaps.
+    """
     if not (is_text(column) or is_number(column) or pa.types.is_dictionary(column.type)):
         return {}
     # Most columns are plainly something else, which their first cells show.
@@ -61,10 +60,10 @@ def tick_box(column: pa.ChunkedArray) -> Recoding:
         ticks = {_key(cell) for cell, count in zip(cells, counts, strict=True) if count} - {""}
         if len(ticks) > 1 or not ticks <= _IN_A_TICK_BOX:
             return {}
-    if not ticks or sum(n for cell, n in zip(cells, counts, strict=True) if not _key(cell)) < FEW_EMPTY:
+    if not ticks or counts[[not _key(cell) for cell in cells]].sum() < max(5, len(column) / 10):
         return {}
     (tick,) = ticks
-    return {"": "0", tick: "1"} if tick in _MARKS else {"": _UNTICKED[tick]}
+    return {"": "0", tick: "1"} if tick in TICKS else {"": _UNTICKED[tick]}
 
 
 def second_spellings(labels: pd.Categorical) -> Recoding:
@@ -91,7 +90,7 @@ def same_as(label: str, levels: list[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def _vocabulary(labels: Iterable[str]) -> tuple[set[str], ...]:
+def _vocabulary(labels: Iterable[str]) -> tuple[frozenset[str], ...]:
     said = set(map(fold, labels)) - {"unknown", "other", "u"}
     return next((pair for pair in _SYNONYMS if said <= pair[0] | pair[1]), ())
 
