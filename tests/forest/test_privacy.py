@@ -86,3 +86,19 @@ def test_noise_hides_the_patients_that_a_search_for_peaks_would_return(recovery,
     hidden = returned()
     monkeypatch.setattr(building, "VISIBILITY", np.inf)
     assert hidden == 0 and returned() >= 3  # chance gives about 0.05
+
+
+def test_trees_on_residuals_add_noise_and_keep_their_samples_secret():
+    """Every subject's residual is 0, so all that a leaf's sum holds is noise."""
+    events, settings = np.ones((600, 1, 1)), ResidualSettings(36, min_leaf=100)
+    trees, in_bag = grow_on_residuals(X.to_numpy(), events, events, settings, 0)
+    sizes = [
+        inside.sum()
+        for tree, drawn in enumerate(np.unpackbits(in_bag, axis=1, count=600, bitorder="little") > 0)
+        for _, leaf, inside in twin.nodes(trees.grown, tree, X.to_numpy()[drawn])
+        if leaf
+    ]
+    sums = trees.grown.leaves.means[:, 0] * sizes
+    assert 0.5 < sums.std() < 1  # it is added with an SD of 0.5 sqrt(36) / 3, and then the tree is centred
+    events[0] = 0
+    assert not np.array_equal(in_bag, grow_on_residuals(X.to_numpy(), events, events, settings, 0)[1])

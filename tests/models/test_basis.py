@@ -41,3 +41,20 @@ def test_sums_of_products_are_those_of_interpolated_curves():
     np.testing.assert_allclose(
         sums, [part.sum(axis=0) for part in np.split(products, starts[1:-1])], atol=1e-6
     )
+
+
+def test_a_line_goes_on_past_the_knots_and_products_also_get_a_soft_step():
+    x = np.random.default_rng(0).normal(size=(5000, 1))
+    knots, places, (shapes,) = learn_shapes(x, np.arange(1), np.zeros(1, np.int64))
+    curves = Curves(np.array([shapes.linear[0], shapes.factors[1]]), np.zeros(2, np.int64))
+    step = curves.evaluate(term_table([(1,)]), places, slice(None))[0]
+    assert np.corrcoef(step, np.tanh(2 * x[:, 0]))[0, 1] > 0.995
+    before, last = knots[knots < np.inf][-2:]
+    far = Places.of(last + (last - before) * np.array([[0], [5], [50]]), np.arange(1), knots)
+    rise = np.diff(curves.evaluate(term_table([(0,)]), far, slice(None))[0])
+    np.testing.assert_allclose(rise, [5 * (last - before), 0], rtol=0.05, atol=1e-6)
+
+
+def test_a_number_that_five_patients_have_gets_a_knot():
+    x = 1.0 * (np.arange(500)[:, None] < [4, 5])
+    assert np.isfinite(learn_knots(x, np.arange(2), np.zeros(2, np.int64))).sum(axis=1).tolist() == [0, 2]

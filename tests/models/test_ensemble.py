@@ -209,7 +209,7 @@ def test_the_file_rests_on_no_handful_of_patients(tmp_path):
     model.save(tmp_path / "model.npz")
     stored = np.load(tmp_path / "model.npz")
     numbers = np.concatenate([array.ravel() for array in stored.values() if array.dtype.kind == "f"])
-    assert not np.isin(np.append(X[["x0", "x1", "x2"]], y.time[y.time < 8]), numbers).any()
+    assert not np.isin(np.append(X[["x0", "x1", "x2"]], as_outcome(y).time[y.time < 8]), numbers).any()
     assert not any(600 in array.shape for array in stored.values())
     for values, knots in zip(X.to_numpy(float).T[:3], stored["additive.knots"], strict=False):
         assert np.histogram(values, [-np.inf, *knots[knots < np.inf], np.inf])[0].min() >= 10

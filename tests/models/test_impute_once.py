@@ -60,6 +60,14 @@ def test_only_competing_events_change():
     assert not np.array_equal(imputed, impute_once(Y, random_state=1))
 
 
+@pytest.mark.parametrize(("censoring", "share"), [("product-limit", 1 / 4), ("life-table", 1 / 3)])
+def test_the_life_table_takes_off_half_of_the_next_events(censoring, share):
+    """Of four who outlast a competing event, one is censored at that time, and two have the event next."""
+    y = pd.DataFrame({"time": [1, 1, 2, 2, 3] * 4000, "status": [2, 0, 1, 1, 0] * 4000})
+    drawn = impute_once(y, censoring=censoring, random_state=0)["time"][::5]
+    assert np.mean(drawn == 1) == pytest.approx(share, abs=0.025)
+
+
 @pytest.mark.parametrize("step", [0.01, 0.25])
 def test_kaplan_meier_becomes_aalen_johansen(step):
     X, y = patients(step=step)

@@ -74,10 +74,8 @@ def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> Non
     for number in workers.track(range(_ROUNDS), _ROUNDS, "Fitting the regression"):
         if moving:
             moving = list(compress(moving, workers.map(partial(advance, number), moving)))
-            hazards = [
-                fit.baseline[exposure.interval] * exposure.in_last_period(fit.relative) for fit in fits
-            ]
-            exposure.place_events(np.sum(hazards, axis=0))
+            last = [fit.baseline[exposure.interval] * exposure.in_last_period(fit.relative) for fit in fits]
+            exposure.place_events(np.sum(last, axis=0))
             strengths = np.array([fit.search.strength for fit in fits])
             for fit in fits:
                 fit.search.share_strengths(np.delete(strengths, fit.cause, axis=0).max(axis=0, initial=0))

@@ -18,9 +18,7 @@ from subforest.stats.estimate import ratio
 from subforest.stats.piecewise.stacking import stacking_weights
 from subforest.stats.piecewise.timeline import hazard_ratios
 
-_MOST_NOISE = (
-    0.1  # a score with more noise than this share of its variance would pass that noise on to the trees
-)
+_MOST_NOISE = 0.1  # of a score's variance. A noisier score would pass its noise on to the trees
 
 
 @dataclass(frozen=True)
@@ -54,10 +52,8 @@ class Blend:
         left_out = np.array([fit.left_out() for fit in fits])
         noise = np.array([fit.noise() for fit in fits])
         scored = np.flatnonzero(noise < _MOST_NOISE)
-        inputs, kinds = (
-            np.hstack([x[:, columns], as_scores(fitted[scored])]),
-            _levels(levels, columns, scored),
-        )
+        inputs = np.hstack([x[:, columns], as_scores(fitted[scored])])
+        kinds = _levels(levels, columns, scored)
         trees, in_bag = grow_on_residuals(inputs, observed.T, expected.T, settings, seed, kinds, workers)
         self = cls(columns, scored, trees, centres, np.zeros((len(fits), 2)))
         forest = trees.log_ratios(self.inputs(x, left_out), None, Workers(workers.n_jobs), in_bag)

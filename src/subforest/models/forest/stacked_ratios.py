@@ -21,9 +21,7 @@ from subforest.stats.piecewise.stacking import stacking_weights
 # Events per leaf that are added to the observed and the expected ones.
 WHOLE_PRIOR = 0.6  # shrinks the ratio for the whole of follow-up towards 1
 GROUP_PRIOR = 0.1  # shrinks a group's towards that
-NOISE_PRIOR = (
-    0.4  # the same, over the events expected there: the fewer, the more of what is observed is noise
-)
+NOISE_PRIOR = 0.4  # the same, divided by the events expected there: the fewer, the more noise counts
 EXTREME = 8.0  # a hazard ratio at which a subject is halfway from the stacked ratio to the cause's own trees
 LEAST_WEIGHT = 0.1  # of a cause's own trees, so that they always rank subjects
 MOST_WEIGHT = 3.0

@@ -70,10 +70,8 @@ def sample(
     The first fifth of the sweeps are dropped. Of the others, `n_draws` evenly spaced ones are kept, or all.
     """
     rotations = _diagonalising(information, starts)
-    information, score = (
-        _rotated(_rotated(information, rotations).T, rotations),
-        _rotated(score[:, None], rotations)[:, 0],
-    )
+    information = _rotated(_rotated(information, rotations).T, rotations)
+    score = _rotated(score[:, None], rotations)[:, 0]
     problem, sizes = _problem(information, starts, kind, kinds), sizes.copy()
     coef = _joint_draw(information, score, np.repeat(SIZES[sizes], np.diff(starts)), rng)
     uniforms = rng.random((sweeps, len(kind) + 2 * len(kinds.tried)))
