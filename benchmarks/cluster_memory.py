@@ -26,10 +26,10 @@ import numpy as np
 import psutil
 import yaml
 from snakemake.utils import update_config
+from subforest.simulation.parts import Parts
 
 from harness import report
 from subforest.papers.behning.design import Design
-from subforest.simulation.parts import Parts
 
 PROJECT = Path(__file__).parents[1]
 OVERLAYS = {"quick": PROJECT / "config/quick.yaml", "default": PROJECT / "config/config.yaml"}

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from subforest.simulation.parts import Parts
 
 from harness import best_seconds, report
 from subforest.papers.behning.design import Design
-from subforest.simulation.parts import Parts
 
 CONFIG = yaml.safe_load((Path(__file__).parents[1] / "config/config.yaml").read_text())
 

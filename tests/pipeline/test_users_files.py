@@ -10,8 +10,8 @@ import pytest
 
 from subforest.core.errors import InputError
 from subforest.core.fingerprint import source_hash
-from subforest.simulation.outputs import Outputs, Written
-from subforest.simulation.snapshot import write_cohort_snapshot
+from subforest.reports.pipeline.outputs import Outputs, Written
+from subforest.reports.pipeline.snapshot import write_cohort_snapshot
 
 PROJECT = Path(__file__).parents[2]
 CONFIG = {

@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 from textwrap import dedent
 
-from subforest.simulation.fitting import run_job
-from subforest.simulation.gather import gather
 from subforest.simulation.options import StudyEntry
-from subforest.simulation.plan import make_plan
+from subforest.simulation.performance import long_table
+from subforest.simulation.run.job import run_job
+from subforest.simulation.run.plan import make_plan
+from subforest.simulation.summary.gather import gather, measure_table
 from subforest.tasks.studies import build_study
 
 MANUAL = Path(__file__).parents[2] / "docs/studies.md"
@@ -55,11 +56,12 @@ def study_of(**changes):
 
 def planned(monkeypatch, chunk_size=1000, fits_per_job=None, **changes):
     """A plan, without the trials that take two more processes."""
-    monkeypatch.setattr("subforest.simulation.checks.check", lambda *_: None)
+    monkeypatch.setattr("subforest.simulation.run.checks.check", lambda *_: None)
     return make_plan(study_of(**changes), CHUNKS, chunk_size, fits_per_job)
 
 
 def results(plan, processes=1):
     for job in reversed(range(len(plan.jobs))):
         run_job(plan, job, processes)
-    return gather(plan.study, CHUNKS)
+    fits, measures = gather(plan.store)
+    return long_table(measure_table(fits, measures, plan.study.times)), fits

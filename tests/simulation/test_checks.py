@@ -4,10 +4,10 @@ import pytest
 
 from simulation.study_files import CHUNKS, FILES, study_of, write
 from subforest.core.errors import InputError
-from subforest.simulation.evidence import examine
-from subforest.simulation.parts import Parts
-from subforest.simulation.plan import make_plan
-from subforest.simulation.pool import SETTINGS
+from subforest.simulation.run.plan import make_plan
+from subforest.simulation.run.pool import SETTINGS
+from subforest.simulation.run.runner import Runner
+from subforest.simulation.run.trial import examine
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -59,7 +59,7 @@ def test_a_measure_with_random_numbers_of_its_own_is_refused():
 def test_a_faulty_generator_is_named(old, new, message):
     edit("data.py", old, new)
     with pytest.raises(InputError, match=message):
-        examine(Parts(study_of()), 0)
+        examine(Runner(study_of()), 0)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_faulty_generator_is_named(old, new, message):
 )
 def test_a_bad_entry_is_named(changes, message):
     with pytest.raises(InputError, match=message):
-        examine(Parts(study_of(**changes)), SETTINGS)
+        examine(Runner(study_of(**changes)), SETTINGS)
 
 
 def test_numbers_that_came_as_text_are_numbers():
@@ -100,7 +100,7 @@ def test_numbers_that_came_as_text_are_numbers():
 def test_an_optional_method_is_left_out_only_for_what_is_not_installed(monkeypatch):
     write({"r.R": "", "needy.py": "import nowhere", "broken.py": "1 / 0"})
     monkeypatch.setattr("shutil.which", lambda *_: None)
-    monkeypatch.setattr("subforest.simulation.checks.check", lambda *_: None)
+    monkeypatch.setattr("subforest.simulation.run.checks.check", lambda *_: None)
     methods = {name: {"use": name + kind, "optional": True} for name, kind in (("r", ".R"), ("needy", ".py"))}
     plan = make_plan(study_of(methods=methods | {"truth": "truth"}), CHUNKS)
     assert [method.name for method in plan.study.methods] == ["truth"]

@@ -9,11 +9,12 @@ from simulation.study_files import CHUNKS, FILES, planned, results, study_of, wr
 from subforest import validate
 from subforest.core.errors import InputError
 from subforest.simulation import measures
-from subforest.simulation.fitting import run_job
-from subforest.simulation.gather import gather
-from subforest.simulation.parts import Parts
-from subforest.simulation.plan import flag_path, missing_replicates
-from subforest.simulation.study import Cell
+from subforest.simulation.design.study import Cell
+from subforest.simulation.run.job import run_job
+from subforest.simulation.run.plan import flag_path
+from subforest.simulation.run.runner import Runner
+from subforest.simulation.store import Store
+from subforest.simulation.summary.gather import gather
 from subforest.validation.measures import MEASURES
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -36,7 +37,7 @@ def test_only_what_changed_is_fitted_again(monkeypatch):
     results(plan)
 
     def missing(**changes):
-        return missing_replicates(study_of(**changes), CHUNKS)
+        return Store(study_of(**changes), CHUNKS).missing()
 
     assert missing() == missing(replicates=2, title="Other") == {}
     assert missing(replicates=7)[Cell(1, 0)] == [6]
@@ -68,7 +69,7 @@ def test_a_damaged_chunk_is_set_aside_and_its_job_runs_again(monkeypatch):
     again = planned(monkeypatch)
     assert chunk.with_suffix(".rejected").exists() and not flag_path(CHUNKS, "test", 0).exists()
     with pytest.raises(InputError, match="No chunk holds replicate 0 of guess"):
-        gather(again.study, CHUNKS)
+        gather(again.store)
     pd.testing.assert_frame_equal(results(again)[0], expected)
 
 
@@ -121,12 +122,12 @@ def test_a_fault_of_the_machine_stops_the_job_and_keeps_finished_fits(monkeypatc
     plan = planned(monkeypatch, methods={"truth": "truth", "bad": "bad.py"}, factors={}, replicates=1)
     with pytest.raises(InputError, match=message):
         run_job(plan, 0, 1)
-    assert missing_replicates(plan.study, CHUNKS) == {Cell(0, 1): [0]}
+    assert plan.store.missing() == {Cell(0, 1): [0]}
 
 
 def test_a_method_cannot_change_the_data_of_the_next():
     write({"vandal.py": "def fit_predict(X, y, X_new, times, seed):\n    X[:] = X_new[:] = y['time'] = 0"})
-    parts = Parts(study_of(methods={"vandal": "vandal.py"}))
+    parts = Runner(study_of(methods={"vandal": "vandal.py"}))
     data, again = parts.draw(0, 0), parts.draw(0, 0)
     parts.fit(0, data)
     assert (data.X == again.X).all() and (data.X_new == again.X_new).all()
@@ -135,7 +136,7 @@ def test_a_method_cannot_change_the_data_of_the_next():
 
 
 def test_every_measure_equals_that_of_validate():
-    parts = Parts(study_of(generator="hazards", factors={"n": 300}, test={"n": 400}, times=[2, 4, 1e6]))
+    parts = Runner(study_of(generator="hazards", factors={"n": 300}, test={"n": 400}, times=[2, 4, 1e6]))
     data = parts.draw(0, 0)
     risk = data.truth**1.3
     y = data.y_new
@@ -160,9 +161,24 @@ def test_every_built_in_method_beats_no_covariates():
     methods = {name: few for name in ("ensemble", "forest", "naive", "once", "root", "node")}
     methods |= {name: name for name in ("cause-specific", "fine-gray", "cox", "no-covariates")}
     factors = {"n": 500, "p": 4, "categorical": 0.25, "missing": 0.05, "competing": 0.1, "strength": 1.5}
-    parts = Parts(study_of(generator="hazards", factors=factors, methods=methods, times=[3]))
+    parts = Runner(study_of(generator="hazards", factors=factors, methods=methods, times=[3]))
     data = parts.draw(0, 0)
     *others, blind = (parts.scored(data, parts.fit(position, data)) for position in range(len(methods)))
     assert all(other["mse"] < 0.7 * blind["mse"] for other in others)
     observed = validate(data.y.time, data.y.status, data.truth, 3, measures=["observed"]).measures
     assert parts.fit(9, data)["risk"][0, 0] == pytest.approx(observed.estimate.iloc[-1])
+
+
+def test_chunks_that_overlap_or_hold_too_much_give_each_replicate_once():
+    store = Store(study_of(factors={}, methods={"truth": "truth"}), CHUNKS)
+    for first, stop in [(0, 3), (1, 5), (4, 9)]:
+        store.write(Cell(0, 0), first, {"seconds": np.arange(first, stop)})
+    ((_, arrays),) = store.cells()
+    assert list(arrays["seconds"]) == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_cohort_in_which_nobody_is_censored_is_no_warning():
+    write({"data.py": FILES["data.py"].replace("integers(0, 3", "integers(1, 3")})
+    runner = Runner(study_of(methods=["fine-gray"], factors={"n": 200}))
+    found = runner.fit(0, runner.draw(0, 0))
+    assert found["failure"] == found["warning"] == ""

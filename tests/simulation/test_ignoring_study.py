@@ -70,7 +70,10 @@ def test_the_figures_draw_the_mean_errors(monkeypatch):
         for number, scale in enumerate([0.9, 1.1])
         for name, value in found.items()
     ]
-    tables = pd.DataFrame(rows), performance.summary(pd.DataFrame(rows), list(factors), {})
+    values = pd.DataFrame(rows).pivot(
+        index=[*factors, "method", "replicate"], columns=["measure", "time"], values="value"
+    )
+    tables = pd.DataFrame(rows), performance.summary(values)
     figures = {name: figure for module in (lookup, details) for name, _, figure in module["draw"](*tables)}
     assert len(figures) == 7
     drawn = [axes.lines[0].get_ydata()[0] for axes in figures["lookup_cox"].axes]

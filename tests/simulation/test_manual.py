@@ -37,8 +37,9 @@ def project(folder):
 
 def test_the_examples_run_and_a_snapshot_gives_the_same_results_elsewhere(project):
     assert all(len(text.splitlines()) < 30 for text in manual_files().values())
-    names = ["first", "mine", "with_r"]
+    names = ["first", "mine", "with_r", "curves"]
     fewer = {name: FEWER | {"shown": ["mse"]} for name in names}
+    fewer["curves"] = FEWER
     fewer["mine"]["methods"] = {"mine": {"use": "studies/my_method.py", "replicates": 2}}
     (project / "fewer.yaml").write_text(json.dumps({"studies": fewer}))
     configs = ["--configfile", *(f"config/{name}.yaml" for name in names), "fewer.yaml"]
@@ -65,6 +66,13 @@ def test_the_examples_run_and_a_snapshot_gives_the_same_results_elsewhere(projec
     ]
     assert sorted(headings, key=lambda heading: page.index(f"<h2>{heading}</h2>")) == headings
     assert "synthetic" in page and "Fine-Gray on a bootstrap sample." in page and str(project) not in page
+
+    lost = pd.read_csv(out / "curves/contrasts.csv").query("measure == 'time_lost' and method == 'cox'")
+    assert len(lost) == 2 * 6 and (lost.mc_error > 0).all()
+    assert (lost.query("competing == 0.4").difference.diff().dropna() > 0).all()  # Cox's risks are too high
+    assert len(list(project.glob("figures/studies/curves/curve_*_time_lost.png"))) == 2
+    page = (out / "curves/report.html").read_text()
+    assert page.count("data:image/png") == 4 and "the area under the risk" in page
 
     in_r = pd.read_csv(out / "with_r/summary.csv").query("method != 'fine-gray' and measure == 'mse'")
     assert len(in_r) == (4 if HAS_R else 0) and (in_r["mean"] < 0.03).all()

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from subforest.reports.study.page import with_error
+from subforest.reports.study.blocks import with_error
 from subforest.simulation import performance
 
 
@@ -16,11 +16,15 @@ def table(rng, replicates=30):
     return pd.DataFrame({"value": values.ravel()}, index).reset_index()
 
 
+def wide(long):
+    return long.pivot(index=["scenario", "method", "replicate"], columns=["measure", "time"], values="value")
+
+
 def test_means_and_contrasts_equal_scipys_with_failures_left_out():
     long = table(np.random.default_rng(0))
     long.loc[(long.method == "b") & (long.replicate < 4), "value"] = np.nan
     a, b = (long[(long.scenario == 1) & (long.time == 2) & (long.method == m)].value.to_numpy() for m in "ab")
-    mean = performance.summary(long, ["scenario"], {"m": 0.1}).iloc[-1]
+    mean = performance.summary(wide(long), {"m": 0.1}).iloc[-1]
     assert (mean["replicates"], mean["undefined"]) == (30, 4)
     assert [mean["mean"], mean["mc_error"]] == pytest.approx([b[4:].mean(), stats.sem(b[4:])])
     assert (
@@ -28,7 +32,8 @@ def test_means_and_contrasts_equal_scipys_with_failures_left_out():
         <= 0.1
         < mean["sd"] / np.sqrt(mean["replicates_needed"] - 1)
     )
-    contrast = performance.contrasts(long.sample(frac=1, random_state=0), ["scenario"], "a", {}).iloc[-1]
+    contrast = performance.contrasts(wide(long).sample(frac=1, random_state=0), "a")
+    contrast = contrast.query("scenario == 1 and time == 2").iloc[0]
     limits = stats.ttest_rel(b[4:], a[4:]).confidence_interval()
     assert [contrast["lower"], contrast["upper"], contrast["replicates"]] == pytest.approx([*limits, 26])
 
@@ -36,7 +41,7 @@ def test_means_and_contrasts_equal_scipys_with_failures_left_out():
 def test_the_error_of_the_overall_mean_is_its_spread():
     rng = np.random.default_rng(1)
     many = pd.concat([table(rng).assign(measure=str(run)) for run in range(200)])
-    found = performance.overall(performance.differences(many, ["scenario"], "a"), ["scenario"])
+    found = performance.overall(performance.differences(wide(many), "a"))
     assert found["mean"].mean() == pytest.approx(0.5, abs=0.04)
     assert found["mean"].std() == pytest.approx(found["mc_error"].mean(), rel=0.15)
 
@@ -44,7 +49,7 @@ def test_the_error_of_the_overall_mean_is_its_spread():
 def test_a_method_that_misses_a_scenario_has_no_overall_mean():
     long = table(np.random.default_rng(2))
     long.loc[(long.method == "b") & (long.scenario == 1), "value"] = np.nan
-    assert list(performance.overall(long, ["scenario"])["mean"].isna()) == [False, True]
+    assert list(performance.overall(wide(long))["mean"].isna()) == [False, True]
 
 
 def test_a_mean_is_shown_to_its_errors_second_digit():
@@ -60,7 +65,7 @@ def test_failing_on_the_hard_replicates_flatters_no_method():
     rows = [(0, name, number, value) for name, own in errors.items() for number, value in enumerate(own)]
     rows += [(1, name, number, 4.0 + number) for name in errors for number in range(3)]
     table = pd.DataFrame(rows, columns=["scenario", "method", "replicate", "value"])
-    fits = table.assign(failure=np.where(table.value.isna(), "It broke.", ""))
-    fair = performance.on_equal_terms(table.assign(measure="mse", time=1), fits, ["scenario"])
-    means = performance.overall(fair, ["scenario"]).set_index("method")["mean"]
+    values = wide(table.assign(measure="mse", time=1))
+    fair = performance.complete_replicates(values, values.isna().to_numpy().ravel())
+    means = performance.overall(fair).set_index("method")["mean"]
     assert means["steady"] == means["fragile"] == (1.5 + 5) / 2 and np.isnan(means["broken"])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from simulation.study_files import CHUNKS, FILES, planned, results, study_of, write
-from subforest.simulation.plan import make_plan
+from subforest.simulation.run.plan import make_plan
 
 pytestmark = pytest.mark.usefixtures("folder")
 needs_r = pytest.mark.skipif(not shutil.which("Rscript"), reason="Rscript is not on the PATH")

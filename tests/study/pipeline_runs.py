@@ -14,7 +14,8 @@ import yaml
 import subforest
 from subforest.papers.behning.catalogue import GATHERED
 from subforest.papers.behning.design import Design
-from subforest.simulation.parts import Parts
+from subforest.simulation.run.runner import Runner
+from subforest.simulation.store import Store
 
 PROJECT = Path(__file__).parents[2]
 DEFAULTS = yaml.safe_load((PROJECT / "config/config.yaml").read_text())
@@ -44,12 +45,11 @@ def design_of(**changes):
 def fit_here(design, folder):
     """Write the design's chunks as a job would, but in this process, which is much the quicker."""
     study = design.study()
-    parts = Parts(study)
+    parts = Runner(study)
     for cell in study.cells():
         cohorts = [parts.draw(cell.scenario, number) for number in range(study.replicates_of(cell))]
         rows = [parts.scored(data, parts.fit(cell.method, data)) for data in cohorts]
-        path = study.store.path(folder, study.fields(cell), (0, len(rows) - 1))
-        study.store.write(path, {name: np.array([row[name] for row in rows]) for name in rows[0]})
+        Store(study, folder).write(cell, 0, {name: np.array([row[name] for row in rows]) for name in rows[0]})
     return folder
 
 

@@ -5,7 +5,7 @@ from study.pipeline_runs import DEFAULTS, PROJECT
 from subforest.core.errors import InputError
 from subforest.papers.behning import catalogue
 from subforest.papers.behning.design import Design
-from subforest.simulation.study import Cell
+from subforest.simulation.design.study import Cell
 from subforest.tasks.config import Config
 
 OTHERS = [yaml.safe_load((PROJECT / f"config/{name}.yaml").read_text()) for name in ("cohorts", "validation")]

@@ -14,7 +14,7 @@ from subforest.papers.behning.generator import (
 from subforest.papers.behning.replicates import replicate
 from subforest.papers.behning.setups import PAPER_SETUPS, Setup, check_setup, load_setup
 from subforest.simulation.options import StudyEntry
-from subforest.simulation.parts import Parts
+from subforest.simulation.run.runner import Runner
 from subforest.tasks.studies import build_study
 
 
@@ -111,7 +111,7 @@ def test_a_study_of_ones_own_gets_the_same_cohorts_and_truth():
     entry = StudyEntry.of(
         generator="behning", factors=factors, methods="truth", measures="mse", times=3, replicates=2
     )
-    mine, papers = (Parts(study).draw(0, 1) for study in (build_study("mine", entry), design_of().study()))
+    mine, papers = (Runner(study).draw(0, 1) for study in (build_study("mine", entry), design_of().study()))
     np.testing.assert_array_equal(mine.X_new, papers.X_new)
     np.testing.assert_array_equal(mine.truth[:, 0], papers.truth[:, 2])
 

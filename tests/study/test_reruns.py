@@ -13,9 +13,10 @@ import pytest
 
 import subforest
 from study.pipeline_runs import chunk_files, command, design_of, edited, jobs, snakemake, tables
-from subforest.simulation.plan import make_plan, plan_path
+from subforest.simulation.run.plan import make_plan, plan_path
+from subforest.simulation.store import Store
 
-STORE = design_of().study().store
+STORE = Store(design_of().study(), Path("results/chunks"))
 GATHER = "results/study/replicates.csv"  # a target that needs fewer jobs than study_tables
 
 
@@ -23,7 +24,7 @@ def test_more_replicates_run_only_the_new_ones_and_fewer_only_regather(rerun, fi
     before = {path: path.stat().st_mtime_ns for path in chunk_files(rerun)}
     snakemake(rerun, GATHER, replicates=7)
     assert {path: path.stat().st_mtime_ns for path in before} == before
-    assert [STORE.bounds(path) for path in chunk_files(rerun) if path not in before] == [(4, 6)] * 2
+    assert [path.stem[-4:] for path in chunk_files(rerun) if path not in before] == ["_4-6"] * 2
     assert tables(rerun)["replicates.csv"].count(b"\n") == 1 + 2 * 7
     assert "fit_study" not in jobs(snakemake(rerun, GATHER))
     assert tables(rerun) == tables(finished)
@@ -43,7 +44,7 @@ def test_a_comment_in_every_file_reruns_nothing(rerun, tmp_path):
 
 def test_editing_other_models_or_what_comes_after_the_fits_refits_no_forest(rerun, tmp_path):
     later = [f"papers/behning/{name}.py" for name in ("gather", "catalogue", "design", "config", "models")]
-    later += ["simulation/chunks.py", "reports/plots/style.py", "reports/behning/page.py", "cli/study.py"]
+    later += ["simulation/store.py", "reports/plots/style.py", "reports/behning/page.py", "cli/jobs.py"]
     later += ["core/files.py", "models/forest/estimator.py", "models/ensemble/estimator.py"]
     planned = jobs(snakemake(rerun, "-n", "study_tables", source=edited(tmp_path, *later)))
     assert "gather" in planned and not {"fit_study", "compile"} & set(planned)
@@ -111,7 +112,7 @@ def test_a_full_disk_leaves_no_output(rerun, step):
 
 
 def test_fitting_the_forests_imports_no_heavy_library():
-    code = "import sys, subforest.cli.study, subforest.papers.behning.warm_up as w; w.warm_up()"
+    code = "import sys, subforest.cli, subforest.papers.behning.warm_up as w; w.warm_up()"
     code += "; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "numba" in loaded.split()

@@ -13,12 +13,11 @@ from subforest.core.errors import InputError
 from subforest.papers.behning import catalogue
 from subforest.papers.behning.gather import gather
 from subforest.papers.behning.illustration import illustrate
-from subforest.papers.behning.summaries import summarise
 from subforest.papers.behning.tables import Gathered
 from subforest.reports.behning.figures.drawing import draw_figures, figure_of
 from subforest.reports.behning.page import write_study_page
 from subforest.reports.behning.tables import write_gathered, write_paper_tables, write_tables
-from subforest.simulation.chunks import cover
+from subforest.simulation.store import Store, cover
 
 DESIGN = design_of(replicates=23)
 STORED = Path(__file__).parent / "stored"
@@ -87,12 +86,6 @@ def test_a_snapshot_of_the_first_release_still_draws():
     assert "once: MSE" in figure_of(tables, outputs["imputed_times"]).axes[0].texts[0].get_text()
 
 
-def test_undefined_values_are_counted():
-    summary = summarise(np.array([[1, np.nan], [np.nan, np.nan], [3, np.nan]]))
-    assert list(summary["undefined"]) == [1, 3]
-    np.testing.assert_array_equal(summary["mean"], [2, np.nan])
-
-
 def test_any_model_is_a_method_with_its_importance(tmp_path):
     methods, setup = ["reference", "ensemble", "fine-gray"], str(PROJECT / "config/setups/linear.py")
     design = design_of(setups=[setup], n=900, p=4, methods=methods, ensemble_replicates=2, replicates=3)
@@ -144,7 +137,7 @@ def test_gathering_refuses_gaps_other_settings_and_any_flipped_value(chunks, tmp
         gather(design_of(seed=1), chunks)
     (path,) = chunks.rglob("node_*")
     content, copy = bytearray(path.read_bytes()), tmp_path / path.relative_to(chunks)
-    content[content.index(DESIGN.study().store.read(path)["ibs"].tobytes())] ^= 1
+    content[content.index(Store(DESIGN.study(), chunks).read(path)["ibs"].tobytes())] ^= 1
     copy.parent.mkdir(parents=True)
     copy.write_bytes(content)
     with pytest.raises(InputError, match=f"{copy.name} is truncated"):
@@ -152,8 +145,7 @@ def test_gathering_refuses_gaps_other_settings_and_any_flipped_value(chunks, tmp
 
 
 def test_a_chunk_of_format_1_still_opens():
-    (path,), store = STORED.rglob("*.npz"), DESIGN.study().store
+    (path,), store = STORED.rglob("*.npz"), Store(DESIGN.study(), STORED)
     arrays = store.read(path)
-    assert list(store.fields(path).values())[:4] == ["1", "0.4", "1", "node"]
     assert arrays["mean_cif"].shape == (2, 6) and arrays["importance"].shape == (2, 7)
     np.testing.assert_allclose(arrays["status_shares"].sum(axis=1), 1)

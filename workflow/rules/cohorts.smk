@@ -80,8 +80,5 @@ rule cohorts:
 
 
 COHORT_TARGETS = list(rules.cohorts.input)
-COHORT_SNAPSHOT = expand(
-    [*rules.compare_on_cohort.output, *rules.cohort_page.output], name=published("apply", APPLIED)
-)
 
 REPORTS += listed("apply", APPLIED, "The application of Behning et al.", "cohorts/{}/report.html")

@@ -14,8 +14,10 @@ EXAMPLES = {"flchain": "The real cohort flchain", "kidney": "A synthetic kidney 
 # Each task's spec, and the modules whose code its results depend on.
 TASKS = {
     "apply": (CONFIG.application_spec, "subforest.tasks.application", "subforest.reports.common.tables"),
-    "fit": (CONFIG.fit_spec, "subforest.reports.fit.report"),
-    "validate": (CONFIG.validation_spec, "subforest.reports.validation.report"),
+    "incidence": (CONFIG.incidence_spec, "subforest.tasks.incidence", "subforest.reports.incidence"),
+    "fit": (CONFIG.fit_spec, "subforest.tasks.fit", "subforest.reports.fit.report"),
+    "predict": (CONFIG.prediction_spec, "subforest.tasks.predict", "subforest.reports.common.tables"),
+    "validate": (CONFIG.validation_spec, "subforest.tasks.validate", "subforest.reports.validation.report"),
 }
 
 
@@ -52,14 +54,6 @@ def is_example(path):
 def published(task, names):
     """Those that a snapshot takes: even summaries of a user's own patients are theirs to publish."""
     return [name for name in names if all(map(is_example, cohort_files(TASKS[task][0](name))))]
-
-
-def with_neighbours(outputs):
-    """One output stands for a folder of tables or figures: Snakemake would empty a folder that is an output."""
-    paths = map(Path, outputs)
-    return [
-        path.parent if path.parent.name == "tables" or path.name == "overview.png" else path for path in paths
-    ]
 
 
 def published_config():

@@ -8,22 +8,19 @@ import sys
 from subforest.core.errors import InputError
 from subforest.core.files import atomic
 from subforest.core.fingerprint import source_hash
-from subforest.simulation.outputs import Outputs
+from subforest.reports.pipeline.outputs import Outputs
+from subforest.simulation.options import map_texts
 from subforest.tasks.config import NAME, Config
 
 
-def found_in_project(value):
+def found_in_project(text):
     """With --directory, the files of the studies that we ship still lie beside the Snakefile."""
-    if isinstance(value, dict):
-        return {key: found_in_project(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(found_in_project, value))
-    elsewhere = isinstance(value, str) and value.startswith("studies/") and not os.path.exists(value)
-    return str(PROJECT / value) if elsewhere and os.path.exists(PROJECT / value) else value
+    elsewhere = text.startswith("studies/") and not os.path.exists(text) and os.path.exists(PROJECT / text)
+    return str(PROJECT / text) if elsewhere else text
 
 
 if "included_studies" in config:
-    config["included_studies"] = found_in_project(config["included_studies"])
+    config["included_studies"] = map_texts(found_in_project, config["included_studies"])
 
 try:
     CONFIG, DESIGN = Config.checked(config)

@@ -8,9 +8,9 @@ from subforest.core.errors import InputError
 from subforest.core.phrases import counted
 from subforest.reports.pipeline.console import Console
 from subforest.reports.pipeline.index import Listed, warnings_in, write_index
-from subforest.simulation.outputs import Written
-from subforest.simulation.progress import Job
-from subforest.simulation.runs import RunLog
+from subforest.reports.pipeline.outputs import Written
+from subforest.reports.pipeline.schedule import Job
+from subforest.reports.pipeline.runs import RunLog
 
 REPORTS, RUNS = [], []  # each file of rules adds what it makes to REPORTS
 SHOWN = workflow.output_settings
@@ -29,11 +29,11 @@ def say(line):
 
 
 def described(job):
-    """A job as the console knows it. Fits are of one kind if they share their rule and their study."""
+    """A job as the console knows it, named for its rule and its cohort or study."""
     named = [job.wildcards.get(key) for key in ("name", "study", "example")]
     name = " ".join([job.rule.name, *filter(None, named)])
     seconds, size = job.resources.get("seconds"), job.resources.get("runtime", 1)
-    return Job(name, job.threads, seconds, kind=name, size=size, log=str(next(iter(job.log), "")))
+    return Job(name, job.threads, seconds, size=size, log=str(next(iter(job.log), "")))
 
 
 def error_lines(error):

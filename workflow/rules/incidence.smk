@@ -1,7 +1,5 @@
 # Cumulative incidence by group, as `subforest incidence` gives it: one job for each entry of `incidences`.
 
-TASKS["incidence"] = (CONFIG.incidence_spec, "subforest.reports.incidence")
-
 
 rule describe_cohort:
     input:

@@ -1,7 +1,5 @@
 # Each patient's risks, as `subforest predict` gives them: one job for each entry of `predictions`.
 
-TASKS["predict"] = (CONFIG.prediction_spec, "subforest.tasks.predict", "subforest.reports.common.tables")
-
 
 rule predict_cohort:
     input:

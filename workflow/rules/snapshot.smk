@@ -1,10 +1,19 @@
 # No rule reads a snapshot, so it never makes a run skip work. Each study's rule is beside its others.
 
+PUBLISHED_COHORTS = published("apply", APPLIED)
+PUBLISHED_VALIDATIONS = published("validate", CONFIG.active("validations"))
+
 
 rule snapshot_cohorts:
     input:
-        COHORT_SNAPSHOT,
-        VALIDATION_SNAPSHOT,
+        files=expand([*rules.compare_on_cohort.output, *rules.cohort_page.output], name=PUBLISHED_COHORTS)
+        + expand(rules.validate_cohort.output.measures, name=PUBLISHED_VALIDATIONS),
+        # Each of these stands for its whole folder, as Snakemake would empty a folder that is an output.
+        of_folders=expand(rules.cohort_page.output.table, name=PUBLISHED_COHORTS)
+        + expand(
+            [rules.validate_cohort.output.table, rules.validate_cohort.output.figure],
+            name=PUBLISHED_VALIDATIONS,
+        ),
     output:
         snapshot_flag("cohorts"),
     log:
@@ -17,7 +26,7 @@ rule snapshot_cohorts:
     params:
         config=json.dumps(published_config()),
         folders=lambda wildcards: [RESULTS, FIGURES],
-        sources=lambda wildcards, input: with_neighbours(input),
+        sources=lambda wildcards, input: [*input.files, *(Path(file).parent for file in input.of_folders)],
     shell:
         "python -m subforest snapshot-cohorts {params.config:q} {params.folders:q} {params.sources:q}"
         " > {log:q} 2>&1"

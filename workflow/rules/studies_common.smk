@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from subforest.simulation.plan import Plan, flag_path, make_plan, plan_path
-from subforest.simulation.study import Part, contents_hash, digest
+from subforest.simulation.run.plan import Plan, flag_path, make_plan, plan_path
+from subforest.simulation.design.study import Part, contents_hash, digest
 from subforest.tasks.studies import build_study
 
 STORE = RESULTS / "chunks"

@@ -42,10 +42,6 @@ rule validations:
 
 
 VALIDATION_TARGETS = list(rules.validations.input)
-VALIDATION_SNAPSHOT = expand(
-    [getattr(rules.validate_cohort.output, name) for name in ("measures", "table", "figure")],
-    name=published("validate", CONFIG.active("validations")),
-)
 
 REPORTS += listed(
     "validate", CONFIG.active("validations"), "External validation", "validation/{}/report.html"

@@ -38,8 +38,8 @@ def run(task: str, spec: str, threads: int = 1) -> None:
 @job
 def fit_study(plan: Path, number: int, threads: int = 1) -> None:
     """Fit the replicates that a study's PLAN gives to the job of this NUMBER."""
-    from subforest.simulation.fitting import run_job
-    from subforest.simulation.plan import Plan
+    from subforest.simulation.run.job import run_job
+    from subforest.simulation.run.plan import Plan
 
     with entered_by("config"):
         run_job(Plan.read(plan), number, threads)
@@ -50,7 +50,7 @@ def report_study(plan: Path, entry: Path, out: Path, figures: Path) -> None:
     """Gather a study's chunks into its tables, figures and page. ENTRY holds its part of the config."""
     from subforest.reports.study.report import write_study
     from subforest.simulation.options import StudyEntry
-    from subforest.simulation.plan import Plan
+    from subforest.simulation.run.plan import Plan
 
     write_study(Plan.read(plan), StudyEntry.of(**_entry(entry)), out, figures)
 
@@ -61,8 +61,8 @@ def snapshot_study(plan: Path, entry: Path, tables: Path, figures: Path, out: Pa
 
     HOME is the folder of the Snakefile.
     """
-    from subforest.simulation.plan import Plan
-    from subforest.simulation.snapshot import write_study_snapshot
+    from subforest.reports.pipeline.snapshot import write_study_snapshot
+    from subforest.simulation.run.plan import Plan
 
     write_study_snapshot(Plan.read(plan), _entry(entry), tables, figures, out, home)
 
@@ -150,7 +150,7 @@ def snapshot(config: str, results: Path, figures: Path, home: Path, sources: lis
 @job
 def snapshot_cohorts(config: str, results: Path, figures: Path, sources: list[Path]) -> None:
     """Copy the SOURCES of the application and the validation into the snapshot."""
-    from subforest.simulation.snapshot import write_cohort_snapshot
+    from subforest.reports.pipeline.snapshot import write_cohort_snapshot
 
     write_cohort_snapshot(json.loads(config), results, figures, sources)
 

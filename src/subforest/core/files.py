@@ -228,12 +228,14 @@ class _Place:
 _EMPTY = hashlib.sha256().hexdigest()
 
 
-def _digest(path: Path) -> str | None:
-    """None for a link or a pipe, which no command makes."""
-    if path.is_symlink() or not path.is_file():
-        return None
+def bytes_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _digest(path: Path) -> str | None:
+    """The file's hash, or None for a link or a pipe, which no command makes."""
+    return bytes_hash(path) if path.is_file() and not path.is_symlink() else None
 
 
 def _move(moves: list[tuple[Path, Path]]) -> None:

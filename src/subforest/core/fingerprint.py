@@ -25,6 +25,12 @@ def source_hash(*modules: str) -> str:
     return _hash(list(modules), (), set())
 
 
+@cache
+def public_name_hash(name: str) -> str:
+    """The hash of the code behind `from subforest import NAME`, and of no other public name's."""
+    return _hash([f"subforest.{name}"], (), set())
+
+
 def file_hash(path: Path) -> str:
     """The hash of a user's Python file. Its imports are sought beside it and in the working folder too."""
     return _hash(*_start(path))
@@ -44,7 +50,7 @@ def _start(path: Path) -> tuple[list[str], tuple[Path, ...], set[tuple[str, str]
 
 
 def _hash(pending: list[str], folders: tuple[Path, ...], found: set[tuple[str, str]]) -> str:
-    """Follow the dotted names that are pending. `found` gathers (module, digest)."""
+    """Hash all that the `pending` dotted names lead to. `found` gathers each module, with its digest."""
     seen = set()
     while pending:
         if (name := pending.pop()) not in seen:
@@ -67,19 +73,19 @@ def _follow(name: str, folders: tuple[Path, ...], found: set[tuple[str, str]]) -
         return
     for depth in range(1, len(parts) + 1):
         module, rest = ".".join(parts[:depth]), parts[depth:]
-        for file, said in _sources(module, folders).items():
+        for file, source in _sources(module, folders).items():
             package = module if file.stem == "__init__" else module.rpartition(".")[0]
             names = []
-            if file.suffix == ".py" and (module, said.digest) not in found:
-                found.add((module, said.digest))
-                names += said.uses
+            if file.suffix == ".py" and (module, source.digest) not in found:
+                found.add((module, source.digest))
+                names += source.uses
             if rest and not _sources(f"{module}.{rest[0]}", folders):
-                aliases = said.aliases.items()
+                aliases = source.aliases.items()
                 offered = [
                     target for alias, targets in aliases if rest[0] in (alias, "*") for target in targets
                 ]
                 further = rest if rest == ["*"] else rest[1:]
-                names += said.lazy + [".".join([target, *further]) for target in offered]
+                names += source.lazy + [".".join([target, *further]) for target in offered]
                 if file.suffix == ".pyi":  # only the lines in use, so that a new public name changes nothing
                     found.update((f"{module}.{rest[0]}", target) for target in offered)
             for target in names:

@@ -1,4 +1,4 @@
-"""What one Python file says, whatever its comments and layout, and which dotted names it reaches for.
+"""What one Python file says, whatever its comments and layout, and which dotted names it refers to.
 
 A relative name keeps its leading dots. NAME.* is all that a module offers, and NAME.** all modules below it.
 """

@@ -1,9 +1,11 @@
 """The engine that runs every simulation study. docs/studies.md is its manual.
 
-study       what a study is: scenarios, methods, measures, and the fingerprint of each cell
-plan        which replicates are missing, and how they are shared among jobs
-checks      what is refused before any job
-fitting     one job: it hands replicates to a `pool` of processes, and saves `chunks`
-replicate   one replicate: draw it, predict, score
-gather      from chunks to one long table, which `performance` summarises
+options       a study's entry in the config
+design/       what a study is: scenarios, methods, measures, and the fingerprint of each cell
+replicate     one replicate: draw it, predict, score
+generators/, methods/, measures   what is built in
+run/          the checks, the plan, and the jobs that fit the missing replicates
+store         finished replicates on disk
+summary/      from the store to a study's tables
+performance   means, paired contrasts and Monte Carlo errors of those tables
 """

@@ -1,6 +1,7 @@
 """A study's entry in the config. docs/studies.md explains each key."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
@@ -10,17 +11,26 @@ from subforest.core.limits import MAX_HORIZONS, MAX_REPLICATES
 from subforest.core.spec import Spec, Texts, several
 
 
-def typed(value: Any) -> Any:
-    """Numbers as numbers. YAML takes 1e-3 for text, as Snakemake does all that is nested in --config."""
+def map_texts(change: Callable[[str], Any], value: Any) -> Any:
+    """A copy of a part of the config, with every text in it changed, however deeply it is nested."""
     if isinstance(value, dict):
-        return {str(name): typed(item) for name, item in value.items()}
+        return {str(name): map_texts(change, item) for name, item in value.items()}
     if isinstance(value, list):
-        return [typed(item) for item in value]
-    if isinstance(value, str) and value not in ("NaN", "Infinity", "-Infinity"):
+        return [map_texts(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def typed(value: Any) -> Any:
+    """Read numbers as numbers. YAML takes 1e-3 for text, as Snakemake does all that is nested in --config."""
+
+    def number(text: str) -> Any:
         with suppress(ValueError):
-            found = json.loads(value.lower() if value in ("True", "False") else value)
-            return found if isinstance(found, int | float | None) else value
-    return value
+            found = json.loads(text.lower() if text in ("True", "False") else text)
+            if isinstance(found, int | float | None) and text not in ("NaN", "Infinity", "-Infinity"):
+                return found
+        return text
+
+    return map_texts(number, value)
 
 
 def _grids(value: Any) -> Any:
@@ -50,6 +60,11 @@ class FigureOptions(Spec):
     formats: Annotated[list[Literal["png", "pdf", "svg", "eps", "tiff"]], BeforeValidator(several)] = Field(
         ["png", "pdf"], min_length=1
     )
+
+    @property
+    def suits_a_page(self) -> bool:
+        """Whether the figures' own files are PNGs small enough to embed in a page."""
+        return "png" in self.formats and self.dpi <= 200
 
 
 class MethodEntry(Spec):

@@ -1,7 +1,8 @@
 """Means over replicates and paired contrasts, with Monte Carlo errors (Morris, White and Crowther 2019).
 
-Each function takes a long table with the columns method, replicate, measure, time and value. `by` names the
-columns that tell scenarios apart. A value that is missing is left out, and counted.
+Each function takes `values`, a table with a row for each fit. The levels of its index are whatever tells
+scenarios apart, then method and replicate. It has a column for each measure, or if these are curves, for each
+measure and time. A value that is missing is left out, and counted.
 """
 
 import math
@@ -10,76 +11,83 @@ import numpy as np
 import pandas as pd
 import scipy
 
-_KEYS = ["measure", "time"]
+
+def summary(values: pd.DataFrame, precision: dict[str, float] | None = None) -> pd.DataFrame:
+    """For each scenario, method and column: the mean, the SD, and the mean's error SD / sqrt(n).
+
+    The replicates needed for a measure's wanted `precision` are (SD / precision)².
+    """
+    cells = values.groupby(
+        [name for name in values.index.names if name != "replicate"], observed=True, sort=False
+    )
+    defined, sd = cells.count().to_numpy(int).ravel(), cells.std().to_numpy(float).ravel()
+    table, replicates = long_table(cells.mean()), np.repeat(cells.size().to_numpy(), values.shape[1])
+    wanted = table["measure"].map(precision or {}).to_numpy(float)
+    return table.drop(columns="value").assign(
+        replicates=replicates,
+        undefined=replicates - defined,
+        mean=table["value"],
+        sd=sd,
+        mc_error=sd / np.sqrt(defined),
+        replicates_needed=np.ceil((sd / wanted) ** 2).clip(2),
+    )
 
 
-def summary(replicates: pd.DataFrame, by: list[str], precision: dict[str, float]) -> pd.DataFrame:
-    """For each scenario, method, measure and time: the mean, its error SD / sqrt(n), and the n needed."""
-    values = _grouped(replicates, [*by, "method", *_KEYS])
-    table = values.agg(replicates="size", defined="count", mean="mean", sd="std").reset_index()
-    table.insert(table.columns.get_loc("defined"), "undefined", table["replicates"] - table["defined"])
-    return _with_errors(table, table.pop("defined"), precision)
-
-
-def differences(replicates: pd.DataFrame, by: list[str], reference: str) -> pd.DataFrame:
+def differences(values: pd.DataFrame, reference: str) -> pd.DataFrame:
     """Each other method's values less those of the `reference` on the same replicates."""
-    keys, is_reference = [*by, "replicate", *_KEYS], replicates["method"] == reference
-    theirs = replicates.loc[is_reference, [*keys, "value"]]
-    paired = replicates[~is_reference].merge(theirs, on=keys, suffixes=("", "_reference"))
-    return paired.assign(value=paired["value"] - paired.pop("value_reference"))
+    is_reference = values.index.get_level_values("method") == reference
+    others, theirs = values[~is_reference], values[is_reference].droplevel("method")
+    return others - theirs.reindex(others.index.droplevel("method")).to_numpy()
 
 
 def contrasts(
-    replicates: pd.DataFrame, by: list[str], reference: str, precision: dict[str, float]
+    values: pd.DataFrame, reference: str, precision: dict[str, float] | None = None
 ) -> pd.DataFrame:
     """The mean of `differences`, over the replicates in which both have a value, with 95% t limits."""
-    values = _grouped(differences(replicates, by, reference), [*by, "method", *_KEYS])
-    table = values.agg(replicates="count", difference="mean", sd="std").reset_index()
-    table.insert(len(by) + 1, "versus", reference)
-    table = _with_errors(table, table["replicates"], precision)
-    reach = margin(table["mc_error"], table["replicates"])
-    return table.assign(lower=table["difference"] - reach, upper=table["difference"] + reach)
+    table = summary(differences(values, reference), precision).rename(columns={"mean": "difference"})
+    table["replicates"] -= table.pop("undefined")
+    table.insert(table.columns.get_loc("measure"), "versus", reference)
+    half_width = margin(table["mc_error"], table["replicates"])
+    return table.assign(lower=table["difference"] - half_width, upper=table["difference"] + half_width)
 
 
-def overall(replicates: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+def overall(values: pd.DataFrame) -> pd.DataFrame:
     """For each method and measure: the mean over scenarios and times, and its error.
 
     Times share a replicate, so they are averaged first; scenarios are independent. A method that has no value
     in some scenario gets no mean, since it could not be compared with the others'.
     """
-    wide = _grouped(replicates, [*by, "method", "replicate", "measure"]).agg(["mean", "count", "size"])
-    within = wide["mean"].where(wide["count"] == wide["size"]).rename("value").reset_index()
-    cells = _grouped(within, [*by, "method", "measure"]).agg(["mean", "var", "count"])
-    cells["var"] /= cells["count"]
-    groups = cells.groupby(["method", "measure"], observed=True)
-    scenarios, totals, known = groups.size(), groups.sum(), groups.count()
-    mean = (totals["mean"] / scenarios).where(known["mean"] == scenarios)
-    error = (np.sqrt(totals["var"]) / scenarios).where(known["var"] == scenarios)
-    return pd.DataFrame({"mean": mean, "mc_error": error}).reset_index()
+    over_times = {name: own.mean(axis=1) for name, own in _by_measure(values).items()}
+    cells = summary(pd.DataFrame(over_times, values.index).rename_axis(columns="measure"))
+    groups = cells.assign(variance=cells["mc_error"] ** 2).groupby(
+        ["method", "measure"], observed=True, sort=False
+    )
+    scenarios, totals = groups.size(), groups[["mean", "variance"]].agg(lambda own: own.sum(skipna=False))
+    table = {"mean": totals["mean"] / scenarios, "mc_error": np.sqrt(totals["variance"]) / scenarios}
+    return pd.DataFrame(table).reset_index()
 
 
-def on_equal_terms(replicates: pd.DataFrame, fits: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    """The table without the values of any replicate in which a method failed, for all methods alike.
+def complete_replicates(values: pd.DataFrame, failed: np.ndarray) -> pd.DataFrame:
+    """The table without the values of any replicate in which a method `failed`, for all methods alike.
 
     Otherwise a method that fails on the hard replicates is judged on easier ones than the others. One that
     always fails in a scenario has no mean there, so it takes no replicate from them.
     """
-    failed = fits["failure"] != ""
-    always = failed.groupby([fits[key] for key in (*by, "method")], observed=True).transform("all")
-    keys = [*by, "replicate"]
-    if (lost := fits.loc[failed & ~always, keys]).empty:
-        return replicates
-    is_lost = pd.MultiIndex.from_frame(replicates[keys]).isin(pd.MultiIndex.from_frame(lost))
-    return replicates.assign(value=replicates["value"].mask(is_lost))
+    scenario, fits = values.index.names[:-2], pd.Series(failed, values.index)
+    always = fits.groupby([*scenario, "method"], observed=True).transform("all")
+    lost = (fits & ~always).groupby([*scenario, "replicate"]).transform("any")
+    return values.mask(lost, axis=0) if lost.any() else values
 
 
-def precisions(replicates: pd.DataFrame, stated: dict[str, float]) -> dict[str, float]:
+def precisions(values: pd.DataFrame, stated: dict[str, float]) -> dict[str, float]:
     """The Monte Carlo error that is wanted of each measure.
 
     Where none is stated, it is a twentieth of the measure's SD in the whole table, cut down to one digit.
     """
-    spreads = _grouped(replicates, ["measure"]).std().items()
-    return {name: stated.get(name) or _one_digit(spread / 20) for name, spread in spreads}
+    return {
+        name: stated.get(name) or _one_digit(pd.Series(own.ravel()).std() / 20)
+        for name, own in _by_measure(values).items()
+    }
 
 
 def margin(error: pd.Series, replicates: pd.Series) -> pd.Series:
@@ -88,14 +96,17 @@ def margin(error: pd.Series, replicates: pd.Series) -> pd.Series:
     return error * scipy.special.stdtrit(np.maximum(counts - 1, 1), 0.975)[positions]
 
 
-def _with_errors(table: pd.DataFrame, count: pd.Series, precision: dict[str, float]) -> pd.DataFrame:
-    wanted = table["measure"].astype(str).map(precision).astype(float)
-    needed = np.ceil((table["sd"] / wanted) ** 2).clip(lower=2)
-    return table.assign(mc_error=table["sd"] / np.sqrt(count), replicates_needed=needed)
+def long_table(values: pd.DataFrame) -> pd.DataFrame:
+    """The table with a row for each `value`, after the labels of its row and its column."""
+    labels = zip(values.axes, np.indices(values.shape, np.int32).reshape(2, -1), strict=True)
+    parts = [axis.to_frame(index=False).take(places).reset_index(drop=True) for axis, places in labels]
+    return pd.concat(parts, axis=1).assign(value=values.to_numpy(float).ravel())
 
 
-def _grouped(table: pd.DataFrame, keys: list[str]) -> "pd.api.typing.SeriesGroupBy":
-    return table.groupby(keys, observed=True, dropna=False)["value"]
+def _by_measure(values: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Each measure as an array (fits, times)."""
+    names = values.columns.get_level_values("measure")
+    return {name: values.loc[:, names == name].to_numpy() for name in names.unique()}
 
 
 def _one_digit(value: float) -> float:

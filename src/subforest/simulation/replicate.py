@@ -2,8 +2,8 @@
 
 This module and a study's parts are all the code that a stored replicate depends on.
 
-A user's part has plain functions: `simulate` or `split`, `true_risk`, `fit_predict` and `measure`. A part of
-this package may instead work on the whole `Replicate`:
+A user's part has plain functions: `simulate` or `split`, `true_risk`, `fit_predict`, and `measure` or
+`curve`. A part of this package may instead work on the whole `Replicate`:
 
     replicate(seed, number, times, **factors) -> Replicate
     predict(replicate, **settings) -> risks, or a dict with "risk" and other results such as "importance"
@@ -44,12 +44,12 @@ class Replicate:
 
     @property
     def seed(self) -> int:
-        """Small enough for R."""
+        """A seed from `stream` that is small enough for R."""
         return int(self.stream.generate_state(1)[0] >> 1)
 
 
 def outcome_of(y: Any) -> Outcome:
-    """Of a replicate's y, which is checked already. All competing causes count as one."""
+    """The outcome of a replicate's y, which is checked already. All competing causes count as one."""
     status = np.minimum(np.asarray(y["status"]), COMPETING).astype(np.int8)
     admin_time = np.asarray(y["censoring_time"]) if "censoring_time" in y else None
     return Outcome(np.asarray(y["time"]), status, [EVENT, COMPETING], None, admin_time)
@@ -103,14 +103,26 @@ def score(
     """A file's measure takes the file's `name`, unless it returns a dict of several."""
     if "score" in measure:
         return measure["score"](data, risk, **settings)
+
+    def named(found: Any, function: str, shape: tuple[int, ...], wanted: str) -> dict[str, np.ndarray]:
+        labelled = found if isinstance(found, dict) else {name: found}
+        for value in labelled.values():
+            if np.shape(value) != shape:
+                raise InputError(
+                    f"{function} must return {wanted}, not something of shape {np.shape(value)}."
+                )
+        return {str(label): np.array(value, float) for label, value in labelled.items()}
+
+    truth = None if data.truth is None else data.truth.copy()
+    if "curve" in measure:
+        found = measure["curve"](_frame(data.y_new), risk.copy(), data.times.copy(), truth)
+        return named(found, "curve", data.times.shape, f"a number for each of the {len(data.times)} times")
     scores: dict[str, np.ndarray] = {}
     for column, time in enumerate(data.times.tolist()):
-        truth = None if data.truth is None else data.truth[:, column].copy()
-        found = measure["measure"](_frame(data.y_new), risk[:, column].copy(), time, truth)
-        for label, value in (found if isinstance(found, dict) else {name: found}).items():
-            if np.ndim(value):
-                raise InputError(f"measure must return a number, not an array of shape {np.shape(value)}.")
-            scores.setdefault(str(label), np.full(len(data.times), np.nan))[column] = value
+        true_risk = None if truth is None else truth[:, column].copy()
+        found = measure["measure"](_frame(data.y_new), risk[:, column].copy(), time, true_risk)
+        for label, value in named(found, "measure", (), "a number").items():
+            scores.setdefault(label, np.full(len(data.times), np.nan))[column] = value
     return scores
 
 
@@ -143,7 +155,7 @@ def _frame(y: Any) -> pd.DataFrame:
 
 @cache
 def _heading(*names: str) -> pd.Index:
-    """Making it takes as long as the rest of the table."""
+    """The columns' names are cached, since making them takes as long as the rest of the table."""
     return pd.Index(names)
 
 

@@ -11,8 +11,9 @@ from subforest.core.errors import InputError
 from subforest.core.limits import MAX_STUDY_CELLS, MAX_STUDY_VALUES, limit
 from subforest.core.phrases import quoted
 from subforest.models.registry import METHODS
+from subforest.simulation.design.models import PAPER_FORESTS
+from subforest.simulation.design.study import Method, Part, Study, names_a_file, spelled
 from subforest.simulation.options import MethodEntry, StudyEntry
-from subforest.simulation.study import Method, Part, Study, names_a_file, spelled
 from subforest.tasks.config import NAME
 
 GENERATORS = {
@@ -20,10 +21,7 @@ GENERATORS = {
     "behning": Part("subforest.papers.behning.replicates"),
 }
 BUILT_IN_METHODS = {
-    **{
-        name: Part("subforest.simulation.methods.models", {"model": name})
-        for name in (*METHODS, "naive", "once", "root", "node")
-    },
+    **{name: Part("subforest.simulation.methods.models", model=name) for name in (*METHODS, *PAPER_FORESTS)},
     "no-covariates": Part("subforest.simulation.methods.no_covariates"),
     "truth": Part("subforest.simulation.methods.truth"),
 }
@@ -106,12 +104,12 @@ def _methods(name: str, entry: MethodEntry) -> Iterator[Method]:
     part, grid = _part(entry.use, BUILT_IN_METHODS, "method"), entry.model_extra or {}
     if entry.conda and not part.is_file:
         raise InputError(f"The method {name} is built in, so it takes no `conda`.")
-    if grid and not part.is_file and not part.settings:
+    if grid and not part.is_file and not part.model:
         raise InputError(f"The method {entry.use} has no settings.")
     swept = [key for key, value in grid.items() if isinstance(value, list) and len(value) > 1]
     for settings in _crossed(grid):
         label = " ".join([name, *(f"{key}={spelled(settings[key])}" for key in swept)])
-        own = Part(part.source, settings | part.settings)
+        own = Part(part.source, settings, part.model)
         yield Method(name, label, own, entry.replicates, None, entry.conda, entry.timeout, entry.optional)
 
 

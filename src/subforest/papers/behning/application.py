@@ -74,10 +74,7 @@ def compare_methods(cohort: Cohort, plan: Plan, n_jobs: int = 1) -> dict[str, pd
         curves["aalen_johansen_ungrouped"] = np.where(ends <= cohort.time.max(), exact, np.nan)
 
     counts = table.counts[:, [EVENT, COMPETING, CENSORED]].astype(np.int64)
-    # An interval in which only a few left is shown with the next. The curves stop before a last few events.
-    drawn = merged_ends(np.vstack([counts[:, :1], MIN_CATEGORY]))[:-1]
-    ends = np.union1d(drawn, len(grid) - 1)
-    drawn, listed = drawn if len(drawn) else ends, ends[merged_ends(_in_runs(counts, ends))]
+    drawn, listed = _intervals_shown(counts)
     leaving = dict(zip(("event", "competing", "censored"), _in_runs(counts, listed).T, strict=True))
     return {
         "participant_flow": participant_flow(cohort),
@@ -94,7 +91,21 @@ def compare_methods(cohort: Cohort, plan: Plan, n_jobs: int = 1) -> dict[str, pd
     }
 
 
+def _intervals_shown(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The intervals at which curves are drawn, and those that end a row of Table S5.
+
+    `counts` is (intervals, statuses), with the event first. No step of a curve, and no count in the table,
+    may stand for only a few subjects, so such an interval is merged with the next. A row of enough events is
+    appended, into which the last few events are merged: the curves stop before them.
+    """
+    drawn = merged_ends(np.vstack([counts[:, :1], MIN_CATEGORY]))[:-1]
+    ends = np.union1d(drawn, len(counts) - 1)
+    listed = ends[merged_ends(_in_runs(counts, ends))]
+    return (drawn if len(drawn) else ends), listed
+
+
 def _in_runs(counts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Sum the rows up to and including each of the `ends`, from the one before."""
     return np.add.reduceat(counts, np.append(0, ends[:-1] + 1))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from subforest.papers.behning.design import PAPER_METHODS, PUBLISHED_VARIANTS, Design
-from subforest.simulation.study import spelled
+from subforest.simulation.design.study import spelled
 
 SECTIONS = {
     "calibration": "Calibration",

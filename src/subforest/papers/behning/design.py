@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from subforest.models.registry import METHODS as MODELS
-from subforest.simulation.study import Method, Part, Study
+from subforest.simulation.design.study import Method, Part, Study
 
 NAME = "behning"
 CHUNK_PATH = "setup{setup}/q{q}_b{b}/{method}_{key}_{first}-{last}.npz"
@@ -139,8 +139,11 @@ class Design:
         )
 
     def _method(self, name: str) -> Method:
-        module, key = ("models", "model") if self.is_model(name) else ("forests", "method")
-        settings = {key: name, "importance": self.has_importance(name)} | self.settings_of(name)
+        settings = {"importance": self.has_importance(name)} | self.settings_of(name)
+        if self.is_model(name):
+            part = Part(f"{__package__}.models", settings, model=name)
+        else:
+            part = Part(f"{__package__}.forests", {"method": name} | settings)
         scenarios = [
             position
             for position, scenario in enumerate(self.scenarios)
@@ -148,6 +151,4 @@ class Design:
                 scenario == self.example if name in PARTIAL_VARIANTS else name in self.methods_of(scenario[0])
             )
         ]
-        return Method(
-            name, name, Part(f"{__package__}.{module}", settings), self.replicates_of(name), scenarios
-        )
+        return Method(name, name, part, self.replicates_of(name), scenarios)

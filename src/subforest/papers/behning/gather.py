@@ -1,8 +1,5 @@
-"""Gathers the chunks into the study's tidy tables. docs/reproduction.md lists their columns."""
+"""The study's tidy tables, from the engine's summaries. docs/reproduction.md lists their columns."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -11,131 +8,127 @@ import pandas as pd
 
 from subforest.papers.behning.catalogue import SCORES
 from subforest.papers.behning.design import PARTIAL_VARIANTS, Design
-from subforest.papers.behning.summaries import batch_errors, quantiles, summarise
-from subforest.simulation import performance
-from subforest.simulation.chunks import Arrays
-from subforest.simulation.gather import read_cells
-from subforest.simulation.parts import RUN_RESULTS
+from subforest.simulation.performance import contrasts, differences, precisions, summary
+from subforest.simulation.store import Arrays, Store
+from subforest.simulation.summary.gather import gather_by_scenario, measure_table, with_factors
 
 SCENARIO = ["setup", "q", "b"]
 CELL = [*SCENARIO, "method"]
-_EMPTY = {
-    "importance": [*CELL, "rank", "covariate", "importance", "mc_error", "undefined"],
-    "differences": [*CELL, "time", "replicates", "difference", "mc_error"],
-}
+BATCHES = 10
+_QUANTILES = {"q025": 0.025, "q25": 0.25, "median": 0.5, "q75": 0.75, "q975": 0.975}
 
 
 def gather(design: Design, chunks: Path) -> dict[str, pd.DataFrame]:
-    """Every table, by name, from the folder of chunks. Only one scenario's curves are in memory at a time."""
-    study, parts = design.study(), defaultdict(list)
-    for position, cells in groupby(read_cells(study, chunks), lambda found: found[0].scenario):
-        results = {study.methods[cell.method].name: _completed(rows, design.k) for cell, rows in cells}
-        scenario = dict(zip(SCENARIO, design.scenarios[position], strict=True))
-        for name, columns in _scenario_rows(results):
-            parts[name].append(pd.DataFrame(scenario | columns))
-    tables = {name: pd.DataFrame(columns=columns) for name, columns in _EMPTY.items()}
-    tables |= {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
-    tables["mean_cif"] = tables["curves"][[*CELL, "time", "mean_cif", "true_cif"]]
-    scores = lengthened(tables["replicates"])
-    precision = performance.precisions(scores, design.precision)
-    needed = performance.summary(scores, SCENARIO, precision)[[*CELL, "measure", "replicates_needed"]]
-    return tables | {
-        "measures": tables["measures"].merge(needed, "left"),
-        "contrasts": performance.contrasts(scores, SCENARIO, design.reference, precision).drop(
-            columns="time"
-        ),
-        "scores": _scores(tables["measures"]),
+    """Every table, by name, from the folder of chunks."""
+    found = [_of_scenario(design, *each) for each in gather_by_scenario(Store(design.study(), chunks))]
+    tables = {name: pd.concat([own[name] for own in found], ignore_index=True) for name in found[0]}
+    tables = {
+        name: table.astype({"method": str}) if "method" in table else table for name, table in tables.items()
     }
-
-
-def lengthened(replicates: pd.DataFrame) -> pd.DataFrame:
-    """The scores by which methods are judged, in the engine's long form. None belongs to a single time."""
-    table = replicates.melt([*CELL, "replicate"], list(SCORES), var_name="measure").assign(time=np.nan)
-    ordered = {name: pd.CategoricalDtype(table[name].unique()) for name in ("setup", "method", "measure")}
-    return table.astype(ordered)
-
-
-def _completed(rows: Arrays, k: int) -> Arrays:
-    """A method that failed in every replicate has stored no score, so each is undefined."""
-    shapes = dict.fromkeys(("c_index", "c_wolbers", "ibs", "ibs_published"), ()) | {"status_shares": (3,)}
-    shapes |= dict.fromkeys(("mean_cif", "true_cif", "mse", "mse_no_covariates"), (k,))
-    return {name: np.full((len(rows["seconds"]), *shape), np.nan) for name, shape in shapes.items()} | rows
-
-
-def _scenario_rows(results: dict[str, Arrays]) -> Iterator[tuple[str, dict[str, Any]]]:
-    shares = max((rows["status_shares"][rows["failure"] == ""] for rows in results.values()), key=len)
-    shares = shares if len(shares) else np.full((1, 3), np.nan)
-    yield "status_shares", {"status": np.arange(3), "share": shares.mean(axis=0)} | quantiles(shares)
-    for method, rows in results.items():
-        numbers = {"replicate": np.arange(len(rows["seconds"]))}
-        tables: dict[str, dict[str, Any]] = {"fits": numbers | {name: rows[name] for name in RUN_RESULTS}}
-        if method != "reference" and "reference" in results:
-            tables["differences"] = _differences(rows["mean_cif"], results["reference"]["mean_cif"])
-        if method not in PARTIAL_VARIANTS:
-            scores = _per_replicate(rows)
-            tables["replicates"] = numbers | scores
-            values = np.column_stack(list(scores.values()))
-            tables["measures"] = {"measure": list(scores)} | summarise(values) | batch_errors(values)
-            tables["curves"] = _curves(rows)
-        if "importance" in rows:
-            tables["importance"] = _importance(rows["importance"])
-        yield from ((name, {"method": method} | columns) for name, columns in tables.items())
-
-
-def _per_replicate(rows: Arrays) -> Arrays:
-    """Errors against the truth are averaged over times 1..k-1: the last interval has no end."""
-    errors = {"bias": rows["mean_cif"] - rows["true_cif"]}
-    errors |= {name: rows[name] for name in ("mse", "mse_no_covariates")}
-    scores = {name: rows[name] for name in ("c_index", "ibs", "ibs_published")}
-    scores |= {name: by_time[:, :-1].mean(axis=1) for name, by_time in errors.items()}
-    return scores | {"c_wolbers": rows["c_wolbers"]}
-
-
-def _curves(rows: Arrays) -> Arrays:
-    cif, bias, mse = map(summarise, (rows["mean_cif"], rows["mean_cif"] - rows["true_cif"], rows["mse"]))
-    mean = cif["mean"]
-    margin = 1.96 * np.sqrt(mean * (1 - mean) / cif["replicates"])
-    return {
-        "time": np.arange(1, len(mean) + 1),
-        "replicates": cif["replicates"],
-        "mean_cif": mean,
-        "sd": cif["sd"],
-        "mc_error": cif["mean_mc_error"],
-        "lower": mean - margin,
-        "upper": mean + margin,
-        "true_cif": summarise(rows["true_cif"])["mean"],
-        "bias": bias["mean"],
-        "bias_mc_error": bias["mean_mc_error"],
-        "mse": mse["mean"],
-        "mse_mc_error": mse["mean_mc_error"],
-    }
-
-
-def _differences(cif: np.ndarray, reference: np.ndarray) -> Arrays:
-    """The mean CIF less the reference's, on the same replicates."""
-    paired = summarise(cif - reference[: len(cif)])
-    return {
-        "time": np.arange(1, cif.shape[1] + 1),
-        "replicates": paired["replicates"],
-        "difference": paired["mean"],
-        "mc_error": paired["mean_mc_error"],
-    }
-
-
-def _importance(values: np.ndarray) -> dict[str, Any]:
-    summary = summarise(values)
-    order = np.argsort(-summary["mean"], kind="stable")
-    return {
-        "rank": np.arange(1, len(order) + 1),
-        "covariate": [f"X{column + 1}" for column in order],
-        "importance": summary["mean"][order],
-        "mc_error": summary["mean_mc_error"][order],
-        "undefined": summary["undefined"][order],
-    }
-
-
-def _scores(measures: pd.DataFrame) -> pd.DataFrame:
+    scores = score_table(tables["replicates"])
+    precision = precisions(scores[list(SCORES)], design.precision)
+    measures = _measures(scores, precision)
     c_index, ibs = (measures[measures.measure == name].reset_index(drop=True) for name in ("c_index", "ibs"))
-    return c_index[[*CELL, "replicates"]].assign(
-        c_index_mean=c_index["mean"], c_index_sd=c_index["sd"], ibs_mean=ibs["mean"], ibs_sd=ibs["sd"]
+    return tables | {
+        "mean_cif": tables["curves"][[*CELL, "time", "mean_cif", "true_cif"]],
+        "measures": measures,
+        "contrasts": contrasts(scores[list(SCORES)], design.reference, precision),
+        "scores": c_index[[*CELL, "replicates"]].assign(
+            c_index_mean=c_index["mean"], c_index_sd=c_index["sd"], ibs_mean=ibs["mean"], ibs_sd=ibs["sd"]
+        ),
+    }
+
+
+def score_table(replicates: pd.DataFrame) -> pd.DataFrame:
+    """The table `replicates`, as the engine's summaries take it."""
+    return replicates.set_index([*CELL, "replicate"]).rename_axis(columns="measure")
+
+
+def sd_error(sd: Any, count: Any) -> Any:
+    """The Monte Carlo error of an SD (Morris, White and Crowther 2019, Table 6)."""
+    return sd / np.sqrt(2 * np.maximum(count - 1, 1))
+
+
+def quantiles(values: np.ndarray) -> Arrays:
+    return {name: np.quantile(values, level, axis=0) for name, level in _QUANTILES.items()}
+
+
+def _of_scenario(design: Design, fits: pd.DataFrame, stored: Arrays) -> dict[str, pd.DataFrame]:
+    def result(name: str, *shape: int) -> np.ndarray:
+        """If every fit failed, nothing is stored."""
+        return stored.get(name, np.full((len(fits), *shape), np.nan))
+
+    fits = with_factors(fits, pd.DataFrame(design.scenarios, columns=SCENARIO))
+    curves = {name: result(name, design.k) for name in ("mean_cif", "true_cif", "mse", "mse_no_covariates")}
+    curves["bias"] = curves["mean_cif"] - curves["true_cif"]
+    scores = {name: result(name) for name in ("c_index", "ibs", "ibs_published")}
+    # The last interval has no end, so errors against the truth are averaged over the times 1 to k - 1.
+    scores |= {name: curves[name][:, :-1].mean(axis=1) for name in ("bias", "mse", "mse_no_covariates")}
+    scores["c_wolbers"] = result("c_wolbers")
+    by_time = measure_table(fits, curves, range(1, design.k + 1))
+    in_tables = ~fits.method.isin(PARTIAL_VARIANTS).to_numpy()  # those are only for `differences`
+    ranked = fits.method.isin(filter(design.has_importance, design.methods)).to_numpy()
+    paired = summary(differences(by_time[["mean_cif"]], "reference")).rename(columns={"mean": "difference"})
+    paired = paired if "reference" in design.methods else paired.head(0)
+    return {
+        "fits": fits,
+        "replicates": fits[[*CELL, "replicate"]].assign(**scores)[in_tables],
+        "curves": _curves(summary(by_time[in_tables])),
+        "differences": paired[[*CELL, "time", "replicates", "difference", "mc_error"]],
+        "importance": _importance(fits[ranked], result("importance", design.p)[ranked]),
+        "status_shares": _status_shares(fits, result("status_shares", 3)),
+    }
+
+
+def _measures(scores: pd.DataFrame, precision: dict[str, float]) -> pd.DataFrame:
+    """The engine's summary, and Monte Carlo errors as Behning et al. take them.
+
+    They put replicates into ten batches by their number modulo 10. The error of the mean or of the SD is the
+    standard error of its values in the batches that have one, so it has at most nine degrees of freedom.
+    """
+    table = summary(scores, precision).rename(columns={"mc_error": "mean_mc_error"})
+    needed = table.pop("replicates_needed")
+    table["sd_mc_error"] = sd_error(table.sd, table.replicates - table.undefined)
+    batch = scores.index.get_level_values("replicate") % BATCHES
+    batches = scores.groupby([*CELL, batch], observed=True, sort=False)
+    for statistic, over_batches in {"mean": summary(batches.mean()), "sd": summary(batches.std())}.items():
+        table[f"{statistic}_batch_error"] = over_batches.mc_error
+        table[f"{statistic}_batches"] = over_batches.replicates - over_batches.undefined
+    return table.assign(replicates_needed=needed)
+
+
+def _curves(means: pd.DataFrame) -> pd.DataFrame:
+    """The summary with a column for each measure. `lower` and `upper` are the paper's reference limits."""
+    cif, truth, bias, mse = (
+        means[means.measure == name].reset_index(drop=True)
+        for name in ("mean_cif", "true_cif", "bias", "mse")
     )
+    half_width = 1.96 * np.sqrt(cif["mean"] * (1 - cif["mean"]) / cif.replicates)
+    table = cif[[*CELL, "time", "replicates", "mean", "sd", "mc_error"]].rename(columns={"mean": "mean_cif"})
+    return table.assign(
+        lower=cif["mean"] - half_width,
+        upper=cif["mean"] + half_width,
+        true_cif=truth["mean"],
+        bias=bias["mean"],
+        bias_mc_error=bias.mc_error,
+        mse=mse["mean"],
+        mse_mc_error=mse.mc_error,
+    )
+
+
+def _importance(fits: pd.DataFrame, values: np.ndarray) -> pd.DataFrame:
+    """Each method's covariates, from the most important down."""
+    table = summary(measure_table(fits, {f"X{j}": column for j, column in enumerate(values.T, 1)}))
+    table = table.rename(columns={"measure": "covariate", "mean": "importance"})
+    table = table.sort_values(["method", "importance"], ascending=[True, False])
+    table["rank"] = table.groupby("method", observed=True).cumcount() + 1
+    return table[[*CELL, "rank", "covariate", "importance", "mc_error", "undefined"]]
+
+
+def _status_shares(fits: pd.DataFrame, shares: np.ndarray) -> pd.DataFrame:
+    """All methods see the same cohorts, so the shares are those of the method with the most that worked."""
+    worked = fits.failure == ""
+    own = worked & (fits.method == worked.groupby(fits.method, observed=True).sum().idxmax())
+    shares = shares[own] if own.any() else shares[:1]
+    scenario = dict(fits[SCENARIO].iloc[0])
+    return pd.DataFrame(scenario | {"status": np.arange(3), "share": shares.mean(axis=0)} | quantiles(shares))

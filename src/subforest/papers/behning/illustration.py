@@ -1,4 +1,4 @@
-"""A replicate under the microscope: what the imputations draw, and how much G varies (Figures S3-S5)."""
+"""What the imputations draw in one replicate, and how much the censoring curve G varies (Figures S3-S5)."""
 
 from collections.abc import Iterable, Iterator
 from itertools import product
@@ -11,10 +11,10 @@ from subforest.core.outcome import COMPETING, Outcome
 from subforest.models.forest.imputation import impute_rows
 from subforest.papers.behning.design import Design
 from subforest.papers.behning.forests import fit_forest
+from subforest.papers.behning.gather import quantiles
 from subforest.papers.behning.generator import Scenario, censoring_probabilities, stream
 from subforest.papers.behning.measures import by_interval
 from subforest.papers.behning.replicates import replicate, scenario_of
-from subforest.papers.behning.summaries import quantiles
 from subforest.simulation.replicate import Replicate, outcome_of
 
 _MOST_TREES = {"root": 500, "node": 25}

@@ -12,19 +12,21 @@ from subforest.simulation.methods import models
 from subforest.simulation.replicate import Replicate
 
 
-def predict(replicate: Replicate, model: str, importance: bool = False, **settings: Any) -> dict[str, Any]:
+def predict(
+    new_model: models.NewModel, replicate: Replicate, importance: bool = False, **settings: Any
+) -> dict[str, Any]:
     """A curve is carried forward past the last training time, as a forest's is."""
     y, y_new = pd.DataFrame(replicate.y), pd.DataFrame(replicate.y_new)
-    fitted = models.fitted(replicate.X, y, replicate.seed, model, **settings)
+    fitted = models.fitted(new_model, replicate.X, y, replicate.seed, **settings)
     results = {"risk": fitted.predict_cif(replicate.X_new, np.minimum(replicate.times, fitted.last_time_))}
-    # It is measured at the quartiles of the training events, and undefined if the test set ends before them.
+    # Importance is taken at the quartiles of the training events, so the test set must be followed that far.
     quartiles = np.quantile(y["time"][y["status"] == 1], [0.25, 0.5, 0.75])
     if importance and quartiles.max() <= y_new["time"].max():
         fitted.set_params(horizon=quartiles)
-        falls = fitted.permutation_importance(X=replicate.X_new, y=y_new)["importance"]
-        results["importance"] = falls[fitted.schema_.names].to_numpy()
+        losses = fitted.permutation_importance(X=replicate.X_new, y=y_new)["importance"]
+        results["importance"] = losses[fitted.schema_.names].to_numpy()
     return results
 
 
-def check(model: str, importance: bool = False, **settings: Any) -> None:
-    models.check(model, **settings)
+def check(new_model: models.NewModel, importance: bool = False, **settings: Any) -> None:
+    models.check(new_model, **settings)

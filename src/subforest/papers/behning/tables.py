@@ -7,12 +7,12 @@ import pandas as pd
 
 from subforest.papers.behning.catalogue import SCORES
 from subforest.papers.behning.design import Design
-from subforest.papers.behning.summaries import BATCHES, errors_of
+from subforest.papers.behning.gather import BATCHES, sd_error
+from subforest.simulation.design.study import spelled
 from subforest.simulation.options import FigureOptions
-from subforest.simulation.study import spelled
 from subforest.validation.tables import select
 
-_MESSAGES = {"failure": "", "warning": ""}  # columns of text, in which a blank is no gap
+_MESSAGES = {"failure": "", "warning": ""}  # columns of text, in which a blank is no missing value
 
 
 class Gathered:
@@ -52,7 +52,8 @@ def _migrated(name: str, table: pd.DataFrame, design: Design) -> pd.DataFrame:
             "mean_batches": defined.clip(0, BATCHES),
             "sd_batches": (defined - BATCHES).clip(0, BATCHES),
         }
-        return table.assign(**batches, **errors_of(table.sd, defined))
+        errors = {"mean_mc_error": table.sd / defined**0.5, "sd_mc_error": sd_error(table.sd, defined)}
+        return table.assign(**batches, **errors)
     if name == "imputed_times" and "q" not in table:
         return table.assign(q=design.example[1], b=design.example[2])
     return table

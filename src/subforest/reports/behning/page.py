@@ -10,29 +10,26 @@ from subforest.models.registry import METHODS as MODELS
 from subforest.papers.behning import catalogue
 from subforest.papers.behning.catalogue import SCORES
 from subforest.papers.behning.design import Design
-from subforest.papers.behning.gather import lengthened
+from subforest.papers.behning.gather import SCENARIO, score_table
 from subforest.papers.behning.tables import Gathered, mean_and_sd
 from subforest.reports.behning.figures.drawing import figure_of
-from subforest.reports.common.page import (
-    Block,
-    Image,
-    Notice,
-    Section,
-    TableBlock,
-    versions_table,
-    write_page,
-)
+from subforest.reports.common.page import Block, Image, Notice, Section, TableBlock, versions_table
 from subforest.reports.plots.style import journal
-from subforest.reports.study.page import fit_blocks, overall_table, precision_table, with_error
+from subforest.reports.study.blocks import (
+    ON_ERRORS,
+    by_method,
+    fit_blocks,
+    overall_tables,
+    precision_table,
+    write_ademp_page,
+)
 from subforest.simulation import performance
-from subforest.simulation.study import spelled
+from subforest.simulation.design.models import PAPER_FORESTS
+from subforest.simulation.design.study import spelled
 
 _FORESTS = {
     "reference": "A competing event is censored at the subject's true censoring time, which real data lack.",
-    "naive": "A competing event is censored at its own time.",
-    "once": "A competing event gets a censoring time once, before the trees grow.",
-    "root": "A competing event gets a censoring time in each tree.",
-    "node": "A competing event gets a censoring time in each node.",
+    **PAPER_FORESTS,
     "calibrated": "subforest's default forest, which pools its leaves into one Aalen-Johansen estimate.",
     "root_published": "root, with the two departures of the authors' code from their text.",
     "node_published": "node, with the same two departures.",
@@ -60,7 +57,7 @@ _HEADINGS = {name: score.heading for name, score in SCORES.items()}
 @journal()
 def write_study_page(folder: Path, figures: Path, out: Path, compared: bool) -> None:
     tables = Gathered(folder)
-    design, scores = tables.design, lengthened(tables["replicates"])
+    design, scores = tables.design, score_table(tables["replicates"])
     outputs = {name: _outputs(tables, figures, name, compared) for name in catalogue.SECTIONS}
     simulated = Section(catalogue.SECTIONS["design"], outputs.pop("design"), folded=True)
     results = [Section(catalogue.SECTIONS[name], blocks) for name, blocks in outputs.items() if blocks]
@@ -73,17 +70,18 @@ def write_study_page(folder: Path, figures: Path, out: Path, compared: bool) -> 
         f"each of the times 1 to {design.k}, given their covariates, when a competing event can come first."
     )
     files = TableBlock(tables["index"], "The file of each figure and table.", folded=True)
-    sections = [
-        Section("Aims", [aim]),
-        Section("Data-generating mechanisms", [*_data(design), simulated]),
-        Section("Estimands", [estimand]),
-        Section("Methods", _methods(design)),
-        Section("Performance measures", _measures(tables, scores)),
-        Section("Results", [*_overview(design, scores), *_contrasts(tables), *results]),
-        Section("Failures and run times", [*fit_blocks(_in_order(tables["fits"])), *_undefined(tables)]),
-        Section("Files", [files, versions_table()]),
+    contents: list[list[Block]] = [
+        [aim],
+        [*_data(design), simulated],
+        [estimand],
+        _methods(design),
+        _measures(tables, scores),
+        [*_overview(design, scores), *_contrasts(tables), *results],
+        [*fit_blocks(tables["fits"]), *_undefined(tables)],
+        [files, versions_table()],
     ]
-    write_page(out, "Survival forests under competing risks: a simulation study", sections, _notices(tables))
+    title = "Survival forests under competing risks: a simulation study"
+    write_ademp_page(out, title, _notices(tables), contents)
 
 
 def _notices(tables: Gathered) -> list[Block]:
@@ -136,8 +134,7 @@ def _measures(tables: Gathered, scores: pd.DataFrame) -> list[Block]:
     design, words = tables.design, {name: (score.heading, score.meaning) for name, score in SCORES.items()}
     wanted = performance.precisions(scores, design.precision)
     return [
-        "Each is taken on the test set. The Monte Carlo error of a mean is the SD over replicates, divided "
-        "by the root of their number. That of a contrast uses the SD of the paired differences.",
+        f"Each is taken on the test set. {ON_ERRORS}",
         precision_table(
             words, wanted, design.precision, (tables["measures"], tables["contrasts"]), design.replicates
         ),
@@ -146,24 +143,16 @@ def _measures(tables: Gathered, scores: pd.DataFrame) -> list[Block]:
 
 def _overview(design: Design, scores: pd.DataFrame) -> list[Block]:
     blocks: list[Block] = []
-    for setup, rows in scores.groupby("setup", observed=True):
-        rows = rows.assign(scenario=rows.groupby(["q", "b"]).ngroup())
-        over = "averaged over its scenarios (Monte Carlo error)"
-        blocks.append(overall_table(rows, _HEADINGS, f"Setup {setup}: each measure, {over}."))
-        if len(paired := performance.differences(rows, ["scenario"], design.reference)):
-            caption = f"Setup {setup}: each method less {design.reference} on the same replicates, {over}."
-            blocks.append(overall_table(paired, _HEADINGS, caption))
+    for setup, rows in scores.groupby("setup", sort=False):
+        blocks += overall_tables(rows, _HEADINGS, design.reference, f"the scenarios of setup {setup}")
     return blocks
 
 
 def _contrasts(tables: Gathered) -> list[Block]:
     blocks: list[Block] = []
     for measure, rows in tables["contrasts"].groupby("measure", sort=False):
-        rows = rows.assign(text=list(map(with_error, rows.difference, rows.mc_error)))
-        wide = rows.pivot(index=["setup", "q", "b"], columns="method", values="text")[rows.method.unique()]
-        wide = wide.rename_axis(columns=None).rename(index=spelled).reset_index()
         caption = f"{_HEADINGS[str(measure)]}, less that of {tables.design.reference} (Monte Carlo error)."
-        blocks.append(TableBlock(wide, caption, folded=True))
+        blocks.append(TableBlock(by_method(rows, SCENARIO, "difference"), caption, folded=True))
     return [Section("Paired contrasts by scenario", blocks)] if blocks else []
 
 
@@ -177,17 +166,15 @@ def _outputs(tables: Gathered, figures: Path, section: str, compared: bool) -> l
     if section == "comparison" and compared:
         summary = tables["comparison_summary"].rename(columns=lambda name: name.replace("_", " "))
         blocks.append(TableBlock(summary, "Our results less those of Behning et al. (2024).", digits=4))
-    is_light = "png" in tables.look.formats and tables.look.dpi <= 200
     blocks += [
-        Image(figures / f"{output.name}.png" if is_light else figure_of(tables, output), output.caption)
+        Image(
+            figures / f"{output.name}.png" if tables.look.suits_a_page else figure_of(tables, output),
+            output.caption,
+        )
         for output in catalogue.figures(tables.design, compared)
         if output.section == section
     ]
     return [_INTRODUCTIONS[section], *blocks] if blocks else []
-
-
-def _in_order(fits: pd.DataFrame) -> pd.DataFrame:
-    return fits.astype({"method": pd.CategoricalDtype(fits.method.unique())})
 
 
 def _undefined(tables: Gathered) -> list[Block]:

@@ -7,9 +7,9 @@ from subforest.papers.behning.config import StudyOptions
 from subforest.papers.behning.design import NAME, PAPER_METHODS
 from subforest.papers.behning.tables import Gathered
 from subforest.reports.behning.page import write_study_page
-from subforest.simulation.plan import Plan, plan_path
-from subforest.simulation.provenance import write_provenance
-from subforest.simulation.snapshot import snapshot
+from subforest.reports.pipeline.provenance import write_provenance
+from subforest.reports.pipeline.snapshot import snapshot
+from subforest.simulation.run.plan import Plan, plan_path
 
 _KEYS = {*StudyOptions.model_fields, "figure"} - {"authors_results"}  # that one is a folder of this machine
 

@@ -1,1 +1,1 @@
-"""What a run of the pipeline shows: its terminal, and its index page."""
+"""What a run of the pipeline shows and keeps: its terminal, its index page, its records and its snapshots."""

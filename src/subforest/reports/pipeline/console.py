@@ -15,12 +15,12 @@ from textwrap import shorten
 from typing import Any
 
 from subforest.core.phrases import counted
-from subforest.simulation.pace import duration
-from subforest.simulation.progress import Job, Progress
+from subforest.core.time_left import duration, pause
+from subforest.reports.pipeline.schedule import Job, Schedule
 
 _WIDTH = 110
 _MOST_FAILURES = 5
-_FIRST_PAUSE = 8  # seconds between lines; they grow, so that a day's run takes 50 lines
+_PAUSE = 8  # the least seconds between lines
 _FOLLOWED = {"workflow_started", "resources_info", "job_started", "job_info", "job_finished", "progress"}
 # Snakemake gives these no event. Should it reword one, that line shows, and no harm is done.
 _CHATTER = (
@@ -40,7 +40,7 @@ class Console(logging.Filter):
     def __init__(self, say: Callable[[str], None], dry_run: bool = False) -> None:
         super().__init__()
         self.say, self.dry_run = say, dry_run
-        self.progress: Progress | None = None
+        self.schedule: Schedule | None = None
         self._tabulated = False
         self._lock, self._ended = threading.Lock(), threading.Event()
 
@@ -59,24 +59,24 @@ class Console(logging.Filter):
             return not seen
         if event == "run_info":
             return self.dry_run
-        return not (self.progress or event in _FOLLOWED or str(record.msg).startswith(_CHATTER))
+        return not (self.schedule or event in _FOLLOWED or str(record.msg).startswith(_CHATTER))
 
     def begin(self, jobs: Mapping[int, Job], slots: int, cluster: bool, logs: Path) -> None:
-        self.progress, self._began = Progress(jobs, slots, cluster), time.monotonic()
+        self.schedule, self._began = Schedule(jobs, slots, cluster), time.monotonic()
         where = "the cluster" if cluster else counted(slots, "core")
         self.say(f"Running {counted(len(jobs), 'job')} on {where}. Their messages go to {logs}.")
-        threading.Thread(target=self._tick, args=[self.progress], daemon=True).start()
+        threading.Thread(target=self._tick, args=[self.schedule], daemon=True).start()
 
     def end(self) -> list[Job]:
         """Say how the run went, and return the jobs that failed."""
         self._ended.set()
-        if not (progress := self.progress):
+        if not (schedule := self.schedule):
             return []
-        done, failed = len(progress.took), list(progress.failed.values())
-        if done == len(progress.jobs):
+        done, failed = len(schedule.done), list(schedule.failed.values())
+        if done == len(schedule.jobs):
             self.say(f"{self._clock()} Finished {counted(done, 'job')}.")
         else:
-            self.say(f"{self._clock()} Stopped with {done} of {len(progress.jobs)} jobs done.")
+            self.say(f"{self._clock()} Stopped with {done} of {len(schedule.jobs)} jobs done.")
         for job in failed[:_MOST_FAILURES]:  # the errors are above in full, but perhaps far above
             self.say(f"Failed: {job.name}. {_last_words(Path(job.log))}".rstrip())
         if others := failed[_MOST_FAILURES:]:
@@ -85,40 +85,40 @@ class Console(logging.Filter):
 
     def _follow(self, event: str, record: Any) -> None:
         number = getattr(record, "jobid", getattr(record, "job_id", -1))
-        if not self.progress or number not in self.progress.jobs:
+        if not self.schedule or number not in self.schedule.jobs:
             return
         with self._lock:
             if event == "job_info":
-                self.progress.start(number, time.monotonic())
+                self.schedule.start(number, time.monotonic())
             elif event == "job_finished":
-                self.progress.finish(number, time.monotonic())
+                self.schedule.finish(number, time.monotonic())
             elif event == "job_error":
-                self.progress.fail(number)
+                self.schedule.fail(number)
 
-    def _tick(self, progress: Progress) -> None:
-        told, pause = set[int](), _FIRST_PAUSE / 4
-        while not self._ended.wait(pause):
+    def _tick(self, schedule: Schedule) -> None:
+        told, wait = set[int](), _PAUSE / 4
+        while not self._ended.wait(wait):
             with self._lock:
-                line, running = status(progress, time.monotonic()), set(progress.running)
+                line, running = status(schedule, time.monotonic()), set(schedule.running)
             # Fits that run here tell of their own progress.
-            speaking = not progress.cluster and all(progress.jobs[job].seconds is None for job in running)
+            speaking = not schedule.cluster and all(schedule.jobs[job].seconds is None for job in running)
             if not (speaking and running == told):
-                self.say(_fitted(f"{self._clock()} {line}"))
-            told, pause = running, max(_FIRST_PAUSE, (time.monotonic() - self._began) / 4)
+                self.say(shorten(f"{self._clock()} {line}", _WIDTH, placeholder=" ..."))
+            told, wait = running, pause(time.monotonic() - self._began, _PAUSE)
 
     def _clock(self) -> str:
         return f"[{timedelta(seconds=round(time.monotonic() - self._began))}]"
 
 
-def status(progress: Progress, now: float) -> str:
+def status(schedule: Schedule, now: float) -> str:
     """
-    >>> status(Progress({1: Job("fits"), 2: Job("page", seconds=130)}, slots=2), now=0)
+    >>> status(Schedule({1: Job("fits"), 2: Job("page", seconds=130)}, slots=2), now=0)
     '0 of 2 jobs done; about 2 min left, plus 1 job of fits.'
     """
-    seconds, untimed = progress.outlook(now)
-    line = f"{len(progress.took)} of {len(progress.jobs)} jobs done; about {duration(max(seconds, 1))} left"
+    seconds, untimed = schedule.time_left(now)
+    line = f"{len(schedule.done)} of {len(schedule.jobs)} jobs done; about {duration(max(seconds, 1))} left"
     line += f", plus {counted(untimed, 'job')} of fits." if untimed else "."
-    names = ", ".join(dict.fromkeys(progress.jobs[number].name for number in progress.running))
+    names = ", ".join(dict.fromkeys(schedule.jobs[number].name for number in schedule.running))
     return f"{line} Now: {names}" if names else line
 
 
@@ -127,7 +127,3 @@ def _last_words(log: Path) -> str:
     lines = log.read_text("utf-8", "replace").strip().splitlines() if log.is_file() else []
     errors = list(takewhile(lambda line: line.startswith("Error: "), reversed(lines)))[::-1]
     return "\n  ".join([f"{log} ends:", *(errors or lines[-1:])]) if lines else ""
-
-
-def _fitted(line: str) -> str:
-    return shorten(line, _WIDTH, placeholder=" ...")

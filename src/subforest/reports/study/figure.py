@@ -1,5 +1,7 @@
-"""The figure that any study gets: a measure's mean over its factors, by method."""
+"""The figures that any study gets: a measure's mean by method, over the factors and over time."""
 
+import math
+import textwrap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from subforest.reports.plots.style import INDIGO, PAGE, PALETTE, WINE, journal, new_figure
+from subforest.simulation.design.study import spelled
 from subforest.simulation.performance import margin
-from subforest.simulation.study import spelled
 
 _COLOURS, _MARKERS = [*PALETTE, INDIGO, WINE], "os^Dv<>"
-_MOST_COLUMNS, _MOST_TIMES, _MOST_NAMED = 4, 3, 24
+_DASHES = ["-", (0, (4, 2)), (0, (5, 1.5, 1, 1.5)), (0, (1, 1.5))]
+_MOST_COLUMNS, _MOST_NAMED = 4, 24
+MOST_TIMES = 3  # that `over_factors` shows. With more, a measure is also drawn as a curve
+MOST_PANELS = 12  # of curves
 
 
 class Panel(NamedTuple):
@@ -37,7 +42,7 @@ def panels_of(scenarios: pd.DataFrame) -> tuple[list[Panel], bool]:
 
 
 def scenario_names(scenarios: pd.DataFrame) -> pd.Series:
-    """By the factors that vary."""
+    """Name each scenario by the factors that vary."""
     varied = scenarios.loc[:, scenarios.nunique() > 1].astype(object)
     names = [
         ", ".join(f"{name} {spelled(value)}" for name, value in factors.items()) or "All"
@@ -50,7 +55,7 @@ def scenario_names(scenarios: pd.DataFrame) -> pd.Series:
 def over_factors(means: pd.DataFrame, scenarios: pd.DataFrame, label: str, zero: bool = False) -> Figure:
     """`means` has the columns scenario, method, time, mean, mc_error and replicates, for one measure."""
     panels, times = panels_of(scenarios)[0], np.unique(means["time"])
-    times = times[np.unique(np.linspace(0, len(times) - 1, _MOST_TIMES).round().astype(int))]
+    times = times[np.unique(np.linspace(0, len(times) - 1, MOST_TIMES).round().astype(int))]
     methods = list(means["method"].cat.categories)
     longest = max(len(str(level)) for panel in panels for level in panel.levels)
     height = 0.8 + 1.9 * len(times) + 0.2 * (len(methods) // 3) + (0.03 * longest if longest > 8 else 0)
@@ -64,8 +69,48 @@ def over_factors(means: pd.DataFrame, scenarios: pd.DataFrame, label: str, zero:
                 axes.axhline(0, color="black", linewidth=0.6)
     for axes, panel in zip(grid[-1], panels, strict=True):
         axes.set_xlabel(panel.factor)
+    return _labelled(figure, label)
+
+
+@journal()
+def over_time(means: pd.DataFrame, scenarios: pd.DataFrame, label: str, zero: bool = False) -> Figure:
+    """A panel for each scenario, with each method's curve. `means` is as for `over_factors`."""
+    names, methods = scenario_names(scenarios)[:MOST_PANELS], means["method"].cat.categories
+    columns = 2 if len(names) == 4 else min(len(names), 3)
+    rows = math.ceil(len(names) / columns)
+    figure = new_figure(PAGE, 0.8 + max(1.9 * rows, 2.4) + 0.2 * (len(methods) // 3))
+    grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    for axes, (scenario, name) in zip(grid, names.items(), strict=False):
+        for method, curve in means[means["scenario"] == scenario].groupby("method", observed=True):
+            position = methods.get_loc(method)
+            line = {
+                "color": _COLOURS[position % len(_COLOURS)],
+                "linestyle": _DASHES[position % len(_DASHES)],
+            }
+            band(axes, curve, "mean", label=method, **line)
+        axes.set_title(textwrap.fill(name, 100 // columns) if len(scenarios) > 1 else "")
+        axes.grid(axis="y")
+        if zero:
+            axes.axhline(0, color="black", linewidth=0.6)
+    for axes in grid[len(names) :]:
+        axes.remove()
+    figure.supxlabel("Time")
+    return _labelled(figure, label)
+
+
+def band(axes: Axes, curve: pd.DataFrame, column: str, error: str = "mc_error", **line: Any) -> None:
+    """Draw a column over time, shaded between its 95% Monte Carlo limits."""
+    value, half_width = curve[column], margin(curve[error], curve["replicates"] - curve.get("undefined", 0))
+    axes.fill_between(
+        curve["time"], value - half_width, value + half_width, color=line["color"], alpha=0.18, lw=0
+    )
+    axes.plot(curve["time"], value, **line)
+
+
+def _labelled(figure: Figure, label: str) -> Figure:
+    """Add the label of the y axes, and a legend of the methods."""
     figure.supylabel(label)
-    shown = {text: handle for handle, text in zip(*grid[0, 0].get_legend_handles_labels(), strict=True)}
+    shown = {text: handle for handle, text in zip(*figure.axes[0].get_legend_handles_labels(), strict=True)}
     columns = max(1, min(len(shown), 100 // (8 + max(map(len, shown), default=0))))
     figure.legend(shown.values(), shown, loc="outside upper center", ncols=columns)
     return figure

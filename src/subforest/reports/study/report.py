@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,15 @@ from subforest.core.files import result_folders
 from subforest.reports.common.page import Image
 from subforest.reports.common.tables import write_csv
 from subforest.reports.plots.style import journal, save
-from subforest.reports.study.figure import over_factors, panels_of
+from subforest.reports.study.figure import MOST_PANELS, MOST_TIMES, over_factors, over_time, panels_of
 from subforest.reports.study.page import measure_words, write_study_page
-from subforest.simulation.gather import with_factors
+from subforest.simulation.design.study import Part
 from subforest.simulation.options import StudyEntry
-from subforest.simulation.parts import blaming, load
-from subforest.simulation.plan import Plan
-from subforest.simulation.results import Results
-from subforest.simulation.study import Part
+from subforest.simulation.performance import long_table
+from subforest.simulation.run.plan import Plan
+from subforest.simulation.run.runner import load, naming_errors
+from subforest.simulation.summary.gather import with_factors
+from subforest.simulation.summary.results import Results
 
 _PLOTTED = 3  # measures get a figure
 
@@ -28,7 +30,7 @@ def write_study(plan: Plan, entry: StudyEntry, out: Path, figures: Path) -> None
     results = Results.of(plan, entry)
     with result_folders([out, figures], "study") as (draft, drawn):
         tables = {
-            "replicates": _balanced(results.replicates, plan.study.replicates),
+            "replicates": long_table(_balanced(results.values, plan.study.replicates)),
             "fits": results.fits,
             "summary": results.summary,
             "contrasts": results.contrasts,
@@ -38,35 +40,30 @@ def write_study(plan: Plan, entry: StudyEntry, out: Path, figures: Path) -> None
         images = []
         for name, caption, figure in (*_users_figures(results), *_own_figures(results.compared)):
             save(figure, drawn / name, entry.figure)
-            is_light = "png" in entry.figure.formats and entry.figure.dpi <= 200
-            images.append(Image(drawn / f"{name}.png" if is_light else figure, caption))
+            images.append(Image(drawn / f"{name}.png" if entry.figure.suits_a_page else figure, caption))
         with journal():
             write_study_page(draft / "report.html", results, images)
 
 
-def _balanced(replicates: pd.DataFrame, count: int) -> pd.DataFrame:
+def _balanced(values: pd.DataFrame, count: int) -> pd.DataFrame:
     """rsimsum pairs methods by position, so one with fewer replicates gets empty rows for the others."""
-    last = replicates.groupby("method", observed=True)["replicate"].max()
-    firsts = replicates[replicates["replicate"] == 0]
-    blanks = [
-        firsts[firsts["method"] == method].drop(columns=["replicate", "value"]).merge(numbers, "cross")
-        for method, number in last[last < count - 1].items()
-        for numbers in [pd.DataFrame({"replicate": range(number + 1, count)})]
-    ]
-    if not blanks:
-        return replicates
-    return pd.concat([replicates, *blanks]).sort_values(["scenario", "method", "replicate"], kind="stable")
+    cells = values.index.droplevel("replicate").unique().to_frame(index=False)
+    rows = cells.merge(pd.DataFrame({"replicate": range(count)}), "cross")
+    return values.reindex(pd.MultiIndex.from_frame(rows))
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    return table.astype(dict.fromkeys(table.select_dtypes(["category", "object"]).columns, "string"))
+    """Columns of this type are written faster than categories."""
+    return table.astype(dict.fromkeys(table.select_dtypes(exclude="number").columns, "string"))
 
 
 def _users_figures(results: Results) -> Iterator[tuple[str, str, Any]]:
     for part in map(Part, results.entry.figures):
-        module = load(part)
-        tables = [with_factors(table, results.scenarios) for table in (results.replicates, results.summary)]
-        with blaming(part, "to draw"), journal():
+        module, folder = load(part)
+        tables = [
+            with_factors(table, results.scenarios) for table in (long_table(results.values), results.summary)
+        ]
+        with naming_errors(part, "to draw"), chdir(folder), journal():
             figures = list(module.draw(*(table.astype({"method": str, "measure": str}) for table in tables)))
         for name, caption, figure in figures:
             if not re.fullmatch(r"[\w-]+", name):
@@ -76,22 +73,22 @@ def _users_figures(results: Results) -> Iterator[tuple[str, str, Any]]:
 
 def _own_figures(results: Results) -> Iterator[tuple[str, str, Any]]:
     """The first few measures, and the paired differences in the very first."""
-    known = set(results.summary.dropna(subset="mean")["measure"])
     if results.entry.figures:  # the study has its own
         return
-    averaged = " Each panel averages over the other factors." if panels_of(results.scenarios)[1] else ""
-    ending = f", with 95% Monte Carlo limits.{averaged}{' Synthetic data.' if results.is_synthetic else ''}"
+    known, scenarios = set(results.summary.dropna(subset="mean")["measure"]), results.scenarios
+    limits = ", with 95% Monte Carlo limits." + (" Synthetic data." if results.is_synthetic else "")
+    averaged = " Each panel averages over the other factors." if panels_of(scenarios)[1] else ""
+    cut = f" These are the first {MOST_PANELS} scenarios." if len(scenarios) > MOST_PANELS else ""
     for position, name in enumerate([name for name in results.shown if name in known][:_PLOTTED]):
         label, stem = measure_words(results, name)[0], re.sub(r"[^\w.-]", "_", name)
-        means = results.summary[results.summary["measure"] == name]
-        figure = over_factors(means, results.scenarios, label, zero=name == "bias")
-        yield f"mean_{stem}", f"{label}: the mean over replicates{ending}", figure
-        paired = results.contrasts[results.contrasts["measure"] == name].rename(
-            columns={"difference": "mean"}
-        )
-        if position == 0 and paired["mean"].notna().any():
-            figure = over_factors(
-                paired, results.scenarios, f"Difference from {results.reference}", zero=True
-            )
-            caption = f"{label}, less that of {results.reference} on the same replicates{ending}"
-            yield f"difference_{stem}", caption, figure
+        shown = [("mean", f"{label}: the mean over replicates", results.summary, label, name == "bias")]
+        if position == 0:
+            caption = f"{label}, less that of {results.reference} on the same replicates"
+            paired = results.contrasts.rename(columns={"difference": "mean"})
+            shown.append(("difference", caption, paired, f"Difference from {results.reference}", True))
+        for kind, caption, table, axis, zero in shown:
+            if (means := table[table["measure"] == name])["mean"].isna().all():
+                continue
+            if len(results.plan.study.times) > MOST_TIMES:
+                yield f"curve_{kind}_{stem}", caption + limits + cut, over_time(means, scenarios, axis, zero)
+            yield f"{kind}_{stem}", caption + limits + averaged, over_factors(means, scenarios, axis, zero)

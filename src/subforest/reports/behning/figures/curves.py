@@ -8,19 +8,18 @@ from matplotlib.lines import Line2D
 
 from subforest.papers.behning.design import PUBLISHED_VARIANTS, Design
 from subforest.papers.behning.tables import Gathered
-from subforest.reports.behning.figures.panels import (
+from subforest.reports.behning.figures.grid import (
     Grid,
     Sheet,
-    band,
     colour_of,
     key,
     line_of,
     most_replicated,
-    over_time,
+    time_axis,
     titled,
 )
 from subforest.reports.plots.style import BLACK
-from subforest.simulation.performance import margin
+from subforest.reports.study.figure import band
 from subforest.validation.tables import select
 
 _INCIDENCE = ("Time", "Mean cumulative incidence")
@@ -37,7 +36,7 @@ def calibration(tables: Gathered, sheet: Sheet, setup: str) -> Figure:
             axes.plot([0, *curve.time], [0, *curve.mean_cif], zorder=on_top, **line_of(method))
         curve = most_replicated(rows)
         axes.plot([0, *curve.time], [0, *curve.true_cif], zorder=4, **line_of("truth"))
-        over_time(axes, design.k)
+        time_axis(axes, design.k)
     axes.set_ylim(bottom=0)
     return grid.legend([*map(key, methods), key("truth", "true CIF")])
 
@@ -69,15 +68,8 @@ def bias(tables: Gathered, sheet: Sheet, setup: str) -> Figure:
         axes.axhline(0, color=colour_of("truth"), lw=0.6)
         for method in methods:
             curve, on_top = select(rows, method=method), 3 if method == "reference" else 2
-            band(
-                axes,
-                curve.time,
-                curve.bias,
-                margin(curve.bias_mc_error, curve.replicates),
-                zorder=on_top,
-                **line_of(method),
-            )
-        over_time(axes, design.k)
+            band(axes, curve, "bias", "bias_mc_error", zorder=on_top, **line_of(method))
+        time_axis(axes, design.k)
     return grid.legend([*map(key, methods)])
 
 
@@ -88,15 +80,8 @@ def published_variants(tables: Gathered, sheet: Sheet, setup: str) -> Figure:
     for axes, rows in grid.panels(tables.rows("differences", setup=setup)):
         axes.axhline(0, lw=1, **line_of("reference"))
         for method in methods:
-            curve = select(rows, method=method)
-            band(
-                axes,
-                curve.time,
-                curve.difference,
-                margin(curve.mc_error, curve.replicates),
-                **line_of(method),
-            )
-        over_time(axes, design.k)
+            band(axes, select(rows, method=method), "difference", **line_of(method))
+        time_axis(axes, design.k)
     return grid.legend([*map(key, ["reference", *methods])])
 
 
@@ -113,16 +98,8 @@ def departure_shares(tables: Gathered, sheet: Sheet) -> Figure:
         }
         axes.axhline(0, lw=1, **line_of("reference"))
         for suffix, (label, line) in variants.items():
-            curve = select(rows, method=method + suffix)
-            band(
-                axes,
-                curve.time,
-                curve.difference,
-                margin(curve.mc_error, curve.replicates),
-                label=label,
-                **line,
-            )
-        over_time(axes, tables.design.k)
+            band(axes, select(rows, method=method + suffix), "difference", label=label, **line)
+        time_axis(axes, tables.design.k)
         axes.set(title=method, xlabel="Time")
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2, columnspacing=1, fontsize=7)
     figure.axes[0].set_ylabel(_DIFFERENCE)
@@ -139,7 +116,7 @@ def comparison(tables: Gathered, sheet: Sheet, setup: str) -> Figure:
             axes.plot(curve.time, curve.ours, lw=0.9, **line_of(method))
             circles: dict[str, Any] = {"mfc": "none", "ms": size, "mew": 0.6, "zorder": 3}
             axes.plot(curve.time, curve.published, "o", color=colour_of(method), **circles)
-        over_time(axes, tables.design.k)
+        time_axis(axes, tables.design.k)
     axes.set_ylim(bottom=0)
     theirs = Line2D([], [], marker="o", ls="", mfc="none", mew=0.6, color=BLACK, label="Behning et al.")
     return grid.legend([*map(key, methods), theirs])

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from subforest.papers.behning.tables import Gathered
-from subforest.reports.behning.figures.panels import Grid, Sheet, colour_of, key, over_time, titled
+from subforest.reports.behning.figures.grid import Grid, Sheet, colour_of, key, time_axis, titled
 from subforest.reports.plots.style import BLACK, GREY, METHOD_COLOURS, STATUS_COLOURS, method_line, new_figure
 from subforest.validation.tables import select
 
@@ -61,7 +61,7 @@ def imputed_times(tables: Gathered, sheet: Sheet) -> Figure:
         axes.stairs(_histogram(pairs, "true_time", k), edges, fill=True, **true_bars)
         errors = [f"{method}: {_error(select(rows, method=method))}" for method in ("naive", "once")]
         axes.text(0.5, 0.98, "\n".join(errors), ha="center", va="top", size=7, transform=axes.transAxes)
-        over_time(axes, k)
+        time_axis(axes, k)
         axes.set(xlim=(0, k + 1), ylim=(0, max(1.25 * axes.dataLim.ymax, 1)))
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     return grid.legend([Patch(label="true", **true_bars), key("naive"), key("once")])
@@ -82,7 +82,7 @@ def censoring_curves(tables: Gathered, sheet: Sheet, method: str) -> Figure:
     axes.step(rows.time, rows["median"], where="post", color=colour, label="median")
     axes.step(whole.time, whole["median"], where="post", label="whole training set", **method_line("once"))
     axes.step(rows.time, rows["true"], where="post", label="true G", **method_line("truth"))
-    over_time(axes, tables.design.k)
+    time_axis(axes, tables.design.k)
     count = f"{rows.samples.iloc[0]:,} {'trees' if method == 'root' else 'nodes'}"
     _, q, b = tables.design.example
     error = _error(tables.rows("imputed_times", q=q, b=b, method=method))

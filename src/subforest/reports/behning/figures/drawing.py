@@ -11,7 +11,7 @@ from subforest.core.phrases import listing
 from subforest.papers.behning import catalogue
 from subforest.papers.behning.tables import Gathered
 from subforest.reports.behning.figures import curves, data, scores
-from subforest.reports.behning.figures.panels import Sheet
+from subforest.reports.behning.figures.grid import Sheet
 from subforest.reports.plots.style import journal, save
 
 _KINDS = vars(curves) | vars(data) | vars(scores)  # a figure's kind is the name of its function

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from subforest.papers.behning.catalogue import has_batch_errors
 from subforest.papers.behning.tables import Gathered
-from subforest.reports.behning.figures.panels import Grid, Sheet, colour_of, key, line_of
+from subforest.reports.behning.figures.grid import Grid, Sheet, colour_of, key, line_of
 from subforest.reports.plots.style import BLACK, GREY
 from subforest.simulation.performance import margin
 from subforest.validation.tables import select
@@ -44,12 +44,12 @@ def importance(tables: Gathered, sheet: Sheet, setup: str, method: str) -> Figur
     for axes, rows in grid.panels(tables.rows("importance", setup=setup, method=method)):
         top = rows.head(_TOP)
         places = -np.arange(len(top))
-        reach = margin(top.mc_error, tables.design.replicates_of(method) - top.undefined)
+        half_width = margin(top.mc_error, tables.design.replicates_of(method) - top.undefined)
         axes.hlines(places, 0, top.importance, colour_of(method), lw=7)
-        axes.hlines(places, top.importance - reach, top.importance + reach, errors, lw=0.8)
+        axes.hlines(places, top.importance - half_width, top.importance + half_width, errors, lw=0.8)
         axes.set_yticks(places, top.covariate)
         axes.set_ylim(0.4 - len(top), 0.6)
-        axes.set_xlim(left=min(0, (top.importance - reach.fillna(0)).min()))
+        axes.set_xlim(left=min(0, (top.importance - half_width.fillna(0)).min()))
         _across(axes)
     return grid.figure
 
@@ -63,8 +63,8 @@ def margins(rows: pd.DataFrame, statistic: str, in_batches: bool) -> pd.Series:
 
 def _dots(axes: Axes, rows: pd.DataFrame, statistic: str, in_batches: bool = False) -> None:
     places, colours = -np.arange(len(rows)), [colour_of(method) for method in rows.method]
-    value, reach = rows[statistic], margins(rows, statistic, in_batches)
-    axes.hlines(places, value - reach, value + reach, colours, lw=1.2)
+    value, half_width = rows[statistic], margins(rows, statistic, in_batches)
+    axes.hlines(places, value - half_width, value + half_width, colours, lw=1.2)
     axes.scatter(value, places, 14, colours, zorder=3)
     axes.set_yticks(places, rows.method)
     axes.set_ylim(0.4 - len(rows), 0.6)

@@ -15,9 +15,9 @@ from PIL import Image
 
 from subforest.core.errors import InputError
 from subforest.core.files import recorded_hashes, result_folder, result_folders
-from subforest.simulation.plan import Plan
-from subforest.simulation.provenance import write_provenance
-from subforest.simulation.runs import describe_run
+from subforest.reports.pipeline.provenance import write_provenance
+from subforest.reports.pipeline.runs import describe_run
+from subforest.simulation.run.plan import Plan
 
 _IMAGES = (".png", ".pdf", ".svg", ".eps", ".tiff")
 _KEPT = {".csv", ".json", ".tex", *_IMAGES}

@@ -8,12 +8,14 @@ import json
 import math
 from collections import defaultdict
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from subforest.core.files import atomic
-from subforest.simulation.chunks import Bounds, cover
-from subforest.simulation.study import Cell, Study
+from subforest.simulation.design.study import Cell, Study
+from subforest.simulation.run import checks
+from subforest.simulation.store import Store
 
 
 class Span(NamedTuple):
@@ -54,13 +56,16 @@ class Plan:
         with atomic(path) as draft:
             draft.write_text(json.dumps(values | {"study": self.study.to_json()}), encoding="utf-8")
 
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.study, Path(self.folder))
+
     def fits(self, job: int) -> int:
         return sum(span.last - span.first + 1 for span in self.jobs[job])
 
     def still_missing(self, job: int) -> dict[Cell, list[int]]:
         """The job's replicates that no chunk holds, by cell. An earlier attempt may have saved some."""
-        missing = missing_replicates(self.study, Path(self.folder))
-        return _within(missing, self.jobs[job])
+        return _within(self.store.missing(), self.jobs[job])
 
 
 def plan_path(folder: Path, name: str) -> Path:
@@ -73,11 +78,9 @@ def flag_path(folder: Path, name: str, job: int | str) -> Path:
 
 def make_plan(study: Study, folder: Path, chunk_size: int = 1000, fits_per_job: int | None = None) -> Plan:
     """Check the study and its chunks, and write the plan. One that still serves is left as it is."""
-    from subforest.simulation.checks import check, without_missing_methods
-
-    path, (study, left_out) = plan_path(folder, study.name), without_missing_methods(study, folder)
-    if missing := missing_replicates(study, folder, check=True):
-        check(study, path.with_suffix(".checked"))
+    path, (study, left_out) = plan_path(folder, study.name), checks.without_missing_methods(study, folder)
+    if missing := Store(study, folder).missing(check=True):
+        checks.check(study, path.with_suffix(".checked"))
     jobs = _jobs(missing, fits_per_job)
     plan = Plan(study, study.fingerprint(), str(folder), chunk_size, fits_per_job, left_out, jobs)
     old = Plan.last(path)
@@ -100,26 +103,6 @@ def _serves(old: Plan, new: Plan, missing: dict[Cell, list[int]]) -> bool:
         return False
     alike = (old.chunk_size, old.fits_per_job) == (new.chunk_size, new.fits_per_job)
     return not missing or (alike and _within(missing, [span for job in old.jobs for span in job]) == missing)
-
-
-def chunks_of(
-    study: Study, folder: Path, check: bool = False
-) -> dict[Cell, tuple[list[Bounds], list[Bounds]]]:
-    """For each cell, the chunks that hold its replicates, in order, and the ranges that none holds."""
-    cells, found = study.cells(), {}
-    on_disk = study.store.find(folder, [study.fields(cell) for cell in cells], check)
-    for cell, done in zip(cells, on_disk, strict=True):
-        ranges = cover(study.replicates_of(cell), done)
-        found[cell] = [r for r in ranges if r in done], [r for r in ranges if r not in done]
-    return found
-
-
-def missing_replicates(study: Study, folder: Path, check: bool = False) -> dict[Cell, list[int]]:
-    return {
-        cell: [number for first, last in gaps for number in range(first, last + 1)]
-        for cell, (_, gaps) in chunks_of(study, folder, check).items()
-        if gaps
-    }
 
 
 def by_replicate(missing: dict[Cell, list[int]]) -> dict[int, list[tuple[int, list[int]]]]:

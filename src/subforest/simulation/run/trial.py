@@ -1,4 +1,4 @@
-"""What one process finds when it tries a study's parts. `checks` compares that between processes."""
+"""A trial of a study's generator and measures in one process. `checks` compares two such trials."""
 
 from typing import Any
 
@@ -7,19 +7,19 @@ import pandas as pd
 
 from subforest.core.errors import InputError
 from subforest.simulation import replicate
-from subforest.simulation.parts import Parts, blaming
-from subforest.simulation.pool import SETTINGS
+from subforest.simulation.design.study import names_a_file
 from subforest.simulation.replicate import Replicate
-from subforest.simulation.study import names_a_file
+from subforest.simulation.run.pool import SETTINGS
+from subforest.simulation.run.runner import Runner, naming_errors
 
 
-def examine(parts: Parts, scenario: int) -> dict[str, Any]:
-    """Numbers that must be the same whenever they are computed, by what computes them."""
-    study = parts.study
+def examine(runner: Runner, scenario: int) -> dict[str, Any]:
+    """Numbers that must be the same whenever they are computed, under the name of what computes them."""
+    study = runner.study
     if scenario == SETTINGS:
-        _check_settings(parts)
+        _check_settings(runner)
         return {}
-    data, other = parts.draw(scenario, 0), parts.draw(scenario, 1)
+    data, other = runner.draw(scenario, 0), runner.draw(scenario, 1)
     files = [value for value in study.scenarios[scenario].values() if names_a_file(value)]
     name = study.generator.source if study.generator.is_file else " or ".join(files) or "The generator"
     if np.array_equal(_numbers(data), _numbers(other), equal_nan=True):
@@ -27,44 +27,46 @@ def examine(parts: Parts, scenario: int) -> dict[str, Any]:
     found = {name: _numbers(data)}
     if data.truth is not None:
         found[f"true_risk of {name}"] = data.truth
-        _check_truth_follows_covariates(parts, scenario, data, name)
+        _check_truth_follows_covariates(runner, scenario, data, name)
     rng = np.random.default_rng(0)
     risk = np.sort(rng.uniform(0.05, 0.6, (len(data.X_new), len(data.times))), axis=1)
-    scores = parts.scored(data, {"risk": risk, "seconds": 0, "failure": "", "warning": ""})
+    scores = runner.scored(data, {"risk": risk, "seconds": 0, "failure": "", "warning": ""})
     return found | {f"The measure {name}": value for name, value in list(scores.items())[3:]}
 
 
-def _check_settings(parts: Parts) -> None:
-    study = parts.study
-    if study.test and "simulate" not in parts.generator:
+def _check_settings(runner: Runner) -> None:
+    study = runner.study
+    if study.test and "simulate" not in runner.generator:
         raise InputError("`test` needs a generator that simulates its test set apart.")
-    if check := parts.generator.get("check"):
+    if check := runner.generator.get("check"):
         for factors in study.scenarios:
             check(**factors)
             check(**factors | study.test)
-    for part, functions in zip(study.measures, parts.measures, strict=True):
+    for part, functions in zip(study.measures, runner.measures, strict=True):
         functions.get("check", dict)(**part.settings)
     for position, method in enumerate(study.methods):
-        if method.part.is_file or method.part.settings.keys() - {"model"}:
-            parts.method(position).get("check", dict)(**method.part.settings)
+        if method.part.is_file or method.part.settings:
+            runner.method(position).get("check", dict)(**method.part.settings)
 
 
-def _check_truth_follows_covariates(parts: Parts, scenario: int, data: Any, name: str) -> None:
+def _check_truth_follows_covariates(runner: Runner, scenario: int, data: Any, name: str) -> None:
     """A subject's true risk cannot depend on their row's place, as it does on draws with a fixed seed."""
-    if not parts.study.generator.is_file or "true_risk" not in parts.generator:
+    if not runner.study.generator.is_file or "true_risk" not in runner.generator:
         return
     order = np.arange(len(data.X_new))[::-1]
-    study = parts.study
+    study = runner.study
 
     def backwards(X: Any, *arguments: Any, **named: Any) -> Any:
-        if getattr(X, "attrs", None):  # the truth travels beside X, and cannot be turned with it
+        if getattr(X, "attrs", None):  # the truth travels beside X, and cannot be reversed with it
             return data.truth
-        turned = X.iloc[order].reset_index(drop=True) if isinstance(X, pd.DataFrame) else np.asarray(X)[order]
-        return np.asarray(parts.generator["true_risk"](turned, *arguments, **named))[order]
+        reverse = (
+            X.iloc[order].reset_index(drop=True) if isinstance(X, pd.DataFrame) else np.asarray(X)[order]
+        )
+        return np.asarray(runner.generator["true_risk"](reverse, *arguments, **named))[order]
 
-    arguments = (study.scenarios[scenario], study.test, parts.times, study.seed, parts.name(scenario), 0)
-    with blaming(parts.study.generator):
-        again: Any = replicate.draw({**parts.generator, "true_risk": backwards}, *arguments)
+    arguments = (study.scenarios[scenario], study.test, runner.times, study.seed, runner.name(scenario), 0)
+    with naming_errors(runner.study.generator):
+        again: Any = replicate.draw({**runner.generator, "true_risk": backwards}, *arguments)
     if not np.allclose(again.truth, data.truth):
         raise InputError(
             f"true_risk of {name} changes with the order of the rows: it must depend on X alone."

@@ -2,17 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from subforest.core.errors import InputError
-from subforest.simulation.chunks import Arrays
-from subforest.simulation.pace import Pace
-from subforest.simulation.plan import Plan, by_replicate
-from subforest.simulation.pool import Result, Task, run_tasks
-from subforest.simulation.study import Cell
+from subforest.simulation.design.study import Cell
+from subforest.simulation.run.job_progress import JobProgress
+from subforest.simulation.run.plan import Plan, by_replicate
+from subforest.simulation.run.pool import Result, Task, run_tasks
+from subforest.simulation.store import Arrays, concatenated
 
 _AT_STAKE = 60  # seconds of a scenario's fits that may be unsaved, and so lost if the job is killed outright
 
@@ -25,14 +23,14 @@ def run_job(plan: Plan, job: int, processes: int) -> None:
             "run, or the job's environment holds another version of subforest."
         )
     wanted = plan.still_missing(job)
-    unsaved, pace = _Unsaved(plan, wanted), Pace(study, wanted, processes)
+    unsaved, progress = _Unsaved(plan, wanted), JobProgress(study, wanted, processes)
     try:
         for result in run_tasks(study, _tasks(wanted), processes):
             unsaved.add(result)
-            pace.add(result)
+            progress.add(result)
     finally:
         unsaved.save_all()
-    pace.finish()
+    progress.finish()
 
 
 def _tasks(wanted: dict[Cell, list[int]]) -> Iterator[Task]:
@@ -49,7 +47,7 @@ class _Unsaved:
 
     def __init__(self, plan: Plan, wanted: dict[Cell, list[int]]) -> None:
         self.plan = plan
-        self.rows: dict[int, dict[int, dict[int, Any]]] = defaultdict(lambda: defaultdict(dict))
+        self.rows: dict[int, dict[int, dict[int, Arrays]]] = defaultdict(lambda: defaultdict(dict))
         self.seconds: dict[int, float] = defaultdict(float)
         self.left: Counter[int] = Counter()
         for cell, numbers in wanted.items():
@@ -57,7 +55,7 @@ class _Unsaved:
 
     def add(self, result: Result) -> None:
         scenario, rows = result.scenario, self.rows[result.scenario][result.method]
-        rows[result.number] = result.values
+        rows[result.number] = {name: np.array([value]) for name, value in result.values.items()}
         self.seconds[scenario] += result.values["seconds"]
         self.left[scenario] -= 1
         if len(rows) >= self.plan.chunk_size:
@@ -75,17 +73,9 @@ class _Unsaved:
         self.seconds[scenario] = 0
 
     def _save(self, cell: Cell) -> None:
-        """A chunk for each run of consecutive replicates."""
-        study, rows = self.plan.study, self.rows[cell.scenario][cell.method]
+        """Write a chunk for each run of consecutive replicates."""
+        rows = self.rows[cell.scenario][cell.method]
         numbers = np.array(sorted(rows), int)
         for run in np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1) if rows else ():
-            path = study.store.path(Path(self.plan.folder), study.fields(cell), (run[0], run[-1]))
-            study.store.write(path, _stacked([rows[number] for number in run]))
+            self.plan.store.write(cell, run[0], concatenated([rows[number] for number in run]))
         del self.rows[cell.scenario][cell.method]
-
-
-def _stacked(rows: list[dict[str, Any]]) -> Arrays:
-    """A row for each replicate. A failed fit has no measures, so they are NaN."""
-    examples = {name: value for row in rows for name, value in row.items()}
-    blanks = {name: np.full(np.shape(value), np.nan) for name, value in examples.items()}
-    return {name: np.array([row.get(name, blank) for row in rows]) for name, blank in blanks.items()}

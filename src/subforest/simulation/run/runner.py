@@ -13,21 +13,22 @@ from typing import Any
 import numpy as np
 
 from subforest.core.errors import InputError
+from subforest.core.notes import NoteWarning
 from subforest.simulation import replicate
-from subforest.simulation.outside import Outside, Stopped
+from subforest.simulation.design.models import constructor
+from subforest.simulation.design.study import Method, Part, Study, digest, spelled
 from subforest.simulation.replicate import Functions, Replicate
-from subforest.simulation.study import Method, Part, Study, digest, spelled
+from subforest.simulation.run.external_method import ExternalMethod, Stopped
 
-RUN_RESULTS = ("seconds", "failure", "warning")  # what is kept of every fit, beside its measures
-# The functions that are looked for: needed, optional, and for built-ins. `replicate.py` describes them.
+# The functions that are looked for: one of those needed, optional ones, and those of built-in parts.
+# `replicate.py` describes them.
 _GENERATOR = ("simulate", "split"), ("true_risk",), ("replicate", "check")
 _METHOD = ("fit_predict",), (), ("predict", "check")
-_MEASURE = ("measure",), (), ("score", "check")
+_MEASURE = ("measure", "curve"), (), ("score", "check")
 _LONGEST_MESSAGE = 300
-_FOLDERS: dict[str, Path] = {}  # the working folder that each user's file was in once it had loaded
 
 
-class Parts:
+class Runner:
     """A study's code, loaded. Each method is loaded when it is first needed."""
 
     def __init__(self, study: Study) -> None:
@@ -40,17 +41,16 @@ class Parts:
 
     def draw(self, scenario: int, number: int) -> Replicate:
         study, factors = self.study, self.study.scenarios[scenario]
-        with blaming(study.generator, f"in the scenario {self.name(scenario)}"):
+        with naming_errors(study.generator, f"in the scenario {self.name(scenario)}"):
             arguments = (self.times, study.seed, self.name(scenario), number)
             return replicate.draw(self.generator, factors, study.test, *arguments)
 
     def fit(self, position: int, data: Replicate) -> dict[str, Any]:
-        """The method's results, with RUN_RESULTS. A failure is a result, unless the machine is at fault."""
+        """Fit one method, and time it. A failure is a result, unless the machine is at fault."""
         functions, part = self.method(position), self.study.methods[position].part
         found, failure = {}, ""
-        with blaming(part), warnings.catch_warnings(record=True) as warned:
+        with naming_errors(part), warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always")
-            warnings.filterwarnings("ignore", "Every status is 1 or 2")  # a study may well censor nobody
             start = time.perf_counter()
             try:
                 found = replicate.predict(functions, data, part.settings)
@@ -61,8 +61,7 @@ class Parts:
                     raise
                 failure = described(error)
             seconds = time.perf_counter() - start
-        said = [each for each in warned if not issubclass(each.category, DeprecationWarning | FutureWarning)]
-        warning = _shortened(str(said[0].message)) if said else ""
+        warning = _shortened(str(next(filter(_is_worth_keeping, (each.message for each in warned)), "")))
         return found | {"seconds": seconds, "failure": failure, "warning": warning}
 
     def scored(self, data: Replicate, results: dict[str, Any]) -> dict[str, Any]:
@@ -71,7 +70,7 @@ class Parts:
         risk = results.pop("risk", None)
         for part, functions in zip(self.study.measures, self.measures, strict=True):
             if risk is not None:
-                with blaming(part), np.errstate(all="ignore"):
+                with naming_errors(part), np.errstate(all="ignore"):
                     scores = replicate.score(functions, Path(part.source).stem, data, risk, part.settings)
                     if taken := scores.keys() & {*results, "header", "file", "allow_pickle"}:
                         raise InputError(f"The name {taken.pop()} is taken; give the measure another.")
@@ -81,7 +80,7 @@ class Parts:
     def _method(self, position: int) -> Functions:
         method: Method = self.study.methods[position]
         if method.part.is_r or method.conda:
-            return {"fit_predict": Outside(method)}
+            return {"fit_predict": ExternalMethod(method)}
         return _functions(method.part, *_METHOD)
 
     def _scenario_name(self, scenario: int) -> str:
@@ -89,15 +88,17 @@ class Parts:
         return ", ".join(f"{name}={spelled(value)}" for name, value in factors) or "without factors"
 
 
-@contextmanager
-def blaming(part: Part, where: str = "") -> Iterator[None]:
-    """Any error becomes one that names the part. Its cause keeps the traceback.
+def _is_worth_keeping(warning: Warning | str) -> bool:
+    if isinstance(warning, NoteWarning):
+        return warning.note.code != "nobody-censored"  # a study may well censor nobody
+    return not isinstance(warning, DeprecationWarning | FutureWarning)
 
-    The part runs in the working folder that it chose as it loaded, and cannot change that of others.
-    """
+
+@contextmanager
+def naming_errors(part: Part, where: str = "") -> Iterator[None]:
+    """Any error becomes one that names the part. Its cause keeps the traceback."""
     try:
-        with chdir(_FOLDERS.get(part.source, ".")):
-            yield
+        yield
     except (Exception, SystemExit) as error:
         name = part.source if part.is_file else f"The built-in {part.source.rpartition('.')[2]}"
         code = "not-installed" if isinstance(error, ImportError) else getattr(error, "code", None)
@@ -110,38 +111,43 @@ def described(error: BaseException) -> str:
     return _shortened(str(error) if plain else f"{type(error).__name__}: {error}")
 
 
-def load(part: Part) -> Any:
-    """The module. A user's file may import those beside it, and in the working folder."""
+def load(part: Part) -> tuple[Any, Path]:
+    """The module, and the working folder that it chose as it loaded. That of this process stays as it is.
+
+    A user's file may import those beside it, and in the working folder.
+    """
     if not part.is_file:
-        return importlib.import_module(part.source)
+        return importlib.import_module(part.source), Path.cwd()
     path = Path(part.source).absolute()
     sys.path += [folder for folder in (str(path.parent), str(Path.cwd())) if folder not in sys.path]
     spec: Any = importlib.util.spec_from_file_location(f"study_file_{digest(str(path))}", path)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    _FOLDERS.pop(part.source, None)
-    with blaming(part, "to load"):  # not from cached bytecode, which misses an edit within the same second
+    with naming_errors(part, "to load"), chdir("."):
+        # Cached bytecode would miss an edit within the same second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
-        _FOLDERS[part.source] = Path.cwd()
-    return module
+        return module, Path.cwd()
 
 
 def _functions(
     part: Part, needed: tuple[str, ...], optional: tuple[str, ...], for_built_ins: tuple[str, ...]
 ) -> Functions:
-    module, names = load(part), (*needed, *optional, *(() if part.is_file else for_built_ins))
-    functions = {name: getattr(module, name) for name in names if callable(getattr(module, name, None))}
-    if part.is_file and not functions.keys() & set(needed):
+    module, folder = load(part)
+    defined = {name: value for name, value in vars(module).items() if callable(value)}
+    chosen = [name for name in needed if name in defined][:1]  # any other may be a helper of the file's
+    if part.is_file and not chosen:
         raise InputError(f"{part.source} must define the function {' or '.join(needed)}.")
-    if "simulate" in functions:  # then `split` may be a helper of the file's
-        functions.pop("split", None)
-    if factors := None if part.is_file else getattr(module, "Factors", None):
-        functions["check"] = factors.of
-    return {name: partial(_staying, each) for name, each in functions.items()} if part.is_file else functions
+    names = (*chosen, *optional, *(() if part.is_file else for_built_ins))
+    functions = {name: defined[name] for name in names if name in defined}
+    if part.is_file:
+        return {name: partial(_call_in, folder, function) for name, function in functions.items()}
+    if part.model:
+        return {name: partial(function, constructor(part.model)) for name, function in functions.items()}
+    return functions | ({"check": module.Factors.of} if "Factors" in defined else {})
 
 
-def _staying(function: Callable[..., Any], /, *arguments: Any, **settings: Any) -> Any:
-    """A change of folder ends with the call, as a replicate takes several of a generator or a measure."""
-    with chdir("."):
+def _call_in(folder: Path, function: Callable[..., Any], /, *arguments: Any, **settings: Any) -> Any:
+    """Any change of folder that the function makes ends with the call."""
+    with chdir(folder):
         return function(*arguments, **settings)
 
 

@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator
 from subforest.models.registry import METHODS as MODELS
 from subforest.papers.behning.design import Design
 from subforest.reports.plots.style import BLUE, METHOD_COLOURS, PAGE, PALETTE, method_line, new_figure
-from subforest.simulation.study import spelled
+from subforest.simulation.design.study import spelled
 from subforest.validation.tables import select
 
 _SYNTHETIC = "Synthetic data"
@@ -140,14 +140,8 @@ def most_replicated(curves: pd.DataFrame) -> pd.DataFrame:
     return select(curves, method=curves.method[known.idxmax()])
 
 
-def over_time(axes: Axes, k: int) -> None:
+def time_axis(axes: Axes, k: int) -> None:
     axes.set_xlim(0, k * 1.02)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.grid(axis="y", visible=True)
-
-
-def band(axes: Axes, time: pd.Series, value: pd.Series, reach: pd.Series, **line: Any) -> None:
-    """A curve, shaded so far to each side."""
-    axes.fill_between(time, value - reach, value + reach, color=line["color"], alpha=0.18, lw=0)
-    axes.plot(time, value, **line)

@@ -19,7 +19,8 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.errors import InputError
-from subforest.simulation.study import Method
+from subforest.simulation.design.study import Method
+from subforest.simulation.run.environments import prefix
 
 # A process that ends by one of these was stopped from outside, or ran out of memory. That is no result.
 STOPPING = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
@@ -31,7 +32,7 @@ class Stopped(InputError):
         super().__init__(f"A process was stopped by {name}; it may have run out of memory.")
 
 
-class Outside:
+class ExternalMethod:
     """Stands in for the file's `fit_predict`. `method.conda` is the folder of its environment, if any."""
 
     def __init__(self, method: Method) -> None:
@@ -59,8 +60,6 @@ class Outside:
         program, bridge = ("Rscript", "bridge.R") if is_r else ("python", "bridge.py")
         variables, place = dict(os.environ), None
         if conda := self._method.conda:
-            from subforest.simulation.environments import prefix
-
             place = str(prefix(conda) / "bin")
             variables = {name: value for name, value in variables.items() if not name.startswith("PYTHON")}
             variables |= {"PATH": place + os.pathsep + variables["PATH"], "CONDA_PREFIX": str(prefix(conda))}

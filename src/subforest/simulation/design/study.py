@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from subforest.core.files import bytes_hash
 from subforest.core.fingerprint import file_hash, source_hash
-from subforest.simulation.chunks import Store
+from subforest.simulation.design.models import model_identity
 
 _R_FILE = re.compile(rb"""["']([^"'\n]+\.[Rr])["']""")
 
@@ -21,6 +22,7 @@ class Part:
 
     source: str
     settings: dict[str, Any] = field(default_factory=dict)
+    model: str | None = None  # the name of the package's model that a built-in method fits
 
     @property
     def is_file(self) -> bool:
@@ -79,12 +81,8 @@ class Study:
         values["methods"] = [Method(**each | {"part": Part(**each["part"])}) for each in values["methods"]]
         return cls(**values)
 
-    @cached_property
-    def store(self) -> Store:
-        return Store(self.template)
-
     def cells(self) -> list[Cell]:
-        """Scenario by scenario."""
+        """Every pair of a scenario and a method that runs in it, scenario by scenario."""
         return [
             Cell(scenario, position)
             for scenario in range(len(self.scenarios))
@@ -96,14 +94,13 @@ class Study:
         return min(self.replicates, self.methods[cell.method].replicates or self.replicates)
 
     def fields(self, cell: Cell) -> dict[str, str]:
-        """What the paths of the cell's chunks say, but for the replicates."""
+        """The values that `template` takes for this cell. The `key` is the cell's fingerprint."""
         factors = {name: spelled(value) for name, value in self.scenarios[cell.scenario].items()}
         key = digest([self._shared, self._scenarios[cell.scenario], self._methods[cell.method]])
-        known = factors | {"method": self.methods[cell.method].name, "key": key}
-        return {name: known[name] for name in self.store.names if name not in ("first", "last")}
+        return factors | {"method": self.methods[cell.method].name, "key": key}
 
     def fingerprint(self) -> str:
-        """Of all cells together. It changes with any code, file or setting, but not with the replicates."""
+        """A hash of all cells. Any code, file or setting changes it; the number of replicates does not."""
         return digest([self._shared, self._scenarios, self._methods])
 
     def files(self) -> list[str]:
@@ -134,7 +131,7 @@ class Study:
 
     def _identity(self, part: Part) -> list[Any]:
         code = self._contents[part.source] if part.is_file else source_hash(part.source)
-        return [code, self._identified(part.settings)]
+        return [code, self._identified(part.settings), part.model and model_identity(part.model)]
 
     def _identified(self, values: dict[str, Any]) -> dict[str, Any]:
         """A value that names a file stands for its contents, wherever the file lies."""
@@ -166,10 +163,10 @@ def spelled(value: Any) -> str:
 
 
 def contents_hash(path: str) -> str:
-    """Of a Python file's code with all that it imports, or of any other's bytes with all that it sources."""
+    """Hash a Python file's code with all that it imports, or another's bytes with all that it sources."""
     if path.endswith(".py"):
         return file_hash(Path(path))
-    own, *others = map(_bytes_hash, [Path(path), *sourced_files(Path(path))])
+    own, *others = map(bytes_hash, [Path(path), *sourced_files(Path(path))])
     return digest([own, *others]) if others else own
 
 
@@ -182,8 +179,3 @@ def sourced_files(path: Path) -> list[Path]:
                 if os.path.isfile(other) and not any(map(other.samefile, found)):
                     found.append(other)
     return found[1:]
-
-
-def _bytes_hash(path: Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

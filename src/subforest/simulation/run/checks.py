@@ -14,23 +14,24 @@ import numpy as np
 
 from subforest.core.errors import InputError
 from subforest.core.files import atomic
-from subforest.simulation.environments import prefix
-from subforest.simulation.pool import EXAMINE, SETTINGS, Task, run_tasks
-from subforest.simulation.study import Method, Study, names_a_file, spelled
+from subforest.simulation.design.study import Method, Study, names_a_file, spelled
+from subforest.simulation.run.environments import prefix
+from subforest.simulation.run.pool import EXAMINE, SETTINGS, Task, run_tasks
+from subforest.simulation.store import Store
 
 _MOST_SCENARIOS = 50
-_PATIENCE = 20  # seconds; a slower method goes unchecked
+_TIMEOUT = 20  # seconds; a slower method goes unchecked
 
 Finding = tuple[int, str, np.ndarray]  # the scenario, what computed the numbers, and the numbers
 
 
-def check(study: Study, memo: Path) -> None:
-    """Raise an InputError if the study is at fault. `memo` remembers the last version that passed."""
-    if memo.exists() and memo.read_text("utf-8") == study.fingerprint():
+def check(study: Study, passed: Path) -> None:
+    """Raise an InputError if the study is at fault. `passed` holds the last fingerprint that passed."""
+    if passed.exists() and passed.read_text("utf-8") == study.fingerprint():
         return
     for conda in {method.conda for method in study.methods if method.conda}:
         prefix(conda)
-    methods = [replace(each, timeout=min(each.timeout or _PATIENCE, _PATIENCE)) for each in study.methods]
+    methods = [replace(each, timeout=min(each.timeout or _TIMEOUT, _TIMEOUT)) for each in study.methods]
     trials, seen = _trials(study), dict[tuple[int, str], np.ndarray]()
     with ThreadPoolExecutor(2) as threads:
         rounds = [[Task(SETTINGS, 0, (EXAMINE,)), *trials], trials * 2]
@@ -42,7 +43,7 @@ def check(study: Study, memo: Path) -> None:
                 f"{name} draws random numbers of its own: it gave two results for one replicate. A generator "
                 "must draw from the `rng` that it is given, a method from its `seed`, and nothing else."
             )
-    with atomic(memo) as draft:
+    with atomic(passed) as draft:
         draft.write_text(study.fingerprint(), "utf-8")
 
 
@@ -53,19 +54,19 @@ def without_missing_methods(study: Study, folder: Path) -> tuple[Study, dict[str
     """
     if not any(method.optional for method in study.methods):
         return study, {}
-    from subforest.simulation.plan import missing_replicates
-
-    wanted = {study.methods[cell.method].name for cell in missing_replicates(study, folder)}
-    doubtful = {method.name: method for method in study.methods if method.optional and method.name in wanted}
+    wanted = {study.methods[cell.method].name for cell in Store(study, folder).missing()}
+    optional = {method.name: method for method in study.methods if method.optional and method.name in wanted}
     with ThreadPoolExecutor(2) as threads:
-        reasons = dict(zip(doubtful, threads.map(partial(_lacks, study), doubtful.values()), strict=True))
+        reasons = dict(
+            zip(optional, threads.map(partial(_why_it_cannot_run, study), optional.values()), strict=True)
+        )
     left_out = {name: reason for name, reason in reasons.items() if reason}
     if not (methods := [method for method in study.methods if method.name not in left_out]):
         raise InputError(f"No method can run: {next(iter(left_out.values()))}")
     return replace(study, methods=methods), left_out
 
 
-def _lacks(study: Study, method: Method) -> str:
+def _why_it_cannot_run(study: Study, method: Method) -> str:
     if method.part.is_r and not method.conda and not shutil.which("Rscript"):
         return "R is not installed: Rscript is not on the PATH."
     try:

@@ -3,17 +3,20 @@
 import json
 import shutil
 import subprocess
-from collections import defaultdict
 from importlib.metadata import distributions, version
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+import yaml
+
 from subforest.core.fingerprint import imported_files
-from subforest.simulation.environments import locked
-from subforest.simulation.gather import read_cells
-from subforest.simulation.plan import Plan
-from subforest.simulation.runs import describe_run
-from subforest.simulation.study import Study, contents_hash, names_a_file, sourced_files
+from subforest.reports.pipeline.runs import describe_run
+from subforest.simulation.design.study import Study, contents_hash, names_a_file, sourced_files
+from subforest.simulation.options import map_texts
+from subforest.simulation.run.environments import locked
+from subforest.simulation.run.plan import Plan
+from subforest.simulation.summary.gather import gather_by_scenario
 
 _CODE = (".py", ".r")
 _R_PACKAGES = 'write.csv(installed.packages()[, c("Package", "Version")], row.names = FALSE)'
@@ -38,9 +41,9 @@ def write_provenance(
     folder: Path, plan: Plan, config: dict[str, Any], target: str, home: Path, more: dict[str, Any]
 ) -> None:
     """`config` reruns the study under the Snakemake `target`. `more` goes into the record."""
-    import yaml
-
-    study, named = plan.study, list(dict.fromkeys(filter(names_a_file, _strings(config))))
+    values: list[str] = []
+    map_texts(values.append, config)
+    study, named = plan.study, list(dict.fromkeys(filter(names_a_file, values)))
     environments = {method.conda for method in study.methods if method.conda}
     places = {file: _place(Path(file), home) for file in named}
     kept = [file for file in named if file.lower().endswith((*_CODE, ".md")) or file in environments]
@@ -51,8 +54,10 @@ def write_provenance(
     for source, place in copies.items():
         (folder / "files" / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / "files" / place)
-    folders = {folder: Path(Path(folder).name) for folder in environments if Path(folder).is_dir()}
-    config = _with_places(config, places | folders)  # an environment's name says nothing of this machine
+    renamed = {file: place.as_posix() for file, place in places.items()}
+    # An environment's name, unlike its folder, says nothing of this machine.
+    renamed |= {conda: Path(conda).name for conda in environments if Path(conda).is_dir()}
+    config = map_texts(lambda text: renamed.get(text, text), config)
     record = describe_run(config, Path(plan.folder).parent / "runs", _timings(plan) | more)
     record |= {"fingerprint": plan.fingerprint, "methods_left_out": plan.left_out}
     record["data_files"] = {str(places[file]): contents_hash(file) for file in named if file not in kept}
@@ -69,13 +74,10 @@ def write_provenance(
 
 
 def _timings(plan: Plan) -> dict[str, Any]:
-    fits: dict[str, dict[str, float]] = defaultdict(lambda: {"fits": 0, "failed": 0, "seconds": 0})
-    for cell, rows in read_cells(plan.study, Path(plan.folder)):
-        own = fits[plan.study.methods[cell.method].label]
-        own["fits"] += len(rows["seconds"])
-        own["failed"] += int((rows["failure"] != "").sum())
-        own["seconds"] = round(own["seconds"] + float(rows["seconds"].sum()), 2)
-    return {"methods": fits}
+    fits = pd.concat(own for own, _ in gather_by_scenario(plan.store))
+    methods = fits.assign(failed=fits["failure"] != "").groupby("method", observed=True)
+    table = methods.agg(fits=("failed", "size"), failed=("failed", "sum"), seconds=("seconds", "sum"))
+    return {"methods": table.round(2).to_dict("index")}
 
 
 def _environment(study: Study) -> dict[str, str]:
@@ -91,18 +93,3 @@ def _place(file: Path, home: Path) -> Path:
     file = file.resolve()
     roots = [root for root in (Path.cwd(), home.resolve()) if file.is_relative_to(root)]
     return file.relative_to(roots[0]) if roots else Path("elsewhere", file.parent.name, file.name)
-
-
-def _strings(value: Any) -> list[str]:
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return [text for item in items for text in _strings(item)]
-    return [value] if isinstance(value, str) else []
-
-
-def _with_places(value: Any, places: dict[str, Path]) -> Any:
-    if isinstance(value, dict):
-        return {name: _with_places(item, places) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_with_places(item, places) for item in value]
-    return places[value].as_posix() if isinstance(value, str) and value in places else value

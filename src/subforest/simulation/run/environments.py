@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from subforest.core.errors import InputError
-from subforest.simulation.study import contents_hash, names_a_file
+from subforest.simulation.design.study import contents_hash, names_a_file
 
 _HOME = Path(".snakemake/environments")  # in the working folder, which a cluster's nodes share
 

@@ -13,18 +13,18 @@ from typing import Any
 
 from subforest.core.errors import InputError
 from subforest.core.phrases import entered_by
-from subforest.simulation.evidence import examine
-from subforest.simulation.parts import Parts
-from subforest.simulation.pool import EXAMINE, Task, shared_clock
-from subforest.simulation.study import Study
+from subforest.simulation.design.study import Study
+from subforest.simulation.run.pool import EXAMINE, Task, shared_clock
+from subforest.simulation.run.runner import Runner
+from subforest.simulation.run.trial import examine
 
 
 def _work(scratch: Path, pipe: Connection) -> None:
     began = shared_clock(scratch)
     try:
-        parts = Parts(Study.from_json((scratch / "study.json").read_text(encoding="utf-8")))
+        runner = Runner(Study.from_json((scratch / "study.json").read_text(encoding="utf-8")))
         while True:
-            for values in _results(parts, Task(*pipe.recv()), began):
+            for values in _results(runner, Task(*pipe.recv()), began):
                 pipe.send(values)
     except (EOFError, ConnectionError):  # the job is gone
         pass
@@ -36,21 +36,21 @@ def _work(scratch: Path, pipe: Connection) -> None:
         pipe.send((f"{type(error).__name__}: {error}", "input", traceback.format_exc()))
 
 
-def _results(parts: Parts, task: Task, began: Any) -> Iterator[dict[str, Any]]:
+def _results(runner: Runner, task: Task, began: Any) -> Iterator[dict[str, Any]]:
     if task.methods == (EXAMINE,):
-        yield examine(parts, task.scenario)
+        yield examine(runner, task.scenario)
         return
-    data = parts.draw(task.scenario, task.number)
+    data = runner.draw(task.scenario, task.number)
     for method in task.methods:
-        parts.method(method)  # loading is no part of a fit
+        runner.method(method)  # loading is no part of a fit
         began[0] = time.monotonic()
-        results = parts.fit(method, data)
+        results = runner.fit(method, data)
         began[0] = math.nan
-        yield results if task.trial else parts.scored(data, results)
+        yield results if task.trial else runner.scored(data, results)
 
 
 def _users_traceback(error: BaseException) -> str:
-    """Without the engine's own frames at its top."""
+    """Format the error without the engine's own frames at its top."""
     frames = error.__traceback__
     while frames and frames.tb_next and _is_engine(frames.tb_frame.f_globals.get("__name__", "")):
         frames = frames.tb_next

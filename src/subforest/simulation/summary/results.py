@@ -12,48 +12,46 @@ from typing import Any
 import pandas as pd
 
 from subforest.simulation import performance
-from subforest.simulation.gather import gather, scenario_table
+from subforest.simulation.design.study import Part
 from subforest.simulation.options import StudyEntry
-from subforest.simulation.plan import Plan
-from subforest.simulation.study import Part
-
-BY = ["scenario"]
+from subforest.simulation.run.plan import Plan
+from subforest.simulation.summary.gather import gather, measure_table, scenario_table
 
 
 @dataclass(frozen=True)
 class Results:
-    """The tables name a scenario by its row in `scenarios`."""
+    """The tables name a scenario by its row in `scenarios`. `values` has each fit's measures."""
 
     plan: Plan
     entry: StudyEntry
     scenarios: pd.DataFrame
-    replicates: pd.DataFrame
     fits: pd.DataFrame
+    values: pd.DataFrame
     reference: str
     precision: dict[str, float]
-    summary: pd.DataFrame
-    contrasts: pd.DataFrame
 
     @classmethod
     def of(cls, plan: Plan, entry: StudyEntry) -> "Results":
-        replicates, fits = gather(plan.study, Path(plan.folder))
+        fits, measures = gather(plan.store)
+        values = measure_table(fits, measures, list(map(float, plan.study.times)))
         labels = [method.label for method in plan.study.methods]
         reference = entry.reference if entry.reference in labels else labels[0]  # it may have been left out
-        precision = performance.precisions(replicates, entry.precision)
-        summary = performance.summary(replicates, BY, precision)
-        contrasts = performance.contrasts(replicates, BY, str(reference), precision)
-        tables = scenario_table(plan.study), replicates, fits
-        return cls(plan, entry, *tables, str(reference), precision, summary, contrasts)
+        precision = performance.precisions(values, entry.precision)
+        return cls(plan, entry, scenario_table(plan.study), fits, values, str(reference), precision)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return performance.summary(self.values, self.precision)
+
+    @cached_property
+    def contrasts(self) -> pd.DataFrame:
+        return performance.contrasts(self.values, self.reference, self.precision)
 
     @cached_property
     def compared(self) -> "Results":
         """What the page sets side by side: every method on the same replicates, even if some fits failed."""
-        replicates = performance.on_equal_terms(self.replicates, self.fits, BY)
-        if replicates is self.replicates:
-            return self
-        summary = performance.summary(replicates, BY, self.precision)
-        contrasts = performance.contrasts(replicates, BY, self.reference, self.precision)
-        return replace(self, replicates=replicates, summary=summary, contrasts=contrasts)
+        values = performance.complete_replicates(self.values, (self.fits["failure"] != "").to_numpy())
+        return self if values is self.values else replace(self, values=values)
 
     @property
     def shown(self) -> list[str]:

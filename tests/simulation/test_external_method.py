@@ -8,8 +8,8 @@ import pytest
 
 from simulation.study_files import write
 from subforest.core.errors import InputError
-from subforest.simulation.outside import Outside
-from subforest.simulation.study import Method, Part
+from subforest.simulation.design.study import Method, Part
+from subforest.simulation.run.external_method import ExternalMethod
 
 pytestmark = pytest.mark.usefixtures("folder")
 needs_r = pytest.mark.skipif(not shutil.which("Rscript"), reason="Rscript is not on the PATH")
@@ -44,7 +44,7 @@ def test_r_gets_the_data_as_they_are_and_survives_failures():
             """
         }
     )
-    method = Outside(Method("m", "m", Part("m.R")))
+    method = ExternalMethod(Method("m", "m", Part("m.R")))
     data = (X, Y, np.arange(6).reshape(3, 2), TIMES, 2**31 - 1)
     for how, error, message in [
         ("error", InputError, "^no convergence$"),
@@ -65,7 +65,7 @@ def test_r_gets_the_data_as_they_are_and_survives_failures():
 def test_an_r_file_that_does_not_load(text, code):
     write({"m.R": text})
     with pytest.raises(InputError, match=r"m\.R failed to load") as raised:
-        Outside(Method("m", "m", Part("m.R")))
+        ExternalMethod(Method("m", "m", Part("m.R")))
     assert raised.value.code == code
 
 
@@ -86,7 +86,7 @@ def test_python_runs_in_its_environment():
         }
     )
     Path("env/bin/python").chmod(0o755)
-    method = Outside(Method("m", "m", Part("m.py"), conda="env"))
+    method = ExternalMethod(Method("m", "m", Part("m.py"), conda="env"))
     found = method(X, Y, np.arange(6).reshape(3, 2), TIMES, 0, add=1)
     np.testing.assert_array_equal(found.T, [X.iloc[:, 0] + 1 + 7, [1, -1, 0], Y.status, [1, 3, 5]])
     with pytest.raises(InputError, match="TypeError"):

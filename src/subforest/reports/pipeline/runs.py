@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from subforest.core.files import atomic
+from subforest.simulation.options import map_texts
 
 _PACKAGES = ("subforest", "snakemake", "numpy", "numba", "scipy", "pandas", "scikit-learn", "matplotlib")
 
@@ -46,17 +47,12 @@ def describe_run(config: dict[str, Any], runs: Path, timings: dict[str, Any]) ->
         **timings,
         "hardware": _hardware(),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
-        "config": _without_folders(config),
+        "config": map_texts(_without_folder, config),
     }
 
 
-def _without_folders(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _without_folders(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_without_folders(item) for item in value]
-    is_path = isinstance(value, str) and (os.path.isabs(value) or value.startswith(("..", "~")))
-    return PurePath(value).name if is_path else value
+def _without_folder(text: str) -> str:
+    return PurePath(text).name if os.path.isabs(text) or text.startswith(("..", "~")) else text
 
 
 def _hardware() -> dict[str, Any]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from subforest.core.errors import InputError
-from subforest.simulation.study import Study
+from subforest.simulation.design.study import Study
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _UTF_8 = {"PYTHONUTF8": "1", "PYTHONIOENCODING": "utf-8"}  # or the locale would decide which fits fail
@@ -86,7 +86,7 @@ class _Worker:
         self.tasks: deque[Task] = deque()
         self.process: Any = None
         self.pipe: Any = None
-        self.pace, self.spent = math.inf, 0.0  # the seconds of its last task, and of this one so far
+        self.last_took, self.spent = math.inf, 0.0  # the seconds of its last task, and of this one so far
 
     def has_room(self) -> bool:
         return not self.tasks or (
@@ -94,7 +94,7 @@ class _Worker:
         )
 
     def seconds_waiting(self) -> float:
-        return self.pace * len(self.tasks)
+        return self.last_took * len(self.tasks)
 
     def give(self, task: Task) -> None:
         if not self.process:
@@ -107,7 +107,7 @@ class _Worker:
         try:
             values = self.pipe.recv()
         except (EOFError, ConnectionError):
-            from subforest.simulation.outside import STOPPING, Stopped, crashed
+            from subforest.simulation.run.external_method import STOPPING, Stopped, crashed
 
             if (status := self.process.wait()) in STOPPING:
                 raise Stopped(status) from None
@@ -148,7 +148,13 @@ class _Worker:
         (self.pipe, theirs), self.began[0] = Pipe(), math.nan
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-Pum", "subforest.simulation.worker", self.scratch, str(theirs.fileno())],
+                [
+                    sys.executable,
+                    "-Pum",
+                    "subforest.simulation.run.worker",
+                    self.scratch,
+                    str(theirs.fileno()),
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL if self.quiet else None,
                 stderr=subprocess.STDOUT,
@@ -162,7 +168,7 @@ class _Worker:
         if len(task.methods) > 1:
             self.tasks.appendleft(task._replace(methods=task.methods[1:]))
         else:
-            self.pace, self.spent = self.spent, 0.0
+            self.last_took, self.spent = self.spent, 0.0
         return Result(task.scenario, task.number, task.methods[0], values)
 
     def _replace(self, failure: str) -> Result:

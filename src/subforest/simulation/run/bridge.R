@@ -1,4 +1,4 @@
-# Runs a user's fit_predict once for each line that comes in. outside.py is the other end.
+# Runs a user's fit_predict once for each line that comes in. external_method.py is the other end.
 local({
   given <- commandArgs(trailingOnly = TRUE)
   names(given) <- c("file", "question", "answer", "token")

@@ -17,7 +17,6 @@ from subforest.core.files import claim, is_ours, recorded_hashes
 from subforest.core.phrases import counted, listing
 
 _LABEL = "pipeline"
-_INDEX_TITLE = b"<title>Results of the pipeline"
 
 
 class Written(NamedTuple):
@@ -42,10 +41,10 @@ class Outputs:
 
     def expect(self, jobs: Mapping[int, Written]) -> None:
         """Refuse the run, with nothing touched, if one of these jobs would replace a file of the user's."""
-        theirs, doubtful = list[Path](), [job.log for job in jobs.values() if not is_ours(job.log)]
+        theirs, unrecorded = list[Path](), [job.log for job in jobs.values() if not is_ours(job.log)]
         for job in jobs.values():
             for file in (file for file in job.outputs if not is_ours(file)):
-                (doubtful if job.is_unrecorded() and not recorded_hashes(file) else theirs).append(file)
+                (unrecorded if job.is_unrecorded() and not recorded_hashes(file) else theirs).append(file)
         if theirs:
             raise InputError(
                 f"The run would replace {listing(theirs, 50)}, which the pipeline has no record of writing, "
@@ -53,7 +52,7 @@ class Outputs:
                 "other folders with `results` and `figures`.",
                 code="not-ours",
             )
-        self._move_aside(doubtful)
+        self._move_aside(unrecorded)
         self._jobs = jobs
 
     def start(self, number: int) -> None:
@@ -73,8 +72,6 @@ class Outputs:
     def write_index(self, write: Callable[[Path], None]) -> Path:
         """Write index.html or, if that is the user's, the first that is not of index-2.html and so on."""
         usual = self._results / "index.html"
-        if usual.is_file() and not recorded_hashes(usual) and _INDEX_TITLE in usual.read_bytes():
-            self._move_aside([usual])
         paths = chain([usual], (usual.with_stem(f"index-{number}") for number in count(2)))
         write(path := next(filter(is_ours, paths)))
         claim([path], _LABEL)

@@ -1,0 +1,1 @@
+"""What a study is, before anything runs."""

@@ -1,0 +1,1 @@
+"""From finished replicates to the tables of a study."""
