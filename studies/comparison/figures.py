@@ -65,7 +65,7 @@ def draw(replicates, summary):
 
 
 def against_reference(replicates, scale):
-    """By scenario and method: `worse`, a log ratio of means or a difference, and `reach`, its 95% margin.
+    """By scenario and method: `worse`, a log ratio of means or a difference, and its 95% `half_width`.
 
     `decided` is whether the limits of the paired difference exclude 0, as in contrasts.csv.
     """
@@ -82,17 +82,17 @@ def against_reference(replicates, scale):
     table = worse.groupby(cells, sort=False).agg(worse="mean", error="sem", count="size")
     paired = (pairs.value - pairs.ours).groupby(cells, sort=False)
     decided = paired.mean().abs() > margin(paired.sem(), table["count"])
-    return table.assign(reach=margin(table["error"], table["count"]), decided=decided)
+    return table.assign(half_width=margin(table["error"], table["count"]), decided=decided)
 
 
 def rivals(table, scale):
-    worse, reach = (_wide(table, column) for column in ("worse", "reach"))
+    worse, half_width = (_wide(table, column) for column in ("worse", "half_width"))
     figure, places = style.new_figure(8, 4), np.arange(len(worse))
     axes, shown = figure.subplots(), np.exp if scale.is_ratio else np.asarray
     methods = [method for method in RIVALS if method in worse]
     for shift, method in zip(np.linspace(-0.36, 0.36, len(methods)), methods, strict=True):
         colour, marker = RIVALS[method]
-        limits = shown(worse[method] - reach[method]), shown(worse[method] + reach[method])
+        limits = shown(worse[method] - half_width[method]), shown(worse[method] + half_width[method])
         axes.vlines(places + shift, *limits, color=colour, linewidth=0.8)
         axes.plot(places + shift, shown(worse[method]), marker, color=colour, label=LABELS[method])
     axes.axhline(shown(0), color=style.BLACK, linewidth=1, label="subforest's ensemble", zorder=1)
@@ -113,8 +113,8 @@ def _ratio_axes(axes, ratios):
     axes.yaxis.set(major_formatter="{x:g}×", minor_locator=NullLocator())
     axes.set_ylim(min(0.6, 0.85 * ratios.min(axis=None)), TOP)
     for place, (_, row) in enumerate(ratios.iterrows()):
-        beyond = [f"{LABELS[method].split()[-1]} {ratio:.0f}×" for method, ratio in row[row > TOP].items()]
-        axes.text(place, 0.98 * TOP, "\n".join(beyond), ha="center", va="top", size=5.5)
+        off_scale = [f"{LABELS[method].split()[-1]} {ratio:.0f}×" for method, ratio in row[row > TOP].items()]
+        axes.text(place, 0.98 * TOP, "\n".join(off_scale), ha="center", va="top", size=5.5)
     for title, names in FAMILIES.items():
         if len(places := np.flatnonzero(ratios.index.isin(names))):
             span = places[0] - 0.45, places[-1] + 0.45
@@ -123,10 +123,10 @@ def _ratio_axes(axes, ratios):
 
 
 def grid(table, scale):
-    worse, reach, decided = (_wide(table, column) for column in ("worse", "reach", "decided"))
+    worse, half_width, decided = (_wide(table, column) for column in ("worse", "half_width", "decided"))
     overall = "Geometric mean" if scale.is_ratio else "Mean"
     worse.loc[overall] = worse.mean(skipna=False)
-    decided.loc[overall] = worse.loc[overall].abs() > np.sqrt((reach**2).sum()) / len(reach)
+    decided.loc[overall] = worse.loc[overall].abs() > np.sqrt((half_width**2).sum()) / len(half_width)
     figure, most = style.new_figure(8, 4.4), np.log(8) if scale.is_ratio else 10
     axes = figure.subplots()
     axes.imshow(worse.T, cmap="RdBu", vmin=-most, vmax=most, aspect="auto", alpha=0.5)

@@ -12,10 +12,10 @@ from subforest.core.outcome import Outcome, settled
 from subforest.simulation.replicate import Replicate, outcome_of
 
 IGNORING = "_ignoring"
-_IDLE = np.random.default_rng(0)  # for the bootstrap, which is not run
+_UNUSED_RNG = np.random.default_rng(0)  # for the bootstrap, which is not run
 
 
-class _Asked(NamedTuple):
+class _Requested(NamedTuple):
     """A name such as net_benefit_0.1_ignoring, in the terms of `validate`."""
 
     measure: Any
@@ -25,7 +25,7 @@ class _Asked(NamedTuple):
     thresholds: tuple[float, ...]
 
 
-class Against(NamedTuple):
+class TruthMeasure(NamedTuple):
     """A measure of risks against the truth. Its formula takes both as (subjects, times)."""
 
     label: str
@@ -40,22 +40,22 @@ def _true_slope(risk: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 AGAINST_TRUTH = {
-    "bias": Against(
+    "bias": TruthMeasure(
         "Bias",
         "The mean of predicted less true risk. Ideally 0.",
         lambda risk, truth: (risk - truth).mean(axis=0),
     ),
-    "mse": Against(
+    "mse": TruthMeasure(
         "Mean squared error",
         "The mean of the squared difference between predicted and true risk. Lower is better.",
         lambda risk, truth: ((risk - truth) ** 2).mean(axis=0),
     ),
-    "mae": Against(
+    "mae": TruthMeasure(
         "Mean absolute error",
         "The mean distance between predicted and true risk. Lower is better.",
         lambda risk, truth: abs(risk - truth).mean(axis=0),
     ),
-    "true_slope": Against(
+    "true_slope": TruthMeasure(
         "Slope of true on predicted risk",
         "By least squares. Ideally 1; below 1, the predictions spread too widely.",
         _true_slope,
@@ -108,13 +108,14 @@ def _validated(names: list[str], horizon: float, outcome: Outcome, risk: np.ndar
         plan = Selection(measures, tuple({t for each in own for t in each.thresholds}), (), None, 0)
         sample = Sample(float(settled(horizon)), outcome, {"": risk}, None, (approach,))
         found |= {
-            (approach, row["measure"]): row["estimate"] for row in measure_sample(sample, plan, _IDLE)[0]
+            (approach, row["measure"]): row["estimate"]
+            for row in measure_sample(sample, plan, _UNUSED_RNG)[0]
         }
     return [found[each.approach, each.name] for each in asked]
 
 
 @cache
-def _parsed(name: str) -> _Asked:
+def _parsed(name: str) -> _Requested:
     from subforest.validation.measures import MEASURES, look_up
 
     plain = name.removesuffix(IGNORING)
@@ -132,4 +133,4 @@ def _parsed(name: str) -> _Asked:
             f"end in {IGNORING}."
         ) from None
     in_tables = measure.name + "".join(f"_{each:.10g}" for each in thresholds)
-    return _Asked(measure, in_tables, label, approach, thresholds)
+    return _Requested(measure, in_tables, label, approach, thresholds)

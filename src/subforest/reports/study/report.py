@@ -77,8 +77,11 @@ def _own_figures(results: Results) -> Iterator[tuple[str, str, Any]]:
         return
     known, scenarios = set(results.summary.dropna(subset="mean")["measure"]), results.scenarios
     limits = ", with 95% Monte Carlo limits." + (" Synthetic data." if results.is_synthetic else "")
-    averaged = " Each panel averages over the other factors." if panels_of(scenarios)[1] else ""
-    cut = f" These are the first {MOST_PANELS} scenarios." if len(scenarios) > MOST_PANELS else ""
+    on_points = " Each panel averages over the other factors." if panels_of(scenarios)[1] else ""
+    are_curves = len(results.plan.study.times) > MOST_TIMES
+    on_points += " This shows the first, the middle and the last time." if are_curves else ""
+    on_curves = " The limits hold at each time alone."
+    on_curves += f" These are the first {MOST_PANELS} scenarios." if len(scenarios) > MOST_PANELS else ""
     for position, name in enumerate([name for name in results.shown if name in known][:_PLOTTED]):
         label, stem = measure_words(results, name)[0], re.sub(r"[^\w.-]", "_", name)
         shown = [("mean", f"{label}: the mean over replicates", results.summary, label, name == "bias")]
@@ -89,6 +92,10 @@ def _own_figures(results: Results) -> Iterator[tuple[str, str, Any]]:
         for kind, caption, table, axis, zero in shown:
             if (means := table[table["measure"] == name])["mean"].isna().all():
                 continue
-            if len(results.plan.study.times) > MOST_TIMES:
-                yield f"curve_{kind}_{stem}", caption + limits + cut, over_time(means, scenarios, axis, zero)
-            yield f"{kind}_{stem}", caption + limits + averaged, over_factors(means, scenarios, axis, zero)
+            if are_curves:
+                yield (
+                    f"curve_{kind}_{stem}",
+                    caption + limits + on_curves,
+                    over_time(means, scenarios, axis, zero),
+                )
+            yield f"{kind}_{stem}", caption + limits + on_points, over_factors(means, scenarios, axis, zero)

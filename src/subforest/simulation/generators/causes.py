@@ -1,6 +1,8 @@
 """The time to one cause, and the risk when two compete.
 
-A cause strikes when its level, which rises in a straight line with log time, passes a subject's random
+Each cause follows an accelerated failure time model: log T = (threshold - score) / shape.
+
+That is, it strikes when its level, which rises in a straight line with log time, passes a subject's random
 threshold. Gumbel thresholds give Weibull times, and logistic ones log-logistic times. Times are counted in
 horizons, so the log time of the horizon is 0.
 """
@@ -15,7 +17,7 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 
 
 class Law(NamedTuple):
-    """Of the thresholds."""
+    """The distribution of the thresholds."""
 
     cumulative_hazard: Callable[[np.ndarray], np.ndarray]
     hazard: Callable[[np.ndarray], np.ndarray]
@@ -46,7 +48,7 @@ class Cause(NamedTuple):
         return self.score + self.shape * log_time
 
     def reaches(self, level: np.ndarray | float) -> np.ndarray:
-        """The log time of a level."""
+        """The log time at which the cause reaches this level."""
         return (level - self.score) / self.shape
 
     def cumulative_hazard(self, log_time: np.ndarray | float) -> np.ndarray:

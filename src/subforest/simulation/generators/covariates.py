@@ -1,4 +1,4 @@
-"""Covariates: correlated normal values, some cut into categories, some with gaps.
+"""Covariates: correlated normal values, some cut into categories, some with missing values.
 
 Arrays are (covariates, subjects). A category acts through its level's normal score.
 """
@@ -15,7 +15,7 @@ from subforest.core.errors import InputError
 from subforest.core.phrases import listing
 from subforest.simulation.generators.factors import Factors
 
-_PULL = 0.7  # the correlation of the tendency to go missing with the value that drives it
+_DEPENDENCE = 0.7  # the correlation of the tendency to go missing with the value that drives it
 
 
 class Levels(NamedTuple):
@@ -32,7 +32,7 @@ class Levels(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Complete:
-    """The predictors before they had gaps. pandas copies and compares `attrs`, which this makes free."""
+    """The predictors before any went missing, kept in `X.attrs`. Wrapped so, they cost pandas no copy."""
 
     values: np.ndarray
 
@@ -59,7 +59,7 @@ def predictors(normal: np.ndarray, factors: Factors) -> np.ndarray:
 
 def table(rng: np.random.Generator, normal: np.ndarray, factors: Factors) -> pd.DataFrame:
     """The covariates as a method sees them."""
-    shown = np.where(_gaps(rng, normal, factors), np.nan, normal) if factors.missing else normal
+    shown = np.where(_is_missing(rng, normal, factors), np.nan, normal) if factors.missing else normal
     if factors.categorical:
         levels, columns = _levels(factors.levels), list(shown)
         for j in _categories(factors.p, factors.categorical):
@@ -74,7 +74,7 @@ def table(rng: np.random.Generator, normal: np.ndarray, factors: Factors) -> pd.
 
 
 def predictors_of(X: pd.DataFrame, factors: Factors) -> np.ndarray:
-    """`predictors`, from a table. Gaps are filled from the values that `table` left with it."""
+    """Recover `predictors` from a table. Missing values are filled from those that `table` left with it."""
     names, levels = _names(factors.n_active), _levels(factors.levels)
     if absent := [name for name in names if name not in getattr(X, "columns", ())]:
         raise InputError(f"X must be a DataFrame with the columns {listing(absent)}.")
@@ -83,24 +83,26 @@ def predictors_of(X: pd.DataFrame, factors: Factors) -> np.ndarray:
         codes = levels.dtype.categories.get_indexer(columns[j])
         columns[j] = np.where(codes < 0, np.nan, levels.scores[codes])
     values = np.array(columns, float)
-    gaps = np.isnan(values)
-    if not gaps.any():
+    missing = np.isnan(values)
+    if not missing.any():
         return values
     if "complete" in X.attrs:
         complete = X.attrs["complete"].values
         complete = complete.take(pd.RangeIndex(complete.shape[1]).get_indexer(X.index), axis=1)
-        if np.array_equal(complete[~gaps], values[~gaps]):
+        if np.array_equal(complete[~missing], values[~missing]):
             return complete
     raise InputError(
-        "X has gaps or unknown levels, and the truth needs the values behind them. "
+        "X has missing values or unknown levels, and the truth needs the values behind them. "
         "Pass X, or rows of it with their index, as `simulate` gave it."
     )
 
 
-def _gaps(rng: np.random.Generator, normal: np.ndarray, factors: Factors) -> np.ndarray:
+def _is_missing(rng: np.random.Generator, normal: np.ndarray, factors: Factors) -> np.ndarray:
     tendency = rng.standard_normal(normal.shape)
     if factors.gaps != "mcar":
-        tendency = np.sqrt(1 - _PULL**2) * tendency + _PULL * (normal[0] if factors.gaps == "mar" else normal)
+        tendency = np.sqrt(1 - _DEPENDENCE**2) * tendency + _DEPENDENCE * (
+            normal[0] if factors.gaps == "mar" else normal
+        )
     if factors.gaps == "mar":
         tendency[0] = -np.inf
     return tendency > scipy.special.ndtri(1 - factors.missing)

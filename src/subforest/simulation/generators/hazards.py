@@ -2,7 +2,8 @@
 
 Covariates are standard normal, or categories cut from such values. A few of them make a score for each cause,
 which sets that cause's hazard. The hazards are scaled so that the population has the stated risks by the
-horizon, and censoring so that it takes the stated share. Censoring and gaps never change the truth.
+horizon, and censoring so that it takes the stated share. Censoring and missing values never change the
+truth.
 """
 
 from typing import Any
@@ -23,7 +24,7 @@ __all__ = ["Factors", "simulate", "true_risk"]
 def simulate(rng: np.random.Generator, **factors: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The covariates, and each subject's time, status and censoring time (infinite if there is none).
 
-    From one state of `rng`, scenarios that differ only in censoring or gaps have the same subjects.
+    From one state of `rng`, scenarios that differ only in censoring or missingness have the same subjects.
 
     >>> X, y = simulate(np.random.default_rng(1), n=20_000, censored=0.6)
     >>> X.shape, list(y), round(float(np.mean(y.status == 0)), 1)
@@ -45,7 +46,7 @@ def simulate(rng: np.random.Generator, **factors: Any) -> tuple[pd.DataFrame, pd
 
 
 def true_risk(X: pd.DataFrame, times: ArrayLike, **factors: Any) -> np.ndarray:
-    """The risk of the event of interest (subjects, times). With gaps, it is that of the complete covariates.
+    """The risk of the event of interest (subjects, times), given the covariates before any went missing.
 
     >>> X, y = simulate(np.random.default_rng(1), n=20_000, events=0.2)
     >>> true_risk(X, [1, 5], events=0.2).mean(axis=0).round(2)

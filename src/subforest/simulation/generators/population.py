@@ -26,7 +26,7 @@ _WIDEST = 200.0  # of the log scale of censoring times
 class Subjects(NamedTuple):
     event: Cause
     other: Cause
-    haste: np.ndarray  # how many times sooner each is censored
+    censoring_rate_ratio: np.ndarray  # how many times sooner each subject is censored
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Population:
 
     @classmethod
     def of(cls, factors: Factors) -> "Population":
-        """Solved once in a process for all scenarios that differ only in size or in gaps."""
+        """It is solved once in a process for all scenarios that differ only in size or in missingness."""
         same = {"n": 1, "p": factors.n_active, "predictors": factors.n_predictors, "missing": 0, "gaps": ""}
         return _solved(factors.model_copy(update=same))
 
@@ -61,10 +61,11 @@ class Population:
         return self._recorded(time), np.where(own <= other, EVENT, COMPETING)
 
     def censoring_times(self, subjects: Subjects, shares: np.ndarray) -> np.ndarray:
-        """From uniform numbers (subjects,)."""
+        """Each subject's censoring time, from uniform numbers (subjects,)."""
         waits = 1 - shares if self.factors.censoring == "uniform" else -np.log(shares)
         return np.minimum(
-            self._recorded(self.censoring_scale * waits / subjects.haste), self.factors.end or np.inf
+            self._recorded(self.censoring_scale * waits / subjects.censoring_rate_ratio),
+            self.factors.end or np.inf,
         )
 
     def _recorded(self, time: np.ndarray) -> np.ndarray:
@@ -81,7 +82,7 @@ class Population:
         wanted = np.log(targets[acting] / (1 - targets.sum()))
         thresholds = [subjects[:2][k].law.quantile(shares[k]) for k in acting]
 
-        def misses(intercepts: np.ndarray) -> np.ndarray:
+        def residuals(intercepts: np.ndarray) -> np.ndarray:
             causes = [c._replace(score=c.score + a) for c, a in zip(subjects[:2], intercepts, strict=False)]
             stops = [np.minimum(c.reaches(level), 0) for c, level in zip(causes, thresholds, strict=True)]
             risks = [
@@ -92,7 +93,7 @@ class Population:
 
         start = np.log(-np.log1p(-targets.sum()) * targets[acting] / targets.sum())
         found = scipy.optimize.root(
-            lambda shift: misses(start + shift), np.zeros(len(start)), method="lm", tol=1e-6
+            lambda shift: residuals(start + shift), np.zeros(len(start)), method="lm", tol=1e-6
         )
         if np.abs(found.fun).max() > 1e-3:
             raise InputError(f"No hazards give these {option('events')} and {option('competing')}.")
@@ -101,22 +102,22 @@ class Population:
         return replace(self, intercepts=intercepts)
 
     def _with_censoring(self, subjects: Subjects, shares: np.ndarray) -> Self:
-        """In discrete time, an event is seen if censoring falls in the same step."""
+        """Solve for the scale of censoring. In discrete time, an event in the step of censoring is seen."""
         f = self.factors
         exposed = np.minimum(self.first_events(subjects, shares)[0], f.end or np.inf) - (f.step or 0)
-        exposed = exposed * subjects.haste
+        exposed = exposed * subjects.censoring_rate_ratio
 
-        def miss(log_scale: float) -> float:
+        def excess(log_scale: float) -> float:
             waits = exposed / np.exp(log_scale)
             return np.mean(waits.clip(max=1) if f.censoring == "uniform" else -np.expm1(-waits)) - f.censored
 
-        if (most := miss(-_WIDEST) + f.censored) <= f.censored:
+        if (most := excess(-_WIDEST) + f.censored) <= f.censored:
             raise InputError(
                 f"{option('censored', f.censored)} is out of reach: with {option('step', f.step)}, only "
                 f"{most:.0%} of subjects are followed past the first step."
             )
         return replace(
-            self, censoring_scale=np.exp(scipy.optimize.brentq(miss, -_WIDEST, _WIDEST, xtol=1e-6))
+            self, censoring_scale=np.exp(scipy.optimize.brentq(excess, -_WIDEST, _WIDEST, xtol=1e-6))
         )
 
 

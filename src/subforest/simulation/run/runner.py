@@ -1,4 +1,4 @@
-"""Loads a study's generator, methods and measures, and runs them on one replicate after another."""
+"""Loads a study's parts, which are its generator, methods and measures, and runs them on a replicate."""
 
 import importlib.util
 import sys
