@@ -77,7 +77,7 @@ def test_the_figures_set_each_method_against_the_ensemble(load):
     long = pd.DataFrame(values).melt(var_name="method", ignore_index=False).reset_index(names="replicate")
     errors = long.assign(scenario="a", measure="mse", time=60)
     table = figures.against_reference(errors, figures.SYNTHETIC)
-    assert np.exp(table.worse).tolist() == pytest.approx([2, 5.4 / 5]) and table.reach.iloc[0] < 1e-12
+    assert np.exp(table.worse).tolist() == pytest.approx([2, 5.4 / 5]) and table.half_width.iloc[0] < 1e-12
     assert not table.decided.any()  # two or three replicates are too few
     table = figures.against_reference(long.assign(cohort="a", measure="ipa", time=60), figures.REAL)
     assert table.loc[("a", "once"), ["worse", "error"]].tolist() == pytest.approx([-20, 10])
