@@ -1,11 +1,14 @@
 """`predict` and `validate` heed what a new file says of its columns: units, value labels and names."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
 
-from subforest import CauseSpecificCox, InputError, kfre, read_cohort
+from subforest import CauseSpecificCox, InputError, kfre, load, read_cohort
+from subforest.cohort.reader import read_table
 from subforest.core.phrases import entered_by
 from subforest.tasks.predict import predict_cohort
 from subforest.tasks.specs import PredictSpec, ValidateSpec
@@ -184,3 +187,19 @@ def test_death_is_not_taken_for_the_first_of_a_models_codes(validate, model):
     with pytest.raises(InputError, match="--model-event 1 or --model-event 2"):
         validate(named, read, model=[model])
     assert validate(named, read, model=[model], model_event=["2"]).sources[0].cause == "2"
+
+
+def test_labels_are_not_applied_to_recoded_cells_nor_to_empty_ones(predict):
+    coded, book = NEW.assign(dm=1 - NEW.dm), {"dm": {0: "Yes", 1: "No"}}
+    with pytest.raises(InputError, match="1 is labelled 'No'"):
+        predict(coded, codes=book, read={"recode": ["dm:Yes=1", "dm:No=0"]})
+    only_no = predict(coded.replace({"dm": {0: np.nan}}), codes=book)
+    np.testing.assert_array_equal(only_no, predict(NEW.replace({"dm": {1: np.nan}})))
+
+
+def test_one_code_in_a_file_is_refused_unless_it_was_kept_in_training(model):
+    table = read_table(NEW.assign(egfr=NEW.egfr.mask(NEW.index == 0, 9999)))
+    schema = load(model).schema_
+    with pytest.raises(InputError, match="egfr=9999"):
+        schema.encode(table)
+    assert replace(schema, reading=schema.reading | {"kept": ["egfr"]}).encode(table)[0, 1] == 9999
