@@ -203,3 +203,12 @@ def test_one_code_in_a_file_is_refused_unless_it_was_kept_in_training(model):
     with pytest.raises(InputError, match="egfr=9999"):
         schema.encode(table)
     assert replace(schema, reading=schema.reading | {"kept": ["egfr"]}).encode(table)[0, 1] == 9999
+
+
+@pytest.mark.parametrize(("name", "code"), [("acr", 9999), ("acr", 8888), ("age", 99)])
+def test_a_code_among_true_values_is_refused(predict, name, code):
+    table = NEW.assign(**{name: NEW[name].mask(NEW.index < 80, code).mask(NEW.index == 80, 1.05 * code)})
+    with pytest.raises(InputError, match=f"--missing {name}={code}"):
+        predict(table)
+    without = predict(table.replace({name: {code: np.nan}}))
+    np.testing.assert_array_equal(predict(table, read={"missing": [f"{name}={code}"]}), without)

@@ -19,12 +19,12 @@ from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import raise_later
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, option, quoted
-from subforest.core.vocabulary import NO, TICKS, YES
+from subforest.core.vocabulary import NO, YES
 from subforest.models.covariates.description import Description
-from subforest.models.covariates.ranges import FEW, SHARE
-from subforest.models.covariates.stated_units import refuse_other_unit, unit_columns
+from subforest.models.covariates.ranges import CODE_FOR_MISSING, FEW, SHARE
+from subforest.models.covariates.stated_units import refuse_other_unit
 
-_ANSWERS = dict.fromkeys(MISSING_WORDS, np.nan) | dict.fromkeys(NO, 0.0) | dict.fromkeys(YES | TICKS, 1.0)
+_ANSWERS = dict.fromkeys(MISSING_WORDS, np.nan) | dict.fromkeys(NO, 0.0) | dict.fromkeys(YES, 1.0)
 _NEGATIONS = NO | {"not", "none", "never", "without", "absent", "negative"}
 
 
@@ -65,7 +65,7 @@ def screen_file(schema: Description, table: Table, x: np.ndarray) -> None:
 
     A refused column of x gets the typical value, so that the checks still to come do not name it again.
     """
-    companions = unit_columns(table)
+    companions = [name for name in table.names if "unit" in name.lower() or "uom" in name.lower()]
     for position, name in enumerate(schema.names):
         if name in schema.categories or name in schema.trusted:
             continue
@@ -74,6 +74,7 @@ def screen_file(schema: Description, table: Table, x: np.ndarray) -> None:
             if name not in schema.reading.get("kept", ()):
                 for error in possible_codes(table, {table.find(name): x[:, position]}, "extrapolate"):
                     raise error
+                _refuse_heap(table, name, x[:, position], schema.usual.get(name, [-np.inf, np.inf])[1])
         except ColumnError as error:
             raise_later(error)
             x[:, position] = schema.typical.get(name, np.nan)
@@ -100,6 +101,18 @@ def read_levels(schema: Description, table: Table, name: str) -> tuple[np.ndarra
     if unseen and levels:
         _report_unseen(schema, table, name, values, unseen)
     return np.array([*indices, np.nan])[values.codes], np.isin(values.codes, unseen if levels else [])
+
+
+def _refuse_heap(table: Table, name: str, values: np.ndarray, usual_top: float) -> None:
+    """A code may lie among true values, as 9999 does for ACR. It is far commoner than other high ones."""
+    high, counts = np.unique(values[values > max(usual_top, 10)], return_counts=True)
+    if len(high) and counts.max() >= FEW * np.sort([1, *counts])[-2]:
+        code = f"{high[counts.argmax()]:.10g}"
+        if CODE_FOR_MISSING.fullmatch(code):
+            missing, accept = option("missing", f"{name}={code}"), option("extrapolate", name)
+            remedy = f"if that means unknown say {missing}, or else {accept}"
+            problem = f"has {code}, far more often than other high values,"
+            raise table.error(name, problem, remedy, values == float(code))
 
 
 def _is_indicator(schema: Description, name: str) -> bool:

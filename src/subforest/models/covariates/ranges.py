@@ -18,7 +18,7 @@ from subforest.models.covariates.unit_changes import moved_columns
 # A column is refused if at least this many of its values are implausible, and over this share of them.
 FEW, SHARE = 5, 0.1
 _NAMED = 20  # the most columns that a message names
-_CODE_FOR_MISSING = re.compile(r"-?(9+(\.9+)?|9+[78]|8{2,}|7{2,})|-\d")
+CODE_FOR_MISSING = re.compile(r"-?(9+(\.9+)?|9+[78]|8{2,}|7{2,})|-\d")
 
 
 def plausible(schema: Description, x: np.ndarray) -> bool:
@@ -94,7 +94,7 @@ def _columns_to_refuse(
         values, counts = np.unique(own[odd[:, column]], return_counts=True)
         code = f"{values[counts.argmax()] + 0.0:.10g}"
         lone_zero = code == "0" and not np.any((own > 0) & (own < schema.typical.get(name, np.inf) / 3))
-        is_code = (lone_zero or _CODE_FOR_MISSING.fullmatch(code)) and name not in moved
+        is_code = (lone_zero or CODE_FOR_MISSING.fullmatch(code)) and name not in moved
         if is_code and counts.max() >= max(FEW, counts.sum() / 2):
             yield [name], f"{text}: if {code} stands for missing, say {option('missing', f'{name}={code}')}"
         elif counts.sum() > SHARE * np.count_nonzero(own == own):

@@ -63,8 +63,8 @@ class Schema(Description):
         _refuse_repeats(frame.columns.tolist())
         reading = dict(frame.attrs.get("reading", {}))
         from_text = set(reading.pop("text", ()))
-        gapped = frame.columns[frame.isna().to_numpy().any(axis=0)]
-        if ticks := {name: box for name in gapped if (box := tick_box(as_column(frame[name])))}:
+        incomplete = frame.columns[frame.isna().to_numpy().any(axis=0)]
+        if ticks := {name: box for name in incomplete if (box := tick_box(as_column(frame[name])))}:
             note_tick_boxes(ticks.keys() - reading.get("recode", {}).keys())
             reading["recode"] = reading.get("recode", {}) | ticks
         self = cls(frame.columns.tolist(), by_name, {}, [], reading)
@@ -73,7 +73,7 @@ class Schema(Description):
             labels = _training_labels(table, name, frame[name].dtype)
             if labels is not None and (name in from_text or not table.is_factor(name)):
                 labels = labels.reorder_categories(_as_r_sorts(labels.categories))
-            x[:, position] = table.numbers(name) if labels is None else self._learn(name, labels, keep_rare)
+            x[:, position] = table.numbers(name) if labels is None else self._levels(name, labels, keep_rare)
         self._describe(x)
         return self, x
 
@@ -129,15 +129,18 @@ class Schema(Description):
 
     def _describe(self, x: np.ndarray) -> None:
         summary, codes = summarise(x, self._unordered()), two_valued(x)
-        for i, (typical, usual, ends) in enumerate(zip(*(part.tolist() for part in summary), strict=True)):
-            if not math.isnan(typical):
-                self.typical[self.names[i]] = typical
-            if (name := self.names[i]) not in self.categories:
-                self.codes.extend([name] if i in codes else [])
-                for kept, span in (self.usual, usual), (self.ranges, codes.get(i, ends)):
-                    kept.update({} if math.isnan(span[0]) else {name: span})
+        for column, ends in codes.items():
+            summary.plausible[column] = ends
+        for kept, spans in (self.ranges, summary.plausible), (self.usual, summary.usual):
+            for name, span in zip(self.names, spans.tolist(), strict=True):
+                if name not in self.categories and not math.isnan(span[0]):
+                    kept[name] = span
+        values = zip(self.names, summary.typical.tolist(), strict=True)
+        self.typical.update({name: value for name, value in values if not math.isnan(value)})
+        self.codes.extend(self.names[i] for i in codes if self.names[i] not in self.categories)
 
-    def _learn(self, name: str, labels: pd.Categorical, keep_rare: bool) -> np.ndarray:
+    def _levels(self, name: str, labels: pd.Categorical, keep_rare: bool) -> np.ndarray:
+        """Record the levels of a column, and give each row's."""
         counts = dict(zip(labels.categories, np.bincount(labels.codes + 1)[1:].tolist(), strict=False))
         levels = [level for level, count in counts.items() if count]
         if rare := [level for level in levels if counts[level] < MIN_CATEGORY]:
@@ -254,7 +257,7 @@ class Schema(Description):
         for i in labelled:
             if (codes := self._clean_labels(self.names[i], frame[self.names[i]])) is not None:
                 x[:, i], plain[i] = codes, True
-        for name in self.reading.get("recode", {}).keys() & self.columns:  # there a gap may stand for a value
+        for name in self.reading.get("recode", {}).keys() & self.columns:  # an empty cell may mean no
             i = self.columns.get_loc(name)
             plain[i] &= not np.isnan(x[:, i]).any()
         return plain

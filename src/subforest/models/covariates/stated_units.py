@@ -4,8 +4,8 @@ import re
 from itertools import pairwise
 from typing import Any
 
-from subforest.cohort.column_names import words
-from subforest.cohort.table import ColumnError, Table
+from subforest.cohort.column_names import unit_columns
+from subforest.cohort.table import Table
 from subforest.cohort.values.spelling import MISSING_WORDS
 from subforest.cohort.values.units import unit_key
 from subforest.core.outcome import DAYS
@@ -21,38 +21,29 @@ _UNITS = (
 )
 
 
-def unit_columns(table: Table) -> dict[str, str]:
-    """Columns such as `acr_unit`, each under the words of the column that it belongs to."""
-    names = (name for name in table.names if "unit" in name.lower() or "uom" in name.lower())
-    stems = {name: re.sub(r"\b(units?( of)?|uom)\b", "", words(name)).strip() for name in names}
-    return {stem: name for name, stem in stems.items() if stem != words(name)}
-
-
-def unit_marks(table: Table, name: str, companions: dict[str, str]) -> list[str]:
+def unit_marks(table: Table, name: str, companions: list[str]) -> list[str]:
     """The texts that may state the unit of a column that has been read, the most direct first.
 
-    `companions` are the `unit_columns` of the table. One that gives several units is refused.
+    A column of units is looked for among the `companions`. One that gives several units is refused.
     """
     column, units = table.find(name), list[str]()
-    if other := companions.get(words(column).removesuffix(" value")):
+    for other in unit_columns(column, companions):
         labels = table.labels(other).remove_unused_categories().categories
         units = [label for label in labels if label.casefold() not in MISSING_WORDS]
         if len({_unit_in(unit) or unit_key(unit) for unit in units}) > 1:
             found = f"is in several units ({listing(map(quoted, units))}), by {quoted(other)}"
-            raise ColumnError(f"{table.name}: column {quoted(column)} {found}; convert it to one.")
+            raise table.error(column, found, "convert it to one")
     return [mark for mark in (table.units.get(column), *units, table.variable_labels.get(column)) if mark]
 
 
-def refuse_other_unit(reading: dict[str, Any], table: Table, name: str, companions: dict[str, str]) -> None:
+def refuse_other_unit(reading: dict[str, Any], table: Table, name: str, companions: list[str]) -> None:
     """Raise if this file and the training cohort's, whose `reading` is given, state different units."""
     then = [reading.get(key, {}).get(name, "") for key in ("units", "variable_labels")]
     now = unit_marks(table, name, companions)
     ours, theirs = (next(filter(_unit_in, filter(None, marks)), "") for marks in (then, now))
     if theirs and _differ(ours, theirs):
-        raise ColumnError(
-            f"{table.name}: column {quoted(name)} is marked {quoted(theirs)}, but the model has "
-            f"{quoted(ours)}; convert it, or if the mark is wrong, say {option('extrapolate', name)}."
-        )
+        remedy = f"convert it, or if the mark is wrong, say {option('extrapolate', name)}"
+        raise table.error(name, f"is marked {quoted(theirs)}, but the model has {quoted(ours)}", remedy)
 
 
 def _differ(first: str, second: str) -> bool:
