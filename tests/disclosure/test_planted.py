@@ -17,7 +17,8 @@ from subforest import CauseSpecificCox, SubdistributionForest, load, recalibrate
 from subforest.cli import app
 from subforest.reports.behning.application import write_tidy
 from subforest.tasks.application import apply_to_cohort
-from subforest.tasks.specs import ApplicationSpec
+from subforest.tasks.fit import fit_cohort
+from subforest.tasks.specs import ApplicationSpec, FitSpec
 
 pytestmark = pytest.mark.filterwarnings("ignore::subforest.core.notes.NoteWarning")
 READ = "cohort.csv --time days --status status"
@@ -146,6 +147,26 @@ def test_no_tables_of_one_fit_differ_by_a_patient(cohort, drawn):
     rows = pd.read_csv("out/baseline.csv").set_index("Value")["All (n=259)"]
     assert centres.sum() == 259 and [int(rows[name].split()[0]) for name in centres.index] == list(centres)
     assert set(pd.read_csv("out/measures.csv").subgroup) == {"all", *("disease=" + centres.index)}
+
+
+def test_a_few_patients_are_set_apart_neither_by_centres_nor_by_a_rare_cause(cohort):
+    centre = np.where((cohort.age > 60) ^ (cohort.index == 5), "old", "young")
+    status = np.where(cohort.status == 2, 2 * (cohort.index < 8), cohort.status)
+    cohort.assign(centre=centre, status=status)[["days", "status", "age", "centre"]].to_csv(
+        "c.csv", index=False
+    )
+    options = {"method": "cause-specific", "centre": "centre", "subgroup": ["age>60"], "bootstrap": 0}
+    spec = FitSpec.of(cohort="c.csv", out="out", read={"time": "days"}, horizon=[1826], **options)
+    event, competing = fit_cohort(spec, lambda _: None).causes
+    assert event.performance.subgroups[1].startswith("age>60 (")
+    assert len(event.importance) and competing.importance.empty and competing.dependence.empty
+
+
+def test_the_table_of_incidence_hides_a_groups_few_events(cohort, drawn):
+    few = cohort.index.isin([*cohort.index[cohort.status == 1][:2], *cohort.index[cohort.status != 1][:30]])
+    cohort.assign(ward=np.where(few, "a", "b")).to_csv("cohort.csv", index=False)
+    run(f"incidence {READ} --by ward --out out")
+    assert pd.read_csv("out/table.csv").Events.tolist()[:2] == ["–", "–"]
 
 
 @pytest.mark.parametrize("options", ["--by disease", "--by hiv --horizon 1826", ""])

@@ -14,6 +14,7 @@ from subforest.cohort.subgroups import subgroup_masks
 from subforest.core.disclosure import (
     Pooling,
     check_apart,
+    counts_at_horizons,
     few_set_apart,
     hidden_cells,
     merge_rare,
@@ -83,6 +84,26 @@ def test_no_small_count_follows_from_the_totals():
             most = -linprog(-np.eye(len(rows))[cell], A_eq=lines, b_eq=lines @ counts[hidden]).fun
             assert most >= 5 - 1e-9
             checked += 1
+
+
+def test_the_hidden_block_grows_until_none_of_its_totals_is_small():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        counts = rng.choice([0, 0, 1, 9, 9], (4, 4))
+        block = counts * hidden_cells(counts)
+        for axis in 0, 1:
+            assert not np.any(too_few(block.sum(axis)) & ~too_few(counts.sum(axis)))
+
+
+def test_a_curve_is_flat_well_before_its_first_event_and_after_its_last():
+    times = np.linspace(503, 597, 30)
+    pooling = Pooling.of(times, np.ones(30), [], 2000)
+    assert pooling.curve(np.arange(1, 31), np.array([400, 700])).tolist() == [0, 30]
+
+
+def test_a_small_count_is_hidden_even_at_a_horizon():
+    shown = counts_at_horizons(np.array([40, 20, 9, 3]), np.array([0, 1, 2, 5]), [2, 5])
+    assert shown.fillna(-1).tolist() == [40, -1, 9, -1]
 
 
 def test_runs_are_merged_until_no_count_is_small():
@@ -187,9 +208,10 @@ def test_the_baseline_table_the_subgroups_and_the_centres_merge_alike(patients):
     assert list(subgroup_masks(cohort.table, ["time>=1500"], [centre])) != ["time>=1500"]
 
 
-def test_a_quartile_tells_nothing_of_an_outlier():
+@pytest.mark.parametrize("outliers", [(4e3, 5e4), (-4e3, -5e4)])
+def test_a_quartile_tells_nothing_of_an_outlier(outliers):
     values = np.random.default_rng(0).normal(100, 10, 10)
-    shown = [smoothed_quantiles(np.append(values, outlier), [0.25, 0.5, 0.75]) for outlier in (4e3, 5e4)]
+    shown = [smoothed_quantiles(np.append(values, outlier), [0.25, 0.5, 0.75]) for outlier in outliers]
     assert shown[0].tolist() == shown[1].tolist()
 
 
@@ -220,6 +242,11 @@ def test_no_net_benefit_rests_on_a_few(shared):
     assert hidden == {"net_benefit_0.2": 4, "net_benefit_0.4": 0}
     assert shared.differences.estimate.isna().all() and shared._exact.differences.estimate.notna().all()
     assert set(shared.decision_curves.n_positive) <= {300, 151, 152}
+
+
+def test_the_points_of_a_calibration_curve_lie_ten_patients_apart(shared):
+    percentiles = shared.calibration_curves.percentile.unique()
+    assert np.diff([0, *percentiles, 100]).min() / 100 * 300 >= 10
 
 
 def test_only_tables_that_were_made_safe_are_shared(shared):
