@@ -7,9 +7,9 @@ That must also hold for what a reader gets by subtracting one result from anothe
 - Values. A knot, a quantile or a time is rounded until it is that of several patients (`shared_values`).
 - Curves. The steps at single events are replaced by straight lines through periods (`Pooling`).
 
-How many of a cohort, or of a group that keeps to the rule, had each outcome is a result, and is shown even
-if it is small: it says nothing of who they were. A file that cannot keep to the rule is marked as
-PATIENT_LEVEL. docs/privacy.md explains all this to users.
+There is one exception. How many of the cohort, of a subgroup or of a centre had each outcome is shown even if
+it is small: the estimates would give it anyway, and it does not say who they were. A file that cannot keep to
+the rule is marked as PATIENT_LEVEL. docs/privacy.md explains all this to users.
 """
 
 import math

@@ -12,6 +12,7 @@ from subforest.reports.common.page import Image, Section, TableBlock, versions_t
 from subforest.reports.common.tables import write_csv, write_latex
 from subforest.reports.common.wording import Wording, capital, percent
 from subforest.reports.plots.incidence_curves import incidence_plot, round_times
+from subforest.reports.plots.panels import titled
 from subforest.reports.plots.style import save
 from subforest.tasks.incidence import Described, Incidence
 
@@ -38,8 +39,7 @@ def write_incidence(described: Described, folder: Path) -> list[str]:
     write_csv(curves, folder / "incidence.csv", synthetic=words.synthetic)
     write_csv(result.tests, folder / "tests.csv", synthetic=words.synthetic)
 
-    title = f"Cumulative incidence by {spec.by}" if spec.by else "Cumulative incidence"
-    title += " (synthetic data)" if words.synthetic else ""
+    title = titled("Cumulative incidence" + (f" by {spec.by}" if spec.by else ""), words.synthetic)
     at_risk = result.at(ticks).pivot_table("at_risk", "group", "time", "first", sort=False).rename(groups)
     headings = {c: name + (f"\nGray's test: p {tests[c]}" if tests else "") for c, name in causes.items()}
     shown = curves.assign(group=curves["group"].map(groups))

@@ -62,11 +62,6 @@ class Fitted(NamedTuple):
         """The column whose values were left out in turn."""
         return self.cohort.table.find(self.spec.centre) if self.spec.centre and self.compared else None
 
-    @property
-    def is_linear(self) -> bool:
-        """Whether the model is as simple as the regressions beside it."""
-        return METHODS[self.spec.method].is_linear and not (self.spec.formula or self.spec.smooth)
-
 
 def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
     with collecting() as notes:

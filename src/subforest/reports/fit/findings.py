@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from subforest.models.registry import METHODS
 from subforest.reports.common.wording import Wording, decimals, in_words, percent
 from subforest.reports.validation.findings import few_at_risk, slope_verdict
 from subforest.reports.validation.performance import with_interval
@@ -21,7 +22,7 @@ def findings(fitted: Fitted, words: Wording) -> list[str]:
     if not compared or not event.performance:
         return ["There are too few patients to cross-validate the model, so nothing is known of its worth."]
     lines = [_at_horizon(event.performance, horizon, words) for horizon in event.performance.horizons]
-    lines += _verdicts(compared, fitted.is_linear, words)
+    lines += _verdicts(compared, METHODS[fitted.spec.method].is_linear, words)
     for horizon in event.performance.horizons if compared.centres else ():
         assert compared.centres
         pooled = select(compared.centres.pooled, model=event.performance.models[0], horizon=horizon)
@@ -54,11 +55,11 @@ def _at_horizon(result: SharedValidation, horizon: float, words: Wording) -> str
     return " ".join([*parts, *few_at_risk(counts)])
 
 
-def _verdicts(compared: CrossValidation, is_linear: bool, words: Wording) -> Iterator[str]:
+def _verdicts(compared: CrossValidation, is_regression: bool, words: Wording) -> Iterator[str]:
     """Models are compared by the scaled Brier score, which rewards both calibration and discrimination."""
     gains, as_good = compared.gains, compared.as_good
     if as_good:
-        kind = "Another regression" if is_linear and NO_COVARIATES not in as_good else "A simpler model"
+        kind = "Another regression" if is_regression and NO_COVARIATES not in as_good else "A simpler model"
         names, lead = in_words(list(map(_named, as_good)), "or"), _lead(gains[gains["versus"].isin(as_good)])
         yield f"{kind} is as good: at no horizon does this one clearly beat {names}.{lead}"
     for verb, rows in ("beats", gains[gains["lower"] > 0]), ("loses to", gains[gains["upper"] < 0]):

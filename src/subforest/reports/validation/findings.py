@@ -128,8 +128,8 @@ def _top_group(groups: pd.DataFrame) -> str:
     actual = top.loc["accounting"]
     return (
         f"For the {actual['n']:,} patients with the highest risks it predicted "
-        f"{percent(actual['mean_predicted'])}; their real risk was {percent(actual['observed'])}, and would "
-        f"have seemed {percent(top.loc['ignoring', 'observed'])}."
+        f"{percent(actual['mean_predicted'])}; their real risk was {percent(actual['observed'])}, and "
+        f"ignoring competing events it would have seemed {percent(top.loc['ignoring', 'observed'])}."
     )
 
 

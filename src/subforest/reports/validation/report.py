@@ -1,7 +1,7 @@
 """The files of `subforest validate`: tidy tables, figures, and one report that holds them all."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -90,14 +90,12 @@ def write_validation(validated: Validated, folder: Path, figures: Path) -> list[
     return [opening, *sentences]
 
 
-@dataclass
 class _Report:
-    validated: Validated
-    folder: Path
-    figures: Path
+    """Each method writes the tables and figures of one part of the page, and returns that part."""
 
-    def __post_init__(self) -> None:
-        self.result, self.words = SharedValidation(self.validated.result), Wording.of(self.validated.cohort)
+    def __init__(self, validated: Validated, folder: Path, figures: Path) -> None:
+        self.validated, self.folder, self.figures = validated, folder, figures
+        self.result, self.words = SharedValidation(validated.result), Wording.of(validated.cohort)
 
     @cached_property
     def slugs(self) -> dict[str, str]:

@@ -98,22 +98,11 @@ def measure_centres(
 def _centre(
     outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarray, inside: np.ndarray
 ) -> pd.DataFrame:
+    """One centre's measures. A horizon that cannot be judged gets its rows too, with the reason."""
     own = {model: np.nan_to_num(risk[inside]) for model, risk in risks.items()}
-    table = _measure(outcome.take(inside), own, horizons)
-    unfitted = np.isnan(next(iter(risks.values()))[inside]).any()
-    unknown = unfitted | (settled(table["horizon"]) > outcome.time[~inside].max())
-    table.loc[unknown, ["estimate", "lower", "upper", "se"]] = np.nan
-    table.loc[unknown, "note"] = "the others cannot be fitted, or were not followed so long"
-    unreached = settled(table["horizon"]) > outcome.time[inside].max()
-    table.loc[unreached, "note"] = "follow-up ends before the horizon"
-    return table
-
-
-def _measure(outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarray) -> pd.DataFrame:
-    """A horizon past the centre's follow-up gets its rows too, with the reason why they are empty."""
-    first = {model: risk[:, :1] for model, risk in risks.items()}
-    data = check_inputs(outcome, first, 0.0)
-    data = replace(data, horizons=settled(horizons), risks=risks, approaches=("accounting",))
+    # `check_inputs` would refuse a horizon past the centre's follow-up, so those are put in afterwards.
+    data = check_inputs(outcome.take(inside), {model: risk[:, :1] for model, risk in own.items()}, 0.0)
+    data = replace(data, horizons=settled(horizons), risks=own, approaches=("accounting",))
     plan = selection(data, MeasureOptions.of(), ["mean_predicted", "observed", *POOLED], [])
     result = Validation(data, plan)
     table = result.counts[["horizon", "n", "events"]].merge(result.measures)
@@ -122,6 +111,11 @@ def _measure(outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarra
     unreliable = few & table["measure"].isin(POOLED.keys() - {"oe"})
     table.loc[unreliable, ["lower", "upper", "se"]] = np.nan
     table.loc[unreliable, "note"] = f"under {FEW_EVENTS} events, so only O/E is pooled"
+    unfitted = np.isnan(next(iter(risks.values()))[inside]).any()
+    unknown = unfitted | (table["horizon"] > outcome.time[~inside].max())
+    table.loc[unknown, ["estimate", "lower", "upper", "se"]] = np.nan
+    table.loc[unknown, "note"] = "the others cannot be fitted, or were not followed so long"
+    table.loc[table["horizon"] > outcome.time[inside].max(), "note"] = "follow-up ends before the horizon"
     table["horizon"] = table["horizon"].map(dict(zip(data.horizons, horizons, strict=True)))
     return table[["model", "horizon", "n", "events", "measure", "estimate", "lower", "upper", "se", "note"]]
 
