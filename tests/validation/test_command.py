@@ -61,7 +61,9 @@ def contents(folder):
 
 def assert_same(found, expected):
     numbers = ["estimate", "lower", "upper"]
-    np.testing.assert_allclose(found[numbers], expected.measures[numbers], atol=1e-9)
+    hidden = found.note.fillna("").str.contains("outcomes of under 5").to_numpy()
+    assert found.measure[hidden].str.startswith("net_benefit").all()
+    np.testing.assert_allclose(found[numbers][~hidden], expected.measures[numbers][~hidden], atol=1e-9)
 
 
 def test_kfre_on_the_registry(run):
