@@ -105,8 +105,10 @@ def read_levels(schema: Description, table: Table, name: str) -> tuple[np.ndarra
 
 def _refuse_heap(table: Table, name: str, values: np.ndarray, usual_top: float) -> None:
     """A code may lie among true values, as 9999 does for ACR. It is far commoner than other high ones."""
-    high, counts = np.unique(values[values > max(usual_top, 10)], return_counts=True)
-    if len(high) and counts.max() >= FEW * np.sort([1, *counts])[-2]:
+    if len(high := values[values > max(usual_top, 10)]) < FEW:
+        return
+    high, counts = np.unique(high, return_counts=True)
+    if counts.max() >= FEW * np.sort([1, *counts])[-2]:
         code = f"{high[counts.argmax()]:.10g}"
         if CODE_FOR_MISSING.fullmatch(code):
             missing, accept = option("missing", f"{name}={code}"), option("extrapolate", name)

@@ -35,7 +35,7 @@ from subforest.models.covariates.new_columns import (
     with_tick_boxes,
 )
 from subforest.models.covariates.ranges import add_flag, flag_rows, plausible
-from subforest.models.covariates.summaries import summarise, two_valued
+from subforest.models.covariates.summaries import summarise
 
 _FEW_CELLS = 500
 _PLAIN_TYPES = {type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]}
@@ -128,16 +128,14 @@ class Schema(Description):
         return [i for i, name in enumerate(self.names) if name in names]
 
     def _describe(self, x: np.ndarray) -> None:
-        summary, codes = summarise(x, self._unordered()), two_valued(x)
-        for column, ends in codes.items():
-            summary.plausible[column] = ends
+        summary = summarise(x, self._unordered())
         for kept, spans in (self.ranges, summary.plausible), (self.usual, summary.usual):
             for name, span in zip(self.names, spans.tolist(), strict=True):
                 if name not in self.categories and not math.isnan(span[0]):
                     kept[name] = span
         values = zip(self.names, summary.typical.tolist(), strict=True)
         self.typical.update({name: value for name, value in values if not math.isnan(value)})
-        self.codes.extend(self.names[i] for i in codes if self.names[i] not in self.categories)
+        self.codes.extend(self.names[i] for i in summary.codes if self.names[i] not in self.categories)
 
     def _levels(self, name: str, labels: pd.Categorical, keep_rare: bool) -> np.ndarray:
         """Record the levels of a column, and give each row's."""

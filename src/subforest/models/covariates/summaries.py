@@ -19,6 +19,7 @@ class Summary(NamedTuple):
     typical: np.ndarray  # the median, or the commonest of unordered levels
     usual: np.ndarray  # (columns, 2): the 1st and the 99th percentile
     plausible: np.ndarray  # (columns, 2): see `_plausible`
+    codes: list[int]  # the columns of two successive whole numbers, such as 0 and 1, which are their range
 
 
 def summarise(x: np.ndarray, unordered: list[int]) -> Summary:
@@ -33,41 +34,39 @@ def summarise(x: np.ndarray, unordered: list[int]) -> Summary:
     for column in unordered:
         typical[column] = np.bincount(ascending[column, : known[column]].astype(int), minlength=1).argmax()
     typical[known < min(MIN_PATIENTS, len(x))] = np.nan
-    usual, plausible = _ends(ascending, 1 + np.round(TAIL * (known - 1))), _plausible(ascending)
+    least, most, plausible = np.fmin.reduce(x), np.fmax.reduce(x), _plausible(ascending, known)
     if len(x) > SAMPLE:  # the sample may have missed a long tail
-        within = (np.fmin.reduce(x) >= plausible[0]) & (np.fmax.reduce(x) <= plausible[1])
-        plausible[:, ~within] = _plausible(np.sort(x[:, ~within].T))
-    return Summary(typical, _rounded_outwards(usual, 5), _rounded_outwards(plausible, 4))
-
-
-def two_valued(x: np.ndarray) -> dict[int, list[float]]:
-    """The columns that hold two successive whole numbers and nothing else, such as 0 and 1, with those."""
-    least, most = np.fmin.reduce(x), np.fmax.reduce(x)
-    return {
-        column: [float(least[column]), float(most[column])]
+        for column in np.flatnonzero(~((least >= plausible[0]) & (most <= plausible[1]))):
+            own = np.sort(x[:, [column]].T)
+            plausible[:, [column]] = _plausible(own, np.count_nonzero(own == own, axis=1))
+    codes = [
+        column
         for column in np.flatnonzero((most - least == 1) & (least == np.floor(least))).tolist()
         if not np.any((x[:, column] > least[column]) & (x[:, column] < most[column]))
-    }
+    ]
+    plausible = _rounded_outwards(plausible, 4)
+    plausible[codes] = np.column_stack([least, most])[codes]
+    usual = _rounded_outwards(_ends(ascending, known, 1 + np.round(TAIL * (known - 1))), 5)
+    return Summary(typical, usual, plausible, codes)
 
 
-def _plausible(ascending: np.ndarray) -> np.ndarray:
+def _plausible(ascending: np.ndarray, known: np.ndarray) -> np.ndarray:
     """From the least to the greatest value to be expected, and half that span again on either side.
 
     To catch a smaller unit, it goes no lower than a third of that least value, or than 0, if nobody did.
     """
-    least, most = _ends(ascending, 0.5)
+    least, most = _ends(ascending, known, 0.5)
     margin, lowest = (most - least) / 2, ascending[:, 0]
     floor = np.where(lowest >= 0, np.where(lowest >= least / 3, least / 3, 0), -np.inf)
     return np.array([np.maximum(least - margin, floor), most + margin])
 
 
-def _ends(ascending: np.ndarray, rank: Any) -> np.ndarray:
+def _ends(ascending: np.ndarray, known: np.ndarray, rank: Any) -> np.ndarray:
     """(2, columns): the values of this rank from the bottom and from the top of each row of `ascending`.
 
     The four most extreme are not read, but extrapolated from the 5th and the 15th, as in an exponential
     tail: x(r) = x(5) + (x(5) - x(15)) log(5 / r) / log(3). Toward 0, that is on the log scale.
     """
-    known = np.count_nonzero(ascending == ascending, axis=1)
 
     def ranked(rank: Any) -> np.ndarray:
         rank = np.minimum(rank, known // 2 + 1).astype(int)
