@@ -36,7 +36,7 @@ def summarise(x: np.ndarray, unordered: list[int]) -> Summary:
     typical[known < min(MIN_PATIENTS, len(x))] = np.nan
     least, most, plausible = np.fmin.reduce(x), np.fmax.reduce(x), _plausible(ascending, known)
     if len(x) > SAMPLE:  # the sample may have missed a long tail
-        for column in np.flatnonzero(~((least >= plausible[0]) & (most <= plausible[1]))):
+        for column in np.flatnonzero(~((least >= plausible[0]) & (most <= plausible[1]))).tolist():
             own = np.sort(x[:, [column]].T)
             plausible[:, [column]] = _plausible(own, np.count_nonzero(own == own, axis=1))
     codes = [
