@@ -182,3 +182,26 @@ def test_a_cohort_in_which_nobody_is_censored_is_no_warning():
     runner = Runner(study_of(methods=["fine-gray"], factors={"n": 200}))
     found = runner.fit(0, runner.draw(0, 0))
     assert found["failure"] == found["warning"] == ""
+
+
+def test_a_chunk_under_another_name_is_not_taken_for_those_replicates(capsys):
+    store = Store(study_of(factors={}, methods={"truth": "truth"}), CHUNKS)
+    store.write(Cell(0, 0), 0, {"seconds": np.zeros(3)})
+    (path,) = CHUNKS.rglob("*.npz")
+    shutil.copy(path, str(path).replace("_0-2", "_3-5"))
+    assert store.missing(check=True) == {Cell(0, 0): [3, 4, 5]}
+    assert "holds other results than its name says" in capsys.readouterr().err
+
+
+def test_the_truth_is_the_test_sets_and_methods_cannot_see_it():
+    factors, shift = {"n": 4000, "events": 0.1, "missing": 0.2}, {"events": 0.4}
+    data = Runner(study_of(generator="hazards", factors=factors, test=shift, times=[5])).draw(0, 0)
+    assert data.truth.mean() == pytest.approx(0.4, abs=0.02)
+    assert data.X.attrs == data.X_new.attrs == {}
+
+
+def test_equal_risks_have_no_slope():
+    data = Runner(study_of()).draw(0, 0)
+    risk = np.full_like(data.truth, 0.3)
+    assert (risk != risk.mean(axis=0)).all()  # by rounding, which must not pass for a spread
+    assert np.isnan(measures.score(data, risk, ["true_slope"])["true_slope"]).all()

@@ -69,3 +69,16 @@ def test_failing_on_the_hard_replicates_flatters_no_method():
     fair = performance.complete_replicates(values, values.isna().to_numpy().ravel())
     means = performance.overall(fair).set_index("method")["mean"]
     assert means["steady"] == means["fragile"] == (1.5 + 5) / 2 and np.isnan(means["broken"])
+
+
+def test_a_replicate_that_lacks_a_time_is_left_out_of_the_overall_mean():
+    index = pd.MultiIndex.from_product([[0], ["a"], range(3)], names=["scenario", "method", "replicate"])
+    columns = pd.MultiIndex.from_product([["m"], [1, 2]], names=["measure", "time"])
+    values = pd.DataFrame([[1, 11], [3, 13], [2, np.nan]], index, columns)
+    assert performance.overall(values)["mean"].item() == 7
+
+
+def test_the_wanted_error_is_a_twentieth_of_the_sd_and_takes_at_least_two_replicates():
+    values = wide(table(np.random.default_rng(3)))
+    assert performance.precisions(values * 7.9 / values.to_numpy().std(ddof=1), {}) == {"m": 0.3}
+    assert set(performance.summary(values, {"m": 1e9}).replicates_needed) == {2}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from scipy.stats import sem, t
+from scipy.stats import binom, sem, t
 
 from study.pipeline_runs import PROJECT, design_of, fit_here
 from subforest.core.errors import InputError
@@ -47,6 +47,7 @@ def test_summaries_and_contrasts_agree_with_pandas_on_the_table_of_replicates(ch
             "mean": rows[measure].mean(),
             "sd": rows[measure].std(),
             "mean_mc_error": rows[measure].sem(),
+            "sd_mc_error": rows[measure].std() / np.sqrt(44),
         }
         expected |= {"mean_batch_error": batches.mean().sem(), "sd_batch_error": batches.std().sem()}
         assert dict(summary[list(expected)]) == pytest.approx(expected)
@@ -58,6 +59,7 @@ def test_summaries_and_contrasts_agree_with_pandas_on_the_table_of_replicates(ch
     curves = tables["curves"].set_index(["method", "time"])
     assert curves.bias["node"][:-1].mean() == pytest.approx(rows.bias.mean())
     np.testing.assert_allclose(curves.mc_error, curves.sd / np.sqrt(23))
+    np.testing.assert_allclose(curves.upper, binom.std(23, curves.mean_cif) / 23 * 1.96 + curves.mean_cif)
     gaps = curves.mean_cif["node"] - curves.mean_cif["reference"]
     np.testing.assert_allclose(tables["differences"].difference, gaps)
 
@@ -84,6 +86,22 @@ def test_a_snapshot_of_the_first_release_still_draws():
     )
     assert (high - low) / 2 == pytest.approx(t.ppf(0.975, 9) * stored.mean_mc_error[0])
     assert "once: MSE" in figure_of(tables, outputs["imputed_times"]).axes[0].texts[0].get_text()
+
+
+def test_failed_fits_are_counted_and_left_out(tmp_path):
+    """The first method fails in replicates 0 and 1, and the second in 0."""
+    design = design_of(methods=["node", "root_published"], replicates=13)
+    store = Store(design.study(), tmp_path)
+    for cell, failures in zip(store.study.cells(), (2, 1), strict=True):
+        values = np.where(np.arange(13) < failures, np.nan, np.arange(13))
+        fits = {"seconds": np.ones(13), "failure": np.where(np.isnan(values), "It broke.", "")}
+        stored = {"warning": np.full(13, ""), "ibs": values, "status_shares": np.outer(values, np.ones(3))}
+        store.write(cell, 0, fits | stored)
+    tables = gather(design, tmp_path)
+    counts = tables["measures"].query("measure == 'ibs'")[["undefined", "mean_batches", "sd_batches"]]
+    assert counts.to_numpy().tolist() == [[2, 10, 1], [1, 10, 2]]
+    assert list(tables["status_shares"].share) == [6.5] * 3
+    assert tables["differences"].empty and set(tables["importance"].method) == {"node"}
 
 
 def test_any_model_is_a_method_with_its_importance(tmp_path):

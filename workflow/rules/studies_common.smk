@@ -89,7 +89,11 @@ def entry_stamp(name):
     entry = ENTRIES[name]
     code = [file for file in STUDIES[name][0].files() if Part(file).is_file]
     texts = [Path(file).read_bytes().hex() for file in filter(None, [*code, entry.protocol])]
-    hashes = [digest(texts), *map(contents_hash, entry.figures), source_hash("subforest.reports.study.report")]
+    hashes = [
+        digest(texts),
+        *map(contents_hash, entry.figures),
+        source_hash("subforest.reports.study.report"),
+    ]
     return stamp(f"study_{name}", entry.model_dump_json(exclude_unset=True), hashes)
 
 
