@@ -164,7 +164,6 @@ def _named_for(
         [flag for flag in flags if own and stem(flag) == own],
         [flag for flag in flags if len(time) == 2 and flag[1:] == time[1:] and flag[0] in "dDeEsS"],
         [flag for flag in beside if speaks_of_death(flag) or named_for_death(flag)],
-        [flag for flag in linked if min(len(own), len(stem(flag))) > 2 and own[:3] == stem(flag)[:3]],
         [flag for flag in flags if named_for_death(flag)],
         [flag for flag in linked if named_for_an_event(flag)],
         [flag for flag in linked if flag in excluded],

@@ -168,12 +168,13 @@ def _time(table: Table, column: str, spec: CohortOptions, main: Outcome) -> np.n
     # Follow-up for both events mostly ends together, which shows the ratio of their units.
     own_step, main_step = rounding_steps(np.column_stack([time, main.time])[:300])
 
-    def equal(scale: float, rows: slice = slice(5000)) -> np.ndarray:
-        slack = 0.5001 * (own_step + scale * main_step)
-        return (np.abs(time[rows] - scale * main.time[rows]) <= slack) & (time[rows] > 0)
+    def equal(scale: float, rows: np.ndarray | slice) -> np.ndarray:
+        return np.abs(time[rows] - scale * main.time[rows]) <= 0.5001 * (own_step + scale * main_step)
 
-    scale = max(SCALES, key=lambda scale: equal(scale).sum())
-    if equal(scale).sum() < max(FEW, 0.2 * np.sum(time[:5000] > 0), 3 * equal(1).sum() * (scale != 1)):
+    sample = np.flatnonzero(time > 0)[:5000]
+    matches = {scale: equal(scale, sample).sum() for scale in SCALES}
+    scale = max(matches, key=matches.__getitem__)
+    if matches[scale] < max(FEW, 0.2 * len(sample), 0 if scale == 1 else 3 * matches[1]):
         own = time_and_status.named_unit(table, column, spec)
         wanted = main.unit or time_and_status.named_unit(table, str(spec.time), spec)
         if own and not wanted and not 0.25 < np.nanmedian(time) / np.nanmedian(main.time) < 4:

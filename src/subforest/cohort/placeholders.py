@@ -38,7 +38,7 @@ def suspect_codes(name: str, values: np.ndarray, labelled: list[float], is_time:
     least, most = np.fmin.reduce(values), np.fmax.reduce(values)
     found = [0.0] if least == 0 and _zero_stands_apart(name, values) else []
     sample, heaps_from = values[:: len(values) // 5000 + 1], 88 if is_time else 999
-    inside = np.isin(sample, [88, 99, 999, 9999] if is_time else 999).sum() >= 10
+    inside = most > heaps_from and any(np.sum(sample == x) >= 10 for x in _CODES if heaps_from <= x < most)
     if not (labelled or least in _CODES or most in _CODES or inside):
         return found
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
