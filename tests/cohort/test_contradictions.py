@@ -98,7 +98,8 @@ def test_a_name_that_goes_either_way_is_asked_about_only_if_its_events_come_late
 
 
 def test_value_labels_are_asked_about_only_if_they_contradict_the_codes(tmp_path):
-    assert_clean(read(labelled(tmp_path, CLEAN, status={0: "Obserwacja", 1: "Dializa", 2: "Zgon"})))
+    for labels in ("Obserwacja", "Dializa", "Zgon"), ("No remission", "Remission", "Graft loss"):
+        assert_clean(read(labelled(tmp_path, CLEAN, status=dict(enumerate(labels)))))
     for labels in ("Censored", "Death without ESKD", "ESKD"), ("Dead", "A", "B"), ("A", "B", "Lost"):
         with pytest.raises(InputError, match="which by default means"):
             read(labelled(tmp_path, CLEAN, status=dict(enumerate(labels))))

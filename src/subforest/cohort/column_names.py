@@ -39,8 +39,8 @@ _OF_LIFE = re.compile(f"{_AROUND}({'|'.join(ALIVE - {'living', 'survivor'})}){_A
 _OF_DEATH = re.compile(f"{_AROUND}({'|'.join(DEAD)}|dod|sterbe|vital){_AROUND}")
 _OF_CENSORING = re.compile(f"{_AROUND}(cnsr|censor(ed|ing)?|living){_AROUND}")
 _PERHAPS_OF_CENSORING = re.compile(r"\b([cz]ens|cnsr|vital)|free\b|frei\b")
-_LOSS = re.compile(r"\b(lost|loss|ltfu?|withdr|drop ?out|moved|emigr|transfer|consent|[cz]ens[ouié]|cnsr)")
-_NO_EVENT = re.compile(r"^(no|none|not|kein\w*)\b|free$|\b(follow ?up|ongoing|active|remission|end of)\b")
+_LOSS = re.compile(r"\b((?<!graft )lost|loss to f|ltfu?|withdr|drop ?out|moved|emigr|[cz]ens[ouié]|cnsr)")
+_NO_EVENT = re.compile(r"^(no|none|not|kein\w*|end of|ongoing|(still )?in (follow|remission))\b|free$")
 _NOTHING = pa.array(["", "none", "nil", "na", "n/a", "-", ".", "ok", "nothing", "unknown"])
 _FORM_STATES = {"incomplete", "unverified", "complete"}
 

@@ -43,6 +43,8 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Choice:
+    """What the user's options say of the columns, in the file's own spelling of their names."""
+
     candidates: list[str]
     forced: frozenset[str]  # used whatever they look like
     kept: frozenset[str]  # those of them that are not even asked about

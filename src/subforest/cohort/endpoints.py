@@ -28,7 +28,9 @@ _EVENTFUL = re.compile(r"vital|alive|^.{0,6}stat(us)?$|event|\bcens|relaps|recur
 
 @dataclass(frozen=True)
 class Endpoint:
-    time: str
+    """The columns of one such endpoint."""
+
+    time: str  # the column of its time
     indicators: list[str]
     companions: list[str]  # recorded only with that event, such as its year or its kind
     doubtful: list[str]  # if no indicator is known, the columns that could be it

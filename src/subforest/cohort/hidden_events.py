@@ -143,23 +143,14 @@ def _by_values(sample: Sample) -> Iterator[HiddenEvent]:
 def _as_competing(table: Table, event: HiddenEvent, spec: CohortOptions) -> str:
     """The options to add to those given. Indicators and times pair off in turn, so both lists are filled."""
     indicators, times = table.find_all(spec.competing_status), time_columns(table, spec)
-    end, is_date = str(spec.time or spec.end), event.column == event.time
-    if (
-        len(times) == 1
-        and not indicators
-        and not event.time
-        and all(map(names.named_for_death, [*times, event.column]))
-    ):
-        needed = {"competing_status": [event.column]}  # of the date of death that is already given
-    else:
-        needed = {
-            "competing_status": [*times[len(indicators) :], event.column]
-            if indicators or not is_date
-            else [],
-            "competing_time": [*[end] * (len(indicators) - len(times)), event.time or end]
-            if times or event.time
-            else [],
-        }
+    end, new_indicators, new_times = str(spec.time or spec.end), [], []
+    if indicators or event.column != event.time:
+        new_indicators = [*times[len(indicators) :], event.column]
+    if times or event.time:
+        new_times = [end] * (len(indicators) - len(times)) + [event.time or end]
+    if len(times) == 1 and not (indicators or event.time) and all(map(names.named_for_death, new_indicators)):
+        new_indicators, new_times = [event.column], []  # it belongs to the date of death that is given
+    needed = {"competing_status": new_indicators, "competing_time": new_times}
     needed["competing"] = [f"{event.column}={event.label}"] if event.label else []
     return options(**{name: values for name, values in needed.items() if values})
 

@@ -48,7 +48,7 @@ def read_status(
     values = table.labels(column)
     found = list(values.categories)
     named = {0: spec.censored, 1: spec.event, 2: [x for x in spec.competing if not of_indicator(table, x)]}
-    role_of = label_roles(found, table.value_labels.get(column, {}), named, tell=not spec.competing_status)
+    role_of = label_roles(found, table.value_labels.get(column, {}), named, not spec.competing_status)
     absent = MISSING_WORDS - {"unknown"}
     left_over = [label for label in found if label not in role_of and label.lower() not in absent]
     if left_over:
@@ -101,18 +101,18 @@ def _refuse_doubtful_coding(
         table.fail(column, "has no 0, so nobody would be censored", remedy)
     zero, one, two = (unstated.get(role, "") for role in ROLES)
     if zero and one:
-        either_way = names.named_either_way(column) and _lengths(table, column, spec)[one] > 2
-        if names.named_for_censoring(column) or (either_way and not names.means_no_event(zero.strip("0"))):
+        either_way = names.named_either_way(column) and not any(map(str.isalpha, zero))
+        if names.named_for_censoring(column) or (either_way and _lengths(table, column, spec)[one] > 2):
             remedy = f"if so say {options(censored=one, event=zero)}, or else {options(event=one)}"
             table.fail(column, "is named as if 1 meant no event", remedy)
     if not any(map(str.isalpha, zero + one + two)):
         return
     lengths = _lengths(table, column, spec)
     unlike_censoring = zero and not names.means_no_event(zero)
+    competes = two and re.search(r"\b(without|before|competing)\b", names.words(one))  # 'Death without ESKD'
     contradicted = {
         0: unlike_censoring and (names.speaks_of_death(zero) or lengths[zero] < -SIGNIFICANT),
-        1: names.means_no_event(one)
-        or (re.search(r"\b(without|before|competing)\b", names.words(one)) and two),
+        1: names.means_no_event(one) or competes,
         2: names.means_no_event(two),
     }
     for role in filter(contradicted.get, unstated):
@@ -124,8 +124,8 @@ def _refuse_doubtful_coding(
 
 def _lengths(table: Table, column: str, spec: CohortOptions) -> dict[str, float]:
     """For each label of the status, how much longer its follow-up is than the others', as Wilcoxon's z."""
-    few, labels = table.subset(slice(None, None, len(table) // 5000 + 1)), table.labels(column)
-    time, codes = peek(few, str(spec.time or spec.end), spec.start), labels.codes[:: len(table) // 5000 + 1]
+    rows, labels = slice(None, None, len(table) // 5000 + 1), table.labels(column)
+    time, codes = peek(table.subset(rows), str(spec.time or spec.end), spec.start), labels.codes[rows]
     if not isinstance(time, np.ndarray) or len(labels.categories) > MAX_CAUSES:
         return dict.fromkeys(labels.categories, 0.0)
     return {x: rank_sum(time[codes == k], time[codes != k])[1] for k, x in enumerate(labels.categories)}
@@ -300,7 +300,7 @@ def closing_day(table: Table, text: str) -> np.datetime64:
 
 
 def label_roles(
-    found: list[str], book: dict[str, str], named: dict[int, list[str]], tell: bool
+    found: list[str], book: dict[str, str], named: dict[int, list[str]], note_unused: bool
 ) -> dict[str, int]:
     """Each found label's role, in the user's order. A file's code for a label also names it."""
     book = {label.partition(":")[0].strip(): label for label in found if ":" in label} | book  # 1:DECEASED
@@ -316,7 +316,7 @@ def label_roles(
         name = ROLES[role]
         for entry in entries:
             for text in [entry] if spelled(entry) else entry.split(","):
-                if tell and not spelled(text):
+                if note_unused and not spelled(text):
                     note("unused-label", f"No row has the status {quoted(text)}, given as {option(name)}.")
                 for label in spelled(text):
                     if role_of.setdefault(label, role) != role:
