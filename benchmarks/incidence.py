@@ -28,7 +28,7 @@ def seconds(*command):
     return f"{time.perf_counter() - start:.1f} s"
 
 
-with tempfile.TemporaryDirectory() as folder:
+def main(folder):
     file, script = Path(folder, "synthetic.csv"), Path(folder, "peer.R")
     script.write_text(IN_R)
     for rows, groups in [(1000, 3), (100_000, 3), (1_000_000, 3), (1_000_000, 12)]:
@@ -41,3 +41,8 @@ with tempfile.TemporaryDirectory() as folder:
         ours = seconds(sys.executable, "-m", "subforest", "incidence", file, *options)
         theirs = seconds(sys.argv[1], script, file) if sys.argv[1:] and groups == 3 else "not run"
         print(f"{rows:,} rows, {groups} groups: {ours}, with figure and report; R {theirs}, without")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(folder)

@@ -69,9 +69,9 @@ def tasks(d):
 
     def curve_errors():
         ranking = fresh().rankings["m"]
-        reach = neighbour_curve.radius(ranking, None, np.count_nonzero(status == 1))
+        radius = neighbour_curve.window_radius(ranking, None, np.count_nonzero(status == 1))
         sums = np.stack([ranking.sums(outcomes.pseudo) for outcomes in ready])
-        return neighbour_curve.curve_errors(ranking.values, ranking.sizes, sums, reach)[-1, 0]
+        return neighbour_curve.curve_errors(ranking.values, ranking.sizes, sums, radius)[-1, 0]
 
     def intercept_slope():
         ranking = fresh().rankings["m"]

@@ -6,7 +6,7 @@ of three. A *table* (groups, causes + 1) has, for each group, the fall in exposu
 0.6, 0.4, 0), and each cause's events.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,14 +41,12 @@ class Periods(NamedTuple):
         exposure = np.cumsum(tables[::-1, :1], axis=0)[::-1]
         return tables[:, 1:], np.maximum(exposure, 0) * self.rate[..., None]
 
-    def coarsened(
-        self, outcome: Outcome, horizons: np.ndarray, end: float
-    ) -> tuple["Periods", PooledHazards]:
+    def coarsened(self, outcome: Outcome, horizons: Any, end: float) -> tuple["Periods", PooledHazards]:
         """The periods as they may be shared, with no step on an event's own day, and their hazards."""
         table = RiskTable.of(outcome)
-        times, events, hazards = table.times, table.events.T, table.nelson_aalen().T
-        poolings = [Pooling.of(times[own > 0], own[own > 0], horizons, end) for own in events]
-        coarse = PooledHazards.of(poolings, [h[own > 0] for h, own in zip(hazards, events, strict=True)])
+        times, hazards = table.times, table.nelson_aalen().T
+        poolings = [Pooling.of(times, events, horizons, end) for events in table.events.T]
+        coarse = PooledHazards.of(poolings, list(hazards))
         # A group keeps its share of the hazard, and not the day on which it ended.
         levels = read_steps(times, hazards.sum(axis=0), self.grid[np.flatnonzero(np.diff(self.group))])
         fewer = coarse.with_steps(-(-coarse.steps * FINE_TIMES // max(coarse.steps.sum(), FINE_TIMES)))
