@@ -26,10 +26,11 @@ import numpy as np
 import psutil
 import yaml
 from snakemake.utils import update_config
-from subforest.simulation.parts import Parts
 
 from harness import report
 from subforest.papers.behning.design import Design
+from subforest.simulation.run.runner import Runner
+from subforest.simulation.store import Store
 
 PROJECT = Path(__file__).parents[1]
 OVERLAYS = {"quick": PROJECT / "config/quick.yaml", "default": PROJECT / "config/config.yaml"}
@@ -38,18 +39,19 @@ PARTS = ["study", "cohorts", "incidences", "fits", "predictions", "validations"]
 
 def fill_chunks(folder, config):
     study = Design.from_config(config).study()
-    parts = Parts(study)
+    runner, store = Runner(study), Store(study, folder / config["results"] / "chunks")
 
     @cache
     def two(method):
-        rows = [parts.scored(data, parts.fit(method, data)) for data in (parts.draw(0, 0), parts.draw(0, 1))]
+        rows = [
+            runner.scored(data, runner.fit(method, data)) for data in (runner.draw(0, 0), runner.draw(0, 1))
+        ]
         return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
     for cell in study.cells():
         count = study.replicates_of(cell) - (0 if cell.scenario else 1)  # a job must fit these last ones
         copies = {name: rows[np.arange(count) % 2] for name, rows in two(cell.method).items()}
-        path = study.store.path(folder / config["results"] / "chunks", study.fields(cell), (0, count - 1))
-        study.store.write(path, copies)
+        store.write(cell, 0, copies)
 
 
 def sample(folder, jobs):

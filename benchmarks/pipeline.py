@@ -10,24 +10,24 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from subforest.simulation.parts import Parts
 
 from harness import best_seconds, report
 from subforest.papers.behning.design import Design
+from subforest.simulation.run.runner import Runner
 
 CONFIG = yaml.safe_load((Path(__file__).parents[1] / "config/config.yaml").read_text())
 
 
 def main():
     study = Design.from_config(CONFIG).study()
-    parts, seconds, fits = Parts(study), defaultdict(list), defaultdict(int)
+    runner, seconds, fits = Runner(study), defaultdict(list), defaultdict(int)
     for cell in study.cells():
-        data, name = parts.draw(cell.scenario, 0), study.methods[cell.method].name
+        data, name = runner.draw(cell.scenario, 0), study.methods[cell.method].name
         if name not in seconds:
-            parts.fit(cell.method, data)  # it may have to compile
-        results = parts.fit(cell.method, data)
-        scoring = best_seconds(lambda given=(data, results): parts.scored(*given), 3)
-        drawing = best_seconds(lambda cell=cell: parts.draw(cell.scenario, 0), 3) / len(study.methods)
+            runner.fit(cell.method, data)  # it may have to compile
+        results = runner.fit(cell.method, data)
+        scoring = best_seconds(lambda given=(data, results): runner.scored(*given), 3)
+        drawing = best_seconds(lambda cell=cell: runner.draw(cell.scenario, 0), 3) / len(study.methods)
         seconds[name].append((results["seconds"], scoring + drawing))
         fits[name] += study.replicates_of(cell)
     rows = [
