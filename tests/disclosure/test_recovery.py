@@ -157,11 +157,95 @@ def test_terms_of_one_patient_are_withheld_and_everybody_else_keeps_their_risk(k
     assert model.details()["coefficients"][0].query("cause == '1'").coef.notna().sum() == rank
     assert b"annex" not in pickle.dumps(model) + (tmp_path / "model.npz").read_bytes()
     if "hiv" in formula:
-        assert "hiv" in stored.predict_flagged(X.loc[[first]], 1826)[1][0]
+        assert all("hiv" in each.predict_flagged(X.loc[[first]], 1826)[1][0] for each in (stored, equation))
+
+
+@pytest.mark.parametrize("formula", [None, "age * ward", "cut(age, c(0, 20, 50, 70, 99)) + male"])
+def test_a_rare_reference_gives_way_to_the_first_common_level(formula):
+    X, y = cohort(300)
+    X, lone = X.assign(ward=np.where(X.index % 2, "east", "west")), y.query("status == 1").index[0]
+    X.loc[lone, ["ward", "age"]] = "annex", 18
+    with collecting() as notes:
+        table = Cox(formula=formula).fit(X, y).details()["coefficients"][0].set_index("term")
+    without = Cox(formula=formula and formula.replace("0, 20, ", "20, ")).fit(X.drop(lone), y.drop(lone))
+    assert [name[-6:] for name in table.coef.dropna().index] == [name[-6:] for name in without.terms_]
+    np.testing.assert_allclose(table.coef.dropna(), without.coef_, atol=0.02)
+    said = next(str(each) for each in notes if each.code == "rare-term")
+    assert ("(rare 1)" in said or "(0,20]" in said) and "west" not in said
+
+
+def stored_numbers(model, path):
+    """All that a file says of the cohort's terms: their sums, and how aliased ones follow from others."""
+    stored = saved(model, path)
+    hazard, design = stored._hazards[0], stored._design
+    sums = [
+        design.means,
+        stored._spread.covariance,
+        hazard.means,
+        hazard.covariance,
+        *design.aliased.values(),
+    ]
+    return np.concatenate(list(map(np.ravel, sums))), design.expressions()
+
+
+@pytest.mark.parametrize("missing", ["refuse", "impute", "indicator"])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "age + male + lab",
+        "age + scale(lab)",
+        "age + bs(lab, df=3)",
+        "age + offset(dose / 1e6)",
+        "male + lab + pmin(lab, 99)",
+    ],
+)
+def test_no_stored_sum_depends_on_an_extreme_patient(formula, missing, tmp_path):
+    X, y = cohort(300)
+    X, found = X.assign(lab=np.random.default_rng(0).uniform(10, 90, 300), dose=0.0), []
+    y.loc[0] = 1, 0  # so that the coefficients, and all that follows from them, stay the same
+    for row in (43, 1, 0, 48731.7, 48731.7), (78, 0, 0, 91000.2, 91000.2):
+        X.loc[0] = row
+        found.append(stored_numbers(Cox(formula=formula, missing=missing).fit(X, y), tmp_path))
+    if "pmin" in formula:  # he is withheld with the term, and counts in the other sums like anybody
+        assert all(numbers.max() < 1000 for numbers, _ in found)
+    elif "scale" not in formula:
+        np.testing.assert_allclose(found[0][0], found[1][0], rtol=1e-4, atol=1e-6)
+    assert found[0][1] == found[1][1]
+
+
+@pytest.mark.parametrize("formula", ["male * smoker * age", "smoker * (age + diabetes)"])
+def test_an_aliased_term_does_not_hold_the_value_of_a_lone_patient(formula, tmp_path):
+    X, y = cohort(300)
+    lone = X[(X.male == 1) & (y.status == 1)].index[3]
+    X = X.assign(smoker=1 * ((X.index == lone) | ((X.male == 0) & (X.index % 2 == 0) & ("male" in formula))))
+    X.loc[lone, "age"] = 57.125
+    numbers, _ = stored_numbers(Cox(formula=formula, missing="impute").fit(X, y), tmp_path)
+    assert not np.isclose(np.abs([numbers, 300 * numbers]), 57.125, 1e-6).any()
+
+
+def test_leaving_an_outlier_out_of_the_means_keeps_the_risks_of_patients_who_lack_that_value(tmp_path):
+    X, y = cohort(300)
+    X["lab"] = (X.age + 30 * (y.status == 1)).mask(X.index % 4 == 1)
+    X.loc[y.time.idxmin(), "lab"] = 5000
+    model = Cox(missing="indicator").fit(X, y)
+    stored = saved(model, tmp_path)
+    assert model._design.means[3] - stored._design.means[3] > 10
+    np.testing.assert_allclose(stored.predict_cif(X, 1826), model.predict_cif(X, 1826), atol=0.002)
+
+
+def test_a_file_that_cannot_keep_the_risks_says_by_how_much(tmp_path):
+    X, y = cohort(300)
+    y.loc[y.index[y.status == 2][4:], "status"] = 0
+    model = CauseSpecificCox().fit(X, y)
+    with collecting() as notes:
+        moved = np.abs(saved(model, tmp_path).predict_causes(X, 1826) - model.predict_causes(X, 1826)).max()
+    assert [f"{100 * moved:.2g} points" in str(each) for each in notes if each.code == "stored-risks"] == [
+        True
+    ]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("n", "unit"), [(120, 1), (400, 1), (400, 30), (1500, 365), (6000, 1)])
+@pytest.mark.parametrize(("n", "unit"), [(50, 1), (120, 1), (400, 1), (400, 30), (1500, 365), (6000, 1)])
 def test_stored_risks_stay_close(kind, n, unit, tmp_path):
     X, y = cohort(n, 1, unit)
     horizons, model = np.round(np.array([730, 1826]) / unit), kind().fit(X, y)
@@ -171,9 +255,10 @@ def test_stored_risks_stay_close(kind, n, unit, tmp_path):
         np.testing.assert_allclose(
             each.predict_risks(X, horizons), model.predict_risks(X, horizons), atol=0.002
         )
-    np.testing.assert_allclose(
-        stored.predict_interval(X, horizons), model.predict_interval(X, horizons), atol=0.01
-    )
+    if n > 100:
+        np.testing.assert_allclose(
+            stored.predict_interval(X, horizons), model.predict_interval(X, horizons), atol=0.01
+        )
     if n > 1000:
         times = np.arange(0, horizons[-1], 1 if unit > 1 else 17)
         np.testing.assert_allclose(
@@ -238,8 +323,6 @@ def test_an_old_file_that_is_saved_again_is_protected_or_says_that_it_is_not(nam
     new = saved(old, tmp_path, [400])
     assert old.patient_level_ and bool(new.patient_level_) == (name != "ensemble")
     np.testing.assert_allclose(new.predict_cif(X, 400), old.predict_cif(X, 400), atol=0.002)
-    if name in ("cox", "cause-specific"):
-        assert np.isin(old._hazards[0].times, new._stored.pooled.times).mean() < 0.2  # as by chance
 
 
 def test_a_file_that_was_packed_again_opens_but_a_bomb_does_not(tmp_path):

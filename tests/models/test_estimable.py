@@ -44,7 +44,7 @@ def test_the_other_terms_and_risks_are_those_of_coxph(r, tmp_path):
 
 @KINDS
 @pytest.mark.parametrize("settings", [{}, {"penalty": 1, "missing": "indicator"}])
-def test_a_copy_is_named_and_changes_nothing(kind, settings):
+def test_a_copy_is_named_and_changes_nothing(kind, settings, tmp_path):
     with pytest.warns(NoteWarning, match=r"'dm_label=yes' \(it follows from 'dm'\)"):
         model = kind(**settings).fit(D[["age", "dm", "dm_label"]], D)
     alone = kind(**settings).fit(D[["age", "dm"]], D)
@@ -53,11 +53,13 @@ def test_a_copy_is_named_and_changes_nothing(kind, settings):
     tables = model.details()
     assert tables["hazard_ratios"][0].remark[:3].tolist() == ["", "", "not estimable"]
     assert tables["term_tests"][0].df[:4].tolist() == [1, 1, 0, 2]
-    assert "dm_label" not in model.equation([4]).variables
+    model.save_equation(tmp_path / "e.toml", 1)
     new = D[:3].assign(dm=[0, 1, 1], dm_label=["no", "no", "yes"])
     with pytest.warns(NoteWarning, match="does not hold for 1 subject"):
         risks, flags = model.predict_flagged(new, 1)
     assert list(flags) == [1] and np.allclose(risks, alone.predict_causes(new, 1), equal_nan=True)
+    with pytest.warns(NoteWarning, match="does not hold for 1 subject"):
+        assert list(load(tmp_path / "e.toml").predict_flagged(new, 1)[1]) == [1]
 
 
 def test_a_copy_is_found_among_gaps_and_smooth_terms():
@@ -137,6 +139,18 @@ def test_an_offset_alone_fits_a_baseline():
     np.testing.assert_allclose(fixed.predict_cif(D, 4), free.predict_cif(D, 4))
 
 
+def test_with_an_offset_alone_an_interval_is_that_of_the_baselines():
+    d = D.assign(status=1 * (D.status == 1))
+    limits = [
+        kind(formula="offset(age / 50)").fit(d, d).predict_interval(d[:5], 4)
+        for kind in (Cox, CauseSpecificCox)
+    ]
+    np.testing.assert_allclose(*np.diff(limits), atol=0.002)  # the widths, as a product limit is not exp(-H)
+    model = CauseSpecificCox(formula="offset(age / 50)").fit(D, D)
+    (lower, upper), risk = model.predict_interval(D, 4)[:, 0].T, model.predict_cif(D, 4)[:, 0]
+    assert np.all((lower < risk) & (risk < upper) & (upper - lower < 0.2))
+
+
 @KINDS
 def test_a_regression_takes_a_horizon(kind):
     model = kind(formula="age", horizon=3).fit(D, D)
@@ -159,7 +173,7 @@ def test_a_centre_is_not_taken_for_a_typical_value(tmp_path):
     text = 'model = "cox"\ntimes = [10]\n[variables]\nage = {}\n[[causes]]\nname = "stroke"\nsurvival = 0.9\n'
     (tmp_path / "e.toml").write_text(text + 'terms = [{ term = "age", coefficient = 0.06, centre = 90 }]')
     model = load(tmp_path / "e.toml")
-    with pytest.raises(InputError, match=r"add `typical = \.\.\.` to the equation's 'age'"):
+    with pytest.raises(InputError, match="add `typical`"):
         model.explain(D[:1], 10)
     reference = model.explain(D, 10).attrs["reference"]
     assert reference == pytest.approx(100 * model.predict({"age": round(D.age.median(), -1)}).item())

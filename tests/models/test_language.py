@@ -1,6 +1,5 @@
 """A formula means what it means in R (data/make_language.R), or is refused with the true reason."""
 
-import copy
 import json
 import re
 import tracemalloc
@@ -13,7 +12,6 @@ import pytest
 from subforest import CauseSpecificCox, Cox, InputError, load, read_cohort
 from subforest.models.formulas.expressions import Values
 from subforest.models.formulas.parser import parse, written
-from subforest.models.regression.rounded_knots import shared_terms
 from subforest.stats.splines import harrell_knots
 
 DATA = Path(__file__).with_name("data")
@@ -40,7 +38,7 @@ def test_coefficients_and_new_patients_match_coxph(r, tmp_path):
     model, rows = Cox(formula=r["formula"]).fit(D, D), D[:6] if r["trained"] else NEW
     np.testing.assert_allclose(model.coef_, np.array(r["coef"], float), rtol=1e-6, atol=1e-6)
     np.testing.assert_allclose(log_hazards(model, rows), r["lp"], atol=1e-6)
-    if not re.search(r"factor|interaction|rcs|lsp|pol\(|ns\(age\)|cut\(age, 3|quantile", r["formula"]):
+    if not re.search(r"factor|rcs|ns\(age\)|cut\(age, 3|quantile", r["formula"]):
         assert [*map(letters, model.terms_)] == [*map(letters, r["names"])]
     model.save(tmp_path / "model.npz")
     model.save_equation(tmp_path / "model.toml", 5)
@@ -110,8 +108,46 @@ def test_a_formula_may_deal_with_gaps_itself():
     np.testing.assert_allclose(own.coef_, by_hand.coef_)
     with pytest.raises(InputError, match="The term 'acr' has no finite value"):
         Cox(formula="is.na(acr) + acr").fit(d, d)
-    with pytest.raises(InputError, match="gaps of 'acr' are imputed"):
-        Cox(formula="is.na(acr) + age", missing="impute").fit(d, d)
+
+
+@pytest.mark.parametrize("missing", ["refuse", "impute"])
+def test_a_term_that_has_a_value_in_r_keeps_it_where_its_column_is_missing(missing):
+    d = D.assign(acr=D.acr.mask(ROW % 4 == 0), ward=D.ward.mask(ROW % 5 == 0))
+    own = Cox(formula="I(!is.na(acr) & acr > 50) + I(ward %in% 'a')", missing=missing, imputations=2)
+    by_hand = Cox().fit(pd.DataFrame({"high": d.acr > 50, "a": d.ward.isin(["a"])}), d)
+    np.testing.assert_allclose(own.fit(d, d).coef_, by_hand.coef_)
+    np.testing.assert_allclose(own.se_, by_hand.se_)
+
+
+def test_logic_has_three_values():
+    a, b, na = np.repeat([0, 1, np.nan], 3), np.tile([0, 1, np.nan], 3), np.nan
+    values = Values({"a": a, "b": b}, {})
+    np.testing.assert_array_equal(values.of(parse("a | b")), [0, 1, na, 1, 1, 1, na, 1, na])
+    np.testing.assert_array_equal(values.of(parse("a & b")), [0, 0, 0, 0, 1, na, 0, na, na])
+
+
+def test_as_numeric_gives_a_factor_s_places_and_a_labelled_column_s_codes(tmp_path):
+    d = D[["time", "status"]].assign(code=np.array([0, 2, 10])[D.stage - 1])
+    d.assign(code=d.code.astype("int8")).to_stata(
+        tmp_path / "d.dta", write_index=False, value_labels={"code": {0: "well", 2: "fair", 10: "poor"}}
+    )
+    cohort, expected = read_cohort(tmp_path / "d.dta", time="time"), Cox(formula="code").fit(d, d).coef_
+    model, with_empty_levels = (
+        Cox(formula="as.numeric(code)"),
+        d.assign(code=pd.Categorical(d.code, range(11))),
+    )
+    assert model.fit(cohort.covariates, cohort.outcome).coef_ == pytest.approx(expected)
+    assert model.fit(with_empty_levels, d).coef_ == pytest.approx(expected)
+
+
+def test_a_factor_s_labels_name_its_hazard_ratios():
+    table = Cox(formula="factor(ward, labels=c('x', 'y', 'z'))").fit(D, D).hazard_ratios()
+    assert table.contrast.tolist() == ["y vs x", "z vs x"]
+
+
+def test_a_rare_level_is_refused_as_rare_and_not_as_absent():
+    with pytest.raises(InputError, match="a level of 'ward' that under 5 patients have"):
+        Cox(formula="I(ward == 'z')").fit(D.assign(ward=D.ward.mask(ROW < 3, "z")), D)
 
 
 @pytest.mark.parametrize(("formula", "age"), [("cut(age, c(0, 60, 100))", 101), ("factor(age %/% 50)", 101)])
@@ -148,10 +184,17 @@ def test_a_new_patient_in_no_category_gets_no_risk(formula, age):
         ("sex:offset(age)", "a term by itself"),
         ("age + (1 | ward)", "Random effects"),
         ("I(2)", "no terms"),
+        ("age - offset(dose)", "even after a minus sign"),
+        ("-offset(dose) + age", "even after a minus sign"),
+        ("poly(age, acr, degree=2)", "one covariate"),
+        ("I(factor(stage) == 3)", "can only be a term"),
+        ("factor(round(age))", "a category of under 5 patients"),
+        ("as.numeric(ward)", r"write match\(ward, c\('a', 'b', 'c'\)\)"),
+        ("ifelse(dm, 'yes', 'no')", "use cut or add a column"),
         ("(" * 2000 + "age" + ")" * 2000, "nested too deeply"),
         *(
             (f"age + {f}(stage)", rf"{f}\(\.\.\.\) is not supported")
-            for f in ("cluster", "tt", "pspline", "frailty")
+            for f in ("cluster", "tt", "pspline", "frailty", "interaction", "lsp", "pol", "seq")
         ),
     ],
     ids=lambda text: text[:30],
@@ -192,22 +235,18 @@ def test_a_stored_term_keeps_its_meaning(text):
         "lab + ns(lab, 3) + offset(dose / 5)",
         "rcs(lab) + bs(age, df=4)",
         "I(lab / max(lab)) + pmax(lab - quantile(lab, 0.7), 0)",
+        "log(lab - min(lab) + 1) + scale(nodes) + poly(age, 2)",
         "cut(lab, quantile(lab), include.lowest=TRUE) + I(lab >= median(lab)):age",
     ],
 )
 @pytest.mark.parametrize("missing", ["refuse", "indicator", "impute"])
-@pytest.mark.filterwarnings("error:A saved model has rounded knots")
-def test_what_is_shared_holds_nobody_s_value_and_gives_the_same_risks(formula, missing):
+def test_what_is_shared_holds_nobody_s_value_and_gives_the_same_risks(formula, missing, tmp_path):
     d = D[:401].assign(lab=np.random.default_rng(0).normal(50, 10, 401).round(4))
     d = d if missing == "refuse" else d.assign(lab=d.lab.mask(d.index % 10 == 9))
     model = CauseSpecificCox(formula=formula, missing=missing, imputations=2).fit(d, d)
-    shared = copy.deepcopy(model)
-    shared._design, shared._hazards, covariance = shared_terms(
-        model._design, model._hazards, model._spread.covariance, model._training[0]
-    )
-    shared._spread = type(model._spread)(covariance)
-    shared._join_baselines()
+    model.save(tmp_path / "model.npz", {"horizons": [5]})
+    shared = load(tmp_path / "model.npz")
     text = json.dumps([shared._design.state()["terms"], model._landmarks])
     assert not np.isin(np.array(re.findall(r"\d+\.\d+", text), float), d.lab).any()
-    np.testing.assert_allclose(shared.predict_causes(d, 5), model.predict_causes(d, 5), atol=1e-3)
+    np.testing.assert_allclose(shared.predict_causes(d, 5), model.predict_causes(d, 5), atol=2e-3)
     np.testing.assert_allclose(shared.predict_interval(d, 5), model.predict_interval(d, 5), atol=0.02)

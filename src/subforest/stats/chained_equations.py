@@ -2,7 +2,7 @@
 
 Every equation holds the outcome: for each cause, whether the subject had it, and its Nelson-Aalen hazard at
 the subject's time (White and Royston, Stat Med 2009;28:1982; Bonneville et al., SMMR 2022;31:1860). Numbers
-enter as normal scores, so skew and outliers do no harm. A gap is always filled with another subject's value.
+enter as normal scores, so skew and outliers do no harm. Each imputed value is another subject's own.
 """
 
 import warnings
@@ -16,7 +16,7 @@ from subforest.core.progress import Progress, advance
 from subforest.stats.risk_table import RiskTable
 
 ROUNDS = 5  # through the incomplete columns, as in R's mice
-HELPERS = 20  # the most columns that are added only to predict others
+AUXILIARIES = 20  # the most columns that are added only to predict others
 NEIGHBOURS = 5  # on each side, among whom a donor is drawn
 _DUMMIES = 20  # the commonest levels, by which an unordered column predicts others
 
@@ -27,7 +27,7 @@ class _Equation(NamedTuple):
     column: int
     has_levels: bool  # three or more, without an order
     known: np.ndarray  # rows
-    gaps: np.ndarray
+    missing: np.ndarray
     scores: np.ndarray  # of the known rows
     own: np.ndarray  # its own columns in the table
     others: np.ndarray
@@ -42,7 +42,7 @@ def draw_donors(
     seed: int | None,
     verbose: bool = False,
 ) -> dict[int, np.ndarray]:
-    """For each `wanted` column of x that has gaps: (imputations, gaps), the rows whose values fill them.
+    """For each incomplete `wanted` column of x, the rows (imputations, missing) whose values fill it.
 
     `unordered` and `wanted` are masks of the columns. Those that are not wanted may help.
     """
@@ -51,7 +51,7 @@ def draw_donors(
     columns = _chosen(scores, np.isnan(scores), wanted)
     table, equations = _start(scores, columns, has_levels, _outcome_terms(outcome))
     rounds, first_squares = ROUNDS if len(equations) > 1 else 1, table.T @ table
-    donors = {e.column: np.empty((imputations, len(e.gaps)), np.int32) for e in equations}
+    donors = {e.column: np.empty((imputations, len(e.missing)), np.int32) for e in equations}
     with Progress("Imputing", imputations, verbose) as progress:
         for number, stream in enumerate(np.random.SeedSequence(seed).spawn(imputations)):
             rng, filled, squares = np.random.default_rng(stream), table.copy(), first_squares.copy()
@@ -65,7 +65,7 @@ def draw_donors(
 def _start(
     scores: np.ndarray, columns: list[int], has_levels: list[bool], outcome: np.ndarray
 ) -> tuple[np.ndarray, list[_Equation]]:
-    """The table of predictors, with medians in the gaps, and the equations, those with fewest gaps first."""
+    """The table of predictors, with medians filled in, and the equations, in order of completeness."""
     blocks = {-1: np.ones((len(scores), 1))}
     for column in columns:
         values = np.nan_to_num(scores[:, column], nan=np.nanmedian(scores[:, column]))
@@ -75,13 +75,13 @@ def _start(
     owner, equations = np.append(owner, np.full(outcome.shape[1], -1)), []
     for column in columns:
         absent = np.isnan(scores[:, column])
-        known, gaps, own, others = map(np.flatnonzero, (~absent, absent, owner == column, owner != column))
-        if len(gaps):
+        known, missing, own, others = map(np.flatnonzero, (~absent, absent, owner == column, owner != column))
+        if len(missing):
             equations.append(
-                _Equation(column, has_levels[column], known, gaps, scores[known, column], own, others)
+                _Equation(column, has_levels[column], known, missing, scores[known, column], own, others)
             )
     table = np.ascontiguousarray(np.column_stack([*blocks.values(), outcome]))
-    return table, sorted(equations, key=lambda equation: len(equation.gaps))
+    return table, sorted(equations, key=lambda equation: len(equation.missing))
 
 
 def _indicators(levels: np.ndarray, width: int) -> np.ndarray:
@@ -93,8 +93,8 @@ def _redraw(
     equation: _Equation, table: np.ndarray, squares: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Fill one column anew, and keep `squares` at table.T @ table. Gives the donors among the known."""
-    gaps, own = equation.gaps, equation.own
-    new = table.take(gaps, axis=0)
+    missing, own = equation.missing, equation.own
+    new = table.take(missing, axis=0)
     of_known = squares - new.T @ new
     if equation.has_levels:
         donors = _by_chances(equation, table, new, rng)
@@ -102,7 +102,7 @@ def _redraw(
     else:
         donors = _by_matching(equation, table, new, of_known, rng)
         new[:, own[0]] = equation.scores[donors]
-    table[gaps[:, None], own] = drawn = new[:, own]
+    table[missing[:, None], own] = drawn = new[:, own]
     squares[own] = of_known[own] + drawn.T @ new
     squares[:, own] = squares[own].T
     return donors
@@ -119,9 +119,9 @@ def _by_matching(
     sigma = np.linalg.norm(equation.scores - fitted) / np.sqrt(rng.chisquare(max(n - len(others), 1)))
     drawn[others] = coef[others] + sigma * np.linalg.cholesky(covariance) @ rng.standard_normal(len(others))
     order, wanted = np.argsort(fitted), new @ drawn
-    fitted, reach, places = fitted[order], min(NEIGHBOURS, n // 2), np.argsort(wanted)
+    fitted, width, places = fitted[order], min(NEIGHBOURS, n // 2), np.argsort(wanted)
     places[places.copy()] = np.searchsorted(fitted, wanted[places])  # three times faster in order
-    places = places.clip(reach, n - reach) + rng.integers(-reach, reach, len(new))
+    places = places.clip(width, n - width) + rng.integers(-width, width, len(new))
     if (tied := fitted[1:] == fitted[:-1]).any():  # any of those with the same prediction will do
         starts, run = np.flatnonzero(np.r_[True, ~tied, True]), np.append(0, np.cumsum(~tied))[places]
         places = rng.integers(starts[run], starts[run + 1])
@@ -160,20 +160,20 @@ def _outcome_terms(outcome: Outcome) -> np.ndarray:
     return np.column_stack([outcome.status[:, None] == causes, hazards / hazards.max(axis=0)])
 
 
-def _chosen(scores: np.ndarray, gaps: np.ndarray, wanted: np.ndarray) -> list[int]:
-    """The wanted columns, and the others that say most of their gaps' values, or of who has the gaps."""
-    known = np.count_nonzero(~gaps, axis=0)
-    centred = np.where(gaps, 0, scores - np.nansum(scores, axis=0) / known.clip(1))
+def _chosen(scores: np.ndarray, missing: np.ndarray, wanted: np.ndarray) -> list[int]:
+    """The wanted columns, and the others that best predict their values, or who lacks them."""
+    known = np.count_nonzero(~missing, axis=0)
+    centred = np.where(missing, 0, scores - np.nansum(scores, axis=0) / known.clip(1))
     size = np.linalg.norm(centred, axis=0)
     centred /= np.where(size > 0, size, 1)
-    targets = np.flatnonzero(wanted & gaps.any(axis=0))
-    absence = gaps[:, targets] - gaps[:, targets].mean(axis=0)
+    targets = np.flatnonzero(wanted & missing.any(axis=0))
+    absence = missing[:, targets] - missing[:, targets].mean(axis=0)
     against = np.column_stack([centred[:, targets], absence / np.linalg.norm(absence, axis=0)])
     strength = np.abs(centred.T @ against).max(axis=1)
     # A column helps only if it is known where a wanted one is not.
-    useful = ~wanted & (size > 1e-9) & (~gaps[gaps[:, targets].any(axis=1)]).any(axis=0)
-    # One that has gaps costs an equation of its own, so it must reach what mice's `quickpred` asks.
+    useful = ~wanted & (size > 1e-9) & (~missing[missing[:, targets].any(axis=1)]).any(axis=0)
+    # An incomplete one costs an equation of its own, so it must reach what mice's `quickpred` asks.
     useful &= (strength > 2 / np.sqrt(len(scores))) & ((known == len(scores)) | (strength > 0.1))
-    room = min(HELPERS, known[targets].min() // 10)
-    helpers = [column for column in np.argsort(-strength) if useful[column]][:room]
-    return sorted(map(int, [*np.flatnonzero(wanted & (known > 0)), *helpers]))
+    room = min(AUXILIARIES, known[targets].min() // 10)
+    auxiliaries = [column for column in np.argsort(-strength) if useful[column]][:room]
+    return sorted(map(int, [*np.flatnonzero(wanted & (known > 0)), *auxiliaries]))

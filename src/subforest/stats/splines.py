@@ -28,7 +28,7 @@ def restricted_basis(x: np.ndarray, knots: tuple[float, ...]) -> np.ndarray:
 
 
 def b_basis(x: np.ndarray, knots: tuple[float, ...], degree: int) -> np.ndarray:
-    """(knots + degree - 2, subjects), as R's `splines::bs`. Beyond the outer knots, the last pieces go on."""
+    """(knots + degree - 2, subjects), as R's `splines::bs`. Past the outer knots, the last pieces go on."""
     from scipy.interpolate import BSpline
 
     return BSpline(np.pad(knots, degree, "edge"), np.eye(len(knots) + degree - 1)[:, 1:], degree)(x).T

@@ -12,14 +12,14 @@ formulas <- c(
   "sex / age", "(sex + dm) / age", "age %in% ward", "(age + sex + ward)^2 - sex:ward", "age * sex * dm - 1",
   "0 + ward + age", "age:sex + sex", "age:ward + age:sex", "factor(dose)", "dose + factor(dose):age", "grade",
   "factor(ward, levels = c('b', 'c', 'a'))", "factor(stage, labels = c('I', 'II', 'III'))", "factor(dm)",
-  "relevel(factor(dose), ref = 2)", "relevel(factor(ward), 'c')", "interaction(sex, ward)",
-  "as.numeric(grade)", "as.numeric(factor(dose))", "factor(pmin(nodes, 2))",
+  "relevel(factor(dose), ref = 2)", "relevel(factor(ward), 'c')",
+  "as.numeric(grade)", "factor(pmin(nodes, 2))",
   "sex + poly(age, 2)", "poly(age, 3, raw = TRUE)", "poly(year, 3) * sex", "poly(log(acr), degree = 4)",
   "bs(age)", "bs(age, df = 5)", "bs(age, knots = c(55, 70), degree = 1)", "ns(age)", "splines::ns(age, df = 4)",
-  "rcs(age)", "rcs(packs, 3)", "rcs(packs, 5)", "lsp(age, c(55, 70))", "pol(age, 2)",
+  "rcs(age)", "rcs(packs, 3)", "rcs(packs, 5)",
   "cut(age, c(0, 60, 75, Inf))", "cut(age, c(0, 60, 120), right = FALSE) * sex",
-  "cut(age, c(-Inf, 60, Inf), labels = c('young', 'old'))", "cut(age, seq(0, 120, 60), labels = FALSE)",
-  "ifelse(age > 60, age - 60, 0)", "ifelse(age > 70, 'old', ifelse(dm, 'diabetic', 'other'))",
+  "cut(age, c(-Inf, 60, Inf), labels = c('young', 'old'))", "cut(age, 0:2 * 60, labels = FALSE)",
+  "ifelse(age > 60, age - 60, 0)", "match(ward, c('c', 'a', 'b'))",
   "ifelse(packs > 0, log(packs), 0)", "I(ward %in% c('a', 'c'))", "I(nodes %in% 1:2)", "I(dm == TRUE)",
   "I(dm == T & sex != 'male' | age > 80)", "I(!nodes == 1)", "I(-dose^2)", "I(2^dose^2)", "I(2^-dose * 3)",
   "I(2 * nodes %% 3)", "I(-age %/% 10)", "round(acr / 20, 1) + floor(age / 10) + ceiling(dose)",
@@ -30,7 +30,7 @@ formulas <- c(
   "I((age - mean(age)) / sd(age)) * sex")
 fits <- lapply(formulas, function(formula) {
   fit <- coxph(as.formula(paste("Surv(exact, status == 1) ~", formula)), d, control = coxph.control(eps = 1e-11))
-  trained <- grepl("cut\\(age, 3|quantile|median|mean|numeric\\(factor|pmin|labels = c\\('I'", formula)
+  trained <- grepl("cut\\(age, 3|quantile|median|mean|pmin|labels = c\\('I'", formula)
   lp <- if (trained) fit$linear.predictors[1:6] else suppressWarnings(predict(fit, new))
   list(formula = formula, names = I(names(coef(fit))), coef = I(unname(coef(fit))), trained = trained,
        lp = unname(lp - lp[1]))

@@ -1,6 +1,7 @@
-"""The design matrix of a regression: a step on top of the schema."""
+"""The design matrix of a regression, which turns coded covariates into the values of its terms."""
 
 import ast
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,9 +13,9 @@ from subforest.core.inputs import refuse_rows
 from subforest.core.limits import MAX_CELLS, MAX_TERMS, limit
 from subforest.core.phrases import quoted
 from subforest.models.covariates.schema import Schema
-from subforest.models.formulas.coding import Factor, Term
+from subforest.models.formulas.coding import Component, Term
 from subforest.models.formulas.expressions import Values
-from subforest.models.formulas.parser import called, is_level, parse, spelled, variables
+from subforest.models.formulas.parser import In, called, is_level, parse, spelled, variables
 from subforest.stats.regression.collinearity import relations, violates
 
 
@@ -30,23 +31,17 @@ class Design:
     def learn(
         cls, schema: Schema, terms: list[Term], x: np.ndarray, missing: str, most_terms: int = MAX_TERMS
     ) -> tuple[Self, np.ndarray]:
-        """The design, and its matrix of the training set. Under "indicator", gaps get terms of their own."""
+        """The design and its training matrix. Under "indicator", each incomplete column gains a term."""
         flagged = np.isnan(x).any(axis=0) & (missing == "indicator")
         names = [schema.names[column] for column in np.flatnonzero(flagged)]
-        terms = terms + [(Factor(f"{name} missing", f"missing({spelled(name)})"),) for name in names]
+        terms = terms + [(Component(f"{name} missing", f"missing({spelled(name)})"),) for name in names]
         limit(len(terms), most_terms, "terms in the regression")
         limit(len(terms) * len(x), MAX_CELLS, "cells in the regression's table of subjects by terms")
         if not terms:
             raise InputError("No covariate varies, so there is nothing to fit.")
         self = cls(schema, terms, missing != "refuse", np.empty(0))
-        for name in _asked_if_missing(self._expressions) if missing == "impute" else ():
-            if np.isnan(x[:, schema.names.index(name)]).any():
-                raise InputError(
-                    f"The gaps of {quoted(name)} are imputed, so is.na would be FALSE for everyone: to "
-                    "use them as a covariate, give the table a column that marks them."
-                )
-        rows = self.with_gaps(x, "Without missing='impute' or 'indicator'").T
-        if self._is_identity and np.isnan(x).any():  # then these are x itself, whose gaps must stay
+        rows = self.with_missing(x, "Without missing='impute' or 'indicator'").T
+        if self._is_identity and np.isnan(x).any():  # then these are x itself, which must keep its NaN
             rows = rows.copy()
         means = rows.mean(axis=1)
         for term in np.flatnonzero(np.isnan(means)):
@@ -56,34 +51,52 @@ class Design:
 
     @classmethod
     def restored(cls, schema: Schema, state: dict[str, Any]) -> Self:
-        terms = [tuple(Factor(*factor) for factor in term) for term in state["terms"]]
+        terms = [tuple(Component(*component) for component in term) for term in state["terms"]]
         aliased = {term: np.reshape(weights, len(terms) + 1) for term, weights in state.get("aliased", [])}
         self = cls(schema, terms, state["allows_missing"], state["means"], aliased)
-        self.with_gaps(np.empty((0, len(schema.names))))  # refuses what is no term
+        self.with_missing(np.empty((0, len(schema.names))))  # refuses what is no term
         return self
 
     def centred_on(self, means: np.ndarray) -> Self:
         return replace(self, means=means)
+
+    def with_implied_means(self, terms: Iterable[int]) -> Self:
+        """The design in which these aliased terms have the means that the other terms give them."""
+        means = self.means.copy()
+        for term in terms:
+            means[term], weights = 0, self.aliased[term]
+            means[term] = -(weights[:-1] @ means + weights[-1]) / (weights[term] or 1)
+        return self.centred_on(means)
+
+    def without(self, terms: list[int]) -> Self:
+        """The design in which these terms are not estimated."""
+        unrelated = dict.fromkeys(terms, np.zeros(len(self.means) + 1))
+        return replace(self, aliased=self.aliased | unrelated) if terms else self
+
+    def means_among(self, x: np.ndarray) -> np.ndarray:
+        """Each term's mean in the subjects who have it, or 0 if none does."""
+        matrix = self.with_missing(x)
+        return np.nansum(matrix, axis=0) / np.sum(matrix == matrix, axis=0).clip(1)
 
     def with_aliased(self, matrix: np.ndarray, penalised: bool = False) -> Self:
         """The design that leaves out the terms which repeat earlier ones in this matrix of it.
 
         Under a penalty, the indicators of columns that are missing together stay, and share their effect.
         """
-        bends = {terms[0]: terms[1:] for terms in self.smooth()}
-        plain = sorted({*self.free.tolist()}.difference(*bends.values()))
+        curves = {terms[0]: terms[1:] for terms in self.smooth()}
+        plain = sorted({*self.estimated.tolist()}.difference(*curves.values()))
         aliased = dict(self.aliased)
         for place, weights in relations(matrix[:, plain] if len(plain) < len(self.means) else matrix).items():
-            if penalised and all(self.marks_gaps(plain[k]) for k in np.flatnonzero(weights[:-1])):
+            if penalised and all(self.marks_missing(plain[k]) for k in np.flatnonzero(weights[:-1])):
                 continue
             aliased |= {
-                term: np.zeros(len(self.means) + 1) for term in (plain[place], *bends.get(plain[place], ()))
+                term: np.zeros(len(self.means) + 1) for term in (plain[place], *curves.get(plain[place], ()))
             }
             aliased[plain[place]][[*plain, -1]] = weights
         return replace(self, aliased=aliased)
 
     def state(self) -> dict[str, Any]:
-        terms = [[factor[:-1] for factor in term] for term in self.products]  # without `shared`
+        terms = [list(map(list, term)) for term in self.products]
         state = {"terms": terms, "allows_missing": self.allows_missing, "means": self.means}
         return state | ({"aliased": list(self.aliased.items())} if self.aliased else {})
 
@@ -95,19 +108,24 @@ class Design:
         ]
 
     @cached_property
-    def shown(self) -> np.ndarray:
+    def tabulated(self) -> np.ndarray:
         """The terms that a table of coefficients lists."""
         return np.delete(np.arange(len(self.products)), self.offsets)
 
     @cached_property
-    def free(self) -> np.ndarray:
+    def estimated(self) -> np.ndarray:
         """The terms whose coefficients are estimated."""
         return np.delete(np.arange(len(self.products)), [*self.offsets, *self.aliased])
 
+    @cached_property
+    def tests_for_missing(self) -> list[str]:
+        """The columns that a term asks about even where they are missing."""
+        return [name for text in self._expressions for name in _may_be_missing(parse(text))]
+
     def split(self, matrix: np.ndarray) -> tuple[np.ndarray, Any]:
-        """A matrix's `free` terms, and each subject's offset."""
+        """A matrix's `estimated` terms, and each subject's offset."""
         offset = matrix[:, self.offsets].sum(axis=1) if self.offsets else 0.0
-        return matrix if len(self.free) == matrix.shape[1] else matrix[:, self.free], offset
+        return matrix if len(self.estimated) == matrix.shape[1] else matrix[:, self.estimated], offset
 
     def smooth(self) -> list[list[int]]:
         """The terms of each spline that `smooth` made, the line first. No formula can name a function s."""
@@ -116,26 +134,26 @@ class Design:
             terms for label, terms in groups if label.startswith("s(") and self.products[terms[0]][0].part
         ]
 
-    def marks_gaps(self, term: int) -> bool:
+    def marks_missing(self, term: int) -> bool:
         return self.products[term][0].source.startswith("missing(")
 
     def covariates(self, term: int) -> list[str]:
         return variables(parse(self._expressions[term]))
 
-    def disagreeing(self, x: np.ndarray) -> dict[int, np.ndarray]:
-        """For each aliased term, the subjects in whom it no longer repeats the others."""
-        terms = [term for term in self.aliased if not self.marks_gaps(term)]
-        matrix = self.with_gaps(x) if terms else x
+    def departures(self, x: np.ndarray) -> dict[int, np.ndarray]:
+        """For each aliased term, a mask of the subjects in whom it does not follow from the others."""
+        terms = [term for term in self.aliased if not self.marks_missing(term)]
+        matrix = self.with_missing(x) if terms else x
         return {term: violates(matrix, self.aliased[term]) for term in terms}
 
     def terms(self, schema: Schema | None = None) -> list[str]:
         """The terms' names, with the levels' names of another `schema` if one is given."""
         categories = (schema or self.schema).categories
 
-        def name(factor: Factor) -> str:
-            if factor.value or factor.level >= 0:
-                return f"{factor.label}={factor.value or categories[factor.source][factor.level]}"
-            return f"{factor.label}[{factor.part}]" if factor.part else factor.label
+        def name(component: Component) -> str:
+            if component.value or component.level >= 0:
+                return f"{component.label}={component.value or categories[component.source][component.level]}"
+            return f"{component.label}[{component.part}]" if component.part else component.label
 
         return [":".join(map(name, term)) for term in self.products]
 
@@ -143,29 +161,29 @@ class Design:
         """The terms as an equation writes them."""
         categories = (schema or self.schema).categories
 
-        def text(factor: Factor, alone: bool) -> str:
-            source = factor.source
-            source = is_level(source, categories[source][factor.level]) if factor.level >= 0 else source
+        def text(component: Component, alone: bool) -> str:
+            source = component.source
+            source = is_level(source, categories[source][component.level]) if component.level >= 0 else source
             bare = alone or isinstance(parse(source), ast.Name | ast.Call | ast.Subscript)
             return source if bare else f"({source})"
 
-        return [" * ".join(text(factor, len(term) == 1) for factor in term) for term in self.products]
+        return [" * ".join(text(component, len(term) == 1) for component in term) for term in self.products]
 
     def groups(self) -> dict[str, list[int]]:
         """The terms that belong together, such as a spline's parts or a column's levels."""
         groups: dict[str, list[int]] = {}
-        for i in self.shown.tolist():
-            groups.setdefault(":".join(factor.label for factor in self.products[i]), []).append(i)
+        for i in self.tabulated.tolist():
+            groups.setdefault(":".join(component.label for component in self.products[i]), []).append(i)
         return groups
 
     def matrix(self, x: np.ndarray) -> np.ndarray:
         """(subjects, terms), from coded covariates. A term that is missing takes its mean."""
-        matrix = self.with_gaps(x)
+        matrix = self.with_missing(x)
         absent = np.isnan(matrix)
         return np.where(absent, self.means, matrix) if absent.any() else matrix
 
-    def with_gaps(self, x: np.ndarray, why: str = "For this model") -> np.ndarray:
-        """(subjects, terms), with NaN where a term is missing. `why` opens the refusal of gaps."""
+    def with_missing(self, x: np.ndarray, why: str = "For this model") -> np.ndarray:
+        """(subjects, terms), with NaN where a term is missing. `why` opens the refusal of those."""
         if self._is_identity and (self.allows_missing or not np.isnan(x).any()):
             return x
         return term_matrix(self._expressions, self.schema, x, "" if self.allows_missing else why)
@@ -173,14 +191,14 @@ class Design:
     @cached_property
     def _is_identity(self) -> bool:
         names = self.schema.names
-        return not self.schema.categories and self.products == [(Factor(n, spelled(n)),) for n in names]
+        return not self.schema.categories and self.products == [(Component(n, spelled(n)),) for n in names]
 
     @cached_property
     def _expressions(self) -> list[str]:
         return self.expressions()
 
 
-def refuse_gaps(schema: Schema, x: np.ndarray, why: str) -> None:
+def refuse_missing(schema: Schema, x: np.ndarray, why: str) -> None:
     absent = np.isnan(x)
     if absent.any():
         first = absent.any(axis=0).argmax()
@@ -197,25 +215,22 @@ def term_rows(expressions: list[str], schema: Schema, x: np.ndarray) -> np.ndarr
 
 
 def term_matrix(expressions: list[str], schema: Schema, x: np.ndarray, why_complete: str = "") -> np.ndarray:
-    """(subjects, terms). A value that a term cannot take, as in log(0), is refused. Gaps are NaN, or are
-    refused too if there is a reason `why_complete`."""
-    asked = _asked_if_missing(expressions) if why_complete and np.isnan(x).any() else []
-    if why_complete:
-        refuse_gaps(schema, np.where(np.isin(schema.names, asked), 0, x) if asked else x, why_complete)
+    """(subjects, terms). A value that a term cannot take, as in log(0), is refused. A missing term is NaN,
+    or is refused too if there is a reason `why_complete`."""
+    if why_complete and np.isnan(x).any():
+        trees = list(map(parse, expressions))
+        needed = {name for tree in trees for name in variables(tree)}.difference(*map(_may_be_missing, trees))
+        refuse_missing(schema, np.where(np.isin(schema.names, list(needed)), x, 0), why_complete)
     rows, columns = term_rows(expressions, schema, x), dict(zip(schema.names, x.T, strict=True))
     for term in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
-        gaps = np.any([np.isnan(columns[name]) for name in variables(parse(expressions[term]))], axis=0)
-        undefined = np.isinf(rows[term]) | (np.isnan(rows[term]) & (~gaps | bool(why_complete)))
+        absent = np.any([np.isnan(columns[name]) for name in variables(parse(expressions[term]))], axis=0)
+        undefined = np.isinf(rows[term]) | (np.isnan(rows[term]) & (~absent | bool(why_complete)))
         refuse_rows(undefined, f"The term {quoted(expressions[term])} has no finite value")
     return rows.T
 
 
-def _asked_if_missing(expressions: list[str]) -> list[str]:
-    """The columns within is.na, whose gaps the terms may deal with themselves."""
-    nodes = (node for text in expressions if "is.na(" in text for node in ast.walk(parse(text)))
-    return [
-        name
-        for node in nodes
-        if isinstance(node, ast.Call) and called(node) == "is.na"
-        for name in variables(node)
-    ]
+def _may_be_missing(tree: ast.expr) -> list[str]:
+    """The columns within is.na or %in%, which have a value in R even where the column has none."""
+    nodes: list[Any] = list(ast.walk(tree))
+    tests = (node for node in nodes if called(node) == "is.na" or isinstance(getattr(node, "op", None), In))
+    return [name for node in tests for name in variables(node)]

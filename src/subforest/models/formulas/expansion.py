@@ -16,6 +16,8 @@ from subforest.core.phrases import quoted
 from subforest.models.formulas.expressions import is_condition
 from subforest.models.formulas.parser import In, To, called, variables, written
 
+_SIGNS = {ast.UAdd: ast.Add(), ast.USub: ast.Sub()}
+
 
 def expand(tree: ast.expr, columns: list[str]) -> list[list[ast.expr]]:
     """Each product, as the trees of its variables; the shortest products first."""
@@ -33,8 +35,7 @@ class _Expansion:
             case ast.BinOp(op=ast.Add() | ast.Sub()):
                 return self._sum(node)
             case ast.UnaryOp(op=ast.UAdd() | ast.USub() as sign, operand=operand):
-                found = self.of(operand)
-                return found if isinstance(sign, ast.UAdd) else []
+                return self._sum(ast.BinOp(ast.Constant(1), _SIGNS[type(sign)], operand))
             case ast.BinOp(left=left, op=ast.Pow(), right=ast.Constant(value=int() as power)) if power > 0:
                 found = base = self.of(left)
                 if len(base) < 2:  # R would quietly take age^2 for age
@@ -68,6 +69,10 @@ class _Expansion:
         for op, part in [(ast.Add(), node), *parts[::-1]]:
             if _is_intercept(part):
                 continue
+            if isinstance(op, ast.Sub) and "offset" in map(called, ast.walk(part)):
+                raise InputError(
+                    "R adds an offset even after a minus sign: write + offset(-x) to take x off."
+                )
             theirs = self.of(part)
             gone = set(theirs)
             found = (

@@ -46,7 +46,7 @@ _COMPARISONS = {
     **{ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.Lt: np.less, ast.LtE: np.less_equal},
     **{ast.Gt: np.greater, ast.GtE: np.greater_equal},
 }
-_OTHERS = ("log", "round", "ifelse", "is.na", "cut", *SPLINES)
+_OTHERS = ("log", "round", "ifelse", "is.na", "match", "cut", *SPLINES)
 
 
 class Values:
@@ -69,7 +69,10 @@ class Values:
             case ast.Constant(value=int() | float() as value):
                 return np.float64(value)
             case ast.Constant(value=text):
-                raise InputError(f"The text {quoted(text)} stands where a number or a column is needed.")
+                raise InputError(
+                    f"The text {quoted(text)} stands where a number is needed. Text can only be compared "
+                    "with a column of categories; to make new categories, use cut or add a column."
+                )
             case ast.Name(id=name) if name not in self.categories:
                 return self.columns[name]
             case ast.Name(id=name):
@@ -80,13 +83,14 @@ class Values:
             case ast.UnaryOp(op=sign, operand=operand):
                 return -self._of(operand) if isinstance(sign, ast.USub) else self._of(operand)
             case ast.BinOp(left=left, op=op, right=right) if isinstance(op, In):
-                ours, theirs = self._and_choices(left, right)
-                return np.where(np.isnan(ours), np.nan, np.isin(ours, theirs))
+                return 1.0 * np.isin(*self._and_choices(left, right))  # in R, NA %in% anything is FALSE
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
                 return _ARITHMETIC[type(op)](self._of(left), self._of(right))
             case ast.BoolOp(op=op, values=values):
-                both = np.minimum if isinstance(op, ast.And) else np.maximum
-                return reduce(both, (np.sign(np.abs(self._of(value))) for value in values))
+                # As in R, one side can settle it though the other is missing: NA | TRUE is TRUE.
+                a, b = (np.sign(np.abs(self._of(value))) for value in values)
+                decisive = float(isinstance(op, ast.Or))
+                return np.where((a == decisive) | (b == decisive), decisive, a * b)
             case ast.Compare(left=left, ops=ops, comparators=rest):
                 return reduce(np.minimum, map(self._compare, [left, *rest], ops, rest))
             case ast.Subscript(value=call, slice=ast.Constant(value=int() as i)) if called(call) in SPLINES:
@@ -94,7 +98,7 @@ class Values:
                 if not 1 <= i <= len(basis):
                     raise InputError(f"{quoted(written(call))} has the parts 1 to {len(basis)}, not {i}.")
                 return basis[i - 1]
-            case ast.Call(func=ast.Name(id=name)) if name not in ("c", "seq"):
+            case ast.Call(func=ast.Name(id=name)) if name != "c":
                 return self._call(name, node)
         raise InputError(f"{quoted(written(node))} is not something that a term can hold there.")
 
@@ -175,37 +179,34 @@ class Values:
 
 
 class _Constants(Values):
-    """Works out lists of numbers, such as c(1, 2), 0:4 / 4 or seq(40, 80, 10)."""
+    """Works out lists of numbers, such as c(1, 2) or 0:4 / 4."""
 
     def _of(self, node: ast.expr) -> Any:
         match node:
             case ast.Call(func=ast.Name(id="c"), args=parts, keywords=[]):
                 return np.hstack([[], *map(self._of, parts)])
             case ast.BinOp(left=left, op=op, right=right) if isinstance(op, To):
-                return _sequence(self._of(left).item(), self._of(right).item())
-            case ast.Call(func=ast.Name(id="seq")):
-                given = arguments(node, "from", "to", "by", "length.out")
-                value = {key: self._of(part).item() for key, part in given.items()}
-                if "length.out" in value:
-                    value["by"] = (value["to"] - value["from"]) / (value["length.out"] - 1)
-                return _sequence(value["from"], value["to"], value.get("by"))
+                first, last = self._of(left).item(), self._of(right).item()
+                if not abs(last - first) < MAX_NUMBERS:
+                    raise ValueError("too long a sequence")
+                return first + np.sign(last - first) * np.arange(int(abs(last - first) + 1e-10) + 1)
         return super()._of(node)
 
 
 def numbers(node: ast.expr) -> list[float]:
-    """From 3, c(1, 2) and the like."""
+    """The numbers that a constant such as 3 or c(1, 2) stands for."""
     try:
         if not variables(node):
             return np.atleast_1d(_Constants({}, {}).of(node)).tolist()
     except InputError:
         raise
-    except (ValueError, KeyError, ZeroDivisionError):  # lists of different lengths, or half a sequence
+    except ValueError:  # as from adding lists of different lengths
         pass
     raise InputError(f"{quoted(written(node))} must be numbers, up to {MAX_NUMBERS:,} of them.")
 
 
 def labels(node: ast.expr) -> list[str]:
-    """From "a", c("a", "b") or numbers."""
+    """The names of levels that a constant such as "a", c("a", "b") or 1:3 stands for."""
     if isinstance(node, ast.Call) and called(node) == "c" and node.args:
         return [label for part in node.args for label in labels(part)]
     if isinstance(node, ast.Constant) and isinstance(node.value, str | bool):
@@ -256,13 +257,6 @@ def whole_number(given: Mapping[str, ast.expr], name: str, default: int, least: 
     if len(found) != 1 or found[0] not in range(least, most + 1):
         raise InputError(f"{name} must be a whole number from {least} to {most}, not {written(given[name])}.")
     return int(found[0])
-
-
-def _sequence(first: float, last: float, step: float | None = None) -> np.ndarray:
-    step = math.copysign(1, last - first) if step is None else step
-    if not 0 <= (steps := (last - first) / step) < MAX_NUMBERS:
-        raise ValueError("no such sequence")
-    return (first + step * np.arange(int(steps + 1e-10) + 1)).clip(min(first, last), max(first, last))
 
 
 def _logarithm(x: Any, base: Any = None) -> Any:

@@ -1,6 +1,6 @@
 """From a formula such as `ns(age, 3) + sex * log(acr)` to a regression's terms, coded as R codes them.
 
-`syntax` reads it, `expansion` multiplies it out, and `coding` makes each variable's columns. What comes out
+`parser` reads it, `expansion` multiplies it out, and `coding` makes each variable's columns. What comes out
 is plain terms, with knots and centres as numbers, so a stored model does not need the formula.
 """
 
@@ -20,7 +20,7 @@ from subforest.core.errors import InputError
 from subforest.core.limits import MAX_TERMS, limit
 from subforest.core.phrases import listing, option, quoted
 from subforest.models.covariates.schema import Schema
-from subforest.models.formulas.coding import FACTORS, Coder, Coding, Factor, Term
+from subforest.models.formulas.coding import AS_NUMBER, FACTORS, Coder, Component, Term
 from subforest.models.formulas.expansion import expand
 from subforest.models.formulas.parser import (
     arguments,
@@ -39,8 +39,11 @@ _UNSUPPORTED = {
     ),
     "cluster": "errors here take the patients to be independent",
     "tt": "a coefficient here cannot change with time",
-    "pspline": "use ns or rcs",
-    "s": "use ns or rcs",
+    **dict.fromkeys(["pspline", "s"], "use ns or rcs"),
+    "lsp": "write the line and its changes of slope, as in age + pmax(age - 65, 0)",
+    "pol": "write poly(x, 2, raw=TRUE)",
+    "seq": "list the numbers, as in c(40, 60, 80)",
+    "interaction": "write a * b, or make the combinations a column",
     **dict.fromkeys(["frailty", "frailty.gamma", "frailty.gaussian"], "there are no random effects here"),
     "ridge": "single terms cannot be penalised",
     **dict.fromkeys(["ordered", "as.ordered"], "use factor, which gives the same risks"),
@@ -48,14 +51,19 @@ _UNSUPPORTED = {
 }
 
 
-def plain_terms(schema: Schema) -> list[Term]:
-    """Without a formula: a term for each number, and for each level but a column's first."""
+def plain_terms(schema: Schema, common_reference: bool = False) -> list[Term]:
+    """The terms without a formula: one for each number, and one for each level but a column's reference.
+
+    That is its first level, or with `common_reference` the first that is not rare.
+    """
     terms: list[Term] = []
     for name in schema.names:
-        if name in schema.categories:
-            terms += [(Factor(name, name, level),) for level in range(1, len(schema.categories[name]))]
+        if (levels := schema.categories.get(name)) is None:
+            terms.append((Component(name, spelled(name)),))
         else:
-            terms.append((Factor(name, spelled(name)),))
+            rare = schema.rare.get(name, ()) if common_reference else ()
+            first = next((k for k, level in enumerate(levels) if level not in rare), 0)
+            terms += [(Component(name, name, k),) for k in range(len(levels)) if k != first]
     return terms
 
 
@@ -74,25 +82,32 @@ class Formula:
         if not self.variables:
             raise InputError("The formula has no terms that depend on a patient.")
         self.logical: list[str] = []
+        self.scores: dict[str, dict[str, float]] = {}  # by column, what as.numeric makes of each level
         for trees in self.products:
             _check_offsets(trees)
 
     def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Those that the formula names. A number that it takes for categories alone becomes such."""
+        """The columns that the formula names. Numbers that it uses only in `factor` become categories."""
         listed = frame.attrs.get("reading", {}).get("logical", [])
         self.logical = [name for name in self.variables if name in listed or _is_logical(frame[name])]
+        calls = (node for tree in self.trees for node in ast.walk(tree) if called(node) in AS_NUMBER)
+        converted = {name for node in calls for name in variables(node)}  # type: ignore[arg-type]
+        self.scores = {name: _scores(frame, name) for name in converted if frame[name].dtype == "category"}
         uses = Counter(node.id for tree in self.trees for node in names_in(tree))
-        as_factor = Counter(name for tree in self.trees for name in _factor_columns(tree))
+        as_factor = Counter(filter(None, map(_factor_column, self.trees)))
         numeric = [n for n, count in as_factor.items() if count == uses[n] and frame[n].dtype.kind in "iuf"]
         return frame[self.variables].astype(
             {name: "category" for name in numeric if name not in self.logical}
         )
 
-    def terms(self, schema: Schema, x: np.ndarray) -> list[Term]:
-        """Knots and centres come from the known values of the coded covariates x."""
-        coder = Coder(schema, x, [name for name in self.logical if name not in schema.categories])
+    def terms(
+        self, schema: Schema, x: np.ndarray, common_reference: bool = False, rounding: float = 0.0
+    ) -> list[Term]:
+        """The terms, with knots and centres from the coded covariates x. `Coder` explains the options."""
+        logical = [name for name in self.logical if name not in schema.categories]
+        coder = Coder(schema, x, logical, self.scores, common_reference, rounding)
         try:
-            codings: dict[int, Coding] = {id(tree): coder.of(tree) for tree in self.trees}
+            codings = {id(tree): coder.of(tree) for tree in self.trees}
         except RecursionError:
             raise InputError("A term of the formula is nested too deeply.") from None
         terms: list[Term] = []
@@ -107,7 +122,7 @@ class Formula:
                 for key, coding in ((id(tree), codings[id(tree)]) for tree in trees)
             ]
             limit(len(terms) + math.prod(map(len, kept)), MAX_TERMS, "terms")
-            terms += [sum(parts[::-1], ()) for parts in product(*kept[::-1])]
+            terms += [parts[::-1] for parts in product(*kept[::-1])]
             earlier.append(keys)
         return terms
 
@@ -117,18 +132,21 @@ def _resolved(tree: ast.expr, columns: list[str], text: str) -> ast.expr:
     for node in ast.walk(tree):
         if why := _UNSUPPORTED.get(called(node)):
             raise InputError(f"{called(node)}(...) is not supported in a formula: {why}.")
-    find, own, constants = matcher(columns), {*columns, "."}, {}
-    for node in names_in(tree):
-        if node.id in _CONSTANTS and node.id not in own:
-            constants[id(node)] = ast.Constant(_CONSTANTS[node.id])
-        elif node.id not in own:
-            if node.id == "NA" or (name := find(node.id)) is None:
-                raise InputError(_no_such_column(node.id, columns, text))
-            node.id = name
-    for parent in list(ast.walk(tree)) if constants else ():
+    find, own = matcher(columns), {*columns, "."}
+
+    def resolve(node: Any) -> Any:
+        if not isinstance(node, ast.Name) or node.id in own:
+            return node
+        if node.id in _CONSTANTS:
+            return ast.Constant(_CONSTANTS[node.id])
+        if node.id == "NA" or (name := find(node.id)) is None:
+            raise InputError(_no_such_column(node.id, columns, text))
+        return ast.Name(name)
+
+    for parent in list(ast.walk(tree := resolve(tree))):  # without recursion, for sums of thousands of terms
         for field, child in ast.iter_fields(parent):
-            swapped: Any = [constants.get(id(c), c) for c in child] if isinstance(child, list) else None
-            setattr(parent, field, swapped or constants.get(id(child), child))
+            if field != "func":
+                setattr(parent, field, [*map(resolve, child)] if isinstance(child, list) else resolve(child))
     if any("." in variables(node) for node in ast.walk(tree) if isinstance(node, ast.Call)):
         raise InputError("In a formula, the dot stands for all columns, and cannot go inside a function.")
     return tree
@@ -156,14 +174,22 @@ def _is_logical(column: pd.Series) -> bool:
     return column.dtype.kind in "bO" and pd.api.types.infer_dtype(column) == "boolean"
 
 
-def _factor_columns(tree: ast.expr) -> list[str]:
-    """The columns of which a variable wants the categories and nothing else."""
-    if called(tree) in FACTORS:
-        parts = [arguments(tree, "x", "levels", "labels", "ref")["x"]]
-    else:
-        parts = tree.args if isinstance(tree, ast.Call) and called(tree) == "interaction" else []
-    return [
-        name
-        for part in parts
-        for name in ([part.id] if isinstance(part, ast.Name) else _factor_columns(part))
-    ]
+def _factor_column(tree: ast.expr) -> str:
+    """The column that a variable such as relevel(factor(stage), 2) turns into categories, if it does."""
+    if called(tree) not in FACTORS:
+        return ""
+    inner = arguments(tree, "x", "levels", "labels", "ref")["x"]
+    return inner.id if isinstance(inner, ast.Name) else _factor_column(inner)
+
+
+def _scores(frame: pd.DataFrame, name: str) -> dict[str, float]:
+    """R's as.numeric gives a labelled column's codes, and a level's place among all of a factor's levels.
+
+    The reader of files drops empty levels, so of a factor from a file the places are not known.
+    """
+    levels, reading = list(map(str, frame[name].cat.categories)), frame.attrs.get("reading")
+    if reading is None:
+        return {level: k + 1 for k, level in enumerate(levels) if (frame[name].cat.codes == k).any()}
+    code_of = {label: code for code, label in reading.get("value_labels", {}).get(name, {}).items()}
+    codes = pd.to_numeric(pd.Series([code_of.get(level, level) for level in levels]), "coerce")
+    return dict(zip(levels, codes.tolist(), strict=True)) if code_of and codes.notna().all() else {}

@@ -1,61 +1,46 @@
 """What a formula learns from a cohort: centres, quantiles, knots, breaks and polynomials.
 
 Each becomes a number in the term, so that a new patient is treated as those in training were. A knot or a
-quantile can be one patient's value, so each is also learnt in a rounded form, for sharing.
+quantile can be one patient's value, and a mean is an exact sum, so for a file they are learnt again, rounded.
 """
 
 import ast
 import copy
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from subforest.core.disclosure import MIN_CATEGORY, roundest, shared_values
+from subforest.core.disclosure import MIN_CATEGORY, roundest
 from subforest.core.errors import InputError
 from subforest.core.phrases import quoted
 from subforest.models.formulas.expressions import MAX_DEGREE, MAX_KNOTS, Values, numbers, truth, whole_number
 from subforest.models.formulas.parser import arguments, call, called, parse, variables, written
 from subforest.stats.splines import harrell_knots, inner_knots, orthogonal_polynomials
 
-_MOMENTS: dict[str, Any] = {
-    "mean": np.mean,
+CUT_ARGUMENTS = ("x", "breaks", "labels", "include.lowest", "right", "dig.lab")
+_STATISTICS: dict[str, Any] = {
+    **{"mean": np.mean, "median": np.median, "min": np.min, "max": np.max},
     "sd": lambda x: x.std(ddof=1),
     "var": lambda x: x.var(ddof=1),
     "IQR": lambda x: np.ptp(np.quantile(x, [0.25, 0.75])),
+    "range": lambda x: [x.min(), x.max()],
+    "quantile": lambda x, probs=(0, 0.25, 0.5, 0.75, 1): np.quantile(x, probs),
 }
-_SHARES = {
-    "min": [0.0],
-    "median": [0.5],
-    "max": [1.0],
-    "range": [0.0, 1.0],
-    "quantile": [0, 0.25, 0.5, 0.75, 1],
-}
-
-
-class Rounding(NamedTuple):
-    """How far knots may move when they are shared, as shares of the way to the nearest other."""
-
-    outer: float
-    inner: float | None  # None for the rule of `shared_values`
-    close: float  # it is taken if no risk moves by as much as this
-
-
-ROUNDINGS = [
-    Rounding(0.2, None, 0.0005),
-    Rounding(0.1, 0.03, 0.0005),
-    Rounding(0.05, 0.01, 0.0015),
-    Rounding(0.02, 0.003, 1.0),
-]
+ROUNDINGS = (0.25, 0.2, 0.1, 0.05, 0.02, 0.004)  # that are tried for a file, in this order
+_INNER = 0.25  # of the rounding of an outer knot, by which any other number may move
 
 
 class Learner(ast.NodeTransformer):
-    """Puts numbers in place of all that depends on other patients. They are exact without a `rounding`."""
+    """Puts numbers in place of all that depends on other patients.
 
-    def __init__(self, values: Values, rounding: Rounding | None = None) -> None:
+    They are exact if `rounding` is 0. Otherwise an outer knot may move by that share of the way to the next
+    knot, and other numbers by less. The coarsest of the `ROUNDINGS` also ignores far outliers.
+    """
+
+    def __init__(self, values: Values, rounding: float = 0.0) -> None:
         self.values, self.rounding = values, rounding
-        self.would_round = False
 
     def learnt(self, tree: ast.expr) -> ast.expr:
         return self.visit(copy.deepcopy(tree))
@@ -71,79 +56,60 @@ class Learner(ast.NodeTransformer):
         name = called(node)
         if name == "cut":
             return self.cut(node)[0]
-        if name in _SHARES:
-            quantiles, x = self._quantiles(node)
-            rounded = self._rounded(quantiles, x)
-            if self.rounding and self.rounding.inner and name in ("median", "quantile"):
-                room = self.rounding.inner * x.std()
-                rounded = np.array(
-                    [
-                        _near(q, x, room) if x.min() < q < x.max() else r
-                        for q, r in zip(quantiles, rounded, strict=True)
-                    ]
-                )
-            return listed(rounded)
+        if name in _STATISTICS:
+            values, x = self._statistic(node, trimmed=True)
+            return literal(self._rounded(value, x) for value in values)
         self.generic_visit(node)
-        if name in _MOMENTS:
-            return listed([_MOMENTS[name](self.known(arguments(node, "x", "na.rm")["x"]))])
         return self._scaled(node) if name in ("scale", "center", "centre") else node
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        """A threshold at a quantile is rounded so that it still parts the same patients."""
+        """A threshold such as the median is always rounded, so that it still divides the same patients."""
         op, sides = node.ops[0], [node.left, *node.comparators]
         for place, side in enumerate(sides):
-            if called(side) in _SHARES and not isinstance(op, ast.Eq | ast.NotEq):
-                (quantiles, x), right = self._quantiles(side), isinstance(op, ast.Gt | ast.LtE) == bool(place)
-                sides[place] = listed([_parting(value, x, right) for value in quantiles])
+            if called(side) in _STATISTICS and not isinstance(op, ast.Eq | ast.NotEq):
+                (values, x), right = self._statistic(side), isinstance(op, ast.Gt | ast.LtE) == bool(place)
+                sides[place] = literal([_threshold(value, x, right) for value in values])
         return self.generic_visit(ast.Compare(sides[0], [op], sides[1:]))
 
     def cut(self, node: ast.Call) -> tuple[ast.expr, list[str]]:
         """The number of a patient's interval, and the intervals' names. Learnt breaks are always rounded,
         and the outer ones are infinite: R would learn them anew from the patients to be predicted."""
-        given = arguments(node, "x", "breaks", "labels", "include.lowest", "right", "dig.lab")
+        given = arguments(node, *CUT_ARGUMENTS)
         if "breaks" not in given:
             raise InputError(f"{quoted(written(node))} needs its breaks, as in cut(age, c(0, 60, 75, Inf)).")
         tree, right = self.learnt(given["x"]), truth(given, "right", True)
         x, closed = self.known(tree), truth(given, "include.lowest", False)
         is_learnt = bool(variables(given["breaks"]))
-        breaks = np.sort(numbers(_Exact(self.values).learnt(given["breaks"])))
+        breaks = np.sort(numbers(Learner(self.values).learnt(given["breaks"])))
         if len(breaks) == 1:
-            count = whole_number({"breaks": listed(breaks)}, "breaks", 2, 2, MAX_KNOTS)
-            breaks, is_learnt = (
-                np.array([-np.inf, *np.linspace(x.min(), x.max(), count + 1)[1:-1], np.inf]),
-                True,
-            )
+            count = whole_number({"breaks": literal(breaks)}, "breaks", 2, 2, MAX_KNOTS)
+            inner, is_learnt = np.linspace(x.min(), x.max(), count + 1)[1:-1], True
+            breaks = np.array([-np.inf, *inner, np.inf])
         options = {"include_lowest": ast.Constant(True)} if closed else {}
         options |= {} if right else {"right": ast.Constant(False)}
-        outside = np.isnan(self.values.of(call("cut", tree, listed(breaks, 17), **options)))
+        outside = np.isnan(self.values.of(call("cut", tree, literal(breaks), **options)))
         if count := np.sum(outside & np.isfinite(self.values.of(tree))):
             raise InputError(
                 f"{quoted(written(node))} leaves {count:,} of the values in no interval, and R would drop "
                 "those patients: widen the breaks, as with -Inf and Inf, or add include.lowest=TRUE."
             )
         if is_learnt:
-            breaks = np.array([-np.inf, *(_parting(value, x, right) for value in breaks[1:-1]), np.inf])
+            breaks = np.array([-np.inf, *(_threshold(value, x, right) for value in breaks[1:-1]), np.inf])
         ends = [f"{value:.10g}".replace("inf", "Inf") for value in breaks]
         names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
         if closed:
             names[0 if right else -1] = f"[{names[0 if right else -1][1:-1]}]"
-        return call("cut", tree, listed(breaks, 17), labels=ast.Constant(False), **options), names
+        return call("cut", tree, literal(breaks), labels=ast.Constant(False), **options), names
 
     def parts(self, node: ast.Call) -> list[str]:
         """The terms of a spline or a polynomial."""
-        kind = called(node)
-        if kind in ("poly", "pol"):
+        if (kind := called(node)) == "poly":
             return self._polynomial(node)
-        if kind == "lsp":
-            given = {key: self.learnt(part) for key, part in arguments(node, "x", "parms").items()}
-            hinges = (
-                ast.BinOp(given["x"], ast.Sub(), listed([k])) for k in numbers(given.get("parms", node))
-            )
-            return [written(given["x"]), *(f"pmax({written(hinge)}, 0)" for hinge in hinges)]
         source, count = self._restricted(node) if kind == "rcs" else self._bounded(node)
         return [f"{source}[{part}]" for part in range(1, count + 1)]
 
     def _restricted(self, node: ast.Call) -> tuple[str, int]:
+        """The call of rcs with its knots as numbers, and how many parts it has."""
         given = {key: self.learnt(part) for key, part in arguments(node, "x", "knots", "parms").items()}
         size = {"the number of knots": given.get("knots", given.get("parms", ast.Constant(5)))}
         if len(knots := numbers(*size.values())) == 1:
@@ -152,9 +118,10 @@ class Learner(ast.NodeTransformer):
             if len(knots) < 3:
                 raise InputError(f"{written(node, str)} has under three different knots, as values repeat.")
             knots = self._knots(knots, x)
-        return f"rcs({written(given['x'])}, {_listed(knots)})", len(knots) - 1
+        return written(call("rcs", given["x"], literal(sorted(knots)))), len(knots) - 1
 
     def _bounded(self, node: ast.Call) -> tuple[str, int]:
+        """As `_restricted`, for ns and bs."""
         natural = called(node) == "ns"
         names = ["x", "df", "knots", *([] if natural else ["degree"]), "intercept", "Boundary.knots"]
         given = {key: self.learnt(part) for key, part in arguments(node, *names).items()}
@@ -168,55 +135,47 @@ class Learner(ast.NodeTransformer):
         if "knots" in given:
             knots = sorted(numbers(given["knots"]))
         else:
-            knots = inner_knots(
-                x, whole_number(given, "df", least, least, MAX_KNOTS - 1) - least, *outer
-            ).tolist()
+            count = whole_number(given, "df", least, least, MAX_KNOTS - 1) - least
+            knots = inner_knots(x, count, *outer).tolist()
         if len({*outer, *knots}) < len(knots) + 2:
             raise InputError(
                 f"{label} has knots that coincide, as values repeat: ask for fewer, or give them."
             )
         if "knots" not in given:
             knots = self._knots(knots, x, *outer)
-        if "Boundary.knots" not in given:
-            self.would_round, every = True, [outer[0], *knots, outer[1]]
-            if self.rounding:
-                # Nearer than a recorded unit, as 94.2 is to an age of 94, a knot would name the value.
-                gaps, unit = np.diff(every)[[0, -1]], np.diff(np.unique(x)).min()
-                rooms = np.maximum(self.rounding.outer * gaps, np.minimum(1.5 * unit, 0.2 * gaps))
-                outer = [_near(end, x, room) for end, room in zip(outer, rooms, strict=True)]
-        degree = "" if natural else f", degree={least}"
-        settings = f"knots={_listed(knots)}, Boundary.knots={_listed(outer)}{degree}"
-        return f"{called(node)}({written(given['x'])}, {settings})", len(knots) + least
+        if "Boundary.knots" not in given and self.rounding:
+            outer = np.quantile(self._trimmed(x), [0, 1]).tolist()
+            # Nearer than half a recorded unit, as 94.2 is to an age of 94, a knot would name the value.
+            spans, unit = np.diff([outer[0], *knots, outer[1]])[[0, -1]], np.diff(np.unique(x)).min()
+            rooms = np.maximum(
+                self.rounding * spans, np.minimum((0.6 + 4 * self.rounding) * unit, 0.2 * spans)
+            )
+            outer = [_near(end, x, room) for end, room in zip(outer, rooms, strict=True)]
+        settings = {"knots": literal(knots), "Boundary.knots": literal(outer)}
+        settings |= {} if natural else {"degree": literal([least])}
+        return written(call(called(node), given["x"], **settings)), len(knots) + least
 
     def _polynomial(self, node: ast.Call) -> list[str]:
         """An orthogonal one is written out in powers of the standardised value, to be worked out by hand."""
-        given = arguments(node, "x", "degree", "raw")
-        if "degree" in given and variables(given["degree"]):
+        if any(map(variables, node.args[1:])):
             raise InputError(
                 f"{quoted(written(node))} may hold one covariate: write poly(a, 2) * poly(b, 2)."
             )
-        tree, is_rms = self.learnt(given["x"]), called(node) == "pol"
-        degree = whole_number(given, "degree", 2 if is_rms else 1, 1, MAX_DEGREE)
-        if is_rms or truth(given, "raw", False):
-            return [
-                written(tree),
-                *(written(ast.BinOp(tree, ast.Pow(), ast.Constant(k))) for k in range(2, degree + 1)),
-            ]
-        if len(np.unique(x := self.known(tree))) <= degree:
+        given = arguments(node, "x", "degree", "raw")
+        tree, degree = self.learnt(given["x"]), whole_number(given, "degree", 1, 1, MAX_DEGREE)
+        if truth(given, "raw", False):
+            powers = (ast.BinOp(tree, ast.Pow(), ast.Constant(k)) for k in range(2, degree + 1))
+            return list(map(written, [tree, *powers]))
+        if len(np.unique(x := self._trimmed(self.known(tree)))) <= degree:
             raise InputError(f"{quoted(written(node))} needs more than {degree} different values.")
         step = 10.0 ** np.floor(np.log10(x.std()))
         centre = float(f"{np.round(x.mean() / step) * step:.12g}")
-        unit = written(ast.BinOp(ast.BinOp(tree, ast.Sub(), listed([centre])), ast.Div(), listed([step])))
-        return [
-            written(
-                parse(
-                    " + ".join(
-                        [f"{row[0]:.15g}", *(f"{row[k]:.15g} * ({unit})^{k}" for k in range(1, part + 1))]
-                    )
-                )
-            )
-            for part, row in enumerate(orthogonal_polynomials((x - centre) / step, degree), 1)
-        ]
+        unit = written(ast.BinOp(ast.BinOp(tree, ast.Sub(), literal([centre])), ast.Div(), literal([step])))
+        digits, texts = 2 if self.rounding else 15, []  # any digits give the same polynomials, once combined
+        for part, row in enumerate(orthogonal_polynomials((x - centre) / step, degree), 1):
+            products = (f"{row[k]:.{digits}g} * ({unit})^{k}" for k in range(1, part + 1))
+            texts.append(written(parse(" + ".join([f"{row[0]:.{digits}g}", *products]))))
+        return texts
 
     def _scaled(self, node: ast.Call) -> ast.expr:
         given = arguments(node, "x", "center", "scale") if called(node) == "scale" else arguments(node, "x")
@@ -227,73 +186,56 @@ class Learner(ast.NodeTransformer):
         ]
         for key, op, statistic in steps[: 2 if called(node) == "scale" else 1]:
             by: Any = given.get(key, ast.Constant(True))
+            if getattr(by, "value", None) is True:
+                by = literal([self._rounded(statistic(x := self._trimmed(self.known(tree))), x)])
             if getattr(by, "value", None) is not False:
-                is_learnt = getattr(by, "value", None) is True
-                tree = ast.BinOp(tree, op, listed([statistic(self.known(tree))]) if is_learnt else by)
+                tree = ast.BinOp(tree, op, by)
         return tree
 
-    def _quantiles(self, node: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Those that a call asks for, and the values of which they are."""
+    def _statistic(self, node: Any, trimmed: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The values of a call such as median(age), and the patients' values that it summarises."""
         name = called(node)
         if name in ("min", "max") and len(node.args) > 1:
             raise InputError(f"In R, {name} gives one number for all patients: write p{written(node)}.")
         given = arguments(node, "x", *(["probs"] if name == "quantile" else []), "na.rm", "names")
-        x, shares = (
-            self.known(self.learnt(given["x"])),
-            numbers(given["probs"]) if "probs" in given else _SHARES[name],
-        )
-        if not all(0 <= share <= 1 for share in shares):
+        x, shares = self.known(self.learnt(given["x"])), [numbers(given["probs"])] if "probs" in given else []
+        if not all(0 <= share <= 1 for share in np.ravel(shares)):
             raise InputError(f"The shares in {quoted(written(node))} must lie from 0 to 1.")
-        return np.quantile(x, shares), x
+        x = self._trimmed(x) if trimmed else x
+        return np.atleast_1d(_STATISTICS[name](x, *shares)), x
 
-    def _rounded(self, values: Any, x: np.ndarray) -> np.ndarray:
-        self.would_round = True
-        return shared_values(values, x) if self.rounding and len(x) >= MIN_CATEGORY else np.asarray(values)
+    def _trimmed(self, x: np.ndarray) -> np.ndarray:
+        """Under the coarsest rounding, without a few values that lie far outside the range of the rest."""
+        if self.rounding < ROUNDINGS[0] or len(x) < 2 * MIN_CATEGORY:
+            return x
+        low, high = np.sort(x)[[MIN_CATEGORY - 1, -MIN_CATEGORY]]
+        return x[(x >= low - (high - low)) & (x <= high + (high - low))] if low < high else x
+
+    def _rounded(self, value: float, x: np.ndarray) -> float:
+        """A statistic of x. If x is positive, it stays so, since a term may divide by it."""
+        scale = min(x.std(), value) if x.min() >= 0 else x.std()
+        return _near(value, x, _INNER * self.rounding * scale)
 
     def _knots(
         self, knots: list[float], x: np.ndarray, low: float = -np.inf, high: float = np.inf
     ) -> list[float]:
         """Inner knots, which stay apart and between `low` and `high`."""
-        rounded = self._rounded(knots, x).tolist()
-        if (
-            not self.rounding
-            or not knots
-            or (not self.rounding.inner and all(np.diff([low, *rounded, high]) > 0))
-        ):
-            return rounded
-        gaps = np.diff([low, *knots, high])
-        rooms = (self.rounding.inner or self.rounding.outer) * np.minimum(gaps[:-1], gaps[1:])
-        return [
-            k if k == r and k not in x else _near(k, x, room)
-            for k, r, room in zip(knots, rounded, rooms, strict=True)
-        ]
+        spans = np.diff([low, *knots, high])
+        rooms = _INNER * self.rounding * np.minimum(spans[:-1], spans[1:])
+        return [_near(knot, x, room) for knot, room in zip(knots, rooms, strict=True)]
 
 
-class _Exact(Learner):
-    """For breaks, which must not miss the value that they lie at."""
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        return listed(self._quantiles(node)[0], 17) if called(node) in _SHARES else super().visit_Call(node)
-
-
-def listed(values: Iterable[float], digits: int = 12) -> ast.expr:
+def literal(values: Iterable[float]) -> ast.expr:
     """The tree of one number, or of c(...)."""
-    found = [float(f"{value:.{digits}g}") for value in values]
-    parts = [
-        ast.Constant(int(value) if value.is_integer() and abs(value) < 1e15 else value) for value in found
-    ]
+    parts = [ast.Constant(int(v) if v.is_integer() and abs(v) < 1e15 else v) for v in map(float, values)]
     return parts[0] if len(parts) == 1 else call("c", *parts)
 
 
-def _listed(knots: Iterable[float]) -> str:
-    return f"c({', '.join(f'{knot:.12g}' for knot in sorted(knots))})"
-
-
-def _parting(value: float, x: np.ndarray, right: bool) -> float:
-    """A round number that parts x as the value does, and is no rare value of it. With `right`, a patient at
+def _threshold(value: float, x: np.ndarray, right: bool) -> float:
+    """A round number that divides x as the value does, and is no rare value of it. With `right`, a patient at
     the value goes with those below."""
     if not right:
-        return -_parting(-value, -x, True)
+        return -_threshold(-value, -x, True)
     below, above = x[x <= value], x[x > value]
     if not len(below) or not len(above):
         return np.inf if len(below) else -np.inf
@@ -303,7 +245,7 @@ def _parting(value: float, x: np.ndarray, right: bool) -> float:
 
 def _near(value: float, x: np.ndarray, room: float) -> float:
     """Another number, a round one within `room` on either side; unless many patients have the value."""
-    if np.sum(x == value) >= MIN_CATEGORY:
+    if room <= 0 or np.sum(x == value) >= MIN_CATEGORY:
         return value
     sides = [side * roundest(side * value + room / 50, side * value + room) + 0.0 for side in (1, -1)]
     return min(sides, key=lambda other: abs(other - value))

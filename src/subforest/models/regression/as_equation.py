@@ -1,6 +1,6 @@
 """A fitted regression as an equation."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,22 +9,16 @@ from subforest.core.outcome import DAYS
 from subforest.core.phrases import listing
 from subforest.models.covariates.schema import Schema
 from subforest.models.regression.equation_file import EquationFile, rounded
+from subforest.models.regression.estimation import RegressionFit
 from subforest.models.regression.hazard import Hazard
 from subforest.stats.curves import read_steps
 
-if TYPE_CHECKING:
-    from subforest.models.regression.hazard_regression import HazardRegression
 
-
-def write_equation(model: "HazardRegression", path: StrPath, times: Any, exact: bool) -> None:
+def write_equation(model: RegressionFit, path: StrPath, times: Any, exact: bool) -> None:
     model = _as_published(model, times, exact)
     content = equation_of(model, times, exact)
     remarks = [model.specification]
     names = np.array(model._design.terms(model.schema_.unnamed()), object)
-    if aliased := list(model._design.aliased):
-        remarks.append(
-            f"Left out, as constant, repeated or resting on a few patients: {listing(names[aliased], 20)}."
-        )
     for cause, hazard in zip(model.causes_, model._hazards, strict=False):
         if len(rough := names[hazard.unbounded(np.eye(len(names))) != 0]):
             remarks.append(
@@ -33,19 +27,20 @@ def write_equation(model: "HazardRegression", path: StrPath, times: Any, exact: 
             )
     if model.missing == "impute":
         remarks.append(
-            "The equation needs complete values; the model file also predicts for patients with gaps."
+            "The equation needs complete values; the model file also predicts for patients who lack some."
         )
     content.write(path, remarks, model.patient_level_)
 
 
-def equation_of(model: "HazardRegression", times: Any, exact: bool) -> EquationFile:
+def equation_of(model: RegressionFit, times: Any, exact: bool) -> EquationFile:
     model = _as_published(model, times, exact)
     horizons = [] if times is None else np.unique(model._times(times)).tolist()
     listed, between, steps = _times(model, horizons)
     schema, design = model.schema_.unnamed(), model._design
     terms, centres = design.expressions(schema), rounded(design.means)
     kept = [term for term in range(len(terms)) if term not in design.aliased]
-    used = {name for term in kept for name in design.covariates(term)}
+    left_out = {k: w / w[k] for k, w in design.aliased.items() if w[k] and not design.marks_missing(k)}
+    used = {name for term in [*kept, *left_out] for name in design.covariates(term)}
     causes = [
         {"name": name, "terms": _terms(terms, hazard, centres, kept)}
         | _baseline(_curve(model, cause, listed) * np.exp(hazard.coef @ (centres - design.means)), between)
@@ -64,6 +59,7 @@ def equation_of(model: "HazardRegression", times: Any, exact: bool) -> EquationF
             "missing_codes": schema.reading.get("missing", []),
             "detection_limits": schema.reading.get("detection_limits", False),
             "variables": {name: described(schema, name) for name in schema.names if name in used},
+            "left_out": [_relation(terms, term, weights) for term, weights in left_out.items()],
             "causes": causes,
         }
     )
@@ -83,12 +79,12 @@ def described(schema: Schema, name: str) -> dict[str, Any]:
     }
 
 
-def _as_published(model: "HazardRegression", times: Any, exact: bool) -> "HazardRegression":
+def _as_published(model: RegressionFit, times: Any, exact: bool) -> RegressionFit:
     """An equation is made of what the model's file holds, so that the two together tell no more than one."""
     return model if exact else model._shareable(times)
 
 
-def _times(model: "HazardRegression", horizons: list[float]) -> tuple[list[float], str | None, list[int]]:
+def _times(model: RegressionFit, horizons: list[float]) -> tuple[list[float], str | None, list[int]]:
     """The times at which to give the baselines, what they do in between, and in how many steps."""
     end = max(horizons, default=model.last_time_)
     if model._stored is None:
@@ -109,7 +105,14 @@ def _terms(texts: list[str], hazard: Hazard, centres: list[float], kept: list[in
     return [{"term": texts[k], "coefficient": coefs[k], "centre": centres[k]} for k in kept]
 
 
-def _curve(model: "HazardRegression", cause: int, times: list[float]) -> np.ndarray:
+def _relation(texts: list[str], term: int, weights: np.ndarray) -> dict[str, Any]:
+    """How a term that is left out follows from the others, from its `Design.aliased` weights."""
+    *others, constant = rounded(-weights, 15)
+    plus = {texts[k]: weight for k, weight in enumerate(others) if weight and k != term}
+    return {"term": texts[term], "equals": constant, "plus": plus}
+
+
+def _curve(model: RegressionFit, cause: int, times: list[float]) -> np.ndarray:
     """The mean patient's cumulative hazard."""
     if model._stored:
         return np.interp(times, model._stored.pooled.times, model._stored.pooled.hazards[:, cause])

@@ -6,13 +6,9 @@ import numpy as np
 
 from subforest.core.disclosure import Pooling
 from subforest.core.errors import require
-from subforest.core.notes import note
 from subforest.models.regression.hazard import Hazard
 from subforest.stats.regression.pooled_hazards import PooledHazards, pooled_sums
 from subforest.stats.regression.product_limit import Baselines
-
-PROMISED = 0.002  # the most by which a stored risk differs from the exact one at a horizon
-_EMPTY = np.empty(0)
 
 
 class StoredBaselines(NamedTuple):
@@ -33,13 +29,8 @@ class StoredBaselines(NamedTuple):
         if relative is not None and len(horizons):
             times = [hazard.times for hazard in hazards]
             exact = Baselines.of(list(zip(times, curves, strict=True))).risks(relative, horizons)
-            pooled = pooled.matched(relative, horizons, exact).rounded()
-            if (error := pooled.errors(relative, horizons, exact).max()) > PROMISED:
-                text = (
-                    f"Pooling the baselines moves the most extreme risks by up to {100 * error:.2g} points."
-                )
-                note("pooled-baseline", text)
-        variances = [hazard.variances(curve) for hazard, curve in zip(hazards, curves, strict=True)]
+            pooled = pooled.matched(relative, horizons, exact)
+        variances = [h.variance * curve.max(initial=0) ** 2 for h, curve in zip(hazards, curves, strict=True)]
         return cls(pooled, _two_digits(pooled_sums(poolings, variances, pooled.times)))
 
     @classmethod
@@ -53,7 +44,7 @@ class StoredBaselines(NamedTuple):
         return {"pooled": self.pooled._asdict(), "variances": self.variances}
 
     def put_into(self, hazards: list[Hazard], centre: np.ndarray) -> list[Hazard]:
-        """Hazards that are `bare`, with the equal steps of these baselines."""
+        """Hazards that are `without_baseline`, with the equal steps of these baselines."""
         (times, curves), filled = self.pooled.each_step(), []
         for hazard, curve, variance in zip(hazards, curves.T, self.variances.T, strict=True):
             own = np.diff(curve, prepend=0.0) > 0
@@ -63,10 +54,10 @@ class StoredBaselines(NamedTuple):
         return filled
 
 
-def bare(hazard: Hazard) -> Hazard:
-    """Without its baseline, and all that goes step by step with it."""
-    ends = _two_digits(hazard.pool_ends()) if len(hazard.events) else hazard.pools
-    return hazard._replace(times=_EMPTY, log_baseline=_EMPTY, events=_EMPTY, variance=_EMPTY, pools=ends)
+def without_baseline(hazard: Hazard) -> Hazard:
+    """The hazard without anything that steps at the events."""
+    none, pools = np.empty(0), _two_digits(hazard.pools)
+    return hazard._replace(times=none, log_baseline=none, events=none, variance=none, pools=pools)
 
 
 def _two_digits(values: np.ndarray) -> np.ndarray:

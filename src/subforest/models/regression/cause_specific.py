@@ -6,9 +6,12 @@ import numpy as np
 
 from subforest.core.outcome import Outcome
 from subforest.models.covariates.imputation import IMPUTATIONS
+from subforest.models.covariates.schema import Schema
+from subforest.models.formulas.coding import Term
+from subforest.models.formulas.design import Design
 from subforest.models.regression.hazard import Hazard
 from subforest.models.regression.hazard_regression import HazardRegression
-from subforest.models.regression.smoothing import Smoother, SmoothTerms, smooth_splines
+from subforest.models.regression.smoothing import Smoother, smooth_splines, with_splines
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise.risks import log_log_error, log_log_limits, sensitivity
 from subforest.stats.regression.likelihood import Terms
@@ -23,7 +26,7 @@ _CELLS = 2**17  # worked on at once
 class CauseSpecificCox(HazardRegression):
     """A Cox model for each cause, with Efron's ties, combined into risks as by riskRegression's `CSC`.
 
-    smooth: whether each number becomes a spline, whose bends are shrunk as far as the data allow. Errors then
+    smooth: whether each number becomes a spline, which is shrunk towards a straight line. Errors then
         are Bayesian, as mgcv's. `HazardRegression` describes the other parameters.
 
     >>> from subforest.examples.small import small_cohort
@@ -64,20 +67,26 @@ class CauseSpecificCox(HazardRegression):
     def specification(self) -> str:
         if not self.smooth:
             return super().specification
-        return f"{super().specification} Each number may also bend, as a penalised spline."
+        return f"{super().specification} Each number is a penalised spline."
 
-    def _prepared(self, matrix: np.ndarray, offset: Any) -> Terms | Smoother:
-        splines = smooth_splines(self._design) if self.smooth else []
+    def _terms(
+        self, schema: Schema, x: np.ndarray, common_reference: bool, rounding: float = 0.0
+    ) -> list[Term]:
+        terms = super()._terms(schema, x, common_reference, rounding)
+        return with_splines(terms, schema, x) if self.smooth else terms
+
+    def _prepared(self, design: Design, matrix: np.ndarray) -> Terms | Smoother:
+        (matrix, offset), splines = design.split(matrix), smooth_splines(design) if self.smooth else []
         return Smoother(matrix, splines, offset) if splines else Terms.of(matrix, offset)
 
     def _regress(self, terms: Terms | Smoother, outcome: Outcome, cause: int, penalty: float) -> Hazard:
         sets = RiskSets(outcome.censoring_others(cause), efron=True)
-        fit = terms.fit(sets, penalty) if isinstance(terms, Smoother) else fit_to_limit(terms, sets, penalty)
+        if isinstance(terms, Smoother):
+            return terms.fit(sets, penalty)
+        fit = fit_to_limit(terms, sets, penalty)
         return Hazard.of(fit, fit.model_covariance)
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
-        if self.smooth:
-            self._formula: Any = SmoothTerms(self._formula)
         super()._fit(x, outcome)
         self._join_baselines()
 
@@ -91,19 +100,16 @@ class CauseSpecificCox(HazardRegression):
         self._curves = [(h.times, np.exp(h.log_baseline + centre @ h.coef)) for h in self._hazards]
         self._baselines = Baselines.of(self._curves)
 
-    def _relative(self, matrix: np.ndarray) -> np.ndarray:
+    def _joint_ratios(self, matrix: np.ndarray) -> np.ndarray:
         coefs = np.array([hazard.coef for hazard in self._hazards])
         return np.exp(np.minimum(np.einsum("it,kt->ik", matrix - self._design.means, coefs), 200))
 
-    def _joint_ratios(self, matrix: np.ndarray) -> np.ndarray:
-        return self._relative(matrix)
-
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return self._baselines.risks(self._relative(matrix), times)
+        return self._baselines.risks(self._joint_ratios(matrix), times)
 
     def _term_limits(self, matrix: np.ndarray, times: np.ndarray, cause: int) -> np.ndarray:
         errors = np.empty((len(matrix), len(times)))
-        relative, size = self._relative(matrix), _CELLS // (_INTERVALS * len(self._hazards))
+        relative, size = self._joint_ratios(matrix), _CELLS // (_INTERVALS * len(self._hazards))
         steps = np.append(-1.0, self._baselines.times)
         passed = np.searchsorted(self._baselines.times, times, side="right")
         edges = steps[np.linspace(0, passed, _INTERVALS + 1, axis=1).astype(int)]
@@ -121,13 +127,13 @@ class CauseSpecificCox(HazardRegression):
 
 
 def _error(hazards: list[Hazard], matrix: np.ndarray, relative: np.ndarray, pieces: list[Any]) -> np.ndarray:
-    """Of the first of these causes, by the delta method (Benichou and Gail, Biometrics 1990;46:813)."""
+    """The first cause's error, by the delta method (Benichou and Gail, Biometrics 1990;46:813)."""
     risk, slopes = sensitivity(np.array([piece[0] for piece in pieces])[..., None] * relative.T[:, None])
     variance = np.zeros(len(matrix))
     for cause, (hazard, (_, noise, means)) in enumerate(zip(hazards, pieces, strict=True)):
         slope = slopes[cause].T
-        lever = slope.sum(axis=1, keepdims=True) * matrix - slope @ means
-        variance += slope**2 @ noise + np.vecdot(lever @ hazard.covariance, lever)
+        gradient = slope.sum(axis=1, keepdims=True) * matrix - slope @ means
+        variance += slope**2 @ noise + np.vecdot(gradient @ hazard.covariance, gradient)
     return log_log_error(risk, np.sqrt(variance))
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS, shared_values
 from subforest.models.covariates.schema import Schema
-from subforest.models.formulas.coding import Factor
+from subforest.models.formulas.coding import Component
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.expressions import Values, is_condition
 from subforest.models.formulas.parser import parse, spelled, variables
@@ -48,8 +48,8 @@ def contrasts(
     design: Design, marks: dict[str, list[float]], shown: Schema
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Each comparison in words, and its difference in the terms. `shown` names the levels."""
-    factors, partners = _roles(design)
-    categories = {name: _categories(name, own, shown) for name, own in factors.items()}
+    components, partners = _roles(design)
+    categories = {name: _categories(name, own, shown) for name, own in components.items()}
     typical: Patient = {name: values[(len(values) - 1) // 2] for name, values in marks.items()}
     typical |= {name: next(iter(levels)) for name, levels in categories.items() if levels}
     words, pairs = [], []
@@ -60,19 +60,20 @@ def contrasts(
         )
 
     columns = {
-        name: name if name in shown.names else _columns(next(iter(own)))[0] for name, own in factors.items()
+        name: name if name in shown.names else _columns(next(iter(own)))[0]
+        for name, own in components.items()
     }
-    estimated = {name for term in design.shown for name in design.covariates(term)}
-    for name in sorted(factors, key=lambda name: shown.names.index(columns[name])):
+    estimated = {name for term in design.tabulated for name in design.covariates(term)}
+    for name in sorted(components, key=lambda name: shown.names.index(columns[name])):
         if name in shown.categories and not categories[name]:  # all of its levels are rare
             continue
         if categories[name]:
             first, *others = categories[name]
             steps = [(level, first, "") for level in others]
         else:
-            steps = _steps(name, factors[name], marks.get(name, [0.0]))
+            steps = _steps(name, components[name], marks.get(name, [0.0]))
         is_plain = name in shown.names or any(
-            factor.reference not in ("", "FALSE") for factor in factors[name]
+            component.reference not in ("", "FALSE") for component in components[name]
         )
         for given in (
             _settings(partners[name], marks, typical, categories) if columns[name] in estimated else ()
@@ -87,73 +88,81 @@ def contrasts(
         differences = matrix[::2] - matrix[1::2]
     real = differences.any(axis=1) & np.isfinite(differences).all(axis=1)
     words, differences = [row for row, keep in zip(words, real, strict=True) if keep], differences[real]
-    # A term that no comparison reaches, such as pmax(age - 80, 0), is given by itself.
-    missed = (k for k in design.shown if not differences[:, k].any() and not design.marks_gaps(k))
+    # A term that no comparison moves, such as pmax(age - 80, 0), is given by itself.
+    missed = (k for k in design.tabulated if not differences[:, k].any() and not design.marks_missing(k))
     alone, names = [k for k in missed if all(f.level < 0 for f in design.products[k])], design.terms(shown)
     words += [(design.covariates(k)[0], f"per unit of {names[k]}", "") for k in alone]
     differences = np.vstack([differences, np.equal.outer(alone, np.arange(len(names)))])
     return pd.DataFrame(words, columns=["covariate", "contrast", "given"]), differences
 
 
-def _columns(factor: Factor) -> list[str]:
-    return [factor.source] if factor.level >= 0 else variables(parse(factor.source))
+def _columns(component: Component) -> list[str]:
+    return [component.source] if component.level >= 0 else variables(parse(component.source))
 
 
-def _is_condition(factor: Factor) -> bool:
+def _is_condition(component: Component) -> bool:
     """A logical column is none, since it can be set to 0 and 1 like any other."""
-    return factor.level < 0 and is_condition(parse(factor.source)) and _columns(factor) != [factor.label]
+    return (
+        component.level < 0
+        and is_condition(parse(component.source))
+        and _columns(component) != [component.label]
+    )
 
 
-def _roles(design: Design) -> tuple[dict[str, list[Factor]], dict[str, list[str]]]:
-    """For each covariate or condition, the factors that hold it, and the others in their terms."""
-    factors: dict[str, dict[Factor, None]] = defaultdict(dict)
+def _roles(design: Design) -> tuple[dict[str, list[Component]], dict[str, list[str]]]:
+    """For each covariate or condition, the components that hold it, and the others in their terms."""
+    components: dict[str, dict[Component, None]] = defaultdict(dict)
     partners: dict[str, set[str]] = defaultdict(set)
-    for term in (term for k, term in enumerate(design.products) if not design.marks_gaps(k)):
-        held = [[factor.label] if _is_condition(factor) else _columns(factor) for factor in term]
-        for factor, names in zip(term, held, strict=True):
+    for term in (term for k, term in enumerate(design.products) if not design.marks_missing(k)):
+        held = [[component.label] if _is_condition(component) else _columns(component) for component in term]
+        for component, names in zip(term, held, strict=True):
             for name in names:
-                factors[name][factor] = None
+                components[name][component] = None
                 partners[name].update(other for each in held for other in each if other != name)
-    return {name: [*own] for name, own in factors.items()}, {name: sorted(p) for name, p in partners.items()}
+    return {name: [*own] for name, own in components.items()}, {
+        name: sorted(p) for name, p in partners.items()
+    }
 
 
-def _categories(name: str, factors: list[Factor], shown: Schema) -> dict[Any, str]:
+def _categories(name: str, components: list[Component], shown: Schema) -> dict[Any, str]:
     """The values that a category can take, with their names and the reference first. A number has none."""
     if name in shown.categories:
-        coded = {factor.level for factor in factors}
+        coded = {component.level for component in components}
         named = [shown.categories[name].index(level) for level in shown.named_levels(name)]
         first = [level for level in named if level not in coded][:1]
-        return {level: shown.categories[name][level] for level in [*first, *named]}
+        labels = {component.level: component.value for component in components}  # from factor(labels=)
+        return {
+            level: labels.get(level, components[0].reference) or shown.categories[name][level]
+            for level in [*first, *named]
+        }
     if name in shown.names:
         return {}
-    names = [factors[0].reference or "FALSE", *(factor.value or "TRUE" for factor in factors)]
+    names = [components[0].reference or "FALSE", *(component.value or "TRUE" for component in components)]
     return {level: {"FALSE": "no", "TRUE": "yes"}.get(level, level) for level in names}
 
 
 def _terms_of(design: Design, patients: list[Patient]) -> np.ndarray:
-    """(patients, terms)"""
+    """The terms (patients, terms) of made-up patients, in whom a condition is set apart from its columns."""
     schema = design.schema
     columns = {name: np.array([patient.get(name, 0) for patient in patients], float) for name in schema.names}
     values, matrix = Values(columns, schema.categories), np.ones((len(patients), len(design.products)))
     for column, term in zip(matrix.T, design.products, strict=True):
-        for factor in term:
-            if _is_condition(factor):
-                own = np.array([patient[factor.label] == (factor.value or "TRUE") for patient in patients])
-            else:
-                own = (
-                    columns[factor.source] == factor.level
-                    if factor.level >= 0
-                    else values.of(parse(factor.source))
+        for component in term:
+            if _is_condition(component):
+                own = np.array(
+                    [patient[component.label] == (component.value or "TRUE") for patient in patients]
                 )
+            else:
+                own = component.of(values)
             with np.errstate(invalid="ignore"):
                 column[:] = np.where((column == 0) | (own == 0), 0, column * own)
     return matrix
 
 
-def _steps(name: str, factors: list[Factor], values: list[float]) -> list[tuple[Any, Any, str]]:
+def _steps(name: str, components: list[Component], values: list[float]) -> list[tuple[Any, Any, str]]:
     """Each value, the value that it is compared with, and a phrase where that holds at any value."""
     middle, own = values[(len(values) - 1) // 2], re.escape(spelled(name))
-    sources = {factor.source for factor in factors}
+    sources = {component.source for component in components}
     if sources == {spelled(name)} and len(values) != 2:
         return [(middle + 1, middle, "per unit")]
     if len(sources) == 1:

@@ -14,12 +14,14 @@ from subforest.core.outcome import Outcome, check_horizons, settled
 from subforest.core.phrases import listing
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.schema import Schema
-from subforest.models.formulas.design import refuse_gaps, term_matrix
+from subforest.models.formulas.design import refuse_missing, term_matrix, term_rows
 from subforest.models.formulas.expressions import level_index
 from subforest.models.regression.equation_file import EquationFile, Variable
+from subforest.models.regression.estimable import departure_flag
 from subforest.models.regression.hazard import overfull, risk_of
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import ratio
+from subforest.stats.regression.collinearity import violates
 from subforest.stats.regression.pooled_hazards import PooledHazards, between_steps
 from subforest.stats.regression.product_limit import Baselines
 
@@ -56,10 +58,8 @@ class Equation(RiskModel):
 
     @classmethod
     def of(cls, content: EquationFile) -> Self:
-        self, horizons = (
-            cls(),
-            content.horizons or (content.times[-1:] if content.between_times else content.times),
-        )
+        self = cls()
+        horizons = content.horizons or (content.times[-1:] if content.between_times else content.times)
         self.schema_, self.causes_ = _schema(content), [cause.name for cause in content.causes]
         self.time_unit_, self.last_time_ = content.time_unit, content.times[-1]
         self.event_quartiles_ = [max(horizons)] * 3  # where `predict` and `score` look
@@ -122,7 +122,7 @@ class Equation(RiskModel):
         strata = np.zeros(len(x))
         if by := content.baseline_by:
             strata = x[:, self.schema_.names.index(by)]
-            refuse_gaps(self.schema_.only(by), strata[:, None], "For the equation's baseline")
+            refuse_missing(self.schema_.only(by), strata[:, None], "For the equation's baseline")
         risks = np.empty((len(x), len(times), len(self.causes_)))
         for stratum in np.unique(strata):
             rows, baseline = strata == stratum, self._baselines[int(stratum)]
@@ -135,17 +135,20 @@ class Equation(RiskModel):
         return risks
 
     def _own_flags(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
-        return overfull(risks) if self._content.model == "fine-gray" else []
+        flags = overfull(risks) if self._content.model == "fine-gray" else []
+        for each in self._content.left_out:
+            matrix = term_rows([each.term, *each.plus], self.schema_, x).T
+            weights = np.array([-1, *each.plus.values(), each.equals])
+            flags += departure_flag(each.term, violates(matrix, weights))
+        return flags
 
     def _predictors(self, x: np.ndarray) -> np.ndarray:
-        """(subjects, causes)"""
+        """The linear predictors (subjects, causes)."""
         why_complete = "For this equation" if self._content.missing == "refuse" else ""
         causes = self._content.causes
         texts = {text: i for i, text in enumerate(dict.fromkeys(t.term for c in causes for t in c.terms))}
-        matrix, predictors = (
-            term_matrix(list(texts), self.schema_, x, why_complete),
-            np.zeros((len(x), len(causes))),
-        )
+        matrix = term_matrix(list(texts), self.schema_, x, why_complete)
+        predictors = np.zeros((len(x), len(causes)))
         for k, cause in enumerate(causes):
             centred = matrix[:, [texts[t.term] for t in cause.terms]] - [t.centre for t in cause.terms]
             predictors[:, k] = np.nan_to_num(centred, copy=False) @ [t.weight for t in cause.terms]
@@ -156,8 +159,7 @@ class Equation(RiskModel):
         listed = settled(self._content.times)
         if self._content.between_times != "constant hazard":
             return read_steps(listed, baseline, settled(times))
-        if listed[0] > 0:
-            listed, baseline = np.append(0.0, listed), np.pad(baseline, ((1, 0), (0, 0)))
+        listed, baseline = _from_zero(listed, baseline)
         return np.column_stack([np.interp(times, listed, curve) for curve in baseline.T])
 
     def _combined(self, relative: np.ndarray, baseline: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -166,12 +168,8 @@ class Equation(RiskModel):
         if self._content.between_times == "steps":
             return Baselines.of([(listed, curve) for curve in baseline.T]).risks(relative, times)
         if self._content.between_times == "equal steps":
-            pooled = PooledHazards(listed, baseline, np.array(self._content.steps))
-            if listed[0] > 0:
-                pooled = PooledHazards(
-                    np.append(0, listed), np.pad(baseline, ((1, 0), (0, 0))), np.append(1, pooled.steps)
-                )
-            each = pooled.baselines()
+            steps = np.array([1] * (listed[0] > 0).item() + self._content.steps)
+            each = PooledHazards(*_from_zero(listed, baseline), steps).baselines()
             return between_steps(partial(each.risks, relative), each.times, times)
         ends = np.union1d(listed, times)
         within, columns = (
@@ -214,8 +212,13 @@ def as_listed(times: Any, known: list[float] | None, unit: str | None) -> Any:
     return nearest
 
 
+def _from_zero(times: np.ndarray, baseline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Times and cumulative hazards that start at time 0."""
+    return (np.append(0.0, times), np.pad(baseline, ((1, 0), (0, 0)))) if times[0] > 0 else (times, baseline)
+
+
 def _typical(name: str, variable: Variable) -> float | None:
-    """Coded. A term's centre is no guide, as it may hold the mean of the whole sum."""
+    """The typical value, coded. A term's centre is no guide, as it may hold the mean of the whole sum."""
     if variable.levels:
         return (
             0.0 if variable.typical is None else float(level_index(name, variable.levels, variable.typical))

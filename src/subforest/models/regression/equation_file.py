@@ -21,7 +21,8 @@ from subforest.core.files import StrPath, atomic
 from subforest.core.limits import MAX_CATEGORIES, MAX_CAUSES, MAX_EQUATION_BYTES, MAX_ROWS, MAX_TERMS, limit
 from subforest.core.phrases import counted, listing, quoted
 from subforest.core.spec import Texts
-from subforest.models.formulas.expressions import Values, level_index, parse, variables
+from subforest.models.formulas.expressions import Values, level_index
+from subforest.models.formulas.parser import parse, variables
 
 PUBLISHED = Path(__file__).with_name("published")  # the equations that come with the package
 _PREDICTOR = "LP is the sum over a cause's terms of coefficient x (term - centre)."
@@ -33,6 +34,10 @@ _HOW = {
 _EQUAL_STEPS = (
     "The baselines are pooled, and none of the `times` marks an event. Up to each they rise in that many "
     "equal `steps`, and a step's hazards are the chances of the causes."
+)
+_LEFT_OUT = (
+    "The terms that are `left_out` have no estimate, or one that rests on a few patients. The risk ignores "
+    "them, so it holds only for a patient in whom each has the value that is given."
 )
 _HOW["fine-gray"] = _HOW["cox"]
 _Number = Annotated[float, Field(strict=True)]
@@ -84,6 +89,14 @@ class Term(_Part):
         return float(np.log(self.hazard_ratio)) if self.hazard_ratio else self.coefficient or 0.0
 
 
+class LeftOut(_Part):
+    """A term without a coefficient. The equation assumes that it `equals` a number, `plus` weighted terms."""
+
+    term: str
+    equals: _Number = 0.0
+    plus: dict[str, _Number] = Field({})
+
+
 class Cause(_Part):
     name: int | str
     survival: _Curves | None = None
@@ -125,6 +138,7 @@ class EquationFile(_Part):
     missing: Literal["refuse", "centre"] = "refuse"
     missing_codes: Texts = Field([])
     detection_limits: bool = False
+    left_out: list[LeftOut] = Field([], max_length=MAX_TERMS)
     variables: dict[str, Variable]
     causes: list[Cause] = Field(min_length=1, max_length=MAX_CAUSES)
 
@@ -168,16 +182,26 @@ class EquationFile(_Part):
         caution = [f"{PATIENT_LEVEL}: do not share this file. {why}"] if why else []
         caution += ["Fitted to synthetic data: not for patients."] if self.synthetic else []
         remarks = [_EQUAL_STEPS, *remarks] if self.steps else remarks
+        remarks = [*remarks, _LEFT_OUT] if self.left_out else remarks
         remarks = [*caution, f"{_PREDICTOR} {_HOW[self.model]}", *remarks]
         content = self.model_dump(exclude_defaults=True)
-        variables, causes = content.pop("variables"), content.pop("causes")
+        variables, causes, left_out = (
+            content.pop("variables"),
+            content.pop("causes"),
+            content.pop("left_out", []),
+        )
         lines = [f"# {line}" for remark in remarks for line in textwrap.wrap(_printable(remark), 108)]
-        lines += [*_assignments(content), "", "[variables]", *_assignments(variables)]
+        lines += [
+            *_assignments(content),
+            *_rows("left_out", left_out),
+            "",
+            "[variables]",
+            *_assignments(variables),
+        ]
         for cause in causes:
             terms = cause.pop("terms")
             cause = {key: v.get("", v) if isinstance(v, dict) else v for key, v in cause.items()}
-            lines += ["", "[[causes]]", *_assignments(cause)]
-            lines += ["terms = [", *(f"  {_toml(term)}," for term in terms), "]"]
+            lines += ["", "[[causes]]", *_assignments(cause), *_rows("terms", terms)]
         with atomic(path) as temporary:
             temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
@@ -228,20 +252,21 @@ class EquationFile(_Part):
     def _check_terms(self) -> None:
         values = Values(dict.fromkeys(self.variables, np.empty(0)), self.categories)
         used = {self.baseline_by}
-        for cause in self.causes:
+        lists = [[term.term for term in cause.terms] for cause in self.causes]
+        for texts in lists + [[each.term, *each.plus] for each in self.left_out]:
             seen = set()
-            for term in cause.terms:
-                names, bare = variables(parse(term.term)), term.term.replace(" ", "")
+            for text in texts:
+                names, bare = variables(parse(text)), text.replace(" ", "")
                 for name in (name for name in names if name not in self.variables):
-                    where = f"the term {quoted(term.term)} names {quoted(name)}"
+                    where = f"the term {quoted(text)} names {quoted(name)}"
                     raise InputError(
                         f"{where}, which is not among the `variables`{_hint(name, self.variables)}"
                     )
                 if not names or bare in seen:
                     raise InputError(
-                        f"the term {quoted(term.term)} {'is there twice' if names else 'is constant'}."
+                        f"the term {quoted(text)} {'is there twice' if names else 'is constant'}."
                     )
-                values.of(parse(term.term))
+                values.of(parse(text))
                 seen.add(bare)
                 used.update(names)
         if (idle := self.variables.keys() - used) and self.missing == "refuse":
@@ -263,7 +288,11 @@ def _in_words(fault: Any) -> str:
     if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
         return f"in {place}: {cause}" if place else str(cause)
     if fault["type"] == "extra_forbidden":
-        parts = {"variables": Variable, "causes": Term if "terms" in path[:-1] else Cause}
+        parts: dict[str, Any] = {
+            "variables": Variable,
+            "left_out": LeftOut,
+            "causes": Term if "terms" in path[:-1] else Cause,
+        }
         keys = (parts[path[0]] if path[1:] else EquationFile).model_fields
         if path[1:] and path[-1] in EquationFile.model_fields:
             return f"`{path[-1]}` belongs at the top, above [variables]."
@@ -289,6 +318,10 @@ def _assignments(content: Mapping[str, Any]) -> list[str]:
             textwrap.wrap(line, 110, subsequent_indent="  ", break_on_hyphens=False) if is_numbers else [line]
         )
     return lines
+
+
+def _rows(key: str, rows: list[Any]) -> list[str]:
+    return [f"{key} = [", *(f"  {_toml(row)}," for row in rows), "]"] if rows else []
 
 
 def _key(key: str) -> str:

@@ -15,34 +15,32 @@ from subforest.models.formulas.design import Design
 from subforest.models.regression.hazard import Hazard
 
 
-def term_limits(design: Design, hazard: Hazard) -> np.ndarray:
+def term_markers(design: Design, hazard: Hazard) -> np.ndarray:
     """For each term: 0 if its coefficient is an estimate, and else inf, -inf or NaN."""
-    limits = np.zeros(len(hazard.coef))
-    if len(hazard.flat):
-        limits = hazard.unbounded(np.eye(len(limits)))
-    limits[list(design.aliased)] = np.nan
-    return limits
+    markers = hazard.unbounded(np.eye(len(hazard.coef)))
+    markers[list(design.aliased)] = np.nan
+    return markers
 
 
-def contrast_limits(
+def contrast_markers(
     design: Design, hazard: Hazard, covariates: pd.Series, contrasts: np.ndarray
 ) -> np.ndarray:
-    """As `term_limits`, for contrasts of these covariates. One that needs an aliased term has no estimate."""
-    limits = hazard.unbounded(contrasts)
+    """As `term_markers`, for contrasts of these covariates. One that needs an aliased term gets NaN."""
+    markers = hazard.unbounded(contrasts)
     for term, weights in design.aliased.items():
         parts = contrasts * weights[:-1]
         apart = np.abs(parts.sum(axis=1)) > 1e-5 * np.abs(parts).sum(axis=1)
-        limits[apart & covariates.isin(design.covariates(term)).to_numpy()] = np.nan
-    return limits
+        markers[apart & covariates.isin(design.covariates(term)).to_numpy()] = np.nan
+    return markers
 
 
-def ratios(hazard: Hazard, contrasts: np.ndarray, limits: np.ndarray) -> dict[str, np.ndarray]:
-    """As `Coefficients.ratios`, with the `limits` in place of what is no estimate."""
-    endless = np.abs(limits)
-    lacking = {"coef": limits, "se": endless, "hazard_ratio": np.exp(limits), "lower": 1 / np.exp(endless)}
-    lacking |= {"upper": endless, "p_value": np.full(len(limits), np.nan)}
+def ratios(hazard: Hazard, contrasts: np.ndarray, markers: np.ndarray) -> dict[str, np.ndarray]:
+    """As `Coefficients.ratios`, with the `markers` in place of what is no estimate."""
+    endless = np.abs(markers)
+    lacking = {"coef": markers, "se": endless, "hazard_ratio": np.exp(markers), "lower": 1 / np.exp(endless)}
+    lacking |= {"upper": endless, "p_value": np.full(len(markers), np.nan)}
     found = hazard.estimates.ratios(contrasts)
-    return {name: np.where(limits == 0, values, lacking[name]) for name, values in found.items()}
+    return {name: np.where(markers == 0, values, lacking[name]) for name, values in found.items()}
 
 
 def with_remarks(table: pd.DataFrame) -> pd.DataFrame:
@@ -56,7 +54,7 @@ def with_remarks(table: pd.DataFrame) -> pd.DataFrame:
 def note_aliased(design: Design) -> None:
     names, said = design.terms(design.schema.unnamed()), []
     for term, weights in design.aliased.items():
-        if weights.any() and not design.marks_gaps(term):
+        if weights.any() and not design.marks_missing(term):
             others = listing((quoted(names[k]) for k in np.flatnonzero(weights[:term])), 3)
             said.append(
                 f"{quoted(names[term])} ({f'it follows from {others}' if others else 'it is constant'})"
@@ -67,10 +65,12 @@ def note_aliased(design: Design) -> None:
 
 def check_unbounded(design: Design, hazard: Hazard, outcome: Outcome, cause: int, matrix: np.ndarray) -> None:
     """Say which terms have no finite estimate for this status. The matrix is that of the training set."""
-    names, limits = design.terms(design.schema.unnamed()), hazard.unbounded(np.eye(len(hazard.coef)))
-    terms = listing(quoted(names[k]) for k in np.flatnonzero(limits != 0))
-    ordered = not hazard.beyond.any() or np.abs(hazard.escaping(matrix[outcome.status == cause])).mean() > 0.5
-    if cause == EVENT and len(hazard.flat) == len(design.free) and ordered:
+    names, markers = design.terms(design.schema.unnamed()), hazard.unbounded(np.eye(len(hazard.coef)))
+    terms = listing(quoted(names[k]) for k in np.flatnonzero(markers != 0))
+    ordered = (
+        not hazard.to_limit.any() or np.abs(hazard.limit_sign(matrix[outcome.status == cause])).mean() > 0.5
+    )
+    if cause == EVENT and len(hazard.divergent) == len(design.estimated) and ordered:
         raise InputError(
             f"No coefficient is finite, because the order of the events follows exactly from {terms}: leave "
             "out any covariate that was recorded after the start, or use fewer terms."
@@ -83,21 +83,27 @@ def check_unbounded(design: Design, hazard: Hazard, outcome: Outcome, cause: int
     )
 
 
-def flag_rows(design: Design, hazard: Hazard, x: np.ndarray) -> list[tuple[np.ndarray, str]]:
+def estimate_flags(design: Design, hazard: Hazard, x: np.ndarray) -> list[tuple[np.ndarray, str]]:
     """Subjects whose risk of the event rests on a term without an estimate, and what to say of them."""
     found = []
-    if len(hazard.flat):
-        rows = hazard.escaping(design.matrix(x)) != 0
+    if len(hazard.divergent):
+        rows = hazard.limit_sign(design.matrix(x)) != 0
         found.append((rows, "the risk rests on a coefficient that has no finite estimate"))
     if design.aliased:
         names = design.terms(design.schema.unnamed())
-        for term, rows in design.disagreeing(x).items():
-            if rows.any():
-                found.append((rows, f"the effect of {names[term]} is unknown, and is left out"))
-                note(
-                    "aliased-differs",
-                    f"In training, {quoted(names[term])} was constant or followed from other terms. "
-                    f"That does not hold for {counted(rows.sum(), 'subject')}, whose risks ignore it.",
-                    "caution",
-                )
+        for term, rows in design.departures(x).items():
+            found += departure_flag(names[term], rows)
     return found
+
+
+def departure_flag(term: str, rows: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    """A flag and a note for the subjects in whom a term that was left out does not follow from the others."""
+    if not rows.any():
+        return []
+    note(
+        "aliased-differs",
+        f"In training, {quoted(term)} was constant or followed from other terms, in all or nearly all. "
+        f"That does not hold for {counted(rows.sum(), 'subject')}, whose risks ignore it.",
+        "caution",
+    )
+    return [(rows, f"the effect of {term} is unknown, and is left out")]

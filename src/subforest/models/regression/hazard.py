@@ -26,41 +26,61 @@ class Hazard(NamedTuple):
     penalty: float = 0.0
     between: np.ndarray = np.empty(0)  # the part of the covariance that is owed to imputation
     imputations: int = 1
-    flat: np.ndarray = np.empty(0)  # this and `beyond` are as in `Regression`
-    beyond: np.ndarray = np.empty(0)
-    # A pooled baseline has no `events`, but what they are needed for: `variances` and `pool_ends`.
-    variance: np.ndarray = np.empty(0)
+    divergent: np.ndarray = np.empty(0)  # this and `to_limit` are as in `Regression`
+    to_limit: np.ndarray = np.empty(0)
+    variance: np.ndarray = np.empty(0)  # this and `pools` are as `with_sums` explains
     pools: np.ndarray = np.empty(0)
 
     @classmethod
     def of(cls, fit: Regression, covariance: np.ndarray) -> "Hazard":
         own = cls(fit.coef, covariance, fit.times, fit.log_baseline, fit.loglik, fit.events, fit.means)
-        return own._replace(flat=fit.flat, beyond=fit.beyond) if len(fit.flat) else own
+        return own._replace(divergent=fit.divergent, to_limit=fit.to_limit) if len(fit.divergent) else own
 
-    def turned(self, terms: np.ndarray, coefficients: np.ndarray) -> "Hazard":
-        """In other terms. The matrices (new, old) make the new mean `terms` and the new `coefficients`."""
+    def with_sums(self) -> "Hazard":
+        """With what the intervals need of the `events`, which a pooled baseline does not hold.
+
+        For the baseline scaled to end at 1, `variance` is its variance at the `times` if the coefficients
+        were known, and `pools` is its value at the end of each pool of the `means`.
+        """
+        if not len(self.events):
+            return self
+        curve = np.exp(self.log_baseline - self.log_baseline[-1])
+        variance = np.cumsum(np.diff(curve, prepend=0.0) ** 2 / self.events)
+        return self._replace(variance=variance, pools=curve[pooled_ends(self.events)])
+
+    def reparametrised(self, to_old: np.ndarray, to_new: np.ndarray) -> "Hazard":
+        """The same hazard in other terms.
+
+        The matrices convert one kind of terms to the other: old = [new, 1] @ to_old, and new = [old, 1] @
+        to_new. A matrix without the last row has no constant.
+        """
+        size = len(to_new.T)
+        weights, shift = to_old[:size], to_old[size:].sum(axis=0)
         changed = {
-            "coef": coefficients @ self.coef,
-            "covariance": coefficients @ self.covariance @ coefficients.T,
+            "coef": weights @ self.coef,
+            "covariance": weights @ self.covariance @ weights.T,
+            "log_baseline": self.log_baseline + shift @ self.coef,
         }
         if self.means.ndim == 2:
-            changed["means"] = self.means @ terms.T
+            changed["means"] = self.means @ to_new[: len(self.coef)] + to_new[len(self.coef) :].sum(axis=0)
         if self.between.size:
-            changed["between"] = coefficients @ self.between @ coefficients.T
-        if len(self.flat):
-            changed["flat"] = self.flat @ coefficients.T
-            changed["beyond"] = np.append(coefficients @ self.beyond[:-1], self.beyond[-1])
+            changed["between"] = weights @ self.between @ weights.T
+        if len(self.divergent):
+            changed["divergent"] = self.divergent @ weights.T
+            changed["to_limit"] = np.append(weights @ self.to_limit[:-1], self.to_limit @ [*shift, 1])
         return self._replace(**changed)
 
     @classmethod
     def pooled(cls, fits: Sequence["Hazard"]) -> "Hazard":
         """From imputed data sets: the coefficients by Rubin's rules, and the mean of the rest."""
         if len(fits) == 1:
-            return fits[0]
+            return fits[0].with_sums()
         found = Coefficients.pooled(np.array([f.coef for f in fits]), np.array([f.covariance for f in fits]))
         names = ("log_baseline", "loglik", "means", "penalty")
         averages = {name: np.mean([getattr(fit, name) for fit in fits], axis=0) for name in names}
-        return max(fits, key=lambda fit: len(fit.flat))._replace(**found._asdict(), **averages)
+        return (
+            max(fits, key=lambda fit: len(fit.divergent))._replace(**found._asdict(), **averages).with_sums()
+        )
 
     @property
     def estimates(self) -> Coefficients:
@@ -68,45 +88,33 @@ class Hazard(NamedTuple):
 
     def unbounded(self, contrasts: np.ndarray) -> np.ndarray:
         """For each contrast of the coefficients: 0 if it has a finite estimate, else inf, -inf or NaN."""
-        if not len(self.flat):
+        if not len(self.divergent):
             return np.zeros(len(contrasts))
-        along, most = np.abs(contrasts @ self.flat.T), np.abs(contrasts) @ np.abs(self.flat.T)
-        moved = contrasts @ self.beyond[:-1]
+        along, most = np.abs(contrasts @ self.divergent.T), np.abs(contrasts) @ np.abs(self.divergent.T)
+        moved = contrasts @ self.to_limit[:-1]
         limit = np.where(np.abs(moved) > FAR, np.copysign(np.inf, moved), np.nan)
         return np.where(along.sum(axis=1) > 1e-3 * most.sum(axis=1), limit, 0)
 
-    def escaping(self, matrix: np.ndarray) -> np.ndarray:
+    def limit_sign(self, matrix: np.ndarray) -> np.ndarray:
         """For each subject: -1 if their hazard is 0 at the likelihood's limit, 1 if infinite, and else 0."""
-        if not len(self.flat):
+        if not len(self.divergent):
             return np.zeros(len(matrix))
-        moved = matrix @ self.beyond[:-1] + self.beyond[-1]
+        moved = matrix @ self.to_limit[:-1] + self.to_limit[-1]
         return np.sign(moved) * (np.abs(moved) > FAR)
-
-    def variances(self, curve: np.ndarray) -> np.ndarray:
-        """At the `times`, of the baseline `curve` on any scale, if the coefficients were known."""
-        if len(self.variance):
-            return self.variance * curve[-1] ** 2
-        return np.cumsum(np.diff(curve, prepend=0.0) ** 2 / self.events)
-
-    def pool_ends(self) -> np.ndarray:
-        """The share of the baseline that has passed at the end of each pool of the `means`."""
-        if len(self.pools):
-            return self.pools
-        return np.exp(self.log_baseline[pooled_ends(self.events)] - self.log_baseline[-1])
 
     def sums(self, curve: np.ndarray, times: np.ndarray) -> Baseline:
         """What the intervals need at these times, on the scale of the baseline `curve`."""
-        pools = self.pool_ends() * curve[-1]
-        return Baseline.at(times, self.times, (curve, self.variances(curve)), pools, self.means)
+        variance, pools = self.variance * curve[-1] ** 2, self.pools * curve[-1]
+        return Baseline.at(times, self.times, curve, variance, pools, self.means)
 
     def risk(self, matrix: np.ndarray, times: Any) -> np.ndarray:
-        """(subjects, times)"""
+        """The risks (subjects, times) if no other hazard enters them."""
         baseline = read_steps(self.times, self.log_baseline, times, before=-np.inf)
         return risk_of((matrix @ self.coef)[:, None] + baseline)
 
 
 def risk_of(log_hazard: np.ndarray) -> np.ndarray:
-    """1 - exp(-H)"""
+    """The risk 1 - exp(-H), from ln(H)."""
     return -np.expm1(-np.exp(np.minimum(log_hazard, 50.0)))
 
 

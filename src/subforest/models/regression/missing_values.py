@@ -1,4 +1,4 @@
-"""Risks of new patients who have gaps, from a regression that was fitted with imputation.
+"""Risks of new patients who lack some values, from a regression that was fitted with imputation.
 
 Their outcome is unknown, and the model holds no donors. It holds the terms' means and covariance in the
 imputed training sets, and takes the missing terms as normal given the known ones. The risk is averaged over
@@ -15,8 +15,8 @@ _POINTS = (5, 3)  # of Gauss-Hermite quadrature, for the event of interest and f
 _CELLS = 2**16  # of the matrix, worked on at once
 
 
-class Spread:
-    """The terms' covariance. It is inverted once, when a patient first has a gap."""
+class TermCovariance:
+    """The terms' covariance. It is inverted once, when a patient first lacks a value."""
 
     def __init__(self, covariance: np.ndarray) -> None:
         self.covariance = covariance
@@ -33,14 +33,15 @@ class Spread:
 
 
 def moments(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return matrix.mean(axis=0), np.atleast_2d(np.cov(matrix, rowvar=False))
+    """The means and the covariance of the columns. Taking a row off makes that of a constant exactly 0."""
+    return matrix.mean(axis=0), np.atleast_2d(np.cov(matrix - matrix[0], rowvar=False))
 
 
 def averaged(
     work: Callable[[np.ndarray], np.ndarray],
     matrix: np.ndarray,
     means: np.ndarray,
-    spread: Spread,
+    spread: TermCovariance,
     coefs: np.ndarray,
 ) -> np.ndarray:
     """`work` of each row of the matrix (subjects, terms), averaged over its NaN. coefs: (causes, terms)."""
@@ -57,7 +58,9 @@ def averaged(
     return np.minimum(results, 1)
 
 
-def _conditional(matrix: np.ndarray, means: np.ndarray, spread: Spread, coefs: np.ndarray) -> np.ndarray:
+def _conditional(
+    matrix: np.ndarray, means: np.ndarray, spread: TermCovariance, coefs: np.ndarray
+) -> np.ndarray:
     """(3, subjects, terms): the expected terms, and two independent steps of one standard deviation. The
     first moves the first cause's linear predictor, and the second what that leaves of the other causes'."""
     found, absent = np.zeros((3, *matrix.shape)), np.isnan(matrix)
@@ -65,13 +68,13 @@ def _conditional(matrix: np.ndarray, means: np.ndarray, spread: Spread, coefs: n
     scale, precision = spread.scale, spread.precision
     packed = np.ascontiguousarray(np.packbits(absent, axis=1))
     _, pattern, sizes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], False, True, True)
-    pulls = np.where(absent, 0, (matrix - means) / scale) @ precision
+    products = np.where(absent, 0, (matrix - means) / scale) @ precision
     for rows in np.split(np.argsort(pattern), np.cumsum(sizes)[:-1]):
-        gaps = np.flatnonzero(absent[rows[0]])
-        cells, left = np.ix_(rows, gaps), np.linalg.inv(precision[np.ix_(gaps, gaps)])
-        found[0][cells] = means[gaps] - pulls[cells] @ left * scale[gaps]
+        lacking = np.flatnonzero(absent[rows[0]])
+        cells, left = np.ix_(rows, lacking), np.linalg.inv(precision[np.ix_(lacking, lacking)])
+        found[0][cells] = means[lacking] - products[cells] @ left * scale[lacking]
         for steps, coef in zip(found[1:], (coefs[0], coefs[1:].sum(axis=0)), strict=True):
-            weights = coef[gaps] * scale[gaps]
+            weights = coef[lacking] * scale[lacking]
             step = left @ weights / np.sqrt(max(weights @ left @ weights, 1e-12))
-            steps[cells], left = step * scale[gaps], left - np.outer(step, step)
+            steps[cells], left = step * scale[lacking], left - np.outer(step, step)
     return found

@@ -1,7 +1,6 @@
-"""Automatic smooth terms: each number becomes a spline, whose bends are shrunk as far as the data allow."""
+"""Automatic smooth terms: each number becomes a spline, which is shrunk towards a straight line."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,40 +8,33 @@ import numpy as np
 from subforest.models.additive.basis import Curves, learn_knots, learn_shapes
 from subforest.models.additive.selection import term_table
 from subforest.models.covariates.schema import Schema
-from subforest.models.formulas.coding import Factor, Term
+from subforest.models.formulas.coding import Component, Term
 from subforest.models.formulas.design import Design
-from subforest.models.formulas.formula import Formula, plain_terms
 from subforest.models.formulas.parser import spelled
+from subforest.models.regression.hazard import Hazard
 from subforest.stats.estimate import quantiles
 from subforest.stats.piecewise.model_averaging import FIRST_SIZE, Kinds, sample
-from subforest.stats.regression.fitting import Regression
 from subforest.stats.regression.likelihood import Likelihood, Terms
 from subforest.stats.regression.monotone_likelihood import fit_to_limit
 from subforest.stats.regression.risk_sets import RiskSets
 
 _SHARES = [0.02, 0.15, 0.38, 0.62, 0.85, 0.98]  # of the patients, below each knot
-_CHANCE, _SIZE = 0.3, 0.15  # before the data: that a number's effect bends, and by how much
+_CHANCE, _SIZE = 0.3, 0.15  # before the data: that a number's effect is not linear, and by how much
 _SWEEPS = 400
-_SAMPLE = 5000  # patients of a larger cohort, on whom the bends are shaped
+_SAMPLE = 5000  # patients of a larger cohort, on whom the prior is worked out
 
 
-@dataclass
-class SmoothTerms:
-    """Stands in for a formula, or for none. A number that is a term by itself becomes `s(name)`."""
-
-    formula: Formula | None
-
-    def terms(self, schema: Schema, x: np.ndarray) -> list[Term]:
-        numbers = {(Factor(name, spelled(name)),): j for j, name in enumerate(schema.names)}
-        given = self.formula.terms(schema, x) if self.formula else plain_terms(schema)
-        allowed = learn_knots(x, np.arange(len(numbers)), np.zeros(len(numbers), np.int64))
-        terms: list[Term] = []
-        for term in given:
-            knots = _knots(x[:, numbers[term]], allowed[numbers[term]]) if term in numbers else []
-            label, source = f"s({term[0].label})", f"rcs({term[0].source}, c({', '.join(knots)}))"
-            spline = [(Factor(label, f"{source}[{part}]", part=part),) for part in range(1, len(knots))]
-            terms += spline if len(knots) > 2 else [term]
-        return terms
+def with_splines(given: list[Term], schema: Schema, x: np.ndarray) -> list[Term]:
+    """The terms, with the parts of a spline `s(name)` in place of each number that is a term by itself."""
+    numbers = {(Component(name, spelled(name)),): j for j, name in enumerate(schema.names)}
+    allowed = learn_knots(x, np.arange(len(numbers)), np.zeros(len(numbers), np.int64))
+    terms: list[Term] = []
+    for term in given:
+        knots = _knots(x[:, numbers[term]], allowed[numbers[term]]) if term in numbers else []
+        label, source = f"s({term[0].label})", f"rcs({term[0].source}, c({', '.join(knots)}))"
+        spline = [(Component(label, f"{source}[{part}]", part=part),) for part in range(1, len(knots))]
+        terms += spline if len(knots) > 2 else [term]
+    return terms
 
 
 def _knots(values: np.ndarray, allowed: np.ndarray) -> list[str]:
@@ -55,58 +47,55 @@ def _knots(values: np.ndarray, allowed: np.ndarray) -> list[str]:
 
 
 def smooth_splines(design: Design) -> list[list[int]]:
-    """The terms of each spline that `SmoothTerms` made, the line first, by their place among the `free`."""
-    free = design.free.tolist()
+    """The terms of each of these splines, the line first, by their place among the `estimated` ones."""
+    free = design.estimated.tolist()
     return [[free.index(term) for term in terms] for terms in design.smooth() if terms[0] in free]
 
 
 class Smoother:
-    """Cox regression, with each spline's bends under a normal prior of the variance that the data suggest."""
+    """Cox regression, with a normal prior on each spline's nonlinear parts, whose variance is estimated."""
 
     def __init__(self, matrix: np.ndarray, splines: list[list[int]], offset: Any) -> None:
-        self.turn = np.eye(matrix.shape[1])  # to terms whose coefficients are independent before the data
+        self.rotation = np.eye(matrix.shape[1])  # to terms whose coefficients are independent before the data
         rows = np.array(matrix.T, order="C")
         some = slice(None, None, len(matrix) // _SAMPLE + 1)
         lines = rows[[spline[0] for spline in splines], some].T
-        for spline, waves in zip(splines, _waves(lines), strict=True):
+        for spline, curves in zip(splines, _prior_curves(lines), strict=True):
             parts = rows[spline]
-            self.turn[np.ix_(spline, spline[1:])] = turn = _independent_bends(parts[:, some].T, waves)
-            rows[spline[1:]] = turn.T @ parts
+            self.rotation[np.ix_(spline, spline[1:])] = rotation = _independent_parts(
+                parts[:, some].T, curves
+            )
+            rows[spline[1:]] = rotation.T @ parts
         self.terms, self.widths = Terms.of(rows.T, offset), [len(spline) - 1 for spline in splines]
-        self.bends = np.array([term for spline in splines for term in spline[1:]])
-        self.free = np.delete(np.arange(len(rows)), self.bends)
+        self.nonlinear = np.array([term for spline in splines for term in spline[1:]])
+        self.free = np.delete(np.arange(len(rows)), self.nonlinear)
 
-    def fit(self, sets: RiskSets, penalty: float) -> Regression:
-        bends, scale = self.bends, self.terms.scale[self.bends]
-        coef, covariance = self._without_bends(sets, penalty)
+    def fit(self, sets: RiskSets, penalty: float) -> Hazard:
+        nonlinear, scale = self.nonlinear, self.terms.scale[self.nonlinear]
+        coef, covariance = self._linear_fit(sets, penalty)
         likelihood = Likelihood(self.terms.Z, sets, offset=self.terms.offset)
         point = likelihood.at(coef)
         information = likelihood.curvature(point).information
-        shared = information[self.free[:, None], bends]
-        net = information[bends[:, None], bends] - shared.T @ covariance @ shared  # of what the rest take up
-        variances = _variances(net * np.outer(scale, scale), point.score[bends] * scale, self.widths)
+        shared = information[self.free[:, None], nonlinear]
+        net = information[nonlinear[:, None], nonlinear] - shared.T @ covariance @ shared
+        variances = _variances(net * np.outer(scale, scale), point.score[nonlinear] * scale, self.widths)
         penalties = np.full(len(coef), float(penalty))
-        penalties[bends] = 1 / (np.repeat(variances, self.widths) * scale**2 + 1e-10)
+        penalties[nonlinear] = 1 / (np.repeat(variances, self.widths) * scale**2 + 1e-10)
         fit = fit_to_limit(self.terms, sets, penalties, guess=(coef, information + np.diag(penalties)))
-        if len(fit.flat):
-            beyond = np.append(self.turn @ fit.beyond[:-1], fit.beyond[-1])
-            fit = fit._replace(flat=fit.flat @ self.turn.T, beyond=beyond)
-        return fit._replace(
-            coef=self.turn @ fit.coef,
-            model_covariance=self.turn @ fit.model_covariance @ self.turn.T,
-            means=np.linalg.solve(self.turn.T, fit.means.T).T,
+        return Hazard.of(fit, fit.model_covariance).reparametrised(
+            self.rotation, np.linalg.inv(self.rotation)
         )
 
-    def _without_bends(self, sets: RiskSets, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        """All coefficients, with the bends' at 0, and the covariance of the others."""
+    def _linear_fit(self, sets: RiskSets, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+        """All coefficients, with the nonlinear ones at 0, and the covariance of the others."""
         count = len(self.free)
         lines = Terms(self.terms.Z[self.free], np.zeros(count), np.ones(count), self.terms.offset)
-        straight, coef = fit_to_limit(lines, sets, penalty), np.zeros(len(self.turn))
+        straight, coef = fit_to_limit(lines, sets, penalty), np.zeros(len(self.rotation))
         coef[self.free] = straight.coef
         return coef, straight.model_covariance
 
 
-def _waves(x: np.ndarray) -> Iterator[np.ndarray]:
+def _prior_curves(x: np.ndarray) -> Iterator[np.ndarray]:
     """For each column, the additive model's smooth curves at its values: (curves, subjects)."""
     _, places, shapes = learn_shapes(x, np.arange(x.shape[1]), np.zeros(x.shape[1], np.int64))
     for column, shape in enumerate(shapes):
@@ -114,21 +103,21 @@ def _waves(x: np.ndarray) -> Iterator[np.ndarray]:
         yield curves.evaluate(term_table([(c,) for c in range(len(shape.smooth))]), places, slice(None))
 
 
-def _independent_bends(parts: np.ndarray, waves: np.ndarray) -> np.ndarray:
-    """Combinations (parts, bends) of a spline's parts (subjects, parts) that vary as the `waves` do."""
+def _independent_parts(parts: np.ndarray, curves: np.ndarray) -> np.ndarray:
+    """The nonlinear combinations of a spline's parts (subjects, parts) that vary as the `curves` do."""
     centred = parts - parts.mean(axis=0)
-    # Bends that are uncorrelated, with each other and with the line, and of variance 1.
+    # Nonlinear parts that are uncorrelated, with each other and with the line, and of variance 1.
     scale = centred.std(axis=0) + 1e-300
     root = np.linalg.cholesky(
         (centred / scale).T @ (centred / scale) / len(parts) + 1e-12 * np.eye(len(scale))
     )
     plain = np.linalg.inv(root).T[:, 1:] / scale[:, None]
-    shares = waves @ centred @ plain / len(parts)
+    shares = curves @ centred @ plain / len(parts)
     return plain @ np.linalg.cholesky(shares.T @ shares + 1e-4 * np.eye(plain.shape[1]))
 
 
 def _variances(information: np.ndarray, score: np.ndarray, widths: list[int]) -> list[float]:
-    """The posterior mean square of each spline's bends. The seed is fixed, so a cohort has one answer."""
+    """The posterior mean square of each spline's nonlinear coefficients. The seed is fixed."""
     starts, kind = np.cumsum([0, *widths]), np.zeros(len(widths), np.int64)
     kinds = Kinds(*np.array([[_CHANCE], [1.0], [_SIZE], [len(widths)]]))
     draws = sample(

@@ -5,6 +5,8 @@ their covariates. It is withheld as if it were aliased, so everybody else keeps 
 with one event is no better: the score equation says that its coefficients point at that patient.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ import numpy as np
 from subforest.core.disclosure import MIN_CATEGORY, too_few
 from subforest.models.formulas.design import Design
 from subforest.models.regression.hazard import Hazard
-from subforest.stats.regression.collinearity import relations
+from subforest.stats.regression.collinearity import high_leverage, relations
 
 
 class RareTerms(NamedTuple):
@@ -24,10 +26,10 @@ class RareTerms(NamedTuple):
 
     @classmethod
     def of(cls, design: Design, x: np.ndarray) -> "RareTerms":
-        """From the training set."""
-        matrix, size = design.with_gaps(x), len(design.means)
-        few, related, unknown = _in_small_cells(design, x, matrix), {}, []
-        for term in np.intersect1d(design.free, _nearly_constant(matrix)).tolist():
+        """Finds them in the coded covariates x of the training set."""
+        matrix, size = design.with_missing(x), len(design.means)
+        few, related, unknown = _set_apart(design, x, matrix), {}, []
+        for term in np.intersect1d(design.estimated, _nearly_constant(matrix)).tolist():
             known = ~np.isnan(matrix[:, term])
             values, counts = np.unique(matrix[known, term], return_counts=True)
             if too_few(known.sum()):
@@ -35,38 +37,39 @@ class RareTerms(NamedTuple):
                 related[term] = np.eye(1, size + 1, term)[0]
             elif len(values) and too_few(known.sum() - counts.max()):
                 related[term] = np.append(np.eye(1, size, term), -values[counts.argmax()])
-        if few.any():  # a rare reference level, for one, has no term of its own
-            rest = np.setdiff1d(design.free, [*related, *(k for terms in design.smooth() for k in terms[1:])])
+        if few.any():  # a combination of terms may then set them apart, though no single term does
+            rest = np.setdiff1d(
+                design.estimated, [*related, *(k for terms in design.smooth() for k in terms[1:])]
+            )
             for place, weights in relations(design.matrix(x[~few])[:, rest]).items():
                 related[int(rest[place])] = np.zeros(size + 1)
                 related[int(rest[place])][[*rest, -1]] = weights / weights[place]
+        for term, weights in design.aliased.items():  # as a lone smoker's age is a multiple of `smoker`
+            if through := [k for k in related if weights[k] and k not in design.aliased]:
+                new = weights - sum(weights[k] * related[k] for k in through)
+                related[term] = np.where(np.abs(new) > 1e-9 * np.abs(weights), new, 0) / new[term]
         return cls(related, tuple(unknown))
 
     def from_design(self, design: Design) -> Design:
-        """A withheld term's mean is what the other terms make it."""
-        means = design.means.copy()
-        for term, weights in self.related.items():
-            means[term] = 0
-            means[term] = -(weights[:-1] @ means + weights[-1])
-        return replace(design, means=means, aliased=design.aliased | self.related)
+        return replace(design, aliased=design.aliased | self.related).with_implied_means(self.related)
 
     def from_hazard(self, hazard: Hazard, design: Design) -> Hazard:
         """Each withheld coefficient passes to the terms, and to the baseline, that its term follows from."""
         if not self.related or not len(hazard.times):
             return hazard
-        kept, turn, constants = np.eye(len(hazard.coef)), np.eye(len(hazard.coef)), np.zeros(len(hazard.coef))
+        size = len(hazard.coef)
+        to_old, to_new = np.eye(size + 1, size), np.eye(size)
         for term, weights in self.related.items():
-            turn[:, term] -= weights[:-1]
-            kept[term, term] = 0
-            constants[term] = design.means[term] if term in self.unknown else -weights[-1]
-        new = hazard.turned(kept, turn)._replace(log_baseline=hazard.log_baseline + constants @ hazard.coef)
-        if not len(hazard.flat):
+            to_old[:, term] -= weights
+            to_new[term, term] = 0
+        to_old[-1, list(self.unknown)] = design.means[list(self.unknown)]
+        new = hazard.reparametrised(to_old, to_new)
+        if not len(hazard.divergent):
             return new
-        flat = np.where(np.abs(new.flat) > 1e-3 * np.abs(hazard.flat).max(axis=1)[:, None], new.flat, 0)
-        if not flat.any():
-            return new._replace(flat=np.empty(0), beyond=np.empty(0))
-        beyond = np.append(new.beyond[:-1], new.beyond[-1] + constants @ hazard.beyond[:-1])
-        return new._replace(flat=flat[flat.any(axis=1)], beyond=beyond)
+        left = new.divergent * (np.abs(new.divergent) > 1e-3 * np.abs(hazard.divergent).max(axis=1)[:, None])
+        return new._replace(
+            divergent=left[left.any(axis=1)], to_limit=new.to_limit if left.any() else np.empty(0)
+        )
 
     def from_spread(self, covariance: np.ndarray) -> np.ndarray:
         """The terms' covariance, in which the withheld ones go with nothing."""
@@ -85,25 +88,42 @@ def known_in_few_cases(design: Design, x: np.ndarray, cases: np.ndarray) -> list
     known, schema = np.count_nonzero(x[cases] == x[cases], axis=0), design.schema
     scarce = {schema.names[column] for column in np.flatnonzero(too_few(known) & ~too_few(cases.sum()))}
     scarce -= schema.categories.keys() | schema.codes
-    terms = design.free.tolist() if scarce else []
+    terms = design.estimated.tolist() if scarce else []
     return [
-        term for term in terms if scarce.intersection(design.covariates(term)) and not design.marks_gaps(term)
+        term
+        for term in terms
+        if scarce.intersection(design.covariates(term)) and not design.marks_missing(term)
     ]
 
 
 def without_estimates(hazard: Hazard, terms: list[int]) -> Hazard:
     """Tables then show these terms as not estimable."""
-    flat = np.eye(len(hazard.coef))[terms]
-    if len(hazard.flat):
-        return hazard._replace(flat=np.vstack([hazard.flat, flat]))
-    return hazard._replace(flat=flat, beyond=np.zeros(len(hazard.coef) + 1)) if terms else hazard
+    if not terms:
+        return hazard
+    size = len(hazard.coef)
+    divergent = np.vstack([hazard.divergent.reshape(-1, size), np.eye(size)[terms]])
+    return hazard._replace(
+        divergent=divergent, to_limit=hazard.to_limit if len(hazard.divergent) else np.zeros(size + 1)
+    )
 
 
 def without_coefficients(hazard: Hazard, matrix: np.ndarray) -> Hazard:
     """For a cause of a few events: the mean hazard of the patients in the matrix, and no estimates."""
     size, mean = len(hazard.coef), np.logaddexp.reduce(matrix @ hazard.coef) - np.log(len(matrix))
     bare = Hazard(np.zeros(size), np.zeros((size, size)), hazard.times, hazard.log_baseline + mean, 0.0)
-    return without_estimates(bare._replace(events=hazard.events, means=0 * hazard.means), list(range(size)))
+    return without_estimates(
+        bare._replace(events=hazard.events, means=0 * hazard.means).with_sums(), list(range(size))
+    )
+
+
+def ordinary_rows(design: Design, matrix: np.ndarray, donors: Iterable[np.ndarray]) -> np.ndarray:
+    """Marks the patients who do not stand out in the terms, and who were given no value of one who does.
+
+    A mean or a covariance of the terms gives away the whole row of a patient who stands out, as by an
+    extreme laboratory value. All such sums that are stored are therefore those of the other patients.
+    """
+    ordinary = ~high_leverage(np.delete(matrix, list(design.aliased), axis=1))
+    return np.all([ordinary, *(ordinary[rows].all(axis=0) for rows in donors)], axis=0)
 
 
 def _nearly_constant(matrix: np.ndarray) -> np.ndarray:
@@ -115,11 +135,11 @@ def _nearly_constant(matrix: np.ndarray) -> np.ndarray:
     return np.flatnonzero((others < MIN_CATEGORY) | (known < 2 * MIN_CATEGORY))
 
 
-def _in_small_cells(design: Design, x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Marks the patients whose level, or whose combination of levels in an interaction, only a few have."""
+def _set_apart(design: Design, x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Marks the patients whom the terms set apart, as by a level or a combination of levels that few have."""
     schema, few = design.schema, np.zeros(len(x), bool)
     discrete = schema.categories.keys() | schema.codes
-    for names in {frozenset(discrete.intersection(design.covariates(term))) for term in design.free}:
+    for names in {frozenset(discrete.intersection(design.covariates(term))) for term in design.estimated}:
         if len(names) > 1 or names & schema.rare.keys():
             own = x[:, [schema.names.index(name) for name in names]]
             known = ~np.isnan(own).any(axis=1)
@@ -129,4 +149,12 @@ def _in_small_cells(design: Design, x: np.ndarray, matrix: np.ndarray) -> np.nda
         if len(terms) > 1 and not np.any(matrix[:100, terms] % 1 > 0):
             reference = ~matrix[:, terms].any(axis=1)
             few |= reference & too_few(reference.sum())
+    uses = Counter(
+        frozenset(design.covariates(terms[0]))
+        for terms in design.groups().values()
+        if not design.marks_missing(terms[0])
+    )
+    if max(uses.values(), default=0) > 1:  # two terms such as age and pmin(age, 100) may differ in a few
+        apart = high_leverage(design.matrix(x)) & ~few
+        few |= apart & too_few(apart.sum())
     return few

@@ -1,9 +1,13 @@
-"""Terms that repeat earlier ones. R calls them aliased, and gives them the coefficient NA."""
+"""Terms that follow from earlier ones, and patients who alone keep a term from doing so.
+
+R calls such terms aliased, and gives them the coefficient NA.
+"""
 
 from contextlib import suppress
 
 import numpy as np
 
+from subforest.core.disclosure import MIN_CATEGORY
 from subforest.stats.regression.likelihood import Terms
 
 _TOLERANCE = np.finfo(float).eps ** 0.75  # of a term's variance, left by the earlier ones; as in `coxph`
@@ -37,8 +41,28 @@ def violates(matrix: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.abs(parts.sum(axis=1) + weights[-1]) > _NEGLIGIBLE * (1 + np.abs(parts).sum(axis=1) / 1000)
 
 
+def high_leverage(matrix: np.ndarray) -> np.ndarray:
+    """Marks the rows that hold over two thirds of the variance of some combination of the columns.
+
+    That share is the row's leverage, the diagonal of the hat matrix, whose mean is p / n and is
+    allowed for. As one outlier hides the next, those that are found are set aside, and the search repeated.
+    """
+    found = np.zeros(len(matrix), bool)
+    for _ in range(MIN_CATEGORY - 1):
+        rows = np.flatnonzero(~found)
+        Z = Terms.of(matrix[rows] if found.any() else matrix).Z
+        sizes, directions = np.linalg.eigh(Z @ Z.T)
+        kept = sizes > _TOLERANCE * len(rows)
+        scores = (directions[:, kept] / np.sqrt(sizes[kept])).T @ Z
+        new = np.einsum("ij,ij->j", scores, scores) > (2 + (kept.sum() + 1) / len(rows)) / 3
+        if not new.any() or 2 * (kept.sum() + new.sum()) > len(rows):  # then the cohort is all extremes
+            break
+        found[rows[new]] = True
+    return found
+
+
 def _clearly_independent(sample: np.ndarray) -> bool:
-    """The usual case, which a few rows settle."""
+    """Whether a few rows already show that no term is aliased, as they mostly do."""
     Z = Terms.of(sample).Z
     with suppress(np.linalg.LinAlgError):
         return bool(np.linalg.cholesky(Z @ Z.T / len(sample)).diagonal().min() > 1e-3)

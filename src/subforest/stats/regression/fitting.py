@@ -28,8 +28,9 @@ class Regression(NamedTuple):
     event `times` of a subject whose covariates are all 0, and `events` counts the events at them. `means`
     (pools, p) holds the covariates' weighted means among those at risk, pooled as `pooled_ends` says.
 
-    Without a maximum, the likelihood is `flat` in some directions (any, p). At its limit, a subject's log
-    hazard lies further by their terms, and last a 1, times `beyond`. See `monotone`.
+    If there is no maximum, `divergent` (directions, p) spans the directions in which the likelihood is flat
+    at its limit. There, the log hazard of a subject with the terms z differs from that under `coef` by
+    z @ to_limit[:-1] + to_limit[-1]. See `monotone_likelihood`.
     """
 
     coef: np.ndarray
@@ -40,8 +41,8 @@ class Regression(NamedTuple):
     log_baseline: np.ndarray
     events: np.ndarray
     means: np.ndarray
-    flat: np.ndarray = np.empty(0)
-    beyond: np.ndarray = np.empty(0)
+    divergent: np.ndarray = np.empty(0)
+    to_limit: np.ndarray = np.empty(0)
 
 
 class Maximum(NamedTuple):
@@ -60,11 +61,11 @@ def fit_hazards(
     """`penalty` / 2 x the sum of the squared standardised coefficients is taken from the log likelihood.
     It may differ by term. Only a `robust` fit has an influence. `guess` is as for `maximise`."""
     likelihood = Likelihood(terms.Z, sets, penalty, terms.offset)
-    return summarise(likelihood, terms, maximise(likelihood, guess), robust)
+    return regression_at(likelihood, terms, maximise(likelihood, guess), robust)
 
 
-def summarise(likelihood: Likelihood, terms: Terms, maximum: Maximum, robust: bool) -> Regression:
-    """In the terms' own units."""
+def regression_at(likelihood: Likelihood, terms: Terms, maximum: Maximum, robust: bool) -> Regression:
+    """The fit at a maximum, converted from standardised terms to their own units."""
     (point, (_, means), inverse), (_, centre, scale, _), sets = maximum, terms, likelihood.sets
     inverse, coef = inverse / scale[:, None], point.coef / scale
     pools = np.searchsorted(sets.factor_time, np.append(0, pooled_ends(sets.tied)[:-1] + 1))
@@ -84,17 +85,17 @@ def summarise(likelihood: Likelihood, terms: Terms, maximum: Maximum, robust: bo
 def pooled_ends(events: np.ndarray) -> np.ndarray:
     """The last event time in each of up to 32 pools of enough events. Means at single times would give
     patients away: the difference of two is the patient who left in between."""
-    reached = np.cumsum(events)
-    size, ends = max(reached[-1] / 32, MIN_PATIENTS), []
-    end = reached.searchsorted(size)
-    while end < len(events) and reached[-1] - reached[end] >= size:
+    so_far = np.cumsum(events)
+    size, ends = max(so_far[-1] / 32, MIN_PATIENTS), []
+    end = so_far.searchsorted(size)
+    while end < len(events) and so_far[-1] - so_far[end] >= size:
         ends.append(end)
-        end = reached.searchsorted(reached[end] + size)
+        end = so_far.searchsorted(so_far[end] + size)
     return np.array([*ends, len(events) - 1])
 
 
 def maximise(likelihood: Likelihood, guess: tuple[np.ndarray, np.ndarray] | None = None) -> Maximum:
-    """From 0, or from a `guess` of the coefficients and of the information there."""
+    """The search starts from 0, or from a `guess` of the coefficients and of the information there."""
     least = _FLAT * len(likelihood.sets.events)
     coef, information = guess or (np.zeros(len(likelihood.Z)), np.eye(len(likelihood.Z)))
     point = likelihood.at(coef)
@@ -142,7 +143,7 @@ def _bfgs(likelihood: Likelihood, point: Point, inverse: np.ndarray) -> Point:
 
 
 def _inverse(information: np.ndarray, least: float) -> np.ndarray:
-    """Unless some direction is flatter than `least`. The inverse's size mostly settles that."""
+    """The inverse, unless an eigenvalue is under `least`. Its size mostly rules that out, more cheaply."""
     with suppress(np.linalg.LinAlgError):
         inverse = np.linalg.inv(information)
         clearly_curved = inverse.diagonal().min() > 0 and abs(inverse).max() * len(inverse) < 1 / least

@@ -61,12 +61,12 @@ class Likelihood:
         self._ones, self._event_sums = np.ones((1, Z.shape[1])), np.dot(Z, sets.is_event)
 
     def at(self, coef: np.ndarray) -> Point:
-        sets, relative, pull = self.sets, np.exp(np.dot(coef, self.Z) + self.offset), self.penalty * coef
+        sets, relative, shrinkage = self.sets, np.exp(np.dot(coef, self.Z) + self.offset), self.penalty * coef
         total = sets.over_subjects(self._ones, relative)
         hazard = sets.factor_events / total
         expected = sets.over_factors(hazard, relative)[0]
-        loglik = np.dot(coef, self._event_sums - pull / 2) - np.dot(sets.factor_events, np.log(total[0]))
-        score = self._event_sums - np.dot(self.Z, expected) - pull
+        loglik = np.dot(coef, self._event_sums - shrinkage / 2) - np.dot(sets.factor_events, np.log(total[0]))
+        score = self._event_sums - np.dot(self.Z, expected) - shrinkage
         advance(_SCORE_SHARE)
         return Point(coef, float(loglik + self._event_offsets), score, relative, expected, hazard[0])
 
@@ -81,7 +81,7 @@ class Likelihood:
     def residuals(self, point: Point, means: np.ndarray) -> np.ndarray:
         """Each subject's part in the score, (p, n), including that through the censoring curve."""
         sets, counts, drift = self.sets, self.sets.table.counts, point.hazard * means
-        parts, surprise = sets.over_factors(drift, point.relative), sets.is_event - point.expected
+        parts, martingale = sets.over_factors(drift, point.relative), sets.is_event - point.expected
         event_means = sets.by_time(means * sets.factor_events) / sets.tied
         parts[:, sets.events] -= event_means.take(sets.passed[sets.events] - 1, axis=1)
         # At a censoring time u, those with a competing event before u meet the event times from u on.
@@ -92,7 +92,7 @@ class Likelihood:
         before, first = np.cumsum(others) - others, np.cumsum(eventful) - eventful
         weight, to_come = _head_sums(staying, before), self._factors_from(point.hazard, first)
         for block in _blocks(len(parts), max(_BLOCK // parts.shape[1], 1)):
-            parts[block] += self.Z[block] * surprise
+            parts[block] += self.Z[block] * martingale
             if len(competing):
                 exposed = _head_sums(self.Z[block].take(competing, axis=1) * staying, before) * to_come
                 exposed -= weight * self._factors_from(drift[block], first)

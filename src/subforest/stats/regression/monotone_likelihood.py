@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from subforest.stats import newton
-from subforest.stats.regression.fitting import Maximum, NoMaximum, Regression, fit_hazards, summarise
+from subforest.stats.regression.fitting import Maximum, NoMaximum, Regression, fit_hazards, regression_at
 from subforest.stats.regression.likelihood import Likelihood, Point, Terms
 from subforest.stats.regression.risk_sets import RiskSets
 
@@ -36,44 +36,47 @@ def fit_to_limit(
     except NoMaximum:
         penalty = np.broadcast_to(penalty, len(terms.Z))
     # Uncorrelated terms lose no digits, as the powers of a calendar year would.
-    turn = _uncorrelating(terms.Z, np.flatnonzero(penalty == 0))
-    turned = Likelihood(turn.T @ terms.Z, sets, penalty + _VANISHING, terms.offset)
-    limit, information = _newton(turned)
+    rotation = _uncorrelating(terms.Z, np.flatnonzero(penalty == 0))
+    rotated = Likelihood(rotation.T @ terms.Z, sets, penalty + _VANISHING, terms.offset)
+    limit, information = _newton(rotated)
     sizes, directions = np.linalg.eigh(information)
     is_flat = sizes < _FLAT
-    curved, flat = turn @ directions[:, ~is_flat], (turn @ directions[:, is_flat]).T
+    curved, flat = rotation @ directions[:, ~is_flat], (rotation @ directions[:, is_flat]).T
     flat = _sparse(flat)
-    at_limit, inverse = turn @ limit.coef, curved / sizes[~is_flat] @ curved.T
+    at_limit, inverse = rotation @ limit.coef, curved / sizes[~is_flat] @ curved.T
     if not len(flat):  # then the penalty is not needed
-        limit, information = _newton(Likelihood(turned.Z, sets, penalty, terms.offset), limit.coef)
-        at_limit, inverse = turn @ limit.coef, turn @ np.linalg.solve(information, turn.T)
+        limit, information = _newton(Likelihood(rotated.Z, sets, penalty, terms.offset), limit.coef)
+        at_limit, inverse = rotation @ limit.coef, rotation @ np.linalg.solve(information, rotation.T)
 
     likelihood = Likelihood(terms.Z, sets, penalty, terms.offset)
     coef, root = _mode(likelihood, at_limit, flat)
-    if not information.any():  # the limit is out of reach
+    if not information.any():  # the limit is not found
         at_limit = coef
-    beyond = at_limit - coef
-    lifts = beyond @ terms.Z[:, sets.events]
+    to_limit = at_limit - coef
+    event_shifts = to_limit @ terms.Z[:, sets.events]
     # If the limit only takes some patients out of the risk sets, the others keep its baseline.
-    point = likelihood.at(at_limit if np.ptp(lifts) < 1e-3 else coef)
-    fit = summarise(likelihood, terms, Maximum(point, likelihood.curvature(point), inverse), robust)
-    root, anchor = root / terms.scale[:, None], np.median(lifts) + beyond / terms.scale @ terms.centre
+    point = likelihood.at(at_limit if np.ptp(event_shifts) < 1e-3 else coef)
+    fit = regression_at(likelihood, terms, Maximum(point, likelihood.curvature(point), inverse), robust)
+    root, anchor = (
+        root / terms.scale[:, None],
+        np.median(event_shifts) + to_limit / terms.scale @ terms.centre,
+    )
     return fit._replace(
         coef=coef / terms.scale,
         model_covariance=fit.model_covariance + root @ root.T,
         influence=np.hstack([fit.influence, root]),
-        log_baseline=fit.log_baseline + (anchor if np.ptp(lifts) < 1e-3 else 0),
-        flat=flat / terms.scale,
-        beyond=np.append(beyond / terms.scale, -anchor),
+        log_baseline=fit.log_baseline + (anchor if np.ptp(event_shifts) < 1e-3 else 0),
+        divergent=flat / terms.scale,
+        to_limit=np.append(to_limit / terms.scale, -anchor),
     )
 
 
 def _uncorrelating(Z: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """A matrix whose transpose makes the `chosen` terms uncorrelated, and leaves the others."""
-    turn = np.eye(len(Z))
+    rotation = np.eye(len(Z))
     sizes, directions = np.linalg.eigh(Z[chosen] @ Z[chosen].T / Z.shape[1])
-    turn[np.ix_(chosen, chosen)] = directions / np.sqrt(np.where(sizes > 1e-14, sizes, 1))
-    return turn
+    rotation[np.ix_(chosen, chosen)] = directions / np.sqrt(np.where(sizes > 1e-14, sizes, 1))
+    return rotation
 
 
 def _sparse(directions: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from subforest.core.disclosure import Pooling, roundest
 from subforest.core.limits import MAX_ROWS
@@ -18,10 +19,10 @@ from subforest.stats.regression.product_limit import Baselines
 
 GRAIN = 0.002  # to which a cumulative hazard's logarithm is rounded. That moves a risk by under 0.0004
 NEAR = 0.001  # `matched` leaves risks alone that are this close
-# `matched` takes these in turn: how many pieces it may move, the weight of earlier risks, and its rounds.
-_STAGES = ((16, 0.05, 20), (120, 0.05, 30), (0, 0.01, 30), (0, 0.002, 30), (0, 0.0, 400))
-_ANCHORS = 10  # times between the horizons
-_PATIENTS, _ROWS = 1000, 2000  # that are compared, and the errors that steer one round
+# `matched` tries these in turn: how many pieces it may move, into how many it splits each step, the weight
+# of the risks at earlier times, and the penalty on moving a piece.
+_ATTEMPTS = ((16, 1, 0.05, 1e-3), (80, 1, 0.02, 3e-4), (80, 3, 0.002, 3e-5), *[(120, 1, 0.0, 1e-5)] * 3)
+_PATIENTS, _ANCHORS = 80, 6  # whose risks steer it, and the number of those earlier times
 
 
 class PooledHazards(NamedTuple):
@@ -86,55 +87,75 @@ class PooledHazards(NamedTuple):
     def matched(self, relative: np.ndarray, horizons: np.ndarray, exact: np.ndarray) -> "PooledHazards":
         """Cause-specific hazards, moved so as to give the `exact` risks (patients, horizons, causes).
 
-        Those risks depend on which cause came first within a period, and pooling forgets that. Levenberg and
-        Marquardt's method takes the errors out again, while it holds earlier risks where they are as far as
-        it can. It sees only the risks at the horizons, so it adds nothing to the file that these would not
-        tell. `relative` holds the hazard ratios (patients, causes), and each horizon is one of the `times`.
+        Those risks depend on which cause came first within a period, and pooling forgets that. Least squares
+        on the logarithms of the periods' hazards takes the errors out again, while it holds earlier risks
+        where they are as far as it can. It sees only the exact risks at the horizons, so it adds nothing to
+        the file that these would not tell. `relative` holds the hazard ratios (patients, causes), and each
+        horizon is one of the `times`.
         """
         earlier = self.times[self.times < horizons.max()]
         times = np.append(horizons, earlier[1 :: len(earlier) // _ANCHORS + 1])
-        best, pooled = self, self.baselines()
-        for pieces, weight, rounds in _STAGES:
-            if (errors := best.errors(relative, horizons, exact)).max() <= NEAR:
+        best, errors = self, self.errors(relative, horizons, exact)
+        some, left = np.arange(0, len(errors), 2 * len(errors) // _PATIENTS + 1), errors
+        # Each attempt also looks at the patients whom the last one missed most.
+        for pieces, split, weight, penalty in _ATTEMPTS:
+            if errors.max() <= NEAR:
                 break
-            order = np.argsort(-errors, kind="stable")
-            some = np.union1d(order[: _PATIENTS // 2], order[:: 2 * len(order) // _PATIENTS + 1])
-            targets = pooled.risks(relative[some], times)
+            some = np.union1d(some, np.argsort(-left, kind="stable")[: _PATIENTS // 2])
+            targets = self.baselines().risks(relative[some], times)
             targets[:, : len(horizons)] = exact[some]
             weights = np.where(np.arange(len(times)) < len(horizons), 1, weight)
-            start = self._finer(horizons.max(), pieces) if pieces else best
-            best = start._fitted(
-                relative[some], times[weights > 0], targets[:, weights > 0], weights[weights > 0], rounds
-            )
+            finer = best._finer(horizons.max(), pieces, split)
+            trial = finer._fitted(relative[some], times, targets, weights, penalty).rounded()
+            if (left := trial.errors(relative, horizons, exact)).max() < errors.max():
+                best, errors = trial, left
         return best
 
     def _fitted(
-        self, relative: np.ndarray, times: np.ndarray, targets: np.ndarray, weights: np.ndarray, rounds: int
+        self,
+        relative: np.ndarray,
+        times: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        penalty: float,
     ) -> "PooledHazards":
-        def excess(trial: PooledHazards) -> np.ndarray:
-            error = trial.baselines().risks(relative, times) - targets
-            return weights[:, None] * (error - error.clip(-NEAR / 2, NEAR / 2))
+        """The hazards whose risks come nearest to the targets, at times of these weights."""
+        rises = _rises(self.hazards)
+        free = (rises > 0) & (self.times <= times.max())[:, None]
+        patient, time, cause = np.indices(targets.shape).reshape(3, -1)
 
-        best, damping = self, 1e-2
-        left = excess(best)
-        for _ in range(rounds):
-            if np.abs(left[:, weights == 1]).max() <= NEAR / 4 or damping > 1e6:
-                break
-            worst = np.argsort(-np.abs(left), axis=None)[: min(np.count_nonzero(left), _ROWS)]
-            rows = np.unravel_index(worst, left.shape)
-            slopes = best._slopes(relative[rows[0]], times[rows[1]], rows[2]) * weights[rows[1], None]
-            pull = _ridge(slopes, left[rows], damping)
-            rises = _rises(best.hazards) * np.exp(-pull.clip(-1, 1).reshape(best.hazards.shape))
-            trial = best._replace(hazards=np.cumsum(rises, axis=0))
-            if np.sum((new := excess(trial)) ** 2) < np.sum(left**2):
-                best, left, damping = trial, new, max(damping / 3, 1e-10)
-            else:
-                damping *= 4
-        return best
+        def moved(logs: np.ndarray) -> PooledHazards:
+            new = rises.copy()
+            new[free] *= np.exp(logs)
+            return self._replace(hazards=np.cumsum(new, axis=0))
 
-    def _finer(self, until: float, pieces: int) -> "PooledHazards":
-        """The same steps in shorter periods, which `matched` can move separately."""
-        (times, hazards), ends = self.each_step(), np.cumsum(self.steps)
+        def excess(logs: np.ndarray) -> np.ndarray:
+            error = (moved(logs).baselines().risks(relative, times) - targets).ravel()
+            return weights[time] * (error - error.clip(-NEAR / 2, NEAR / 2))
+
+        def jacobian(logs: np.ndarray) -> np.ndarray:
+            slopes, rows = np.zeros((len(time), len(logs))), np.flatnonzero(excess(logs))
+            own = moved(logs)._slopes(relative[patient[rows]], times[time[rows]], cause[rows])
+            slopes[rows] = own[:, free.ravel()] * weights[time[rows], None]
+            return np.vstack([slopes, penalty * np.eye(len(logs))])
+
+        found = scipy.optimize.least_squares(
+            lambda logs: np.append(excess(logs), penalty * logs),
+            0 * rises[free],
+            jacobian,
+            ftol=1e-3,
+            max_nfev=150,
+        )
+        return moved(found.x)
+
+    def _finer(self, until: float, pieces: int, split: int) -> "PooledHazards":
+        """The same hazards in shorter periods, which `matched` can move separately.
+
+        Where there are fewer steps than pieces, each step that is not sudden is first `split` into several.
+        """
+        is_split = (np.diff(self.times, prepend=0.0) > 1e-8 * self.times) & (self.steps.sum() < pieces)
+        steps = np.where(is_split, split, 1) * self.steps
+        (times, hazards), ends = self._replace(steps=steps).each_step(), np.cumsum(steps)
         passed = np.searchsorted(times, until, side="right")
         new = np.setdiff1d(np.ceil(passed * np.linspace(0, 1, pieces)[1:] ** 1.5).astype(np.int64), ends)
         leeway = (times[new] - times[new - 1]) / 4
@@ -154,7 +175,7 @@ class PooledHazards(NamedTuple):
         by_total = (shares[rows, :, cause] * before * staying - later) * ratio(total, 1 - chance)
         slopes = shares * (by_total - gain)[..., None]
         slopes[rows, :, cause] += gain
-        return slopes.reshape(len(rows), -1)
+        return slopes.reshape(len(rows), self.hazards.size)
 
 
 def pooled_sums(poolings: Sequence[Pooling], sums: Sequence[np.ndarray], times: np.ndarray) -> np.ndarray:
@@ -172,13 +193,6 @@ def between_steps(read: Callable[[np.ndarray], np.ndarray], steps: np.ndarray, t
     risks, above = found[:, : len(below)], found[:, len(below) :]
     risks[:, moving] += share[moving, None] * (above - risks[:, moving])
     return risks
-
-
-def _ridge(matrix: np.ndarray, target: np.ndarray, penalty: float) -> np.ndarray:
-    """Penalised least squares, by the smaller of its two systems of equations."""
-    if len(matrix) < matrix.shape[1]:
-        return np.linalg.solve(matrix @ matrix.T + penalty * np.eye(len(matrix)), target) @ matrix
-    return np.linalg.solve(matrix.T @ matrix + penalty * np.eye(matrix.shape[1]), target @ matrix)
 
 
 def _rises(cumulative: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ Each jump of the baseline varies as a count of events does, and falls as the coe
 hazard of those then at risk (Tsiatis, Annals of Statistics 1981;9:93).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,28 +21,35 @@ class Baseline(NamedTuple):
 
     @classmethod
     def at(
-        cls, times: np.ndarray, steps: np.ndarray, sums: tuple[Any, Any], pools: np.ndarray, means: np.ndarray
+        cls,
+        times: np.ndarray,
+        steps: np.ndarray,
+        hazard: np.ndarray,
+        variance: np.ndarray,
+        pools: np.ndarray,
+        means: np.ndarray,
     ) -> "Baseline":
-        """From the running `sums` of the hazard and of its variance at the `steps`, and the `means` of a
-        `Regression`, whose `pools` end at these values of the hazard."""
-        (reached, variance), knots = (read_steps(steps, each, times) for each in sums), np.append(0.0, pools)
-        return cls(reached, variance, (reached[..., None] - knots[:-1]).clip(0, np.diff(knots)) @ means)
+        """From the cumulative `hazard` and its `variance` at the `steps`, and the `means` of a `Regression`,
+        whose `pools` end at these values of the hazard."""
+        hazard, variance = (read_steps(steps, each, times) for each in (hazard, variance))
+        ends = np.append(0.0, pools)
+        return cls(hazard, variance, (hazard[..., None] - ends[:-1]).clip(0, np.diff(ends)) @ means)
 
     def log_error(self, matrix: np.ndarray, covariance: np.ndarray) -> np.ndarray:
         """The standard error (subjects, times) of the logarithm of each subject's cumulative hazard."""
         means = ratio(self.drift, self.hazard[:, None])
         ours, theirs = matrix - means[-1], means - means[-1]  # centred, so that no digits cancel
-        pulled = ours @ covariance
-        variance = np.vecdot(pulled, ours)[:, None] - 2 * pulled @ theirs.T
+        product = ours @ covariance
+        variance = np.vecdot(product, ours)[:, None] - 2 * product @ theirs.T
         variance += np.vecdot(theirs @ covariance, theirs) + ratio(self.variance, self.hazard**2)
         return np.sqrt(variance.clip(0))
 
 
 def hazard_limits(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
     """95% limits (..., 2) of risks 1 - exp(-H), from the standard error of ln(H)."""
-    reach = np.minimum(Z95 * error, 30)
+    margin = np.minimum(Z95 * error, 30)
     with np.errstate(divide="ignore"):
-        return -np.expm1(np.log1p(-risk)[..., None] * np.exp(np.stack([-reach, reach], axis=-1)))
+        return -np.expm1(np.log1p(-risk)[..., None] * np.exp(np.stack([-margin, margin], axis=-1)))
 
 
 def as_angle(risk: np.ndarray) -> np.ndarray:
