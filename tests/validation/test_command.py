@@ -61,7 +61,7 @@ def contents(folder):
 
 def assert_same(found, expected):
     numbers = ["estimate", "lower", "upper"]
-    hidden = found.note.fillna("").str.contains("outcomes of under 5").to_numpy()
+    hidden = found.note.astype("string").str.contains("outcomes of under 5", na=False).to_numpy(bool)
     assert found.measure[hidden].str.startswith("net_benefit").all()
     np.testing.assert_allclose(found[numbers][~hidden], expected.measures[numbers][~hidden], atol=1e-9)
 

@@ -84,13 +84,13 @@ def censored_events(
 
 
 def earlier_event_times(
-    table: Table, sample: Sample, endpoints: list[Endpoint], status: str, excluded: Collection[str]
+    table: Table, sample: Sample, endpoints: list[Endpoint], indicator: str, excluded: Collection[str]
 ) -> Iterator[ColumnError]:
     """The event's own date, where follow-up runs on to the last contact or to death."""
     event = sample.outcome.status == EVENT
     for name, lag in ((each.time, each.lag) for each in endpoints if each.time not in excluded):
         filled = ~np.isnan(lag)
-        named = stem(name) and stem(name) == stem(status) and filled[~event].sum() < 0.5 * np.sum(~event)
+        named = stem(name) and stem(name) == stem(indicator) and filled[~event].sum() < 0.5 * np.sum(~event)
         own = named or np.sum(filled != event) <= 0.02 * event.sum()
         if own and is_earlier(lag) and min(np.sum(lag < 0), np.sum(~filled)) >= FEW:
             problem = "is filled in for those with the event, and is earlier than the end of their follow-up"
