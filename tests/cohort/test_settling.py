@@ -11,7 +11,7 @@ from subforest import Cox, RiskEnsemble, read_cohort
 from subforest.cohort.reader import read_table
 from subforest.cohort.values.recoding import same_as
 from subforest.core.errors import InputError
-from subforest.core.outcome import settled
+from subforest.core.outcome import to_ten_digits
 from subforest.core.phrases import entered_by, option
 
 CLEAN = clean_cohort(1500).drop(columns="start")
@@ -105,7 +105,7 @@ def test_deaths_after_an_unrelated_loss_to_follow_up_are_censored_without_a_stop
     late = (frame.status == 0) & (frame["last"] > frame.time + 0.1)
     assert late.sum() > 300 and not cohort.status[late].any()
     counted = read(frame, after_follow_up="count", **options)
-    assert np.array_equal(counted.time[late], settled(frame["last"][late]))
+    assert np.array_equal(counted.time[late], to_ten_digits(frame["last"][late]))
 
 
 def test_a_competing_time_that_is_0_without_the_event_is_asked_about():

@@ -14,7 +14,7 @@ from pyarrow import parquet
 from subforest.cohort.reader import read_cohort, read_table
 from subforest.cohort.subgroups import subgroup_masks
 from subforest.core.errors import InputError
-from subforest.core.outcome import settled
+from subforest.core.outcome import to_ten_digits
 
 DATA = Path(__file__).parent / "data"
 TYPED = pd.DataFrame({"time": [2.2, 2.2, 3, 4.1], "status": [1, 1, 0, 0], "hba1c": [6.1, 6.1, 7, 5.9]})
@@ -76,7 +76,9 @@ def test_without_planned_anniversaries_a_year_is_365_and_a_quarter_days():
     days = np.arange(3000)
     start = pd.Timestamp("2015-03-01") + pd.to_timedelta(days % 700, "D")
     frame = pd.DataFrame({"start": start, "end": start + pd.to_timedelta(days, "D"), "status": 0})
-    np.testing.assert_array_equal(read_cohort(frame, start="start", end="end").time, settled(days / 365.25))
+    np.testing.assert_array_equal(
+        read_cohort(frame, start="start", end="end").time, to_ten_digits(days / 365.25)
+    )
 
 
 DAYS = 21_915  # from 1960 to 2020

@@ -23,7 +23,7 @@ from subforest.cohort.values.spelling import fold
 from subforest.core.disclosure import check_apart
 from subforest.core.errors import InputError, gathering_errors, postponing_error, raise_later
 from subforest.core.notes import Note, collecting, note
-from subforest.core.outcome import CENSORED, DAYS, Outcome, check_horizons, settled
+from subforest.core.outcome import CENSORED, DAYS, Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_frame
 from subforest.core.phrases import counted, option, quoted
 
@@ -149,7 +149,7 @@ class Cohort:
         """
         start = self.roles.get("start")
         if end in self.table and (start is None or not self._holds_dates(end)):
-            return settled(time_and_status.read_time(self.table, end, self.time_unit)[0])
+            return to_ten_digits(time_and_status.read_time(self.table, end, self.time_unit)[0])
         if start is None:
             raise InputError(f"{self.name} has no column {quoted(end)}, and a date needs {option('start')}.")
         both = [start, self.roles["end"]]
@@ -157,7 +157,9 @@ class Cohort:
             self.table.dates(end, both) if end in self.table else time_and_status.closing_day(self.table, end)
         )
         began = self.table.dates(start, both[1:])
-        return settled(time_and_status.time_between(began, np.asarray(until), self.time_unit or "years"))
+        return to_ten_digits(
+            time_and_status.time_between(began, np.asarray(until), self.time_unit or "years")
+        )
 
     def _holds_dates(self, column: str) -> bool:
         kind = self.table.kind(column)
@@ -249,7 +251,7 @@ def read_cohort(
         for question in chosen.questions:  # only now, since repeated patients would also explain them
             raise_later(question)
         _note_absent_outcomes(cohort.follow_up)
-    return replace(cohort, follow_up=replace(cohort.follow_up, time=settled(cohort.time)))
+    return replace(cohort, follow_up=replace(cohort.follow_up, time=to_ten_digits(cohort.time)))
 
 
 def _found(table: Table, named: dict[str, str]) -> dict[str, str]:

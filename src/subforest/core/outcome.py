@@ -38,7 +38,7 @@ class Outcome:
     def checked(cls, time: Any, status: Any) -> Self:
         """From the user's two columns. It is of no use until it is `labelled`."""
         check_aligned({"time": time, "status": status})
-        time, status = settled(time, "time"), as_floats(status, "status")
+        time, status = to_ten_digits(time, "time"), as_floats(status, "status")
         if time.ndim != 1 or time.shape != status.shape:
             raise InputError(
                 f"time and status must be two columns of one length, not {time.shape} and {status.shape}."
@@ -80,8 +80,8 @@ class Outcome:
 
     def scaled(self, factor: float) -> Self:
         """In another unit of time, of which the present one has `factor`."""
-        admin_time = None if self.admin_time is None else settled(self.admin_time * factor)
-        return replace(self, time=settled(self.time * factor), unit=None, admin_time=admin_time)
+        admin_time = None if self.admin_time is None else to_ten_digits(self.admin_time * factor)
+        return replace(self, time=to_ten_digits(self.time * factor), unit=None, admin_time=admin_time)
 
     def event_among(self, causes: list[Any]) -> str:
         """The label that a model with these `causes` has for this outcome's event of interest."""
@@ -127,7 +127,7 @@ class Outcome:
         return replace(self, status=roles[self.status], causes=[self.causes[cause - 1], COMPETING])
 
 
-def settled(times: Any, name: str = "a time") -> np.ndarray:
+def to_ten_digits(times: Any, name: str = "a time") -> np.ndarray:
     """Times to ten significant digits, or seven if single precision, so that 64.4 - 59.4 ties with 5."""
     digits = 7 if getattr(times, "dtype", None) == np.float32 else 10
     times = as_floats(times, name)
@@ -137,12 +137,12 @@ def settled(times: Any, name: str = "a time") -> np.ndarray:
 
 
 def check_horizons(horizons: Any, last_time: float, of: str = "", unit: str | None = None) -> np.ndarray:
-    """Horizons as a float64 vector, each within the follow-up `of` something. Compare them `settled`."""
+    """Horizons as a float64 vector, each within the follow-up `of` something. Round before comparing."""
     horizons = as_floats(np.atleast_1d(horizons), "the horizon")
     start = f"{of}: the" if of else "The"
     if horizons.ndim != 1 or not len(horizons) or not np.all(horizons >= 0):
         raise InputError("Give at least one horizon, each a number that is 0 or more.")
-    if horizons.max() > last_time and settled(horizons.max()) > settled(last_time):
+    if horizons.max() > last_time and to_ten_digits(horizons.max()) > to_ten_digits(last_time):
         end = f"{last_time:.10g} {unit or ''}".rstrip()
         raise InputError(f"{start} horizon {horizons.max():.10g} is past the last follow-up time, {end}.")
     return horizons

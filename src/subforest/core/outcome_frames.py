@@ -12,7 +12,7 @@ import numpy as np
 
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_floats, as_pandas
-from subforest.core.outcome import Outcome, settled
+from subforest.core.outcome import Outcome, to_ten_digits
 from subforest.core.phrases import listing, quoted
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def as_frame(outcome: Outcome) -> "pd.DataFrame":
 def _refuse_entry(columns: dict[str, Any], time: np.ndarray) -> None:
     for name, column in columns.items():
         entry = as_floats(column, name) if column.dtype.kind in "iuf" else np.zeros(len(time))
-        if np.any(entry > 0) and (name == "entry" or not np.any(settled(entry) > time)):
+        if np.any(entry > 0) and (name == "entry" or not np.any(to_ten_digits(entry) > time)):
             raise InputError(
                 f"y has the column {quoted(name)}, but there is no delayed entry: every subject must be "
                 "at risk from time 0."
@@ -101,7 +101,7 @@ def _what_holds(old: Outcome, new: Outcome, index: np.ndarray) -> tuple[bool, bo
 
     Only events are compared, so follow-up may be cut short. They are traced by the index, or else by time.
     """
-    events, times = new.status > 0, settled(old.time)
+    events, times = new.status > 0, to_ten_digits(old.time)
     if index.dtype.kind in "iu" and 0 <= index.min() <= index.max() < len(old):
         if np.allclose(new.time[events], times[index[events]], 1e-6, 0):
             return np.array_equal(new.status[events], old.status[index[events]]), True

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.errors import InputError
-from subforest.core.outcome import Outcome, settled
+from subforest.core.outcome import Outcome, to_ten_digits
 from subforest.simulation.replicate import Replicate, outcome_of
 
 IGNORING = "_ignoring"
@@ -72,7 +72,7 @@ def score(replicate: Replicate, risk: np.ndarray, names: list[str]) -> dict[str,
         scores[name] = AGAINST_TRUTH[name].formula(risk, replicate.truth)
     if others := [name for name in names if name not in scores]:
         outcome = outcome_of(replicate.y_new)
-        outcome = replace(outcome, time=settled(outcome.time))
+        outcome = replace(outcome, time=to_ten_digits(outcome.time))
         if outcome.admin_time is None and any(_parsed(name).measure.needs_admin_time for name in others):
             raise InputError("The measure c_wolbers_admin needs the column censoring_time in y.")
         columns = zip(replicate.times, np.ascontiguousarray(risk.T), strict=True)
@@ -106,7 +106,7 @@ def _validated(names: list[str], horizon: float, outcome: Outcome, risk: np.ndar
         own = [each for each in asked if each.approach == approach]
         measures = tuple({each.measure.name: each.measure for each in own}.values())
         plan = Selection(measures, tuple({t for each in own for t in each.thresholds}), (), None, 0)
-        sample = Sample(float(settled(horizon)), outcome, {"": risk}, None, (approach,))
+        sample = Sample(float(to_ten_digits(horizon)), outcome, {"": risk}, None, (approach,))
         found |= {
             (approach, row["measure"]): row["estimate"]
             for row in measure_sample(sample, plan, _UNUSED_RNG)[0]

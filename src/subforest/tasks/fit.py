@@ -14,7 +14,7 @@ from subforest.core.errors import InputError, gathering_errors, postponing_error
 from subforest.core.inputs import naming_rows
 from subforest.core.level_order import natural
 from subforest.core.notes import Note, collecting, note
-from subforest.core.outcome import EVENT, Outcome, settled
+from subforest.core.outcome import EVENT, Outcome, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.explain.importance import HeldOut, Importance
@@ -120,7 +120,7 @@ def _assess(
     """The folds' models serve the comparison, importance and instability alike."""
     X, outcome = cohort.covariates, cohort.follow_up
     targets = [[k] for k in range(len(outcome.causes))]
-    importance = Importance(outcome, settled(horizons), targets, model.schema_.names, spec.seed)
+    importance = Importance(outcome, to_ten_digits(horizons), targets, model.schema_.names, spec.seed)
     instability = Instability(X, horizons, model.predict_causes)
 
     def on_fold(part: HeldOut) -> None:
@@ -179,7 +179,7 @@ def _dependence(model: RiskModel, names: pd.Series, horizons: np.ndarray, cause:
 
 def _note_scarcity(outcome: Outcome, horizons: np.ndarray) -> None:
     reasons, table = [], RiskTable.of(outcome)
-    for horizon in settled(horizons):
+    for horizon in to_ten_digits(horizons):
         events = int(np.sum((outcome.status == EVENT) & (outcome.time <= horizon)))
         followed, when = int(table.at_risk_at(horizon)), f"{horizon:g} {outcome.unit or ''}".rstrip()
         if events < FEW_EVENTS:

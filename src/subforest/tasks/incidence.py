@@ -18,7 +18,7 @@ from subforest.core.errors import InputError, gathering_errors
 from subforest.core.inputs import as_pandas, check_aligned
 from subforest.core.limits import MAX_GROUPS
 from subforest.core.notes import Note, collecting, note
-from subforest.core.outcome import EVENT, Outcome, check_horizons, settled
+from subforest.core.outcome import EVENT, Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import counted, quoted
 from subforest.core.progress import PATIENCE
@@ -134,7 +134,7 @@ class Incidence:
         >>> curves[curves.time == 5].estimate.round(2).tolist()
         [0.31, 0.42]
         """
-        horizons, parts = settled(check_horizons(horizons, self.last_time)), []
+        horizons, parts = to_ten_digits(check_horizons(horizons, self.last_time)), []
         for key, curve in self._curves.items():
             reached, end = horizons[horizons <= curve.times[-1]], shared_end(curve.table.outcome.time)
             pooling = Pooling.of(curve.times, np.diff(curve.events, prepend=0), reached, end)
@@ -149,7 +149,7 @@ class Incidence:
         return pd.concat(parts, ignore_index=True)
 
     def _read(self, key: tuple[Any, Any], times: np.ndarray) -> pd.DataFrame:
-        curve, asked = self._curves[key], settled(times)
+        curve, asked = self._curves[key], to_ten_digits(times)
         events, estimate, se = (read_steps(curve.times, values, asked) for values in curve[1:])
         estimate[asked > curve.times[-1]] = se[asked > curve.times[-1]] = np.nan
         return pd.DataFrame(

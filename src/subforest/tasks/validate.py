@@ -13,7 +13,7 @@ from subforest.cohort.table import Table
 from subforest.core.errors import InputError, gathering_errors, postponing_error
 from subforest.core.limits import MAX_IMPUTED_ROWS, limit
 from subforest.core.notes import Note, collecting, note
-from subforest.core.outcome import COMPETING, settled
+from subforest.core.outcome import COMPETING, to_ten_digits
 from subforest.core.phrases import listing, option
 from subforest.papers.ramspek.cohort import with_inputs
 from subforest.stats.resampling import held_out
@@ -187,7 +187,7 @@ def _split(cohort: Cohort, spec: ValidateSpec, risk_columns: list[str]) -> tuple
 
 
 def _with_admin_time(cohort: Cohort, end: str) -> Cohort:
-    admin_time = settled(cohort.time_until(end))
+    admin_time = to_ten_digits(cohort.time_until(end))
     early = (cohort.status >= COMPETING) & ~(admin_time >= cohort.time)
     if end in cohort.table:
         cohort.table.refuse(early, end, "is missing or comes before the competing event")

@@ -11,7 +11,7 @@ from subforest.core.errors import InputError
 from subforest.core.inputs import as_floats, refuse_rows
 from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_MODELS, MAX_SUBGROUPS, limit
 from subforest.core.notes import Note
-from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
+from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, to_ten_digits
 from subforest.core.phrases import listing
 from subforest.core.progress import advance
 from subforest.validation.sample import APPROACHES, Sample
@@ -67,12 +67,12 @@ def check_inputs(
     limit(len(horizons), MAX_HORIZONS, "horizons")
     outcome = replace(outcome.against_rest(), time=outcome.time.copy())
     for horizon in horizons:
-        outcome.time[outcome.time == settled(horizon)] = horizon
+        outcome.time[outcome.time == to_ten_digits(horizon)] = horizon
     return Inputs(outcome, horizons, _risks(risk, n, len(horizons)), check_subgroups(subgroups, n), sets)
 
 
 def with_admin_time(outcome: Outcome, admin_time: Any) -> Outcome:
-    admin_time = _column(settled(admin_time, "admin_time"), "admin_time", len(outcome))
+    admin_time = _column(to_ten_digits(admin_time, "admin_time"), "admin_time", len(outcome))
     early = (outcome.status >= COMPETING) & ~(admin_time >= outcome.time)
     refuse_rows(early, "admin_time is missing or comes before the competing event")
     return replace(outcome, admin_time=admin_time)

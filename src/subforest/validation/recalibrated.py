@@ -11,7 +11,7 @@ import pandas as pd
 from subforest.core.errors import InputError, require
 from subforest.core.files import StrPath
 from subforest.core.inputs import refuse_rows
-from subforest.core.outcome import EVENT, Outcome, settled
+from subforest.core.outcome import EVENT, Outcome, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.ranges import refuse_empty
@@ -92,7 +92,7 @@ class Recalibrated(RiskModel):
         self, names = cls(), list(dict.fromkeys(columns))
         self.schema_ = Schema(names, True, {}, [], usual={name: [0.0, 1.0] for name in names})
         self.causes_, self.time_unit_, self.metadata_ = [event], unit, {}
-        return self._start(None, fits, settled(list(fits)), list(map(names.index, columns)))
+        return self._start(None, fits, to_ten_digits(list(fits)), list(map(names.index, columns)))
 
     def set_params(self, **parameters: Any) -> Self:
         if (model := getattr(self, "model_", None)) is not None:

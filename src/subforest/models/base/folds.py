@@ -8,7 +8,7 @@ import numpy as np
 
 from subforest.core.errors import InputError
 from subforest.core.notes import collecting, note
-from subforest.core.outcome import Outcome, settled
+from subforest.core.outcome import Outcome, to_ten_digits
 from subforest.explain.importance import HeldOut
 
 Fit = Callable[[Any, Outcome], Any]  # from covariates and an outcome to a fitted model
@@ -29,7 +29,7 @@ def cross_fit(fit: Fit, X: Any, outcome: Outcome, folds: np.ndarray, times: Any)
 def hold_out(fit: Fit, X: Any, outcome: Outcome, rows: np.ndarray, times: Any) -> HeldOut:
     """These rows of the DataFrame X, with the model that `fit` makes of all the others."""
     rest = np.delete(np.arange(len(X)), rows)
-    times = np.minimum(settled(times), outcome.time[rest].max(initial=0))
+    times = np.minimum(to_ten_digits(times), outcome.time[rest].max(initial=0))
     with collecting(pass_on=False):  # what concerns the data was said of the whole cohort
         model = fit(X.iloc[rest], outcome.take(rest))
         if not hasattr(model, "schema_"):

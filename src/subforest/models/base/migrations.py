@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from subforest.core.disclosure import PATIENT_LEVEL
-from subforest.core.outcome import settled
+from subforest.core.outcome import to_ten_digits
 
 
 def _from_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def _forest_from_1(old: dict[str, Any], pooled: bool) -> dict[str, Any]:
 
     Its cells were 3 x time + status. A pooled forest so has a group for every time, and a base hazard of 1.
     """
-    grid, is_leaf = settled(old["grid"]), old["column"] < 0
+    grid, is_leaf = to_ten_digits(old["grid"]), old["column"] < 0
     tree = np.repeat(np.arange(len(old["node_start"]) - 1), np.diff(old["node_start"]))[is_leaf]
     first, length = old["entry_start"][tree] + old["child"][is_leaf], -1 - old["column"][is_leaf]
     order = np.lexsort((length, first))

@@ -14,7 +14,7 @@ from subforest.core.errors import InputError
 from subforest.core.estimator import Estimator
 from subforest.core.inputs import check_aligned, naming_rows
 from subforest.core.notes import note
-from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, settled
+from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import listing, quoted
 from subforest.models.covariates.ranges import add_flag, flag_rows
@@ -181,7 +181,7 @@ class Predictor(Estimator, ABC):
             X, check_horizons(horizons, outcome.time.max()), outcome.event_among(self.causes_)
         )
         check_lengths(risks, outcome)
-        return mean_ipa(outcome, risks, settled(horizons))
+        return mean_ipa(outcome, risks, to_ten_digits(horizons))
 
     def on_another_scale(self, outcome: Outcome) -> bool:
         """Whether both the end of follow-up and the typical event lie too far from the training cohort's.
@@ -286,7 +286,7 @@ class Predictor(Estimator, ABC):
 
 def _checked_times(times: Any, last_time: float, unit: str | None) -> np.ndarray:
     check_horizons(times, last_time, unit=unit)
-    return settled(np.atleast_1d(times))
+    return to_ten_digits(np.atleast_1d(times))
 
 
 _cached_times = lru_cache(64)(_checked_times)  # the check is a tenth of one patient's prediction

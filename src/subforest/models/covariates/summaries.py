@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
-from subforest.core.outcome import settled
+from subforest.core.outcome import to_ten_digits
 from subforest.stats.estimate import ratio
 
 SAMPLE = 5000  # patients, of a larger cohort
@@ -30,7 +30,7 @@ def summarise(x: np.ndarray, unordered: list[int]) -> Summary:
     first, median, third = ascending[np.arange(x.shape[1]), places]
     step = _step(median, (third - first) / 2)
     shared = np.count_nonzero(sample == median, axis=0) >= MIN_PATIENTS
-    typical = np.where(shared, median, settled(np.round(median / step) * step))
+    typical = np.where(shared, median, to_ten_digits(np.round(median / step) * step))
     for column in unordered:
         typical[column] = np.bincount(ascending[column, : known[column]].astype(int), minlength=1).argmax()
     typical[known < min(MIN_PATIENTS, len(x))] = np.nan
@@ -84,7 +84,9 @@ def _rounded_outwards(ends: np.ndarray, parts: int) -> np.ndarray:
     low, high = ends
     outwards = np.array([-low, high])
     step = _step(outwards, (high - low) / parts)
-    rounded = settled(np.ceil(settled(outwards / step)) * step).T * [-1, 1] + 0.0  # + 0.0 turns -0 into 0
+    rounded = (
+        to_ten_digits(np.ceil(to_ten_digits(outwards / step)) * step).T * [-1, 1] + 0.0
+    )  # + 0.0 turns -0 into 0
     return np.where((low < high)[:, None], rounded, np.nan)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from subforest.core.errors import InputError, require
 from subforest.core.files import StrPath
 from subforest.core.inputs import as_floats
-from subforest.core.outcome import Outcome, check_horizons, settled
+from subforest.core.outcome import Outcome, check_horizons, to_ten_digits
 from subforest.core.phrases import listing
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.schema import Schema
@@ -156,15 +156,15 @@ class Equation(RiskModel):
 
     def _read(self, baseline: np.ndarray, times: np.ndarray) -> np.ndarray:
         """The cumulative hazards (times, causes)."""
-        listed = settled(self._content.times)
+        listed = to_ten_digits(self._content.times)
         if self._content.between_times != "constant hazard":
-            return read_steps(listed, baseline, settled(times))
+            return read_steps(listed, baseline, to_ten_digits(times))
         listed, baseline = _from_zero(listed, baseline)
         return np.column_stack([np.interp(times, listed, curve) for curve in baseline.T])
 
     def _combined(self, relative: np.ndarray, baseline: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Absolute risks from cause-specific hazards."""
-        listed = settled(self._content.times)
+        listed = to_ten_digits(self._content.times)
         if self._content.between_times == "steps":
             return Baselines.of([(listed, curve) for curve in baseline.T]).risks(relative, times)
         if self._content.between_times == "equal steps":

@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS, MAX_SIMULATED_VALUES, limit
-from subforest.core.outcome import settled
+from subforest.core.outcome import to_ten_digits
 from subforest.core.phrases import option
 from subforest.core.spec import Spec, described
 
@@ -120,6 +120,6 @@ class Factors(Spec):
                 f"time, so they can add up to {1 - _LEAST_EVENT_FREE} at most."
             )
         for name, time in {"horizon": self.horizon, "end": self.end}.items():
-            if self.step and time and settled(time / self.step) % 1:
+            if self.step and time and to_ten_digits(time / self.step) % 1:
                 raise InputError(f"{option(name, time)} must be a multiple of {option('step', self.step)}.")
         return self

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from subforest.core.outcome import CENSORED, check_horizons, settled
+from subforest.core.outcome import CENSORED, check_horizons, to_ten_digits
 from subforest.simulation.generators import covariates
 from subforest.simulation.generators.causes import incidence
 from subforest.simulation.generators.factors import Factors
@@ -56,7 +56,7 @@ def true_risk(X: pd.DataFrame, times: ArrayLike, **factors: Any) -> np.ndarray:
     event, other, _ = Population.of(scenario).subjects(covariates.predictors_of(X, scenario))
     times = check_horizons(times, np.inf)
     if scenario.step:
-        times = scenario.step * np.floor(settled(times / scenario.step))
+        times = scenario.step * np.floor(to_ten_digits(times / scenario.step))
     risks = np.zeros((len(X), len(times)))
     for column in np.flatnonzero(times):
         risks[:, column] = incidence(event, other, np.log(times[column] / scenario.horizon))

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from subforest.core.errors import InputError
-from subforest.core.outcome import COMPETING, EVENT, settled
+from subforest.core.outcome import COMPETING, EVENT, to_ten_digits
 from subforest.core.phrases import option
 from subforest.simulation.generators import covariates
 from subforest.simulation.generators.causes import GUMBEL, LOGISTIC, Cause
@@ -70,7 +70,7 @@ class Population:
 
     def _recorded(self, time: np.ndarray) -> np.ndarray:
         step = self.factors.step
-        return settled(step * np.ceil(time / step)) if step else time
+        return to_ten_digits(step * np.ceil(time / step)) if step else time
 
     def _with_risks(self, subjects: Subjects, shares: np.ndarray) -> Self:
         """Match each cause's odds against staying event-free, whose logs are nearly lines in the intercepts.

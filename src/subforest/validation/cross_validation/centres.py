@@ -13,7 +13,7 @@ from subforest.core.disclosure import RARE_VALUES, merge_rare
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_CENTRES, limit
 from subforest.core.notes import note
-from subforest.core.outcome import EVENT, Outcome, settled
+from subforest.core.outcome import EVENT, Outcome, to_ten_digits
 from subforest.core.phrases import counted
 from subforest.core.progress import Progress
 from subforest.validation.cross_validation.meta_analysis import Pooled, pool
@@ -55,7 +55,7 @@ def group_centres(labels: Any, outcome: Outcome, horizon: float) -> tuple[np.nda
     codes, values = label_codes(labels, "centres", len(outcome))
     given = [f"{value:.10g}" if isinstance(value, float) else str(value) for value in values]
     centres = merge_rare(pd.Categorical(np.array([*given, None])[codes], list(dict.fromkeys(given))))
-    had_event = (outcome.status == EVENT) & (outcome.time <= settled(horizon))
+    had_event = (outcome.status == EVENT) & (outcome.time <= to_ten_digits(horizon))
     events = centres[had_event].value_counts()
     large = events.index[(events >= FEWEST_EVENTS) & (events.index != RARE_VALUES)].tolist()
     limit(len(large), MAX_CENTRES, "centres or periods to leave out")
@@ -102,7 +102,7 @@ def _centre(
     own = {model: np.nan_to_num(risk[inside]) for model, risk in risks.items()}
     # `check_inputs` would refuse a horizon past the centre's follow-up, so those are put in afterwards.
     data = check_inputs(outcome.take(inside), {model: risk[:, :1] for model, risk in own.items()}, 0.0)
-    data = replace(data, horizons=settled(horizons), risks=own, approaches=("accounting",))
+    data = replace(data, horizons=to_ten_digits(horizons), risks=own, approaches=("accounting",))
     plan = selection(data, MeasureOptions.of(), ["mean_predicted", "observed", *POOLED], [])
     result = Validation(data, plan)
     table = result.counts[["horizon", "n", "events"]].merge(result.measures)

@@ -12,7 +12,7 @@ from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas, check_aligned
 from subforest.core.limits import MAX_HORIZONS, MAX_MODELS, limit
 from subforest.core.notes import Note, collecting
-from subforest.core.outcome import Outcome, check_horizons, settled
+from subforest.core.outcome import Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut
@@ -174,7 +174,7 @@ class _Comparison:
 
     def leave_out(self, fits: dict[str, Fit], groups: np.ndarray, names: list[str]) -> Centres:
         """A centre that was followed to no horizon cannot be judged, so nothing is fitted for it."""
-        followed = np.isin(groups, groups[self.outcome.time >= settled(self.horizons.min())])
+        followed = np.isin(groups, groups[self.outcome.time >= to_ten_digits(self.horizons.min())])
         found = self.risks(fits, np.where(followed, groups, -1), "Leaving each out")
         risks = {name: risk[..., 0] for name, risk in found.items()}
         return measure_centres(self.outcome, risks, self.horizons, groups, names, self.verbose)
@@ -185,7 +185,7 @@ class _Comparison:
         first = next(iter(risks))
         known = ~np.isnan(risks[first][:, 0, 0])
         outcome, by_cause = self.outcome.take(known), {}
-        reached = settled(self.horizons) <= outcome.time.max(initial=-1)
+        reached = to_ten_digits(self.horizons) <= outcome.time.max(initial=-1)
         if not reached.any():
             raise InputError(f"{first} could be fitted for no fold that reaches a horizon.", code="no-folds")
         masks = {name: mask[known] for name, mask in masks.items() if name != EVERYONE}
