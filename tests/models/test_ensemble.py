@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_limits
 
-from subforest import InputError, NoteWarning, RiskEnsemble, load
+from subforest import InputError, NoteWarning, RiskEnsemble, SubdistributionForest, load, recalibrate
 from subforest.core.outcome_frames import as_outcome
 from subforest.explain.walk import Walk
 from subforest.models.ensemble import estimator
@@ -122,6 +122,19 @@ def test_a_flag_of_recent_years_is_carried_on_and_marked():
         risks, flags = model.predict_flagged(new, [1, 5])
     assert risks[0, 1, 0] == pytest.approx(0.506, abs=0.08)
     assert list(flags) == [0] and not model.predict_flagged(new, 1)[1]
+
+
+@pytest.mark.parametrize("kind", [RiskEnsemble, SubdistributionForest])
+def test_a_recalibrated_model_still_marks_short_follow_up(kind):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"recent": np.arange(2000) < 500, "x": rng.standard_normal(2000)})
+    rates = np.column_stack([np.where(X.recent, 0.3, 0.1), np.full(2000, 0.04)])
+    y = draw(rng, rates, rng.random(2000) * np.where(X.recent, 2, 10))
+    with pytest.warns(NoteWarning, match="followed"):
+        model = recalibrate(kind(40, random_state=0).fit(X, y), X, y, [1, 5])
+        flags = model.predict_flagged(X, 5)[1]
+    assert sorted(flags) == list(range(500)) and "little follow-up" in flags[0]
+    assert not model.predict_flagged(X, 1)[1]
 
 
 def test_a_small_acute_subgroup_is_right_in_its_first_weeks():

@@ -204,8 +204,8 @@ class Recalibrated(RiskModel):
         """Then each cause has a regression of its own, and keeps the risk that this gives."""
         return getattr(self.model_, "form", "") == "fine-gray"
 
-    def _own_flags(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
-        return self.model_._own_flags(x, risks) if self.model_ else []
+    def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
+        return self.model_._own_flags(x, risks, times) if self.model_ else []
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
         """The original's width, with the errors of the new level and slope added."""

@@ -49,7 +49,7 @@ class Predictor(Estimator, ABC):
         """A model that has intervals gives the 95% limits (subjects, times, 2) of the `cause`th cause."""
         raise InputError("This model gives no intervals.", code="no-intervals")
 
-    def _own_flags(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
         """A model may flag risks that need a second look: each flag comes with a mask of its subjects."""
         return []
 
@@ -112,7 +112,7 @@ class Predictor(Estimator, ABC):
         times = self._times(times)
         x, flags = self.schema_.flagged(X)
         risks, kept = where_possible(lambda x: self._risks(x, times), x, flags)
-        for rows, why in self._own_flags(x if len(risks) == len(x) else x[kept], risks):
+        for rows, why in self._own_flags(x if len(risks) == len(x) else x[kept], risks, times):
             add_flag(flags, among_all(rows, kept, False), why)
         return among_all(risks, kept), flags
 

@@ -22,7 +22,6 @@ from subforest.models.additive.model import Additive
 from subforest.models.additive.selection import MATTERS
 from subforest.models.additive.short_follow_up import ShortFollowUp
 from subforest.models.base.risk_model import RiskModel
-from subforest.models.covariates.ranges import add_flag
 from subforest.models.covariates.rare_values import with_rare_values
 from subforest.models.ensemble.blend import Blend
 from subforest.models.ensemble.prediction import BlendedRisks
@@ -134,11 +133,8 @@ class RiskEnsemble(RiskModel):
             errors = self._additive.by_blocks(read, x, 32 * len(times), self._workers(len(x)))
         return log_log_limits(self._risks(x, times)[..., cause], errors)
 
-    def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
-        times, (x, flags) = self._times(times), self.schema_.flagged(X)
-        for rows, why in self._short_follow_up.flags(self.schema_.names, x, times.max()):
-            add_flag(flags, rows, why)
-        return self._risks(x, times), flags
+    def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
+        return self._short_follow_up.flags(self.schema_.names, x, times.max())
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
         return self._additive.details(self.schema_.names, self.causes_)

@@ -17,7 +17,6 @@ from subforest.core.threads import Workers
 from subforest.models.additive.basis import KNOTS, Places, learn_knots
 from subforest.models.additive.short_follow_up import ShortFollowUp
 from subforest.models.base.risk_model import RiskModel
-from subforest.models.covariates.ranges import add_flag
 from subforest.models.covariates.rare_values import with_rare_values
 from subforest.models.forest import storage
 from subforest.models.forest.grown import PooledForest
@@ -81,18 +80,8 @@ class SubdistributionForest(Parameters, RiskModel):
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self._forest.risks(x, times, Workers(self.n_jobs, self.verbose and len(x) > 10_000, PATIENCE))
 
-    def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
-        """As for every model. A risk that rests on earlier follow-up of similar patients is flagged too.
-
-        >>> forest = SubdistributionForest(50, random_state=0).fit(X, y)
-        >>> risks, flags = forest.predict_flagged({"age": 700, "sex": "male", "egfr": 15}, 2)
-        >>> flags[0]
-        'age is far outside the training range'
-        """
-        times, (x, flags) = self._times(times), self.schema_.flagged(X)
-        for rows, why in self._short_follow_up.flags(self.schema_.names, x, times.max()):
-            add_flag(flags, rows, why)
-        return self._risks(x, times), flags
+    def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
+        return self._short_follow_up.flags(self.schema_.names, x, times.max())
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
         if (half_widths := self._intervals()) is None:

@@ -134,7 +134,7 @@ class Equation(RiskModel):
                 risks[rows] = risk_of(predictors[rows, None] + logs)
         return risks
 
-    def _own_flags(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
         flags = overfull(risks) if self._content.model == "fine-gray" else []
         for each in self._content.left_out:
             matrix = term_rows([each.term, *each.plus], self.schema_, x).T

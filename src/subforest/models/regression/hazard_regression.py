@@ -100,7 +100,7 @@ class HazardRegression(RegressionTables):
             return read(matrix, times)
         return between_steps(lambda steps: read(matrix, steps), self._steps, times)
 
-    def _own_flags(self, x: np.ndarray, risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
         own = estimable.estimate_flags(self._design, self._hazards[0], x)
         return own + (overfull(risks) if self.form == "fine-gray" else [])
 
