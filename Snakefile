@@ -31,10 +31,7 @@ include: "workflow/rules/study.smk"
 include: "workflow/rules/studies.smk"
 include: "workflow/rules/cohorts_common.smk"
 include: "workflow/rules/cohorts.smk"
-include: "workflow/rules/incidence.smk"
-include: "workflow/rules/models.smk"
-include: "workflow/rules/predictions.smk"
-include: "workflow/rules/validation.smk"
+include: "workflow/rules/tasks.smk"
 
 
 rule all:
@@ -42,11 +39,11 @@ rule all:
     input:
         STUDY_TARGETS,
         study_targets(list(ENTRIES)),
-        COHORT_TARGETS,
+        rules.cohorts.input,
         rules.incidences.input,
         rules.fits.input,
         rules.predictions.input,
-        VALIDATION_TARGETS,
+        rules.validations.input,
 
 
 include: "workflow/rules/snapshot.smk"

@@ -26,17 +26,15 @@ rule compare_on_cohort:
         RESULTS / "cohorts" / "{name}" / "cohort.json",
     log:
         LOGS / "apply_{name}.log",
-    wildcard_constraints:
-        name=NAME,
     conda:
         ENV
     threads: 1 if CONFIG.application.trees <= 100 else 4
     resources:
-        **request(cohort_memory, cohort_minutes, usual(2, cohort_minutes, allowed=25)),
+        **request_for("apply", application_needs),
     params:
-        spec=spec_of("apply"),
+        task=task_and_spec("apply"),
     shell:
-        "python -m subforest run apply {params.spec:q} --threads {threads} > {log:q} 2>&1"
+        "python -m subforest run {params.task:q} --threads {threads} > {log:q} 2>&1"
 
 
 rule cohort_page:
@@ -60,8 +58,6 @@ rule cohort_page:
         pdf=FIGURES / "cohorts" / "{name}" / "figure_4_incidence_and_importance.pdf",
     log:
         LOGS / "cohort_page_{name}.log",
-    wildcard_constraints:
-        name=NAME,
     conda:
         ENV
     resources:
@@ -78,7 +74,5 @@ rule cohorts:
         expand(rules.cohort_page.output, name=APPLIED),
     localrule: True
 
-
-COHORT_TARGETS = list(rules.cohorts.input)
 
 REPORTS += listed("apply", APPLIED, "The application of Behning et al.", "cohorts/{}/report.html")

@@ -21,14 +21,18 @@ TASKS = {
 }
 
 
-def spec_of(task):
-    """As JSON in ASCII, which a command line carries in any locale."""
+wildcard_constraints:
+    name=NAME,
 
-    def spec(wildcards):
-        values = TASKS[task][0](wildcards.name).model_dump(mode="json", exclude_unset=True)
-        return json.dumps(values, separators=(",", ":"))
 
-    return spec
+def as_json(spec):
+    """The spec as JSON in ASCII, which a command line carries in any locale."""
+    return json.dumps(spec.model_dump(mode="json", exclude_unset=True), separators=(",", ":"))
+
+
+def task_and_spec(task):
+    """The two arguments of `subforest run`."""
+    return lambda wildcards: [task, as_json(TASKS[task][0](wildcards.name))]
 
 
 def cohort_files(spec):
@@ -41,7 +45,7 @@ def inputs_of(task):
     def inputs(wildcards):
         make_spec, *modules = TASKS[task]
         spec = make_spec(wildcards.name)
-        changes = stamp(f"{task}_{wildcards.name}", spec_of(task)(wildcards), source_hash(*modules))
+        changes = stamp(f"{task}_{wildcards.name}", as_json(spec), source_hash(*modules))
         return [str(path) for path in (*cohort_files(spec), *CONFIG.saved_models(spec), changes)]
 
     return inputs
@@ -52,7 +56,7 @@ def is_example(path):
 
 
 def published(task, names):
-    """Those that a snapshot takes: even summaries of a user's own patients are theirs to publish."""
+    """The entries that a snapshot takes: even summaries of a user's own patients are theirs to publish."""
     return [name for name in names if all(map(is_example, cohort_files(TASKS[task][0](name))))]
 
 
@@ -87,56 +91,50 @@ def megabytes(paths):
     )
 
 
-def usual(start, minutes, allowed):
-    """The CPU seconds to expect. Past its first five minutes, the limit allows so many times the usual."""
-    return lambda wildcards: start + 60 * (minutes(wildcards) - 5) / allowed
+def request_for(task, needs):
+    """A task's resources. From its spec, `needs` gives the memory, minutes and seconds that `request` takes.
+
+    The minutes are a limit, which allows from 25 to 200 times the CPU time that is expected.
+    """
+
+    def need(position):
+        return lambda wildcards: needs(TASKS[task][0](wildcards.name))[position]
+
+    return request(need(0), need(1), need(2))
 
 
-def cohort_memory(wildcards):
-    """The paper's trees have small leaves, so they take most of it."""
-    size = megabytes([CONFIG.cohort_file(wildcards.name)])
-    return 560 + size * (10 + 0.12 * CONFIG.application.trees)
+def application_needs(spec):
+    """The paper's trees have small leaves, so they take most of the memory."""
+    size, trees = megabytes([spec.cohort]), spec.plan.trees
+    minutes = size * trees * (4 + spec.plan.imputations) / 1000
+    return 560 + size * (10 + 0.12 * trees), 5 + minutes, 2 + 60 * minutes / 25
 
 
-def cohort_minutes(wildcards):
-    trees = CONFIG.application.trees * (4 + CONFIG.application.imputations)
-    return 5 + trees * megabytes([CONFIG.cohort_file(wildcards.name)]) / 1000
+def incidence_needs(spec):
+    return 340 + 10 * megabytes([spec.cohort]), 10, 3
 
 
-def model_memory(wildcards):
-    spec = CONFIG.fit_spec(wildcards.name)
-    return 600 + megabytes([spec.cohort]) * (20 + 0.12 * (spec.trees or 500))
-
-
-def model_minutes(wildcards):
-    spec = CONFIG.fit_spec(wildcards.name)
+def fit_needs(spec):
+    size, trees = megabytes([spec.cohort]), spec.trees or 500
     repeats = (13 if spec.tune else 1) * (5 if spec.centre else 1)  # each centre costs a fit
-    return 5 + megabytes([spec.cohort]) * (spec.trees or 500) / 100 * repeats
+    minutes = size * trees / 100 * repeats
+    return 600 + size * (20 + 0.12 * trees), 5 + minutes, 6 + 60 * minutes / 100
 
 
-def incidence_memory(wildcards):
-    return 340 + 10 * megabytes([CONFIG.incidence_spec(wildcards.name).cohort])
+def prediction_needs(spec):
+    size = megabytes([spec.cohort])
+    memory = 500 + models_memory([spec.model]) + size * (60 if spec.explain else 20)
+    minutes = size * (5 if spec.explain else 0.1)
+    return memory, 5 + minutes, 1 + 60 * minutes / 200
 
 
-def validation_memory(wildcards):
-    spec = CONFIG.validation_spec(wildcards.name)
+def validation_needs(spec):
     size, trees = megabytes(cohort_files(spec)), (spec.trees or 500) if spec.compare else 0
-    saved = sum(path.stat().st_size / 1e6 if path.exists() else 50 for path in spec.model)
-    return 480 + size * (10 + 0.06 * trees + 2 * (spec.impute or 0)) + 5 * saved
+    memory = 480 + models_memory(spec.model) + size * (10 + 0.06 * trees + 2 * (spec.impute or 0))
+    minutes = size * (1 / 20 + trees * len(spec.compare) / 2000) * (spec.impute or 1)
+    return memory, 5 + minutes, 8 + 60 * minutes / 30
 
 
-def validation_minutes(wildcards):
-    spec = CONFIG.validation_spec(wildcards.name)
-    size, trees = megabytes(cohort_files(spec)), (spec.trees or 500) * len(spec.compare)
-    return 5 + (size / 20 + size * trees / 2000) * (spec.impute or 1)
-
-
-def prediction_memory(wildcards):
-    spec = CONFIG.prediction_spec(wildcards.name)
-    saved = spec.model.stat().st_size / 1e6 if spec.model.exists() else 50
-    return 500 + 5 * saved + megabytes([spec.cohort]) * (60 if spec.explain else 20)
-
-
-def prediction_minutes(wildcards):
-    spec = CONFIG.prediction_spec(wildcards.name)
-    return 5 + megabytes([spec.cohort]) * (5 if spec.explain else 0.1)
+def models_memory(paths):
+    """The MB that saved models take once open. One that is still to be fitted counts as a file of 50 MB."""
+    return 5 * sum(path.stat().st_size / 1e6 if path.exists() else 50 for path in paths)
