@@ -244,7 +244,7 @@ def test_no_interaction_rests_on_a_few_patients(both, is_found):
 def test_progress_and_bad_settings(capsys, monkeypatch):
     X, y, _ = cohort(100, 2)
     monkeypatch.setattr(estimator, "_QUIET_ROWS", 0)
-    monkeypatch.setattr(estimator, "PATIENCE", 0)
+    monkeypatch.setattr("subforest.core.progress.PATIENCE", 0)
     fitted(X, y, verbose=False)
     assert "Fitting" not in capsys.readouterr().err
     fitted(X, y)

@@ -27,7 +27,7 @@ class Risks(NamedTuple):
     curves: np.ndarray  # (causes, times)
     bands: list[np.ndarray | None]  # each (times, 2), if the model has intervals
     cause: int  # the one that was asked about, by position
-    points: np.ndarray | None  # that each covariate adds, if the model knows a typical patient
+    points: np.ndarray | None  # percentage points that each covariate adds to a typical patient's, if known
     typical: float  # that patient's risk, in points
     flag: str  # why the model thinks that this risk needs a second look
 
@@ -63,7 +63,7 @@ class Calculator:
         self.takes_missing = self._takes_missing()
 
     def answer(self, texts: Sequence[str], horizon: int = 0, cause: int = 0) -> Answer:
-        """For the text of each field. The horizon and the cause go by position."""
+        """The answer for the text of each field. The horizon and the cause are given by their positions."""
         with collecting(pass_on=False):  # a note would put the patient's values in the server's log
             entries = [each.read(text) for each, text in zip(self.fields, texts, strict=True)]
             x = self.model.schema_.encode(
@@ -111,7 +111,7 @@ class Calculator:
 
 
 def _round_horizons(model: RiskModel) -> list[float]:
-    """For a model that names none: the last three of 1, 2, 5, 10 and so on that its events reach."""
+    """Horizons for a model that names none: the last three of 1, 2, 5, 10 and so on within its follow-up."""
     end = min(model.last_time_, 2 * model.event_quartiles_[-1]) or model.last_time_
     year = DAYS["years"] / DAYS.get(str(model.time_unit_), DAYS["years"])
     steps = np.outer(10.0 ** np.arange(-6, 13), [1, 2, 5]).ravel()

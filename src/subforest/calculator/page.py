@@ -29,9 +29,9 @@ class Cause(NamedTuple):
 class Page:
     def __init__(self, calculator: Calculator, title: str) -> None:
         self.calculator, self.model, self.title = calculator, calculator.model, title
-        self.causes = [*map(Cause, _names(calculator.causes), cycle(_COLOURS))]
+        self.causes = [*map(Cause, _cause_names(calculator.causes), cycle(_COLOURS))]
         self.synthetic = bool(self.model.metadata_.get("synthetic"))
-        self.ignores_competing = _form_of(self.model) == "cox"
+        self.ignores_competing = _method_name(self.model) == "cox"
         # People think in years: 1826 days are shown as 5 years, if every horizon is that near whole years.
         self.words, self.scale = Wording(unit=self.model.time_unit_), 1.0
         years = calculator.horizons * DAYS.get(str(self.words.unit), np.nan) / DAYS["years"]
@@ -114,20 +114,20 @@ def signed(points: float) -> str:
 
 
 def hundred(risks: np.ndarray, cause: int) -> list[int]:
-    """How many of 100 people have each cause. If that comes to over 100, the chosen one is spared."""
+    """How many of 100 people have each cause. Any excess from rounding is taken off the other causes."""
     counts = np.round(100 * risks).astype(int)
     while counts.sum() > 100:
         counts[np.argmax(np.where(np.arange(len(risks)) == cause, -1, counts - 100 * risks))] -= 1
     return counts.tolist()
 
 
-def _form_of(model: Any) -> str:
+def _method_name(model: Any) -> str:
     """The name of the model's method, or of the one that an equation was made by."""
     name = method_of(model).name
     return model.equation().model if name == "equation" else name
 
 
-def _names(causes: list[str]) -> list[str]:
+def _cause_names(causes: list[str]) -> list[str]:
     """The user's labels, or words in place of bare codes."""
     other = "competing event {}" if len(causes) > 2 else "a competing event"
     plain = ["the event of interest", *(other.format(cause) for cause in causes[1:])]

@@ -3,6 +3,7 @@
 import atexit
 import codecs
 import gc
+import inspect
 import io
 import os
 import signal
@@ -56,8 +57,9 @@ app.command("serve", no_args_is_help=True)(with_flags(commands.serve, "model"))
 app.command("validate", no_args_is_help=True)(with_flags(commands.validate, "cohort"))
 app.command("example", no_args_is_help=True)(with_flags(commands.example, "name"))
 app.command("init", no_args_is_help=True)(init)
-for _job in jobs.JOBS:
-    app.command(hidden=True)(_job)
+for _name, _job in inspect.getmembers(jobs, inspect.isfunction):
+    if _job.__module__ == jobs.__name__ and not _name.startswith("_"):
+        app.command(hidden=True)(_job)
 
 
 @contextmanager

@@ -54,13 +54,13 @@ def fit(spec: FitSpec) -> None:
     with result_folder(spec.out, "fit", names=["model.npz", *ALWAYS_WRITTEN], inputs=[spec.cohort]) as draft:
         fitted = fit_cohort(spec, lambda cohort: _say(spec.quiet, *opening_lines(cohort)))
         fitted.model.save(draft / "model.npz", exact=spec.exact_baseline)
+        written = [f"Wrote {spec.out / 'report.html'} and {spec.out / 'model.npz'}."]
         if hasattr(fitted.model, "save_equation"):
             fitted.model.save_equation(draft / "equation.toml", fitted.horizons, exact=spec.exact_baseline)
+            written.append(f"Its equation is in {spec.out / 'equation.toml'}.")
         findings = write_fit(fitted, draft)
     if not spec.quiet:
-        print(*findings, f"Wrote {spec.out / 'report.html'} and {spec.out / 'model.npz'}.", sep="\n")
-        if hasattr(fitted.model, "save_equation"):
-            print(f"Its equation is in {spec.out / 'equation.toml'}.")
+        print(*findings, *written, sep="\n")
 
 
 def predict(spec: PredictSpec) -> None:

@@ -13,7 +13,7 @@ from subforest.core.spec import Spec
 
 
 def with_flags(run: Callable[[Any], None], *arguments: str) -> Callable[..., None]:
-    """A function for Typer, from one that takes a spec. The fields in `arguments` go by position."""
+    """Make a Typer command of a function that takes a spec. The fields in `arguments` are positional."""
     spec = run.__annotations__["spec"]
 
     def command(**given: Any) -> None:
@@ -26,7 +26,7 @@ def with_flags(run: Callable[[Any], None], *arguments: str) -> Callable[..., Non
 
 
 def _fields(spec: type[Spec]) -> list[tuple[str, FieldInfo]]:
-    """In the order of the help: required ones first, and those that many specs share last."""
+    """The fields in the order of the help: required ones first, and those that many specs share last."""
     sharing = {
         name: sum(name in getattr(base, "model_fields", ()) for base in spec.__mro__)
         for name in spec.model_fields

@@ -1,11 +1,15 @@
 """`subforest init`: sets up the Snakemake pipeline in a folder of the user's."""
 
+import json
+import shlex
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from subforest.core.errors import InputError
+from subforest.core.files import result_folder
 from subforest.core.phrases import listing
 
 _PARTS = ("Snakefile", "workflow", "config", "studies", "envs", "profiles")
@@ -19,11 +23,6 @@ def init(
 
     No file is overwritten.
     """
-    import shlex
-    from importlib.util import find_spec
-
-    from subforest.core.files import result_folder
-
     files = _pipeline_files()
     if not (folder / "README.md").exists():  # a folder's own README is no obstacle
         files[Path("README.md")] = Path(__file__).with_name("pipeline_readme.md").read_bytes()
@@ -56,7 +55,6 @@ def _pipeline_files() -> dict[Path, bytes]:
 
 def _own_requirement() -> str:
     """The line by which pip installs this very package again, for `--sdm conda`."""
-    import json
     from importlib.metadata import distribution
 
     origin = json.loads(distribution("subforest").read_text("direct_url.json") or "null")

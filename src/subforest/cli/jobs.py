@@ -1,8 +1,7 @@
-"""The commands behind the pipeline's rules. Each imports only what it needs, and decides no result."""
+"""Each public function is a hidden command, which a rule of the pipeline runs. None decides a result."""
 
 import json
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,15 +12,7 @@ from subforest.core.errors import InputError, InputErrors
 from subforest.core.phrases import entered_by, listing
 from subforest.core.spec import Spec
 
-JOBS: list[Callable[..., None]] = []
 
-
-def job(function: Callable[..., None]) -> Callable[..., None]:
-    JOBS.append(function)
-    return function
-
-
-@job
 def run(task: str, spec: str, threads: int = 1) -> None:
     """Run the TASK, which names a function of `commands`. SPEC is its spec, as JSON."""
     function: Any = getattr(commands, task)
@@ -35,7 +26,6 @@ def run(task: str, spec: str, threads: int = 1) -> None:
             raise
 
 
-@job
 def fit_study(plan: Path, number: int, threads: int = 1) -> None:
     """Fit the replicates that a study's PLAN gives to the job of this NUMBER."""
     from subforest.simulation.run.job import run_job
@@ -45,7 +35,6 @@ def fit_study(plan: Path, number: int, threads: int = 1) -> None:
         run_job(Plan.read(plan), number, threads)
 
 
-@job
 def report_study(plan: Path, entry: Path, out: Path, figures: Path) -> None:
     """Gather a study's chunks into its tables, figures and page. ENTRY holds its part of the config."""
     from subforest.reports.study.report import write_study
@@ -55,7 +44,6 @@ def report_study(plan: Path, entry: Path, out: Path, figures: Path) -> None:
     write_study(Plan.read(plan), StudyEntry.of(**_entry(entry)), out, figures)
 
 
-@job
 def snapshot_study(plan: Path, entry: Path, tables: Path, figures: Path, out: Path, home: Path) -> None:
     """Copy a study's TABLES and FIGURES to OUT, with all that it takes to run it again.
 
@@ -67,7 +55,6 @@ def snapshot_study(plan: Path, entry: Path, tables: Path, figures: Path, out: Pa
     write_study_snapshot(Plan.read(plan), _entry(entry), tables, figures, out, home)
 
 
-@job
 def application_page(tidy: Path, figures: Path) -> None:
     """Make Figure 4, Tables S5-S12 and the page from a cohort's tidy tables."""
     from subforest.reports.behning.application import write_report
@@ -75,7 +62,6 @@ def application_page(tidy: Path, figures: Path) -> None:
     write_report(tidy, figures)
 
 
-@job
 def warm_up(flag: Path, threads: int = 1) -> None:
     """Compile the models, then create FLAG."""
     from subforest.tasks.warm_up import warm_up
@@ -84,7 +70,6 @@ def warm_up(flag: Path, threads: int = 1) -> None:
     flag.touch()
 
 
-@job
 def gather(design: str, chunks: Path, folder: Path) -> None:
     """Gather the folder of CHUNKS into the tables of FOLDER."""
     from subforest.papers.behning.design import Design
@@ -93,7 +78,6 @@ def gather(design: str, chunks: Path, folder: Path) -> None:
     write_gathered(Design.from_json(design), chunks, folder)
 
 
-@job
 def illustrate(design: str, folder: Path) -> None:
     """Tabulate the imputations of single replicates."""
     from subforest.papers.behning import illustration
@@ -103,7 +87,6 @@ def illustrate(design: str, folder: Path) -> None:
     write_tables(illustration.illustrate(Design.from_json(design)), folder)
 
 
-@job
 def compare(folder: Path, files: str) -> None:
     """Compare the tables of FOLDER with the authors' result FILES, a JSON object by setup."""
     from subforest.reports.behning.tables import write_comparison
@@ -111,7 +94,6 @@ def compare(folder: Path, files: str) -> None:
     write_comparison(folder, json.loads(files))
 
 
-@job
 def tabulate(folder: Path, compared: bool = False) -> None:
     """Write the paper's tables, and the index of all outputs, from the gathered tables of FOLDER."""
     from subforest.reports.behning.tables import write_paper_tables
@@ -119,7 +101,6 @@ def tabulate(folder: Path, compared: bool = False) -> None:
     write_paper_tables(folder, compared)
 
 
-@job
 def draw(
     tables: Annotated[Path, typer.Argument(help="A folder of gathered tables, such as results/snapshot.")],
     out: Annotated[Path, typer.Argument(help="The folder for the figures.")],
@@ -131,7 +112,6 @@ def draw(
     draw_figures(tables, out, names)
 
 
-@job
 def page(tables: Path, figures: Path, out: Path, compared: bool = False) -> None:
     """Write the study's page."""
     from subforest.reports.behning.page import write_study_page
@@ -139,7 +119,6 @@ def page(tables: Path, figures: Path, out: Path, compared: bool = False) -> None
     write_study_page(tables, figures, out, compared)
 
 
-@job
 def snapshot(config: str, results: Path, figures: Path, home: Path, sources: list[Path]) -> None:
     """Copy the SOURCES of Behning's study into the snapshot, with all that it takes to run it again."""
     from subforest.reports.behning.snapshot import write_behning_snapshot
@@ -147,7 +126,6 @@ def snapshot(config: str, results: Path, figures: Path, home: Path, sources: lis
     write_behning_snapshot(json.loads(config), results, figures, home, sources)
 
 
-@job
 def snapshot_cohorts(config: str, results: Path, figures: Path, sources: list[Path]) -> None:
     """Copy the SOURCES of the application and the validation into the snapshot."""
     from subforest.reports.pipeline.snapshot import write_cohort_snapshot
@@ -156,7 +134,7 @@ def snapshot_cohorts(config: str, results: Path, figures: Path, sources: list[Pa
 
 
 def _places(message: str, spec: Spec) -> list[str]:
-    """A sentence on where the keys that a message names go, if that is within another key."""
+    """Sentences that say where in the config the options in a message go, if they are nested there."""
     named, sentences = dict.fromkeys(re.findall(r"`(\w+)[:`]", message)), []
     for outer, place in ("read", "the cohort's `read`"), ("kfre", "`kfre`"):
         if inner := getattr(spec, outer, None):

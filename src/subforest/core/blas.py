@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 @cache
 def _libraries(with_scipy: bool) -> ThreadpoolController:
-    """Only loaded libraries are found. SciPy brings one of its own, so the search is repeated once it has."""
+    """Only loaded libraries are found. SciPy brings its own, so the search is repeated after it loads."""
     return ThreadpoolController()
 
 

@@ -18,7 +18,7 @@ _CODES = YES | TICKS | {"t", "event", "event of interest"}  # beside numbers
 
 
 def meaning(label: Any) -> str:
-    """The same for 'Kidney_Failure', 'kidney failure' and 'ESKD'."""
+    """A label in a standard form, which is the same for 'Kidney_Failure', 'kidney failure' and 'ESKD'."""
     parts = (" ".join(re.findall(r"[^\W_]+", part.casefold())) for part in str(label).split(", "))
     return " ".join(sorted(_SYNONYMS.get(part, part) for part in parts))
 
@@ -28,7 +28,7 @@ def is_name(label: Any) -> bool:
 
 
 def place_of(label: Any, causes: Sequence[Any]) -> int | None:
-    """Where `causes` has this label, or else the only one of its meaning."""
+    """The position in `causes` of this label, or else of the only cause that has the same meaning."""
     texts, meanings = list(map(str, causes)), list(map(meaning, causes))
     if str(label) in texts:
         return texts.index(str(label))

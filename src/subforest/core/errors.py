@@ -1,4 +1,4 @@
-"""The error that users see, and how one run names all that they must settle."""
+"""The error that users see, and how one run reports several errors together."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

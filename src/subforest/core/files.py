@@ -79,14 +79,14 @@ def result_folders(
     first, *others = map(Path, paths)
     inputs = list(inputs)
     with ExitStack() as stack:
-        places = [_Place(first, command, inputs, stack)]
+        places = [_Destination(first, command, inputs, stack)]
         drafts = [places[0].draft]
         for number, path in enumerate(others, 2):
             if path.resolve().is_relative_to(first.resolve()):
                 drafts.append(drafts[0] / path.resolve().relative_to(first.resolve()))
                 drafts[-1].mkdir(parents=True, exist_ok=True)
             else:
-                places.append(_Place(path, command and f"{command}-{number}", inputs, stack))
+                places.append(_Destination(path, command and f"{command}-{number}", inputs, stack))
                 drafts.append(places[-1].draft)
         for place in places:
             # An edited result is refused even if this run may not write it: it would pass for this run's.
@@ -114,14 +114,14 @@ def result_file(
             return
         target = path.resolve() if path.is_symlink() else path
         label = f"{command}-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:8]}"
-        place = _Place(target.parent, label, inputs, stack, shown=path, force=force)
+        place = _Destination(target.parent, label, inputs, stack, shown=path, force=force)
         place.check([target.name])
         yield place.draft / target.name
         _move(place.moves())
 
 
 def recorded_hashes(file: Path) -> set[str]:
-    """What any record says that this file held. The record of a result is in its folder, or the one above."""
+    """The hashes that any record gives this file. A result's record is in its folder, or the one above."""
     return {
         digest
         for folder in file.parents[:2]
@@ -136,7 +136,7 @@ def is_ours(file: Path) -> bool:
 
 
 def claim(files: Iterable[Path], label: str, ours: bool = True) -> None:
-    """Enter files written in another way into the record `label` beside them, or strike them out."""
+    """Add files that were written in another way to the record `label` beside them, or take them out."""
     for file in files:
         record = file.with_name(_RECORD.format(label))
         hashes = _read_record(record)
@@ -160,7 +160,7 @@ def _read_record(path: Path) -> dict[str, str]:
         return {}
 
 
-class _Place:
+class _Destination:
     """A folder that results go to, with their draft on the same disk. `stack` removes what is left of it."""
 
     def __init__(

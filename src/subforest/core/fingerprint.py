@@ -22,45 +22,45 @@ def source_hash(*modules: str) -> str:
     """The hash of these modules of the package."""
     if missing := [module for module in modules if not _sources(module, ())]:
         raise ModuleNotFoundError(f"There is no module {missing[0]}.")
-    return _hash(list(modules), (), set())
+    return _hash(_reachable(list(modules)))
 
 
 @cache
 def public_name_hash(name: str) -> str:
     """The hash of the code behind `from subforest import NAME`, and of no other public name's."""
-    return _hash([f"subforest.{name}"], (), set())
+    return _hash(_reachable([f"subforest.{name}"]))
 
 
 def file_hash(path: Path) -> str:
     """The hash of a user's Python file. Its imports are sought beside it and in the working folder too."""
-    return _hash(*_start(path))
+    own = outline(path.read_bytes())
+    return _hash({("", own.digest)} | _reachable(own.uses + own.lazy, (path.parent, Path())))
 
 
 def imported_files(path: Path) -> list[Path]:
     """The user's other files that `file_hash` covers."""
-    pending, folders, found = _start(path)
-    _hash(pending, folders, found)
+    own, folders = outline(path.read_bytes()), (path.parent, Path())
+    found = _reachable(own.uses + own.lazy, folders)
     modules = sorted(module for module, _ in found if module and module.partition(".")[0] != "subforest")
     return [file for module in modules for file in _read(module, folders)]
 
 
-def _start(path: Path) -> tuple[list[str], tuple[Path, ...], set[tuple[str, str]]]:
-    own = outline(path.read_bytes())
-    return own.uses + own.lazy, (path.parent, Path()), {("", own.digest)}
+def _hash(found: set[tuple[str, str]]) -> str:
+    return hashlib.sha256(ascii(sorted(found)).encode()).hexdigest()[:16]
 
 
-def _hash(pending: list[str], folders: tuple[Path, ...], found: set[tuple[str, str]]) -> str:
-    """Hash all that the `pending` dotted names lead to. `found` gathers each module, with its digest."""
-    seen = set()
+def _reachable(pending: list[str], folders: tuple[Path, ...] = ()) -> set[tuple[str, str]]:
+    """Each module that the `pending` dotted names lead to, with its digest. A user's lie in `folders`."""
+    seen, found = set(), set[tuple[str, str]]()
     while pending:
         if (name := pending.pop()) not in seen:
             seen.add(name)
             pending += _follow(name, folders, found)
-    return hashlib.sha256(ascii(sorted(found)).encode()).hexdigest()[:16]
+    return found
 
 
 def _follow(name: str, folders: tuple[Path, ...], found: set[tuple[str, str]]) -> Iterator[str]:
-    """Note the modules along a dotted name, and yield the names that it leads on to."""
+    """Add the modules along a dotted name to `found`, and yield the names that it leads on to."""
     if name == "**":
         yield "subforest.**"
         yield from (f"{file.stem}.**" for folder in folders[:1] for file in folder.glob("*.py"))

@@ -36,7 +36,7 @@ class Outcome:
 
     @classmethod
     def checked(cls, time: Any, status: Any) -> Self:
-        """From the user's two columns. It is of no use until it is `labelled`."""
+        """Check the user's two columns. The result has no causes until `labelled` gives it them."""
         check_aligned({"time": time, "status": status})
         time, status = to_ten_digits(time, "time"), as_floats(status, "status")
         if time.ndim != 1 or time.shape != status.shape:
@@ -79,7 +79,7 @@ class Outcome:
         return replace(self, time=self.time[rows], status=self.status[rows], admin_time=admin_time)
 
     def scaled(self, factor: float) -> Self:
-        """In another unit of time, of which the present one has `factor`."""
+        """The same outcome in another unit of time, with every time multiplied by `factor`."""
         admin_time = None if self.admin_time is None else to_ten_digits(self.admin_time * factor)
         return replace(self, time=to_ten_digits(self.time * factor), unit=None, admin_time=admin_time)
 
@@ -112,7 +112,7 @@ class Outcome:
         )
 
     def against_rest(self, cause: int = EVENT) -> Self:
-        """With two causes: the status `cause` as EVENT, and all others as COMPETING."""
+        """An outcome of two causes: the status `cause` becomes EVENT, and all others COMPETING."""
         if cause == EVENT and len(self.causes) == 2:
             return self
         return self._with_roles(cause, COMPETING)

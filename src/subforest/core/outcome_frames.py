@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ENTRY = re.compile(r"entry|enter|start|trunc|^t(ime)?_?0$")
-_ENOUGH = 10  # events, from which on it is no accident if all statuses are as they were
+_ENOUGH_EVENTS = 10  # with this many, it is no accident if all statuses are as they were
 
 
 class _Label:
-    """To JSON, as when the table is saved, this is the plain list or text that it also derives from."""
+    """A list or a text that remembers its outcome. When the table is saved, it is written as a plain one."""
 
     origin: Outcome
 
@@ -90,13 +90,13 @@ def _labels_of(y: Any, outcome: Outcome) -> tuple[list[Any] | None, str | None]:
     attrs = getattr(y, "attrs", {})
     causes, unit = attrs.get("causes"), attrs.get("unit")
     if own := [label for label in (causes, unit) if isinstance(label, _Label)]:
-        same_causes, same_unit = _what_holds(own[0].origin, outcome, y.index.to_numpy())
+        same_causes, same_unit = _labels_still_hold(own[0].origin, outcome, y.index.to_numpy())
         causes = causes if same_causes or not isinstance(causes, _Label) else None
         unit = unit if same_unit or not isinstance(unit, _Label) else None
     return causes and list(causes), unit and str(unit)
 
 
-def _what_holds(old: Outcome, new: Outcome, index: np.ndarray) -> tuple[bool, bool]:
+def _labels_still_hold(old: Outcome, new: Outcome, index: np.ndarray) -> tuple[bool, bool]:
     """Whether the statuses still mean what they did, and whether the times do.
 
     Only events are compared, so follow-up may be cut short. They are traced by the index, or else by time.
@@ -105,7 +105,7 @@ def _what_holds(old: Outcome, new: Outcome, index: np.ndarray) -> tuple[bool, bo
     if index.dtype.kind in "iu" and 0 <= index.min() <= index.max() < len(old):
         if np.allclose(new.time[events], times[index[events]], 1e-6, 0):
             return np.array_equal(new.status[events], old.status[index[events]]), True
-        if events.sum() >= _ENOUGH and np.array_equal(new.status, old.status[index]):
+        if events.sum() >= _ENOUGH_EVENTS and np.array_equal(new.status, old.status[index]):
             return True, bool(np.isclose(np.median(new.time), np.median(times[index]), 0.1, 0))
     for status in np.unique(new.status[events]):
         own = new.time[new.status == status]

@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from itertools import islice
 from typing import Literal
 
-Door = Literal["library", "command", "config"]
-_door: ContextVar[Door] = ContextVar("door", default="library")
+Interface = Literal["library", "command", "config"]
+_interface: ContextVar[Interface] = ContextVar("interface", default="library")
 _PLURAL_KEYS = ("horizon", "model", "risk", "subgroup", "threshold")  # the config has a list of each
 _PLAIN_YAML = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z][\w/-]*", re.IGNORECASE)
 
@@ -40,12 +40,12 @@ def option(name: str, value: object = None) -> str:
     """
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
-    if _door.get() == "command":
+    if _interface.get() == "command":
         flag, values = f"--{name.replace('_', '-')}", value if isinstance(value, list) else [value]
         if value is None or value is True:
             return flag
         return " ".join(f"{flag} {shlex.quote(str(each))}" for each in values)
-    if _door.get() == "library":
+    if _interface.get() == "library":
         return f"`{name}`" if value is None else f"{name}={value!r}"
     key = f"{name}s" if name in _PLURAL_KEYS else name
     if value is None:
@@ -60,14 +60,14 @@ def option(name: str, value: object = None) -> str:
 
 def options(**values: object) -> str:
     """Several options that go together."""
-    return (" " if _door.get() == "command" else ", ").join(option(*pair) for pair in values.items())
+    return (" " if _interface.get() == "command" else ", ").join(option(*pair) for pair in values.items())
 
 
 @contextmanager
-def entered_by(door: Door) -> Iterator[None]:
-    """Within the block, `option` spells options as those who came in this way write them."""
-    token = _door.set(door)
+def entered_by(interface: Interface) -> Iterator[None]:
+    """Within the block, `option` spells options as users of this interface write them."""
+    token = _interface.set(interface)
     try:
         yield
     finally:
-        _door.reset(token)
+        _interface.reset(token)

@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, Self
 
-PATIENCE = 3.0  # seconds
+PATIENCE = 3.0  # seconds before a bar appears
 _FORMAT = "{l_bar}{bar}| {elapsed}<{remaining}"
-_TRUSTED = 0.8  # of a step. Past this the bar slows down, so that it still moves if the step runs long
+_LINEAR = 0.8  # past this share of a step the bar slows down, so that it still moves if the step runs long
 
 _innermost: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 
@@ -17,7 +17,7 @@ _innermost: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 class Progress:
     """A context for work in `steps` of like size. Call `step` after each, and `advance` within a long one.
 
-    Within another, it shows no bar of its own, and stands for one of that one's steps.
+    A nested Progress shows no bar of its own, and counts as one step of the outer one.
     """
 
     def __init__(self, label: str, steps: int, shown: bool = False) -> None:
@@ -43,8 +43,8 @@ class Progress:
 
     def _advance(self, share: float) -> None:
         self._work += share
-        late = max(self._work - _TRUSTED, 0) / (1 - _TRUSTED)
-        within = min(self._work, _TRUSTED) + (1 - _TRUSTED) * math.tanh(late)
+        late = max(self._work - _LINEAR, 0) / (1 - _LINEAR)
+        within = min(self._work, _LINEAR) + (1 - _LINEAR) * math.tanh(late)
         moved, self._place = self._done + within - self._place, self._done + within
         if self._outer is not None:
             self._outer._advance(moved / self._steps)

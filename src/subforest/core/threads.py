@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import numba
 
+from subforest.core import progress
 from subforest.core.errors import InputError
-from subforest.core.progress import bar
 
 Result = TypeVar("Result")
 
@@ -21,7 +21,6 @@ class Workers:
 
     n_jobs: int | None = 1
     verbose: bool = False
-    patience: float = 0.0  # seconds before a bar appears
 
     def run(
         self,
@@ -55,7 +54,8 @@ class Workers:
         return list(self.run(lambda one, _: work(items[one.start]), len(items), 1, label=label))
 
     def track(self, items: Any, total: int, label: str) -> Any:
-        return bar(items, label, total, delay=self.patience) if self.verbose and label else items
+        shown = self.verbose and label
+        return progress.bar(items, label, total, delay=progress.PATIENCE) if shown else items
 
     def threads(self) -> int:
         n_jobs: Any = 1 if self.n_jobs is None else self.n_jobs

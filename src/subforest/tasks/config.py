@@ -43,9 +43,8 @@ class CohortEntry(Grouping):
     def _read_as_the_example_is(cls, entry: Any) -> Any:
         if isinstance(entry, dict) and isinstance(read := entry.get("read", {}), dict):
             for key in read.keys() & {"event", "competing", "censored", "missing"}:
-                if any(
-                    isinstance(x, bool) for x in (read[key] if isinstance(read[key], list) else [read[key]])
-                ):
+                labels = read[key] if isinstance(read[key], list) else [read[key]]
+                if any(isinstance(label, bool) for label in labels):
                     raise InputError(f"`{key}` takes labels, with yes, no, true and false in quotes.")
             return entry | {"read": KEYWORDS.get(str(entry.get("example")), {}) | read}
         return entry
@@ -120,7 +119,7 @@ class Config(StudyOptions):
     def active(self, section: str) -> list[str]:
         """The names in a section, such as `cohorts`, that are switched on."""
         entries = getattr(self, section).items()
-        return [name for name, entry in entries if entry and self._has_its_sources(name, entry)]
+        return [name for name, entry in entries if entry and self._sources_are_active(name, entry)]
 
     def study_entries(self) -> dict[str, StudyEntry]:
         """Every study that is switched on. One of the user's takes the place of an included one."""
@@ -131,7 +130,7 @@ class Config(StudyOptions):
             if entry
         }
 
-    def _has_its_sources(self, name: str, entry: Any) -> bool:
+    def _sources_are_active(self, name: str, entry: Any) -> bool:
         if isinstance(entry, PredictionEntry) and not entry.model:
             fit = entry.fit or name
             if fit in self.fits and fit not in self.active("fits"):
@@ -146,14 +145,14 @@ class Config(StudyOptions):
     def application_spec(self, name: str) -> ApplicationSpec:
         entry = self._cohort(name)
         plan = Plan(**dict(self.application), **entry.model_dump(include=set(Grouping.model_fields)))
-        return ApplicationSpec(name=name, example=entry.example, plan=plan, **self._places("cohorts", name))
+        return ApplicationSpec(name=name, example=entry.example, plan=plan, **self._paths("cohorts", name))
 
     def fit_spec(self, name: str) -> FitSpec:
-        return FitSpec(**_given(self.fits[name]) | self._places("fits", name, self.fits[name]))
+        return FitSpec(**_given(self.fits[name]) | self._paths("fits", name, self.fits[name]))
 
     def incidence_spec(self, name: str) -> IncidenceSpec:
         entry = self.incidences[name]
-        return IncidenceSpec(**_given(entry) | self._places("incidence", name, entry))
+        return IncidenceSpec(**_given(entry) | self._paths("incidence", name, entry))
 
     def prediction_spec(self, name: str) -> PredictSpec:
         entry: Any = self.predictions[name]
@@ -167,10 +166,8 @@ class Config(StudyOptions):
         if entry.file:
             cohort, read = Path(entry.file).expanduser(), TableOptions()
         else:
-            cohort, own = (
-                self.cohort_file(_cohort_of(name, entry)),
-                self._cohort(_cohort_of(name, entry)).read,
-            )
+            source = _cohort_of(name, entry)
+            cohort, own = self.cohort_file(source), self._cohort(source).read
             read = TableOptions(**own.model_dump(include=set(TableOptions.model_fields)))
             values = {"id": own.id} | values
         out = Path(self.results, "predictions", name, "risks.csv")
@@ -196,15 +193,15 @@ class Config(StudyOptions):
     def validation_spec(self, name: str) -> ValidateSpec:
         values = _given(self.validation) | _given(self.validations[name])
         values |= {"train": self.cohort_file(str(values["train"]))} if values.get("train") else {}
-        places = self._places("validation", name, self.validations[name])
-        return ValidateSpec(**values | places, figures=Path(self.figures, "validation", name))
+        paths = self._paths("validation", name, self.validations[name])
+        return ValidateSpec(**values | paths, figures=Path(self.figures, "validation", name))
 
     def _cohort(self, name: str) -> CohortEntry:
         if not (entry := self.cohorts.get(name)):
             raise InputError(f"{name} is not among the cohorts: {', '.join(self.active('cohorts'))}.")
         return entry
 
-    def _places(self, folder: str, name: str, entry: Any = None) -> dict[str, Any]:
+    def _paths(self, folder: str, name: str, entry: Any = None) -> dict[str, Any]:
         cohort = _cohort_of(name, entry)
         out = Path(self.results, folder, name)
         return {"cohort": self.cohort_file(cohort), "read": self._cohort(cohort).read, "out": out}

@@ -105,7 +105,7 @@ def check_fit(cohort: Cohort) -> None:
 
 
 def _fit(spec: FitSpec, X: Any, y: Outcome, verbose: bool = False) -> RiskModel:
-    """Everything that is learnt from the data is learnt here, so each fold learns it anew."""
+    """All that is learnt from the data, tuning included, is learnt here, so each fold learns it anew."""
     method = METHODS[spec.method]
     model = method.build(**method.for_cohorts | spec.settings | spec.parameters | {"verbose": verbose})
     if unused := listing(name for name in spec.settings if name not in [*model.get_params(), "random_state"]):
@@ -117,7 +117,7 @@ def _fit(spec: FitSpec, X: Any, y: Outcome, verbose: bool = False) -> RiskModel:
 def _assess(
     spec: FitSpec, cohort: Cohort, model: RiskModel, horizons: np.ndarray, centres: Any, subgroups: Any
 ) -> tuple[CrossValidation | None, list[CauseResults], pd.DataFrame]:
-    """The folds' models serve the comparison, importance and instability alike."""
+    """Cross-validate. The same folds' models give the comparison, the importance and the instability."""
     X, outcome = cohort.covariates, cohort.follow_up
     targets = [[k] for k in range(len(outcome.causes))]
     importance = Importance(outcome, to_ten_digits(horizons), targets, model.schema_.names, spec.seed)
@@ -147,7 +147,7 @@ def _assess(
 
 
 def _with_centres(cohort: Cohort, spec: FitSpec) -> tuple[Cohort, Any]:
-    """Each patient's centre. A new centre has no effect that is known, so it is a covariate only if asked."""
+    """Find each patient's centre. A new centre's effect is unknown, so it is a covariate only on request."""
     if spec.centre is None:
         return cohort, None
     table, column = cohort.table, cohort.table.find(spec.centre)

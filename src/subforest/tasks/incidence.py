@@ -21,7 +21,6 @@ from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import EVENT, Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import counted, quoted
-from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import Z95, ratio
@@ -47,7 +46,7 @@ def incidence(y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool =
     1      2       0.66   1  0.42
     """
     check_aligned({"y": y, "by": by})
-    outcome, workers = as_outcome(y), Workers(n_jobs, verbose, PATIENCE)
+    outcome, workers = as_outcome(y), Workers(n_jobs, verbose)
     if by is None:
         return Incidence(outcome, np.zeros(len(outcome), np.intp), ["all"], workers)
     if np.shape(by := as_pandas(by)) != (len(outcome),):
@@ -92,14 +91,14 @@ class Incidence:
         outcome, codes = outcome.take(order), codes[order]
         tables = [RiskTable.of(outcome.take(codes == code)) for code in range(len(groups))]
 
-        def describe(causes: range, _: None) -> tuple[list[_Curve], Test | None]:
-            curves = [_curve(table, causes.start + 1) for table in tables]
-            test = gray_test(outcome.against_rest(causes.start + 1), codes) if len(groups) > 1 else None
+        def describe(status: int) -> tuple[list[_Curve], Test | None]:
+            curves = [_curve(table, status) for table in tables]
+            test = gray_test(outcome.against_rest(status), codes) if len(groups) > 1 else None
             return curves, test
 
         self._curves: dict[tuple[Any, Any], _Curve] = {}
         tests: list[tuple] = []
-        described = workers.run(describe, len(self.causes), 1, label="Describing the causes")
+        described = workers.map(describe, range(1, len(self.causes) + 1), "Describing the causes")
         for cause, (curves, test) in zip(self.causes, described, strict=True):
             self._curves |= {(cause, group): curve for group, curve in zip(groups, curves, strict=True)}
             tests += [(cause, *test)] if test else []
@@ -152,16 +151,9 @@ class Incidence:
         curve, asked = self._curves[key], to_ten_digits(times)
         events, estimate, se = (read_steps(curve.times, values, asked) for values in curve[1:])
         estimate[asked > curve.times[-1]] = se[asked > curve.times[-1]] = np.nan
-        return pd.DataFrame(
-            {
-                "cause": key[0],
-                "group": key[1],
-                "time": times,
-                "at_risk": curve.table.at_risk_at(asked),
-                "events": events.astype(int),
-            }
-            | _with_limits(estimate, se)
-        )
+        columns = {"cause": key[0], "group": key[1], "time": times}
+        counts = {"at_risk": curve.table.at_risk_at(asked), "events": events.astype(int)}
+        return pd.DataFrame(columns | counts | _with_limits(estimate, se))
 
     def __repr__(self) -> str:
         return f"<Incidence of {counted(len(self.causes), 'cause')} in {counted(len(self.groups), 'group')}>"

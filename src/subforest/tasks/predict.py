@@ -39,7 +39,7 @@ def open_model(path: Path, running: Running) -> RiskModel:
     return model
 
 
-def trusting(model: RiskModel, table: Table, columns: Sequence[str]) -> RiskModel:
+def allow_extrapolation(model: RiskModel, table: Table, columns: Sequence[str]) -> RiskModel:
     """The model, set to accept new values in those of the table's `columns` that it uses."""
     chosen = table.find_all(columns)
     return model.extrapolate(n for n in model.schema_.names if n in table and table.find(n) in chosen)
@@ -56,7 +56,7 @@ def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str | None]:
     with collecting(), naming_rows(table):  # so that each note is told once
         with gathering_errors():
             table.find_all(spec.copy_)  # a misspelt name is refused before the work
-            X = trusting(model, table, spec.extrapolate).schema_.read(table)
+            X = allow_extrapolation(model, table, spec.extrapolate).schema_.read(table)
             risks, flags = model.predict_flagged(X, horizons)
         known = ~np.isnan(risks[:, 0, 0])
         others = Coded(X.x if known.all() else X.x[known])
@@ -79,7 +79,7 @@ def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str | None]:
 
 
 def horizons_of(model: RiskModel, asked: Sequence[float]) -> np.ndarray:
-    """Those that were asked for, or else the model's own."""
+    """The horizons that were asked for, or else the model's own."""
     horizons = asked or model.metadata_.get("horizons")
     if not horizons:
         raise InputError(f"The model names no horizon of its own: give one with {option('horizon')}.")

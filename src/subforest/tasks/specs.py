@@ -60,7 +60,7 @@ class Running(Spec):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """As the models name them."""
+        """These options under the names of the models' parameters."""
         return {"n_jobs": self.threads or -1, "verbose": not self.quiet}
 
 
@@ -75,7 +75,7 @@ class Fitting(Spec):
     )
     impute: int | None = described(
         "N",
-        "Fill gaps N times (say 20) by chained equations, and pool the results.",
+        "Impute missing values N times (say 20) by chained equations, and pool the results.",
         ge=2,
         le=MAX_IMPUTATIONS,
     )
@@ -83,7 +83,7 @@ class Fitting(Spec):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """As the models name them."""
+        """The options that were given, under the names of the models' parameters."""
         given: dict[str, Any] = {
             "n_estimators": self.trees,
             "min_samples_leaf": self.leaf_size,

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,24 +13,21 @@ from subforest.cohort.table import Table
 from subforest.core.errors import InputError, gathering_errors, postponing_error
 from subforest.core.limits import MAX_IMPUTED_ROWS, limit
 from subforest.core.notes import Note, collecting, note
-from subforest.core.outcome import COMPETING, to_ten_digits
+from subforest.core.outcome import COMPETING
 from subforest.core.phrases import listing, option
 from subforest.papers.ramspek.cohort import with_inputs
 from subforest.stats.resampling import held_out
-from subforest.tasks import sources
+from subforest.tasks import risk_sources
 from subforest.tasks.specs import ValidateSpec
 from subforest.validation.inputs import check_inputs, doubt_about
 from subforest.validation.options import MeasureOptions
 from subforest.validation.validate import Validation, validate_inputs
 
-if TYPE_CHECKING:
-    from subforest.validation.recalibrated import Recalibrated
-
 
 class Validated(NamedTuple):
     spec: ValidateSpec
     cohort: Cohort  # each patient once, even if the file stacks imputed data sets
-    sources: list[sources.Source]
+    sources: list[risk_sources.Source]
     result: Validation
     notes: list[Note]
 
@@ -43,7 +40,7 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
                 spec.cohort, spec.read, strict=bool(spec.holdout), imputation=spec.imputation
             )
             cohort.checked_horizons(spec.horizon)
-            columns = sources.risk_columns(cohort.table, spec.risk, len(spec.horizon))
+            columns = risk_sources.risk_columns(cohort.table, spec.risk, len(spec.horizon))
             cohort = _without_original(cohort, spec.imputation) if spec.imputation else cohort
             cohort = with_inputs(cohort, spec.kfre, bool(spec.impute)) if spec.kfre else cohort
             cohort, training = _split(cohort, spec, [column for _, each in columns for column in each])
@@ -54,9 +51,9 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
             imputation = _imputed_sets(
                 cohort, spec.imputation, None if spec.read.allow_repeats else spec.read.id
             )
-            found = [sources.from_columns(cohort, name, each, spec) for name, each in columns]
-            found += sources.from_kfre(cohort, spec)
-            found += [sources.from_saved(cohort, path, spec) for path in spec.model]
+            found = [risk_sources.from_columns(cohort, name, each, spec) for name, each in columns]
+            found += risk_sources.from_kfre(cohort, spec)
+            found += [risk_sources.from_saved(cohort, path, spec) for path in spec.model]
             given, risks = [source.name for source in found], {}
             for place, source in enumerate(found[: len(columns)] if spec.impute else found):
                 with postponing_error():  # all is checked before any model is fitted, or any value imputed
@@ -64,9 +61,8 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
                     if place < len(columns) and not spec.risk_as:
                         _refuse_survival(source.name, risks[source.name], cohort, spec)
         if training is not None:
-            found += [
-                sources.from_training(cohort, training, name, spec) for name in dict.fromkeys(spec.compare)
-            ]
+            methods = dict.fromkeys(spec.compare)
+            found += [risk_sources.from_training(cohort, training, name, spec) for name in methods]
         tables = _imputed_tables(cohort, found[len(columns) :], spec) if spec.impute else [cohort.table]
         with gathering_errors():
             risks |= {s.name: s.risks(tables) for s in found if s.name not in risks or len(tables) > 1}
@@ -96,24 +92,13 @@ def _refuse_survival(name: str, risks: np.ndarray, cohort: Cohort, spec: Validat
 
 
 def save_recalibrated(validated: Validated, folder: Path) -> list[Path]:
-    """Write each recalibrated model, and its equation if it has one. Gives their paths in the folder."""
-    paths = []
-    for name, model in _recalibrated(validated).items():
-        paths.append(Path("models", f"{name}.npz"))
-        model.save(folder / paths[-1])
-        if model.equation() is not None:
-            model.save_equation((folder / paths[-1]).with_suffix(".toml"))
-    return paths
-
-
-def _recalibrated(validated: Validated) -> dict[str, "Recalibrated"]:
-    """By a name for its file, which is plain and unique."""
+    """Write each recalibrated model, and its equation if it has one. Return their paths in the folder."""
     cohort, fits = validated.cohort, validated.result.recalibrations
     if not fits:
-        return {}
+        return []
     from subforest.validation.recalibrated import Recalibrated
 
-    models: dict[str, Recalibrated] = {}
+    paths, names = [], set[str]()
     for source in (source for source in validated.sources if source.name in fits):
         own = fits[source.name]
         if source.model is None:
@@ -123,11 +108,16 @@ def _recalibrated(validated: Validated) -> dict[str, "Recalibrated"]:
             model.time_unit_ = model.time_unit_ or validated.spec.model_unit or cohort.time_unit
         model.metadata_["synthetic"] = bool(model.metadata_.get("synthetic") or cohort.synthetic)
         name = "-".join([*re.findall("[a-z0-9]+", source.name.lower()[:60]), "recalibrated"])
-        models[name if name not in models else f"{name}-{len(models) + 1}"] = model
-    return models
+        name = f"{name}-{len(names) + 1}" if name in names else name
+        names.add(name)
+        paths.append(Path("models", f"{name}.npz"))
+        model.save(folder / paths[-1])
+        if model.equation() is not None:
+            model.save_equation(folder / "models" / f"{name}.toml")
+    return paths
 
 
-def _imputed_tables(cohort: Cohort, found: list[sources.Source], spec: ValidateSpec) -> list[Table]:
+def _imputed_tables(cohort: Cohort, found: list[risk_sources.Source], spec: ValidateSpec) -> list[Table]:
     """The cohort's table in each imputed data set, with the missing values filled in that the models need."""
     from subforest.models.covariates.imputation import donor_rows
 
@@ -144,7 +134,7 @@ def _imputed_tables(cohort: Cohort, found: list[sources.Source], spec: ValidateS
     outcome = cohort.follow_up
     donors = donor_rows(frame, outcome, wanted, count, spec.seed, not spec.quiet) if wanted else {}
     if not donors:
-        note("nothing-to-impute", "No covariate of the models has a gap, so nothing was imputed.")
+        note("nothing-to-impute", "No covariate of the models has a missing value, so nothing was imputed.")
         return [cohort.table]
     own = {name: table.column(name) for name in table.names}
     return [
@@ -187,7 +177,7 @@ def _split(cohort: Cohort, spec: ValidateSpec, risk_columns: list[str]) -> tuple
 
 
 def _with_admin_time(cohort: Cohort, end: str) -> Cohort:
-    admin_time = to_ten_digits(cohort.time_until(end))
+    admin_time = cohort.time_until(end)
     early = (cohort.status >= COMPETING) & ~(admin_time >= cohort.time)
     if end in cohort.table:
         cohort.table.refuse(early, end, "is missing or comes before the competing event")

@@ -3,28 +3,24 @@
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+import numpy as np
+
+from subforest.core.notes import collecting
+from subforest.models.registry import DEFAULT, METHODS
+from subforest.papers.behning.warm_up import warm_up as warm_up_forests
+
 
 def warm_up(threads: int) -> None:
     """With one core nothing can queue, and each job compiles what else it needs."""
     if threads == 1:
-        return _forests()
+        return warm_up_forests()
     with ProcessPoolExecutor(1, get_context("spawn")) as other:  # numba compiles on one thread per process
         rest = other.submit(_models_and_measures)
-        _forests()
+        warm_up_forests()
         rest.result()
 
 
-def _forests() -> None:
-    from subforest.papers.behning.warm_up import warm_up
-
-    warm_up()
-
-
 def _models_and_measures() -> None:
-    import numpy as np
-
-    from subforest.core.notes import collecting
-    from subforest.models.registry import DEFAULT, METHODS
     from subforest.validation.validate import validate
 
     rng = np.random.default_rng(0)

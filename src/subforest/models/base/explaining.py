@@ -12,7 +12,6 @@ from subforest.core.inputs import check_aligned, naming_rows
 from subforest.core.notes import note
 from subforest.core.outcome import EVENT, check_horizons
 from subforest.core.outcome_frames import as_outcome
-from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
 from subforest.explain import dependence
 from subforest.explain.importance import HeldOut, Importance
@@ -71,7 +70,7 @@ class Explainer(Predictor):
 
         with naming_rows(X):
             self._risks(x, times[:1])  # refuses those who can have no risk
-        workers = Workers(verbose=getattr(self, "verbose", False), patience=PATIENCE)
+        workers = Workers(verbose=getattr(self, "verbose", False))
         return shapley_values(points, x, reference, self._used_columns(), workers)
 
     def partial_dependence(

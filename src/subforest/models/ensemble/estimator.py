@@ -13,7 +13,6 @@ from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_TREES
 from subforest.core.outcome import Outcome
-from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
 from subforest.explain.walk import Walk
 from subforest.models.additive.cause import CauseFit
@@ -149,7 +148,7 @@ class RiskEnsemble(RiskModel):
         return ResidualSettings(int(trees), share, None if leaf == "auto" else int(leaf))
 
     def _workers(self, n_rows: int) -> Workers:
-        return Workers(self.n_jobs, self.verbose and n_rows > _QUIET_ROWS, PATIENCE)
+        return Workers(self.n_jobs, self.verbose and n_rows > _QUIET_ROWS)
 
     def _state(self) -> dict[str, Any]:
         blend = self._blend.state() if self._blend else None

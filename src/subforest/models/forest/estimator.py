@@ -12,7 +12,6 @@ import pandas as pd
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
 from subforest.core.outcome import Outcome
-from subforest.core.progress import PATIENCE
 from subforest.core.threads import Workers
 from subforest.models.additive.basis import KNOTS, Places, learn_knots
 from subforest.models.additive.short_follow_up import ShortFollowUp
@@ -78,7 +77,7 @@ class SubdistributionForest(Parameters, RiskModel):
         self._short_follow_up = _short_follow_up(self._grown) if settings.pooled else ShortFollowUp()
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return self._forest.risks(x, times, Workers(self.n_jobs, self.verbose and len(x) > 10_000, PATIENCE))
+        return self._forest.risks(x, times, Workers(self.n_jobs, self.verbose and len(x) > 10_000))
 
     def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
         return self._short_follow_up.flags(self.schema_.names, x, times.max())
@@ -231,7 +230,7 @@ class SubdistributionForest(Parameters, RiskModel):
 
     @property
     def _workers(self) -> Workers:
-        return Workers(self.n_jobs, self.verbose, PATIENCE)
+        return Workers(self.n_jobs, self.verbose)
 
     def _grow(self, x: np.ndarray, outcome: Outcome, settings: Settings, like: Fit | None = None) -> Fit:
         """Forests that are grown `like` another share their samples, which sharpens their comparison."""

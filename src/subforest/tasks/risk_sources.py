@@ -38,15 +38,15 @@ class Source(NamedTuple):
     """Where a model's risks come from."""
 
     name: str
-    origin: str  # in a sentence
+    origin: str  # a sentence for the report
     predict: Callable[[Table], np.ndarray]  # (subjects, horizons)
-    columns: list[str]  # that it reads
+    columns: list[str]  # those of the cohort that it reads
     model: "RiskModel | None" = None
     horizons: Sequence[float] = ()  # in the model's unit
-    cause: int | str = EVENT  # the model's, which is the cohort's event
+    cause: int | str = EVENT  # the model's cause that is the cohort's event
 
     def risks(self, tables: list[Table]) -> np.ndarray:
-        """For each imputed data set in turn. What there is to say of the data is said of the first."""
+        """The risks in each imputed data set, stacked. Only the first set gives notes, since they repeat."""
         first = self.predict(tables[0])
         with collecting(pass_on=False):
             return np.concatenate([first, *map(self.predict, tables[1:])])
@@ -135,9 +135,9 @@ def from_kfre(cohort: Cohort, spec: ValidateSpec) -> list[Source]:
 
 def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
     from subforest.models.regression.equation import as_listed
-    from subforest.tasks.predict import open_model, trusting
+    from subforest.tasks.predict import allow_extrapolation, open_model
 
-    model = trusting(open_model(path, spec), cohort.table, spec.extrapolate)
+    model = allow_extrapolation(open_model(path, spec), cohort.table, spec.extrapolate)
     method, unit = method_of(model), model.time_unit_ or spec.model_unit
     if unit and not cohort.time_unit:
         raise InputError(
@@ -213,7 +213,7 @@ def _refuse_event(name: str, causes: list[Any], cohort: Cohort) -> None:
 
 
 def _refuse_scale(problem: str, cohort: Cohort, spec: ValidateSpec) -> None:
-    """Follow-up is far longer or shorter than the model's, which the user can accept as for a covariate."""
+    """Refuse follow-up that is far longer or shorter than the model's, unless the user has accepted it."""
     column = cohort.roles.get("time") or cohort.roles["end"]
     if column not in cohort.table.find_all(spec.extrapolate):
         raise_later(InputError(f"{problem}, and if so, say {option('extrapolate', column)}.", "other-scale"))
@@ -257,7 +257,7 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
 
 
 def _completed(training: Cohort, seed: int) -> "pd.DataFrame":
-    """A model that saw missing values would learn from who was measured, and then meet a completed cohort."""
+    """Impute once, or the model would learn from who was measured, and then meet a completed cohort."""
     from subforest.models.covariates.imputation import donor_rows
 
     x = training.covariates.copy()
@@ -266,7 +266,7 @@ def _completed(training: Cohort, seed: int) -> "pd.DataFrame":
     for name, rows in donors.items():
         x[name] = x[name].array.take(rows[0])
     if donors:
-        note("imputed-once", "Their gaps were imputed once for the models that cannot pool imputations.")
+        note("imputed-once", "Missing values were imputed once for the models that cannot pool imputations.")
     return x
 
 
