@@ -19,7 +19,7 @@ from subforest.examples.kidney import kidney_registry
 from subforest.examples.small import small_cohort
 from subforest.tasks.incidence import Incidence
 from subforest.validation.cross_validation.cross_validate import CrossValidation
-from subforest.validation.validate import Validation
+from subforest.validation.tables import Validation
 
 NAMES = {name: getattr(subforest, name) for name in subforest.__all__}
 PUBLIC = [

@@ -14,7 +14,7 @@ import pytest
 from subforest.core import files
 from subforest.core.errors import InputError
 from subforest.core.files import atomic, result_file, result_folder, result_folders
-from subforest.reports.common.tables import to_html, to_latex, write_csv
+from subforest.reports.common.tables import to_html, write_csv, write_latex
 
 
 def texts(folder):
@@ -219,10 +219,11 @@ def test_csv_keeps_numbers_exact_and_formulas_inert(tmp_path, repeats):
     np.testing.assert_array_equal(read["y"], numbers * repeats)
 
 
-def test_html_and_latex_escape_names_and_cells():
+def test_html_and_latex_escape_names_and_cells(tmp_path):
     table = pd.DataFrame({"a_b%": ["<b>", r"\input{x}", "[1]"], "n": [1.0, np.nan, -0.0001]})
     assert "<td>&lt;b&gt;</td>" in to_html(table)
-    latex = to_latex(table, "50% & more").splitlines()
+    write_latex(table, tmp_path / "table.tex", "50% & more")
+    latex = (tmp_path / "table.tex").read_text(encoding="utf-8").splitlines()
     assert r"\caption{50\% \& more} \\" in latex
     assert r"a\_b\% & n \\" in latex
     assert latex[-5:-2] == [

@@ -1,5 +1,6 @@
 """Several models, horizons and subgroups; intervals; pooling; recalibration."""
 
+import pickle
 import runpy
 from pathlib import Path
 
@@ -179,3 +180,10 @@ def test_times_that_differ_by_rounding_alone_are_tied():
         result = validate(time, status, risk, horizon, bootstrap=0)
         assert accounting(result.measures).estimate["observed"] == pytest.approx(1 / 3)
         assert result.horizons == [horizon]
+
+
+def test_a_result_travels_between_processes(simulate):
+    d = simulate(200)
+    result = validate(d.time, d.status, d.good, 5, recalibrate=True, bootstrap=0)
+    received = pickle.loads(pickle.dumps(result))
+    assert received.measures.equals(result.measures) and received.risk_groups.equals(result.risk_groups)

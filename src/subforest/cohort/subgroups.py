@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -102,24 +103,19 @@ def _parse(table: Table, condition: str) -> tuple[str, str, str]:
 
 
 def _meets(table: Table, column: str, sign: str, value: str) -> np.ndarray:
-    compare = _OPERATORS[sign]
+    compare, number = _OPERATORS[sign], np.nan
+    with suppress(ValueError):
+        number = float(value)
     if compare in (operator.eq, operator.ne):
         labels = table.labels(column)
         wanted = np.flatnonzero([label.casefold() == value.casefold() for label in labels.categories])
         if len(wanted):
             return (labels.codes >= 0) & compare(np.isin(labels.codes, wanted), True)
-        if not np.isfinite(_number(value)):
+        if not np.isfinite(number):
             raise InputError(
                 f"The column '{column}' has no value '{value}'; it has {listing(labels.categories)}."
             )
-    if not np.isfinite(_number(value)):
+    if not np.isfinite(number):
         raise InputError(f"The subgroup '{column}{sign}{value}' needs a number after {sign}.")
     numbers = table.numbers(column)
-    return ~np.isnan(numbers) & compare(numbers, _number(value))
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
+    return ~np.isnan(numbers) & compare(numbers, number)

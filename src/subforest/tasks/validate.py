@@ -19,9 +19,9 @@ from subforest.papers.ramspek.cohort import with_inputs
 from subforest.stats.resampling import held_out
 from subforest.tasks import risk_sources
 from subforest.tasks.specs import ValidateSpec
-from subforest.validation.inputs import check_inputs, doubt_about
-from subforest.validation.options import MeasureOptions
-from subforest.validation.validate import Validation, validate_inputs
+from subforest.validation.inputs import check_inputs, why_not_risks
+from subforest.validation.tables import Validation
+from subforest.validation.validate import validate_inputs
 
 
 class Validated(NamedTuple):
@@ -74,9 +74,8 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
         stacked = sets if len(tables) > 1 else imputation
         subgroups = _subgroups(tables, spec.subgroup)
         data = check_inputs(cohort.follow_up.take(rows), risks, spec.horizon, subgroups, stacked)
-        options = spec.model_dump(include=set(MeasureOptions.model_fields), by_alias=True)
         recalibrate = dict.fromkeys(given or risks, how)
-        result = validate_inputs(data, recalibrate, None, spec.seed, not spec.quiet, **options)
+        result = validate_inputs(data, spec, recalibrate, None, spec.seed, not spec.quiet)
     if imputation is not None:
         cohort = cohort.without(imputation > 0, "Copy of a patient in a further imputed data set")
     return Validated(spec, cohort, found, result, notes)
@@ -84,7 +83,7 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
 
 def _refuse_survival(name: str, risks: np.ndarray, cohort: Cohort, spec: ValidateSpec) -> None:
     """Columns that look like survival probabilities are used only once the user has said what they are."""
-    if why := doubt_about(name, risks, cohort.follow_up, np.array(spec.horizon)):
+    if why := why_not_risks(name, risks, cohort.follow_up, np.array(spec.horizon)):
         raise InputError(
             f"{why} If they are survival probabilities say {option('risk_as', 'survival')}, or if "
             f"they are the risks that you mean, {option('risk_as', 'risk')}."

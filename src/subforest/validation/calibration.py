@@ -25,8 +25,8 @@ def mean_predicted(ranking: Ranking) -> Estimate:
 
 
 def observed_over_expected(outcomes: Outcomes, ranking: Ranking, paired: bool = False) -> Estimate:
-    """O/E. Its error takes E as fixed (Debray et al., BMJ 2017;356:i6460). The influence values, which only
-    a `paired` comparison needs, do not: E is all that two models differ in."""
+    """O/E. Its standard error takes E as fixed (Debray et al., BMJ 2017;356:i6460). A `paired` comparison
+    also needs influence values, and those let E vary, since two models' O/E differ in nothing else."""
     expected = ranking.risk.mean()
     if not expected:
         return undefined("every predicted risk is 0")
@@ -55,14 +55,14 @@ def risk_groups(
 
 
 def intercept(outcomes: Outcomes, ranking: Ranking) -> Estimate:
-    """a in the least-squares fit of the pseudo-values to 1 - exp(-exp(a + cloglog(risk)))."""
+    """The a in the least-squares fit of the pseudo-values to 1 - exp(-exp(a + cloglog(risk)))."""
     if reason := one_sided(outcomes.follow):
         return undefined(reason)
     return _last_coefficient(outcomes, ranking, np.ones((1, len(ranking.values))))
 
 
 def slope(outcomes: Outcomes, ranking: Ranking) -> Estimate:
-    """b in the least-squares fit of the pseudo-values to 1 - exp(-exp(a + b cloglog(risk)))."""
+    """The b in the least-squares fit of the pseudo-values to 1 - exp(-exp(a + b cloglog(risk)))."""
     if reason := one_sided(outcomes.follow) or (SAME_RISK if len(ranking.values) == 1 else ""):
         return undefined(reason)
     x = cloglog(ranking.values)

@@ -1,4 +1,4 @@
-"""A validation as its report and its files show it. It has only the tables that are made safe here.
+"""A validation as its report and its files show it. It offers only tables that describe no few patients.
 
 Most measures are sums over many patients, and stay as they are. The curves do not: in memory they step at
 single patients' events and risks, and a risk to many digits gives that patient's covariates back.
@@ -19,9 +19,7 @@ from subforest.core.disclosure import (
     too_few,
 )
 from subforest.stats.risk_table import RiskTable
-from subforest.validation import tables
-from subforest.validation.tables import KEYS
-from subforest.validation.validate import Validation
+from subforest.validation.tables import KEYS, Validation, observed_risks
 
 _CURVE = ("observed", "lower", "upper")
 _NUMBERS = ["estimate", "lower", "upper", "se", "p_value"]
@@ -37,18 +35,26 @@ class SharedValidation:
         self.differences = self._without_few_treated(exact.differences, ["model", "versus"])
 
     @cached_property
+    def rows(self) -> dict[tuple, dict[str, dict]]:
+        """The rows of `measures`, by model, horizon, subgroup and approach, and then by measure."""
+        rows: dict[tuple, dict[str, dict]] = {}
+        for row in self.measures.to_dict("records"):
+            rows.setdefault(tuple(row[key] for key in KEYS), {})[row["measure"]] = row
+        return rows
+
+    @cached_property
     def incidence(self) -> pd.DataFrame:
         """Pooled curves, which are exact at the horizons. Only there is the number at risk given."""
         data, parts = self._data, []
         for subgroup in data.subgroups:
-            table = RiskTable.of(data.outcome.take(self._rows(subgroup)))
+            table = RiskTable.of(data.outcome.take(self._members(subgroup)))
             if not len(reached := data.horizons[data.horizons <= table.times.max(initial=-1)]):
                 continue
             events = table.events.T * (table.times <= reached.max())
             poolings = [Pooling.of(table.times, own, reached, reached.max()) for own in events]
             at = np.union1d(*(pooling.knots for pooling in poolings))
             left = counts_at_horizons(table.at_risk_at(at), at, reached)
-            for approach, risks in tables.observed_risks(table).items():
+            for approach, risks in observed_risks(table).items():
                 event, competing = (poolings[k].curve(risks[:, k], at) for k in range(2))
                 keys = {"subgroup": subgroup, "approach": approach, "time": at}
                 parts.append(pd.DataFrame(keys | {"event": event, "competing": competing, "at_risk": left}))
@@ -59,7 +65,7 @@ class SharedValidation:
         """A small group joins its neighbour. Were it left out, the totals would give it back."""
         table = self._exact.risk_groups
         if too_few(table["n"]).any():
-            table = tables.risk_groups(self._data, self._exact._groups, merge_small=True)
+            table = self._exact._risk_groups(merge_small=True)
         return table[~too_few(table["n"])].reset_index(drop=True)
 
     @cached_property
@@ -104,12 +110,12 @@ class SharedValidation:
                 table.loc[place, "note"] = f"it would show the outcomes of under {MIN_CATEGORY} patients"
         return table
 
-    def _rows(self, subgroup: str) -> np.ndarray:
-        """Its rows in the first imputed data set in which it has any."""
+    def _members(self, subgroup: str) -> np.ndarray:
+        """The subgroup's rows of the data, in the first imputed data set in which it has any."""
         return next(filter(len, self._data.members(subgroup)), np.empty(0, np.intp))
 
     def _risks(self, model: str, horizon: float, subgroup: str) -> np.ndarray:
-        return self._data.risks[model][self._rows(subgroup), self.horizons.index(horizon)]
+        return self._data.risks[model][self._members(subgroup), self.horizons.index(horizon)]
 
 
 def _at_shared_risks(curve: pd.DataFrame, risks: np.ndarray) -> pd.DataFrame:

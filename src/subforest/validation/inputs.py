@@ -13,7 +13,7 @@ from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_MODELS, MAX
 from subforest.core.notes import Note
 from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, to_ten_digits
 from subforest.core.phrases import listing
-from subforest.core.progress import advance
+from subforest.core.progress import Progress
 from subforest.validation.sample import APPROACHES, Sample
 
 EVERYONE = "all"
@@ -40,20 +40,14 @@ class Inputs:
         aligned = self.aligned and {model: risk[rows, column] for model, risk in self.aligned.items()}
         return Sample(float(self.horizons[column]), self.outcome.take(rows), risks, aligned, self.approaches)
 
-    @property
-    def n_samples(self) -> int:
-        return len(self.subgroups) * len(self.horizons) * len(self.sets)
-
-    def samples(self, advancing: bool = True) -> Iterator[tuple[dict, int, Sample]]:
-        """Each sample, after its keys in the tables and the number of its imputed data set.
-
-        If `advancing`, all of them together make one step of the progress bar.
-        """
-        for subgroup in self.subgroups:
-            for column, horizon in enumerate(self.horizons.tolist()):
-                for number, rows in enumerate(self.members(subgroup)):
-                    yield {"horizon": horizon, "subgroup": subgroup}, number, self.sample(rows, column)
-                    advance(advancing / self.n_samples)
+    def samples(self, label: str, verbose: bool) -> Iterator[tuple[dict, int, Sample]]:
+        """Each sample, after its keys in the tables and the number of its imputed data set."""
+        with Progress(label, len(self.subgroups) * len(self.horizons) * len(self.sets), verbose) as progress:
+            for subgroup in self.subgroups:
+                for column, horizon in enumerate(self.horizons.tolist()):
+                    for number, rows in enumerate(self.members(subgroup)):
+                        yield {"horizon": horizon, "subgroup": subgroup}, number, self.sample(rows, column)
+                        progress.step()
 
 
 def check_inputs(
@@ -78,8 +72,8 @@ def with_admin_time(outcome: Outcome, admin_time: Any) -> Outcome:
     return replace(outcome, admin_time=admin_time)
 
 
-def doubt_about(name: str, risk: np.ndarray, outcome: Outcome, horizons: np.ndarray) -> Note | None:
-    """Why these values (subjects, horizons) seem not to be risks by those horizons, if they do not."""
+def why_not_risks(name: str, risk: np.ndarray, outcome: Outcome, horizons: np.ndarray) -> Note | None:
+    """A note if these values (subjects, horizons) look like survival probabilities, and otherwise None."""
     means = risk.mean(axis=0)[np.argsort(horizons)]
     if np.any(means[1:] < 0.99 * means[:-1]):
         text = f"The values of '{name}' fall with time: see that they are in the horizons' order."

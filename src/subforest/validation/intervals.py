@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from subforest.stats import rubin
 from subforest.stats.estimate import Estimate, ratio
 from subforest.stats.followup import FollowUp
 
-# A row's interval is symmetric on its scale: the estimate itself, its logarithm, or that of 1 - estimate.
-PLAIN, LOG, LOG_COMPLEMENT = 0, 1, 2
+# An interval is symmetric on its scale: the estimate, its logarithm, that of 1 - estimate, or its logit.
+PLAIN, LOG, LOG_COMPLEMENT, LOGIT = range(4)
 RISK_SCALES = {"accounting": LOG, "ignoring": LOG_COMPLEMENT}  # as in R's survfit
 
 
@@ -23,9 +24,9 @@ def row(estimate: Estimate, scale: int = PLAIN, within: tuple[float, float] = (-
     }
 
 
-def edge_margin(follow: FollowUp) -> float:
-    """How far the interval reaches from an observed risk of 0 or 1, where the standard error is 0: the
-    exact binomial limit among those whose outcome is known."""
+def exact_margin(follow: FollowUp) -> float:
+    """The width of the interval of an observed risk of 0 or 1, whose standard error is 0. It is the exact
+    binomial limit among those whose outcome is known."""
     known = follow.counts[:, 1:].sum() + follow.counts[-1, 0]
     return 1 - 0.025 ** (1 / known) if known else 1.0
 
@@ -46,41 +47,41 @@ def with_intervals(rows: Sequence[dict], keys: list[str], test: bool = False) ->
     raw = {name: np.array([r[name] for r in rows], float) for name in rows[0] if name not in {*keys, "note"}}
     pooled = {name: mean(values) for name, values in raw.items()}
     scale, least, most, margin = (pooled.pop(name) for name in ("scale", "least", "most", "margin"))
-    at_edge = mean(_derivative(raw["estimate"], raw["scale"]) <= 0) > 0
-    scale = np.where(at_edge, PLAIN, scale)
-    working = _forward(raw["estimate"], scale[group])
+    at_boundary = mean(derivative(raw["estimate"], raw["scale"].astype(int)) <= 0) > 0
+    scale = np.where(at_boundary, PLAIN, scale).astype(int)
+    working = to_scale(raw["estimate"], scale[group])
     centre = mean(working)
-    within = mean(ratio(raw["se"], _derivative(raw["estimate"], scale[group]), np.nan) ** 2)
+    within = mean(ratio(raw["se"], derivative(raw["estimate"], scale[group]), np.nan) ** 2)
     between = rubin.between_part(np.bincount(group, (working - centre[group]) ** 2), m)
-    se, estimate = np.sqrt(within + between), _back(centre, scale)
+    se, estimate = np.sqrt(within + between), from_scale(centre, scale)
     half_width, p_value = rubin.t_inference(centre, se, between, m)
     half_width = np.where(se < 1e-8, np.maximum(margin, half_width), half_width)
     scale_of_limits = np.where(se < 1e-8, PLAIN, scale)
     middle = np.where(se < 1e-8, estimate, centre)
     lower, upper = (
-        np.clip(_back(middle + side, scale_of_limits), least, most) for side in (-half_width, half_width)
+        np.clip(from_scale(middle + side, scale_of_limits), least, most) for side in (-half_width, half_width)
     )
     notes = [""] * len(m)
     for position, r in zip(group, rows, strict=True):
         notes[position] = notes[position] or r["note"]
     table: dict[str, Any] = dict(zip(keys, zip(*index, strict=True), strict=True))
     table |= {name: values for name, values in pooled.items() if name not in ("estimate", "se")}
-    table |= {"estimate": estimate, "lower": lower, "upper": upper, "se": se * _derivative(estimate, scale)}
+    table |= {"estimate": estimate, "lower": lower, "upper": upper, "se": se * derivative(estimate, scale)}
     if test:
         table["p_value"] = p_value
     return pd.DataFrame(table | {"note": notes})
 
 
-def _forward(value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def to_scale(value: np.ndarray, scale: np.ndarray | int) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return np.choose(scale.astype(int), [value, np.log(value), -np.log1p(-value)])
+        return np.choose(scale, [value, np.log(value), -np.log1p(-value), scipy.special.logit(value)])
 
 
-def _back(value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def from_scale(value: np.ndarray, scale: np.ndarray | int) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return np.choose(scale.astype(int), [value, np.exp(value), -np.expm1(-value)])
+        return np.choose(scale, [value, np.exp(value), -np.expm1(-value), scipy.special.expit(value)])
 
 
-def _derivative(value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def derivative(value: np.ndarray, scale: np.ndarray | int) -> np.ndarray:
     """The derivative of the estimate with respect to its scale."""
-    return np.choose(scale.astype(int), [np.ones_like(value), value, 1 - value])
+    return np.choose(scale, [np.ones_like(value), value, 1 - value, value * (1 - value)])

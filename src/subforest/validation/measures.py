@@ -25,7 +25,7 @@ class Case:
 
     outcomes: Outcomes
     ranking: Ranking
-    order: Ranking  # for what only ranks patients; it differs from `ranking` in cross-validation
+    order: Ranking  # of the risks as aligned across folds, for measures of rank; otherwise as `ranking`
     paired: bool  # whether models are compared, which needs influence values
     curve_error: Callable[[str], Estimate]  # all models and approaches share one bootstrap
 
@@ -52,7 +52,7 @@ class Measure:
     name: str
     label: str
     formula: Callable[..., Estimate]  # of a Case, and a threshold if it is `by_threshold`
-    meaning: str = ""  # for the glossary, if the measure before it does not say it all
+    meaning: str = ""  # for the glossary; empty if the measure before it explains both
     within: tuple[float, float] = (0.0, 1.0)
     decimals: int | None = 3  # None for a percentage
     approaches: tuple[str, ...] = APPROACHES
@@ -60,19 +60,11 @@ class Measure:
     needs_admin_time: bool = False
     uses_risks: bool = True
     uses_outcomes: bool = True
-    # For a multiple of the observed risk: the scale of its interval by approach, and what it divides it by.
+    # If the measure is the observed risk over some `divisor`, its interval has these scales, by approach.
     scales: dict[str, int] | None = None
     divisor: Callable[[Case], float] = lambda case: 1.0
-    # The measure whose estimate and limits, so transformed, are this one's.
+    # Another measure, and the function that turns its estimate and limits into this one's.
     transforms: tuple[str, Callable[[np.ndarray], np.ndarray]] | None = None
-
-    def __reduce__(self) -> tuple[Callable, tuple[str]]:
-        """A formula cannot be pickled, so a result travels between processes with its measures' names."""
-        return _named, (self.name,)
-
-
-def _named(name: str) -> Measure:
-    return MEASURES[name]
 
 
 _ANY, _POSITIVE, _BELOW_1 = (-np.inf, np.inf), (0.0, np.inf), (-np.inf, 1.0)

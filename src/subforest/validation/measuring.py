@@ -1,5 +1,6 @@
 """Every measure of one sample, for each model and approach, and the differences between models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -21,7 +22,7 @@ class Selection:
 
     measures: tuple[Measure, ...]
     thresholds: tuple[float, ...]
-    pairs: tuple[tuple[str, str], ...]
+    pairs: Sequence[tuple[str, str]]
     bandwidth: float | None
     replicates: int
 
@@ -38,7 +39,7 @@ class Selection:
 
 
 def measure_sample(
-    sample: Sample, plan: Selection, rng: np.random.Generator
+    sample: Sample, wanted: Selection, rng: np.random.Generator
 ) -> tuple[list[dict], list[dict]]:
     """Rows for `intervals.with_intervals`: the measures, and the paired differences.
 
@@ -46,17 +47,17 @@ def measure_sample(
     """
     rows, differences, events, problem = [], [], sample.events, sample.problem
     few = f"only {events} had the event: the interval is unreliable" if 0 < events < FEW_EVENTS else ""
-    count = len(sample.risks) * sum(len(plan.names(approach)) for approach in sample.approaches)
-    progress_each = (1 - neighbour_curve.bootstrap_share(plan.replicates)) / max(count, 1)
-    curve_errors = cache(partial(_curve_errors, sample, plan, rng))
+    count = len(sample.risks) * sum(len(wanted.names(approach)) for approach in sample.approaches)
+    progress_each = (1 - neighbour_curve.bootstrap_share(wanted.replicates)) / max(count, 1)
+    curve_errors = cache(partial(_curve_errors, sample, wanted, rng))
 
     def case(approach: str, model: str) -> Case:
-        given = (sample.outcomes[approach], sample.rankings[model], sample.orders[model], bool(plan.pairs))
+        given = (sample.outcomes[approach], sample.rankings[model], sample.orders[model], bool(wanted.pairs))
         return Case(*given, lambda name: curve_errors()[approach, name][model])
 
     for approach in sample.approaches:
         cases = {model: case(approach, model) for model in sample.risks if not problem}
-        for measure, name, arguments in plan.names(approach):
+        for measure, name, arguments in wanted.names(approach):
             keys, found = {"approach": approach, "measure": name}, {}
             scale = measure.scales[approach] if measure.scales else intervals.PLAIN
             for model in sample.risks:
@@ -64,11 +65,12 @@ def measure_sample(
                 caution = estimate.note or (few if measure.uses_outcomes else "")
                 row = intervals.row(estimate._replace(note=caution), scale, measure.within)
                 if measure.scales and np.isfinite(estimate.value):
-                    row["margin"] = intervals.edge_margin(cases[model].follow) / measure.divisor(cases[model])
+                    row["margin"] = intervals.exact_margin(cases[model].follow)
+                    row["margin"] /= measure.divisor(cases[model])
                 rows.append({"model": model, **keys, **row})
                 found[model] = estimate
                 advance(progress_each)
-            for model, versus in plan.pairs if measure.uses_risks else ():
+            for model, versus in wanted.pairs if measure.uses_risks else ():
                 change = _difference(found[model], found[versus])
                 row = intervals.row(change._replace(note=change.note or few))
                 differences.append({"model": model, "versus": versus, **keys, **row})
@@ -76,24 +78,24 @@ def measure_sample(
 
 
 def _curve_errors(
-    sample: Sample, plan: Selection, rng: np.random.Generator
+    sample: Sample, wanted: Selection, rng: np.random.Generator
 ) -> dict[tuple[str, str], dict[str, Estimate]]:
     """ICI, E50, E90 and Emax. The bootstrap's deviations stand in for influence values: models share them."""
     pseudo = np.stack([outcomes.pseudo for outcomes in sample.outcomes.values()])
     rankings = list(sample.orders.values())
-    radii = [neighbour_curve.window_radius(ranking, plan.bandwidth, sample.events) for ranking in rankings]
-    if plan.replicates:
+    radii = [neighbour_curve.window_radius(ranking, wanted.bandwidth, sample.events) for ranking in rankings]
+    if wanted.replicates:
         resampled = neighbour_curve.resampled_errors(
-            rankings, radii, pseudo, sample.outcome, plan.replicates, rng
+            rankings, radii, pseudo, sample.outcome, wanted.replicates, rng
         )
-        deviations = (resampled - resampled.mean(axis=-1, keepdims=True)) / np.sqrt(plan.replicates - 1)
+        deviations = (resampled - resampled.mean(axis=-1, keepdims=True)) / np.sqrt(wanted.replicates - 1)
     found: dict[tuple[str, str], dict[str, Estimate]] = {}
     for m, (model, ranking) in enumerate(sample.orders.items()):
         sums = np.stack([ranking.sums(values) for values in pseudo])
         errors = neighbour_curve.curve_errors(ranking.values, ranking.sizes, sums, radii[m])
         for (a, e), value in np.ndenumerate(errors):
             estimate = Estimate(value, np.nan, None, "no interval without the bootstrap")
-            if plan.replicates:
+            if wanted.replicates:
                 estimate = Estimate(value, standard_error(deviations[m, a, e]), deviations[m, a, e])
             found.setdefault((sample.approaches[a], neighbour_curve.ERRORS[e]), {})[model] = estimate
     return found

@@ -75,7 +75,7 @@ def curve_errors(values: np.ndarray, sizes: np.ndarray, sums: np.ndarray, radius
 
 
 def bootstrap_share(replicates: int) -> float:
-    """Of the time that one sample's measures take."""
+    """The bootstrap's share of the time that one sample's measures take, for the progress bar."""
     return replicates / (replicates + _OTHER_WORK)
 
 

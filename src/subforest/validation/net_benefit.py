@@ -19,7 +19,7 @@ def treat_all(observed: Estimate, threshold: float) -> Estimate:
 
 
 def net_benefit(follow: FollowUp, risk: np.ndarray, threshold: float) -> Estimate:
-    """The error comes from the pseudo-values of those above the threshold."""
+    """The net benefit. Its standard error comes from the pseudo-values of those above the threshold."""
     positive, terms = np.flatnonzero(risk > threshold), np.zeros(len(risk))
     if not len(positive):
         return from_terms(0.0, terms)._replace(note="nobody has a risk above the threshold")
@@ -44,7 +44,7 @@ def decision_curve(follow: FollowUp, risk: np.ndarray, thresholds: np.ndarray) -
 
 
 def threshold_grid(highest: float) -> np.ndarray:
-    """Round thresholds, at most 80, that reach the highest risks or 0.8."""
+    """At most 80 round thresholds, which run up to the highest risk, or to 0.8."""
     highest = min(max(highest, 1e-4), 0.8)
     step = next(s * 10.0**e for e in range(-6, 0) for s in (1, 2, 5) if highest <= 80.01 * s * 10.0**e)
     return np.round(step * np.arange(1, np.ceil(highest / step - 1e-9) + 1), 8)

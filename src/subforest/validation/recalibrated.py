@@ -88,7 +88,7 @@ class Recalibrated(RiskModel):
 
     @classmethod
     def of_columns(cls, columns: Sequence[str], fits: Recalibrations, event: str, unit: str | None) -> Self:
-        """For risks that are given, in a column for each horizon."""
+        """The recalibration of risks that came from no model, but from a column for each horizon."""
         self, names = cls(), list(dict.fromkeys(columns))
         self.schema_ = Schema(names, True, {}, [], usual={name: [0.0, 1.0] for name in names})
         self.causes_, self.time_unit_, self.metadata_ = [event], unit, {}
@@ -196,19 +196,15 @@ class Recalibrated(RiskModel):
         risks[..., 0] = np.where(
             asked == horizons[start], new[:, start + 1], np.minimum(rising, new[:, start + 1])
         )
-        joint = self.predicts_competing and not self._is_fine_gray
+        # With Fine-Gray, each cause has a regression of its own, and keeps the risk that this gives.
+        joint = self.predicts_competing and getattr(self.model_, "form", "") != "fine-gray"
         return (capped(risks) if joint else risks)[:, : len(times)]
-
-    @property
-    def _is_fine_gray(self) -> bool:
-        """Then each cause has a regression of its own, and keeps the risk that this gives."""
-        return getattr(self.model_, "form", "") == "fine-gray"
 
     def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
         return self.model_._own_flags(x, risks, times) if self.model_ else []
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
-        """The original's width, with the errors of the new level and slope added."""
+        """The original's interval around the new risk, widened by the errors of the new level and slope."""
         if self.model_ is None:
             return super()._limits(x, times, cause)
         own = self._order[cause]

@@ -7,19 +7,21 @@ a patient's risk would fall with time.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import listing
 from subforest.core.progress import Progress, advance
 from subforest.models.regression.hazard import risk_of
-from subforest.stats.estimate import Estimate
 from subforest.stats.sorted_risks import Ranking
 from subforest.validation.calibration import cloglog, slope
 from subforest.validation.inputs import Inputs
+from subforest.validation.sample import Outcomes
 
 RECALIBRATED = "{}, recalibrated"
 
@@ -35,7 +37,7 @@ class Recalibration(NamedTuple):
 
 
 class Recalibrations(dict[float, Recalibration]):
-    """One model's, by horizon.
+    """One model's recalibration at each horizon.
 
     `errors` (horizons, 3) has the standard errors of level and slope, and the new ln(-ln(1 - risk)) at which
     the slope's error has no effect.
@@ -53,7 +55,7 @@ class Recalibrations(dict[float, Recalibration]):
 
 
 def fit_recalibrations(data: Inputs, request: Any, verbose: bool = False) -> dict[str, Recalibrations]:
-    """By model and horizon, averaged over imputed data sets."""
+    """The recalibrations of the models that `request` names, averaged over any imputed data sets."""
     found, wanted = {}, _wanted(request, list(data.risks))
     with Progress("Recalibrating", len(wanted), verbose) as progress:
         for model, how in wanted.items():
@@ -66,36 +68,41 @@ def fit_recalibrations(data: Inputs, request: Any, verbose: bool = False) -> dic
 
 
 def _fit_horizons(data: Inputs, rows: np.ndarray, model: str, how: bool | str) -> list[tuple[float, ...]]:
-    """For each horizon, the recalibration and then its errors."""
+    """For each horizon, the intercept, the slope and a row of `Recalibrations.errors`."""
     samples = [data.sample(rows, column) for column in range(len(data.horizons))]
     pairs = [(sample.outcomes["accounting"], Ranking(sample.risks[model])) for sample in samples]
     for outcomes, _ in pairs:
         if not 0 < outcomes.observed.value < 1 - 1e-12:
             horizon = outcomes.follow.horizon
             raise InputError(f"Recalibration at {horizon:g} needs subjects with and without the event.")
-    slopes = [] if how == "intercept" else [slope(*pair) for pair in pairs]
-    common_slope = _shared_slope(slopes) if slopes else 1.0
-    error = min((each.se for each in slopes if each.se > 0), default=0.0)
-    if not common_slope > 0:
-        common_slope = 1.0
-        text = f"'{model}' has no finite, positive calibration slope, so only its level was recalibrated."
-        note("level-only", text, "caution")
+    common_slope, error = (1.0, 0.0) if how == "intercept" else _shared_slope(pairs, model)
     found: list[tuple[float, ...]] = []
     for outcomes, ranking in pairs:
-        fit = _matching_level(ranking, outcomes.observed.value, common_slope)
-        eta = np.minimum(fit.intercept + common_slope * cloglog(ranking.values), 50.0)
-        derivative = np.exp(eta - np.exp(eta)) * ranking.sizes / len(ranking.risk)  # of the mean risk
+        x, share = common_slope * cloglog(ranking.values), ranking.sizes / len(ranking.risk)
+        intercept = _matching_intercept(x, share, outcomes.observed.value)
+        eta = np.minimum(intercept + x, 50.0)
+        derivative = np.exp(eta - np.exp(eta)) * share  # of the mean risk
         centre = derivative @ eta / derivative.sum()
-        found.append((*fit, outcomes.observed.se / derivative.sum(), error, centre))
+        found.append((intercept, common_slope, outcomes.observed.se / derivative.sum(), error, centre))
         advance(1 / (len(pairs) * len(data.sets)))
     return found
 
 
-def _shared_slope(slopes: list[Estimate]) -> float:
-    """The mean of those that are known, weighted by their precision."""
-    known = [each for each in slopes if each.se > 0]
+def _shared_slope(pairs: list[tuple[Outcomes, Ranking]], model: str) -> tuple[float, float]:
+    """The mean of the horizons' slopes, weighted by their precision, and the least of their errors."""
+    known = [each for each in starmap(slope, pairs) if each.se > 0]
     total = sum(each.se**-2 for each in known)
-    return sum(each.se**-2 / total * each.value for each in known)
+    mean = sum(each.se**-2 / total * each.value for each in known)
+    if not mean > 0:
+        text = f"'{model}' has no finite, positive calibration slope, so only its level was recalibrated."
+        note("level-only", text, "caution")
+    return mean if mean > 0 else 1.0, min((each.se for each in known), default=0.0)
+
+
+def _matching_intercept(x: np.ndarray, share: np.ndarray, observed: float) -> float:
+    """The intercept with which the mean risk is the observed one. Each `x` is that of a `share` of all."""
+    low, high = cloglog(observed) - x.max() - 1, cloglog(observed) - x.min() + 1
+    return scipy.optimize.brentq(lambda intercept: share @ risk_of(intercept + x) - observed, low, high)
 
 
 def with_recalibrated(data: Inputs, recalibrations: dict[str, Recalibrations]) -> Inputs:
@@ -120,12 +127,3 @@ def _wanted(request: Any, models: list[str]) -> dict[str, bool | str]:
                 f"'{RECALIBRATED.format(model)}' needs another name: recalibration takes this one."
             )
     return {model: how for model, how in wanted.items() if how}
-
-
-def _matching_level(ranking: Ranking, observed: float, common_slope: float) -> Recalibration:
-    from scipy.optimize import brentq
-
-    x, share = common_slope * cloglog(ranking.values), ranking.sizes / len(ranking.risk)
-    level = float(cloglog(observed))
-    low, high = level - x.max() - 1, level - x.min() + 1
-    return Recalibration(brentq(lambda a: share @ risk_of(a + x) - observed, low, high), common_slope)

@@ -38,7 +38,7 @@ def explained(d: np.ndarray | float) -> np.ndarray | float:
 
 
 def explained_limits(d: np.ndarray) -> np.ndarray:
-    """From D and its limits, as columns, to R2 and its. An interval of D that spans 0 gives one from 0."""
+    """R2 and its limits, from D and its limits as columns. If D's interval spans 0, R2's starts at 0."""
     estimate, low, high = d.T
     return np.asarray(explained(np.column_stack([estimate, np.clip(0, low, high), np.maximum(-low, high)])))
 

@@ -44,7 +44,7 @@ class Sample:
 
     @property
     def problem(self) -> str:
-        """Why nothing can be measured, if so."""
+        """The reason why nothing can be measured here. It is empty if there is none."""
         if not len(self.outcome):
             return "nobody is in this subgroup"
         if (end := self.outcome.time.max()) < self.horizon:
@@ -67,7 +67,7 @@ class Sample:
 
     @cached_property
     def orders(self) -> dict[str, Ranking]:
-        """The risks for whatever only ranks or groups patients. See `fold_alignment.py`."""
+        """The rankings for measures that only order or group patients. See `fold_alignment.py`."""
         if self.aligned is None:
             return self.rankings
         return {model: Ranking(risk) for model, risk in self.aligned.items()}

@@ -18,7 +18,7 @@ SYNTHETIC = "Synthetic data: no row is a real patient, and no result here is cli
 
 
 def notices(cohort: Cohort, notes: Sequence[Note]) -> list[Block]:
-    """What belongs above everything else."""
+    """The cautions that head a page, after the notice that its data are synthetic if they are."""
     cautions = [Notice(note) for note in notes if note.severity == "caution"]
     return [Notice(SYNTHETIC), *cautions] if cohort.synthetic else [*cautions]
 

@@ -38,11 +38,10 @@ class TableBlock:
 
 @dataclass(frozen=True)
 class Image:
-    """A PNG file, which is the cheaper, or a matplotlib figure, over its caption."""
+    """A picture over its caption. It is a PNG file, or a matplotlib figure, which takes longer."""
 
     source: "StrPath | Figure"
     caption: str = ""
-    folded: bool = False
 
     def address(self) -> str:
         if hasattr(self.source, "savefig"):

@@ -77,13 +77,7 @@ def table_writer(path: Path) -> Callable[[pd.DataFrame, Path], None]:
 
 
 def write_latex(table: pd.DataFrame, path: StrPath, caption: str = "", digits: int | None = 3) -> None:
-    """Write `to_latex` atomically."""
-    with atomic(path) as draft:
-        draft.write_text(to_latex(table, caption, digits), encoding="utf-8")
-
-
-def to_latex(table: pd.DataFrame, caption: str = "", digits: int | None = 3) -> str:
-    """A `longtable` with `booktabs` rules, so that a table of any length breaks across pages."""
+    """Write a `longtable` with `booktabs` rules, so that a table of any length breaks across pages."""
     columns = _cells(table, digits)
 
     def line(cells: tuple[str, ...] | list[str]) -> str:
@@ -95,7 +89,8 @@ def to_latex(table: pd.DataFrame, caption: str = "", digits: int | None = 3) -> 
     if caption:
         lines.append(rf"\caption{{{caption.translate(_LATEX)}}} \\")
     lines += [*head, r"\endfirsthead", *head, r"\endhead", *map(line, zip(*columns, strict=True))]
-    return "\n".join([*lines, r"\bottomrule", r"\end{longtable}", ""])
+    with atomic(path) as draft:
+        draft.write_text("\n".join([*lines, r"\bottomrule", r"\end{longtable}", ""]), encoding="utf-8")
 
 
 def to_html(table: pd.DataFrame, digits: int | None = 3, bands: str | None = None) -> str:

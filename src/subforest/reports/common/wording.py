@@ -37,7 +37,7 @@ class Wording:
         return self.labels.get(column, column)
 
     def patients(self, subgroup: str) -> str:
-        """The level '>40' of age makes the subgroup 'age=>40', which would be read as 40 or over."""
+        """A subgroup in words. The level '>40' of age becomes 'age >40', as 'age=>40' would be misread."""
         rule = re.sub("=(?=[<>≤≥])", " ", _COLUMN.sub(lambda column: self.name(column[0]), subgroup))
         return "all patients" if subgroup == EVERYONE else f"subgroup {rule}"
 

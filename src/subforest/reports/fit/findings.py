@@ -27,10 +27,10 @@ def findings(fitted: Fitted, words: Wording) -> list[str]:
         assert compared.centres
         pooled = select(compared.centres.pooled, model=event.performance.models[0], horizon=horizon)
         lines.append(_across_centres(pooled, horizon, words.name(fitted.centre or ""), words))
-    return [*lines, reliance(event, words)]
+    return [*lines, importance_sentence(event, words)]
 
 
-def reliance(cause: CauseResults, words: Wording) -> str:
+def importance_sentence(cause: CauseResults, words: Wording) -> str:
     top = cause.importance.head(5)
     if clear := [words.name(name) for name in top["covariate"][top["lower"] > 0]]:
         return f"For {words.event}, the model relies most on {in_words(clear)}."
@@ -38,9 +38,8 @@ def reliance(cause: CauseResults, words: Wording) -> str:
 
 
 def _at_horizon(result: SharedValidation, horizon: float, words: Wording) -> str:
-    rows = select(result.measures, model=result.models[0], subgroup=EVERYONE, horizon=horizon)
-    found = {row["measure"]: row for row in rows.to_dict("records")}
-    oe, slope, auc = found["oe"], found["calibration_slope"], found["auc"]
+    found = result.rows[result.models[0], horizon, EVERYONE, "accounting"]
+    oe, auc = found["oe"], found["auc"]
     parts = [
         f"At {words.at(horizon)}, the mean cross-validated risk of {words.event} is "
         f"{percent(found['mean_predicted']['estimate'])} and the observed risk "
@@ -48,7 +47,7 @@ def _at_horizon(result: SharedValidation, horizon: float, words: Wording) -> str
     ]
     if oe["upper"] < 1 or oe["lower"] > 1:
         parts.append(f"The risks are too {'high' if oe['upper'] < 1 else 'low'}: O/E is {with_interval(oe)}.")
-    parts += filter(None, [slope_verdict(slope["estimate"], slope["lower"], slope["upper"])])
+    parts += filter(None, [slope_verdict(found)])
     if np.isfinite(auc["estimate"]):
         parts.append(f"The AUC is {with_interval(auc)}.")
     counts = select(result.counts, subgroup=EVERYONE, horizon=horizon).iloc[0]

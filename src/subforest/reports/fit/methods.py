@@ -52,16 +52,15 @@ def methods_section(fitted: Fitted, covariates: pd.DataFrame, words: Wording) ->
         f"No outcome was over- or undersampled. {groups} The model gives a probability, that of "
         f"{words.event} by {horizons}, and sets no threshold."
     )
-    parts: list[tuple[str, str, list[Block]]] = [
-        ("Data and their preparation", "5 and 7", _data(cohort, covariates)),
-        ("Outcome", "8", [f"{follow_up_sentence(cohort)} The endings are: {endings}."]),
-        ("Predictors", "9", _predictors(covariates, words)),
-        ("Sample size", "10", [size]),
-        ("Missing data", "11", [_missing(cohort, words)]),
-        ("Analysis", "12", _analysis(fitted, words)),
-        ("Class imbalance, fairness and output", "13 to 15", [output]),
+    sections = [
+        Section("Data and their preparation (5 and 7)", _data(cohort, covariates)),
+        Section("Outcome (8)", [f"{follow_up_sentence(cohort)} The endings are: {endings}."]),
+        Section("Predictors (9)", _predictors(covariates, words)),
+        Section("Sample size (10)", [size]),
+        Section("Missing data (11)", [_missing(cohort, words)]),
+        Section("Analysis (12)", _analysis(fitted, words)),
+        Section("Class imbalance, fairness and output (13 to 15)", [output]),
     ]
-    sections = [Section(f"{title} ({items})", blocks) for title, items, blocks in parts]
     return Section("Methods", sections, folded=True, hint="TRIPOD+AI 5 to 15")
 
 
@@ -77,7 +76,7 @@ def settings_section(fitted: Fitted) -> Section:
     return Section("Settings and versions", blocks, folded=True, hint="TRIPOD+AI 18f")
 
 
-def first_of(total: int) -> str:
+def cut_short(total: int) -> str:
     return f" (the first {MAX_SHOWN} of {total:,}; the CSV file has all)" if total > MAX_SHOWN else ""
 
 
@@ -94,7 +93,7 @@ def _data(cohort: Cohort, covariates: pd.DataFrame) -> list[Block]:
     if aside.empty:
         return [f"{text} No column had to be set aside."]
     aside = aside.rename(columns={"Note": "Why not"})
-    return [text, TableBlock(aside.head(MAX_SHOWN), f"Columns that were not used{first_of(len(aside))}.")]
+    return [text, TableBlock(aside.head(MAX_SHOWN), f"Columns that were not used{cut_short(len(aside))}.")]
 
 
 def _predictors(covariates: pd.DataFrame, words: Wording) -> list[Block]:
@@ -106,7 +105,7 @@ def _predictors(covariates: pd.DataFrame, words: Wording) -> list[Block]:
         f"The model was offered {counted(len(read), 'predictor')}. Each must have been known when follow-up "
         "began: the checks on that are not exhaustive. Numbers are taken as ordered; name any that are "
         f"unordered codes with {option('categorical')}.",
-        TableBlock(read.head(MAX_SHOWN), f"How each was read{first_of(len(read))}.", folded=len(read) > 12),
+        TableBlock(read.head(MAX_SHOWN), f"How each was read{cut_short(len(read))}.", folded=len(read) > 12),
     ]
 
 

@@ -44,7 +44,7 @@ def write_fit(fitted: Fitted, folder: Path) -> list[str]:
     for name, table in tables.items():
         write_csv(table, folder / f"{name}.csv", synthetic=cohort.synthetic)
 
-    brief: list[Block] = [_who(fitted)]
+    brief: list[Block] = [_opening_paragraph(fitted)]
     if result := fitted.causes[0].performance:
         drawn = [name for name in result.models if name != NO_COVARIATES]
         title = f"Cross-validated risks of {words.event}"
@@ -65,7 +65,7 @@ def write_fit(fitted: Fitted, folder: Path) -> list[str]:
     return sentences
 
 
-def _who(fitted: Fitted) -> str:
+def _opening_paragraph(fitted: Fitted) -> str:
     cohort = fitted.cohort
     predictors = counted(fitted.model.n_features_in_, "predictor")
     parts = [opening_lines(cohort)[0], f"Model: {fitted.label}, on {predictors}."]

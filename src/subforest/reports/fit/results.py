@@ -12,8 +12,8 @@ from subforest.core.progress import Progress, advance
 from subforest.reports.common.cohort import MAX_SHOWN
 from subforest.reports.common.page import Block, Bullets, Section, TableBlock
 from subforest.reports.common.wording import Wording, capital
-from subforest.reports.fit.findings import reliance
-from subforest.reports.fit.methods import first_of
+from subforest.reports.fit.findings import importance_sentence
+from subforest.reports.fit.methods import cut_short
 from subforest.reports.plots.centres import forest_plot
 from subforest.reports.plots.importance import MAX_BARS, dependence_plot, importance_plot
 from subforest.reports.plots.instability import instability_caption, instability_plot
@@ -95,7 +95,7 @@ def _model(fitted: Fitted, figures: Path, words: Wording) -> list[Block]:
         numbers = {"Fold": np.arange(len(sizes)) + 1, "Patients predicted": sizes, "Events in them": cases}
         numbers |= {"Patients fitted to": sizes.sum() - sizes, "Events in those": cases.sum() - cases}
         blocks.append(TableBlock(pd.DataFrame(numbers), "The numbers in each fold.", folded=True))
-    return [*blocks, *_reliance(fitted.causes[0], figures, "", words)]
+    return [*blocks, *_explanations(fitted.causes[0], figures, "", words)]
 
 
 def _performance(result: SharedValidation, stem: Path, words: Wording) -> list[Block]:
@@ -158,14 +158,14 @@ def _competing(causes: list[CauseResults], figures: Path, words: Wording) -> lis
         if cause.performance:
             rows.append(overview_rows(cause.performance, own, name))
             blocks += _performance(cause.performance, figures / f"calibration{suffix}", own)
-        blocks += _reliance(cause, figures, suffix, own)
+        blocks += _explanations(cause, figures, suffix, own)
         parts.append(Section(capital(name), blocks, folded=True))
         advance(1 / len(causes))
     return [*overview_tables(pd.concat(rows, ignore_index=True)), *parts] if rows else parts
 
 
-def _reliance(cause: CauseResults, figures: Path, suffix: str, words: Wording) -> list[Block]:
-    """What holds for every cause is explained once, at the event of interest, which has no `suffix`."""
+def _explanations(cause: CauseResults, figures: Path, suffix: str, words: Wording) -> list[Block]:
+    """Importance and partial dependence. Only the event of interest, which has no `suffix`, defines them."""
     table = cause.importance.dropna()
     blocks: list[Block] = ["There are too few events to measure importance."]
     if len(table):
@@ -174,9 +174,9 @@ def _reliance(cause: CauseResults, figures: Path, suffix: str, words: Wording) -
         shown = shown.reset_index().rename(columns={"mc_se": "Monte Carlo error"}).rename(columns=capital)
         figure = importance_plot(table, words)
         blocks = [
-            reliance(cause, words) if suffix else _IMPORTANCE,
+            importance_sentence(cause, words) if suffix else _IMPORTANCE,
             saved_image(figure, figures / f"importance{suffix}", f"{which}, with 95% intervals."),
-            TableBlock(shown, f"The values, in points{first_of(len(table))}.", digits=2, folded=True),
+            TableBlock(shown, f"The values, in points{cut_short(len(table))}.", digits=2, folded=True),
         ]
     found: list[Block] = [Section("Importance", blocks)]
     if len(cause.dependence):

@@ -37,7 +37,7 @@ def forest_plot(measures: pd.DataFrame, pooled: pd.DataFrame, title: str, words:
         axes.axvline(ideal, color=GREY, linewidth=0.7, zorder=0)
         values = rows[["estimate", "lower", "upper"]].to_numpy().ravel()
         _scale(axes, [*values, total["lower"], total["upper"]], measure, widest)
-        _mark_cuts(
+        _draw_arrows(
             axes, [*rows["lower"], total["prediction_lower"]], [*rows["upper"], total["prediction_upper"]]
         )
         axes.set(ylim=(count + 2.4, -0.8), yticks=[])
@@ -90,7 +90,7 @@ def _scale(axes: Axes, limits: list[float], measure: str, widest: tuple[float, f
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:z.4g}"))
 
 
-def _mark_cuts(axes: Axes, lower: list[float], upper: list[float]) -> None:
+def _draw_arrows(axes: Axes, lower: list[float], upper: list[float]) -> None:
     """Draw an arrow where an interval runs off the axis. The prediction interval's limits come last."""
     (left, right), places = axes.get_xlim(), np.append(np.arange(len(lower) - 1), len(lower) + 0.5)
     for end, cut, arrow in (left, np.less(lower, left), "<"), (right, np.greater(upper, right), ">"):

@@ -52,7 +52,7 @@ def add_legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str], co
 
 
 def short(text: object, width: int = 30) -> str:
-    """A name that fits an axis. Names that differ do so at one end or the other, as a rule."""
+    """A name that fits an axis. Its middle is cut, since names mostly differ at their ends."""
     text = str(text)
     return text if len(text) <= width else f"{text[: width - 11]}…{text[-10:]}"
 

@@ -37,10 +37,11 @@ def overview_plot(
         curves = select(result.smooth_calibration, horizon=horizon, **where)
         spreads = select(result.calibration_curves, horizon=horizon, **where)
         risks = [select(spreads, model=model)["predicted"] for model in models]
-        top = _top(pd.Series([risk.quantile(0.99) for risk in risks]).max(), curves["observed"].quantile(0.9))
+        highest = pd.Series([risk.quantile(0.99) for risk in risks]).max()
+        top = _axis_end(highest, curves["observed"].quantile(0.9))
         for model, risk, colour in zip(models, risks, MODEL_COLOURS, strict=False):
             _draw_curve(above, select(curves, model=model), color=colour)
-            _draw_spread(above, risk, top, colour, filled=model == models[0])
+            _draw_histogram(above, risk, top, colour, filled=model == models[0])
         _frame(above, top, f"Calibration at {words.at(horizon)}")
         handles = _draw_benefit(below, select(result.decision_curves, horizon=horizon, **where), models)
         below.set_title(f"Net benefit at {words.at(horizon)}")
@@ -64,13 +65,13 @@ def calibration_plot(result: SharedValidation, title: str, words: Wording, **whi
         highest = pd.Series(
             [risk.quantile(0.99), points["observed"].max(), points["mean_predicted"].max()]
         ).max()
-        top, handles = _top(highest, points["upper"].max()), []
+        top, handles = _axis_end(highest, points["upper"].max()), []
         for approach in approaches:
             curve = _draw_curve(
                 axes, select(curves, horizon=horizon, approach=approach), **approach_line(approach)
             )
             handles.append((curve, _draw_groups(axes, select(points, approach=approach), approach)))
-        _draw_spread(axes, risk, top, GREY, filled=True)
+        _draw_histogram(axes, risk, top, GREY, filled=True)
         _frame(axes, top, capital(words.at(horizon)))
     if len(approaches) > 1:
         add_legend(figure, handles, [APPROACH_NAMES[approach] for approach in approaches], columns=2)
@@ -95,7 +96,7 @@ def decision_plot(curves: pd.DataFrame, title: str, words: Wording) -> Figure:
     return figure
 
 
-def _top(highest: float, wanted: float) -> float:
+def _axis_end(highest: float, wanted: float) -> float:
     """The end of both axes: past the `highest` risks, and somewhat further if that shows what is `wanted`."""
     return min(1.0, 1.1 * max(highest, min(1.5 * highest, wanted))) or 1.0
 
@@ -116,7 +117,7 @@ def _draw_curve(axes: Axes, curve: pd.DataFrame, **line: Any) -> Any:
     return axes.plot(x, y, **line)[0]
 
 
-def _draw_spread(axes: Axes, risk: pd.Series, top: float, colour: str, filled: bool) -> None:
+def _draw_histogram(axes: Axes, risk: pd.Series, top: float, colour: str, filled: bool) -> None:
     """`risk` holds evenly spaced percentiles, between which patients are taken to be evenly spread."""
     edges, (values, ties) = np.linspace(0, top, 41), np.unique(risk, return_counts=True)
     counts = np.histogram(risk, edges)[0] * 1.0

@@ -26,8 +26,7 @@ from subforest.core.files import atomic
 if TYPE_CHECKING:
     from subforest.simulation.options import FigureOptions
 
-# Widths in inches of one column and of the full page.
-COLUMN, PAGE = 3.5, 7.2
+PAGE = 7.2  # the width of a journal's page, in inches
 
 BLACK, GREY, ORANGE, SKY, GREEN = "#000000", "#8c8c8c", "#e69f00", "#56b4e9", "#009e73"
 BLUE, VERMILION, PURPLE, INDIGO, WINE = "#0072b2", "#d55e00", "#cc79a7", "#332288", "#882255"

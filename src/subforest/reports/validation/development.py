@@ -39,7 +39,7 @@ def training_sentence(model: RiskModel, cause: int | str, words: Wording) -> str
 def detail_tables(
     details: dict[str, tuple[pd.DataFrame, str]], words: Wording, fold: bool
 ) -> list[TableBlock]:
-    """A model's own tables. Unless all are to `fold`, the short ones and the hazard ratios lie open."""
+    """A model's own tables. Short ones and hazard ratios are shown unfolded, unless `fold` is true."""
     tables = []
     for name, (table, caption) in details.items():
         shown = table.head(MOST_ROWS)
@@ -124,5 +124,5 @@ def _shares(then: float | None, now: float | None) -> tuple[str, ...]:
     return *cells, _standardised(now - then, np.sqrt(then * (1 - then) + now * (1 - now)))
 
 
-def _standardised(gap: float, root_sum_of_variances: float) -> str:
-    return f"{np.sqrt(2) * gap / root_sum_of_variances:z.2f}" if root_sum_of_variances > 0 else "–"
+def _standardised(change: float, root_sum_of_variances: float) -> str:
+    return f"{np.sqrt(2) * change / root_sum_of_variances:z.2f}" if root_sum_of_variances > 0 else "–"

@@ -46,7 +46,7 @@ def overview(
 
 
 def some_horizons(horizons: Sequence[float], most: int) -> list[float]:
-    """At `most` so many horizons, evenly chosen, with the first and the last."""
+    """No more than `most` of the horizons, evenly chosen, and including the first and the last."""
     places = np.linspace(0, len(horizons) - 1, min(len(horizons), most)).round().astype(int)
     return np.sort(horizons)[places].tolist()
 
@@ -63,27 +63,23 @@ def overview_tables(rows: pd.DataFrame) -> list[Block]:
 
 def overview_rows(result: SharedValidation, words: Wording, cause: str = "") -> pd.DataFrame:
     """The table as text. Its column BAND heads the rows of each subgroup, or of one `cause`."""
-    measures, differences = (
-        select(table, approach="accounting").to_dict("records")
-        for table in (result.measures, select(result.differences, measure="ipa"))
-    )
-    found = {(row["subgroup"], row["horizon"], row["model"], row["measure"]): row for row in measures}
-    changes = {(row["subgroup"], row["horizon"], row["model"], row["versus"]): row for row in differences}
+    differences = select(result.differences, measure="ipa", approach="accounting").to_dict("records")
+    changes = {(row["horizon"], row["subgroup"], row["model"], row["versus"]): row for row in differences}
     first, lines = result.models[0], []
     for counts in (select(result.counts, subgroup=EVERYONE) if cause else result.counts).to_dict("records"):
-        key = (counts["subgroup"], counts["horizon"])
-        observed = found[*key, first, "observed"]
-        band = _band(counts, observed, cause, words)
-        for model in result.models if np.isfinite(observed["estimate"]) else ():
-            mean = percent(found[*key, model, "mean_predicted"]["estimate"])
-            line = {BAND: band, "Model": model, "Mean risk": mean}
-            for name, heading in _COLUMNS.items():
-                line[heading] = with_interval(found[*key, model, name], 0)
+        key = (counts["horizon"], counts["subgroup"])
+        found = {model: result.rows[model, *key, "accounting"] for model in result.models}
+        band = _band(counts, found[first]["observed"], cause, words)
+        if np.isnan(found[first]["observed"]["estimate"]):
+            lines.append({BAND: band})
+            continue
+        for model, own in found.items():
+            line = {BAND: band, "Model": model, "Mean risk": percent(own["mean_predicted"]["estimate"])}
+            line |= {heading: with_interval(own[name], 0) for name, heading in _COLUMNS.items()}
             if model != first:
                 ahead = changes.get((*key, model, first))
                 line["Difference"] = points(ahead) if ahead else points(changes.get((*key, first, model)), -1)
             lines.append(line)
-        lines += [] if np.isfinite(observed["estimate"]) else [{BAND: band}]
     return pd.DataFrame(lines)
 
 

@@ -48,13 +48,13 @@ def performance_table(measures: pd.DataFrame, words: Wording, by: str | None = N
     for row in measures.to_dict("records"):
         heading = capital(words.at(row["horizon"])) + (f", {row['approach']}" if both else "")
         columns.setdefault(row[by] if by else heading, {})[label(row["measure"])] = with_interval(row)
-    rows = list(dict.fromkeys(map(label, sorted(measures["measure"].unique(), key=_place))))
+    rows = list(dict.fromkeys(map(label, sorted(measures["measure"].unique(), key=_row_order))))
     cells = {heading: [column.get(row, "") for row in rows] for heading, column in columns.items()}
     return pd.DataFrame({"Measure": rows, **cells})
 
 
-def _place(name: str) -> tuple[float, int]:
-    """As in MEASURES; but at each threshold, a model's net benefit stands over that of treating everyone."""
+def _row_order(name: str) -> tuple[float, int]:
+    """The key that sorts rows as MEASURES does, but with net benefit over treating all at each threshold."""
     measure = look_up(name)[0]
     place = list(MEASURES).index(measure.name)
     return (float(name.rpartition("_")[2]), -place) if measure.by_threshold else (0.0, place)

@@ -1,13 +1,11 @@
 """Internal-external cross-validation (Royston et al., Stat Med 2004;23:907): each centre, or period, is
 predicted by a model of all the others, and the centres' results are pooled."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from subforest.core.disclosure import RARE_VALUES, merge_rare
 from subforest.core.errors import InputError
@@ -15,40 +13,29 @@ from subforest.core.limits import MAX_CENTRES, limit
 from subforest.core.notes import note
 from subforest.core.outcome import EVENT, Outcome, to_ten_digits
 from subforest.core.phrases import counted
-from subforest.core.progress import Progress
+from subforest.stats.estimate import ratio
 from subforest.validation.cross_validation.meta_analysis import Pooled, pool
 from subforest.validation.inputs import check_inputs, label_codes
+from subforest.validation.intervals import LOG, LOGIT, PLAIN, derivative, from_scale, to_scale
 from subforest.validation.measuring import FEW_EVENTS
 from subforest.validation.options import MeasureOptions
-from subforest.validation.validate import Validation, selection
+from subforest.validation.tables import Validation
 
 FEWEST_EVENTS = 5  # of a centre that is left out by itself
-
-
-class _Scale(NamedTuple):
-    forward: Callable = np.positive
-    back: Callable = np.positive
-    derivative: Callable = np.ones_like  # of the measure with respect to the scale
-
-
 # On these scales, true values vary nearly normally (Snell et al., Stat Methods Med Res 2018;27:3505).
-POOLED = {
-    "oe": _Scale(np.log, np.exp, np.positive),
-    "calibration_slope": _Scale(),
-    "auc": _Scale(logit, expit, lambda auc: auc * (1 - auc)),
-    "ipa": _Scale(),
-}
+POOLED = {"oe": LOG, "calibration_slope": PLAIN, "auc": LOGIT, "ipa": PLAIN}
+_COLUMNS = "model horizon centre n events measure estimate lower upper se note"
 
 
 class Centres(NamedTuple):
     """The results for the event of interest. `tau` is on the log scale for O/E, and logit for the AUC."""
 
-    measures: pd.DataFrame  # model, horizon, centre, n, events, measure, estimate, lower, upper, se, note
+    measures: pd.DataFrame  # of each model in each centre
     pooled: pd.DataFrame  # model, horizon, measure, centres, and the fields of `Pooled`
 
 
 def group_centres(labels: Any, outcome: Outcome, horizon: float) -> tuple[np.ndarray, list[str]]:
-    """Each subject's place among the names, or -1 for one who is only ever fitted to.
+    """The number of each subject's centre, or -1 for one who is never left out, and the centres' names.
 
     Tiny centres are merged as in any table. Those with too few events to be judged are left out together.
     """
@@ -74,59 +61,38 @@ def group_centres(labels: Any, outcome: Outcome, horizon: float) -> tuple[np.nda
 
 
 def measure_centres(
-    outcome: Outcome,
-    risks: dict[str, np.ndarray],
-    horizons: np.ndarray,
-    groups: np.ndarray,
-    names: list[str],
-    verbose: bool = False,
+    outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarray, centres: dict, verbose: bool
 ) -> Centres:
-    """`risks` are (subjects, horizons), from the models without each subject's centre; NaN if none."""
-    tables = []
-    with Progress("Measuring each", len(names), verbose) as progress:
-        for place, name in enumerate(names):
-            tables.append(_centre(outcome, risks, horizons, groups == place))
-            tables[-1].insert(2, "centre", name)
-            progress.step()
-    measures = pd.concat(tables, ignore_index=True)
-    keys = ["model", "horizon", "measure"]
-    parts = measures[measures["measure"].isin(list(POOLED))].groupby(keys, sort=False)
-    rows = [(*key, *_pooled(part, POOLED[str(key[2])])) for key, part in parts]
-    return Centres(measures, pd.DataFrame(rows, columns=[*keys, "centres", *Pooled._fields]))
-
-
-def _centre(
-    outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarray, inside: np.ndarray
-) -> pd.DataFrame:
-    """One centre's measures. A horizon that cannot be judged gets its rows too, with the reason."""
-    own = {model: np.nan_to_num(risk[inside]) for model, risk in risks.items()}
-    # `check_inputs` would refuse a horizon past the centre's follow-up, so those are put in afterwards.
-    data = check_inputs(outcome.take(inside), {model: risk[:, :1] for model, risk in own.items()}, 0.0)
-    data = replace(data, horizons=to_ten_digits(horizons), risks=own, approaches=("accounting",))
-    plan = selection(data, MeasureOptions.of(), ["mean_predicted", "observed", *POOLED], [])
-    result = Validation(data, plan)
-    table = result.counts[["horizon", "n", "events"]].merge(result.measures)
+    """`centres` are masks by name. `risks` are (subjects, horizons), from the models that were fitted without
+    each subject's centre, and NaN if there is none. A horizon that cannot be judged has rows that say why."""
+    data = check_inputs(outcome, {model: np.nan_to_num(risk) for model, risk in risks.items()}, horizons)
+    data = replace(data, subgroups=centres, approaches=("accounting",))
+    result = Validation(data, MeasureOptions.of(), ["mean_predicted", "observed", *POOLED], [], 0, verbose)
+    table = result.counts.merge(result.measures).rename(columns={"subgroup": "centre"})
     # With so few events these errors come out far too small, and would pass for heterogeneity.
     few = (table["events"] < FEW_EVENTS) & table["estimate"].notna()
     unreliable = few & table["measure"].isin(POOLED.keys() - {"oe"})
     table.loc[unreliable, ["lower", "upper", "se"]] = np.nan
     table.loc[unreliable, "note"] = f"under {FEW_EVENTS} events, so only O/E is pooled"
-    unfitted = np.isnan(next(iter(risks.values()))[inside]).any()
-    unknown = unfitted | (table["horizon"] > outcome.time[~inside].max())
-    table.loc[unknown, ["estimate", "lower", "upper", "se"]] = np.nan
-    table.loc[unknown, "note"] = "the others cannot be fitted, or were not followed so long"
-    table.loc[table["horizon"] > outcome.time[inside].max(), "note"] = "follow-up ends before the horizon"
-    table["horizon"] = table["horizon"].map(dict(zip(data.horizons, horizons, strict=True)))
-    return table[["model", "horizon", "n", "events", "measure", "estimate", "lower", "upper", "se", "note"]]
+    time, unfitted = data.outcome.time, np.isnan(next(iter(risks.values()))).any(axis=1)
+    for name, inside in centres.items():
+        own = table["centre"] == name
+        unknown = own & (unfitted[inside].any() | (table["horizon"] > time[~inside].max()))
+        table.loc[unknown, ["estimate", "lower", "upper", "se"]] = np.nan
+        table.loc[unknown, "note"] = "the others cannot be fitted, or were not followed so long"
+        table.loc[own & (table["horizon"] > time[inside].max()), "note"] = "follow-up ends before the horizon"
+    keys = ["model", "horizon", "measure"]
+    parts = table[table["measure"].isin(list(POOLED))].groupby(keys, sort=False)
+    rows = [(*key, *_pooled(part, POOLED[str(key[2])])) for key, part in parts]
+    return Centres(table[_COLUMNS.split()], pd.DataFrame(rows, columns=[*keys, "centres", *Pooled._fields]))
 
 
-def _pooled(rows: pd.DataFrame, scale: _Scale) -> tuple:
-    """The number of centres that have an estimate with an error, and what they come to."""
+def _pooled(rows: pd.DataFrame, scale: int) -> tuple:
+    """The number of centres that have an estimate with an error, and then the fields of `Pooled`."""
     estimates = rows["estimate"].to_numpy()
-    with np.errstate(all="ignore"):
-        values, errors = scale.forward(estimates), rows["se"].to_numpy() / scale.derivative(estimates)
-        usable = np.isfinite(values + errors) & (errors > 1e-8)
-        if usable.sum() < 2:
-            return (int(usable.sum()), *[np.nan] * len(Pooled._fields))
-        *estimates_and_limits, tau, i2 = pool(values[usable], errors[usable])
-        return (int(usable.sum()), *scale.back(estimates_and_limits), tau, i2)
+    values, errors = to_scale(estimates, scale), ratio(rows["se"].to_numpy(), derivative(estimates, scale))
+    usable = np.isfinite(values) & (errors > 1e-8)
+    if usable.sum() < 2:
+        return (int(usable.sum()), *[np.nan] * len(Pooled._fields))
+    *estimates_and_limits, tau, i2 = pool(values[usable], errors[usable])
+    return (int(usable.sum()), *from_scale(np.array(estimates_and_limits), scale), tau, i2)

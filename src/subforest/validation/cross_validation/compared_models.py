@@ -1,6 +1,6 @@
-"""The models of a cross-validation: the user's, the simple ones beside them, and their held-out risks."""
+"""The models of a cross-validation: the user's, and the simple ones that they are compared with."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,10 @@ from subforest.core.notes import collecting, note
 from subforest.core.outcome import COMPETING, Outcome
 from subforest.core.outcome_frames import as_frame
 from subforest.core.phrases import listing
-from subforest.core.progress import Progress
-from subforest.explain.importance import HeldOut
-from subforest.models.base.folds import Fit, hold_out
+from subforest.models.base.folds import Fit
 from subforest.models.covariates.schema import Schema
 from subforest.models.registry import METHODS
+from subforest.models.wrappers import opened
 from subforest.stats.curves import read_steps
 from subforest.stats.risk_table import RiskTable
 
@@ -64,40 +63,6 @@ def simple_fits(X: pd.DataFrame, outcome: Outcome, taken: Iterable[str]) -> dict
     return fits | {NO_COVARIATES: lambda X, outcome: _NoCovariates(outcome)}
 
 
-def gather(parts: Iterable[HeldOut], shape: tuple[int, ...], *watchers: Callable) -> np.ndarray:
-    """The held-out risks (subjects, times, causes), with NaN for whoever was in no part."""
-    risks = np.full(shape, np.nan)
-    for part in parts:
-        risks[part.rows] = part.predict(part.x)
-        for watch in watchers:
-            watch(part)
-    return risks
-
-
-def comparator_risks(
-    fits: dict[str, Fit],
-    X: pd.DataFrame,
-    outcome: Outcome,
-    parts: list[np.ndarray],
-    times: np.ndarray,
-    verbose: bool,
-) -> dict[str, np.ndarray]:
-    """As `gather`, for each model that can predict all of the parts, which are rows."""
-    found, shape = {}, (len(X), len(times), len(outcome.causes))
-    with Progress("Fitting the other models", len(fits) * len(parts), verbose) as progress:
-        for name, fit in fits.items():
-            try:
-                held_out = (hold_out(fit, X, outcome, rows, times) for rows in parts)
-                risks = gather(held_out, shape, progress.step)
-                if np.isnan(risks[np.concatenate(parts), :, 0]).any():
-                    raise InputError("Some of its risks are not numbers.")
-                found[name] = risks
-            except (InputError, ArithmeticError, MemoryError, np.linalg.LinAlgError) as error:
-                why = error if isinstance(error, InputError) else "Its fit broke down."
-                note("not-compared", f"{name} is left out of the comparison. {why}")
-    return found
-
-
 def _name(model: Any) -> str:
     if isinstance(model, str):
         return METHODS[model].label if model in METHODS else model
@@ -118,11 +83,15 @@ def _fit_of(model: Any, seed: int) -> Fit:
     def fit(X: pd.DataFrame, outcome: Outcome) -> Any:
         y = as_frame(outcome).set_axis(X.index)
         y.attrs = {"causes": outcome.causes, "unit": outcome.unit}
-        if not hasattr(model, "fit"):
-            return model(X, y)
-        fresh = clone(model)
-        fresh.fit(X, y)
-        return fresh
+        if hasattr(model, "fit"):
+            fitted = clone(model)
+            fitted.fit(X, y)
+        else:
+            fitted = model(X, y)
+        chain = opened(fitted)  # the model itself, out of any search or pipeline
+        if chain.steps and hasattr(chain.model, "schema_"):  # it must refuse no held-out value
+            chain.model.extrapolate(chain.model.schema_.names)
+        return chain if chain.steps else chain.model
 
     return fit
 

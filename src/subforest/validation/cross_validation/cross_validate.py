@@ -1,8 +1,8 @@
 """`cross_validate`: any models on the same folds, beside simpler ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,31 +11,24 @@ import pandas as pd
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas, check_aligned
 from subforest.core.limits import MAX_HORIZONS, MAX_MODELS, limit
-from subforest.core.notes import Note, collecting
+from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut
-from subforest.models.base.folds import Fit, cross_fit
-from subforest.models.wrappers import opened
+from subforest.models.base.folds import Fit, cross_fit, hold_out
 from subforest.stats.resampling import FOLDS, assign_folds
 from subforest.validation.cross_validation.centres import Centres, group_centres, measure_centres
-from subforest.validation.cross_validation.compared_models import (
-    NO_COVARIATES,
-    comparator_risks,
-    gather,
-    named_fits,
-    simple_fits,
-)
+from subforest.validation.cross_validation.compared_models import NO_COVARIATES, named_fits, simple_fits
 from subforest.validation.cross_validation.fold_alignment import align
 from subforest.validation.inputs import EVERYONE, check_inputs, check_subgroups
 from subforest.validation.options import MeasureOptions
-from subforest.validation.tables import select
-from subforest.validation.validate import Validation, check_size, selection
+from subforest.validation.tables import Validation, select
+from subforest.validation.validate import check_size
 
-_EVERY_CAUSE = ["mean_predicted", "observed", "oe", "calibration_intercept", "calibration_slope"]
-_EVERY_CAUSE += ["c_wolbers", "c_ipcw", "auc", "brier", "ipa"]
-_OF_INTEREST = [*_EVERY_CAUSE, "ici", "e50", "e90", "treat_all", "net_benefit"]
+_FOR_EVERY_CAUSE = ["mean_predicted", "observed", "oe", "calibration_intercept", "calibration_slope"]
+_FOR_EVERY_CAUSE += ["c_wolbers", "c_ipcw", "auc", "brier", "ipa"]
+_FOR_THE_EVENT = [*_FOR_EVERY_CAUSE, "ici", "e50", "e90", "treat_all", "net_benefit"]
 REPLICATES = 50  # of the bootstrap of the calibration errors, which would otherwise take longest
 
 
@@ -131,7 +124,7 @@ def cross_validate(
     spec = spec.model_copy(update={"bootstrap": REPLICATES}) if spec.bootstrap is None else spec
     horizons = check_horizons(horizon, outcome.time.max())
     _check_counts(len(X), len(outcome), len(horizons), folds, random_state)
-    fits = {name: partial(_fit_within, fit) for name, fit in named_fits(models, random_state).items()}
+    fits = named_fits(models, random_state)
     masks = check_subgroups(as_pandas(subgroups), len(outcome))
     with collecting() as notes:
         grouping = None if centres is None else group_centres(centres, outcome, horizons.max())
@@ -144,8 +137,9 @@ def cross_validate(
         risks = _without_copies(comparison.risks(fits | added, assigned, "Cross-validating", on_fold), added)
         by_cause = comparison.measure(risks, assigned, masks, spec, random_state)
         judged = {name: fit for name, fit in (fits | added).items() if name in risks.keys() - {NO_COVARIATES}}
-        apart = comparison.leave_out(judged, *grouping) if grouping else None
-    return CrossValidation(by_cause, risks, assigned, [name for name in added if name in risks], apart, notes)
+        by_centre = comparison.leave_out(judged, *grouping) if grouping else None
+    kept = [name for name in added if name in risks]
+    return CrossValidation(by_cause, risks, assigned, kept, by_centre, notes)
 
 
 @dataclass(frozen=True)
@@ -160,24 +154,43 @@ class _Comparison:
     def risks(
         self, fits: dict[str, Fit], folds: np.ndarray, label: str, watch: Callable | None = None
     ) -> dict[str, np.ndarray]:
-        """The first model decides which folds count: those that it can be fitted without."""
+        """Each model's held-out risks. A fold counts if the first model can be fitted without it, and any
+        other model must predict all such folds, or is left out."""
         (first, fit), *others = fits.items()
         parts = cross_fit(fit, self.X, self.outcome, folds, self.horizons)
         with Progress(label, len(np.unique(folds[folds >= 0])), self.verbose) as progress:
-            shape = len(self.X), len(self.horizons), len(self.outcome.causes)
-            risks = gather(parts, shape, *filter(None, [watch, progress.step]))
-        rows = [np.flatnonzero(folds == fold) for fold in np.unique(folds[~np.isnan(risks[:, 0, 0])])]
-        fits = dict(others) if rows else {}
-        return {first: risks} | comparator_risks(
-            fits, self.X, self.outcome, rows, self.horizons, self.verbose
-        )
+            found = {first: self._gather(parts, *filter(None, [watch, progress.step]))}
+        known = ~np.isnan(found[first][:, 0, 0])
+        members = [np.flatnonzero(folds == fold) for fold in np.unique(folds[known])]
+        with Progress("Fitting the other models", len(others) * len(members), self.verbose) as progress:
+            for name, fit in others if members else ():
+                try:
+                    parts = (hold_out(fit, self.X, self.outcome, rows, self.horizons) for rows in members)
+                    risks = self._gather(parts, progress.step)
+                    if np.isnan(risks[np.concatenate(members), :, 0]).any():
+                        raise InputError("Some of its risks are not numbers.")
+                    found[name] = risks
+                except (InputError, ArithmeticError, MemoryError, np.linalg.LinAlgError) as error:
+                    why = error if isinstance(error, InputError) else "Its fit broke down."
+                    note("not-compared", f"{name} is left out of the comparison. {why}")
+        return found
+
+    def _gather(self, parts: Iterable[HeldOut], *watchers: Callable) -> np.ndarray:
+        """The risks (subjects, horizons, causes), with NaN for whoever was in no part."""
+        risks = np.full((len(self.X), len(self.horizons), len(self.outcome.causes)), np.nan)
+        for part in parts:
+            risks[part.rows] = part.predict(part.x)
+            for watch in watchers:
+                watch(part)
+        return risks
 
     def leave_out(self, fits: dict[str, Fit], groups: np.ndarray, names: list[str]) -> Centres:
         """A centre that was followed to no horizon cannot be judged, so nothing is fitted for it."""
         followed = np.isin(groups, groups[self.outcome.time >= to_ten_digits(self.horizons.min())])
         found = self.risks(fits, np.where(followed, groups, -1), "Leaving each out")
         risks = {name: risk[..., 0] for name, risk in found.items()}
-        return measure_centres(self.outcome, risks, self.horizons, groups, names, self.verbose)
+        centres = {name: groups == number for number, name in enumerate(names)}
+        return measure_centres(self.outcome, risks, self.horizons, centres, self.verbose)
 
     def measure(
         self, risks: dict[str, np.ndarray], folds: np.ndarray, masks: dict, spec: MeasureOptions, seed: int
@@ -197,17 +210,9 @@ class _Comparison:
                 aligned = {m: np.apply_along_axis(align, 0, risk, folds[known]) for m, risk in own.items()}
                 data = replace(data, aligned=aligned, approaches=("accounting",))
                 pairs = [(first, other) for other in own if other != first]
-                plan = selection(data, spec, _EVERY_CAUSE if k else _OF_INTEREST, pairs)
-                by_cause[cause] = Validation(data, plan, spec.groups, seed=seed, verbose=self.verbose)
+                measures = _FOR_EVERY_CAUSE if k else _FOR_THE_EVENT
+                by_cause[cause] = Validation(data, spec, measures, pairs, seed, self.verbose)
         return by_cause
-
-
-def _fit_within(fit: Fit, X: pd.DataFrame, outcome: Outcome) -> Any:
-    """The fitted model, out of any search or pipeline. As for a plain one, no held-out value is too odd."""
-    chain = opened(fit(X, outcome))
-    if chain.steps and hasattr(chain.model, "schema_"):
-        chain.model.extrapolate(chain.model.schema_.names)
-    return chain if chain.steps else chain.model
 
 
 def _covariates(X: Any, centres: Any) -> tuple[pd.DataFrame, Any]:
@@ -234,7 +239,7 @@ def _check_counts(rows: int, subjects: int, horizons: int, folds: Any, seed: Any
 
 
 def _without_copies(risks: dict[str, np.ndarray], added: dict[str, Fit]) -> dict[str, np.ndarray]:
-    """A simple model is not set beside itself, if the user gave it."""
+    """A simple model is dropped if one of the user's own gives the same risks."""
     given = [risk[..., 0] for name, risk in risks.items() if name not in added]
     return {
         name: risk

@@ -11,7 +11,7 @@ import scipy
 
 
 class Pooled(NamedTuple):
-    """On the scale of the estimates."""
+    """The result of a meta-analysis, on the scale of the estimates that it was given."""
 
     estimate: float
     lower: float
@@ -23,9 +23,9 @@ class Pooled(NamedTuple):
 
 
 def pool(values: np.ndarray, errors: np.ndarray) -> Pooled:
-    """Two or more estimates, each with a positive standard error."""
+    """Pool two or more estimates, each of which has a positive standard error."""
     k, variances = len(values), errors**2
-    between = _between(values, variances)
+    between = _between_variance(values, variances)
     weights, own = 1 / (variances + between), 1 / variances
     mean = weights @ values / weights.sum()
     variance = max(weights @ (values - mean) ** 2 / (k - 1), 1.0) / weights.sum()
@@ -36,8 +36,8 @@ def pool(values: np.ndarray, errors: np.ndarray) -> Pooled:
     return Pooled(mean, *limits, np.sqrt(between), between / (between + typical))
 
 
-def _between(values: np.ndarray, variances: np.ndarray) -> float:
-    """tau^2. Its restricted likelihood can have two peaks, so it is searched on ever finer grids."""
+def _between_variance(values: np.ndarray, variances: np.ndarray) -> float:
+    """The variance tau^2. Its restricted likelihood can have two peaks, so ever finer grids are searched."""
     low, high = 0.0, 2 * np.ptp(values)
     for _ in range(6):
         tau = np.linspace(low, high, 201)
