@@ -260,6 +260,15 @@ def test_imputation_recovers_the_kfres_performance_in_everyone(run, undrawn):
     assert imputed.se["all", "auc"] > truth.se["all", "auc"]
 
 
+def test_a_subgroup_that_is_too_small_in_some_imputed_sets_is_left_out(run, undrawn):
+    d = kidney_registry(600, acr_gaps=True)
+    rules = [f"acr_mg_mmol>{cut}" for cut in (30, d.acr_mg_mmol.nlargest(4).iloc[-1])]
+    options = f"{KFRE} --horizon 5 --region north-america --bootstrap 0 --impute 10"
+    found = run(d, f"{options} --subgroup {rules[0]} --subgroup {rules[1]}")
+    assert set(found.subgroup) == {"all", rules[0]}
+    assert f"only some imputed data sets have them: {rules[1]}" in run.printed
+
+
 def test_a_compared_forest_is_not_trained_on_gaps_that_the_cohort_has_lost(run, undrawn):
     rng = np.random.default_rng(0)
     status = rng.choice(3, 3000, p=[0.6, 0.3, 0.1])

@@ -91,9 +91,9 @@ class Incidence:
         outcome, codes = outcome.take(order), codes[order]
         tables = [RiskTable.of(outcome.take(codes == code)) for code in range(len(groups))]
 
-        def describe(status: int) -> tuple[list[_Curve], Test | None]:
-            curves = [_curve(table, status) for table in tables]
-            test = gray_test(outcome.against_rest(status), codes) if len(groups) > 1 else None
+        def describe(cause: int) -> tuple[list[_Curve], Test | None]:
+            curves = [_curve(table, cause) for table in tables]
+            test = gray_test(outcome.against_rest(cause), codes) if len(groups) > 1 else None
             return curves, test
 
         self._curves: dict[tuple[Any, Any], _Curve] = {}

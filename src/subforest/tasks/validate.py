@@ -147,8 +147,12 @@ def _imputed_tables(cohort: Cohort, found: list[risk_sources.Source], spec: Vali
 
 
 def _subgroups(tables: list[Table], rules: list[str]) -> dict[str, np.ndarray]:
+    """Those that every imputed data set has. In one, a subgroup may be too small to be shown."""
     masks = [subgroup_masks(table, rules) for table in tables]
-    return {name: np.concatenate([each[name] for each in masks]) for name in masks[0]}
+    everywhere = [name for name in masks[0] if all(name in each for each in masks)]
+    if others := sorted({name for each in masks for name in each}.difference(everywhere)):
+        note("rare-subgroup", f"Left out, as only some imputed data sets have them: {listing(others)}.")
+    return {name: np.concatenate([each[name] for each in masks]) for name in everywhere}
 
 
 def _split(cohort: Cohort, spec: ValidateSpec, risk_columns: list[str]) -> tuple[Cohort, Cohort | None]:
