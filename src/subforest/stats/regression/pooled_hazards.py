@@ -7,22 +7,22 @@ risk depends on their size. Risks are read along straight lines between those st
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy
 
 from subforest.core.disclosure import Pooling, roundest
 from subforest.core.limits import MAX_ROWS
 from subforest.stats.estimate import ratio
+from subforest.stats.newton import least_squares
 from subforest.stats.regression.product_limit import Baselines
 
 GRAIN = 0.002  # to which a cumulative hazard's logarithm is rounded. That moves a risk by under 0.0004
 NEAR = 0.001  # `matched` leaves risks alone that are this close
-# `matched` tries these in turn: how many pieces it may move, into how many it splits each step, the weight
-# of the risks at earlier times, and the penalty on moving a piece.
-_ATTEMPTS = ((16, 1, 0.05, 1e-3), (80, 1, 0.02, 3e-4), (80, 3, 0.002, 3e-5), *[(120, 1, 0.0, 1e-5)] * 3)
-_PATIENTS, _ANCHORS = 80, 6  # whose risks steer it, and the number of those earlier times
+_PENALTIES = (0.1, 0.1, 0.02, 0.005, 0.001, 0.0003)  # on moving the hazards, in the attempts of `matched`
+_FEW_PIECES, _MANY_PIECES = 16, 100  # into which its first attempt and its later ones cut the time
+_MOST_SINGLE_STEPS = 320  # past which the causes go on stepping together
+_PATIENTS = 40  # whom each attempt adds to those whose risks it fits
 
 
 class PooledHazards(NamedTuple):
@@ -31,7 +31,7 @@ class PooledHazards(NamedTuple):
     steps: np.ndarray  # (times,): how many lead up to each
 
     @classmethod
-    def of(cls, poolings: Sequence[Pooling], curves: Sequence[np.ndarray]) -> "PooledHazards":
+    def of(cls, poolings: Sequence[Pooling], curves: Sequence[np.ndarray]) -> Self:
         """From each cause's pooling, and its cumulative hazard at that pooling's times."""
         times = np.unique(np.concatenate([pooling.knots for pooling in poolings]))
         hazards = pooled_sums(poolings, curves, times)
@@ -54,20 +54,20 @@ class PooledHazards(NamedTuple):
         rising = np.all(np.diff(self.times) > 0) and np.all(np.diff(self.hazards, axis=0, prepend=0) >= 0)
         return bool(rising and self.steps.min() > 0 and self.steps.sum(dtype=float) <= 2 * MAX_ROWS)
 
-    def rounded(self) -> "PooledHazards":
+    def rounded(self) -> Self:
         """So that periods of one event, as between two horizons, do not give that step's exact size."""
         with np.errstate(divide="ignore"):
             return self._replace(
                 hazards=np.maximum.accumulate(np.exp(np.round(np.log(self.hazards) / GRAIN) * GRAIN))
             )
 
-    def with_steps(self, steps: np.ndarray) -> "PooledHazards":
+    def with_steps(self, steps: np.ndarray) -> Self:
         """In fewer steps, which leave a patient with these very hazards the same risks."""
         rises = _rises(self.hazards)
         total = rises.sum(axis=1)
         merged = steps * (1 - (1 - total / self.steps).clip(0) ** (self.steps / steps))
         kept = np.where(steps < self.steps, ratio(merged, total), 1)
-        return PooledHazards(self.times, np.cumsum(rises * kept[:, None], axis=0), steps)
+        return self._replace(hazards=np.cumsum(rises * kept[:, None], axis=0), steps=steps)
 
     def each_step(self) -> tuple[np.ndarray, np.ndarray]:
         """The time of every step, and the cumulative hazards (steps, causes) after it."""
@@ -84,84 +84,93 @@ class PooledHazards(NamedTuple):
         """Each patient's largest distance from the `exact` risks, as `matched` takes them."""
         return np.abs(self.baselines().risks(relative, horizons) - exact).max(axis=(1, 2))
 
-    def matched(self, relative: np.ndarray, horizons: np.ndarray, exact: np.ndarray) -> "PooledHazards":
+    def matched(self, relative: np.ndarray, horizons: np.ndarray, exact: np.ndarray) -> Self:
         """Cause-specific hazards, moved so as to give the `exact` risks (patients, horizons, causes).
 
-        Those risks depend on which cause came first within a period, and pooling forgets that. Least squares
-        on the logarithms of the periods' hazards takes the errors out again, while it holds earlier risks
-        where they are as far as it can. It sees only the exact risks at the horizons, so it adds nothing to
-        the file that these would not tell. `relative` holds the hazard ratios (patients, causes), and each
-        horizon is one of the `times`.
+        Those risks depend on which cause came first within a period, and pooling forgets that. So the periods
+        are cut into pieces, whose hazards are fitted to those risks by least squares, with a penalty on
+        leaving the pooled curves. Only the exact risks at the horizons enter, so the file gains nothing that
+        these would not tell. `relative` holds the hazard ratios (patients, causes), and each horizon is one
+        of the `times`.
         """
-        earlier = self.times[self.times < horizons.max()]
-        times = np.append(horizons, earlier[1 :: len(earlier) // _ANCHORS + 1])
-        best, errors = self, self.errors(relative, horizons, exact)
-        some, left = np.arange(0, len(errors), 2 * len(errors) // _PATIENTS + 1), errors
-        # Each attempt also looks at the patients whom the last one missed most.
-        for pieces, split, weight, penalty in _ATTEMPTS:
+        best, errors, until = self, self.errors(relative, horizons, exact), horizons.max()
+        some, left, trial = np.arange(0, len(errors), len(errors) // _PATIENTS + 1), errors, self
+        for attempt, penalty in enumerate(_PENALTIES):
             if errors.max() <= NEAR:
                 break
-            some = np.union1d(some, np.argsort(-left, kind="stable")[: _PATIENTS // 2])
-            targets = self.baselines().risks(relative[some], times)
-            targets[:, : len(horizons)] = exact[some]
-            weights = np.where(np.arange(len(times)) < len(horizons), 1, weight)
-            finer = best._finer(horizons.max(), pieces, split)
-            trial = finer._fitted(relative[some], times, targets, weights, penalty).rounded()
+            if attempt < 2:
+                trial = self._one_cause_a_step(until) if attempt else self._finer(until, _FEW_PIECES)
+            some = np.union1d(some, np.argsort(-left, kind="stable")[:_PATIENTS])  # those missed most
+            trial = trial._fitted(relative[some], horizons, exact[some], self, penalty).rounded()
             if (left := trial.errors(relative, horizons, exact)).max() < errors.max():
                 best, errors = trial, left
         return best
 
-    def _fitted(
-        self,
-        relative: np.ndarray,
-        times: np.ndarray,
-        targets: np.ndarray,
-        weights: np.ndarray,
-        penalty: float,
-    ) -> "PooledHazards":
-        """The hazards whose risks come nearest to the targets, at times of these weights."""
-        rises = _rises(self.hazards)
-        free = (rises > 0) & (self.times <= times.max())[:, None]
-        patient, time, cause = np.indices(targets.shape).reshape(3, -1)
+    def at(self, times: Any) -> np.ndarray:
+        """The cumulative hazards (times, causes), on straight lines between the ends of the periods."""
+        return np.column_stack([np.interp(times, self.times, own) for own in self.hazards.T])
 
-        def moved(logs: np.ndarray) -> PooledHazards:
+    def _fitted(
+        self, relative: np.ndarray, horizons: np.ndarray, exact: np.ndarray, pooled: Self, penalty: float
+    ) -> Self:
+        """One attempt of `matched`. Its parameters are the changes in the logarithms of the `free` rises."""
+        rises, wanted = _rises(self.hazards), pooled.at(self.times)
+        free = (rises > 0) & (self.times <= horizons.max())[:, None]
+        (piece, own), (patient, time, cause) = np.nonzero(free), np.indices(exact.shape).reshape(3, -1)
+        # A change in a cumulative hazard weighs as much as it can move anybody's risk at that time.
+        weights = (relative[:, None] * np.exp(-relative @ wanted.T)[..., None]).max(axis=0)[free]
+        weights *= penalty / np.sqrt(len(weights))
+        summing = weights[:, None] * (piece[:, None] >= piece) * (own[:, None] == own)
+        ridge = penalty / 300 * np.eye(len(weights))
+
+        def moved(logs: np.ndarray) -> Self:
             new = rises.copy()
             new[free] *= np.exp(logs)
             return self._replace(hazards=np.cumsum(new, axis=0))
 
-        def excess(logs: np.ndarray) -> np.ndarray:
-            error = (moved(logs).baselines().risks(relative, times) - targets).ravel()
-            return weights[time] * (error - error.clip(-NEAR / 2, NEAR / 2))
+        def residuals(logs: np.ndarray) -> np.ndarray:
+            error = ((new := moved(logs)).baselines().risks(relative, horizons) - exact).ravel()
+            excess = error - error.clip(-NEAR / 2, NEAR / 2)
+            return np.concatenate([excess, weights * (new.hazards - wanted)[free], ridge @ logs])
 
         def jacobian(logs: np.ndarray) -> np.ndarray:
-            slopes, rows = np.zeros((len(time), len(logs))), np.flatnonzero(excess(logs))
-            own = moved(logs)._slopes(relative[patient[rows]], times[time[rows]], cause[rows])
-            slopes[rows] = own[:, free.ravel()] * weights[time[rows], None]
-            return np.vstack([slopes, penalty * np.eye(len(logs))])
+            slopes, rows = np.zeros((len(time), len(logs))), np.flatnonzero(residuals(logs)[: len(time)])
+            found = moved(logs)._slopes(relative[patient[rows]], horizons[time[rows]], cause[rows])
+            slopes[rows] = found[:, free.ravel()]
+            return np.vstack([slopes, summing * rises[free] * np.exp(logs), ridge])
 
-        found = scipy.optimize.least_squares(
-            lambda logs: np.append(excess(logs), penalty * logs),
-            0 * rises[free],
-            jacobian,
-            ftol=1e-3,
-            max_nfev=150,
-        )
-        return moved(found.x)
+        return moved(least_squares(residuals, jacobian, 0 * weights))
 
-    def _finer(self, until: float, pieces: int, split: int) -> "PooledHazards":
-        """The same hazards in shorter periods, which `matched` can move separately.
+    def _finer(self, until: float, pieces: int) -> Self:
+        """The same hazards in about so many more periods up to `until`, of which early ones are shorter."""
+        passed = self.steps[self.times <= until].sum()
+        return self._cut_after(np.ceil(passed * np.linspace(0, 1, pieces)[1:] ** 1.5).astype(np.int64))
 
-        Where there are fewer steps than pieces, each step that is not sudden is first `split` into several.
-        """
-        is_split = (np.diff(self.times, prepend=0.0) > 1e-8 * self.times) & (self.steps.sum() < pieces)
-        steps = np.where(is_split, split, 1) * self.steps
-        (times, hazards), ends = self._replace(steps=steps).each_step(), np.cumsum(steps)
-        passed = np.searchsorted(times, until, side="right")
-        new = np.setdiff1d(np.ceil(passed * np.linspace(0, 1, pieces)[1:] ** 1.5).astype(np.int64), ends)
+    def _cut_after(self, steps: np.ndarray) -> Self:
+        """The same hazards in periods that also end, at round times, after these numbers of steps."""
+        (times, hazards), ends = self.each_step(), np.cumsum(self.steps)
+        new = np.setdiff1d(steps, ends)
         leeway = (times[new] - times[new - 1]) / 4
         times[new - 1] = list(map(roundest, times[new - 1] - leeway, times[new - 1] + leeway))
         ends = np.union1d(ends, new)
-        return PooledHazards(times[ends - 1], hazards[ends - 1], np.diff(ends, prepend=0))
+        return self._replace(times=times[ends - 1], hazards=hazards[ends - 1], steps=np.diff(ends, prepend=0))
+
+    def _one_cause_a_step(self, until: float) -> Self:
+        """Each step up to `until` becomes a period for each cause, in the order 1, 2, 2, 1 and so on.
+
+        In an exact baseline the causes step in turn. Where steps are large, causes that step together give
+        other risks, which a fit could mend only by bending the curves. A step of many tied events stays.
+        """
+        n_causes = self.hazards.shape[1]
+        is_split = (np.diff(self.times, prepend=0.0) > 1e-8 * self.times) & (self.times <= until)
+        steps = np.where(is_split, n_causes, 1) * self.steps
+        split = np.flatnonzero(is_split.repeat(steps))
+        if len(split) > _MOST_SINGLE_STEPS:
+            return self._finer(until, _MANY_PIECES)
+        single, turns = self._replace(steps=steps)._cut_after(split + 1), np.eye(n_causes)
+        rises = _rises(single.hazards)
+        rises[split] *= n_causes * np.resize([*turns, *turns[::-1]], (len(split), n_causes))
+        return single._replace(hazards=np.cumsum(rises, axis=0))
 
     def _slopes(self, relative: np.ndarray, horizon: np.ndarray, cause: np.ndarray) -> np.ndarray:
         """For each row's patient, horizon and cause: the risk's derivatives by the log of each rise."""
