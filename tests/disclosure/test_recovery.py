@@ -180,7 +180,7 @@ def stored_numbers(model, path):
     hazard, design = stored._hazards[0], stored._design
     sums = [
         design.means,
-        stored._spread.covariance,
+        design.covariance,
         hazard.means,
         hazard.covariance,
         *design.aliased.values(),

@@ -11,7 +11,7 @@ from subforest.models.forest.growth import grow
 from subforest.models.forest.intervals import HalfWidths
 from subforest.models.forest.settings import Settings
 from subforest.models.forest.stacked_ratios import StackedRatios
-from subforest.stats.regression.risk_intervals import as_angle
+from subforest.stats.arcsine import as_angle
 from subforest.stats.risk_table import RiskTable
 
 X, Y = twin.cohort(0, 1000, 10)

@@ -7,7 +7,7 @@ import pytest
 
 from subforest import CauseSpecificCox, InputError, load
 from subforest.stats.piecewise.risks import sensitivity
-from subforest.stats.regression.fitting import pooled_ends
+from subforest.stats.regression.hazard import pooled_ends
 from subforest.stats.regression.product_limit import Baselines
 
 DATA = Path(__file__).parent / "data"

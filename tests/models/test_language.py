@@ -246,7 +246,7 @@ def test_what_is_shared_holds_nobody_s_value_and_gives_the_same_risks(formula, m
     model = CauseSpecificCox(formula=formula, missing=missing, imputations=2).fit(d, d)
     model.save(tmp_path / "model.npz", {"horizons": [5]})
     shared = load(tmp_path / "model.npz")
-    text = json.dumps([shared._design.state()["terms"], model._landmarks])
+    text = json.dumps([shared._design.state()["terms"], model._comparison_values])
     assert not np.isin(np.array(re.findall(r"\d+\.\d+", text), float), d.lab).any()
     np.testing.assert_allclose(shared.predict_causes(d, 5), model.predict_causes(d, 5), atol=2e-3)
     np.testing.assert_allclose(shared.predict_interval(d, 5), model.predict_interval(d, 5), atol=0.02)

@@ -36,12 +36,12 @@ def naive_derivatives(Z, time, status, coef):
 def test_the_score_vanishes_and_the_covariance_is_exact(p, penalty):
     X, time, status = cohort(200, p, p)
     terms = Terms.of(X)
-    fit = fit_hazards(terms, RiskSets(outcome(time, status)), penalty)
+    fit, _ = fit_hazards(terms, RiskSets(outcome(time, status)), penalty)
     coef = fit.coef * terms.scale
     score, information = naive_derivatives(terms.Z, time, status, coef)
     assert np.allclose(score, penalty * coef, atol=1e-6)
     inverse = np.linalg.inv(information + penalty * np.eye(p))
-    assert np.allclose(fit.model_covariance * np.outer(terms.scale, terms.scale), inverse, atol=1e-8)
+    assert np.allclose(fit.covariance * np.outer(terms.scale, terms.scale), inverse, atol=1e-8)
 
 
 def test_the_information_is_worked_out_only_at_the_ends(monkeypatch):

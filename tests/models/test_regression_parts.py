@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 from scipy import optimize, stats
 
 from subforest import CauseSpecificCox, Cox
-from subforest.models.regression.missing_values import TermCovariance, averaged
+from subforest.models.regression.missing_values import averaged
 from subforest.models.regression.recoding import _minimax
 from subforest.stats.regression.collinearity import high_leverage
 from subforest.stats.regression.pooled_hazards import PooledHazards
@@ -40,7 +41,7 @@ def test_an_outlier_s_value_does_not_return_through_those_who_were_imputed_with_
     X, y = cohort(100)
     X["lab"] = (X.x0 + X.x1 / 10).mask((X.index % 2 == 1) & (X.x0 > 0))
     X.loc[X.lab.idxmax(), "lab"] = 5000
-    assert stored(Cox(missing="impute").fit(X, y))._spread.covariance.max() < 5
+    assert stored(Cox(missing="impute").fit(X, y))._design.covariance.max() < 5
 
 
 def test_a_term_that_differs_from_another_in_one_patient_is_withheld():
@@ -102,7 +103,7 @@ def test_in_whole_years_a_rarer_cause_steps_with_the_common_one():
 
 
 def test_chi_squares_are_pooled_by_d2():
-    """The roots 2, 3 and 4 give r = 4/3, F = (29/3 - 2r) / (1 + r) = 3, and 2 (1 + 1/r)^2 degrees of freedom."""
+    """The roots 2, 3 and 4 give r = 4/3, F = (29/3 - 2r) / (1 + r) = 3, and 2 (1 + 1/r)^2 for the df."""
     found = pooled_chi_squares(np.array([[4.0], [9], [16]]), np.ones(1))
     np.testing.assert_allclose(np.ravel(found), [3, stats.f.sf(3, 1, 6.125)])
 
@@ -111,7 +112,8 @@ def test_a_risk_is_averaged_over_the_competing_cause_s_missing_term_too():
     def risk(matrix):
         return np.exp(matrix.sum(axis=1) / 2) / 100
 
-    found = averaged(risk, np.full((1, 2), np.nan), np.zeros(2), TermCovariance(np.eye(2)), np.eye(2))
+    design = replace(Cox().fit(*cohort(50))._design, means=np.zeros(2), covariance=np.eye(2))
+    found = averaged(risk, design, np.full((1, 2), np.nan), np.eye(2))
     assert found.item() == pytest.approx(np.exp(0.25) / 100, 1e-3)  # the mean of a log-normal
 
 

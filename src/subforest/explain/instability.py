@@ -14,7 +14,7 @@ import pandas as pd
 
 from subforest.core.notes import collecting
 from subforest.explain.importance import HeldOut
-from subforest.stats.regression.risk_intervals import as_angle, from_angle
+from subforest.stats.arcsine import as_angle, from_angle
 
 PATIENTS = 1000  # of a larger cohort
 

@@ -85,19 +85,19 @@ def _start(
 
 
 def _indicators(levels: np.ndarray, width: int) -> np.ndarray:
-    """For each level but the commonest."""
+    """An indicator column for each level but the commonest."""
     return levels[:, None] == np.arange(1, width + 1)
 
 
 def _redraw(
     equation: _Equation, table: np.ndarray, squares: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Fill one column anew, and keep `squares` at table.T @ table. Gives the donors among the known."""
+    """Fill one column anew, and keep `squares` at table.T @ table. Return the donors among the known."""
     missing, own = equation.missing, equation.own
     new = table.take(missing, axis=0)
     of_known = squares - new.T @ new
     if equation.has_levels:
-        donors = _by_chances(equation, table, new, rng)
+        donors = _by_multinomial(equation, table, new, rng)
         new[:, own] = _indicators(equation.scores[donors], len(own))
     else:
         donors = _by_matching(equation, table, new, of_known, rng)
@@ -128,7 +128,7 @@ def _by_matching(
     return order[places]
 
 
-def _by_chances(
+def _by_multinomial(
     equation: _Equation, table: np.ndarray, new: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Unordered levels come from multinomial regression on a Bayesian bootstrap."""

@@ -47,7 +47,7 @@ def orthogonal_polynomials(x: np.ndarray, degree: int) -> np.ndarray:
 
 
 def inner_knots(x: np.ndarray, count: int, low: float, high: float) -> np.ndarray:
-    """Those of `ns` and `bs`: equally spaced quantiles, moved inwards where they fall on an outer knot."""
+    """The knots of `ns` and `bs`: equally spaced quantiles, moved inwards if they fall on an outer knot."""
     knots = np.quantile(x[(x >= low) & (x <= high)], np.linspace(0, 1, count + 2)[1:-1])
     if (knots == low).any() and (knots > low).any():
         knots[knots == low] += (knots[knots > low].min() - low) / 8
@@ -57,7 +57,7 @@ def inner_knots(x: np.ndarray, count: int, low: float, high: float) -> np.ndarra
 
 
 def harrell_knots(x: np.ndarray, count: int) -> np.ndarray:
-    """Those of `rms::rcs`. Where values repeat, there may be fewer than `count`."""
+    """The knots of `rms::rcs`. Where values repeat, there may be fewer than `count`."""
     values, counts = np.unique(x, return_counts=True)
     if len(values) <= count + 2:
         return values[1:-1]

@@ -17,7 +17,7 @@ from subforest.core.inputs import naming_rows
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import DAYS, EVENT, Outcome, check_horizons
 from subforest.core.phrases import listing, option, quoted
-from subforest.models.formulas.expressions import spelled
+from subforest.models.formulas.parser import spelled
 from subforest.models.registry import METHODS, method_of
 from subforest.papers.ramspek.cohort import REGIONS, equation_for, input_columns, risks_in, years_of
 from subforest.papers.ramspek.kfre import published

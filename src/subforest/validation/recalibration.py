@@ -17,7 +17,7 @@ from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import listing
 from subforest.core.progress import Progress, advance
-from subforest.models.regression.hazard import risk_of
+from subforest.stats.regression.hazard import risk_of
 from subforest.stats.sorted_risks import Ranking
 from subforest.validation.calibration import cloglog, slope
 from subforest.validation.inputs import Inputs

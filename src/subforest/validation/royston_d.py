@@ -24,11 +24,11 @@ def royston_d(outcomes: Outcomes, ranking: Ranking) -> Estimate:
     rankits = scipy.special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4)) / np.sqrt(8 / np.pi)
     means = np.add.reduceat(rankits, np.cumsum(ranking.sizes) - ranking.sizes) / ranking.sizes
     try:
-        fit = fit_hazards(Terms.of(means[ranking.rank, None]), RiskSets(follow.outcome, cox), robust=True)
+        terms = Terms.of(means[ranking.rank, None])
+        fit, (influence,) = fit_hazards(terms, RiskSets(follow.outcome, cox), robust=True)
     except NoMaximum:
         return undefined("the risks order the events perfectly, so D has no finite value")
-    influence = fit.influence[0]
-    variance = fit.model_covariance[0, 0] if cox else covariance(influence)
+    variance = fit.covariance[0, 0] if cox else covariance(influence)
     return Estimate(float(fit.coef[0]), float(np.sqrt(variance)), influence)
 
 

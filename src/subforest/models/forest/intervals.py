@@ -18,7 +18,7 @@ from subforest.core.disclosure import MIN_PATIENTS, shared_end, shared_quantiles
 from subforest.core.notes import collecting
 from subforest.core.outcome import Outcome
 from subforest.models.covariates.schema import Coded, Schema
-from subforest.stats.regression.risk_intervals import as_angle, from_angle
+from subforest.stats.arcsine import as_angle, from_angle
 
 FITTED, COMPARED = 50_000, 1_000  # patients, of a larger cohort
 QUANTILES = [0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1]  # of the event times

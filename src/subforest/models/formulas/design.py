@@ -26,6 +26,7 @@ class Design:
     allows_missing: bool
     means: np.ndarray  # of each term in training, which a missing value takes
     aliased: dict[int, np.ndarray] = field(default_factory=dict)  # terms, as `relations` gives them
+    covariance: np.ndarray = field(default_factory=lambda: np.empty(0))  # of the terms, if imputed
 
     @classmethod
     def learn(
@@ -47,18 +48,15 @@ class Design:
         for term in np.flatnonzero(np.isnan(means)):
             absent = np.isnan(rows[term])
             means[term] = rows[term, absent] = np.nansum(rows[term]) / max(np.sum(~absent), 1)
-        return self.centred_on(means), rows.T
+        return replace(self, means=means), rows.T
 
     @classmethod
-    def restored(cls, schema: Schema, state: dict[str, Any]) -> Self:
+    def restored(cls, schema: Schema, state: dict[str, Any], covariance: np.ndarray) -> Self:
         terms = [tuple(Component(*component) for component in term) for term in state["terms"]]
         aliased = {term: np.reshape(weights, len(terms) + 1) for term, weights in state.get("aliased", [])}
-        self = cls(schema, terms, state["allows_missing"], state["means"], aliased)
+        self = cls(schema, terms, state["allows_missing"], state["means"], aliased, covariance)
         self.with_missing(np.empty((0, len(schema.names))))  # refuses what is no term
         return self
-
-    def centred_on(self, means: np.ndarray) -> Self:
-        return replace(self, means=means)
 
     def with_implied_means(self, terms: Iterable[int]) -> Self:
         """The design in which these aliased terms have the means that the other terms give them."""
@@ -66,7 +64,7 @@ class Design:
         for term in terms:
             means[term], weights = 0, self.aliased[term]
             means[term] = -(weights[:-1] @ means + weights[-1]) / (weights[term] or 1)
-        return self.centred_on(means)
+        return replace(self, means=means)
 
     def without(self, terms: list[int]) -> Self:
         """The design in which these terms are not estimated."""
@@ -89,9 +87,8 @@ class Design:
         for place, weights in relations(matrix[:, plain] if len(plain) < len(self.means) else matrix).items():
             if penalised and all(self.marks_missing(plain[k]) for k in np.flatnonzero(weights[:-1])):
                 continue
-            aliased |= {
-                term: np.zeros(len(self.means) + 1) for term in (plain[place], *curves.get(plain[place], ()))
-            }
+            with_curve = plain[place], *curves.get(plain[place], ())
+            aliased |= {term: np.zeros(len(self.means) + 1) for term in with_curve}
             aliased[plain[place]][[*plain, -1]] = weights
         return replace(self, aliased=aliased)
 
@@ -103,9 +100,8 @@ class Design:
     @cached_property
     def offsets(self) -> list[int]:
         """The terms whose coefficient is 1 by definition."""
-        return [
-            i for i, (f, *_) in enumerate(self.products) if f.level < 0 and f.source.startswith("offset(")
-        ]
+        firsts = (term[0] for term in self.products)
+        return [i for i, first in enumerate(firsts) if first.level < 0 and first.source.startswith("offset(")]
 
     @cached_property
     def tabulated(self) -> np.ndarray:
@@ -122,6 +118,12 @@ class Design:
         """The columns that a term asks about even where they are missing."""
         return [name for text in self._expressions for name in _may_be_missing(parse(text))]
 
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """The inverse of the terms' correlations."""
+        scale = np.sqrt(np.diag(self.covariance)).clip(1e-100)
+        return np.linalg.inv(self.covariance / np.outer(scale, scale) + 1e-9 * np.eye(len(scale)))
+
     def split(self, matrix: np.ndarray) -> tuple[np.ndarray, Any]:
         """A matrix's `estimated` terms, and each subject's offset."""
         offset = matrix[:, self.offsets].sum(axis=1) if self.offsets else 0.0
@@ -130,9 +132,7 @@ class Design:
     def smooth(self) -> list[list[int]]:
         """The terms of each spline that `smooth` made, the line first. No formula can name a function s."""
         groups = self.groups().items()
-        return [
-            terms for label, terms in groups if label.startswith("s(") and self.products[terms[0]][0].part
-        ]
+        return [own for label, own in groups if label.startswith("s(") and self.products[own[0]][0].part]
 
     def marks_missing(self, term: int) -> bool:
         return self.products[term][0].source.startswith("missing(")
@@ -181,6 +181,10 @@ class Design:
         matrix = self.with_missing(x)
         absent = np.isnan(matrix)
         return np.where(absent, self.means, matrix) if absent.any() else matrix
+
+    def observed(self, x: np.ndarray) -> np.ndarray:
+        """The matrix as the fit saw it, but with NaN where a term was imputed."""
+        return self.with_missing(x) if self.covariance.size else self.matrix(x)
 
     def with_missing(self, x: np.ndarray, why: str = "For this model") -> np.ndarray:
         """(subjects, terms), with NaN where a term is missing. `why` opens the refusal of those."""

@@ -60,8 +60,8 @@ class _Expansion:
         return [self._bit(node)]
 
     def _sum(self, node: Any) -> list[int]:
-        """Without recursion, as there may be thousands of parts. A hazard's baseline is its intercept, so
-        that can be neither added nor removed."""
+        """Expand a sum without recursion, as it may have thousands of parts. A hazard's baseline is its
+        intercept, so that can be neither added nor removed."""
         parts, found = [], list[int]()
         while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
             parts.append((node.op, node.right))
@@ -99,7 +99,7 @@ def _joined(op: ast.operator, left: list[int], right: list[int]) -> list[int]:
 
 
 def _distinct(products: Iterable[int]) -> list[int]:
-    """It stops as soon as there are too many, since each * can double their number."""
+    """Each product once. It stops as soon as there are too many, since each * can double their number."""
     found: dict[int, None] = {}
     for product in products:
         found[product] = None

@@ -17,20 +17,8 @@ import numpy as np
 from subforest.cohort.values.labels import matcher
 from subforest.core.errors import InputError
 from subforest.core.phrases import listing, quoted
-from subforest.models.formulas.parser import (
-    In,
-    To,
-    arguments,
-    called,
-    is_level,
-    parse,
-    spelled,
-    variables,
-    written,
-)
+from subforest.models.formulas.parser import In, To, arguments, called, is_level, variables, written
 from subforest.stats.splines import b_basis, natural_basis, restricted_basis
-
-__all__ = ["Values", "is_level", "level_index", "parse", "spelled", "variables", "written"]
 
 MAX_KNOTS, MAX_DEGREE, MAX_NUMBERS = 30, 10, 1000
 SPLINES: dict[str, Any] = {"ns": natural_basis, "bs": b_basis, "rcs": restricted_basis}
@@ -215,7 +203,7 @@ def labels(node: ast.expr) -> list[str]:
 
 
 def truth(given: Mapping[str, ast.expr], name: str, default: bool) -> bool:
-    """An argument that is TRUE or FALSE."""
+    """The value of an argument that must be TRUE or FALSE."""
     return any(numbers(given[name])) if name in given else default
 
 
@@ -238,9 +226,8 @@ def level_index(name: str, levels: list[str], level: Any) -> int:
 def _spline(call: ast.expr) -> tuple[ast.expr, str, tuple[Any, ...]]:
     """What the spline is of, as a tree and as text; and all its knots, with the degree of a B-spline."""
     kind = called(call)
-    given = arguments(
-        call, "x", "knots", *{"ns": ["Boundary.knots"], "bs": ["Boundary.knots", "degree"]}.get(kind, [])
-    )
+    more = {"ns": ["Boundary.knots"], "bs": ["Boundary.knots", "degree"], "rcs": []}[kind]
+    given = arguments(call, "x", "knots", *more)
     inner, outer = (numbers(given[k]) if k in given else [] for k in ("knots", "Boundary.knots"))
     knots, ends = (*outer[:1], *sorted(inner), *outer[1:]), 0 if kind == "rcs" else 2
     complete = len(outer) == ends and (ends or 3) <= len(knots) <= MAX_KNOTS
@@ -252,7 +239,7 @@ def _spline(call: ast.expr) -> tuple[ast.expr, str, tuple[Any, ...]]:
 
 
 def whole_number(given: Mapping[str, ast.expr], name: str, default: int, least: int, most: int) -> int:
-    """An argument that counts something."""
+    """The value of an argument that counts something."""
     found = numbers(given[name]) if name in given else [default]
     if len(found) != 1 or found[0] not in range(least, most + 1):
         raise InputError(f"{name} must be a whole number from {least} to {most}, not {written(given[name])}.")

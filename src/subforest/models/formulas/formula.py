@@ -128,7 +128,7 @@ class Formula:
 
 
 def _resolved(tree: ast.expr, columns: list[str], text: str) -> ast.expr:
-    """With each name as the table spells it, or as the constant that R has under it."""
+    """The tree with each name as the table spells it, or as the constant that R has under it."""
     for node in ast.walk(tree):
         if why := _UNSUPPORTED.get(called(node)):
             raise InputError(f"{called(node)}(...) is not supported in a formula: {why}.")

@@ -147,16 +147,15 @@ class Learner(ast.NodeTransformer):
             outer = np.quantile(self._trimmed(x), [0, 1]).tolist()
             # Nearer than half a recorded unit, as 94.2 is to an age of 94, a knot would name the value.
             spans, unit = np.diff([outer[0], *knots, outer[1]])[[0, -1]], np.diff(np.unique(x)).min()
-            rooms = np.maximum(
-                self.rounding * spans, np.minimum((0.6 + 4 * self.rounding) * unit, 0.2 * spans)
-            )
-            outer = [_near(end, x, room) for end, room in zip(outer, rooms, strict=True)]
+            least_leeway = np.minimum((0.6 + 4 * self.rounding) * unit, 0.2 * spans)
+            leeways = np.maximum(self.rounding * spans, least_leeway)
+            outer = [_near(end, x, leeway) for end, leeway in zip(outer, leeways, strict=True)]
         settings = {"knots": literal(knots), "Boundary.knots": literal(outer)}
         settings |= {} if natural else {"degree": literal([least])}
         return written(call(called(node), given["x"], **settings)), len(knots) + least
 
     def _polynomial(self, node: ast.Call) -> list[str]:
-        """An orthogonal one is written out in powers of the standardised value, to be worked out by hand."""
+        """The terms of poly. Orthogonal ones are written out in powers, so they can be worked out by hand."""
         if any(map(variables, node.args[1:])):
             raise InputError(
                 f"{quoted(written(node))} may hold one covariate: write poly(a, 2) * poly(b, 2)."
@@ -205,24 +204,24 @@ class Learner(ast.NodeTransformer):
         return np.atleast_1d(_STATISTICS[name](x, *shares)), x
 
     def _trimmed(self, x: np.ndarray) -> np.ndarray:
-        """Under the coarsest rounding, without a few values that lie far outside the range of the rest."""
+        """x, but under the coarsest rounding without a few values far outside the range of the rest."""
         if self.rounding < ROUNDINGS[0] or len(x) < 2 * MIN_CATEGORY:
             return x
         low, high = np.sort(x)[[MIN_CATEGORY - 1, -MIN_CATEGORY]]
         return x[(x >= low - (high - low)) & (x <= high + (high - low))] if low < high else x
 
     def _rounded(self, value: float, x: np.ndarray) -> float:
-        """A statistic of x. If x is positive, it stays so, since a term may divide by it."""
+        """Round a statistic of x. If x is positive, it stays so, since a term may divide by it."""
         scale = min(x.std(), value) if x.min() >= 0 else x.std()
         return _near(value, x, _INNER * self.rounding * scale)
 
     def _knots(
         self, knots: list[float], x: np.ndarray, low: float = -np.inf, high: float = np.inf
     ) -> list[float]:
-        """Inner knots, which stay apart and between `low` and `high`."""
+        """Round inner knots, so that they stay apart and between `low` and `high`."""
         spans = np.diff([low, *knots, high])
-        rooms = _INNER * self.rounding * np.minimum(spans[:-1], spans[1:])
-        return [_near(knot, x, room) for knot, room in zip(knots, rooms, strict=True)]
+        leeways = _INNER * self.rounding * np.minimum(spans[:-1], spans[1:])
+        return [_near(knot, x, leeway) for knot, leeway in zip(knots, leeways, strict=True)]
 
 
 def literal(values: Iterable[float]) -> ast.expr:
@@ -243,9 +242,9 @@ def _threshold(value: float, x: np.ndarray, right: bool) -> float:
     return roundest(low if np.sum(x == low) >= MIN_CATEGORY else low + (high - low) / 10, high)
 
 
-def _near(value: float, x: np.ndarray, room: float) -> float:
-    """Another number, a round one within `room` on either side; unless many patients have the value."""
-    if room <= 0 or np.sum(x == value) >= MIN_CATEGORY:
+def _near(value: float, x: np.ndarray, leeway: float) -> float:
+    """Another number, a round one within `leeway` on either side; unless many patients have the value."""
+    if leeway <= 0 or np.sum(x == value) >= MIN_CATEGORY:
         return value
-    sides = [side * roundest(side * value + room / 50, side * value + room) + 0.0 for side in (1, -1)]
+    sides = [side * roundest(side * value + leeway / 50, side * value + leeway) + 0.0 for side in (1, -1)]
     return min(sides, key=lambda other: abs(other - value))

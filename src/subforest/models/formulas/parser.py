@@ -19,18 +19,17 @@ MAX_LENGTH = 5000
 In, To = ast.MatMult, ast.LShift  # the nodes that stand for %in% and :
 # How tightly each operator binds.
 _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _SPECIAL, _TO, _SIGN, _POWER, _ATOM = range(1, 12)
-_BINARY: dict[str, tuple[Any, int]] = {
-    **{"|": (ast.Or, _OR), "&": (ast.And, _AND), "==": (ast.Eq, _COMPARE), "!=": (ast.NotEq, _COMPARE)},
-    **{
-        "<": (ast.Lt, _COMPARE),
-        "<=": (ast.LtE, _COMPARE),
-        ">": (ast.Gt, _COMPARE),
-        ">=": (ast.GtE, _COMPARE),
-    },
-    **{"+": (ast.Add, _SUM), "-": (ast.Sub, _SUM), "*": (ast.Mult, _PRODUCT), "/": (ast.Div, _PRODUCT)},
-    **{"%%": (ast.Mod, _SPECIAL), "%/%": (ast.FloorDiv, _SPECIAL), "%in%": (In, _SPECIAL)},
-    **{":": (To, _TO), "^": (ast.Pow, _POWER)},
+_OPERATORS: dict[int, dict[str, Any]] = {
+    _OR: {"|": ast.Or},
+    _AND: {"&": ast.And},
+    _COMPARE: {"==": ast.Eq, "!=": ast.NotEq, "<": ast.Lt, "<=": ast.LtE, ">": ast.Gt, ">=": ast.GtE},
+    _SUM: {"+": ast.Add, "-": ast.Sub},
+    _PRODUCT: {"*": ast.Mult, "/": ast.Div},
+    _SPECIAL: {"%%": ast.Mod, "%/%": ast.FloorDiv, "%in%": In},
+    _TO: {":": To},
+    _POWER: {"^": ast.Pow},
 }
+_BINARY = {symbol: (kind, power) for power, kinds in _OPERATORS.items() for symbol, kind in kinds.items()}
 _UNARY: dict[str, tuple[Any, int]] = {"!": (ast.Not, _NOT), "-": (ast.USub, _SIGN), "+": (ast.UAdd, _SIGN)}
 _SYMBOLS = {kind: (symbol, power) for table in (_BINARY, _UNARY) for symbol, (kind, power) in table.items()}
 _SAME = {"**": "^", "−": "-", "×": "*", "≤": "<=", "≥": ">="}
@@ -66,12 +65,12 @@ def parse(text: str) -> ast.expr:
 
 
 def parse_formula(text: str) -> ast.expr:
-    """A new tree. Unlike a term of an equation, it may not hold what R would refuse or read otherwise."""
+    """A formula's tree. Unlike an equation's term, it may not hold what R would refuse or read otherwise."""
     return _Parser(text, is_formula=True).whole()
 
 
 class _Parser:
-    """By precedence climbing."""
+    """Reads the tokens from left to right, by precedence climbing."""
 
     def __init__(self, text: str, is_formula: bool) -> None:
         self.text, self.is_formula = text, is_formula
@@ -89,7 +88,7 @@ class _Parser:
         return tree
 
     def _expression(self, least: int) -> ast.expr:
-        """As much as is held together by operators that bind more tightly than `least`."""
+        """Read as much as is held together by operators that bind more tightly than `least`."""
         left, last = self._operand(), 0
         while (found := _BINARY.get(self.symbols[self.place])) and found[1] > least:
             (kind, power), end = found, self.tokens[self.place].end()
@@ -234,7 +233,7 @@ def written(tree: ast.expr, spell: Callable[[str], str] = spelled) -> str:
 
 
 def names_in(tree: ast.expr) -> list[ast.Name]:
-    """Breadth first. The name of a function is no column."""
+    """The nodes that name columns, breadth first. The name of a function is no column."""
     nodes: list[ast.AST] = [tree]
     for node in nodes:
         if not isinstance(node, ast.Name | ast.Constant):

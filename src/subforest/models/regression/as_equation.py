@@ -1,4 +1,7 @@
-"""A fitted regression as an equation."""
+"""A fitted regression as an equation.
+
+It is made of what the model's file holds, so that the two together tell no more than one.
+"""
 
 from typing import Any
 
@@ -10,13 +13,11 @@ from subforest.core.phrases import listing
 from subforest.models.covariates.schema import Schema
 from subforest.models.regression.equation_file import EquationFile, rounded
 from subforest.models.regression.estimation import RegressionFit
-from subforest.models.regression.hazard import Hazard
 from subforest.stats.curves import read_steps
+from subforest.stats.regression.hazard import Hazard
 
 
-def write_equation(model: RegressionFit, path: StrPath, times: Any, exact: bool) -> None:
-    model = _as_published(model, times, exact)
-    content = equation_of(model, times, exact)
+def write_equation(model: RegressionFit, path: StrPath, times: Any) -> None:
     remarks = [model.specification]
     names = np.array(model._design.terms(model.schema_.unnamed()), object)
     for cause, hazard in zip(model.causes_, model._hazards, strict=False):
@@ -29,11 +30,10 @@ def write_equation(model: RegressionFit, path: StrPath, times: Any, exact: bool)
         remarks.append(
             "The equation needs complete values; the model file also predicts for patients who lack some."
         )
-    content.write(path, remarks, model.patient_level_)
+    equation_of(model, times).write(path, remarks, model.patient_level_)
 
 
-def equation_of(model: RegressionFit, times: Any, exact: bool) -> EquationFile:
-    model = _as_published(model, times, exact)
+def equation_of(model: RegressionFit, times: Any) -> EquationFile:
     horizons = [] if times is None else np.unique(model._times(times)).tolist()
     listed, between, steps = _times(model, horizons)
     schema, design = model.schema_.unnamed(), model._design
@@ -58,14 +58,14 @@ def equation_of(model: RegressionFit, times: Any, exact: bool) -> EquationFile:
             "missing": "centre" if model.missing == "indicator" else "refuse",
             "missing_codes": schema.reading.get("missing", []),
             "detection_limits": schema.reading.get("detection_limits", False),
-            "variables": {name: described(schema, name) for name in schema.names if name in used},
+            "variables": {name: _variable(schema, name) for name in schema.names if name in used},
             "left_out": [_relation(terms, term, weights) for term, weights in left_out.items()],
             "causes": causes,
         }
     )
 
 
-def described(schema: Schema, name: str) -> dict[str, Any]:
+def _variable(schema: Schema, name: str) -> dict[str, Any]:
     """A covariate, as an equation's `variables` hold it."""
     levels, typical, span = schema.categories.get(name), schema.typical.get(name), schema.ranges.get(name)
     is_code = name in schema.codes
@@ -79,11 +79,6 @@ def described(schema: Schema, name: str) -> dict[str, Any]:
     }
 
 
-def _as_published(model: RegressionFit, times: Any, exact: bool) -> RegressionFit:
-    """An equation is made of what the model's file holds, so that the two together tell no more than one."""
-    return model if exact else model._shareable(times)
-
-
 def _times(model: RegressionFit, horizons: list[float]) -> tuple[list[float], str | None, list[int]]:
     """The times at which to give the baselines, what they do in between, and in how many steps."""
     end = max(horizons, default=model.last_time_)
@@ -92,7 +87,7 @@ def _times(model: RegressionFit, horizons: list[float]) -> tuple[list[float], st
         return np.union1d(steps, [end]).tolist(), "steps", []
     if horizons and model.form != "cause-specific":
         return horizons, None, []
-    times, _, steps = model._stored.pooled
+    times, _, steps = model._stored
     kept = slice(np.searchsorted(times, end) + 1)
     if model.form != "cause-specific":
         return times[kept].tolist(), "constant hazard", []
@@ -115,9 +110,9 @@ def _relation(texts: list[str], term: int, weights: np.ndarray) -> dict[str, Any
 def _curve(model: RegressionFit, cause: int, times: list[float]) -> np.ndarray:
     """The mean patient's cumulative hazard."""
     if model._stored:
-        return np.interp(times, model._stored.pooled.times, model._stored.pooled.hazards[:, cause])
+        return model._stored.at(times)[:, cause]
     hazard = model._hazards[cause]
-    return read_steps(hazard.times, np.exp(hazard.log_baseline + hazard.coef @ model._design.means), times)
+    return read_steps(hazard.times, hazard.cumulative(model._design.means), times)
 
 
 def _baseline(curve: np.ndarray, between: str | None) -> dict[str, Any]:

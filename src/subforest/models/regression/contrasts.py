@@ -21,7 +21,7 @@ from subforest.stats.estimate import quantiles
 Patient = dict[str, Any]  # a number or a level's index for each column, and a name for each condition
 
 
-def landmarks(schema: Schema, x: np.ndarray) -> dict[str, list[float]]:
+def comparison_values(schema: Schema, x: np.ndarray) -> dict[str, list[float]]:
     """The values at which to compare each number: its few values, or five rounded percentiles. They are
     stored, so none is that of a few patients."""
     found = {}
@@ -45,39 +45,31 @@ def landmarks(schema: Schema, x: np.ndarray) -> dict[str, list[float]]:
 
 
 def contrasts(
-    design: Design, marks: dict[str, list[float]], shown: Schema
+    design: Design, compared: dict[str, list[float]], shown: Schema
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Each comparison in words, and its difference in the terms. `shown` names the levels."""
     components, partners = _roles(design)
     categories = {name: _categories(name, own, shown) for name, own in components.items()}
-    typical: Patient = {name: values[(len(values) - 1) // 2] for name, values in marks.items()}
+    typical: Patient = {name: values[(len(values) - 1) // 2] for name, values in compared.items()}
     typical |= {name: next(iter(levels)) for name, levels in categories.items() if levels}
     words, pairs = [], []
 
     def said(name: str, value: Any) -> str:
-        return (
-            categories[name].get(value, "") if name in shown.categories or categories[name] else f"{value:g}"
-        )
+        is_category = name in shown.categories or categories[name]
+        return categories[name].get(value, "") if is_category else f"{value:g}"
 
-    columns = {
-        name: name if name in shown.names else _columns(next(iter(own)))[0]
-        for name, own in components.items()
-    }
+    columns = {name: name if name in shown.names else _columns(own[0])[0] for name, own in components.items()}
     estimated = {name for term in design.tabulated for name in design.covariates(term)}
     for name in sorted(components, key=lambda name: shown.names.index(columns[name])):
-        if name in shown.categories and not categories[name]:  # all of its levels are rare
-            continue
+        if columns[name] not in estimated or (name in shown.categories and not categories[name]):
+            continue  # it is only in an offset, or all of its levels are rare
         if categories[name]:
             first, *others = categories[name]
             steps = [(level, first, "") for level in others]
         else:
-            steps = _steps(name, components[name], marks.get(name, [0.0]))
-        is_plain = name in shown.names or any(
-            component.reference not in ("", "FALSE") for component in components[name]
-        )
-        for given in (
-            _settings(partners[name], marks, typical, categories) if columns[name] in estimated else ()
-        ):
+            steps = _steps(name, components[name], compared.get(name, [0.0]))
+        is_plain = name in shown.names or any(c.reference not in ("", "FALSE") for c in components[name])
+        for given in _settings(sorted(partners[name]), compared, typical, categories):
             where = ", ".join(f"{other}={said(other, value)}" for other, value in given.items())
             for value, versus, text in steps:
                 text = text or f"{said(name, value)} vs {said(name, versus)}"
@@ -102,14 +94,11 @@ def _columns(component: Component) -> list[str]:
 
 def _is_condition(component: Component) -> bool:
     """A logical column is none, since it can be set to 0 and 1 like any other."""
-    return (
-        component.level < 0
-        and is_condition(parse(component.source))
-        and _columns(component) != [component.label]
-    )
+    is_test = component.level < 0 and is_condition(parse(component.source))
+    return is_test and _columns(component) != [component.label]
 
 
-def _roles(design: Design) -> tuple[dict[str, list[Component]], dict[str, list[str]]]:
+def _roles(design: Design) -> tuple[dict[str, list[Component]], dict[str, set[str]]]:
     """For each covariate or condition, the components that hold it, and the others in their terms."""
     components: dict[str, dict[Component, None]] = defaultdict(dict)
     partners: dict[str, set[str]] = defaultdict(set)
@@ -119,9 +108,7 @@ def _roles(design: Design) -> tuple[dict[str, list[Component]], dict[str, list[s
             for name in names:
                 components[name][component] = None
                 partners[name].update(other for each in held for other in each if other != name)
-    return {name: [*own] for name, own in components.items()}, {
-        name: sorted(p) for name, p in partners.items()
-    }
+    return {name: [*own] for name, own in components.items()}, partners
 
 
 def _categories(name: str, components: list[Component], shown: Schema) -> dict[Any, str]:
@@ -149,9 +136,7 @@ def _terms_of(design: Design, patients: list[Patient]) -> np.ndarray:
     for column, term in zip(matrix.T, design.products, strict=True):
         for component in term:
             if _is_condition(component):
-                own = np.array(
-                    [patient[component.label] == (component.value or "TRUE") for patient in patients]
-                )
+                own = np.array([each[component.label] == (component.value or "TRUE") for each in patients])
             else:
                 own = component.of(values)
             with np.errstate(invalid="ignore"):
@@ -174,17 +159,14 @@ def _steps(name: str, components: list[Component], values: list[float]) -> list[
 
 
 def _settings(
-    partners: list[str],
-    marks: dict[str, list[float]],
-    typical: Patient,
-    categories: dict[str, dict[Any, str]],
+    partners: list[str], compared: dict[str, list[float]], typical: Patient, categories: dict[str, Any]
 ) -> list[Patient]:
     """Each partner in turn at its levels or quartiles, with the others at their median or first level."""
     usual = {name: typical.get(name, 0.0) for name in partners}
     settings = []
     for name in partners:
-        values = [*categories[name]] or marks.get(name, [])
-        for value in values[1:4] if name in marks and len(values) == 5 else values:
+        values = [*categories[name]] or compared.get(name, [])
+        for value in values[1:4] if name in compared and len(values) == 5 else values:
             if (setting := usual | {name: value}) not in settings:
                 settings.append(setting)
     return settings or [usual]

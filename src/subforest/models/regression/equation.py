@@ -17,16 +17,16 @@ from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.design import refuse_missing, term_matrix, term_rows
 from subforest.models.formulas.expressions import level_index
 from subforest.models.regression.equation_file import EquationFile, Variable
-from subforest.models.regression.estimable import departure_flag
-from subforest.models.regression.hazard import overfull, risk_of
+from subforest.models.regression.estimable import departure_flag, overfull
 from subforest.stats.curves import read_steps
-from subforest.stats.estimate import ratio
+from subforest.stats.piecewise.risks import TimePositions, absolute_risks
+from subforest.stats.piecewise.timeline import Timeline
 from subforest.stats.regression.collinearity import violates
+from subforest.stats.regression.hazard import risk_of
 from subforest.stats.regression.pooled_hazards import PooledHazards, between_steps
 from subforest.stats.regression.product_limit import Baselines
 
 NEAR = 0.005  # so that 1,825 and 1,826 days are both 5 years
-_CELLS = 2**17  # worked on at once
 _FORMS = {
     "cox": "It is a Cox model, which ignores competing events.",
     "fine-gray": "It is a Fine-Gray model.",
@@ -64,7 +64,7 @@ class Equation(RiskModel):
         self.time_unit_, self.last_time_ = content.time_unit, content.times[-1]
         self.event_quartiles_ = [max(horizons)] * 3  # where `predict` and `score` look
         self.metadata_ = {"horizons": horizons, "synthetic": content.synthetic}
-        self._take_up(content)
+        self._set_content(content)
         self._training, self._is_fitted = None, True
         return self
 
@@ -106,7 +106,7 @@ class Equation(RiskModel):
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         raise NotImplementedError
 
-    def _take_up(self, content: EquationFile) -> None:
+    def _set_content(self, content: EquationFile) -> None:
         self._content, self._baselines = content, content.baselines()
         self.predicts_competing = len(content.causes) > 1 or content.model == "cause-specific"
         self._is_protected, self.patient_level_ = True, content.patient_level  # it is as it was given
@@ -171,20 +171,9 @@ class Equation(RiskModel):
             steps = np.array([1] * (listed[0] > 0).item() + self._content.steps)
             each = PooledHazards(*_from_zero(listed, baseline), steps).baselines()
             return between_steps(partial(each.risks, relative), each.times, times)
-        ends = np.union1d(listed, times)
-        within, columns = (
-            np.diff(self._read(baseline, ends), axis=0, prepend=0).clip(0),
-            ends.searchsorted(times),
-        )
-        risks, size = np.empty((len(relative), len(times), baseline.shape[1])), _CELLS // within.size + 1
-        for start in range(0, len(relative), size):
-            ratios = relative[start : start + size]
-            either = ratios @ within.T
-            ending = np.exp(either - np.cumsum(either, axis=1)) * ratio(-np.expm1(-either), either)
-            risks[start : start + size] = (
-                np.cumsum(ending[..., None] * within, axis=1)[:, columns] * ratios[:, None]
-            )
-        return np.minimum(risks, 1)
+        timeline = Timeline(np.append(0.0, listed[:-1]), listed, np.zeros(len(listed), np.intp), np.zeros(1))
+        within = np.diff(baseline, axis=0, prepend=0).T
+        return absolute_risks(timeline, within, relative.T[:, None], TimePositions.of(timeline, times))
 
     def _state(self) -> dict[str, Any]:
         return {"equation": [self._content.model_dump(exclude_defaults=True)]}  # a list is stored as it is
@@ -194,7 +183,7 @@ class Equation(RiskModel):
         require(list(content.variables) == self.schema_.names, "variables")
         require(content.categories == self.schema_.categories, "levels")
         require(len(content.causes) == len(self.causes_), "causes")
-        self._take_up(content)
+        self._set_content(content)
 
 
 def as_listed(times: Any, known: list[float] | None, unit: str | None) -> Any:
@@ -220,9 +209,7 @@ def _from_zero(times: np.ndarray, baseline: np.ndarray) -> tuple[np.ndarray, np.
 def _typical(name: str, variable: Variable) -> float | None:
     """The typical value, coded. A term's centre is no guide, as it may hold the mean of the whole sum."""
     if variable.levels:
-        return (
-            0.0 if variable.typical is None else float(level_index(name, variable.levels, variable.typical))
-        )
+        return 0.0 if variable.typical is None else 1.0 * level_index(name, variable.levels, variable.typical)
     if variable.typical is None:
         return variable.values[0] if variable.values else None
     return float(variable.typical)

@@ -185,19 +185,10 @@ class EquationFile(_Part):
         remarks = [*remarks, _LEFT_OUT] if self.left_out else remarks
         remarks = [*caution, f"{_PREDICTOR} {_HOW[self.model]}", *remarks]
         content = self.model_dump(exclude_defaults=True)
-        variables, causes, left_out = (
-            content.pop("variables"),
-            content.pop("causes"),
-            content.pop("left_out", []),
-        )
+        variables, causes = content.pop("variables"), content.pop("causes")
+        left_out = _rows("left_out", content.pop("left_out", []))
         lines = [f"# {line}" for remark in remarks for line in textwrap.wrap(_printable(remark), 108)]
-        lines += [
-            *_assignments(content),
-            *_rows("left_out", left_out),
-            "",
-            "[variables]",
-            *_assignments(variables),
-        ]
+        lines += [*_assignments(content), *left_out, "", "[variables]", *_assignments(variables)]
         for cause in causes:
             terms = cause.pop("terms")
             cause = {key: v.get("", v) if isinstance(v, dict) else v for key, v in cause.items()}
@@ -223,9 +214,8 @@ class EquationFile(_Part):
         limit(sum(self.steps), 2 * MAX_ROWS, "steps in the baseline")
         if len({str(cause.name) for cause in self.causes}) < len(self.causes):
             raise InputError("each cause needs a name of its own.")
-        if any(
-            not 0 <= h <= self.times[-1] if self.between_times else h not in self.times for h in self.horizons
-        ):
+        known = (0 <= h <= self.times[-1] if self.between_times else h in self.times for h in self.horizons)
+        if not all(known):
             raise InputError("each of the `horizons` must be a time at which the baseline is known.")
         self._check_baselines()
         self._check_terms()
@@ -288,11 +278,8 @@ def _in_words(fault: Any) -> str:
     if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
         return f"in {place}: {cause}" if place else str(cause)
     if fault["type"] == "extra_forbidden":
-        parts: dict[str, Any] = {
-            "variables": Variable,
-            "left_out": LeftOut,
-            "causes": Term if "terms" in path[:-1] else Cause,
-        }
+        within_causes = Term if "terms" in path[:-1] else Cause
+        parts: dict[str, Any] = {"variables": Variable, "left_out": LeftOut, "causes": within_causes}
         keys = (parts[path[0]] if path[1:] else EquationFile).model_fields
         if path[1:] and path[-1] in EquationFile.model_fields:
             return f"`{path[-1]}` belongs at the top, above [variables]."
@@ -314,9 +301,8 @@ def _assignments(content: Mapping[str, Any]) -> list[str]:
     for key, value in content.items():
         line = f"{_key(key)} = {_toml(value)}"
         is_numbers = isinstance(value, list) and isinstance(value[0], float | int)
-        lines += (
-            textwrap.wrap(line, 110, subsequent_indent="  ", break_on_hyphens=False) if is_numbers else [line]
-        )
+        wrapped = is_numbers and textwrap.wrap(line, 110, subsequent_indent="  ", break_on_hyphens=False)
+        lines += wrapped or [line]
     return lines
 
 

@@ -12,35 +12,48 @@ from subforest.core.notes import note
 from subforest.core.outcome import EVENT, Outcome
 from subforest.core.phrases import counted, listing, quoted
 from subforest.models.formulas.design import Design
-from subforest.models.regression.hazard import Hazard
+from subforest.stats.regression.hazard import Hazard
+from subforest.stats.rubin import t_inference
 
 
-def term_markers(design: Design, hazard: Hazard) -> np.ndarray:
+def non_finite_terms(design: Design, hazard: Hazard) -> np.ndarray:
     """For each term: 0 if its coefficient is an estimate, and else inf, -inf or NaN."""
-    markers = hazard.unbounded(np.eye(len(hazard.coef)))
-    markers[list(design.aliased)] = np.nan
-    return markers
+    non_finite = hazard.unbounded(np.eye(len(hazard.coef)))
+    non_finite[list(design.aliased)] = np.nan
+    return non_finite
 
 
-def contrast_markers(
+def non_finite_contrasts(
     design: Design, hazard: Hazard, covariates: pd.Series, contrasts: np.ndarray
 ) -> np.ndarray:
-    """As `term_markers`, for contrasts of these covariates. One that needs an aliased term gets NaN."""
-    markers = hazard.unbounded(contrasts)
+    """As `non_finite_terms`, for contrasts of these covariates. One that needs an aliased term gets NaN."""
+    non_finite = hazard.unbounded(contrasts)
     for term, weights in design.aliased.items():
         parts = contrasts * weights[:-1]
         apart = np.abs(parts.sum(axis=1)) > 1e-5 * np.abs(parts).sum(axis=1)
-        markers[apart & covariates.isin(design.covariates(term)).to_numpy()] = np.nan
-    return markers
+        non_finite[apart & covariates.isin(design.covariates(term)).to_numpy()] = np.nan
+    return non_finite
 
 
-def ratios(hazard: Hazard, contrasts: np.ndarray, markers: np.ndarray) -> dict[str, np.ndarray]:
-    """As `Coefficients.ratios`, with the `markers` in place of what is no estimate."""
-    endless = np.abs(markers)
-    lacking = {"coef": markers, "se": endless, "hazard_ratio": np.exp(markers), "lower": 1 / np.exp(endless)}
-    lacking |= {"upper": endless, "p_value": np.full(len(markers), np.nan)}
-    found = hazard.estimates.ratios(contrasts)
-    return {name: np.where(markers == 0, values, lacking[name]) for name, values in found.items()}
+def ratios(hazard: Hazard, contrasts: np.ndarray, non_finite: np.ndarray) -> dict[str, np.ndarray]:
+    """For each row of contrasts: its value and error, its exponential with 95% limits, and Wald's p."""
+    coef, variance = contrasts @ hazard.coef, np.vecdot(contrasts @ hazard.covariance, contrasts)
+    between = np.vecdot(contrasts @ hazard.between, contrasts) if hazard.imputations > 1 else 0 * variance
+    se = np.sqrt(np.where(variance > 0, variance, np.nan))
+    margin, p_value = t_inference(coef, se, between, hazard.imputations)
+    found = [coef, se, coef, coef - margin, coef + margin, p_value]
+    otherwise = [
+        non_finite,
+        abs(non_finite),
+        non_finite,
+        -abs(non_finite),
+        abs(non_finite),
+        np.nan * non_finite,
+    ]
+    columns = np.where(non_finite == 0, found, otherwise)
+    with np.errstate(over="ignore"):
+        columns[2:5] = np.exp(columns[2:5])
+    return dict(zip(["coef", "se", "hazard_ratio", "lower", "upper", "p_value"], columns, strict=True))
 
 
 def with_remarks(table: pd.DataFrame) -> pd.DataFrame:
@@ -56,20 +69,18 @@ def note_aliased(design: Design) -> None:
     for term, weights in design.aliased.items():
         if weights.any() and not design.marks_missing(term):
             others = listing((quoted(names[k]) for k in np.flatnonzero(weights[:term])), 3)
-            said.append(
-                f"{quoted(names[term])} ({f'it follows from {others}' if others else 'it is constant'})"
-            )
+            why = f"it follows from {others}" if others else "it is constant"
+            said.append(f"{quoted(names[term])} ({why})")
     if said:
         note("aliased", f"There is no estimate for {listing(said)}; the model is fitted without, as in R.")
 
 
 def check_unbounded(design: Design, hazard: Hazard, outcome: Outcome, cause: int, matrix: np.ndarray) -> None:
     """Say which terms have no finite estimate for this status. The matrix is that of the training set."""
-    names, markers = design.terms(design.schema.unnamed()), hazard.unbounded(np.eye(len(hazard.coef)))
-    terms = listing(quoted(names[k]) for k in np.flatnonzero(markers != 0))
-    ordered = (
-        not hazard.to_limit.any() or np.abs(hazard.limit_sign(matrix[outcome.status == cause])).mean() > 0.5
-    )
+    names, non_finite = design.terms(design.schema.unnamed()), hazard.unbounded(np.eye(len(hazard.coef)))
+    terms = listing(quoted(names[k]) for k in np.flatnonzero(non_finite != 0))
+    signs = hazard.limit_sign(matrix[outcome.status == cause])
+    ordered = not hazard.to_limit.any() or np.abs(signs).mean() > 0.5
     if cause == EVENT and len(hazard.divergent) == len(design.estimated) and ordered:
         raise InputError(
             f"No coefficient is finite, because the order of the events follows exactly from {terms}: leave "
@@ -107,3 +118,8 @@ def departure_flag(term: str, rows: np.ndarray) -> list[tuple[np.ndarray, str]]:
         "caution",
     )
     return [(rows, f"the effect of {term} is unknown, and is left out")]
+
+
+def overfull(risks: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    """The subjects whose risks (subjects, times, causes) from separate regressions add up to more than 1."""
+    return [((risks.sum(axis=2) > 1).any(axis=1), "the separate risks of the causes add up to more than 1")]

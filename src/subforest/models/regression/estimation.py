@@ -1,8 +1,9 @@
 """How any of the regressions is fitted, and what is left of that fit without its rare terms."""
 
-from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,9 +24,7 @@ from subforest.models.formulas.coding import Term
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.formula import Formula, plain_terms
 from subforest.models.regression import contrasts, estimable, missing_values
-from subforest.models.regression.baseline_file import StoredBaselines
-from subforest.models.regression.hazard import Hazard
-from subforest.models.regression.recoding import Fitted, recoded
+from subforest.models.regression.recoding import recoded
 from subforest.models.regression.withholding import (
     RareTerms,
     known_in_few_cases,
@@ -33,42 +32,28 @@ from subforest.models.regression.withholding import (
     without_coefficients,
     without_estimates,
 )
+from subforest.stats.regression.hazard import Hazard
 from subforest.stats.regression.likelihood import Terms
+from subforest.stats.regression.monotone_likelihood import fit_to_limit
+from subforest.stats.regression.pooled_hazards import PooledHazards
+from subforest.stats.regression.risk_sets import RiskSets
 
 _NO_TABLE = pd.DataFrame()
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RegressionFit(RiskModel):
     """`HazardRegression` describes the parameters."""
 
     form: ClassVar[str] = "cause-specific"  # how its hazards make risks, as an equation's file names it
 
-    def __init__(
-        self,
-        *,
-        formula: str | None = None,
-        missing: str = "refuse",
-        imputations: int = IMPUTATIONS,
-        penalty: float = 0.0,
-        horizon: float | None = None,
-        random_state: int | None = 0,
-        verbose: bool = True,
-    ) -> None:
-        self.formula = formula
-        self.missing = missing
-        self.imputations = imputations
-        self.penalty = penalty
-        self.horizon = horizon
-        self.random_state = random_state
-        self.verbose = verbose
-
-    @abstractmethod
-    def _regress(self, terms: Any, outcome: Outcome, cause: int, penalty: float) -> Hazard:
-        """Fit the hazard of the status `cause`, which somebody has, to terms as `_prepared` gives them."""
-
-    def _prepared(self, design: Design, matrix: np.ndarray) -> Any:
-        """The terms in the form that the fits of all causes share."""
-        return Terms.of(*design.split(matrix))
+    formula: str | None = None
+    missing: str = "refuse"
+    imputations: int = IMPUTATIONS
+    penalty: float = 0.0
+    horizon: float | None = None
+    random_state: int | None = 0
+    verbose: bool = True
 
     @property
     def _keeps_rare_levels(self) -> bool:  # type: ignore[override]
@@ -118,7 +103,7 @@ class RegressionFit(RiskModel):
         schema = self.schema_
         terms = self._terms(schema, x, not self._keeps_rare_levels)
         self._design, matrix = Design.learn(schema, terms, x, self.missing)
-        self._landmarks = contrasts.landmarks(schema, x) if self._formula else {}
+        self._comparison_values = contrasts.comparison_values(schema, x) if self._formula else {}
         self._donors: dict[str, np.ndarray] = {}
         if self.missing == "impute" and np.isnan(x).any():
             cells = len(outcome.causes) * len(terms) ** 2 * self.imputations
@@ -129,19 +114,16 @@ class RegressionFit(RiskModel):
                 frame, outcome, schema.names, self.imputations, self.random_state, self.verbose
             )
         for name in (name for name in self._donors if name in self._design.tests_for_missing):
-            note(
-                "not-imputed",
-                f"As in R, is.na and %in% take {quoted(name)} as recorded, not as imputed.",
-            )
+            note("not-imputed", f"As in R, is.na and %in% take {quoted(name)} as recorded, not as imputed.")
         self._design = self._design.with_aliased(matrix, self.penalty > 0)
         if self._donors:  # a copy that is incomplete itself is one only where both are known
             self._design = self._design.with_aliased(self._design.with_missing(x), self.penalty > 0)
         estimable.note_aliased(self._design)
-        self._stored: StoredBaselines | None = None
+        self._stored: PooledHazards | None = None  # the baselines, if they came from a file
         rare = RareTerms.of(self._design, x)
         if not self._keeps_rare_levels:  # it need not match R, so it is fitted as its file will hold it
             self._design = rare.from_design(self._design)
-        self._spread, moments = missing_values.TermCovariance(np.empty(0)), []
+        moments = []
         if self.missing == "impute":
             ordinary = ordinary_rows(rare.from_design(self._design), matrix, self._donors.values())
 
@@ -154,10 +136,7 @@ class RegressionFit(RiskModel):
         self._hazards = self._estimate(matrices(), outcome, scarce := self._scarce_terms(x, outcome))
         if moments:
             means, covariance = (np.mean(each, axis=0) for each in zip(*moments, strict=True))
-            self._design, self._spread = (
-                self._design.centred_on(means),
-                missing_values.TermCovariance(covariance),
-            )
+            self._design = replace(self._design, means=means, covariance=covariance)
         self._note_terms(x, outcome, rare, scarce)
         self._hazards = list(map(without_estimates, self._hazards, scarce))
 
@@ -173,24 +152,34 @@ class RegressionFit(RiskModel):
     ) -> list[Hazard]:
         """Each cause's hazard without its `scarce` terms, pooled over the matrices of the imputed sets."""
         fits: list[list[Hazard]] = [[] for _ in scarce]
-        with Progress(
-            "Fitting", len(fits) * (self.imputations if self._donors else 1), self.verbose
-        ) as progress:
+        n_fits = len(fits) * (self.imputations if self._donors else 1)
+        with Progress("Fitting", n_fits, self.verbose) as progress:
             for matrix in matrices:
-                shared = self._prepared(self._design, matrix)
+                shared = self._fitter(self._design, matrix)
                 for cause, terms in enumerate(scarce, 1):
                     design = self._design.without(terms)
-                    prepared = self._prepared(design, matrix) if terms else shared
-                    fits[cause - 1].append(self._hazard(design, prepared, outcome, cause))
+                    fitter = self._fitter(design, matrix) if terms else shared
+                    fits[cause - 1].append(self._hazard(design, fitter, outcome, cause))
                     progress.step()
         return list(map(Hazard.pooled, fits))
 
-    def _hazard(self, design: Design, prepared: Any, outcome: Outcome, cause: int) -> Hazard:
+    def _risk_sets(self, outcome: Outcome, cause: int) -> RiskSets:
+        if self.form == "fine-gray":
+            return RiskSets(outcome.against_rest(cause))
+        return RiskSets(outcome.censoring_others(cause), efron=True)
+
+    def _fitter(self, design: Design, matrix: np.ndarray) -> Callable[[RiskSets], Hazard]:
+        """What fits this matrix's `estimated` terms, to the risk sets of any cause."""
+        # Under a penalty, robust errors would make a level without events look certain.
+        robust = self.form == "fine-gray" and not self.penalty
+        return partial(fit_to_limit, Terms.of(*design.split(matrix)), penalty=self.penalty, robust=robust)
+
+    def _hazard(self, design: Design, fitter: Callable[..., Hazard], outcome: Outcome, cause: int) -> Hazard:
         """The fit in all the design's terms: an aliased one has the coefficient 0, and an offset 1."""
         size = len(design.means)
         if not np.any(outcome.status == cause):
             return Hazard(np.zeros(size), np.full((size, size), np.nan), np.empty(0), np.empty(0), 0.0)
-        hazard = self._regress(prepared, outcome, cause, self.penalty)._replace(penalty=self.penalty)
+        hazard = fitter(self._risk_sets(outcome, cause))._replace(penalty=self.penalty)
         if len(design.estimated) < size:
             places = np.eye(size)[:, design.estimated]
             hazard = hazard.reparametrised(places, places.T)
@@ -215,14 +204,12 @@ class RegressionFit(RiskModel):
         """Names the terms that are rare, left out for a cause, or without a finite estimate."""
         design, hazards = self._design, self._hazards
         if rare.related and self._keeps_rare_levels:
-            (design, hazards, _), rare = self._with_rare_terms_apart(x)
-            hazards, design = [rare.from_hazard(h, design) for h in hazards], rare.from_design(design)
+            design, hazards, rare = self._with_rare_terms_withheld(x)
         names = list(map(quoted, design.terms(self.schema_.unnamed())))
         if terms := listing(names[k] for k in rare.related if not design.marks_missing(k)):
-            done = (
-                "fitted as in R, but left out of files and reports" if self._keeps_rare_levels else "left out"
-            )
-            note("rare-term", f"A term that rests on under {MIN_CATEGORY} patients is {done}: {terms}.")
+            how = "fitted as in R, but left out of files and reports"
+            how = how if self._keeps_rare_levels else "left out"
+            note("rare-term", f"A term that rests on under {MIN_CATEGORY} patients is {how}: {terms}.")
         for cause, (hazard, left_out) in enumerate(zip(hazards, scarce, strict=True), 1):
             if left_out:
                 label, terms = quoted(outcome.causes[cause - 1]), listing(names[k] for k in left_out)
@@ -231,25 +218,22 @@ class RegressionFit(RiskModel):
             if len(hazard.divergent):
                 estimable.check_unbounded(design, hazard, outcome, cause, design.matrix(x))
 
-    def _with_rare_terms_apart(
+    def _with_rare_terms_withheld(
         self, x: np.ndarray, roundings: Iterable[float] = (0.0,)
-    ) -> tuple[Fitted, RareTerms]:
-        """The fit on terms among which a rare level is never the reference, and those that are rare."""
-        fitted = Fitted(self._design, self._hazards, self._spread.covariance)
-        fitted = recoded(
-            fitted, (self._terms(self._design.schema, x, True, rounding) for rounding in roundings), x
-        )
-        return fitted, RareTerms.of(fitted.design, x)
+    ) -> tuple[Design, list[Hazard], RareTerms]:
+        """The fit is first carried over to terms among which a rare level is never the reference."""
+        candidates = (self._terms(self._design.schema, x, True, rounding) for rounding in roundings)
+        design, hazards = recoded(self._design, self._hazards, candidates, x)
+        rare = RareTerms.of(design, x)
+        return rare.from_design(design), [rare.from_hazard(hazard, design) for hazard in hazards], rare
 
     def _without_rare(self, roundings: Iterable[float] = (0.0,)) -> Self:
         """A copy without the coefficients that rest on a few patients, on terms of one of the `roundings`."""
         if not self._training:
             return self
-        twin, x = copy(self), self._training[0]
-        (design, hazards, covariance), rare = self._with_rare_terms_apart(x, roundings)
-        twin._design, twin._hazards = rare.from_design(design), [rare.from_hazard(h, design) for h in hazards]
-        twin._spread = missing_values.TermCovariance(rare.from_spread(covariance))
-        for cause, hazard in enumerate(twin._hazards):
+        shown, x = copy(self), self._training[0]
+        shown._design, shown._hazards, _ = self._with_rare_terms_withheld(x, roundings)
+        for cause, hazard in enumerate(shown._hazards):
             if too_few(hazard.events.sum()):
-                twin._hazards[cause] = without_coefficients(hazard, twin._design.matrix(x))
-        return twin
+                shown._hazards[cause] = without_coefficients(hazard, shown._design.matrix(x))
+        return shown

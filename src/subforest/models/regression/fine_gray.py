@@ -1,14 +1,6 @@
 """Fine-Gray regression."""
 
-import numpy as np
-
-from subforest.core.outcome import Outcome
-from subforest.models.regression.hazard import Hazard
 from subforest.models.regression.hazard_regression import HazardRegression
-from subforest.stats.estimate import covariance
-from subforest.stats.regression.likelihood import Terms
-from subforest.stats.regression.monotone_likelihood import fit_to_limit
-from subforest.stats.regression.risk_sets import RiskSets
 
 
 class FineGray(HazardRegression):
@@ -27,11 +19,3 @@ class FineGray(HazardRegression):
 
     kind = "fine-gray"
     form = "fine-gray"
-
-    def _regress(self, terms: Terms, outcome: Outcome, cause: int, penalty: float) -> Hazard:
-        # Under a penalty, robust errors would make a level without events look certain.
-        fit = fit_to_limit(terms, RiskSets(outcome.against_rest(cause)), penalty, robust=not penalty)
-        return Hazard.of(fit, fit.model_covariance if penalty else covariance(fit.influence))
-
-    def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return np.stack([hazard.risk(matrix, times) for hazard in self._hazards], axis=2)

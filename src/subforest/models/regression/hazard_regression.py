@@ -1,7 +1,7 @@
 """The base class of the regressions: their risks and intervals, and what their files hold."""
 
-from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,15 +17,12 @@ from subforest.core.progress import Progress
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.learnt_constants import ROUNDINGS
 from subforest.models.regression import estimable, missing_values
-from subforest.models.regression.baseline_file import StoredBaselines, without_baseline
-from subforest.models.regression.hazard import Hazard, overfull
+from subforest.models.regression.baseline_file import pooled_baselines, with_baseline, without_baseline
 from subforest.models.regression.inference import RegressionTables
-from subforest.models.regression.recoding import Fitted, carried_over
-from subforest.models.regression.withholding import (
-    ordinary_rows,
-)
-from subforest.stats.regression.pooled_hazards import between_steps
-from subforest.stats.regression.risk_intervals import hazard_limits
+from subforest.models.regression.recoding import carried_over
+from subforest.models.regression.withholding import ordinary_rows
+from subforest.stats.regression.hazard import Hazard, risk_of
+from subforest.stats.regression.pooled_hazards import PooledHazards, between_steps
 
 if TYPE_CHECKING:
     from subforest.models.regression.equation_file import EquationFile
@@ -51,9 +48,16 @@ class HazardRegression(RegressionTables):
     that repeats earlier ones has the coefficient NaN, and a level without events has -inf.
     """
 
-    @abstractmethod
     def _term_risks(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """As `_risks`, from a design matrix without gaps."""
+        """As `_risks`, from a complete design matrix. Here each is 1 - exp(-H) of the cause's own hazard."""
+        risks = np.full((len(matrix), len(times), len(self.causes_)), np.nan)
+        for cause, hazard in enumerate(self._hazards):
+            risks[..., cause] = risk_of(hazard.log_cumulative(matrix, times))
+        return risks
+
+    def _term_limits(self, matrix: np.ndarray, times: np.ndarray, cause: int) -> np.ndarray:
+        """As `_limits`, from a complete design matrix, for a cause that somebody had."""
+        return self._hazards[cause].risk_limits(matrix, times)
 
     def _joint_ratios(self, matrix: np.ndarray) -> np.ndarray | None:
         """The hazard ratios (subjects, causes), if a risk depends on the hazards of the other causes too."""
@@ -67,7 +71,7 @@ class HazardRegression(RegressionTables):
         """
         from subforest.models.regression.as_equation import equation_of
 
-        return equation_of(self, times, exact)
+        return equation_of(self if exact else self._shareable(times), times)
 
     def save_equation(self, path: StrPath, times: Any = None, *, exact: bool = False) -> None:
         """Write the coefficients and the baseline as text, which `subforest.load` reads.
@@ -81,73 +85,63 @@ class HazardRegression(RegressionTables):
         """
         from subforest.models.regression.as_equation import write_equation
 
-        write_equation(self, path, times, exact)
+        write_equation(self if exact else self._shareable(times), path, times)
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return self._by_blocks(lambda matrix: self._read(self._term_risks, matrix, times), x, len(times))
+        return self._by_blocks(self._term_risks, x, times)
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
-        read = partial(self._term_limits, cause=cause)
-        limits = self._by_blocks(lambda matrix: self._read(read, matrix, times), x, len(times))
+        if not len(self._hazards[cause].times):
+            return np.zeros((len(x), len(times), 2))
+        limits = self._by_blocks(partial(self._term_limits, cause=cause), x, times)
         if len(self._hazards[cause].divergent):
             side = self._hazards[cause].limit_sign(self._design.matrix(x))
             limits[side < 0, :, 0], limits[side > 0, :, 1] = 0, times > 0
         return limits
 
-    def _read(self, read: Callable[..., np.ndarray], matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """An exact baseline is read as it steps, and a pooled one on straight lines between its steps."""
-        if self._stored is None:
-            return read(matrix, times)
-        return between_steps(lambda steps: read(matrix, steps), self._steps, times)
-
     def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
         own = estimable.estimate_flags(self._design, self._hazards[0], x)
-        return own + (overfull(risks) if self.form == "fine-gray" else [])
+        return own + (estimable.overfull(risks) if self.form == "fine-gray" else [])
 
-    def _by_blocks(self, work: Callable[[np.ndarray], np.ndarray], x: np.ndarray, n_times: int) -> np.ndarray:
-        """`work` on the terms of some subjects at a time, which bounds the memory and shows the progress."""
-        size = max(_BLOCK_CELLS // (len(self._design.means) + n_times * len(self.causes_)), 1)
+    def _by_blocks(self, read: Callable[..., np.ndarray], x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """`read` for some subjects at a time, which bounds the memory and shows the progress."""
+        size = max(_BLOCK_CELLS // (len(self._design.means) + len(times) * len(self.causes_)), 1)
         if len(x) <= size:
-            return self._over_missing(work, x)
+            return self._one_block(read, x, times)
         parts = []
         with Progress("Predicting", -(-len(x) // size), self.verbose) as progress:
             for start in range(0, len(x), size):
                 try:
-                    parts.append(self._over_missing(work, x[start : start + size]))
+                    parts.append(self._one_block(read, x[start : start + size], times))
                 except InputError:  # it counts its rows from the block's start
                     self._design.with_missing(x)
                     raise
                 progress.step()
         return np.concatenate(parts)
 
-    def _over_missing(self, work: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-        if not len(self._spread.covariance):
-            return work(self._design.matrix(x))
-        coefs = np.array([hazard.coef for hazard in self._hazards])
-        return missing_values.averaged(
-            work, self._design.with_missing(x), self._design.means, self._spread, coefs
-        )
+    def _one_block(self, read: Callable[..., np.ndarray], x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        def at_times(matrix: np.ndarray) -> np.ndarray:
+            """An exact baseline is read as it steps, and a pooled one on straight lines between its steps."""
+            own = partial(read, matrix)
+            return between_steps(own, self._steps, times) if self._stored else own(times)
 
-    def _term_limits(self, matrix: np.ndarray, times: np.ndarray, cause: int) -> np.ndarray:
-        """For a risk that is 1 - exp(-H) of the cause's own hazard, as R's `survfit` with "log-log"."""
-        hazard, risk = self._hazards[cause], self._term_risks(matrix, times)[..., cause]
-        if not len(hazard.times):
-            return hazard_limits(risk, np.zeros(risk.shape))
-        curve = np.exp(hazard.log_baseline - hazard.log_baseline[-1])
-        return hazard_limits(risk, hazard.sums(curve, times).log_error(matrix, hazard.covariance))
+        if not self._design.covariance.size:
+            return at_times(self._design.matrix(x))
+        coefs = np.array([hazard.coef for hazard in self._hazards])
+        return missing_values.averaged(at_times, self._design, self._design.with_missing(x), coefs)
 
     def _protect(self, horizons: np.ndarray) -> str:
         if not self._training:
             return "It comes from a file with exact baselines, which cannot be pooled safely. Fit it again."
         x, outcome = self._training
-        exact, twin = self._risks(x, horizons), self._without_rare(ROUNDINGS)
-        twin._sum_over_ordinary_patients(x, outcome)
-        ratios = twin._joint_ratios(twin._design.matrix(x))
-        twin._stored = StoredBaselines.of(
-            twin._hazards, twin._design.means, horizons, self.last_time_, ratios
+        exact, shown = self._risks(x, horizons), self._without_rare(ROUNDINGS)
+        shown._sum_over_ordinary_patients(x, outcome)
+        ratios = shown._joint_ratios(shown._design.matrix(x))
+        shown._stored, shown._hazards = pooled_baselines(
+            shown._hazards, shown._design.means, horizons, self.last_time_, ratios
         )
-        self._restore(twin._state())
-        for label, hazard in zip(self.causes_, twin._hazards, strict=False):
+        self._restore(shown._state())
+        for label, hazard in zip(self.causes_, shown._hazards, strict=False):
             if too_few(hazard.events.sum()):
                 few = f"Under {MIN_CATEGORY} patients had the cause {quoted(label)}"
                 note("few-cases", f"{few}, so the file gives everyone the mean hazard of it.")
@@ -172,9 +166,9 @@ class HazardRegression(RegressionTables):
             "so the file's errors and intervals, though not its risks, are worked out without them.",
         )
         if self.missing != "impute":  # which leaves them out of the means from the start
-            centred = design.centred_on(design.means_among(x[ordinary])).with_implied_means(design.aliased)
-            fitted, _ = carried_over(Fitted(design, self._hazards, np.empty(0)), centred, x)
-            self._design, self._hazards = fitted.design, fitted.hazards
+            means = design.means_among(x[ordinary])
+            centred = replace(design, means=means).with_implied_means(design.aliased)
+            self._design, self._hazards, _ = carried_over(design, self._hazards, centred, x)
         matrices = (completed[ordinary] for completed in self._completed(x))
         refits = self._estimate(matrices, outcome.take(ordinary), self._scarce_terms(x, outcome))
         for cause, (hazard, refit) in enumerate(zip(self._hazards, refits, strict=True)):
@@ -187,18 +181,15 @@ class HazardRegression(RegressionTables):
         return {
             "design": self._design.state(),
             "hazards": {str(i): hazard._asdict() for i, hazard in enumerate(hazards)},
-            "baselines": self._stored and self._stored.state(),
-            "landmarks": list(self._landmarks.items()),
-            "spread": self._spread.covariance,
+            "baselines": self._stored and self._stored._asdict(),
+            "landmarks": list(self._comparison_values.items()),
+            "spread": self._design.covariance,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._design = Design.restored(self.schema_, state["design"])
+        self._design = Design.restored(self.schema_, state["design"], state["spread"])
         self._hazards = [Hazard(**hazard) for hazard in state["hazards"].values()]
-        self._landmarks, self._spread = (
-            dict(state["landmarks"]),
-            missing_values.TermCovariance(state["spread"]),
-        )
+        self._comparison_values = dict(state["landmarks"])
         self._formula, self._donors, self._stored = None, {}, None
         size = len(self._design.products)
         require(len(self._hazards) == (len(self.causes_) if self.predicts_competing else 1), "causes")
@@ -208,6 +199,9 @@ class HazardRegression(RegressionTables):
             require(hazard.times.shape == hazard.log_baseline.shape == hazard.events.shape, "baseline")
         self._hazards = [hazard.with_sums() for hazard in self._hazards]
         if stored := state.get("baselines"):
-            self._stored = StoredBaselines.restored(stored, len(self._hazards))
-            self._hazards = self._stored.put_into(self._hazards, self._design.means)
-            self._steps = self._stored.pooled.each_step()[0]
+            self._stored = PooledHazards(**stored)
+            require(self._stored.is_sound(len(self._hazards)), "baseline")
+            (self._steps, curves), centre = self._stored.each_step(), self._design.means
+            for cause, hazard in enumerate(self._hazards):
+                require(hazard.variance.shape == (2, len(self._stored.times)), "baseline")
+                self._hazards[cause] = with_baseline(hazard, self._steps, curves[:, cause], centre)

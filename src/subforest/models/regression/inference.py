@@ -11,10 +11,10 @@ from subforest.core.phrases import listing, quoted
 from subforest.core.progress import Progress
 from subforest.models.regression import contrasts, estimable
 from subforest.models.regression.estimation import RegressionFit
-from subforest.models.regression.hazard import Hazard
+from subforest.stats.regression.hazard import Hazard
 from subforest.stats.regression.likelihood import Terms
-from subforest.stats.regression.proportionality import drift_statistics
-from subforest.stats.rubin import pooled_chi_squares
+from subforest.stats.regression.proportionality import proportionality_statistics
+from subforest.stats.rubin import pooled_chi_squares, wald_test
 
 ALL_TERMS = "(all terms)"
 _MOST_TESTED = 200  # terms, past which a report has no tests
@@ -39,10 +39,9 @@ class RegressionTables(RegressionFit):
         sex=male  0.49  0.15          1.64
         egfr     -0.14  0.01          0.87
         """
-        hazard, shown = self._hazards[self._one(cause)], self._design.tabulated
-        ratios = estimable.ratios(
-            hazard, np.eye(len(hazard.coef)), estimable.term_markers(self._design, hazard)
-        )
+        hazard, shown = self._hazards[self._position(cause)], self._design.tabulated
+        non_finite = estimable.non_finite_terms(self._design, hazard)
+        ratios = estimable.ratios(hazard, np.eye(len(hazard.coef)), non_finite)
         return pd.DataFrame(ratios).iloc[shown].set_axis(pd.Index(self.terms_, name="term"))
 
     def hazard_ratios(self, cause: int | str = 1) -> pd.DataFrame:
@@ -55,10 +54,10 @@ class RegressionTables(RegressionFit):
         0       sex  male vs female          1.71   1.28   2.29
         1      egfr    per doubling          0.21   0.16   0.28
         """
-        hazard = self._hazards[self._one(cause)]
-        words, differences = contrasts.contrasts(self._design, self._landmarks, self.schema_.unnamed())
-        markers = estimable.contrast_markers(self._design, hazard, words["covariate"], differences)
-        return words.assign(**estimable.ratios(hazard, differences, markers)).drop(columns=["coef", "se"])
+        hazard, shown = self._hazards[self._position(cause)], self.schema_.unnamed()
+        words, differences = contrasts.contrasts(self._design, self._comparison_values, shown)
+        non_finite = estimable.non_finite_contrasts(self._design, hazard, words["covariate"], differences)
+        return words.assign(**estimable.ratios(hazard, differences, non_finite)).drop(columns=["coef", "se"])
 
     def wald_tests(self, cause: int | str = 1) -> pd.DataFrame:
         """Whether each of the formula's terms has an effect, and all together: chi_square, df and p_value.
@@ -70,10 +69,16 @@ class RegressionTables(RegressionFit):
         sex               15.31   1      0.0
         (all terms)      137.73   4      0.0
         """
-        hazard, groups = self._hazards[self._one(cause)], self._groups()
-        tested = [terms if hazard.covariance[terms, terms].all() else [] for terms in groups.values()]
-        found = [hazard.estimates.wald(terms) if terms else (np.nan, np.nan) for terms in tested]
-        return self._tests(hazard, *np.transpose(found))
+        hazard = self._hazards[self._position(cause)]
+        between = hazard.between if hazard.imputations > 1 else 0 * hazard.covariance
+
+        def test(terms: list[int]) -> tuple[float, float]:
+            block = np.ix_(terms, terms)
+            if not terms or not np.all(np.abs(hazard.covariance[terms, terms]) > 0):
+                return np.nan, np.nan
+            return wald_test(hazard.coef[terms], hazard.covariance[block], between[block], hazard.imputations)
+
+        return self._tests(hazard, *np.transpose(list(map(test, self._groups().values()))))
 
     def proportional_hazards(self, cause: int | str = 1) -> pd.DataFrame:
         """As `wald_tests`, for whether a hazard ratio changes with time, as R's `cox.zph`.
@@ -86,21 +91,17 @@ class RegressionTables(RegressionFit):
         egfr               0.12   1     0.73
         (all terms)       11.44   3     0.01
         """
-        position, groups, (x, outcome) = self._one(cause), self._groups(), self._kept()
-        hazard, efron = self._hazards[position], self.form != "fine-gray"
-        seen = outcome.censoring_others(position + 1) if efron else outcome.against_rest(position + 1)
-        free, statistics = self._design.estimated, []
-        terms = [free.searchsorted(terms).tolist() for terms in groups.values()]
+        position, groups, (x, outcome) = self._position(cause), self._groups(), self._kept()
+        hazard, design, free = self._hazards[position], self._design, self._design.estimated
+        terms, statistics = [free.searchsorted(terms).tolist() for terms in groups.values()], []
         with Progress("Testing proportional hazards", hazard.imputations, self.verbose) as progress:
             for matrix in self._completed(x) if len(hazard.times) and len(free) else ():
-                parts = self._design.split(matrix)
-                own = hazard
+                sets, own = self._risk_sets(outcome, position + 1), hazard
                 if self._donors:
-                    own = self._hazard(
-                        self._design, self._prepared(self._design, matrix), outcome, position + 1
-                    )
+                    own = self._hazard(design, self._fitter(design, matrix), outcome, position + 1)
                 coef = (own.coef + own.to_limit[:-1] if len(own.divergent) else own.coef)[free]
-                statistics.append(drift_statistics(Terms.of(*parts), seen, coef, terms, efron, own.penalty))
+                standardised = Terms.of(*design.split(matrix))
+                statistics.append(proportionality_statistics(standardised, sets, coef, terms, own.penalty))
                 progress.step()
         df = np.array([len(each) or np.nan for each in terms])
         return self._tests(hazard, *pooled_chi_squares(np.array(statistics or [np.nan * df]), df))
@@ -115,16 +116,9 @@ class RegressionTables(RegressionFit):
         terms = pd.Index(shown._design.terms(self.schema_.unnamed()), name="term")[self._design.tabulated]
         ratios = estimable.with_remarks(by_cause(shown.hazard_ratios))
         kind = "Subdistribution hazard ratios" if self.form == "fine-gray" else "Hazard ratios"
-        tables = {
-            "hazard_ratios": (
-                ratios if ratios["given"].any() else ratios.drop(columns="given"),
-                _RATIOS.format(kind),
-            ),
-            "coefficients": (
-                estimable.with_remarks(by_cause(lambda c: shown.summary(c).set_axis(terms).reset_index())),
-                "Coefficients.",
-            ),
-        }
+        ratios = ratios if ratios["given"].any() else ratios.drop(columns="given")
+        coefs = estimable.with_remarks(by_cause(lambda c: shown.summary(c).set_axis(terms).reset_index()))
+        tables = {"hazard_ratios": (ratios, _RATIOS.format(kind)), "coefficients": (coefs, "Coefficients.")}
         if self._training is not None and len(terms) <= _MOST_TESTED:
             tables["term_tests"] = by_cause(lambda cause: self._both_tests(cause, shown)), _TESTS
         return tables
@@ -136,9 +130,8 @@ class RegressionTables(RegressionFit):
 
     @property
     def coef_(self) -> np.ndarray:
-        return (self._hazards[0].coef + estimable.term_markers(self._design, self._hazards[0]))[
-            self._design.tabulated
-        ]
+        hazard = self._hazards[0]
+        return (hazard.coef + estimable.non_finite_terms(self._design, hazard))[self._design.tabulated]
 
     @property
     def covariance_(self) -> np.ndarray:
@@ -153,28 +146,28 @@ class RegressionTables(RegressionFit):
     def loglik_(self) -> float:
         return self._hazards[0].loglik
 
-    def _one(self, cause: int | str) -> int:
+    def _position(self, cause: int | str) -> int:
         chosen = self._chosen(cause)
         if len(chosen) != 1:
             raise InputError(f"Name one of the causes {listing(map(quoted, self.causes_), 20)}.")
         return chosen[0]
 
     def _groups(self) -> dict[str, list[int]]:
-        """Without aliased terms, which may leave a group empty."""
+        """The terms that are tested together. Aliased ones are left out, which may leave a group empty."""
         groups = self._design.groups() | {ALL_TERMS: self._design.tabulated.tolist()}
         return {label: [k for k in terms if k not in self._design.aliased] for label, terms in groups.items()}
 
     def _tests(self, hazard: Hazard, chi_square: np.ndarray, p_value: np.ndarray) -> pd.DataFrame:
         """Neither test holds for a group with an infinite coefficient."""
-        groups, markers = self._groups(), estimable.term_markers(self._design, hazard)
-        lacking = np.array([np.nan if markers[k].any() or not k else 0 for k in groups.values()])
+        groups, non_finite = self._groups(), estimable.non_finite_terms(self._design, hazard)
+        lacking = np.array([np.nan if non_finite[k].any() or not k else 0 for k in groups.values()])
         df = [len(terms) for terms in groups.values()]
         columns = {"chi_square": chi_square + lacking, "df": df, "p_value": p_value + lacking}
         return pd.DataFrame(columns, index=pd.Index(groups, name="term"))
 
     def _both_tests(self, cause: str, shown: Self) -> pd.DataFrame:
-        wald, drift = shown.wald_tests(cause), self.proportional_hazards(cause)
-        drift = drift.where(wald["p_value"].notna(), axis=0)
+        wald = shown.wald_tests(cause)
+        score = self.proportional_hazards(cause).where(wald["p_value"].notna(), axis=0)
         columns = {"df": wald["df"], "chi_square_wald": wald["chi_square"], "p_wald": wald["p_value"]}
-        columns |= {"chi_square_proportional": drift["chi_square"], "p_proportional": drift["p_value"]}
+        columns |= {"chi_square_proportional": score["chi_square"], "p_proportional": score["p_value"]}
         return pd.DataFrame(columns).reset_index()

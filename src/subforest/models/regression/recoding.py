@@ -9,73 +9,63 @@ are converted by that linear map. For a new reference, centre or scale, the map 
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from subforest.core.errors import InputError
 from subforest.models.formulas.coding import Term
 from subforest.models.formulas.design import Design
-from subforest.models.regression.hazard import Hazard
+from subforest.stats.regression.hazard import Hazard
 
 _CLOSE = 0.001  # the change in a risk that is accepted
 _REWEIGHTINGS = 8
 
 
-class Fitted(NamedTuple):
-    design: Design
-    hazards: list[Hazard]
-    covariance: np.ndarray  # of the terms, after imputation; else empty
-
-
-def recoded(fitted: Fitted, candidates: Iterable[list[Term]], x: np.ndarray) -> Fitted:
+def recoded(
+    old: Design, hazards: list[Hazard], candidates: Iterable[list[Term]], x: np.ndarray
+) -> tuple[Design, list[Hazard]]:
     """The fit on the first of the candidate terms that keeps the risks of the training set x, or the best.
 
     Candidates lack the indicators of missing values, which come last in a design.
     """
-    old, attempts = fitted.design, []
+    attempts = []
     for terms in candidates:
         if (products := terms + old.products[len(terms) :]) == old.products:
-            return fitted
+            return old, hazards
         with suppress(InputError):  # rounding can leave a term without a value, as in log(x - min(x) + 1)
-            attempts.append(carried_over(fitted, _with_terms(fitted, products, x), x))
-            if attempts[-1][1] < _CLOSE:
+            attempts.append(carried_over(old, hazards, _with_terms(old, products, x, hazards[0].penalty), x))
+            if attempts[-1][2] < _CLOSE:
                 break
     if not attempts:
         raise InputError("The formula's statistics cannot be rounded for a file: write them as numbers.")
-    return min(attempts, key=lambda attempt: attempt[1])[0]
+    return min(attempts, key=lambda attempt: attempt[2])[:2]
 
 
-def carried_over(fitted: Fitted, new: Design, x: np.ndarray) -> tuple[Fitted, float]:
+def carried_over(
+    old: Design, hazards: list[Hazard], new: Design, x: np.ndarray
+) -> tuple[Design, list[Hazard], float]:
     """The fit on a new design, and about how far that moves any risk in the training set x."""
-    old, hazards, covariance = fitted
-    # Without imputation, a missing term takes its mean. An imputed one says nothing about the curve.
-    before, after = (design.with_missing(x) if covariance.size else design.matrix(x) for design in (old, new))
+    before, after = old.observed(x), new.observed(x)  # an imputed term says nothing about the curve
     coefs = np.array([hazard.coef for hazard in hazards]).T
-    final = np.exp(
-        np.minimum(old.matrix(x) @ coefs + [h.log_baseline.max(initial=-np.inf) for h in hazards], 0)
-    )
+    ends = [hazard.log_baseline.max(initial=-np.inf) for hazard in hazards]
+    final = np.exp(np.minimum(old.matrix(x) @ coefs + ends, 0))
     slopes = final * np.exp(-final)  # the most that a risk moves, at any time, for a unit of its log hazard
     to_old = _linear_map(new, after, old, before, coefs, slopes)
     to_new = _linear_map(old, before, new, after, to_old[:-1] @ coefs, slopes)
     change = np.nan_to_num(after @ (to_old[:-1] @ coefs) + (to_old[-1] - before) @ coefs) * slopes
-    if covariance.size:
-        new = new.centred_on(np.append(old.means, 1) @ to_new)
-        covariance = to_new[:-1].T @ covariance @ to_new[:-1]
-    return Fitted(new, [h.reparametrised(to_old, to_new) for h in hazards], covariance), np.abs(change).max()
+    if old.covariance.size:
+        covariance = to_new[:-1].T @ old.covariance @ to_new[:-1]
+        new = replace(new, means=np.append(old.means, 1) @ to_new, covariance=covariance)
+    return new, [hazard.reparametrised(to_old, to_new) for hazard in hazards], np.abs(change).max()
 
 
-def _with_terms(fitted: Fitted, products: list[Term], x: np.ndarray) -> Design:
+def _with_terms(old: Design, products: list[Term], x: np.ndarray, penalty: float) -> Design:
     """The design of other terms, with their means, and with those of them that are aliased."""
-    old = fitted.design
     changed = [a != b for a, b in zip(old.products, products, strict=True)]
     aliased = {term: weights for term, weights in old.aliased.items() if not weights[:-1][changed].any()}
     new = replace(old, products=products, aliased=aliased)
-    new = new.centred_on(np.where(changed, new.means_among(x), old.means))
-    if len(aliased) == len(old.aliased):
-        return new
-    matrix = new.with_missing(x) if fitted.covariance.size else new.matrix(x)
-    return new.with_aliased(matrix, penalised=fitted.hazards[0].penalty > 0)
+    new = replace(new, means=np.where(changed, new.means_among(x), old.means))
+    return new if len(aliased) == len(old.aliased) else new.with_aliased(new.observed(x), penalty > 0)
 
 
 def _linear_map(

@@ -11,9 +11,9 @@ from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.coding import Component, Term
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.parser import spelled
-from subforest.models.regression.hazard import Hazard
 from subforest.stats.estimate import quantiles
 from subforest.stats.piecewise.model_averaging import FIRST_SIZE, Kinds, sample
+from subforest.stats.regression.hazard import Hazard
 from subforest.stats.regression.likelihood import Likelihood, Terms
 from subforest.stats.regression.monotone_likelihood import fit_to_limit
 from subforest.stats.regression.risk_sets import RiskSets
@@ -55,44 +55,36 @@ def smooth_splines(design: Design) -> list[list[int]]:
 class Smoother:
     """Cox regression, with a normal prior on each spline's nonlinear parts, whose variance is estimated."""
 
-    def __init__(self, matrix: np.ndarray, splines: list[list[int]], offset: Any) -> None:
+    def __init__(self, matrix: np.ndarray, offset: Any, splines: list[list[int]], penalty: float) -> None:
         self.rotation = np.eye(matrix.shape[1])  # to terms whose coefficients are independent before the data
         rows = np.array(matrix.T, order="C")
         some = slice(None, None, len(matrix) // _SAMPLE + 1)
         lines = rows[[spline[0] for spline in splines], some].T
         for spline, curves in zip(splines, _prior_curves(lines), strict=True):
             parts = rows[spline]
-            self.rotation[np.ix_(spline, spline[1:])] = rotation = _independent_parts(
-                parts[:, some].T, curves
-            )
+            rotation = _independent_parts(parts[:, some].T, curves)
+            self.rotation[np.ix_(spline, spline[1:])] = rotation
             rows[spline[1:]] = rotation.T @ parts
         self.terms, self.widths = Terms.of(rows.T, offset), [len(spline) - 1 for spline in splines]
         self.nonlinear = np.array([term for spline in splines for term in spline[1:]])
-        self.free = np.delete(np.arange(len(rows)), self.nonlinear)
+        self.free, self.penalty = np.delete(np.arange(len(rows)), self.nonlinear), penalty
 
-    def fit(self, sets: RiskSets, penalty: float) -> Hazard:
-        nonlinear, scale = self.nonlinear, self.terms.scale[self.nonlinear]
-        coef, covariance = self._linear_fit(sets, penalty)
+    def fit(self, sets: RiskSets) -> Hazard:
+        """The variances come from the score and information of the nonlinear parts, at the linear fit."""
+        nonlinear, scale, count = self.nonlinear, self.terms.scale[self.nonlinear], len(self.free)
+        lines = Terms(self.terms.Z[self.free], np.zeros(count), np.ones(count), self.terms.offset)
+        linear, coef = fit_to_limit(lines, sets, self.penalty), np.zeros(len(self.rotation))
+        coef[self.free] = linear.coef
         likelihood = Likelihood(self.terms.Z, sets, offset=self.terms.offset)
         point = likelihood.at(coef)
         information = likelihood.curvature(point).information
         shared = information[self.free[:, None], nonlinear]
-        net = information[nonlinear[:, None], nonlinear] - shared.T @ covariance @ shared
+        net = information[nonlinear[:, None], nonlinear] - shared.T @ linear.covariance @ shared
         variances = _variances(net * np.outer(scale, scale), point.score[nonlinear] * scale, self.widths)
-        penalties = np.full(len(coef), float(penalty))
+        penalties = np.full(len(coef), float(self.penalty))
         penalties[nonlinear] = 1 / (np.repeat(variances, self.widths) * scale**2 + 1e-10)
         fit = fit_to_limit(self.terms, sets, penalties, guess=(coef, information + np.diag(penalties)))
-        return Hazard.of(fit, fit.model_covariance).reparametrised(
-            self.rotation, np.linalg.inv(self.rotation)
-        )
-
-    def _linear_fit(self, sets: RiskSets, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        """All coefficients, with the nonlinear ones at 0, and the covariance of the others."""
-        count = len(self.free)
-        lines = Terms(self.terms.Z[self.free], np.zeros(count), np.ones(count), self.terms.offset)
-        straight, coef = fit_to_limit(lines, sets, penalty), np.zeros(len(self.rotation))
-        coef[self.free] = straight.coef
-        return coef, straight.model_covariance
+        return fit.reparametrised(self.rotation, np.linalg.inv(self.rotation))
 
 
 def _prior_curves(x: np.ndarray) -> Iterator[np.ndarray]:
@@ -108,9 +100,8 @@ def _independent_parts(parts: np.ndarray, curves: np.ndarray) -> np.ndarray:
     centred = parts - parts.mean(axis=0)
     # Nonlinear parts that are uncorrelated, with each other and with the line, and of variance 1.
     scale = centred.std(axis=0) + 1e-300
-    root = np.linalg.cholesky(
-        (centred / scale).T @ (centred / scale) / len(parts) + 1e-12 * np.eye(len(scale))
-    )
+    correlations = (centred / scale).T @ (centred / scale) / len(parts)
+    root = np.linalg.cholesky(correlations + 1e-12 * np.eye(len(scale)))
     plain = np.linalg.inv(root).T[:, 1:] / scale[:, None]
     shares = curves @ centred @ plain / len(parts)
     return plain @ np.linalg.cholesky(shares.T @ shares + 1e-4 * np.eye(plain.shape[1]))

@@ -14,15 +14,15 @@ import numpy as np
 
 from subforest.core.disclosure import MIN_CATEGORY, too_few
 from subforest.models.formulas.design import Design
-from subforest.models.regression.hazard import Hazard
 from subforest.stats.regression.collinearity import high_leverage, relations
+from subforest.stats.regression.hazard import Hazard
 
 
 class RareTerms(NamedTuple):
-    """`related` is as `Design.aliased`, for all but the few. `unknown` are terms that only a few have."""
+    """The terms that follow from others, or are constant, in all but a few patients."""
 
-    related: dict[int, np.ndarray]
-    unknown: tuple[int, ...] = ()
+    related: dict[int, np.ndarray]  # how they do so, as in `Design.aliased`
+    unknown: tuple[int, ...]  # those of them that are missing in all but a few
 
     @classmethod
     def of(cls, design: Design, x: np.ndarray) -> "RareTerms":
@@ -38,9 +38,8 @@ class RareTerms(NamedTuple):
             elif len(values) and too_few(known.sum() - counts.max()):
                 related[term] = np.append(np.eye(1, size, term), -values[counts.argmax()])
         if few.any():  # a combination of terms may then set them apart, though no single term does
-            rest = np.setdiff1d(
-                design.estimated, [*related, *(k for terms in design.smooth() for k in terms[1:])]
-            )
+            curves = [k for terms in design.smooth() for k in terms[1:]]
+            rest = np.setdiff1d(design.estimated, [*related, *curves])
             for place, weights in relations(design.matrix(x[~few])[:, rest]).items():
                 related[int(rest[place])] = np.zeros(size + 1)
                 related[int(rest[place])][[*rest, -1]] = weights / weights[place]
@@ -51,7 +50,13 @@ class RareTerms(NamedTuple):
         return cls(related, tuple(unknown))
 
     def from_design(self, design: Design) -> Design:
-        return replace(design, aliased=design.aliased | self.related).with_implied_means(self.related)
+        """The design in which these terms are aliased, and are correlated with no other."""
+        covariance, terms = design.covariance.copy(), list(self.related)
+        if covariance.size:
+            covariance[terms] = covariance[:, terms] = 0
+            covariance[terms, terms] = 1e-12
+        design = replace(design, aliased=design.aliased | self.related, covariance=covariance)
+        return design.with_implied_means(terms)
 
     def from_hazard(self, hazard: Hazard, design: Design) -> Hazard:
         """Each withheld coefficient passes to the terms, and to the baseline, that its term follows from."""
@@ -67,17 +72,8 @@ class RareTerms(NamedTuple):
         if not len(hazard.divergent):
             return new
         left = new.divergent * (np.abs(new.divergent) > 1e-3 * np.abs(hazard.divergent).max(axis=1)[:, None])
-        return new._replace(
-            divergent=left[left.any(axis=1)], to_limit=new.to_limit if left.any() else np.empty(0)
-        )
-
-    def from_spread(self, covariance: np.ndarray) -> np.ndarray:
-        """The terms' covariance, in which the withheld ones go with nothing."""
-        covariance, terms = covariance.copy(), list(self.related) if len(covariance) else []
-        if terms:
-            covariance[terms] = covariance[:, terms] = 0
-            covariance[terms, terms] = 1e-12
-        return covariance
+        left = left[left.any(axis=1)]
+        return new._replace(divergent=left, to_limit=new.to_limit if len(left) else np.empty(0))
 
 
 def known_in_few_cases(design: Design, x: np.ndarray, cases: np.ndarray) -> list[int]:
@@ -89,31 +85,25 @@ def known_in_few_cases(design: Design, x: np.ndarray, cases: np.ndarray) -> list
     scarce = {schema.names[column] for column in np.flatnonzero(too_few(known) & ~too_few(cases.sum()))}
     scarce -= schema.categories.keys() | schema.codes
     terms = design.estimated.tolist() if scarce else []
-    return [
-        term
-        for term in terms
-        if scarce.intersection(design.covariates(term)) and not design.marks_missing(term)
-    ]
+    return [k for k in terms if scarce.intersection(design.covariates(k)) and not design.marks_missing(k)]
 
 
 def without_estimates(hazard: Hazard, terms: list[int]) -> Hazard:
-    """Tables then show these terms as not estimable."""
+    """The hazard whose tables show these terms as not estimable."""
     if not terms:
         return hazard
     size = len(hazard.coef)
     divergent = np.vstack([hazard.divergent.reshape(-1, size), np.eye(size)[terms]])
-    return hazard._replace(
-        divergent=divergent, to_limit=hazard.to_limit if len(hazard.divergent) else np.zeros(size + 1)
-    )
+    to_limit = hazard.to_limit if len(hazard.divergent) else np.zeros(size + 1)
+    return hazard._replace(divergent=divergent, to_limit=to_limit)
 
 
 def without_coefficients(hazard: Hazard, matrix: np.ndarray) -> Hazard:
     """For a cause of a few events: the mean hazard of the patients in the matrix, and no estimates."""
     size, mean = len(hazard.coef), np.logaddexp.reduce(matrix @ hazard.coef) - np.log(len(matrix))
     bare = Hazard(np.zeros(size), np.zeros((size, size)), hazard.times, hazard.log_baseline + mean, 0.0)
-    return without_estimates(
-        bare._replace(events=hazard.events, means=0 * hazard.means).with_sums(), list(range(size))
-    )
+    bare = bare._replace(events=hazard.events, means=0 * hazard.means).with_sums()
+    return without_estimates(bare, list(range(size)))
 
 
 def ordinary_rows(design: Design, matrix: np.ndarray, donors: Iterable[np.ndarray]) -> np.ndarray:
@@ -145,15 +135,12 @@ def _set_apart(design: Design, x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
             known = ~np.isnan(own).any(axis=1)
             _, cell, sizes = np.unique(own[known], axis=0, return_inverse=True, return_counts=True)
             few[known] |= too_few(sizes)[cell]
-    for terms in design.groups().values():  # the reference of categories that the formula made
+    groups = design.groups().values()
+    for terms in groups:  # the reference of categories that the formula made
         if len(terms) > 1 and not np.any(matrix[:100, terms] % 1 > 0):
             reference = ~matrix[:, terms].any(axis=1)
             few |= reference & too_few(reference.sum())
-    uses = Counter(
-        frozenset(design.covariates(terms[0]))
-        for terms in design.groups().values()
-        if not design.marks_missing(terms[0])
-    )
+    uses = Counter(frozenset(design.covariates(k)) for k, *_ in groups if not design.marks_missing(k))
     if max(uses.values(), default=0) > 1:  # two terms such as age and pmin(age, 100) may differ in a few
         apart = high_leverage(design.matrix(x)) & ~few
         few |= apart & too_few(apart.sum())

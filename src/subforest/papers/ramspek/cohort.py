@@ -12,7 +12,7 @@ from subforest.core.outcome import DAYS
 from subforest.core.phrases import listing, option, quoted
 from subforest.core.vocabulary import MEN, NO, WOMEN, YES
 from subforest.models.covariates.stated_units import unit_marks
-from subforest.models.formulas.expressions import is_level, parse, spelled, variables, written
+from subforest.models.formulas.parser import is_level, parse, spelled, variables, written
 from subforest.models.regression.equation_file import EquationFile
 from subforest.papers.ramspek.kfre import ALLOWED, MG_PER_G, ML_PER_MIN, check_units, published, risks_of
 from subforest.papers.ramspek.options import KfreOptions

@@ -12,7 +12,8 @@ import numpy as np
 from subforest.core.errors import InputError, gathering_errors, raise_later
 from subforest.core.inputs import as_floats, check_aligned, refuse_rows
 from subforest.core.phrases import listing, option
-from subforest.models.formulas.expressions import Values, parse
+from subforest.models.formulas.expressions import Values
+from subforest.models.formulas.parser import parse
 from subforest.models.regression.equation_file import PUBLISHED, EquationFile
 from subforest.papers.ramspek.options import as_spelled
 

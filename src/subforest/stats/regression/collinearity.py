@@ -70,7 +70,7 @@ def _clearly_independent(sample: np.ndarray) -> bool:
 
 
 def _dependent(correlations: np.ndarray) -> dict[int, np.ndarray]:
-    """By Gram-Schmidt. Each row of `basis` makes, of the terms so far, one that is new and of variance 1."""
+    """The weights of each term that depends on earlier ones, by Gram-Schmidt orthogonalisation."""
     basis, rank, found = np.zeros(correlations.shape), 0, {}
     for term in range(len(correlations)):
         shared = basis[:rank] @ correlations[term]

@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from subforest.stats import newton
-from subforest.stats.regression.fitting import Maximum, NoMaximum, Regression, fit_hazards, regression_at
+from subforest.stats.estimate import covariance
+from subforest.stats.regression.fitting import NoMaximum, fit_hazards, hazard_at
+from subforest.stats.regression.hazard import Hazard
 from subforest.stats.regression.likelihood import Likelihood, Point, Terms
 from subforest.stats.regression.risk_sets import RiskSets
 
-FAR = 5.0  # a log hazard ratio that moves further than this on the way to the limit is infinite
 _VANISHING, _FLAT = 1e-8, 1e-5  # the penalty, and the information below which a direction is flat
 _PRIOR_SD = 2.0  # of the log hazard ratio over a term's range
 
@@ -29,20 +30,25 @@ def fit_to_limit(
     penalty: Any = 0.0,
     robust: bool = False,
     guess: tuple[np.ndarray, np.ndarray] | None = None,
-) -> Regression:
-    """As `fit_hazards`, but there is always a result. It is the same wherever there is a maximum."""
+) -> Hazard:
+    """The fit of `fit_hazards`, or that of the limit where that finds no maximum. Errors may be `robust`."""
     try:
-        return fit_hazards(terms, sets, penalty, robust, guess)
+        fit, influence = fit_hazards(terms, sets, penalty, robust, guess)
     except NoMaximum:
-        penalty = np.broadcast_to(penalty, len(terms.Z))
+        fit, influence = _fit_at_limit(terms, sets, np.broadcast_to(penalty, len(terms.Z)), robust)
+    return fit._replace(covariance=covariance(influence)) if robust else fit
+
+
+def _fit_at_limit(
+    terms: Terms, sets: RiskSets, penalty: np.ndarray, robust: bool
+) -> tuple[Hazard, np.ndarray]:
     # Uncorrelated terms lose no digits, as the powers of a calendar year would.
     rotation = _uncorrelating(terms.Z, np.flatnonzero(penalty == 0))
     rotated = Likelihood(rotation.T @ terms.Z, sets, penalty + _VANISHING, terms.offset)
     limit, information = _newton(rotated)
     sizes, directions = np.linalg.eigh(information)
     is_flat = sizes < _FLAT
-    curved, flat = rotation @ directions[:, ~is_flat], (rotation @ directions[:, is_flat]).T
-    flat = _sparse(flat)
+    curved, flat = rotation @ directions[:, ~is_flat], _sparse((rotation @ directions[:, is_flat]).T)
     at_limit, inverse = rotation @ limit.coef, curved / sizes[~is_flat] @ curved.T
     if not len(flat):  # then the penalty is not needed
         limit, information = _newton(Likelihood(rotated.Z, sets, penalty, terms.offset), limit.coef)
@@ -55,20 +61,18 @@ def fit_to_limit(
     to_limit = at_limit - coef
     event_shifts = to_limit @ terms.Z[:, sets.events]
     # If the limit only takes some patients out of the risk sets, the others keep its baseline.
-    point = likelihood.at(at_limit if np.ptp(event_shifts) < 1e-3 else coef)
-    fit = regression_at(likelihood, terms, Maximum(point, likelihood.curvature(point), inverse), robust)
-    root, anchor = (
-        root / terms.scale[:, None],
-        np.median(event_shifts) + to_limit / terms.scale @ terms.centre,
-    )
+    keeps_baseline = np.ptp(event_shifts) < 1e-3
+    point = likelihood.at(at_limit if keeps_baseline else coef)
+    fit, influence = hazard_at(likelihood, terms, point, likelihood.curvature(point).means, inverse, robust)
+    root = root / terms.scale[:, None]
+    anchor = np.median(event_shifts) + to_limit / terms.scale @ terms.centre
     return fit._replace(
         coef=coef / terms.scale,
-        model_covariance=fit.model_covariance + root @ root.T,
-        influence=np.hstack([fit.influence, root]),
-        log_baseline=fit.log_baseline + (anchor if np.ptp(event_shifts) < 1e-3 else 0),
-        divergent=flat / terms.scale,
-        to_limit=np.append(to_limit / terms.scale, -anchor),
-    )
+        covariance=fit.covariance + root @ root.T,
+        log_baseline=fit.log_baseline + (anchor if keeps_baseline else 0),
+        divergent=flat / terms.scale if len(flat) else fit.divergent,
+        to_limit=np.append(to_limit / terms.scale, -anchor) if len(flat) else fit.to_limit,
+    ), np.hstack([influence, root])
 
 
 def _uncorrelating(Z: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -80,7 +84,7 @@ def _uncorrelating(Z: np.ndarray, chosen: np.ndarray) -> np.ndarray:
 
 
 def _sparse(directions: np.ndarray) -> np.ndarray:
-    """Without the traces of other terms that the vanishing penalty leaves."""
+    """The directions at length 1, without the traces of other terms that the vanishing penalty leaves."""
     directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
     return directions * (np.linalg.norm(directions, axis=0) > 1e-4)
 

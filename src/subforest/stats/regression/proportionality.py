@@ -8,22 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from subforest.core.outcome import COMPETING, Outcome
+from subforest.core.outcome import COMPETING
 from subforest.stats.regression.likelihood import Likelihood, Terms
 from subforest.stats.regression.risk_sets import RiskSets
 from subforest.stats.risk_table import RiskTable, kaplan_meier
 
 
-def drift_statistics(
-    terms: Terms,
-    outcome: Outcome,
-    coef: np.ndarray,
-    groups: list[list[int]],
-    efron: bool,
-    penalty: float,
+def proportionality_statistics(
+    terms: Terms, sets: RiskSets, coef: np.ndarray, groups: list[list[int]], penalty: float
 ) -> np.ndarray:
     """Chi-square for each group of the terms. `coef` is what `fit_hazards` finds with these arguments."""
-    (Z, _, scale, offset), sets = terms, RiskSets(outcome, efron)
+    (Z, _, scale, offset), outcome = terms, sets.table.outcome
     likelihood = Likelihood(Z, sets, penalty, offset)
     point = likelihood.at(coef * scale)
     known, means = likelihood.curvature(point)

@@ -32,10 +32,8 @@ class RiskSets:
         eventful = table.counts[:, EVENT] > 0
         self.times, self.tied = table.times[eventful], table.counts[eventful, EVENT]
         self.is_event, self.passed = outcome.status == EVENT, np.cumsum(eventful)[table.row]
-        self.events, self.competing = (
-            np.flatnonzero(self.is_event),
-            np.flatnonzero(outcome.status == COMPETING),
-        )
+        self.events = np.flatnonzero(self.is_event)
+        self.competing = np.flatnonzero(outcome.status == COMPETING)
         uncensored = np.ones(len(eventful))
         if len(self.competing):
             uncensored = kaplan_meier(table.censored, table.at_risk)
@@ -65,9 +63,8 @@ class RiskSets:
 
     def by_time(self, values: np.ndarray) -> np.ndarray:
         """The sums over each event time's factors, along the last axis."""
-        return (
-            values if len(self.factor_time) == len(self.tied) else np.add.reduceat(values, self._starts, -1)
-        )
+        one_each = len(self.factor_time) == len(self.tied)
+        return values if one_each else np.add.reduceat(values, self._starts, -1)
 
 
 @kernel

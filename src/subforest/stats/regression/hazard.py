@@ -1,0 +1,158 @@
+"""One cause's fitted hazard, with its risks and their confidence limits.
+
+The limits need no patients. Each jump of the baseline varies as a count of events does, and falls as the
+coefficients raise the mean hazard of those then at risk (Tsiatis, Annals of Statistics 1981;9:93).
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subforest.core.disclosure import MIN_PATIENTS
+from subforest.stats.curves import read_steps
+from subforest.stats.estimate import Z95, ratio
+from subforest.stats.rubin import between_part
+
+_INFINITE = 5.0  # a log hazard ratio that moves further than this on the way to the limit is infinite
+
+
+class Hazard(NamedTuple):
+    """`log_baseline` is ln of the cumulative hazard at the event `times`, for a subject whose terms are 0.
+
+    If the likelihood has no maximum, it is flat at its limit in the `divergent` directions. At that limit,
+    the log hazard of a subject with the terms z is z @ to_limit[:-1] + to_limit[-1] more than under `coef`.
+    """
+
+    coef: np.ndarray
+    covariance: np.ndarray
+    times: np.ndarray
+    log_baseline: np.ndarray
+    loglik: float
+    events: np.ndarray = np.empty(0)  # how many there were at each time
+    means: np.ndarray = np.empty(0)  # (pools, terms): among those at risk, in the pools of `pooled_ends`
+    penalty: float = 0.0
+    between: np.ndarray = np.empty(0)  # the part of the covariance that is owed to imputation
+    imputations: int = 1
+    divergent: np.ndarray = np.empty(0)  # (directions, terms)
+    to_limit: np.ndarray = np.empty(0)
+    variance: np.ndarray = np.empty((2, 0))  # this and `pools` are as `with_sums` explains
+    pools: np.ndarray = np.empty(0)
+
+    def with_sums(self) -> "Hazard":
+        """The hazard with what the intervals need of its `events`, which a pooled baseline does not hold.
+
+        Take the baseline as scaled to end at 1. `variance` has a row of its values, and a row of its variance
+        at those if the coefficients were known. `pools` is its value at the end of each pool of the `means`.
+        """
+        if not len(self.events):
+            return self
+        curve = np.exp(self.log_baseline - self.log_baseline[-1])
+        variance = np.cumsum(np.diff(curve, prepend=0.0) ** 2 / self.events)
+        return self._replace(variance=np.array([curve, variance]), pools=curve[pooled_ends(self.events)])
+
+    def reparametrised(self, to_old: np.ndarray, to_new: np.ndarray) -> "Hazard":
+        """The same hazard in other terms.
+
+        The matrices convert one kind of terms to the other: old = [new, 1] @ to_old, and new = [old, 1] @
+        to_new. A matrix without the last row has no constant.
+        """
+        size = len(to_new.T)
+        weights, shift = to_old[:size], to_old[size:].sum(axis=0)
+        changed = {
+            "coef": weights @ self.coef,
+            "covariance": weights @ self.covariance @ weights.T,
+            "log_baseline": self.log_baseline + shift @ self.coef,
+        }
+        if self.means.ndim == 2:
+            changed["means"] = self.means @ to_new[: len(self.coef)] + to_new[len(self.coef) :].sum(axis=0)
+        if self.between.size:
+            changed["between"] = weights @ self.between @ weights.T
+        if len(self.divergent):
+            changed["divergent"] = self.divergent @ weights.T
+            changed["to_limit"] = np.append(weights @ self.to_limit[:-1], self.to_limit @ [*shift, 1])
+        return self._replace(**changed)
+
+    @classmethod
+    def pooled(cls, fits: Sequence["Hazard"]) -> "Hazard":
+        """From imputed data sets: the coefficients by Rubin's rules, and the mean of the rest."""
+        if len(fits) == 1:
+            return fits[0].with_sums()
+        names = ("coef", "covariance", "log_baseline", "loglik", "means")
+        mean = {name: np.mean([getattr(fit, name) for fit in fits], axis=0) for name in names}
+        centred = np.array([fit.coef for fit in fits]) - mean["coef"]
+        between = between_part(centred.T @ centred, len(fits))
+        mean["covariance"] += between
+        most_divergent = max(fits, key=lambda fit: len(fit.divergent))
+        return most_divergent._replace(**mean, between=between, imputations=len(fits)).with_sums()
+
+    def unbounded(self, contrasts: np.ndarray) -> np.ndarray:
+        """For each contrast of the coefficients: 0 if it has a finite estimate, else inf, -inf or NaN."""
+        if not len(self.divergent):
+            return np.zeros(len(contrasts))
+        along, most = np.abs(contrasts @ self.divergent.T), np.abs(contrasts) @ np.abs(self.divergent.T)
+        moved = contrasts @ self.to_limit[:-1]
+        limit = np.where(np.abs(moved) > _INFINITE, np.copysign(np.inf, moved), np.nan)
+        return np.where(along.sum(axis=1) > 1e-3 * most.sum(axis=1), limit, 0)
+
+    def limit_sign(self, matrix: np.ndarray) -> np.ndarray:
+        """For each subject: -1 if their hazard is 0 at the likelihood's limit, 1 if infinite, and else 0."""
+        if not len(self.divergent):
+            return np.zeros(len(matrix))
+        moved = matrix @ self.to_limit[:-1] + self.to_limit[-1]
+        return np.sign(moved) * (np.abs(moved) > _INFINITE)
+
+    def cumulative(self, terms: np.ndarray) -> np.ndarray:
+        """The cumulative hazard at the `times`, of one subject with these terms."""
+        return np.exp(self.log_baseline + terms @ self.coef)
+
+    def log_cumulative(self, matrix: np.ndarray, times: Any) -> np.ndarray:
+        """The logarithm of the cumulative hazard: (subjects, times)."""
+        return (matrix @ self.coef)[:, None] + read_steps(self.times, self.log_baseline, times, -np.inf)
+
+    def running_sums(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Sums over the jumps up to these times, in the baseline scaled to end at 1: of the jumps, of their
+        variances if the coefficients were known, and of each jump times the mean terms of those at risk."""
+        curve = read_steps(self.times, np.exp(self.log_baseline - self.log_baseline[-1]), times)
+        ends = np.append(0.0, self.pools)
+        by_pool = (curve[..., None] - ends[:-1]).clip(0, np.diff(ends))
+        return curve, np.interp(curve, self.variance[0], self.variance[1], left=0), by_pool @ self.means
+
+    def risk_limits(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """95% limits (subjects, times, 2) of the risk 1 - exp(-H), as R's `survfit` with "log-log"."""
+        curve, baseline_variance, weighted_terms = self.running_sums(times)
+        means = ratio(weighted_terms, curve[:, None])
+        ours, theirs = matrix - means[-1], means - means[-1]  # centred, so that no digits cancel
+        product = ours @ self.covariance
+        variance = np.vecdot(product, ours)[:, None] - 2 * product @ theirs.T
+        variance += np.vecdot(theirs @ self.covariance, theirs) + ratio(baseline_variance, curve**2)
+        margin = np.minimum(Z95 * np.sqrt(variance.clip(0)), 30)
+        return risk_of(self.log_cumulative(matrix, times)[..., None] + margin[..., None] * [-1, 1])
+
+
+def pooled_ends(events: np.ndarray) -> np.ndarray:
+    """The last event time in each of up to 32 pools of enough events. Means at single times would give
+    patients away: the difference of two is the patient who left in between."""
+    so_far = np.cumsum(events)
+    size, ends = max(so_far[-1] / 32, MIN_PATIENTS), []
+    end = so_far.searchsorted(size)
+    while end < len(events) and so_far[-1] - so_far[end] >= size:
+        ends.append(end)
+        end = so_far.searchsorted(so_far[end] + size)
+    return np.array([*ends, len(events) - 1])
+
+
+def risk_of(log_hazard: np.ndarray) -> np.ndarray:
+    """The risk 1 - exp(-H), from ln(H)."""
+    return -np.expm1(-np.exp(np.minimum(log_hazard, 50.0)))
+
+
+def capped(risks: np.ndarray) -> np.ndarray:
+    """Risks (subjects, times, causes) that sum to at most 1, without the last time, which must be the latest.
+
+    A competing risk stops at its share of what the risk of interest leaves by then, so it never falls.
+    """
+    left, competing = 1 - risks[:, -1:, :1], risks[:, -1:, 1:]
+    most = left * ratio(competing, competing.sum(axis=2, keepdims=True))
+    np.minimum(risks[..., 1:], most, out=risks[..., 1:])
+    return risks[:, :-1]
