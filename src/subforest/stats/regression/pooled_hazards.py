@@ -112,7 +112,7 @@ class PooledHazards(NamedTuple):
 
     def _fitted(
         self, relative: np.ndarray, horizons: np.ndarray, exact: np.ndarray, pooled: Self, penalty: float
-    ) -> Self:
+    ) -> "PooledHazards":
         """One attempt of `matched`. Its parameters are the changes in the logarithms of the `free` rises."""
         rises, wanted = _rises(self.hazards), pooled.at(self.times)
         free = (rises > 0) & (self.times <= horizons.max())[:, None]
@@ -123,7 +123,7 @@ class PooledHazards(NamedTuple):
         summing = weights[:, None] * (piece[:, None] >= piece) * (own[:, None] == own)
         ridge = penalty / 300 * np.eye(len(weights))
 
-        def moved(logs: np.ndarray) -> Self:
+        def moved(logs: np.ndarray) -> PooledHazards:
             new = rises.copy()
             new[free] *= np.exp(logs)
             return self._replace(hazards=np.cumsum(new, axis=0))
