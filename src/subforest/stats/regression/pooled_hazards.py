@@ -7,7 +7,7 @@ risk depends on their size. Risks are read along straight lines between those st
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class PooledHazards(NamedTuple):
     steps: np.ndarray  # (times,): how many lead up to each
 
     @classmethod
-    def of(cls, poolings: Sequence[Pooling], curves: Sequence[np.ndarray]) -> Self:
+    def of(cls, poolings: Sequence[Pooling], curves: Sequence[np.ndarray]) -> "PooledHazards":
         """From each cause's pooling, and its cumulative hazard at that pooling's times."""
         times = np.unique(np.concatenate([pooling.knots for pooling in poolings]))
         hazards = pooled_sums(poolings, curves, times)
@@ -54,14 +54,14 @@ class PooledHazards(NamedTuple):
         rising = np.all(np.diff(self.times) > 0) and np.all(np.diff(self.hazards, axis=0, prepend=0) >= 0)
         return bool(rising and self.steps.min() > 0 and self.steps.sum(dtype=float) <= 2 * MAX_ROWS)
 
-    def rounded(self) -> Self:
+    def rounded(self) -> "PooledHazards":
         """So that periods of one event, as between two horizons, do not give that step's exact size."""
         with np.errstate(divide="ignore"):
             return self._replace(
                 hazards=np.maximum.accumulate(np.exp(np.round(np.log(self.hazards) / GRAIN) * GRAIN))
             )
 
-    def with_steps(self, steps: np.ndarray) -> Self:
+    def with_steps(self, steps: np.ndarray) -> "PooledHazards":
         """In fewer steps, which leave a patient with these very hazards the same risks."""
         rises = _rises(self.hazards)
         total = rises.sum(axis=1)
@@ -84,7 +84,7 @@ class PooledHazards(NamedTuple):
         """Each patient's largest distance from the `exact` risks, as `matched` takes them."""
         return np.abs(self.baselines().risks(relative, horizons) - exact).max(axis=(1, 2))
 
-    def matched(self, relative: np.ndarray, horizons: np.ndarray, exact: np.ndarray) -> Self:
+    def matched(self, relative: np.ndarray, horizons: np.ndarray, exact: np.ndarray) -> "PooledHazards":
         """Cause-specific hazards, moved so as to give the `exact` risks (patients, horizons, causes).
 
         Those risks depend on which cause came first within a period, and pooling forgets that. So the periods
@@ -111,7 +111,12 @@ class PooledHazards(NamedTuple):
         return np.column_stack([np.interp(times, self.times, own) for own in self.hazards.T])
 
     def _fitted(
-        self, relative: np.ndarray, horizons: np.ndarray, exact: np.ndarray, pooled: Self, penalty: float
+        self,
+        relative: np.ndarray,
+        horizons: np.ndarray,
+        exact: np.ndarray,
+        pooled: "PooledHazards",
+        penalty: float,
     ) -> "PooledHazards":
         """One attempt of `matched`. Its parameters are the changes in the logarithms of the `free` rises."""
         rises, wanted = _rises(self.hazards), pooled.at(self.times)
@@ -141,12 +146,12 @@ class PooledHazards(NamedTuple):
 
         return moved(least_squares(residuals, jacobian, 0 * weights))
 
-    def _finer(self, until: float, pieces: int) -> Self:
+    def _finer(self, until: float, pieces: int) -> "PooledHazards":
         """The same hazards in about so many more periods up to `until`, of which early ones are shorter."""
         passed = self.steps[self.times <= until].sum()
         return self._cut_after(np.ceil(passed * np.linspace(0, 1, pieces)[1:] ** 1.5).astype(np.int64))
 
-    def _cut_after(self, steps: np.ndarray) -> Self:
+    def _cut_after(self, steps: np.ndarray) -> "PooledHazards":
         """The same hazards in periods that also end, at round times, after these numbers of steps."""
         (times, hazards), ends = self.each_step(), np.cumsum(self.steps)
         new = np.setdiff1d(steps, ends)
@@ -155,7 +160,7 @@ class PooledHazards(NamedTuple):
         ends = np.union1d(ends, new)
         return self._replace(times=times[ends - 1], hazards=hazards[ends - 1], steps=np.diff(ends, prepend=0))
 
-    def _one_cause_a_step(self, until: float) -> Self:
+    def _one_cause_a_step(self, until: float) -> "PooledHazards":
         """Each step up to `until` becomes a period for each cause, in the order 1, 2, 2, 1 and so on.
 
         In an exact baseline the causes step in turn. Where steps are large, causes that step together give
