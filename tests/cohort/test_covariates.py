@@ -7,6 +7,7 @@ import pytest
 from subforest.cohort.baseline_table import baseline_table
 from subforest.cohort.reader import read_cohort, read_table
 from subforest.core.errors import InputError
+from subforest.models.covariates.schema import Schema
 
 
 def values(cohort):
@@ -80,11 +81,11 @@ def test_a_change_of_unit_is_refused(column, odd):
 
 
 def test_new_cells_must_have_the_models_unit(column):
-    reading = column("36 g/L", "41 g/L").covariates.attrs["reading"]
-    new = read_table(pd.DataFrame({"X": ["30 G/L"], "y": ["3 g/dL"]})).read_like(reading)
-    assert new.numbers("x").tolist() == [30]
-    with pytest.raises(InputError, match="is in 'g/dL', but the model has 'g/L'"):
-        read_table(pd.DataFrame({"x": ["3 g/dL"]})).read_like(reading).numbers("x")
+    schema, _ = Schema.learn(column("36 g/L", "41 g/L").covariates)
+    assert schema.encode(read_table(pd.DataFrame({"X": ["30 G/L"], "y": ["3 g/dL"]}))).tolist() == [[30]]
+    for new in (frame := pd.DataFrame({"x": ["3 g/dL"]})), read_table(frame):
+        with pytest.raises(InputError, match="is in 'g/dL', but the model has 'g/L'"):
+            schema.encode(new)
 
 
 @pytest.mark.parametrize("style", ["({})", "{}-"])

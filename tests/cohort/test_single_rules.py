@@ -165,6 +165,21 @@ def test_a_heap_of_nines_among_larger_measurements():
     assert suspect_codes("acr", np.where(some(0.2), 9999, np.exp(7 + 1.5 * NOISE).round()), []) == [9999]
 
 
+@pytest.mark.parametrize(("n", "digits"), [(30, 0), (45, -1), (400, -3)])
+def test_a_fifth_of_nines_among_few_or_coarse_measurements(n, digits):
+    acr = np.r_[np.exp(7.5 + NOISE[: n - 1]).round(digits), 12_000]
+    assert suspect_codes("acr", acr, []) == []
+    assert suspect_codes("acr", np.where(np.arange(n) < n / 5, 9999, acr), []) == [9999]
+
+
+def test_a_column_of_units_may_spell_one_unit_in_two_ways():
+    def with_units(*units):
+        return CLEAN.assign(lab=NOISE, lab_unit=np.where(some(0.5), *units))
+
+    assert "lab" in read(with_units("ng/mL", "µg/L")).covariates
+    assert "--exclude lab,lab_unit" in stop(with_units("U/L", "µkat/L"))
+
+
 def test_a_date_that_lies_decades_before_the_others():
     frame = DATED.assign(start=DATED.start.mask(DATED.index == 3, pd.Timestamp("1930-01-01")))
     assert "--missing 'start=1930-01-01 " in stop(frame, **DATES)

@@ -125,9 +125,14 @@ def test_other_spellings_of_the_models_units_pass(predict):
     np.testing.assert_array_equal(predict(same, labels), predict(NEW))
 
 
-def test_several_units_in_one_column_are_refused(predict):
+@pytest.mark.parametrize("units", [("mL/s", "mL/min"), ("U/L", "µkat/L"), (1, 2)])
+def test_several_units_in_one_column_are_refused(predict, units):
     with pytest.raises(InputError, match="'egfr' is in several units"):
-        predict(NEW.assign(egfr_unit=np.where(NEW.dm, "mL/s", "mL/min")))
+        predict(NEW.assign(egfr_unit=np.where(NEW.dm, *units)))
+
+
+def test_a_count_of_units_is_no_column_of_units(predict):
+    np.testing.assert_array_equal(predict(NEW.assign(hb_units=NEW.index % 6)), predict(NEW))
 
 
 @pytest.mark.parametrize(("log", "factor"), [(np.log, 1), (np.log10, 1), (np.log, 0.3)])

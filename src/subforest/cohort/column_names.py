@@ -112,12 +112,11 @@ def means_no_event(label: str) -> bool:
     return text in NO or speaks_of_loss(text) or bool(ALIVE & set(text.split()) or _NO_EVENT.search(text))
 
 
-def unit_columns(measured: str, names: list[str], is_time: bool = False) -> list[str]:
-    """Those of `names` that would give the unit of a column: 'creatinine_unit', or for a time also 'unit'."""
+def gives_unit_of(name: str, measured: str, is_time: bool = False) -> bool:
+    """Whether the first column would give the unit of the second, as 'acr_unit' does, or 'unit' of a time."""
     own = words(measured).removesuffix(" value")
     stems = {own, "", "time", "follow up", "fu"} if is_time else {own}
-    found = [name for name in names if "unit" in name.lower() or "uom" in name.lower()]
-    return [name for name in found if re.sub(r"\b(units?( of)?|uom)\b", "", words(name)).strip() in stems]
+    return re.sub(r"\b(units?( of)?|uom)\b", "", words(name)).strip() in stems
 
 
 def left_by_stata(name: str) -> bool:

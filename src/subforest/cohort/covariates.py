@@ -5,7 +5,7 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,19 @@ from subforest.cohort.endpoints import Endpoint, other_endpoints
 from subforest.cohort.hidden_events import censored_events, earlier_event_times, hidden_events
 from subforest.cohort.options import CohortOptions
 from subforest.cohort.placeholders import means_unknown
+from subforest.cohort.repeats import refuse_copies
 from subforest.cohort.screening_sample import Sample, Values, as_floats, draw, peek
 from subforest.cohort.table import UNNAMED, ColumnError, Table
 from subforest.cohort.time_and_status import unit_column
-from subforest.cohort.values.recoding import Recoding, second_spellings, tick_box
+from subforest.cohort.values.recoding import (
+    Recoding,
+    note_merged,
+    note_tick_boxes,
+    second_spellings,
+    tick_box,
+)
 from subforest.core.disclosure import MIN_CATEGORY
-from subforest.core.errors import InputError, raise_later
+from subforest.core.errors import InputError, postponing_error, raise_later
 from subforest.core.limits import MAX_CATEGORIES
 from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import Outcome
@@ -30,15 +37,9 @@ from subforest.core.phrases import listing, option, quoted
 
 IDENTIFIER = "it looks like an identifier"
 FREE_TEXT = "it looks like an identifier or free text"
-GIVES_AWAY = "it gives the outcome away"
-FORM = "it says whether a REDCap form is complete"
-STSET = "Stata made it from an outcome"
 CONSTANT = "it is the same in every row"
 EMPTY = "it is empty"
-_KINDS = {
-    "dates": "it holds dates",
-    "other": "it holds neither numbers nor text",
-}
+_KINDS = {"dates": "it holds dates", "other": "it holds neither numbers nor text"}
 
 
 @dataclass(frozen=True)
@@ -54,21 +55,14 @@ class Choice:
     outcome: frozenset[str]  # and the other columns that have a role
 
 
-class Chosen(NamedTuple):
-    table: Table  # with tick boxes and second spellings recoded
-    frame: pd.DataFrame
-    set_aside: dict[str, str]  # column -> why
-    unread: list[str]  # the columns that are neither covariates nor the outcome, but for dates
-    questions: list[InputError]  # what the user must settle before the cohort can be used
-
-
 def choose_covariates(
-    table: Table,
-    spec: CohortOptions,
-    roles: dict[str, str],
-    outcome: Outcome,
-    strict: bool,
-) -> Chosen:
+    table: Table, spec: CohortOptions, roles: dict[str, str], outcome: Outcome, strict: bool
+) -> tuple[Table, pd.DataFrame, dict[str, str]]:
+    """Read and screen the columns, and ask the user about whatever they leave open.
+
+    Gives the table with tick boxes and second spellings recoded, the covariates, and why each other column
+    was set aside. Without `strict`, doubtful columns raise no question.
+    """
     choice = _choice(table, spec, roles)
     others = [name for name in table.names if name not in choice.outcome]
     ticks = {name: recoding for name in others if (recoding := tick_box(table.stored[name]))}
@@ -76,7 +70,8 @@ def choose_covariates(
     results = _read_all(table, choice, strict)
     columns = {name: values for name, (values, _) in results.items() if not isinstance(values, str)}
     reasons = {name: reason for name, (reason, _) in results.items() if isinstance(reason, str)}
-    spellings = _second_spellings(columns)
+    labelled = {name: values for name, values in columns.items() if isinstance(values, pd.Categorical)}
+    spellings = {name: found for name, values in labelled.items() if (found := second_spellings(values))}
     table = table.recoded(spellings)
     columns |= {name: table.labels(name) for name in spellings}
 
@@ -88,18 +83,10 @@ def choose_covariates(
     suspects = {each.column: "it tells of an event during follow-up" for each in hidden}
     suspects |= _suspects(sample, endpoints, list(columns))
     for name in [name for name in columns if name in suspects and name not in choice.forced]:
-        reasons[name] = f"{GIVES_AWAY}, as {suspects[name]}"
+        reasons[name] = f"it gives the outcome away, as {suspects[name]}"
         del columns[name]
-    questions: list[InputError] = [*censored_events(table, sample, hidden, spec)]
+    questions = [*censored_events(table, sample, hidden, spec)]
     questions += earlier_event_times(table, sample, endpoints, roles["status"], choice.excluded | choice.kept)
-    if strict:
-        questions += ambiguities.mixed_units(table, columns)
-        questioned = {name: values for name, values in columns.items() if name not in choice.kept}
-        questions += ambiguities.possible_indicators(
-            table, endpoints, questioned.keys() - choice.forced, choice.excluded
-        )
-        questions += ambiguities.possible_leaks(table, sample, suspects, questioned)
-        questions += ambiguities.possible_codes(table, questioned)
 
     for name in columns:
         for each in results[name][1]:
@@ -111,11 +98,24 @@ def choose_covariates(
         _note_suspects(columns, suspects, choice)
         _note_set_aside(table, reasons)
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=len(columns) > 100)
-    frame.attrs["reading"] = _reading(table, columns, recodings) | {
-        "kept": sorted(choice.kept & columns.keys())
-    }
-    unused = [name for name in others if name not in columns and reasons.get(name) != _KINDS["dates"]]
-    return Chosen(table, frame, reasons, unused, questions)
+    frame.attrs["reading"] = _reading(table, columns, recodings, choice)
+
+    if not spec.allow_repeats:  # first, since repeated patients would also explain what is asked below
+        unused = [name for name in others if name not in columns and reasons.get(name) != _KINDS["dates"]]
+        refuse_copies(table, outcome, frame, unused, roles.get("imputation"))
+    for question in questions:
+        raise_later(question)
+    if strict:
+        questioned = {name: values for name, values in columns.items() if name not in choice.kept}
+        for name in columns if table.unit_names else ():
+            with postponing_error():
+                ambiguities.stated_units(table, name, in_training=True)
+        ambiguities.ask_about_indicators(table, endpoints, questioned.keys() - choice.forced, choice.excluded)
+        ambiguities.ask_about_leaks(table, sample, suspects, questioned)
+        for name, values in questioned.items():
+            with postponing_error():
+                ambiguities.refuse_codes(table, name, values)
+    return table, frame, reasons
 
 
 def check_cells(table: Table, spec: CohortOptions, roles: dict[str, str]) -> None:
@@ -140,16 +140,6 @@ def _choice(table: Table, spec: CohortOptions, roles: dict[str, str]) -> Choice:
     return Choice(
         candidates, kept.union(listed), kept, columns(*spec.categorical), excluded, ignored, outcome
     )
-
-
-def _second_spellings(columns: dict[str, Values]) -> dict[str, Recoding]:
-    few = {
-        name: values
-        for name, values in columns.items()
-        if isinstance(values, pd.Categorical) and 2 < len(values.categories) <= 10
-    }
-    found = {name: second_spellings(values) for name, values in few.items()}
-    return {name: recoding for name, recoding in found.items() if recoding}
 
 
 def _suspects(sample: Sample, endpoints: list[Endpoint], names: list[str]) -> dict[str, str]:
@@ -183,7 +173,9 @@ def _read_all(table: Table, choice: Choice, strict: bool) -> dict[str, tuple[Val
     return {name: result[:2] for name, result in results.items()}
 
 
-def _reading(table: Table, columns: dict[str, Values], recodings: dict[str, Recoding]) -> dict[str, Any]:
+def _reading(
+    table: Table, columns: dict[str, Values], recodings: dict[str, Recoding], choice: Choice
+) -> dict[str, Any]:
     """What a model remembers, so that new files are read as this one was."""
     books = {}
     for name, book in table.value_labels.items():
@@ -203,6 +195,7 @@ def _reading(table: Table, columns: dict[str, Values], recodings: dict[str, Reco
         ],
         "units": {name: table.units[name] for name in columns if name in table.units},
         "variable_labels": {name: label for name, label in table.variable_labels.items() if name in columns},
+        "kept": sorted(choice.kept & columns.keys()),
     }
 
 
@@ -212,15 +205,15 @@ def _read(table: Table, name: str, choice: Choice) -> Values | str:
     if kind == "other" or (kind == "dates" and name not in choice.categorical):
         if forced:
             remedy = "derive a number from it, such as an age or a calendar year"
-            table.fail(name, f"cannot be a covariate, as {_KINDS[kind]}", remedy)
+            raise table.error(name, f"cannot be a covariate, as {_KINDS[kind]}", remedy)
         return _KINDS[kind]
-    screened = not forced and name not in choice.categorical
     if not forced and name.startswith(UNNAMED):
         return "it has no name"
     if not forced and column_names.marks_a_form(name, table.column(name)):
-        return FORM
+        return "it says whether a REDCap form is complete"
     if not forced and column_names.left_by_stata(name):
-        return STSET
+        return "Stata made it from an outcome"
+    screened = not forced and name not in choice.categorical
     is_code = screened and column_names.named_as_identifier(name)
     if kind == "numbers" and name not in choice.categorical:
         values = peek(table.subset(slice(1000)), name) if is_code else None
@@ -243,7 +236,7 @@ def _read(table: Table, name: str, choice: Choice) -> Values | str:
     labels = table.labels(name) if len(tally) <= 10 * MAX_CATEGORIES else None
     if labels is None or len(labels.categories) > MAX_CATEGORIES:
         problem = f"has {len(tally):,} categories, past the limit of {MAX_CATEGORIES:,}"
-        table.fail(name, problem, f"group them, or use {option('exclude')}")
+        raise table.error(name, problem, f"group them, or use {option('exclude')}")
     return labels if forced else _uninformative(as_floats(labels)) or labels
 
 
@@ -261,13 +254,10 @@ def _uninformative(values: np.ndarray) -> str:
 
 
 def _note_readings(table: Table, columns: dict[str, Values], recodings: dict[str, Recoding]) -> None:
-    if ticks := [quoted(name) for name, recoding in recodings.items() if "" in recoding]:
-        note("tick-box", f"Read as tick boxes, in which an empty cell means no: {listing(ticks)}.")
+    note_tick_boxes([name for name, recoding in recodings.items() if "" in recoding])
     for name, recoding in recodings.items():
-        if pairs := "" not in recoding and listing(
-            f"{quoted(a)} as {quoted(b)}" for a, b in recoding.items()
-        ):
-            note("merged", f"In column {quoted(name)}, spellings of one label were merged: {pairs}.")
+        if "" not in recoding:
+            note_merged(name, recoding)
     with_na = [name for name, v in columns.items() if isinstance(v, pd.Categorical) and "NA" in v.categories]
     if with_na:
         names, remedy = listing(map(quoted, with_na)), option("missing", "NA")

@@ -51,7 +51,7 @@ def first_event(table: Table, spec: CohortOptions, main: Outcome) -> Outcome:
         if tied.sum() >= FEW and np.all(status[event.occurred == 1] == EVENT) and not np.any(which == k):
             problem = f"never comes before the event in {quoted(events[0].name)}, which seems to include it"
             remedy = f"give a {option('status')} of the event alone, or do not name this one as competing"
-            table.fail(event.name, problem, remedy)
+            raise table.error(event.name, problem, remedy)
     # An indicator is often left empty once another event has ended follow-up. Then the first event is known.
     unknown = [np.isnan(each.occurred) & ((which < 0) | (each.time < first * (1 - _TIE))) for each in events]
 
@@ -163,7 +163,7 @@ def _time(table: Table, column: str, spec: CohortOptions, main: Outcome) -> np.n
         return time_and_status.read_dates_apart(table, column, main.unit or "years", spec)
     if table.kind(column) == "dates":
         remedy = f"if follow-up ends with that event, name it as {option('competing_status', column)} instead"
-        table.fail(column, f"holds dates, which need {option('start')}", remedy)
+        raise table.error(column, f"holds dates, which need {option('start')}", remedy)
     time = time_and_status.read_time(table, column, main.unit, spec)[0]
     # Follow-up for both events mostly ends together, which shows the ratio of their units.
     own_step, main_step = rounding_steps(np.column_stack([time, main.time])[:300])
@@ -179,7 +179,7 @@ def _time(table: Table, column: str, spec: CohortOptions, main: Outcome) -> np.n
         wanted = main.unit or time_and_status.named_unit(table, str(spec.time), spec)
         if own and not wanted and not 0.25 < np.nanmedian(time) / np.nanmedian(main.time) < 4:
             remedy = f"give the unit of {quoted(spec.time)} with {option('time_unit')}"
-            table.fail(column, f"is in {own}, by its name", remedy)
+            raise table.error(column, f"is in {own}, by its name", remedy)
         scale = DAYS[wanted] / DAYS[own] if own and wanted else 1
     if scale == 1:
         return time
@@ -196,7 +196,7 @@ def _filled(table: Table, column: str, times: np.ndarray | None) -> np.ndarray:
         remedy = (
             f"name its indicator with {option('competing_status')}, or what stands for none, as in {none}"
         )
-        table.fail(column, "has a value for everyone, so it does not say who had that event", remedy)
+        raise table.error(column, "has a value for everyone, so it does not say who had that event", remedy)
     undated = text.str.lower().isin(["unknown", "[unknown]", "?", "missing"]).to_numpy()
     return 1.0 * (~absent | (undated & table.empty(column).any()))
 
@@ -223,7 +223,7 @@ def _occurred(table: Table, column: str, spec: CohortOptions, time: np.ndarray) 
     remedy = f"say which is the event: {' or '.join(choices)}"
     if labels is None or (stated and not scoped and len(others) > 1 and not spec.censored):
         problem = f"has labels with no stated meaning ({listing(map(quoted, others), 12)})"
-        table.fail(column, problem, remedy)
+        raise table.error(column, problem, remedy)
     occurred = np.select([values.isin(labels), values.isin(others)], [1.0, 0.0], np.nan)
     if not others:  # a tick box
         occurred[table.empty(column)] = 0
@@ -232,5 +232,5 @@ def _occurred(table: Table, column: str, spec: CohortOptions, time: np.ndarray) 
         chance, z = rank_sum(time[occurred == 1], time[occurred == 0])
         late = chance > 0.7 and z > SIGNIFICANT and not names.speaks_of_death(column)
         if late or names.named_for_censoring(column) or (names.named_either_way(column) and z > -2):
-            table.fail(column, f"may have {quoted(listing(labels))} for no event", remedy)
+            raise table.error(column, f"may have {quoted(listing(labels))} for no event", remedy)
     return occurred

@@ -38,7 +38,8 @@ def suspect_codes(name: str, values: np.ndarray, labelled: list[float], is_time:
     least, most = np.fmin.reduce(values), np.fmax.reduce(values)
     found = [0.0] if least == 0 and _zero_stands_apart(name, values) else []
     sample, heaps_from = values[:: len(values) // 5000 + 1], 88 if is_time else 999
-    inside = most > heaps_from and any(np.sum(sample == x) >= 10 for x in _CODES if heaps_from <= x < most)
+    inner = (code for code in _CODES if heaps_from <= code < most)
+    inside = most > heaps_from and any(np.sum(sample == code) >= REPEATED for code in inner)
     if not (labelled or least in _CODES or most in _CODES or inside):
         return found
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
@@ -53,7 +54,9 @@ def suspect_codes(name: str, values: np.ndarray, labelled: list[float], is_time:
         far = spans > 1 if count >= REPEATED or code in labelled else spans > 5 and abs(code) >= 99
         negative = code < 0 <= low and len(measured) > 10 and (low - code > 1 or np.any(measured % 1))
         heaped = code >= heaps_from and count >= 5 * np.sort(counts[max(at - 10, 0) : at + 11])[-2] + 5
-        if far or heaped or (negative and (count >= REPEATED or code <= -9)):
+        # No measurement is exactly 9999 in a tenth of the patients, however few or coarse the others are.
+        common = code >= 999 and count >= max(REPEATED, counts.sum() / 10) and len(measured) > 10
+        if far or heaped or common or (negative and (count >= REPEATED or code <= -9)):
             found.append(float(code))
     return found
 

@@ -172,10 +172,9 @@ def read_table(
     """A file's columns, with no outcome. The `wanted` names show which row is the header, on which sheet."""
     spec = type(spec).of(**dict(spec) | options) if spec else TableOptions.of(**options)
     if isinstance(source, str | PathLike):
-        path = Path(source)
-        table = Table.from_cells(path.name, read_file(path, frozenset(map(fold, wanted)), spec))
+        table = read_file(Path(source), frozenset(map(fold, wanted)), spec)
     else:
-        table = Table.from_cells("The table", from_frame(source))
+        table = from_frame(source)
     for entry in spec.missing:
         column, equals, _ = entry.rpartition("=")
         if equals and any(map(str.isalpha, column)):
@@ -227,10 +226,8 @@ def read_cohort(
     <Cohort 'cohort.csv': 1,000 subjects, 3 covariates>
     """
     spec = type(spec).of(**dict(spec) | options) if spec else CohortOptions.of(**options)
-    given = {role: getattr(spec, role) for role in ("status", "time", "start", "end", "id")}
-    named = {
-        role: column for role, column in (given | {"imputation": imputation}).items() if column is not None
-    }
+    named = spec.model_dump(include={"status", "time", "start", "end", "id"}, exclude_none=True)
+    named |= {} if imputation is None else {"imputation": imputation}
     with collecting() as notes, gathering_errors():
         table = read_table(source, named.values(), spec)
         roles = _found(table, named)
@@ -241,15 +238,8 @@ def read_cohort(
             if strict:
                 check_cells(table, spec, roles)
             raise
-        chosen = choose_covariates(cohort.table, spec, roles, cohort.follow_up, strict)
-        cohort = replace(
-            cohort, table=chosen.table, covariates=chosen.frame, set_aside=chosen.set_aside, notes=notes
-        )
-        if not spec.allow_repeats:
-            one = cohort.subset(_last_set(cohort.table, imputation)) if imputation else cohort
-            repeats.refuse_copies(one.table, one.follow_up, one.covariates, chosen.unread)
-        for question in chosen.questions:  # only now, since repeated patients would also explain them
-            raise_later(question)
+        table, frame, set_aside = choose_covariates(cohort.table, spec, roles, cohort.follow_up, strict)
+        cohort = replace(cohort, table=table, covariates=frame, set_aside=set_aside, notes=notes)
         _note_absent_outcomes(cohort.follow_up)
     return replace(cohort, follow_up=replace(cohort.follow_up, time=to_ten_digits(cohort.time)))
 
@@ -265,11 +255,6 @@ def _found(table: Table, named: dict[str, str]) -> dict[str, str]:
     return roles
 
 
-def _last_set(table: Table, imputation: str) -> np.ndarray:
-    codes = table.labels(imputation).codes
-    return codes == codes.max()
-
-
 def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Cohort:
     """The subjects who have a status and a time."""
     try:
@@ -280,7 +265,7 @@ def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Coho
         raise
     known = status != time_and_status.MISSING
     if not spec.allow_repeats and known.any():
-        rows = _last_set(table, roles["imputation"]) if "imputation" in roles else slice(None)
+        rows = repeats.last_imputed_set(table, roles["imputation"]) if "imputation" in roles else slice(None)
         repeats.refuse_repeated_identifiers(table.subset(rows), roles.get("id"), known[rows])
     time, indicators = np.full(len(table), np.nan), list[str]()
     with_status = table.subset(known) if known.any() else table
@@ -324,16 +309,10 @@ def _checked_zeros(table: Table, outcome: Outcome, spec: CohortOptions) -> Outco
     if spec.start and outcome.status[zeros][0] == CENSORED:
         if spec.closing_date:
             return replace(outcome, time=np.where(zeros, np.nan, outcome.time))
-        remedy = _closing_remedy(table, spec)
+        remedy = time_and_status.closing_remedy(table.dates(column, [spec.start]))
     remedy += f", or if it is right say {option('keep', column)}"
     raise_later(table.error(column, "gives most patients of one status a time of 0,", remedy, zeros))
     return outcome
-
-
-def _closing_remedy(table: Table, spec: CohortOptions) -> str:
-    last = np.fmax.reduce(table.dates(str(spec.end), [str(spec.start)])).astype("M8[D]")
-    closing = option("closing_date", str(last))
-    return f"if those without an event were followed until the study closed, say when, as in {closing}"
 
 
 def _without_incomplete(cohort: Cohort, spec: CohortOptions) -> Cohort:
@@ -342,11 +321,11 @@ def _without_incomplete(cohort: Cohort, spec: CohortOptions) -> Cohort:
     unknown = cohort.status == time_and_status.MISSING
     if unknown.any():
         lacking = cohort.table.subset(unknown)
-        gapped = [name for name in columns if lacking.empty(name).any()]
+        with_empty = [name for name in columns if lacking.empty(name).any()]
         none = {columns[0]: (spec.censored or ["0"])[0].split(",")[0]}
-        recode = option("recode", [f"{name}:{EMPTY}={none.get(name, 0)}" for name in gapped])
-        remedy = f"if an empty cell means no event, say {recode}" if gapped else ""
-        reason = f"No status in column {' or '.join(map(quoted, gapped)) or roles['status']}"
+        recode = option("recode", [f"{name}:{EMPTY}={none.get(name, 0)}" for name in with_empty])
+        remedy = f"if an empty cell means no event, say {recode}" if with_empty else ""
+        reason = f"No status in column {' or '.join(map(quoted, with_empty)) or roles['status']}"
         cohort = cohort.without(unknown, reason, tell=True, remedy=remedy)
     if spec.closing_date:
         cohort = _closed(cohort, spec.closing_date)
@@ -356,7 +335,7 @@ def _without_incomplete(cohort: Cohort, spec: CohortOptions) -> Cohort:
     else:
         reason = f"No date in column {roles['start']} or {roles['end']}"
         if np.any(untimed & (cohort.status == CENSORED)) and not spec.closing_date:
-            remedy = _closing_remedy(cohort.table, spec)
+            remedy = time_and_status.closing_remedy(cohort.table.dates(str(spec.end), [str(spec.start)]))
     reason = "No time for one of the events" if spec.competing_time else reason
     return cohort.without(untimed, reason, tell=True, remedy=remedy)
 

@@ -22,13 +22,12 @@ def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.nd
     """Stop at a column that numbers imputed sets, or at a patient's identifier that is in several rows."""
     for name in _IMPUTATION:
         if name in table and len(table.column(name).unique()) > 1:
-            table.fail(name, "numbers stacked imputed data sets, so patients repeat", _stacked())
+            raise table.error(name, "numbers stacked imputed data sets, so patients repeat", _stacked())
 
     def refuse(name: str, repeated: np.ndarray) -> None:
-        if np.any(repeated & ~has_outcome):
-            remedy = "records span rows, as in REDCap's longitudinal exports: reshape to one row per patient"
-            table.refuse(repeated, name, "repeats identifiers", remedy)
-        table.refuse(repeated, name, "repeats identifiers", _remedy())
+        reshape = "records span rows, as in REDCap's longitudinal exports: reshape to one row per patient"
+        remedy = reshape if np.any(repeated & ~has_outcome) else _remedy()
+        table.refuse(repeated, name, "repeats identifiers", remedy)
 
     first, named = table.names[0], [name for name in table.names if column_names.named_as_patient(name)]
     if id:
@@ -49,8 +48,13 @@ def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.nd
             refuse(name, repeated)
 
 
-def refuse_copies(table: Table, outcome: Outcome, frame: pd.DataFrame, unread: list[str]) -> None:
+def refuse_copies(
+    table: Table, outcome: Outcome, frame: pd.DataFrame, unread: list[str], imputation: str | None
+) -> None:
     """Stop if the values show repeated patients, whatever the columns are called."""
+    if imputation:
+        one = last_imputed_set(table, imputation)
+        table, outcome, frame = table.subset(one), outcome.take(one), frame[one]
     time, status = outcome.time, outcome.status
     covariates = {name: frame[name].values for name in frame.columns[:MAX_UNREAD]}
     if (copies := _copies_of_all(outcome)) > 1:
@@ -70,6 +74,12 @@ def refuse_copies(table: Table, outcome: Outcome, frame: pd.DataFrame, unread: l
             _stop(table, f"column {quoted(name)} starts each row where follow-up ends in the row above")
         if _numbers_patients(values, numbers.values()):
             _stop(table, f"column {quoted(name)} numbers groups of rows that share other values too")
+
+
+def last_imputed_set(table: Table, imputation: str) -> np.ndarray:
+    """Marks the rows of one of the stacked data sets, in which no patient should repeat."""
+    codes = table.labels(imputation).codes
+    return codes == codes.max()
 
 
 def _stacked() -> str:
@@ -144,18 +154,11 @@ def _twins(follow_up: Outcome, covariates: dict[str, Values]) -> np.ndarray:
         many = max(least, len(rows) // 4)
         enough = least if 2 * number > len(covariates) else many
         for key, among, excess in (own, has, many), (whole, np.ones_like(has), enough):
-            keys, others = outcome[among] + key[among], key[shuffled[among[shuffled]]]
-            found, chance = _sizes(keys), _sizes(outcome[among] + others)
+            keys, others = outcome[among] + key[among], outcome[among] + key[shuffled[among[shuffled]]]
+            found, chance = (np.unique(each, return_counts=True)[1] for each in (keys, others))
             if len(chance) - len(found) >= excess and found @ (found - 1) > 3 * chance @ (chance - 1) + 10:
                 return rows[among][keys == np.unique(keys)[np.argmax(found)]]
     return rows[:0]
-
-
-def _sizes(keys: np.ndarray) -> np.ndarray:
-    """Of the groups of equal keys, in the keys' order."""
-    ordered = np.sort(keys)
-    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
-    return starts[1:] - starts[:-1]
 
 
 def _continues(values: np.ndarray, time: np.ndarray) -> bool:

@@ -6,22 +6,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subforest.cohort.files.layout import patient_rows
 from subforest.cohort.placeholders import means_unknown
 from subforest.cohort.values import cells, dates, numbers
-from subforest.cohort.values.cells import Cells, Unusable
+from subforest.cohort.values.cells import Unusable
 from subforest.cohort.values.labels import read_labels
 from subforest.cohort.values.precision import as_doubles, without_widening
-from subforest.cohort.values.recoding import Recoding, empty_cells, recoded
+from subforest.cohort.values.recoding import Recoding, empty_cells, note_merged, recoded
 from subforest.cohort.values.spelling import MISSING_WORDS, TRUTH, fold, tidy
-from subforest.cohort.values.units import unit_key
 from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError
 from subforest.core.notes import Severity, note
@@ -40,30 +38,33 @@ class ColumnError(InputError):
 
 @dataclass(frozen=True)
 class Table:
+    """The cells of a file, whatever its format, and the options by which they are read."""
+
     name: str
     stored: dict[str, pa.ChunkedArray]
     rows: np.ndarray  # as a spreadsheet numbers them; in other formats, records from 1
     positions: np.ndarray  # of these rows among the stored ones, rising
     spellings: dict[str, list[str]]  # folded name -> names
-    value_labels: dict[str, dict[str, str]]
-    skipped: dict[str, np.ndarray]  # reason -> rows that are no patient's
-    decimal: str | None = "point"
+    unit_names: list[str]  # the columns that are named like 'creatinine_unit'
+    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # column -> code -> label
+    variable_labels: dict[str, str] = field(default_factory=dict)  # column -> its name for people
+    units: dict[str, str] = field(default_factory=dict)  # column -> its unit, as far as it has been read
+    declared_missing: dict[str, np.ndarray] = field(default_factory=dict)  # column -> cells coded as unknown
+    skipped: dict[str, np.ndarray] = field(default_factory=dict)  # reason -> rows that are no patient's
+    decimal: str | None = "point"  # None if the file leaves it open
     date_order: str | None = None
     missing: tuple[str, ...] = ()  # VALUE, or COLUMN=VALUE
     detection_limits: bool = False
-    units: dict[str, str] = field(default_factory=dict)  # column -> its unit, as far as it has been read
-    model_units: dict[str, str] = field(default_factory=dict)  # column -> the unit that it must have
-    variable_labels: dict[str, str] = field(default_factory=dict)  # column -> its name for people
-    declared_missing: dict[str, np.ndarray] = field(default_factory=dict)  # as in `Cells`
 
     @classmethod
-    def from_cells(cls, name: str, content: Cells) -> "Table":
-        cells.check_size(name, len(content.rows), len(content.names))
-        positions, skipped = patient_rows(content)
+    def of(cls, name: str, titles: Sequence[str], columns: Sequence[Any], **fields: Any) -> "Table":
+        """A table of these columns, with records numbered from 1. Any `fields` go by the tidied titles."""
+        positions = np.arange(len(columns[0]) if columns else 0)
+        cells.check_size(name, len(positions), len(titles))
         if not len(positions):
             raise InputError(f"{name} has no rows of data.")
         stored, spellings = {}, defaultdict(list)
-        for number, (title, column) in enumerate(zip(content.names, content.columns, strict=True), 1):
+        for number, (title, column) in enumerate(zip(titles, map(cells.as_column, columns), strict=True), 1):
             if not tidy(title) and column.null_count == len(column):
                 continue
             title = tidy(title) or f"{UNNAMED} {number}"
@@ -73,12 +74,8 @@ class Table:
                 raise InputError(f"{name} has two columns named {quoted(title)}: rename or remove one.")
             stored[title] = column
             spellings[fold(title)].append(title)
-        books = {tidy(title): book for title, book in content.value_labels.items()}
-        units = {tidy(title): unit for title, unit in content.units.items()}
-        rows = content.rows[positions]
-        table = cls(name, stored, rows, positions, dict(spellings), books, skipped, content.decimal)
-        labels = _told_apart(content.variable_labels)
-        return replace(table, units=units, variable_labels=labels, declared_missing=content.declared_missing)
+        unit_names = [title for title in stored if "unit" in title.lower() or "uom" in title.lower()]
+        return cls(name, stored, positions + 1, positions, dict(spellings), unit_names, **fields)
 
     @property
     def names(self) -> list[str]:
@@ -96,9 +93,6 @@ class Table:
             self.recoded({name: each for name, each in reading.get("recode", {}).items() if name in self}),
             missing=(*self.missing, *reading.get("missing", ())),
             detection_limits=self.detection_limits or reading.get("detection_limits", False),
-            model_units={
-                self.find(name): unit for name, unit in reading.get("units", {}).items() if name in self
-            },
         )
 
     def recoded(self, recodings: dict[str, Recoding]) -> "Table":
@@ -165,21 +159,15 @@ class Table:
                 result = as_doubles(values)
             elif (result := numbers.plain_numbers(text := cells.as_text(values), self.decimal)) is None:
                 result, unit = numbers.spelled_numbers(text, self.decimal, missing, self.detection_limits)
-            if unit:
-                self.units[column], wanted = unit, self.model_units.get(column, unit)
-                if unit_key(unit) != unit_key(wanted):
-                    raise Unusable(
-                        f"is in {quoted(unit)}, but the model has {quoted(wanted)}", None, "convert it"
-                    )
+        if unit:
+            self.units[column] = unit
         result = without_widening(result)
         self.refuse(np.isinf(result), column, "is infinite")
         unknown = [code for code, label in self.value_labels.get(column, {}).items() if means_unknown(label)]
         codes = numbers.among([*missing, *unknown])
-        return (
-            np.where(np.isin(result, codes), np.nan, result)
-            if codes
-            else np.require(result, requirements="W")
-        )
+        if codes:
+            return np.where(np.isin(result, codes), np.nan, result)
+        return np.require(result, requirements="W")  # Arrow's own memory is read-only
 
     def labels(self, column: str, merge: bool = True) -> pd.Categorical:
         """Categories of text. Where the file labels its codes, the labels."""
@@ -190,12 +178,7 @@ class Table:
             )
         if merged:
             common = result.categories[result.value_counts().to_numpy() >= MIN_CATEGORY]
-            merged = {rare: usual for rare, usual in merged.items() if usual in common}
-            pairs = listing(f"{quoted(rare)} as {quoted(usual)}" for rare, usual in merged.items())
-            note(
-                "merged",
-                f"In column {quoted(column)}, spellings of one label were merged: {pairs or 'a rare one'}.",
-            )
+            note_merged(column, {rare: usual for rare, usual in merged.items() if usual in common})
         return result
 
     def dates(self, column: str, beside: Sequence[str] = ()) -> np.ndarray:
@@ -261,7 +244,7 @@ class Table:
     def refuse(self, bad: np.ndarray, column: str, problem: str, remedy: str = "") -> None:
         """Raise if any row is bad. `problem` follows the column's name: 'is negative'."""
         if bad.any():
-            self.fail(column, problem, remedy, bad)
+            raise self.error(column, problem, remedy, bad)
 
     def _kind_of(self, column: str, sample: pa.ChunkedArray) -> str:
         book, missing = self.value_labels.get(column), self._missing(column)
@@ -304,9 +287,6 @@ class Table:
             error.problem = fault.problem
             raise error from None
 
-    def fail(self, column: str, problem: str, remedy: str = "", bad: np.ndarray | None = None) -> NoReturn:
-        raise self.error(column, problem, remedy, bad)
-
     def error(
         self, column: str, problem: str, remedy: str = "", bad: np.ndarray | None = None
     ) -> ColumnError:
@@ -327,10 +307,3 @@ def note_left_out(reason: str, rows: np.ndarray, severity: Severity = "remark") 
     note(
         "left-out", f"{counted(len(rows), 'row')} left out ({why}).", severity, aside=f"See {row_list(rows)}."
     )
-
-
-def _told_apart(labels: dict[str, str]) -> dict[str, str]:
-    """A variable label that several columns share is followed by the column's name."""
-    labels = {tidy(name): tidy(label) for name, label in labels.items() if tidy(label)}
-    uses = Counter(labels.values())
-    return {name: label if uses[label] == 1 else f"{label} ({name})" for name, label in labels.items()}

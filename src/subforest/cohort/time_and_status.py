@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort import column_names as names
-from subforest.cohort.ambiguities import possible_codes
+from subforest.cohort.ambiguities import refuse_codes
 from subforest.cohort.incomplete_rows import FEW, SIGNIFICANT, rank_sum
 from subforest.cohort.options import CohortOptions
 from subforest.cohort.placeholders import suspect_dates
@@ -18,7 +18,7 @@ from subforest.cohort.values.dates import spelled_dates
 from subforest.cohort.values.labels import matcher
 from subforest.cohort.values.spelling import MISSING_WORDS, loose
 from subforest.cohort.values.units import unit_key
-from subforest.core.errors import InputError, raise_later
+from subforest.core.errors import InputError, postponing_error
 from subforest.core.limits import MAX_CAUSES
 from subforest.core.notes import note
 from subforest.core.outcome import CENSORED, DAYS, Outcome
@@ -90,7 +90,7 @@ def _refuse_doubtful_coding(
     unstated = {role: label for label, role in role_of.items() if not named[role]}
     if not spec.event and 1 not in unstated and "1" in role_of:
         remedy = f"name it with {option('event')}, and an indicator's as {option('competing')} COLUMN=LABEL"
-        table.fail(column, "has no label left for the event", remedy)
+        raise table.error(column, "has no label left for the event", remedy)
     if 2 in unstated and 0 not in role_of.values():
         one = next((label for label, role in role_of.items() if role == 1), 1)
         others = "the censored have an empty cell" if table.empty(column).any() else "truly all had an event"
@@ -98,13 +98,13 @@ def _refuse_doubtful_coding(
             f"if it is coded as in R say {options(censored=one, event=unstated[2])}, if as yes and no say "
             f"{options(event=one, censored=unstated[2])}, or if {others} say {options(competing=unstated[2])}"
         )
-        table.fail(column, "has no 0, so nobody would be censored", remedy)
+        raise table.error(column, "has no 0, so nobody would be censored", remedy)
     zero, one, two = (unstated.get(role, "") for role in ROLES)
     if zero and one:
         either_way = names.named_either_way(column) and not any(map(str.isalpha, zero))
         if names.named_for_censoring(column) or (either_way and _lengths(table, column, spec)[one] > 2):
             remedy = f"if so say {options(censored=one, event=zero)}, or else {options(event=one)}"
-            table.fail(column, "is named as if 1 meant no event", remedy)
+            raise table.error(column, "is named as if 1 meant no event", remedy)
     if not any(map(str.isalpha, zero + one + two)):
         return
     lengths = _lengths(table, column, spec)
@@ -119,7 +119,7 @@ def _refuse_doubtful_coding(
         problem = f"has the label {quoted(unstated[role])} for the code {role}, which by default means "
         stated = {label: role for label, role in role_of.items() if named[role]}
         remedy = _ways_to_name(list(unstated.values()), stated, lengths, spec)
-        table.fail(column, problem + PLAIN[role], remedy)
+        raise table.error(column, problem + PLAIN[role], remedy)
 
 
 def _lengths(table: Table, column: str, spec: CohortOptions) -> dict[str, float]:
@@ -168,11 +168,11 @@ def read_time(
     """
     if table.kind(column) == "dates":
         remedy = f"use {option('start')} and {option('end')}, not {option('time')}"
-        table.fail(column, f"holds dates: {remedy}")
+        raise table.error(column, f"holds dates: {remedy}")
     time = table.numbers(column)
     if spec and column not in table.find_all(spec.keep):
-        for error in possible_codes(table, {column: np.where(time < 0, np.nan, time)}, is_time=True):
-            raise_later(error)
+        with postponing_error():
+            refuse_codes(table, column, np.where(time < 0, np.nan, time), is_time=True)
     if np.any(time < 0):
         code = option("missing", f"{column}={np.nanmin(time):.10g}")
         table.refuse(time < 0, column, "is negative", f"correct it, or if that means unknown say {code}")
@@ -184,11 +184,11 @@ def read_time(
         return time, unit
     units, days = listing(written.categories), [_WRITTEN.get(unit_key(x), 0) for x in written.categories]
     if not all(days):
-        table.fail(column, f"is in {quoted(units)}, which is no known unit of time")
+        raise table.error(column, f"is in {quoted(units)}, which is no known unit of time")
     longest = next((name for name in DAYS if DAYS[name] == max(days)), "days")
     if not unit and len(set(days)) > 1:
         remedy = f"say which the horizons are in, as in {option('time_unit', longest)}"
-        table.fail(column, f"is in several units ({units})", remedy)
+        raise table.error(column, f"is in several units ({units})", remedy)
     if set(days) == {DAYS[unit := unit or longest]}:
         return time, unit
     note("converted", f"Column {quoted(column)} was converted from {units} to {unit}.")
@@ -197,7 +197,7 @@ def read_time(
 
 def unit_column(table: Table, time: str) -> str | None:
     """A column that gives the unit of each time."""
-    for name in names.unit_columns(time, table.names, is_time=True):
+    for name in (name for name in table.unit_names if names.gives_unit_of(name, time, is_time=True)):
         labels = list(getattr(peek(table, name), "categories", ()))
         if labels and all(unit_key(label) in _WRITTEN for label in labels):
             return name
@@ -276,8 +276,7 @@ def read_dates_apart(table: Table, end: str, unit: str, spec: CohortOptions) -> 
             cell = f"{column}={table.text(column)[rows.argmax()]}"
             remedy = f"if it stands for 'none' say {option('missing', cell)}"
             if is_open and column == table.find(str(spec.end)):
-                closing = option("closing_date", str(last))
-                remedy = f"if those patients were followed until the study closed, say when, as in {closing}"
+                remedy = closing_remedy(own[~rows])
             remedy += f", or if it is right say {option('keep', column)}"
             table.refuse(rows, column, f"has {day}, years from every other date,", remedy)
     time = time_between(dates[start], dates[end], unit)
@@ -287,6 +286,12 @@ def read_dates_apart(table: Table, end: str, unit: str, spec: CohortOptions) -> 
         time * DAYS[unit] > 130 * DAYS["years"], end, f"is over 130 years after {quoted(start)}", remedy
     )
     return time
+
+
+def closing_remedy(ends: np.ndarray) -> str:
+    """The advice to give a closing date, with the last of these end dates as an example."""
+    closing = option("closing_date", str(np.fmax.reduce(ends).astype("M8[D]")))
+    return f"if those without an event were followed until the study closed, say when, as in {closing}"
 
 
 def closing_day(table: Table, text: str) -> np.datetime64:

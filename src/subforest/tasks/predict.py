@@ -19,8 +19,8 @@ from subforest.core.notes import collecting, note
 from subforest.core.outcome import EVENT, check_horizons
 from subforest.core.phrases import counted, option, quoted
 from subforest.models.base.risk_model import RiskModel
+from subforest.models.covariates.flags import among_all
 from subforest.models.covariates.rare_values import rows_without_risk
-from subforest.models.covariates.refused_rows import among_all
 from subforest.models.covariates.schema import Coded
 from subforest.models.loading import load
 from subforest.tasks.specs import PredictSpec, Running

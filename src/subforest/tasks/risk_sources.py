@@ -168,7 +168,7 @@ def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
 def _of_model(
     name: str, origin: str, model: "RiskModel", horizons: list[float], cause: int | str = EVENT
 ) -> Source:
-    from subforest.models.covariates.ranges import refuse_empty
+    from subforest.models.covariates.flags import refuse_empty
 
     def predict(table: Table) -> np.ndarray:
         refuse_empty(model, (coded := model.schema_.read(table)).x)

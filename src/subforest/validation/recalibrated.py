@@ -14,7 +14,7 @@ from subforest.core.inputs import refuse_rows
 from subforest.core.outcome import EVENT, Outcome, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.models.base.risk_model import RiskModel
-from subforest.models.covariates.ranges import refuse_empty
+from subforest.models.covariates.flags import refuse_empty
 from subforest.models.covariates.schema import Schema
 from subforest.models.loading import restored
 from subforest.models.registry import method_of

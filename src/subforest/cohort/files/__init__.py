@@ -1,1 +1,1 @@
-"""Each file format, read into columns of cells."""
+"""Each file format, read into a `Table`."""

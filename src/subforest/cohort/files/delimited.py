@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -10,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from subforest.cohort.files.layout import HEAD, find_header
-from subforest.cohort.values.cells import Cells, check_size
+from subforest.cohort.files.layout import HEAD, find_header, sheet_table
+from subforest.cohort.table import Table
+from subforest.cohort.values.cells import check_size
 from subforest.cohort.values.numbers import decimal_mark
 from subforest.core.errors import InputError
 from subforest.core.phrases import listing, option
@@ -19,7 +21,7 @@ from subforest.core.phrases import listing, option
 SEPARATORS = (",", ";", "\t", "|", " ")
 
 
-def read_delimited(data: bytes, name: str, wanted: frozenset[str], encoding: str | None) -> Cells:
+def read_delimited(data: bytes, name: str, wanted: frozenset[str], encoding: str | None) -> Table:
     data = _as_utf8(data, name, encoding)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -44,8 +46,9 @@ def read_delimited(data: bytes, name: str, wanted: frozenset[str], encoding: str
     if len(table) + len(notes) < n_lines:
         _refuse_open_quotes(table, name, names, rows, separator)
     decimal = decimal_mark((cell for row in head[at + 1 :] for cell in row), separator)
-    skipped = {"Line of text, not a row of the table": np.array(notes, int)}
-    return Cells(names, table.columns, rows, decimal, skipped=skipped, is_sheet=True)
+    sheet = sheet_table(name, names, table.columns, rows, decimal)
+    footnotes = {"Line of text, not a row of the table": np.array(notes)} if notes else {}
+    return replace(sheet, skipped=footnotes | sheet.skipped)
 
 
 def _as_utf8(data: bytes, name: str, encoding: str | None) -> bytes:

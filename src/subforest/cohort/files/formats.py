@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +18,8 @@ from subforest.cohort.files.delimited import read_delimited
 from subforest.cohort.files.statistical_packages import READSTAT, read_rds, read_readstat
 from subforest.cohort.files.workbooks import read_workbook
 from subforest.cohort.options import TableOptions
-from subforest.cohort.values.cells import Cells, check_size, from_columns
+from subforest.cohort.table import Table
+from subforest.cohort.values.cells import check_size
 from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import counted
@@ -28,7 +28,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PACKED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
-def read_file(path: Path, wanted: frozenset[str], spec: TableOptions) -> Cells:
+def read_file(path: Path, wanted: frozenset[str], spec: TableOptions) -> Table:
     """The extension names the format, and any unknown one means text. `wanted` helps to find the header."""
     if not path.exists() or path.is_dir():
         raise InputError(f"{path} {'is a folder, not a file' if path.is_dir() else 'does not exist'}.")
@@ -49,14 +49,14 @@ def read_file(path: Path, wanted: frozenset[str], spec: TableOptions) -> Cells:
     return read_delimited(data, path.name, wanted, spec.encoding)
 
 
-def from_frame(frame: Any) -> Cells:
+def from_frame(frame: Any) -> Table:
     """A table of pandas, or of any library that hands its columns to Arrow."""
     if not isinstance(frame, pd.DataFrame):
         if not hasattr(frame, "__arrow_c_stream__"):
             raise InputError(f"A cohort is a file or a table with named columns, not {type(frame).__name__}.")
-        return _arrow(pa.table(frame))
+        return _arrow("The table", pa.table(frame))
     check_size("The table", *frame.shape)
-    return from_columns([str(name) for name in frame.columns], [column for _, column in frame.items()])
+    return Table.of("The table", list(map(str, frame.columns)), [column for _, column in frame.items()])
 
 
 def _note_slow_reading(path: Path, suffix: str) -> None:
@@ -94,15 +94,15 @@ def _unpacked(path: Path) -> bytes:
         return b"".join(blocks)
 
 
-def _parquet(path: Path) -> Cells:
+def _parquet(path: Path) -> Table:
     from pyarrow.parquet import ParquetFile
 
     with ParquetFile(path) as file:
         check_size(path.name, file.metadata.num_rows, file.metadata.num_columns)
-        return _arrow(file.read())
+        return _arrow(path.name, file.read())
 
 
-def _arrow(table: pa.Table) -> Cells:
+def _arrow(source: str, table: pa.Table) -> Table:
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
     # Parquet itself forgets that a column of numbers was categorical, but pandas leaves a note.
     noted = (table.schema.pandas_metadata or {}).get("columns", ())
@@ -117,7 +117,7 @@ def _arrow(table: pa.Table) -> Cells:
         else _without_views(column)
         for name, column in zip(names, table.columns, strict=True)
     ]
-    return Cells(names, columns, np.arange(1, len(table) + 1))
+    return Table.of(source, names, columns)
 
 
 def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from subforest.cohort.values.cells import Cells, is_text
+from subforest.cohort.table import Table
+from subforest.cohort.values.cells import is_text
 from subforest.cohort.values.spelling import fold
+from subforest.core.errors import InputError
 
 HEAD = 50  # the header is among this many first rows
 
@@ -34,12 +38,12 @@ def find_header(rows: Sequence[Sequence[Any]], wanted: frozenset[str]) -> tuple[
     return next((i for i, row in enumerate(filled) if len(row) > 0.6 * widest), 0), 0
 
 
-def patient_rows(cells: Cells) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The positions of the rows that hold data, and the numbers of the others by reason."""
-    empty = np.arange(len(cells.rows))
-    if not cells.is_sheet:
-        return empty, dict(cells.skipped)
-    for position, column in enumerate(cells.columns):
+def sheet_table(
+    name: str, titles: list[str], columns: list[pa.ChunkedArray], rows: np.ndarray, decimal: str | None
+) -> Table:
+    """The table of a sheet or a text file, whose `rows` have these numbers, without empty rows and totals."""
+    empty = np.arange(len(rows))
+    for position, column in enumerate(columns):
         if not len(empty):
             break
         values = column.take(empty) if position else column
@@ -48,11 +52,14 @@ def patient_rows(cells: Cells) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         else:
             blank = pc.is_null(values)
         empty = empty[blank.to_numpy()]
-    kept = np.delete(np.arange(len(cells.rows)), empty)
-    skipped = dict(cells.skipped)
+    kept, skipped = np.delete(np.arange(len(rows)), empty), {}
     if len(kept):
-        skipped["Empty row"] = cells.rows[empty[empty < kept[-1]]]
-        first = next(cell for column in cells.columns if (cell := str(column[kept[-1]].as_py() or 0)))
+        skipped["Empty row"] = rows[empty[empty < kept[-1]]]
+        first = next(cell for column in columns if (cell := str(column[kept[-1]].as_py() or 0)))
         if _TOTALS.fullmatch(fold(first)):
-            skipped["Row of totals"], kept = cells.rows[kept[-1:]], kept[:-1]
-    return kept, {reason: rows for reason, rows in skipped.items() if len(rows)}
+            skipped["Row of totals"], kept = rows[kept[-1:]], kept[:-1]
+    if not len(kept):
+        raise InputError(f"{name} has no rows of data.")
+    skipped = {reason: numbers for reason, numbers in skipped.items() if len(numbers)}
+    table = Table.of(name, titles, columns, decimal=decimal, skipped=skipped)
+    return replace(table, rows=rows).subset(kept)

@@ -1,14 +1,15 @@
 """The files of statistical packages: SPSS, Stata, SAS and R."""
 
 import re
-from dataclasses import dataclass, field
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.values.cells import Cells, check_size, from_columns
+from subforest.cohort.table import Table
+from subforest.cohort.values.cells import check_size
 from subforest.cohort.values.spelling import tidy
 from subforest.core.errors import InputError
 
@@ -52,7 +53,7 @@ READSTAT: dict[str, tuple[str, list[Any]]] = {
 }
 
 
-def read_readstat(path: Path, encoding: str | None) -> Cells:
+def read_readstat(path: Path, encoding: str | None) -> Table:
     import pyreadstat
 
     kind, date_formats = READSTAT[path.suffix.lower()]
@@ -79,11 +80,9 @@ def read_readstat(path: Path, encoding: str | None) -> Cells:
             columns[name] = _moments(np.array(columns[name], float), *counting)
         elif stored == "float":
             columns[name] = np.array(columns[name], np.float32)
-    cells = from_columns(list(columns), list(columns.values()))
-    cells.declared_missing = declared
-    cells.value_labels = {name: _code_book(labels) for name, labels in meta.variable_value_labels.items()}
-    cells.variable_labels = {name: label for name, label in meta.column_names_to_labels.items() if label}
-    return cells
+    books = {tidy(name): _code_book(labels) for name, labels in meta.variable_value_labels.items()}
+    described = {"value_labels": books, "variable_labels": _told_apart(meta.column_names_to_labels)}
+    return Table.of(path.name, list(columns), list(columns.values()), declared_missing=declared, **described)
 
 
 def _moments(counts: Any, origin: str | None, seconds: float) -> np.ndarray:
@@ -101,16 +100,14 @@ def _code_book(labels: dict[Any, Any]) -> dict[str, str]:
     return {tidy(str(code)): tidy(str(label)) for code, label in labels.items()}
 
 
-@dataclass
-class _Described:
-    """An R vector, with what its attributes say of it."""
-
-    values: Any
-    labels: dict[str, str] = field(default_factory=dict)
-    unit: str = ""
+def _told_apart(labels: dict[str, str | None]) -> dict[str, str]:
+    """A variable label that several columns share is followed by the column's name."""
+    given = {tidy(name): tidy(label) for name, label in labels.items() if label and tidy(label)}
+    uses = Counter(given.values())
+    return {name: label if uses[label] == 1 else f"{label} ({name})" for name, label in given.items()}
 
 
-def read_rds(data: bytes, name: str) -> Cells:
+def read_rds(data: bytes, name: str) -> Table:
     from subforest.cohort.files import r_objects
 
     constructors: dict[Any, Any] = {
@@ -118,8 +115,7 @@ def read_rds(data: bytes, name: str) -> Cells:
         "Date": lambda days, _: _moments(days, "1970", DAY),
         "POSIXct": lambda seconds, _: _moments(seconds, "1970", 1),
         "POSIXlt": _calendar_parts,
-        "difftime": lambda counts, attributes: _Described(_bare(counts), unit=str(attributes["units"][0])),
-        "haven_labelled": _labelled,
+        "haven_labelled": _without_declared_missing,
         "integer64": lambda bits, _: np.ma.masked_equal(np.asarray(bits).view(np.int64), -(2**63)),
     }
     convert = r_objects.Converter(constructors, default_encoding="utf-8").convert
@@ -128,18 +124,21 @@ def read_rds(data: bytes, name: str) -> Cells:
     if "data.frame" not in attributes.get("class", ()):
         raise InputError(f"{name} holds an R object that is not a data frame.")
     # Column by column, since the whole would become a dictionary, which loses one of two equal names.
-    names = [str(title) for title in attributes["names"]]
-    columns = [x if isinstance(x, _Described) else _Described(_bare(x)) for x in map(convert, frame.value)]
-    cells = from_columns(names, [column.values for column in columns])
-    for title, column, stored in zip(names, columns, frame.value, strict=True):
-        label = convert(stored.attributes).get("label", []) if stored.attributes else []
-        if len(label) == 1 and isinstance(label[0], str):  # as haven and Hmisc leave it
-            cells.variable_labels[title] = str(label[0])
-        if column.labels:
-            cells.value_labels[title] = column.labels
-        if column.unit:
-            cells.units[title] = column.unit
-    return cells
+    titles, columns = [tidy(str(title)) for title in attributes["names"]], []
+    books, labels, units = {}, dict[str, str | None](), {}
+    for title, stored in zip(titles, frame.value, strict=True):
+        columns.append(_bare(convert(stored)))
+        about = convert(stored.attributes) if stored.attributes else {}
+        if len(label := about.get("label", [])) == 1 and isinstance(label[0], str):  # as haven and Hmisc do
+            labels[title] = str(label[0])
+        if "difftime" in about.get("class", ()):
+            units[title] = str(about["units"][0])
+        if "haven_labelled" in about.get("class", ()) and hasattr(codes := about.get("labels"), "coords"):
+            names = codes.coords[codes.dims[0]].values
+            books[title] = _code_book(dict(zip(codes.values.tolist(), names, strict=True)))
+    return Table.of(
+        name, titles, columns, value_labels=books, variable_labels=_told_apart(labels), units=units
+    )
 
 
 def _bare(values: Any) -> Any:
@@ -168,16 +167,11 @@ def _calendar_parts(parts: Any, _: Any) -> pd.Series:
     return days + _moments(3600 * hour + 60 * minute + second, None, 1)
 
 
-def _labelled(values: Any, attributes: Any) -> _Described:
+def _without_declared_missing(values: Any, attributes: Any) -> Any:
     """A vector of the haven package, which may carry SPSS's user-defined missing values."""
-    values, codes = _bare(values), attributes.get("labels")
+    values = _bare(values)
     absent = np.isin(values, _bare(attributes.get("na_values", [])))
     if "na_range" in attributes:
         low, high = _bare(attributes["na_range"])
         absent |= (_floats(values) >= low) & (_floats(values) <= high)
-    if absent.any():
-        values = pd.Series(values.tolist(), dtype=object).mask(absent, None).to_numpy()
-    if not hasattr(codes, "coords"):
-        return _Described(values)
-    names = codes.coords[codes.dims[0]].values
-    return _Described(values, _code_book(dict(zip(codes.values.tolist(), names, strict=True))))
+    return pd.Series(values.tolist(), dtype=object).mask(absent, None).to_numpy() if absent.any() else values

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from subforest.cohort.files.layout import HEAD, find_header
-from subforest.cohort.values.cells import Cells, as_column, check_size
+from subforest.cohort.files.layout import HEAD, find_header, sheet_table
+from subforest.cohort.table import Table
+from subforest.cohort.values.cells import as_column, check_size
 from subforest.cohort.values.numbers import decimal_mark
 from subforest.cohort.values.spelling import fold
 from subforest.core.errors import InputError
@@ -16,7 +17,7 @@ from subforest.core.limits import MAX_BYTES
 from subforest.core.phrases import listing, option, quoted
 
 
-def read_workbook(path: Path, wanted: frozenset[str], sheet: str | None) -> Cells:
+def read_workbook(path: Path, wanted: frozenset[str], sheet: str | None) -> Table:
     """The sheet that is named, or else the visible one that has the `wanted` columns."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
@@ -49,7 +50,7 @@ def read_workbook(path: Path, wanted: frozenset[str], sheet: str | None) -> Cell
     columns = [as_column(column) for column in grid.T]
     # Numbers that were typed as text may follow any country's custom, as in a file with semicolons.
     decimal = decimal_mark((cell for cell in grid[:HEAD].flat if isinstance(cell, str)), ";")
-    return Cells(names, columns, np.arange(len(grid)) + at + 2, decimal, is_sheet=True)
+    return sheet_table(path.name, names, columns, np.arange(len(grid)) + at + 2, decimal)
 
 
 def _rows(sheet: Any, limit: int | None = None) -> list[list[Any]]:

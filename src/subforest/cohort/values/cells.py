@@ -1,7 +1,6 @@
 """Columns as they are stored, before anything is known of what they mean."""
 
 import datetime as dt
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,22 +10,6 @@ import pyarrow.compute as pc
 
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_BYTES, MAX_CELLS, MAX_COLUMNS, MAX_ROWS
-
-
-@dataclass
-class Cells:
-    """What a file holds, whatever its format."""
-
-    names: list[str]
-    columns: list[pa.ChunkedArray]
-    rows: np.ndarray  # as the user counts them
-    decimal: str | None = "point"  # None if the file leaves it open
-    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # column -> code -> label
-    skipped: dict[str, np.ndarray] = field(default_factory=dict)  # reason -> rows that are no patient's
-    units: dict[str, str] = field(default_factory=dict)  # column -> the unit that the file records
-    variable_labels: dict[str, str] = field(default_factory=dict)  # column -> what the file calls it in full
-    declared_missing: dict[str, np.ndarray] = field(default_factory=dict)  # column -> cells coded as unknown
-    is_sheet: bool = False  # text or a workbook, which may have empty rows and totals
 
 
 class Unusable(Exception):
@@ -51,11 +34,6 @@ def check_size(name: str, rows: int = 0, columns: int = 0, size: int = 0) -> Non
             raise InputError(f"{name} is past the limit of {limit:,} {unit}.")
 
 
-def from_columns(names: list[str], columns: list[Any]) -> Cells:
-    stored = [as_column(column) for column in columns]
-    return Cells(names, stored, np.arange(1, len(stored[0]) + 1 if stored else 1))
-
-
 def take(column: pa.ChunkedArray, positions: np.ndarray) -> pa.ChunkedArray:
     """The cells at rising positions. Arrow's own `take` would first join all pieces of a long column."""
     ends = np.cumsum([len(piece) for piece in column.chunks])
@@ -66,6 +44,8 @@ def take(column: pa.ChunkedArray, positions: np.ndarray) -> pa.ChunkedArray:
 
 def as_column(values: Any) -> pa.ChunkedArray:
     """Values of one type as they are, and a mixture, such as a spreadsheet's column, as text."""
+    if isinstance(values, pa.ChunkedArray):
+        return values
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind not in "biuf":
         values = pd.Categorical(values).rename_categories(str)  # such as the intervals of pd.cut

@@ -13,6 +13,8 @@ import pyarrow as pa
 
 from subforest.cohort.values.cells import distinct, is_number, is_text
 from subforest.cohort.values.spelling import EMPTY_MARKS, fold, loose
+from subforest.core.notes import note
+from subforest.core.phrases import listing, quoted
 from subforest.core.vocabulary import MEN, NO, TICKS, WOMEN, YES
 
 Recoding = dict[str, str]
@@ -66,9 +68,21 @@ def tick_box(column: pa.ChunkedArray) -> Recoding:
     return {"": "0", tick: "1"} if tick in TICKS else {"": _UNTICKED[tick]}
 
 
+def note_tick_boxes(names: list[str]) -> None:
+    if names:
+        note(
+            "tick-box", f"Read as tick boxes, in which an empty cell means no: {listing(map(quoted, names))}."
+        )
+
+
+def note_merged(name: str, merged: Recoding) -> None:
+    pairs = listing(f"{quoted(rare)} as {quoted(usual)}" for rare, usual in merged.items())
+    note("merged", f"In column {quoted(name)}, spellings of one label were merged: {pairs or 'a rare one'}.")
+
+
 def second_spellings(labels: pd.Categorical) -> Recoding:
     """Each label that is another word for a commoner one, as 'Male' is for 'M'."""
-    if not _vocabulary(labels.categories):
+    if not 2 < len(labels.categories) <= 10 or not _vocabulary(labels.categories):
         return {}
     commonest_first = labels.value_counts().sort_values(ascending=False, kind="stable").index.tolist()
     found = {label: same_as(label, commonest_first) for label in commonest_first}

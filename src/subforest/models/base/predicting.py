@@ -17,9 +17,8 @@ from subforest.core.notes import note
 from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import listing, quoted
-from subforest.models.covariates.ranges import add_flag, flag_rows
+from subforest.models.covariates.flags import add_flag, among_all, flag_rows, where_possible
 from subforest.models.covariates.rare_values import rare_rows, with_distinct_outcomes
-from subforest.models.covariates.refused_rows import among_all, where_possible
 from subforest.models.covariates.schema import Schema
 from subforest.stats.scores import mean_ipa
 

@@ -9,13 +9,7 @@ import pandas as pd
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas, check_aligned
-from subforest.core.limits import (
-    MAX_CELLS,
-    MAX_IMPUTATIONS,
-    MAX_IMPUTED_ROWS,
-    MAX_INCOMPLETE,
-    limit,
-)
+from subforest.core.limits import MAX_CELLS, MAX_IMPUTATIONS, MAX_IMPUTED_ROWS, MAX_INCOMPLETE, limit
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import Outcome
 from subforest.core.outcome_frames import as_outcome
@@ -51,14 +45,13 @@ def impute(
     frame, outcome = pd.DataFrame(as_pandas(X)), as_outcome(y)
     if len(frame) != len(outcome) or "imputation" in frame:
         raise InputError("X needs a row for each of y, and no column named 'imputation'.")
-    wanted = (
-        _predictors(frame, outcome) if columns is None else [columns] if isinstance(columns, str) else columns
-    )
+    wanted = _predictors(frame, outcome) if columns is None else columns
+    wanted = [wanted] if isinstance(wanted, str) else list(wanted)
     if absent := [quoted(name) for name in wanted if name not in frame]:
         raise InputError(f"X lacks the columns {listing(absent)}.")
     limit(_checked(imputations) * len(frame), MAX_IMPUTED_ROWS, "rows in all the imputed data sets")
     limit(imputations * frame.size, MAX_CELLS, "cells in all the imputed data sets")
-    sources = donor_rows(frame, outcome, list(wanted), imputations, random_state, verbose)
+    sources = donor_rows(frame, outcome, wanted, imputations, random_state, verbose)
     stacked = frame.iloc[np.tile(np.arange(len(frame)), imputations)].reset_index(drop=True)
     for name, rows in sources.items():
         stacked[name] = frame[name].iloc[rows.ravel()].reset_index(drop=True)
@@ -82,13 +75,8 @@ def donor_rows(
     incomplete = np.flatnonzero(missing.any(axis=0) & is_wanted)
     if not len(incomplete):
         return {}
-    limit(
-        imputations * len(x) * len(incomplete),
-        MAX_CELLS,
-        "cells in the imputed copies of the columns with gaps",
-    )
-    if len(incomplete) > MAX_INCOMPLETE:
-        raise InputError(f"{len(incomplete):,} columns have gaps, but at most {MAX_INCOMPLETE} are imputed.")
+    limit(imputations * len(x) * len(incomplete), MAX_CELLS, "cells in the imputed copies of the columns")
+    limit(len(incomplete), MAX_INCOMPLETE, "columns to impute")
     if scarce := [quoted(names[c]) for c in incomplete if np.sum(~missing[:, c]) < MIN_PATIENTS]:
         raise InputError(
             f"{listing(scarce)} is known in under {MIN_PATIENTS} subjects, too few to impute from."
@@ -97,13 +85,12 @@ def donor_rows(
     shares = (f"{quoted(names[c])} ({counted(missing[:, c].sum(), 'value')})" for c in incomplete)
     note(
         "imputed",
-        f"Gaps in {listing(shares, 10)} of {len(x):,} subjects were imputed {imputations} times, by chained "
-        "equations that include the outcome. This assumes that the other data explain who has a gap.",
+        f"Missing values in {listing(shares, 10)} of {len(x):,} subjects were imputed {imputations} times, "
+        "by chained equations that include the outcome. This assumes that they are missing at random.",
     )
-    sources = {
-        names[column]: np.tile(np.arange(len(x), dtype=np.int32), (imputations, 1)) for column in donors
-    }
+    sources = {}
     for column, rows in donors.items():
+        sources[names[column]] = np.tile(np.arange(len(x), dtype=np.int32), (imputations, 1))
         sources[names[column]][:, missing[:, column]] = rows
     return sources
 

@@ -1,28 +1,27 @@
 """How a column of new patients is given the meaning that it had in training, or is refused."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.ambiguities import possible_codes
+from subforest.cohort.ambiguities import code_error, refuse_codes, stated_units
 from subforest.cohort.column_names import words
 from subforest.cohort.placeholders import means_unknown
 from subforest.cohort.table import ColumnError, Table
 from subforest.cohort.values.cells import is_number
 from subforest.cohort.values.labels import matcher
 from subforest.cohort.values.numbers import clean
-from subforest.cohort.values.recoding import same_as, tick_box
+from subforest.cohort.values.recoding import note_tick_boxes, same_as, tick_box
 from subforest.cohort.values.spelling import EMPTY_MARKS, MISSING_WORDS, fold
+from subforest.cohort.values.units import unit_in, unit_key, units_differ
 from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import raise_later
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.core.vocabulary import NO, YES
 from subforest.models.covariates.description import Description
-from subforest.models.covariates.ranges import CODE_FOR_MISSING, FEW, SHARE
-from subforest.models.covariates.stated_units import refuse_other_unit
+from subforest.models.covariates.flags import CODE_FOR_MISSING, FEW, SHARE
 
 _ANSWERS = dict.fromkeys(MISSING_WORDS, np.nan) | dict.fromkeys(NO, 0.0) | dict.fromkeys(YES, 1.0)
 _NEGATIONS = NO | {"not", "none", "never", "without", "absent", "negative"}
@@ -36,21 +35,15 @@ def with_tick_boxes(schema: Description, table: Table) -> Table:
         box = tick_box(table.column(name)) if is_indicator or len(levels) in (1, 2) else {}
         if box and (box[""] not in _value_labels(table, name) if is_indicator else matcher(levels)(box[""])):
             boxes[name] = box
-    note_tick_boxes(boxes.keys() - schema.reading.get("recode", {}).keys())
+    note_tick_boxes(sorted(boxes.keys() - schema.reading.get("recode", {}).keys()))
     return table.recoded(boxes)
-
-
-def note_tick_boxes(names: Collection[str]) -> None:
-    if names:
-        columns = listing(map(quoted, sorted(names)))
-        note("tick-box", f"Read as tick boxes, in which an empty cell means no: {columns}.")
 
 
 def read_numbers(schema: Description, table: Table, name: str) -> np.ndarray:
     """The values of a column that held numbers in training."""
     answers = _yes_or_no(table, name, name in schema.trusted) if _is_indicator(schema, name) else None
     try:
-        return table.numbers(name) if answers is None else answers
+        values = table.numbers(name) if answers is None else answers
     except ColumnError as error:
         if option("categorical") not in str(error):
             raise
@@ -58,6 +51,10 @@ def read_numbers(schema: Description, table: Table, name: str) -> np.ndarray:
         recode, missing = option("recode", f"{name}:TEXT=NUMBER"), option("missing", f"{name}=TEXT")
         remedy = "replace it with numbers" if table.name == "X" else f"say {recode} or {missing} for each"
         raise ColumnError(f"{problem}; {remedy}.") from None
+    unit, wanted = table.units.get(table.find(name)), schema.reading.get("units", {}).get(name)
+    if unit and wanted and unit_key(unit) != unit_key(wanted):
+        raise table.error(name, f"is in {quoted(unit)}, but the model has {quoted(wanted)}", "convert it")
+    return values
 
 
 def screen_file(schema: Description, table: Table, x: np.ndarray) -> None:
@@ -65,16 +62,14 @@ def screen_file(schema: Description, table: Table, x: np.ndarray) -> None:
 
     A refused column of x gets the typical value, so that the checks still to come do not name it again.
     """
-    companions = [name for name in table.names if "unit" in name.lower() or "uom" in name.lower()]
     for position, name in enumerate(schema.names):
         if name in schema.categories or name in schema.trusted:
             continue
         try:
-            refuse_other_unit(schema.reading, table, name, companions)
+            _refuse_other_unit(schema, table, name)
             if name not in schema.reading.get("kept", ()):
-                for error in possible_codes(table, {table.find(name): x[:, position]}, "extrapolate"):
-                    raise error
-                _refuse_heap(table, name, x[:, position], schema.usual.get(name, [-np.inf, np.inf])[1])
+                refuse_codes(table, table.find(name), x[:, position], "extrapolate")
+                _refuse_high_code(table, name, x[:, position], schema.usual.get(name, [-np.inf, np.inf])[1])
         except ColumnError as error:
             raise_later(error)
             x[:, position] = schema.typical.get(name, np.nan)
@@ -103,18 +98,24 @@ def read_levels(schema: Description, table: Table, name: str) -> tuple[np.ndarra
     return np.array([*indices, np.nan])[values.codes], np.isin(values.codes, unseen if levels else [])
 
 
-def _refuse_heap(table: Table, name: str, values: np.ndarray, usual_top: float) -> None:
-    """A code may lie among true values, as 9999 does for ACR. It is far commoner than other high ones."""
+def _refuse_other_unit(schema: Description, table: Table, name: str) -> None:
+    """Stop if this file and that of the training cohort state different units."""
+    then = [schema.reading.get(key, {}).get(name, "") for key in ("units", "variable_labels")]
+    now = stated_units(table, name)
+    ours, theirs = (next(filter(unit_in, filter(None, texts)), "") for texts in (then, now))
+    if theirs and units_differ(ours, theirs):
+        remedy = f"convert it, or if the mark is wrong, say {option('extrapolate', name)}"
+        raise table.error(name, f"is marked {quoted(theirs)}, but the model has {quoted(ours)}", remedy)
+
+
+def _refuse_high_code(table: Table, name: str, values: np.ndarray, usual_top: float) -> None:
+    """Stop at a code, such as an age of 99, that is far commoner than other values above the usual range."""
     if len(high := values[values > max(usual_top, 10)]) < FEW:
         return
     high, counts = np.unique(high, return_counts=True)
-    if counts.max() >= FEW * np.sort([1, *counts])[-2]:
-        code = f"{high[counts.argmax()]:.10g}"
-        if CODE_FOR_MISSING.fullmatch(code):
-            missing, accept = option("missing", f"{name}={code}"), option("extrapolate", name)
-            remedy = f"if that means unknown say {missing}, or else {accept}"
-            problem = f"has {code}, far more often than other high values,"
-            raise table.error(name, problem, remedy, values == float(code))
+    code = high[counts.argmax()]
+    if counts.max() >= FEW * np.sort([1, *counts])[-2] and CODE_FOR_MISSING.fullmatch(f"{code:.10g}"):
+        raise code_error(table, name, values, [code], "extrapolate")
 
 
 def _is_indicator(schema: Description, name: str) -> bool:

@@ -18,7 +18,7 @@ from subforest.cohort.table import ColumnError, Table
 from subforest.cohort.values.cells import as_column
 from subforest.cohort.values.labels import matcher
 from subforest.cohort.values.numbers import among
-from subforest.cohort.values.recoding import tick_box
+from subforest.cohort.values.recoding import note_tick_boxes, tick_box
 from subforest.cohort.values.spelling import loose
 from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError, gathering_errors, raise_later
@@ -27,14 +27,8 @@ from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, quoted
 from subforest.models.covariates.description import Description
-from subforest.models.covariates.new_columns import (
-    note_tick_boxes,
-    read_levels,
-    read_numbers,
-    screen_file,
-    with_tick_boxes,
-)
-from subforest.models.covariates.ranges import add_flag, flag_rows, plausible
+from subforest.models.covariates.flags import add_flag, flag_rows, plausible
+from subforest.models.covariates.new_columns import read_levels, read_numbers, screen_file, with_tick_boxes
 from subforest.models.covariates.summaries import summarise
 
 _FEW_CELLS = 500
@@ -65,7 +59,7 @@ class Schema(Description):
         from_text = set(reading.pop("text", ()))
         incomplete = frame.columns[frame.isna().to_numpy().any(axis=0)]
         if ticks := {name: box for name in incomplete if (box := tick_box(as_column(frame[name])))}:
-            note_tick_boxes(ticks.keys() - reading.get("recode", {}).keys())
+            note_tick_boxes(sorted(ticks.keys() - reading.get("recode", {}).keys()))
             reading["recode"] = reading.get("recode", {}) | ticks
         self = cls(frame.columns.tolist(), by_name, {}, [], reading)
         x, unread = self._split(frame)

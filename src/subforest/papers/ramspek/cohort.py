@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from subforest.cohort.ambiguities import stated_units
 from subforest.cohort.reader import Cohort
 from subforest.cohort.table import Table
 from subforest.core.errors import InputError, raise_later
 from subforest.core.outcome import DAYS
 from subforest.core.phrases import listing, option, quoted
 from subforest.core.vocabulary import MEN, NO, WOMEN, YES
-from subforest.models.covariates.stated_units import unit_marks
 from subforest.models.formulas.parser import is_level, parse, spelled, variables, written
 from subforest.models.regression.equation_file import EquationFile
 from subforest.papers.ramspek.kfre import ALLOWED, MG_PER_G, ML_PER_MIN, check_units, published, risks_of
@@ -122,7 +122,7 @@ def _check(table: Table, options: KfreOptions, inputs: dict[str, np.ndarray]) ->
 
 def _has_unit(table: Table, column: str, name: str, stated: str) -> bool:
     """Refuse a column that the file marks with another unit than the user stated, if only by its name."""
-    for mark in (*unit_marks(table, column, table.names), column):
+    for mark in (*stated_units(table, column), column):
         words = " ".join(re.findall(r"[^\W\d_]+", mark.casefold()))
         if found := [unit for unit, pattern in _UNITS[name].items() if re.search(pattern, words)]:
             if found[0] != stated:

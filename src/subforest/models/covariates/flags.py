@@ -1,7 +1,11 @@
-"""Flags and refusals for values unlike any in training: another unit, a typing error, a code for missing."""
+"""Flags for new patients whose risks need a second look, and refusals of columns that are odd throughout.
+
+A value unlike any in training may be in another unit, a typing error, or a code for missing. A patient who
+can have no risk, as with a 0 under a logarithm, is flagged too, and the others still get theirs.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +13,7 @@ import numpy as np
 from subforest.core.array_layout import as_lines
 from subforest.core.compilation import kernel
 from subforest.core.errors import InputError, gathering_errors, raise_later
+from subforest.core.inputs import BadRows
 from subforest.core.notes import note
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.models.covariates.description import Description
@@ -65,6 +70,35 @@ def add_flag(flags: dict[int, str], rows: np.ndarray, text: str) -> None:
     """Add to whatever the rows of this mask are flagged for already."""
     for row in np.flatnonzero(rows).tolist():
         flags[row] = f"{flags[row]}; {text}" if row in flags else text
+
+
+def where_possible(
+    risks_of: Callable[[np.ndarray], np.ndarray], x: np.ndarray, flags: dict[int, str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The risks of the rows of x that the model accepts, and their mask. The reasons go into `flags`.
+
+    A model names the rows of one reason at a time. If it accepts nobody, its error stands.
+    """
+    kept = np.ones(len(x), bool)
+    while True:
+        try:
+            return risks_of(x if kept.all() else x[kept]), kept
+        except BadRows as error:
+            if error.bad.shape != (kept.sum(),) or error.bad.all():
+                raise
+            rows, why = among_all(error.bad, kept, False), error.problem
+            note("no-risk", f"{why} for {counted(rows.sum(), 'subject')}, so they get no risk.", "caution")
+            add_flag(flags, rows, f"no risk: {why[0].lower()}{why[1:]}")
+            kept &= ~rows
+
+
+def among_all(values: np.ndarray, kept: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+    """The values of the `kept` rows in their places among all rows."""
+    if len(values) == len(kept):
+        return values
+    spread = np.full((len(kept), *values.shape[1:]), otherwise)
+    spread[kept] = values
+    return spread
 
 
 def refuse_empty(model: Any, x: np.ndarray) -> None:
