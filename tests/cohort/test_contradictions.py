@@ -7,7 +7,7 @@ import pytest
 
 from cohort.messes import CLOSED, clean_cohort
 from subforest import read_cohort
-from subforest.cohort.placeholders import means_unknown
+from subforest.cohort.missing_codes import means_unknown
 from subforest.cohort.reader import read_table
 from subforest.cohort.values.cells import as_column
 from subforest.cohort.values.recoding import tick_box

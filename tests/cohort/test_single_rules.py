@@ -19,7 +19,7 @@ from cohort.test_contradictions import (
 )
 from cohort.test_screening import illness_and_death, patients, visits
 from subforest.cohort.incomplete_rows import why_not_left_out
-from subforest.cohort.placeholders import suspect_codes
+from subforest.cohort.missing_codes import suspect_codes
 from subforest.core.errors import InputError
 from subforest.core.outcome import Outcome
 

@@ -1,4 +1,4 @@
-"""What the columns leave open, and only the user can settle. Each error ends with the options that do."""
+"""Questions about columns that only the user can answer. Each error ends with the options that answer it."""
 
 from collections.abc import Collection
 
@@ -7,7 +7,7 @@ import numpy as np
 from subforest.cohort import leaks
 from subforest.cohort.column_names import gives_unit_of
 from subforest.cohort.endpoints import Endpoint
-from subforest.cohort.placeholders import suspect_codes
+from subforest.cohort.missing_codes import suspect_codes
 from subforest.cohort.screening_sample import Sample, Values, peek
 from subforest.cohort.table import ColumnError, Table
 from subforest.cohort.values import numbers
@@ -20,7 +20,7 @@ from subforest.core.phrases import listing, option, quoted
 def ask_about_indicators(
     table: Table, endpoints: list[Endpoint], covariates: Collection[str], excluded: Collection[str]
 ) -> None:
-    """Another endpoint's time, whose indicator may be among the `covariates`."""
+    """Ask whether any of the `covariates` is the indicator of another endpoint, if none is known."""
     for endpoint in endpoints:
         names = [name for name in endpoint.doubtful if name in covariates]
         if names and not any(name in excluded for name in endpoint.doubtful):
@@ -31,7 +31,7 @@ def ask_about_indicators(
 def ask_about_leaks(
     table: Table, sample: Sample, suspects: dict[str, str], covariates: Collection[str]
 ) -> None:
-    """Covariates that may give the outcome away: the `suspects` that the user listed, and doubtful ones."""
+    """Ask about covariates that may give the outcome away: doubtful ones, and `suspects` listed for use."""
     problems = leaks.doubtful_columns(sample)
     problems |= {name: f"seems to give the outcome away, as {why}" for name, why in suspects.items()}
     by_problem: dict[str, list[str]] = {}

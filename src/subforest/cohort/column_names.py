@@ -52,7 +52,7 @@ def words(name: str) -> str:
 
 
 def named_as_identifier(name: str) -> bool:
-    """Of patients or of anything else, such as hospitals."""
+    """Whether the name is that of an identifier, of patients or of anything else, such as hospitals."""
     return named_as_patient(name) or bool(_ANY_IDENTIFIER.search(words(name)))
 
 
@@ -62,12 +62,12 @@ def named_as_patient(name: str) -> bool:
 
 
 def named_ambiguously(name: str) -> bool:
-    """'study_id' numbers the patients of one file, and the studies of another."""
+    """Whether an identifier's name leaves open what it numbers: 'study_id' may be patients or studies."""
     return not _PATIENT.search(words(name))
 
 
 def named_as_outcome(name: str) -> bool:
-    """Such as 'cause_of_death', 'AgeAtDeath' and 'died', but not 'age_at_death_of_mother'."""
+    """True of names such as 'cause_of_death', 'AgeAtDeath' and 'died', but not 'age_at_death_of_mother'."""
     text = words(name)
     if not _ENDING.search(text):
         return text in ("futime", "vital status")
@@ -75,22 +75,22 @@ def named_as_outcome(name: str) -> bool:
 
 
 def named_for_death(name: str) -> bool:
-    """Such as 'died', 'DEATH_FLAG', 'all_cause_mortality' and 'date_of_death', but not 'father_died'."""
+    """True of 'died', 'DEATH_FLAG', 'all_cause_mortality' and 'date_of_death', but not 'father_died'."""
     return bool(_OF_DEATH.fullmatch(words(name).replace(" ", ""))) or named_for_life(name)
 
 
 def named_for_life(name: str) -> bool:
-    """Such as 'alive' and 'is_alive', in which 1 means that the patient did not die."""
+    """True of names such as 'alive' and 'is_alive', in which 1 means that the patient did not die."""
     return bool(_OF_LIFE.fullmatch(words(name).replace(" ", "")))
 
 
 def named_for_censoring(name: str) -> bool:
-    """Such as 'CNSR', 'censored' and 'alive'."""
+    """True of names such as 'CNSR', 'censored' and 'alive', in which 1 means no event."""
     return bool(_OF_CENSORING.fullmatch(words(name).replace(" ", ""))) or named_for_life(name)
 
 
 def named_either_way(name: str) -> bool:
-    """Such as 'cens' and 'vital_status', in which 1 is the event in some files and no event in others."""
+    """True of names such as 'cens' and 'vital_status', in which 1 is the event in some files only."""
     return bool(_PERHAPS_OF_CENSORING.search(words(name)))
 
 
@@ -105,7 +105,7 @@ def speaks_of_loss(text: str) -> bool:
 
 
 def means_no_event(label: str) -> bool:
-    """Such as '0', 'alive', 'Censored', 'no relapse' and '0:DiseaseFree'."""
+    """True of labels such as '0', 'alive', 'Censored', 'no relapse' and '0:DiseaseFree'."""
     text = re.sub(r"^\d+ ", "", words(label))
     if speaks_of_death(text):
         return bool(re.match(r"not? (?!.* (dead|death|died)$)", text))
@@ -120,7 +120,7 @@ def gives_unit_of(name: str, measured: str, is_time: bool = False) -> bool:
 
 
 def left_by_stata(name: str) -> bool:
-    """stset adds these for whichever endpoint was analysed last."""
+    """Whether Stata's stset added this column, for whichever endpoint was analysed last."""
     return name in ("_st", "_d", "_t", "_t0", "_origin")
 
 

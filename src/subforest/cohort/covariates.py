@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from subforest.cohort import ambiguities, column_names, leaks
 from subforest.cohort.endpoints import Endpoint, other_endpoints
 from subforest.cohort.hidden_events import censored_events, earlier_event_times, hidden_events
+from subforest.cohort.missing_codes import means_unknown
 from subforest.cohort.options import CohortOptions
-from subforest.cohort.placeholders import means_unknown
 from subforest.cohort.repeats import refuse_copies
 from subforest.cohort.screening_sample import Sample, Values, as_floats, draw, peek
 from subforest.cohort.table import UNNAMED, ColumnError, Table
@@ -52,7 +52,7 @@ class Choice:
     categorical: frozenset[str]
     excluded: frozenset[str]
     ignored: frozenset[str]  # events that may count as censoring
-    outcome: frozenset[str]  # and the other columns that have a role
+    outcome: frozenset[str]  # the outcome's columns, and others with a role such as the identifier
 
 
 def choose_covariates(
@@ -144,7 +144,9 @@ def _choice(table: Table, spec: CohortOptions, roles: dict[str, str]) -> Choice:
 
 def _suspects(sample: Sample, endpoints: list[Endpoint], names: list[str]) -> dict[str, str]:
     """Why columns seem to give the outcome away. Of several reasons, the plainest is given."""
-    named = [name for name in names if column_names.named_as_outcome(name) and leaks.bears_out(sample, name)]
+    named = [
+        name for name in names if column_names.named_as_outcome(name) and leaks.agrees_with_name(sample, name)
+    ]
     suspects = dict.fromkeys(named, "its name and its values suggest")
     for endpoint in endpoints:
         suspects |= endpoint.reasons
@@ -152,7 +154,7 @@ def _suspects(sample: Sample, endpoints: list[Endpoint], names: list[str]) -> di
 
 
 def _read_all(table: Table, choice: Choice, strict: bool) -> dict[str, tuple[Values | str, list[Note]]]:
-    """Each candidate's values or the reason to set it aside, and its notes, which threads would shuffle."""
+    """Each candidate's values or the reason to set it aside, with its notes, to be told later in order."""
 
     def read(name: str) -> tuple[Values | str, list[Note], ColumnError | None]:
         with collecting(pass_on=False) as notes:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from subforest.cohort.column_names import named_for_death, speaks_of_death, words
-from subforest.cohort.leaks import knows
+from subforest.cohort.leaks import separating_columns
 from subforest.cohort.screening_sample import Sample, correlation
 from subforest.core.phrases import quoted
 
@@ -28,7 +28,7 @@ _EVENTFUL = re.compile(r"vital|alive|^.{0,6}stat(us)?$|event|\bcens|relaps|recur
 
 @dataclass(frozen=True)
 class Endpoint:
-    """The columns of one such endpoint."""
+    """The columns that record one other endpoint."""
 
     time: str  # the column of its time
     indicators: list[str]
@@ -47,7 +47,7 @@ class Endpoint:
 
 
 def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str]) -> list[Endpoint]:
-    """`order` is that of the file's columns, in which an indicator mostly stands beside its time."""
+    """The other endpoints. `order` is the file's, in which an indicator mostly stands beside its time."""
     found: list[Endpoint] = []
     flags = [sample.names[j] for j in np.flatnonzero((sample.distinct >= 2) & (sample.distinct <= 4))]
     for name, lag in _endpoint_times(sample).items():
@@ -59,9 +59,11 @@ def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str])
         # An earlier endpoint differs from follow-up, or has a time at all, just in those who reached it.
         marks = [mark for mark in (~blank, lag < 0) if mark.any() and not mark.all()]
         possible = [flag for flag in flags if not is_earlier(lag) or not named_for_death(flag)]
-        indicators = _named_for(sample, name, possible, [x for x in beside if x in possible], excluded)
+        indicators = _indicators_by_name(
+            sample, name, possible, [x for x in beside if x in possible], excluded
+        )
         marks += [sample.column(flag) == np.nanmax(sample.column(flag)) for flag in indicators]
-        known = np.any([np.logical_or(*knows(sample, mark, ~mark)) for mark in marks], axis=0)
+        known = np.any([np.logical_or(*separating_columns(sample, mark, ~mark)) for mark in marks], axis=0)
         companions = [sample.names[j] for j in np.flatnonzero(known)]
         companions += [flag for flag in flags if differs and _absent_from_the_censored(sample, flag)]
         doubtful = []
@@ -102,13 +104,15 @@ def _endpoint_times(sample: Sample) -> dict[str, np.ndarray]:
         slack = np.maximum(x_step, time_step) if scale == 1 else x_step + scale * time_step
         slack = 0.5001 * slack
         tried = np.flatnonzero(grows | (scale == 1))
-        hits = tried[_equals(x[censored][:, tried], scale * time[censored], slack[tried])]
+        hits = tried[_equals_follow_up(x[censored][:, tried], scale * time[censored], slack[tried])]
         # An endpoint that nearly all reach early, or that closes early, equals follow-up only in the dead.
-        hits = np.union1d(hits, tried[_equals(x[ended][:, tried], scale * time[ended], slack[tried])])
+        hits = np.union1d(
+            hits, tried[_equals_follow_up(x[ended][:, tried], scale * time[ended], slack[tried])]
+        )
         tried = np.flatnonzero((sample.distinct[columns] > 10) & (sparse | (scale == 1)))
         past = np.sum(x[:200, tried] > scale * time[:200] + slack[tried], axis=0)  # a first look
         tried = tried[past <= 10]
-        for j in (*hits, *tried[_precedes(x[:, tried], scale * time, slack[tried])]):
+        for j in (*hits, *tried[_within_follow_up(x[:, tried], scale * time, slack[tried])]):
             lag = x[:, j] - scale * time[:, 0]
             found.setdefault(sample.names[columns[j]], np.where(np.abs(lag) <= slack[j], 0, lag))
     return found
@@ -129,8 +133,8 @@ def rounding_steps(matrix: np.ndarray) -> np.ndarray:
     return steps
 
 
-def _equals(x: np.ndarray, time: np.ndarray, slack: np.ndarray) -> np.ndarray:
-    """Whether a tenth or more equal their own follow-up, far beyond how many equal somebody else's."""
+def _equals_follow_up(x: np.ndarray, time: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """For each column, whether a tenth or more of its values equal their own follow-up, beyond chance."""
     same = (np.abs(x - time) <= slack) & (x > 0)
     count, present = same.sum(axis=0), np.sum(~np.isnan(x), axis=0)
     result = (count >= 5) & (count >= 0.1 * present)
@@ -144,8 +148,8 @@ def _equals(x: np.ndarray, time: np.ndarray, slack: np.ndarray) -> np.ndarray:
     return result
 
 
-def _precedes(x: np.ndarray, time: np.ndarray, slack: np.ndarray) -> np.ndarray:
-    """Whether the values lie within their own follow-up, though many lie beyond somebody else's."""
+def _within_follow_up(x: np.ndarray, time: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """For each column, whether its values lie within their own follow-up, though often past another's."""
     past = np.sum(x > time + slack, axis=0)
     result = past <= 0.01 * len(x)
     ordered = np.sort(time[:, 0])
@@ -156,12 +160,12 @@ def _precedes(x: np.ndarray, time: np.ndarray, slack: np.ndarray) -> np.ndarray:
     return result
 
 
-def _named_for(
+def _indicators_by_name(
     sample: Sample, time: str, flags: list[str], beside: list[str], excluded: Collection[str]
 ) -> list[str]:
-    """The indicators that names point to, by the best evidence: os_status, ptime's pstat, t1's d1."""
+    """The indicators of an endpoint, by the most telling kind of name: os_status, ptime's pstat, t1's d1."""
     own = stem(time)
-    linked = [flag for flag in beside if _link(sample, flag, time) > 0.1]
+    linked = [flag for flag in beside if _association(sample, flag, time) > 0.1]
     for found in (
         [flag for flag in flags if own and stem(flag) == own],
         [flag for flag in flags if len(time) == 2 and flag[1:] == time[1:] and flag[0] in "dDeEsS"],
@@ -183,13 +187,13 @@ def _absent_from_the_censored(sample: Sample, flag: str) -> bool:
 
 
 def _could_indicate(sample: Sample, flag: str, time: str, beside: bool) -> bool:
-    """A real predictor goes with the outcome too, so without a telling place or name it takes more."""
+    """Whether this may be the indicator. Without a telling place or name, it needs a stronger association."""
     if beside or named_for_an_event(flag):
-        return _link(sample, flag, time) > 0.2
-    return sample.distinct[sample.names.index(flag)] == 2 and _link(sample, flag, time) > 0.35
+        return _association(sample, flag, time) > 0.2
+    return sample.distinct[sample.names.index(flag)] == 2 and _association(sample, flag, time) > 0.35
 
 
-def _link(sample: Sample, flag: str, time: str) -> float:
+def _association(sample: Sample, flag: str, time: str) -> float:
     """The stronger correlation, with that time or with having an event; 0 if chance could explain both."""
     others = sample.column(time), (sample.outcome.status > 0).astype(float)
     links = (correlation(sample.column(flag), other) for other in others)

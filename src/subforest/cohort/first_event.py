@@ -9,8 +9,8 @@ from subforest.cohort import column_names as names
 from subforest.cohort import time_and_status
 from subforest.cohort.endpoints import SCALES, rounding_steps
 from subforest.cohort.incomplete_rows import FEW, SIGNIFICANT, rank_sum
+from subforest.cohort.missing_codes import means_unknown
 from subforest.cohort.options import CohortOptions
-from subforest.cohort.placeholders import means_unknown
 from subforest.cohort.table import Table
 from subforest.cohort.values.labels import matcher
 from subforest.cohort.values.spelling import MISSING_WORDS, fold
@@ -36,7 +36,10 @@ def first_event(table: Table, spec: CohortOptions, main: Outcome) -> Outcome:
     The event of interest wins a tie. Whoever has no event is censored where the shortest follow-up ends.
     """
     time, status, n_causes = main.time, main.status, len(main.causes)
-    events = [_Event(table.find(spec.status), 1.0 * (status > 0), time), *_competing(table, spec, main)]
+    events = [
+        _Event(table.find(spec.status), 1.0 * (status > 0), time),
+        *_competing_events(table, spec, main),
+    ]
     first, which = np.full(len(time), np.inf), np.full(len(time), -1)
     for k, event in enumerate(events):
         earlier = (event.occurred == 1) & (event.time < first * (1 - _TIE))
@@ -112,13 +115,13 @@ def _follows_closely(event: _Event, late: np.ndarray, end: np.ndarray, firsts: n
 
 def with_event_time(table: Table, spec: CohortOptions, main: Outcome) -> Outcome:
     """Whoever has a time in the column `event_time`, within their follow-up, had the event then."""
-    at = _time(table, table.find(str(spec.event_time)), spec, main)
+    at = _other_time(table, table.find(str(spec.event_time)), spec, main)
     had = ~np.isnan(at) & ((main.status == EVENT) | ~(at > main.time * (1 + _TIE)))
     return replace(main, time=np.where(had, at, main.time), status=np.where(had, np.int8(EVENT), main.status))
 
 
 def time_columns(table: Table, spec: CohortOptions) -> list[str]:
-    """Those of the competing events. Two events may share one, so it may be named twice."""
+    """The columns of the competing events' times. Two events may share one, so it may occur twice."""
     split = ([entry] if entry in table else entry.split(",") for entry in spec.competing_time)
     return [table.find(name) for entries in split for name in entries]
 
@@ -138,7 +141,7 @@ def _is_unknown(label: str) -> bool:
     return label.lower() in MISSING_WORDS or means_unknown(label)
 
 
-def _competing(table: Table, spec: CohortOptions, main: Outcome) -> list[_Event]:
+def _competing_events(table: Table, spec: CohortOptions, main: Outcome) -> list[_Event]:
     times = time_columns(table, spec)
     indicators = table.find_all(spec.competing_status) or times
     if times and len(times) != len(indicators):
@@ -147,9 +150,9 @@ def _competing(table: Table, spec: CohortOptions, main: Outcome) -> list[_Event]
         raise InputError(f"{option('status')} and {option('competing_status')} must be different columns.")
     events = []
     for k, name in enumerate(indicators):
-        at = _time(table, times[k], spec, main) if times else main.time
+        at = _other_time(table, times[k], spec, main) if times else main.time
         if table.kind(name) == "dates" or times[k : k + 1] == [name]:
-            events.append(_Event(name, _filled(table, name, at if name in times else None), at))
+            events.append(_Event(name, _occurred_if_filled(table, name, at if name in times else None), at))
         else:
             events.append(
                 _Event(name, _occurred(table, name, spec, np.where(main.status > 0, np.nan, at)), at)
@@ -157,7 +160,7 @@ def _competing(table: Table, spec: CohortOptions, main: Outcome) -> list[_Event]
     return events
 
 
-def _time(table: Table, column: str, spec: CohortOptions, main: Outcome) -> np.ndarray:
+def _other_time(table: Table, column: str, spec: CohortOptions, main: Outcome) -> np.ndarray:
     """Another event's time, in the unit of follow-up."""
     if spec.start:
         return time_and_status.read_dates_apart(table, column, main.unit or "years", spec)
@@ -187,8 +190,11 @@ def _time(table: Table, column: str, spec: CohortOptions, main: Outcome) -> np.n
     return np.where(equal(scale, slice(None)), main.time, time / scale)
 
 
-def _filled(table: Table, column: str, times: np.ndarray | None) -> np.ndarray:
-    """For a column such as a date of death, which is its own indicator. 'unknown' is an undated event."""
+def _occurred_if_filled(table: Table, column: str, times: np.ndarray | None) -> np.ndarray:
+    """Who had the event, by a column such as a date of death that is its own indicator.
+
+    A cell 'unknown' is an event without a date.
+    """
     absent = np.isnan(table.dates(column, [column]) if times is None else times)
     text = table.text(column)
     if not absent.any():

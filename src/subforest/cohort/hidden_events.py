@@ -31,7 +31,7 @@ class HiddenEvent(NamedTuple):
 
 
 def hidden_events(table: Table, sample: Sample, endpoints: list[Endpoint]) -> list[HiddenEvent]:
-    """The columns that may record an event in the censored, the best evidence first."""
+    """The columns that may record an event in the censored, the surest first."""
     found, censored = [], sample.outcome.status == CENSORED
     nothing_competes = sample.outcome.status.max() <= EVENT
     for endpoint in (each for each in endpoints if not is_earlier(each.lag)):
@@ -86,7 +86,7 @@ def censored_events(
 def earlier_event_times(
     table: Table, sample: Sample, endpoints: list[Endpoint], indicator: str, excluded: Collection[str]
 ) -> Iterator[ColumnError]:
-    """The event's own date, where follow-up runs on to the last contact or to death."""
+    """Questions about a column that seems to date the event, while follow-up runs on past it."""
     event = sample.outcome.status == EVENT
     for name, lag in ((each.time, each.lag) for each in endpoints if each.time not in excluded):
         filled = ~np.isnan(lag)
@@ -99,7 +99,7 @@ def earlier_event_times(
 
 
 def _indicated(sample: Sample, name: str, time: str | None, among: np.ndarray) -> HiddenEvent:
-    """The event is the value that its words suggest, or else the one with the shortest follow-up."""
+    """The event that an indicator records: the value that its words suggest, or the shortest followed."""
     marks = sample.marks(name)
     if not names.named_either_way(name) and (labels := event_labels(name, list(marks))):
         return HiddenEvent(name, time, None, among & marks[labels[0]])
@@ -109,10 +109,10 @@ def _indicated(sample: Sample, name: str, time: str | None, among: np.ndarray) -
 
 
 def _by_values(sample: Sample) -> Iterator[HiddenEvent]:
-    """Values that go with a short follow-up among the censored, and show a second sign of an event.
+    """Events that show only by their values, which go with a short follow-up among the censored.
 
-    A late year of entry shortens follow-up too. But its patients have events at the usual rate, and none of
-    them is followed for long.
+    A late year of entry shortens follow-up too, so a second sign is needed: the value occurs in none or all
+    of those with the event, it is named for an event, or it occurs both early and late in follow-up.
     """
     time, status = sample.outcome.time, sample.outcome.status
     censored, event = status == CENSORED, status == EVENT

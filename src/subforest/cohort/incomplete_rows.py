@@ -9,7 +9,7 @@ import scipy
 
 from subforest.core.outcome import CENSORED, EVENT, Outcome
 
-FEW = 5  # rows, below which only their outcomes can speak against leaving them out
+FEW = 5  # the fewest rows that are taken for a pattern, and not for strays
 SIGNIFICANT = 3.3  # standard errors: p < 0.001
 
 

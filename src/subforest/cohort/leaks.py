@@ -10,14 +10,14 @@ MAX_PAIRED = 300  # numeric columns whose differences are compared with time
 
 
 def outcome_leaks(sample: Sample) -> dict[str, str]:
-    """Why each such column is suspect.
+    """The columns that give the outcome away, each with the reason.
 
     Subjects with each kind of event are compared with the censored, or with each other if nobody is.
     """
     time, status = sample.outcome.time, sample.outcome.status
     reasons = np.full(len(sample.names), "", dtype=object)
     for a, b in [(1, 0), (2, 0)] if np.any(status == 0) else [(1, 2)]:
-        telling, after = knows(sample, status == a, status == b)
+        telling, after = separating_columns(sample, status == a, status == b)
         reasons[telling] = "its values tell how follow-up ended"
         reasons[after] = "it is recorded only after an event"
     for cases in status == 1, status == 2, status > 0:
@@ -31,7 +31,7 @@ def outcome_leaks(sample: Sample) -> dict[str, str]:
         count, rho = _spearman(matrix[:, likely], times)
         reasons[numeric[likely[(count >= 15) & (rho > 0.97)]]] = "it follows the time of the event"
     paired = np.flatnonzero(~sample.is_label & (reasons == "") & (sample.distinct > 5))[:MAX_PAIRED]
-    for later, earlier in _spans(sample.matrix[status > 0][:, paired], time[status > 0]):
+    for later, earlier in _pairs_spanning_time(sample.matrix[status > 0][:, paired], time[status > 0]):
         reasons[paired[later]] = f"it is {sample.names[paired[earlier]]!r} plus the time of the event"
     return {name: reason for name, reason in zip(sample.names, reasons, strict=True) if reason}
 
@@ -60,7 +60,9 @@ def doubtful_columns(sample: Sample) -> dict[str, str]:
     return found
 
 
-def knows(sample: Sample, cases: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def separating_columns(
+    sample: Sample, cases: np.ndarray, others: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Marks the columns whose values tell these two groups apart, and those recorded in the cases alone."""
     if min(cases.sum(), others.sum()) < 8 or cases.sum() + others.sum() < 30:
         return np.zeros(len(sample.names), bool), np.zeros(len(sample.names), bool)
@@ -68,7 +70,7 @@ def knows(sample: Sample, cases: np.ndarray, others: np.ndarray) -> tuple[np.nda
     return _tells_apart(a, b), _recorded_after(sample.levels[cases] > 0, sample.levels[others] > 0)
 
 
-def bears_out(sample: Sample, name: str) -> bool:
+def agrees_with_name(sample: Sample, name: str) -> bool:
     """Whether the values agree with a name that suggests the outcome.
 
     A category, or having a value at all, then goes with the status; an age or a year grows with follow-up.
@@ -139,8 +141,8 @@ def _spearman(matrix: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndar
     return n, np.abs(np.sum(x * t, axis=0)) / np.maximum(spread, 1)
 
 
-def _spans(matrix: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """Pairs whose difference follows time far better than either does: an age at death and at entry."""
+def _pairs_spanning_time(matrix: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Pairs of columns whose difference follows time far better than either, as ages at exit and entry."""
     if len(time) < 30:
         return np.empty((0, 2), int)
     has = (~np.isnan(matrix)).astype(float)

@@ -46,7 +46,7 @@ class Cohort:
     roles: dict[str, str]  # 'status', 'time', 'start', 'end', 'id', 'imputation' -> column
     indicators: list[str] = field(default_factory=list)  # columns of competing events, beside the status
     notes: list[Note] = field(default_factory=list)  # what the user was told as the file was read
-    drops_incomplete: bool = False  # the user's option
+    drops_incomplete: bool = False  # whether the user said `drop_incomplete`
 
     def __len__(self) -> int:
         return len(self.follow_up)
@@ -82,7 +82,7 @@ class Cohort:
 
     @property
     def event_name(self) -> str:
-        """To follow 'risk of'."""
+        """The name of the event, in a form that can follow 'risk of'."""
         return "the event of interest" if self.labels[1] == "event of interest" else self.labels[1]
 
     @property
@@ -130,7 +130,7 @@ class Cohort:
         return replace(self.subset(~mask), left_out=self.left_out | {reason: rows})
 
     def checked_horizons(self, horizons: Any) -> np.ndarray:
-        """In order, each within follow-up, and no two so close that results at both would give a day away.
+        """The horizons in order. Each must be within follow-up, and no two so close as to give a day away.
 
         >>> read_cohort(X.join(y), time="time").checked_horizons([5, 2]).tolist()
         [2.0, 5.0]
@@ -191,7 +191,7 @@ def read_table(
 
 
 def _recodings(table: Table, entries: list[str]) -> dict[str, Recoding]:
-    """From entries of the form COLUMN:OLD=NEW. Names and values may hold those signs too."""
+    """Each column's recoding, from entries COLUMN:OLD=NEW. Names and values may hold ':' and '=' too."""
     found: dict[str, Recoding] = {}
     for entry in entries:
         splits = [(entry[: colon.start()], entry[colon.end() :]) for colon in re.finditer(":", entry)]
@@ -341,7 +341,7 @@ def _without_incomplete(cohort: Cohort, spec: CohortOptions) -> Cohort:
 
 
 def _closed(cohort: Cohort, date: str) -> Cohort:
-    """Follow-up ends on this date, for the censored who have no end and for all whose end is later."""
+    """The cohort with follow-up ended on this date, for the censored without an end and all later ends."""
     until = cohort.time_until(date)
     cohort.table.refuse(until < 0, cohort.roles["start"], f"is after the closing date, {date},")
     later = cohort.time > until + 1 / DAYS[cohort.time_unit or "years"] - 1e-9  # past that day's end

@@ -22,7 +22,9 @@ def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.nd
     """Stop at a column that numbers imputed sets, or at a patient's identifier that is in several rows."""
     for name in _IMPUTATION:
         if name in table and len(table.column(name).unique()) > 1:
-            raise table.error(name, "numbers stacked imputed data sets, so patients repeat", _stacked())
+            raise table.error(
+                name, "numbers stacked imputed data sets, so patients repeat", _stacked_remedy()
+            )
 
     def refuse(name: str, repeated: np.ndarray) -> None:
         reshape = "records span rows, as in REDCap's longitudinal exports: reshape to one row per patient"
@@ -61,7 +63,7 @@ def refuse_copies(
         rows = table.rows[(time == time[0]) & (status == status[0])]
         found = f"every outcome occurs {copies} times or a multiple of that, as in {row_list(rows)}"
         _stop(table, found)
-    if len(rows := _twins(outcome, covariates)):
+    if len(rows := _copied_rows(outcome, covariates)):
         found = "far more rows share outcome and covariates than chance allows"
         _stop(table, f"{found}, such as {row_list(table.rows[rows])}")
 
@@ -82,23 +84,23 @@ def last_imputed_set(table: Table, imputation: str) -> np.ndarray:
     return codes == codes.max()
 
 
-def _stacked() -> str:
+def _stacked_remedy() -> str:
     return f"keep one set, or validate them all with {option('imputation')}"
 
 
 def _remedy() -> str:
     return (
-        f"a cohort has one row per patient (of stacked imputed sets, {_stacked()}), but if these are "
+        f"a cohort has one row per patient (of stacked imputed sets, {_stacked_remedy()}), but if these are "
         f"different patients say {option('allow_repeats', True)}"
     )
 
 
-def _stop(table: Table, evidence: str) -> NoReturn:
-    raise InputError(f"{table.name} repeats patients: {evidence}; {_remedy()}.")
+def _stop(table: Table, sign: str) -> NoReturn:
+    raise InputError(f"{table.name} repeats patients: {sign}; {_remedy()}.")
 
 
 def _could_identify(table: Table, name: str) -> bool:
-    """Measurements and a few categories are no identifiers, whatever their name."""
+    """Whether the values could number patients. Measurements and a few categories cannot."""
     head = table.subset(slice(200 * ROWS))
     values = peek(head, name) if table.kind(name) == "numbers" else None
     if isinstance(values, np.ndarray) and np.any(values % 1 > 0):
@@ -124,8 +126,8 @@ def _copies_of_all(outcome: Outcome) -> int:
     return divisor
 
 
-def _twins(follow_up: Outcome, covariates: dict[str, Values]) -> np.ndarray:
-    """Some rows with one event and equal covariates, if such pairs are far more common than after shuffling.
+def _copied_rows(follow_up: Outcome, covariates: dict[str, Values]) -> np.ndarray:
+    """Some rows that seem to be one patient's, if far more share event and covariates than after shuffling.
 
     Few and coarse covariates give as many pairs when shuffled. The censored are not compared, since those
     who entered together leave together.
@@ -146,7 +148,7 @@ def _twins(follow_up: Outcome, covariates: dict[str, Values]) -> np.ndarray:
     for number, values in enumerate(covariates.values(), 1):
         numbers = as_floats(values[rows])
         own = pd.util.hash_array(numbers) * np.uint64(3)  # a hash, unlike that of an equal time
-        has = ~np.isnan(numbers)  # gaps are no likeness: they may mark the visits that came after the event
+        has = ~np.isnan(numbers)  # missing values may only mark the visits that came after the event
         if has.mean() > 0.9:
             whole = whole * np.uint64(31) + own
         # Each covariate alone finds visits, whose other values differ; all so far find plain copies.

@@ -12,9 +12,9 @@ from subforest.cohort.table import ColumnError, Table
 from subforest.core.notes import collecting
 from subforest.core.outcome import Outcome
 
-PER_STATUS = 2000
+PER_STATUS = 2000  # subjects who are drawn, at most
 MAX_UNREAD = 100  # columns that are looked at one by one, or only to screen them
-FEW_VALUES = 50
+FEW_VALUES = 50  # a column with no more is screened value by value
 
 Values: TypeAlias = np.ndarray | pd.Categorical
 
@@ -25,7 +25,7 @@ class Sample:
     matrix: np.ndarray  # (subjects, names), with categories as their codes, and NaN where missing
     categories: dict[str, list[str]]  # of the columns that are not numbers
     outcome: Outcome  # with two causes
-    is_tick_box: np.ndarray  # so that its 0 was an empty cell
+    is_tick_box: np.ndarray  # marks the columns in which a 0 was an empty cell
 
     @cached_property
     def is_label(self) -> np.ndarray:
@@ -71,7 +71,7 @@ def draw(
     tick_boxes: Collection[str],
     outcome: Outcome,
 ) -> Sample:
-    """The columns already `read`, and the first of the `unread`.
+    """A sample, stratified by status, of the columns already `read` and the first of the `unread`.
 
     Dates become days since the date `start`, or without one a tick for having a date.
     """
@@ -94,7 +94,7 @@ def draw(
 
 
 def peek(table: Table, name: str, start: str | None = None) -> Values | None:
-    """A column that the user did not ask for: nothing is said about it, and it need not be readable."""
+    """Read a column that the user did not ask for, without any note. Gives None if it cannot be read."""
     try:
         with collecting(pass_on=False):
             kind = table.kind(name)
@@ -114,7 +114,7 @@ def as_floats(values: Values) -> np.ndarray:
 
 
 def correlation(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
-    """Pearson's, where both have a value, and how many standard errors it is from 0."""
+    """Pearson's correlation among those who have both values, and how many standard errors it is from 0."""
     both = ~np.isnan(a + b)
     x, y = (values[both] - values[both].sum() / max(both.sum(), 1) for values in (a, b))
     r = float(x @ y / (np.sqrt((x @ x) * (y @ y)) or 1))

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subforest.cohort.placeholders import means_unknown
+from subforest.cohort.missing_codes import means_unknown
 from subforest.cohort.values import cells, dates, numbers
 from subforest.cohort.values.cells import Unusable
 from subforest.cohort.values.labels import read_labels
@@ -124,7 +124,7 @@ class Table:
         raise InputError(f"{self.name} has no column {quoted(column)}; {hint if close else columns}")
 
     def find_all(self, columns: str | Iterable[str] | None) -> list[str]:
-        """As `find`. An entry that is not itself a name may list several, between commas."""
+        """The file's own spellings. An entry that is not itself a name may list several, between commas."""
         entries = [columns] if isinstance(columns, str) else [str(entry) for entry in columns or ()]
         names = (name for entry in entries for name in ([entry] if entry in self else entry.split(",")))
         return list(dict.fromkeys(self.find(name) for name in names if name.strip()))
@@ -148,7 +148,7 @@ class Table:
             return pc.utf8_trim_whitespace(cells.as_text(self.column(column))).to_pandas()
 
     def numbers(self, column: str) -> np.ndarray:
-        """float64, with NaN where missing. Other text, and infinity, are refused. A unit goes to `units`."""
+        """The column as float64, with NaN where missing. A unit in its cells is recorded in `units`."""
         column = self.find(column)
         values, missing = self.column(column), self._missing(column)
         unit = self.units.get(column, "")
@@ -170,7 +170,7 @@ class Table:
         return np.require(result, requirements="W")  # Arrow's own memory is read-only
 
     def labels(self, column: str, merge: bool = True) -> pd.Categorical:
-        """Categories of text. Where the file labels its codes, the labels."""
+        """The column as categories of text. Where the file labels its codes, these are the labels."""
         column = self.find(column)
         with self._naming(column):
             result, merged = read_labels(
@@ -182,7 +182,7 @@ class Table:
         return result
 
     def dates(self, column: str, beside: Sequence[str] = ()) -> np.ndarray:
-        """datetime64, with NaT where missing. The columns `beside` help to tell days from months."""
+        """The column as datetime64, with NaT where missing. Those `beside` help to tell days from months."""
         values, missing = self.column(column), self._missing(column)
         if not missing and (plain := dates.plain_dates(values)) is not None:
             return plain
@@ -279,6 +279,7 @@ class Table:
 
     @contextmanager
     def _naming(self, column: str) -> Iterator[None]:
+        """Turn a fault in the cells into an error that names the file, the column and the rows."""
         try:
             yield
         except Unusable as fault:

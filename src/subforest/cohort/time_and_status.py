@@ -9,8 +9,8 @@ import pandas as pd
 from subforest.cohort import column_names as names
 from subforest.cohort.ambiguities import refuse_codes
 from subforest.cohort.incomplete_rows import FEW, SIGNIFICANT, rank_sum
+from subforest.cohort.missing_codes import suspect_dates
 from subforest.cohort.options import CohortOptions
-from subforest.cohort.placeholders import suspect_dates
 from subforest.cohort.screening_sample import peek
 from subforest.cohort.table import Table
 from subforest.cohort.values.cells import Unusable, as_column
@@ -56,7 +56,7 @@ def read_status(
             np.asarray(values.isin(left_over)),
             column,
             f"has labels with no stated meaning ({listing(map(quoted, left_over), 12)})",
-            _ways_to_name(left_over, role_of, _lengths(table, column, spec), spec),
+            _ways_to_name(left_over, role_of, _rank_sums(table, column, spec), spec),
         )
     _refuse_doubtful_coding(table, column, role_of, named, spec)
     by_role = {role: [label for label in role_of if role_of[label] == role] for role in ROLES}
@@ -78,7 +78,7 @@ def read_status(
 
 
 def of_indicator(table: Table, entry: str) -> str | None:
-    """The column, if an entry of `competing` has the form COLUMN=LABEL."""
+    """The indicator's column, if an entry of the option `competing` has the form COLUMN=LABEL."""
     column = entry.partition("=")[0]
     return table.find(column) if "=" in entry and column in table else None
 
@@ -102,12 +102,12 @@ def _refuse_doubtful_coding(
     zero, one, two = (unstated.get(role, "") for role in ROLES)
     if zero and one:
         either_way = names.named_either_way(column) and not any(map(str.isalpha, zero))
-        if names.named_for_censoring(column) or (either_way and _lengths(table, column, spec)[one] > 2):
+        if names.named_for_censoring(column) or (either_way and _rank_sums(table, column, spec)[one] > 2):
             remedy = f"if so say {options(censored=one, event=zero)}, or else {options(event=one)}"
             raise table.error(column, "is named as if 1 meant no event", remedy)
     if not any(map(str.isalpha, zero + one + two)):
         return
-    lengths = _lengths(table, column, spec)
+    lengths = _rank_sums(table, column, spec)
     unlike_censoring = zero and not names.means_no_event(zero)
     competes = two and re.search(r"\b(without|before|competing)\b", names.words(one))  # 'Death without ESKD'
     contradicted = {
@@ -122,7 +122,7 @@ def _refuse_doubtful_coding(
         raise table.error(column, problem + PLAIN[role], remedy)
 
 
-def _lengths(table: Table, column: str, spec: CohortOptions) -> dict[str, float]:
+def _rank_sums(table: Table, column: str, spec: CohortOptions) -> dict[str, float]:
     """For each label of the status, how much longer its follow-up is than the others', as Wilcoxon's z."""
     rows, labels = slice(None, None, len(table) // 5000 + 1), table.labels(column)
     time, codes = peek(table.subset(rows), str(spec.time or spec.end), spec.start), labels.codes[rows]
@@ -152,7 +152,7 @@ def _ways_to_name(
 
 
 def without_absent_causes(outcome: Outcome) -> Outcome:
-    """Without the competing causes that nobody has."""
+    """The outcome, renumbered to leave out the competing causes that nobody has."""
     kept = np.bincount(outcome.status, minlength=len(outcome.causes) + 1) > 0
     kept[:2] = True
     causes = [outcome.causes[i] for i in np.flatnonzero(kept[1:])]
@@ -223,9 +223,10 @@ def zeros_for_unknown(outcome: Outcome) -> np.ndarray:
 
 
 def time_between(start: np.ndarray, end: np.ndarray, unit: str) -> np.ndarray:
-    """A year has 365.25 days. But where follow-up is planned to end on an anniversary, that is exact.
+    """The time from start to end. A year has 365.25 days, unless follow-up often ends on anniversaries.
 
-    Or else 730 days would fall short of 2 years, and a complete follow-up would count as censored.
+    Those then count as whole years or months. Otherwise 730 days would fall short of 2 years, and a complete
+    follow-up would count as censored.
     """
     start, end = np.broadcast_arrays(start, end)
     time = (end - start) / np.timedelta64(1, "D") / DAYS[unit]
@@ -307,7 +308,7 @@ def closing_day(table: Table, text: str) -> np.datetime64:
 def label_roles(
     found: list[str], book: dict[str, str], named: dict[int, list[str]], note_unused: bool
 ) -> dict[str, int]:
-    """Each found label's role, in the user's order. A file's code for a label also names it."""
+    """The role (0, 1 or 2) of each label, in the user's order. A label may also be named by its code."""
     book = {label.partition(":")[0].strip(): label for label in found if ":" in label} | book  # 1:DECEASED
     by_label, by_code = matcher(found), matcher(book)
 

@@ -1,4 +1,4 @@
-"""Each file format, through its library. Sizes are checked before the rows are loaded wherever they show."""
+"""Picks the reader for a file's format. Where a file states its size, that is checked before loading."""
 
 import bz2
 import gzip
@@ -60,7 +60,7 @@ def from_frame(frame: Any) -> Table:
 
 
 def _note_slow_reading(path: Path, suffix: str) -> None:
-    """The libraries that read these formats tell nothing of their progress."""
+    """Warn of a long wait, since the libraries that read these formats show no progress."""
     per_minute = 250e6 if suffix in WORKBOOKS or suffix == ".rds" else 1e9 if suffix in READSTAT else math.inf
     if (minutes := path.stat().st_size / per_minute) > 0.3:
         wait = counted(math.ceil(minutes), "minute")
@@ -69,7 +69,7 @@ def _note_slow_reading(path: Path, suffix: str) -> None:
 
 @contextmanager
 def _damage_named(path: Path) -> Iterator[None]:
-    """Each library has errors of its own for a damaged file, and some let Python's through."""
+    """Turn the many errors that libraries raise for a damaged file into one that names the file."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -121,7 +121,7 @@ def _arrow(source: str, table: pa.Table) -> Table:
 
 
 def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """polars stores text as views, on which few of Arrow's functions work."""
+    """The column with plain text in place of polars' string views, on which few Arrow functions work."""
     kind = column.type
     if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
         column = column.cast(pa.dictionary(pa.int32(), pa.string(), kind.ordered))
@@ -130,7 +130,7 @@ def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _as_factor(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """For categories whose levels have no declared order. Sorted, they do not depend on the rows'."""
+    """The column as categories with sorted levels, whose order thus does not depend on that of the rows."""
     levels = column.unique().drop_null().sort()
     codes = pc.index_in(column, levels).combine_chunks()
     return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, levels)])

@@ -77,7 +77,7 @@ def read_readstat(path: Path, encoding: str | None) -> Table:
         shown = shown if kind == "dta" else shown.upper()
         counting = next((rest for pattern, *rest in date_formats if re.fullmatch(pattern, shown)), None)
         if counting and stored != "string":
-            columns[name] = _moments(np.array(columns[name], float), *counting)
+            columns[name] = _datetimes(np.array(columns[name], float), *counting)
         elif stored == "float":
             columns[name] = np.array(columns[name], np.float32)
     books = {tidy(name): _code_book(labels) for name, labels in meta.variable_value_labels.items()}
@@ -85,7 +85,7 @@ def read_readstat(path: Path, encoding: str | None) -> Table:
     return Table.of(path.name, list(columns), list(columns.values()), declared_missing=declared, **described)
 
 
-def _moments(counts: Any, origin: str | None, seconds: float) -> np.ndarray:
+def _datetimes(counts: Any, origin: str | None, seconds: float) -> np.ndarray:
     """Dates, or durations if there is no origin. An infinite date is how R says 'never'."""
     micro = np.rint(_floats(counts) * (seconds * 1e6))
     spans = np.where(np.abs(micro) < 2.0**62, micro, np.nan).astype("timedelta64[us]")
@@ -112,8 +112,8 @@ def read_rds(data: bytes, name: str) -> Table:
 
     constructors: dict[Any, Any] = {
         "factor": _factor,
-        "Date": lambda days, _: _moments(days, "1970", DAY),
-        "POSIXct": lambda seconds, _: _moments(seconds, "1970", 1),
+        "Date": lambda days, _: _datetimes(days, "1970", DAY),
+        "POSIXct": lambda seconds, _: _datetimes(seconds, "1970", 1),
         "POSIXlt": _calendar_parts,
         "haven_labelled": _without_declared_missing,
         "integer64": lambda bits, _: np.ma.masked_equal(np.asarray(bits).view(np.int64), -(2**63)),
@@ -128,7 +128,7 @@ def read_rds(data: bytes, name: str) -> Table:
     books, labels, units = {}, dict[str, str | None](), {}
     for title, stored in zip(titles, frame.value, strict=True):
         columns.append(_bare(convert(stored)))
-        about = convert(stored.attributes) if stored.attributes else {}
+        about: Any = convert(stored.attributes) if stored.attributes else {}
         if len(label := about.get("label", [])) == 1 and isinstance(label[0], str):  # as haven and Hmisc do
             labels[title] = str(label[0])
         if "difftime" in about.get("class", ()):
@@ -164,7 +164,7 @@ def _calendar_parts(parts: Any, _: Any) -> pd.Series:
     days = pd.to_datetime(
         pd.DataFrame({"year": year + 1900, "month": month + 1, "day": day}), errors="coerce"
     )
-    return days + _moments(3600 * hour + 60 * minute + second, None, 1)
+    return days + _datetimes(3600 * hour + 60 * minute + second, None, 1)
 
 
 def _without_declared_missing(values: Any, attributes: Any) -> Any:

@@ -63,7 +63,7 @@ def _rows(sheet: Any, limit: int | None = None) -> list[list[Any]]:
 
 
 def _check_archive(path: Path) -> None:
-    """A sheet is loaded as the full rectangle that it spans, however few of its cells are filled."""
+    """Refuse a workbook that is too large. A sheet is loaded as the full rectangle that its cells span."""
     with zipfile.ZipFile(path) as archive:
         check_size(path.name, size=sum(member.file_size for member in archive.infolist()))
         for member in archive.namelist():

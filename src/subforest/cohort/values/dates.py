@@ -13,8 +13,6 @@ from subforest.cohort.values.numbers import clean
 from subforest.cohort.values.spelling import MISSING_WORDS
 from subforest.core.phrases import listing, option, quoted
 
-MOMENT = "datetime64[us]"
-
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     r"(?P<day>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(?:\d{4}|\d\d)"
@@ -86,7 +84,7 @@ def _parse(cells: list[str], order: str) -> np.ndarray:
     dates = np.full(len(cells), np.datetime64("NaT", "us"))
     text = pd.Series(cells, dtype=object)
     iso = np.array([bool(re.match(r"\d{4}-\d\d-\d\d|(19|20)\d{6}$", cell)) for cell in cells], bool)
-    dates[iso] = _moments(text[iso].str.upper(), "ISO8601")
+    dates[iso] = _datetimes(text[iso].str.upper(), "ISO8601")
     rest = np.flatnonzero(np.isnat(dates))
     if not len(rest):
         return dates
@@ -95,8 +93,8 @@ def _parse(cells: list[str], order: str) -> np.ndarray:
     words = pd.Series([" ".join(re.findall(r"\d+|(?<![a-z])[a-z]{3}", day)) for day in days], dtype=object)
     midnights = np.full(len(days), np.datetime64("NaT", "us"))
     for pattern in (*_CERTAIN, *_OPEN[order]):
-        midnights = np.where(np.isnat(midnights), _moments(words, pattern), midnights)
-    clocks = _moments("1970-01-01 " + parts["clock"].str.upper(), "mixed") - np.datetime64(0, "us")
+        midnights = np.where(np.isnat(midnights), _datetimes(words, pattern), midnights)
+    clocks = _datetimes("1970-01-01 " + parts["clock"].str.upper(), "mixed") - np.datetime64(0, "us")
     serials = pd.to_numeric(text[rest], errors="coerce").to_numpy(float)
     is_serial = (serials >= _SERIALS[0]) & (serials <= _SERIALS[1])
     seconds = np.round(np.where(is_serial, serials, 0) * 86_400).astype("timedelta64[s]")
@@ -104,7 +102,9 @@ def _parse(cells: list[str], order: str) -> np.ndarray:
     return dates
 
 
-def _moments(text: pd.Series, pattern: str) -> np.ndarray:
+def _datetimes(text: pd.Series, pattern: str) -> np.ndarray:
     return (
-        pd.to_datetime(text, format=pattern, errors="coerce", utc=True).dt.tz_localize(None).to_numpy(MOMENT)
+        pd.to_datetime(text, format=pattern, errors="coerce", utc=True)
+        .dt.tz_localize(None)
+        .to_numpy("M8[us]")
     )

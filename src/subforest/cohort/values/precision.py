@@ -30,6 +30,7 @@ def without_widening(values: np.ndarray) -> np.ndarray:
 
 
 def _typed(singles: np.ndarray) -> np.ndarray:
+    """Single-precision numbers as the short decimals that round to them, where there are such."""
     result = np.empty(len(singles))
     for start in range(0, len(singles), _BLOCK):
         block, typed = singles[start : start + _BLOCK], result[start : start + _BLOCK]

@@ -49,7 +49,7 @@ def empty_cells(column: pa.ChunkedArray) -> np.ndarray:
 def tick_box(column: pa.ChunkedArray) -> Recoding:
     """For a column that has 1, 'yes' or 'x' where something applies, and is empty where it does not.
 
-    With under five empty cells, or under a tenth, it is taken for a constant with gaps.
+    With under five empty cells, or under a tenth, it is taken for a constant with missing values.
     """
     if not (is_text(column) or is_number(column) or pa.types.is_dictionary(column.type)):
         return {}

@@ -48,8 +48,10 @@ def median_follow_up(outcome: Outcome) -> float | None:
 
 
 def _moments(values: np.ndarray) -> dict[str, Any]:
-    """Where nearly all values are equal, a mean would give the few others away. So it would one extreme
-    value, which is therefore winsorised: it counts as the end of the plausible range."""
+    """The mean and standard deviation, winsorised at the plausible range so as to hide an extreme value.
+
+    There are none if nearly all values are equal, since a mean would then give the few others away.
+    """
     if not len(values) or np.count_nonzero(values != np.median(values)) < MIN_PATIENTS:
         return {}
     low, high = summaries.summarise(values[:, None], []).plausible[0]

@@ -34,7 +34,7 @@ def plausible(schema: Description, x: np.ndarray) -> bool:
 
 @kernel
 def _within(lines: np.ndarray, by_column: bool, low: np.ndarray, high: np.ndarray) -> bool:
-    """One pass over a table's columns or rows, whichever lie together in memory."""
+    """Whether all values are within their bounds, in one pass in the order in which they lie in memory."""
     n_within = 0
     for i in range(len(lines)):
         for j in range(lines.shape[1]):
@@ -102,7 +102,7 @@ def among_all(values: np.ndarray, kept: np.ndarray, otherwise: float = np.nan) -
 
 
 def refuse_empty(model: Any, x: np.ndarray) -> None:
-    """A `RiskModel` is neither validated nor recalibrated without a covariate that it had in training."""
+    """Refuse to validate or recalibrate a `RiskModel` if nearly all lack a covariate that it uses."""
     schema, missing = model.schema_, np.isnan(x).mean(axis=0)
     for column in np.intersect1d(np.flatnonzero(missing > 1 - SHARE), model._used_columns())[:_NAMED]:
         name = schema.names[column]
@@ -161,7 +161,7 @@ def _flag_odd(schema: Description, x: np.ndarray, odd: np.ndarray, flags: dict[i
 
 
 def _flag_missing(schema: Description, present: np.ndarray, flags: dict[int, str]) -> None:
-    """One patient may lack a value, but a column that is empty throughout was probably lost on the way."""
+    """Flag patients with no covariate, and all if a column is empty, as it was probably lost on the way."""
     empty = [schema.names[c] for c in np.flatnonzero(~present.any(axis=0))]
     empty = [name for name in empty if name in schema.ranges or schema.categories.get(name)]
     blank = np.count_nonzero(present, axis=1) == 0

@@ -7,7 +7,7 @@ import pandas as pd
 
 from subforest.cohort.ambiguities import code_error, refuse_codes, stated_units
 from subforest.cohort.column_names import words
-from subforest.cohort.placeholders import means_unknown
+from subforest.cohort.missing_codes import means_unknown
 from subforest.cohort.table import ColumnError, Table
 from subforest.cohort.values.cells import is_number
 from subforest.cohort.values.labels import matcher
@@ -28,7 +28,7 @@ _NEGATIONS = NO | {"not", "none", "never", "without", "absent", "negative"}
 
 
 def with_tick_boxes(schema: Description, table: Table) -> Table:
-    """A file may leave empty what was a 0 or a 'no' in training."""
+    """The table with its empty cells read as no, in tick boxes that had a 0 or a 'no' in training."""
     boxes = {}
     for name in schema.names:
         levels, is_indicator = schema.categories.get(name, []), _is_indicator(schema, name)

@@ -99,7 +99,7 @@ class Schema(Description):
         return Coded(x, tuple(unseen))
 
     def flagged(self, X: Any) -> tuple[np.ndarray, dict[int, str]]:
-        """As `encode` and `flag_rows`. A table of plausible numbers is not copied, so leave the array be."""
+        """The coded covariates and the flags of odd rows. The array may be X's own: do not change it."""
         large = isinstance(X, pd.DataFrame | np.ndarray) and X.size > _FEW_CELLS
         if large and not (self.categories or self.reading.get("missing")):
             X = self._match(X)
@@ -272,7 +272,7 @@ def _as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
 
 
 def _cells(frame: pd.DataFrame) -> list[list[Any]]:
-    """By row, as Python's own types. With many categorical columns, one row alone is far quicker to take."""
+    """The cells by row, as Python's own types. A single row is far quicker to take as a Series."""
     if len(frame) == 1 and (row := frame.iloc[0]).dtype.kind == "O":
         return [[cell.item() if isinstance(cell, np.number) else cell for cell in row.tolist()]]
     return frame.to_numpy(object).tolist()

@@ -23,7 +23,7 @@ class Summary(NamedTuple):
 
 
 def summarise(x: np.ndarray, unordered: list[int]) -> Summary:
-    """Of coded covariates. A median is rounded unless many patients share it, and ranges always are."""
+    """Summarise coded covariates. A median is rounded unless many share it, and ranges always are."""
     sample = x if len(x) <= SAMPLE else x[np.random.default_rng(0).integers(len(x), size=SAMPLE)]
     ascending, known = np.sort(sample.T), np.count_nonzero(sample == sample, axis=0)
     places = (np.array([[0.25], [0.5], [0.75]]) * (known - 1)).round().astype(int)

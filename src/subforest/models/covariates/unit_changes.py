@@ -15,8 +15,8 @@ _FEWEST = 10  # different values, of which the ends can be judged
 _FIRST_LOOK, _SAMPLE = 100, 5000  # rows that pick the columns to look at, and that are then looked at
 _Z_USUAL, _Z_ENDS = 2.326, 1.645  # the normal quantiles of the usual range (1%), and of the ends (5%)
 _SURE = 5.0  # standard errors
-# Factors. A smaller one than _NOTICEABLE is left alone. One of _NARROW or more is a unit's where it takes a
-# column clear of its usual range. Case mix reaches _WIDE only unevenly, and never reaches _HUGE.
+# Factors by which a column may have moved. One under _NOTICEABLE is ignored. From _NARROW on, it suggests a
+# unit if the column leaves its usual range. Case mix gives _WIDE only unevenly, and never gives _HUGE.
 _NOTICEABLE, _NARROW, _WIDE, _HUGE = 1.5, 1.95, 5.5, 15.0
 
 
@@ -35,7 +35,7 @@ class _Shift(NamedTuple):
         return "like its logarithm" if self.logged else moved
 
     def suggests_other_unit(self, alone: bool) -> bool:
-        """`alone` says that no other column suggests another case mix."""
+        """Whether the shift is large and even. `alone` says that no other column shows another case mix."""
         size, error = abs(self.steps.mean()), self.spread / np.sqrt(self.n_values)
         unevenness = np.abs(self.steps - self.steps.mean()).max()
         if size < _SURE * error:
@@ -66,7 +66,7 @@ def moved_columns(schema: Description, x: np.ndarray) -> dict[str, str]:
 
 
 def _shift(schema: Description, column: int, values: np.ndarray) -> _Shift | None:
-    """None unless the column is a positive measurement. Each half of it is taken to be log-normal."""
+    """The shift of a column of positive measurements, each half of which is taken to be log-normal."""
     name = schema.names[column]
     if name not in schema.usual or name in schema.codes:
         return None
