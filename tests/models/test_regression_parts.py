@@ -9,12 +9,13 @@ import pandas as pd
 import pytest
 from scipy import optimize, stats
 
-from subforest import CauseSpecificCox, Cox
+from subforest import CauseSpecificCox, Cox, FineGray, impute
+from subforest.models.regression import smoothing
 from subforest.models.regression.missing_values import averaged
 from subforest.models.regression.recoding import _minimax
 from subforest.stats.regression.collinearity import high_leverage
 from subforest.stats.regression.pooled_hazards import PooledHazards
-from subforest.stats.rubin import pooled_chi_squares
+from subforest.stats.rubin import pooled_chi_squares, wald_test
 
 pytestmark = pytest.mark.filterwarnings("ignore::subforest.NoteWarning")
 
@@ -121,3 +122,51 @@ def test_under_a_penalty_proportional_hazards_are_not_rejected_for_want_of_event
     X, y = cohort(100, p=60)
     tests = Cox(penalty=20).fit(X, y).proportional_hazards()
     assert tests.p_value.iloc[-1] > 0.05
+
+
+def test_several_coefficients_are_tested_by_d1():
+    """With r = 1/2 and t = 8, F = 9 / (2 (1 + r)) = 3 has 4 + (t - 4) (1 + (1 - 2/t) / r)^2 = 29 df."""
+    found = wald_test(np.array([3.0, 0]), 1.5 * np.eye(2), 0.5 * np.eye(2), 5)
+    np.testing.assert_allclose(found, [6, stats.f.sf(3, 2, 29)])
+
+
+def test_baselines_and_tests_of_proportional_hazards_are_pooled_over_each_imputed_set_s_own_fit():
+    X, y = cohort(200)
+    incomplete = X.assign(x0=X.x0.mask(X.index % 3 == 0))
+    pooled = Cox(missing="impute", imputations=3).fit(incomplete, y)
+    sets = impute(incomplete, y, 3).groupby("imputation")
+    fits = [Cox().fit(rows[X.columns].set_axis(y.index), y) for _, rows in sets]
+    log_hazards = np.log(-np.log1p([-fit.predict_cif(X, 3) for fit in (pooled, *fits)]))
+    np.testing.assert_allclose(log_hazards[0], log_hazards[1:].mean(axis=0))
+    each = np.array([fit.proportional_hazards().chi_square for fit in fits])
+    expected = pooled_chi_squares(each, np.array([1, 1, 2]))[1]
+    np.testing.assert_allclose(pooled.proportional_hazards().p_value, expected)
+
+
+def test_under_a_penalty_fine_gray_s_errors_come_from_the_model():
+    X, y = cohort(100)
+    y = y.assign(status=y.status % 2)  # without competing events or ties, the two likelihoods are one
+    np.testing.assert_allclose(*(kind(penalty=1).fit(X, y).se_ for kind in (FineGray, Cox)))
+
+
+def test_a_penalty_shrinks_the_linear_terms_of_a_smooth_model():
+    X, y = cohort(300)
+    X["x0"] = 1 * (X.x0 > 0)
+    smooth, linear = (CauseSpecificCox(smooth=how, penalty=100).fit(X, y) for how in (True, False))
+    assert "s(x1)[2]" in smooth.terms_ and smooth.coef_[0] == pytest.approx(linear.coef_[0], 0.05)
+
+
+def test_smoothing_discounts_the_curvature_that_other_terms_explain(monkeypatch):
+    """The score test that it starts from is then about the likelihood ratio test of the spline."""
+    X, y = cohort(1000)
+    X = pd.DataFrame({"x": X.x1 + np.sign(X.x0) / 2, "z": 1 * (X.x0 > 0)}).eval("far = 1 * (abs(x) > 1)")
+    tests, variances = [], smoothing._variances
+
+    def recording(information, score, widths):
+        tests.append(score @ np.linalg.solve(information, score))
+        return variances(information, score, widths)
+
+    monkeypatch.setattr(smoothing, "_variances", recording)
+    spline = CauseSpecificCox(smooth=True).fit(X, y)._design.expressions()[0].removesuffix("[1]")
+    curved, straight = (Cox(formula=f"{x} + z + far").fit(X, y).loglik_ for x in (spline, "x"))
+    assert tests[0] == pytest.approx(2 * (curved - straight), 0.05)
