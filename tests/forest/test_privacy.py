@@ -12,7 +12,7 @@ from subforest.core.outcome_frames import as_outcome
 from subforest.models.forest.growth import grow
 from subforest.models.forest.settings import Settings
 from subforest.models.trees import building
-from subforest.models.trees.residual import ResidualSettings, grow_on_residuals
+from subforest.models.trees.residual import grow_on_residuals
 
 X, Y = twin.cohort(0, 600)
 
@@ -41,7 +41,7 @@ def test_no_leaf_or_cut_sets_fewer_than_ten_apart(kind):
         grown, in_bag = fit.forest.tree_sets[0], fit.in_bag()
     else:
         observed = 1.0 * (status == 1)[:, None, None]
-        fitted, in_bag = grow_on_residuals(x, observed, 0 * observed + 0.4, ResidualSettings(30), 0, levels)
+        fitted, in_bag = grow_on_residuals(x, observed, 0 * observed + 0.4, 30, 0, levels)
         grown = fitted.grown
     drawn, trees = np.unpackbits(in_bag, axis=1, count=600, bitorder="little") > 0, grown.trees
     as_grown = x.copy()  # a handful of unknown values count as typical ones
@@ -90,8 +90,8 @@ def test_noise_hides_the_patients_that_a_search_for_peaks_would_return(recovery,
 
 def test_trees_on_residuals_add_noise_and_keep_their_samples_secret():
     """Every subject's residual is 0, so all that a leaf's sum holds is noise."""
-    events, settings = np.ones((600, 1, 1)), ResidualSettings(36, min_leaf=100)
-    trees, in_bag = grow_on_residuals(X.to_numpy(), events, events, settings, 0)
+    events = np.ones((600, 1, 1))
+    trees, in_bag = grow_on_residuals(X.to_numpy(), events, events, 36, 0, min_leaf=100)
     sizes = [
         inside.sum()
         for tree, drawn in enumerate(np.unpackbits(in_bag, axis=1, count=600, bitorder="little") > 0)
@@ -101,4 +101,4 @@ def test_trees_on_residuals_add_noise_and_keep_their_samples_secret():
     sums = trees.grown.leaves.means[:, 0] * sizes
     assert 0.5 < sums.std() < 1  # it is added with an SD of 0.5 sqrt(36) / 3, and then the tree is centred
     events[0] = 0
-    assert not np.array_equal(in_bag, grow_on_residuals(X.to_numpy(), events, events, settings, 0)[1])
+    assert not np.array_equal(in_bag, grow_on_residuals(X.to_numpy(), events, events, 36, 0, min_leaf=100)[1])

@@ -5,8 +5,8 @@ import pytest
 
 import forest_twin as twin
 from subforest.core.threads import Workers
-from subforest.models.trees import building
-from subforest.models.trees.residual import ResidualSettings, ResidualTrees, grow_on_residuals
+from subforest.models.trees import building, residual
+from subforest.models.trees.residual import ResidualTrees, grow_on_residuals
 
 LEVELS = np.array([0, 0, 5, 0, 0, 0, 0, 0, 0, 0])
 
@@ -33,11 +33,13 @@ def ratios_of(events, cohort):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_with_every_cut_tried_each_node_takes_the_best(seed):
+def test_with_every_cut_tried_each_node_takes_the_best(seed, monkeypatch):
+    monkeypatch.setattr(residual, "_SHARE", 0.8)
+    monkeypatch.setattr(residual, "_CUTS", 61)
     x, observed, expected = residuals(seed)
     scores = np.cumsum(observed - expected, axis=1).reshape(len(x), -1)
     scores /= scores.std(axis=0)
-    trees, in_bag = grow_on_residuals(x, observed, expected, ResidualSettings(1, 0.8, n_cuts=61), seed)
+    trees, in_bag = grow_on_residuals(x, observed, expected, 1, seed)
     for node, leaf, inside in twin.nodes(trees.grown, 0, x):
         rows = inside & samples(in_bag)[0]
         sides = [
@@ -55,9 +57,8 @@ def test_with_every_cut_tried_each_node_takes_the_best(seed):
 
 def test_one_cut_falls_in_any_gap_alike():
     x, observed, expected = residuals(0)
-    settings = ResidualSettings(2000, max_depth=1)
-    trees = grow_on_residuals(x[:, :1], observed, expected, settings, 0)[0].grown.trees
-    cuts, counts = np.unique(trees.cut[::3], return_counts=True)
+    trees = grow_on_residuals(x[:, :1], observed, expected, 2000, 0)[0].grown.trees
+    cuts, counts = np.unique(trees.cut[trees.node_start[:-1]], return_counts=True)
     assert list(cuts) == [0.5, 1.5, 2.5, 3.5] and np.abs(counts - 500).max() < 70
 
 
@@ -65,7 +66,7 @@ def test_one_cut_falls_in_any_gap_alike():
 def test_ratios_rest_on_the_cohorts_sums_plus_the_leaves_mean_departure(shape, monkeypatch):
     monkeypatch.setattr(building, "VISIBILITY", np.inf)
     x, observed, expected = residuals(1, shape=shape)
-    trees, in_bag = grow_on_residuals(x, observed, expected, ResidualSettings(6), 0, LEVELS)
+    trees, in_bag = grow_on_residuals(x, observed, expected, 6, 0, LEVELS)
     both, drawn = np.stack([observed, expected], axis=1), samples(in_bag)
     leaves = [twin.leaf_of(trees.grown, tree, x) for tree in range(6)]
     pooled, out_of_bag = np.exp(trees.log_ratios(x)), np.exp(trees.log_ratios(x, skip=in_bag))
@@ -84,11 +85,11 @@ def test_ratios_rest_on_the_cohorts_sums_plus_the_leaves_mean_departure(shape, m
 def test_they_find_what_the_base_misses_on_any_threads_and_from_a_file():
     x, observed, expected = residuals(2, 20_000)
     (trees, in_bag), (again, _) = (
-        grow_on_residuals(x, observed, expected, ResidualSettings(), 0, LEVELS, Workers(n)) for n in (1, 3)
+        grow_on_residuals(x, observed, expected, 60, 0, LEVELS, Workers(n)) for n in (1, 3)
     )
     ratio = 1.1 * np.exp(trees.log_ratios(x, skip=in_bag)[:, -1]).mean(axis=0) - 0.1  # without the floor
     assert ratio[x[:, 0] > 2].mean() == pytest.approx(3, abs=0.1)
     assert ratio[x[:, 0] <= 2].mean() == pytest.approx(1, abs=0.1)
-    restored = ResidualTrees.from_arrays(again.arrays(), LEVELS, (3, 2))
+    restored = ResidualTrees.from_state(again.state(), LEVELS, (3, 2))
     assert np.array_equal(restored.log_ratios(x, workers=Workers(2)), trees.log_ratios(x))
     assert restored.log_ratios(x[:0]).shape == (2, 4, 0)

@@ -64,7 +64,7 @@ class Curves(NamedTuple):
     tables: np.ndarray  # (curves, WIDTH)
     covariate: np.ndarray  # (curves,)
 
-    def evaluate(self, terms: np.ndarray, places: Places, rows: slice) -> np.ndarray:
+    def evaluate(self, terms: np.ndarray, places: Places, rows: slice = slice(None)) -> np.ndarray:
         """(terms, subjects). `terms` (terms, FACTORS) lists the curves of each, and then -1."""
         return self.sums(terms, np.ones(len(terms)), np.arange(len(terms) + 1), places, rows)
 

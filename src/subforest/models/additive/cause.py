@@ -113,16 +113,14 @@ class CauseFit:
         self.search.record([coef[start:stop] for start, stop in pairwise(starts.tolist())], squares)
         return distance
 
-    def _values(self, effects: Effects, rows: slice) -> np.ndarray:
-        return self.curves.evaluate(effects.terms, self.places, rows)
-
     def _derivatives(self, effects: Effects) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The score and the information of the profile likelihood, in which the baseline is maximised out,
         and the terms' means (terms, periods) among those at risk."""
         size, steady, period = len(effects.terms), effects.n_steady, self.exposure.timeline.period
         score, information, sums = np.zeros(size), np.zeros((size, size)), np.zeros((size, len(period)))
         for rows in self.chunks:
-            values, (total, first, second) = self._values(effects, rows), self.moments[:, rows]
+            values = self.curves.evaluate(effects.terms, self.places, rows)
+            total, first, second = self.moments[:, rows]
             score[:steady] += values[:steady] @ (self.events[0, rows] - total)
             score[steady:] += values[steady:] @ (self.events[1, rows] - first)
             sums += values @ (self.exposure.at_risk(rows) * self.relative[:, rows][period]).T
@@ -168,7 +166,7 @@ class CauseFit:
         shares = self.exposure.observed(self.cause).sum(axis=1)
         centre = shares @ effects.offsets / max(shares.sum(), 1)
         for rows in self.chunks:
-            steady, timed = effects.drawn(self._values(effects, rows))
+            steady, timed = effects.drawn(self.curves.evaluate(effects.terms, self.places, rows))
             steady -= centre[:, None]
             a, b, c = (
                 np.einsum("di,di->i", *pair) / DRAWS

@@ -67,10 +67,8 @@ class Additive:
 
     def parts_along(self, walk: Walk) -> np.ndarray:
         """As `parts`, after each step. A step changes only the terms that its covariate is in."""
-        curves = self._merged[0]
-        changes = self._changes
-        places = Places.of(walk.rows, self.columns, self.knots)
-        values = curves.evaluate(changes.curves, places, slice(None))
+        curves, changes = self._merged[0], self._changes
+        values = curves.evaluate(changes.curves, Places.of(walk.rows, self.columns, self.knots))
         values = np.vstack([values, *self._of_levels(walk.rows), np.ones(len(walk.rows))])
         sums = changes.along(walk, values, self.parts(walk.rows[-1:]).ravel())
         return sums.reshape(len(self.effects), 2, -1)
@@ -120,7 +118,7 @@ class Additive:
         for slope, k in zip(slopes, order, strict=True):  # slope is (intervals, times, subjects)
             effects, by_period = self.effects[k], np.tensordot(in_period, slope, 1)
             sums = np.array([by_period.sum(axis=0), np.tensordot(line.lateness, by_period, 1)])
-            parts = effects.drawn(self.curves.evaluate(effects.terms, places, slice(None)))
+            parts = effects.drawn(self.curves.evaluate(effects.terms, places))
             departures = np.einsum("sti,sdi->dti", sums, parts)
             departures -= np.tensordot(effects.offsets.T, by_period, 1)
             variance += np.einsum("dti,dti->ti", departures, departures) / len(departures)

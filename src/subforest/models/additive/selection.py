@@ -184,7 +184,7 @@ class Search:
         if block.family < PAIR:
             return True
         factors = term_table([(curve,) for curve in block.terms[0]])
-        high = self.candidates.curves.evaluate(factors, self.places, slice(None)) > 0
+        high = self.candidates.curves.evaluate(factors, self.places) > 0
         counts = np.bincount(2 ** np.arange(len(high)) @ high)
         return counts[counts > 0].min() >= MIN_PATIENTS
 
@@ -280,7 +280,7 @@ class Search:
         curves, steps = self.candidates.curves, self.candidates.steps[covariate]
         if steps.start == steps.stop:
             return -1, 0.0
-        factor = curves.evaluate(term_table([rest]), self.places, slice(None))[0] if rest else 1.0
+        factor = curves.evaluate(term_table([rest]), self.places)[0] if rest else 1.0
         both = np.array([factor * residuals, factor**2 * weights])
         sums = self.places.totals(both, slice(covariate, covariate + 1))[0]
         squares = (curves.tables[steps] @ sums[0]) ** 2 / (curves.tables[steps] ** 2 @ sums[1] + 1)

@@ -241,12 +241,10 @@ class Predictor(Estimator, ABC):
 
     def _times(self, times: Any) -> np.ndarray:
         self._check_fitted()
-        if isinstance(times, np.ndarray) and times.dtype == np.float64 and times.ndim == 1:
-            times = times.tolist()
-        if isinstance(times, list | tuple) and all(type(time) in (int, float) for time in times):
-            return _cached_times(tuple(times), self.last_time_, self.time_unit_).copy()
-        check = _cached_times if isinstance(times, int | float) else _checked_times
-        return check(times, self.last_time_, self.time_unit_).copy()
+        times = np.atleast_1d(times)
+        if times.ndim == 1 and times.dtype in (np.float64, np.int64):
+            return _cached_times(tuple(times.tolist()), self.last_time_, self.time_unit_).copy()
+        return _checked_times(times, self.last_time_, self.time_unit_)
 
     def _checked(self, X: Any) -> np.ndarray:
         """Coded covariates, after the refusals and notes that every prediction gives."""
@@ -285,7 +283,7 @@ class Predictor(Estimator, ABC):
 
 def _checked_times(times: Any, last_time: float, unit: str | None) -> np.ndarray:
     check_horizons(times, last_time, unit=unit)
-    return to_ten_digits(np.atleast_1d(times))
+    return to_ten_digits(times)
 
 
 _cached_times = lru_cache(64)(_checked_times)  # the check is a tenth of one patient's prediction

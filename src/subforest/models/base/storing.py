@@ -95,12 +95,8 @@ class Storable(Predictor):
 
     def _fill(self, contents: dict[str, Any]) -> Self:
         """Become the fitted model that gave these `_contents`."""
-        self.set_params(
-            **{
-                name: contents["parameters"][name]
-                for name in contents["parameters"].keys() & self.get_params()
-            }
-        )
+        stored = contents["parameters"]
+        self.set_params(**{name: stored[name] for name in stored.keys() & self.get_params()})
         self.schema_, self.causes_ = Schema(**contents["schema"]), list(contents["causes"])
         require(0 < len(self.causes_) <= MAX_CAUSES, "causes")
         self.time_unit_, self.last_time_ = contents["time_unit"], float(contents["last_time"])

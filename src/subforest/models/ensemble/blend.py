@@ -13,7 +13,7 @@ from subforest.core.errors import require
 from subforest.core.threads import Workers
 from subforest.models.additive.cause import CauseFit
 from subforest.models.trees.building import Seed
-from subforest.models.trees.residual import ResidualSettings, ResidualTrees, grow_on_residuals
+from subforest.models.trees.residual import ResidualTrees, grow_on_residuals
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise.stacking import stacking_weights
 from subforest.stats.piecewise.timeline import hazard_ratios
@@ -36,7 +36,8 @@ class Blend:
         columns: np.ndarray,
         levels: np.ndarray,
         fits: list[CauseFit],
-        settings: ResidualSettings,
+        n_trees: int,
+        min_leaf: int | None,
         seed: Seed,
         workers: Workers,
     ) -> tuple[Self, np.ndarray, np.ndarray]:
@@ -53,8 +54,10 @@ class Blend:
         noise = np.array([fit.noise() for fit in fits])
         scored = np.flatnonzero(noise < _MOST_NOISE)
         inputs = np.hstack([x[:, columns], as_scores(fitted[scored])])
-        kinds = _levels(levels, columns, scored)
-        trees, in_bag = grow_on_residuals(inputs, observed.T, expected.T, settings, seed, kinds, workers)
+        levels = _input_levels(levels, columns, scored)
+        trees, in_bag = grow_on_residuals(
+            inputs, observed.T, expected.T, n_trees, seed, levels, workers, min_leaf
+        )
         self = cls(columns, scored, trees, centres, np.zeros((len(fits), 2)))
         forest = trees.log_ratios(self.inputs(x, left_out), None, Workers(workers.n_jobs), in_bag)
         baselines = np.zeros(exposure.events.shape)
@@ -93,14 +96,14 @@ class Blend:
         return steady, forest[causes, :-1] - regression - steady
 
     def state(self) -> dict[str, Any]:
-        return vars(self) | {"trees": self.trees.arrays()}
+        return vars(self) | {"trees": self.trees.state()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], levels: np.ndarray, shape: tuple[int, int]) -> Self:
         """`shape` is (causes, periods)."""
         require(state["centres"].shape == shape and state["weights"].shape == (shape[0], 2), "weights")
-        kinds = _levels(levels, state["columns"], np.arange(shape[0])[state["scored"]])
-        return replace(cls(**state), trees=ResidualTrees.from_arrays(state["trees"], kinds, shape[::-1]))
+        levels = _input_levels(levels, state["columns"], np.arange(shape[0])[state["scored"]])
+        return replace(cls(**state), trees=ResidualTrees.from_state(state["trees"], levels, shape[::-1]))
 
 
 def _prior(noise: float) -> np.ndarray:
@@ -113,5 +116,6 @@ def as_scores(log_ratios: np.ndarray) -> np.ndarray:
     return log_ratios.mean(axis=1).round(9).T
 
 
-def _levels(levels: np.ndarray, columns: np.ndarray, scored: np.ndarray) -> np.ndarray:
+def _input_levels(levels: np.ndarray, columns: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    """The number of levels of each of the trees' covariates. A score is a number, so it has none."""
     return np.append(levels[columns], np.zeros(len(scored), np.int64))

@@ -24,13 +24,11 @@ from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.rare_values import with_rare_values
 from subforest.models.ensemble.blend import Blend
 from subforest.models.ensemble.prediction import BlendedRisks
-from subforest.models.trees.residual import ResidualSettings
 from subforest.stats.piecewise.marginal_baselines import matched_baselines
-from subforest.stats.piecewise.risks import TimePositions, log_log_limits
+from subforest.stats.piecewise.risks import log_log_limits
 from subforest.stats.piecewise.timeline import Exposure
 
 _QUIET_ROWS = 10_000  # rows, for which a progress bar is not even prepared
-_TREE_ROWS = 20_000  # the most in one tree
 _EXTRA_COVARIATES = 12  # covariates that the trees get, though the regression found little in them
 
 
@@ -92,7 +90,7 @@ class RiskEnsemble(RiskModel):
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         self.schema_ = with_rare_values(self.schema_, x, MIN_CATEGORY)
-        settings, levels = self._settings(len(x)), self.schema_.levels()
+        (n_trees, min_leaf), levels = self._tree_settings(), self.schema_.levels()
         seeds = np.random.SeedSequence(np.random.default_rng(self.random_state).integers(2**63)).spawn(2)
         exposure = Exposure(outcome)
         self._blend: Blend | None = None
@@ -103,21 +101,20 @@ class RiskEnsemble(RiskModel):
             columns = columns[_most_relevant(fits)]
             baselines = self._additive.baselines
             fitted = np.array([fit.log_ratios(fit.parts) for fit in fits])
-            if settings.n_trees and len(columns) and len(x) >= 4 * MIN_PATIENTS:
+            if n_trees and len(columns) and len(x) >= 4 * MIN_PATIENTS:
                 self._blend, baselines, fitted = Blend.learn(
-                    x, columns, levels, fits, settings, seeds[1], self._workers(len(x))
+                    x, columns, levels, fits, n_trees, min_leaf, seeds[1], self._workers(len(x))
                 )
             baselines = matched_baselines(exposure, baselines, fitted)
             self._additive = replace(self._additive, baselines=baselines)
         self._blended = BlendedRisks(self._additive, self._blend)
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        read = partial(self._blended.risks, positions=TimePositions.of(self._additive.timeline, times))
+        read = partial(self._blended.risks, times=times)
         return self._additive.by_blocks(read, x, 16, self._workers(len(x)))
 
     def _risks_along(self, walk: Walk, times: np.ndarray) -> np.ndarray:
-        positions = TimePositions.of(self._additive.timeline, times)
-        return self._blended.risks_along(walk, positions, Workers(self.n_jobs))
+        return self._blended.risks_along(walk, times, Workers(self.n_jobs))
 
     def _used_columns(self) -> np.ndarray:
         return np.union1d(self._additive.columns, self._additive.large[:, 0])
@@ -138,14 +135,13 @@ class RiskEnsemble(RiskModel):
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
         return self._additive.details(self.schema_.names, self.causes_)
 
-    def _settings(self, n_rows: int) -> ResidualSettings:
+    def _tree_settings(self) -> tuple[int, int | None]:
         trees, leaf = self.n_estimators, self.min_samples_leaf
         if not isinstance(trees, Integral) or not 0 <= int(trees) <= MAX_TREES:
             raise InputError(f"n_estimators must be a whole number from 0 to {MAX_TREES:,}, not {trees!r}.")
         if leaf != "auto" and not (isinstance(leaf, Integral) and int(leaf) >= MIN_PATIENTS):
             raise InputError(f"min_samples_leaf must be 'auto', or {MIN_PATIENTS} or more, not {leaf!r}.")
-        share = min(0.5, _TREE_ROWS / n_rows)
-        return ResidualSettings(int(trees), share, None if leaf == "auto" else int(leaf))
+        return int(trees), None if leaf == "auto" else int(leaf)
 
     def _workers(self, n_rows: int) -> Workers:
         return Workers(self.n_jobs, self.verbose and n_rows > _QUIET_ROWS)

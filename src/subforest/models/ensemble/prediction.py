@@ -5,12 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from subforest.core.compilation import kernel
 from subforest.core.threads import SERIAL, Workers
 from subforest.explain.walk import Walk
 from subforest.models.additive.model import Additive
 from subforest.models.ensemble.blend import Blend, as_scores
-from subforest.models.ensemble.hazard_ratios import blend_ratios
-from subforest.stats.piecewise.risks import TimePositions, absolute_risks
+from subforest.stats.exp_log import exp_minus
+from subforest.stats.piecewise.risks import absolute_risks
+from subforest.stats.piecewise.timeline import MAX_LOG_RATIO
 
 
 @dataclass(frozen=True)
@@ -18,30 +20,30 @@ class BlendedRisks:
     additive: Additive
     blend: Blend | None
 
-    def risks(self, x: np.ndarray, positions: TimePositions) -> np.ndarray:
+    def risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
         """The risks (subjects, times, causes)."""
         own = x[:, self._columns], np.arange(len(x))
-        return self._risks(self.additive.parts(x), *own, positions, SERIAL)
+        return self._risks(self.additive.parts(x), *own, times, SERIAL)
 
-    def risks_along(self, walk: Walk, positions: TimePositions, workers: Workers) -> np.ndarray:
+    def risks_along(self, walk: Walk, times: np.ndarray, workers: Workers) -> np.ndarray:
         """The risks (steps, times, causes)."""
-        return self._risks(self.additive.parts_along(walk), *walk.seen_in(self._columns), positions, workers)
+        return self._risks(self.additive.parts_along(walk), *walk.seen_in(self._columns), times, workers)
 
     def _risks(
-        self, parts: np.ndarray, x: np.ndarray, row: np.ndarray, positions: TimePositions, workers: Workers
+        self, parts: np.ndarray, x: np.ndarray, row: np.ndarray, times: np.ndarray, workers: Workers
     ) -> np.ndarray:
         """Each subject has a `row` of x. Those who share one go through the trees once, unless these read
         a score. Periods after the last time are left out."""
         timeline, blend = self.additive.timeline, self.blend
-        n_periods = timeline.period[: positions.interval.max() + 1].max() + 1
+        n_periods = timeline.period[timeline.starts <= times.max()].max(initial=timeline.period[0]) + 1
         if blend and len(scored := blend.scored):
             x, row = x.take(row, axis=0), np.arange(len(row))
             x[:, -len(scored) :] = as_scores(self.additive.by_period(parts[scored]))
         shape = len(parts), n_periods, len(x)
         forest = blend.trees.log_ratios(x, n_periods, workers) if blend else np.zeros(shape)
         relative = np.empty((len(parts), n_periods, len(row)))
-        blend_ratios(self._slopes, parts, forest, row.view(np.uintp), relative)
-        return absolute_risks(timeline, self.additive.baselines, relative, positions)
+        _blend_ratios(self._slopes, parts, forest, row.view(np.uintp), relative)
+        return absolute_risks(timeline, self.additive.baselines, relative, times)
 
     @cached_property
     def _columns(self) -> np.ndarray:
@@ -58,3 +60,21 @@ class BlendedRisks:
             slopes += self.blend.shift(alone[:, [3] * slopes.shape[1] + [4]], slopes)
         slopes[..., 1:] -= slopes[..., :1]
         return np.ascontiguousarray(slopes)
+
+
+@kernel
+def _blend_ratios(
+    slopes: np.ndarray, parts: np.ndarray, forest: np.ndarray, row: np.ndarray, relative: np.ndarray
+) -> None:
+    """Fill `relative` (causes, periods, subjects) with the blended hazard ratios, in one pass."""
+    overall = forest.shape[1] - 1
+    for k in range(relative.shape[0]):
+        for p in range(relative.shape[1]):
+            one, steady, timed = slopes[k, p, 0], slopes[k, p, 1], slopes[k, p, 2]
+            own, whole = slopes[k, p, 3], slopes[k, p, 4]
+            for i in range(len(row)):
+                relative[k, p, i] = own * forest[k, p, row[i]] + whole * forest[k, overall, row[i]]
+            for i in range(len(row)):
+                total = one + steady * parts[k, 0, i] + timed * parts[k, 1, i] + relative[k, p, i]
+                total = total if total < MAX_LOG_RATIO else MAX_LOG_RATIO
+                relative[k, p, i] = exp_minus(total if total > -MAX_LOG_RATIO else -MAX_LOG_RATIO, 0.0)

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
@@ -158,14 +159,11 @@ class SubdistributionForest(Parameters, RiskModel):
         mean, error = permutation_importance(fit, self._workers)
         columns = {"importance": mean, "mc_se": error}
         if resamples:
-            from scipy.special import stdtrit
-
             variance = sampling_variance(fit, resamples, self._workers) + error**2
-            margin = stdtrit(resamples - 1, 0.975) * np.sqrt(variance)
+            margin = scipy.special.stdtrit(resamples - 1, 0.975) * np.sqrt(variance)
             columns |= {"lower": mean - margin, "upper": mean + margin}
-        order = np.argsort(-mean, kind="stable")
-        names = pd.Index([self.schema_.names[i] for i in order], name="covariate")
-        return pd.DataFrame({name: values[order] for name, values in columns.items()}, names)
+        table = pd.DataFrame(columns, pd.Index(self.schema_.names, name="covariate"))
+        return table.sort_values("importance", ascending=False, kind="stable")
 
     def tune(self, X: Any, y: Any, horizon: Any = None, grid: dict[str, Sequence[Any]] | None = None) -> Self:
         """Fit with the settings of lowest out-of-bag Brier score at `horizon`; `tuning_` lists them all.

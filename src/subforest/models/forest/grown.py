@@ -13,8 +13,6 @@ from subforest.models.forest.stacked_ratios import StackedRatios
 from subforest.models.trees.grown_trees import GrownTrees
 from subforest.stats.regression.pooled_hazards import PooledHazards, between_steps
 
-_IN_CACHE = 1088  # subjects, whose terms then stay there
-
 
 @dataclass(frozen=True)
 class HazardForest:
@@ -59,17 +57,11 @@ class PooledForest:
         """Risks (subjects, times, causes). `skip` is as in `GrownTrees.mean`, for all the sets' trees."""
         times, n_causes = np.atleast_1d(times), self.periods.rate.shape[1]
 
-        def under(ratios: np.ndarray) -> np.ndarray:
-            at = partial(risks_under, self.periods, ratios)
-            return between_steps(at, self.periods.grid, times) if self.stored else at(times)
-
         def read(rows: slice) -> np.ndarray:
             departures = self.departures(x, rows, skip)
-            risks = np.empty((len(departures[0]), len(times), n_causes))
-            for start in range(0, len(risks), _IN_CACHE):
-                part = slice(start, start + _IN_CACHE)
-                terms = self.stacking.terms(self.periods, [cells[part] for cells in departures])
-                risks[part] = under(self.stacking.ratios(terms)[0])
+            ratios = self.stacking.ratios(self.stacking.terms(self.periods, departures))[0]
+            at = partial(risks_under, self.periods, ratios)
+            risks = between_steps(at, self.periods.grid, times) if self.stored else at(times)
             risks[np.isnan([cells[:, 0] for cells in departures]).all(axis=0)] = np.nan
             return risks
 

@@ -14,33 +14,12 @@ from subforest.models.trees.grown_trees import GrownTrees
 from subforest.models.trees.kernels.layout import Rules
 from subforest.models.trees.kernels.ratios import leaf_log_ratios
 from subforest.models.trees.kernels.residuals import MAX_SCORES, Residuals
-from subforest.models.trees.ranking import BANDS, training_set, vector_rows
+from subforest.models.trees.ranking import training_set, vector_rows
 from subforest.models.trees.storage import restore_trees, trees_state
 
 _FLOOR = 0.1  # this share of the cohort's expected events is added to O and E, which shrinks their ratio
-
-
-@dataclass(frozen=True)
-class ResidualSettings:
-    n_trees: int = 60
-    share: float = 0.5  # of the subjects, in each tree
-    min_leaf: int | None = None  # by default 0.6 sqrt(subjects), from 10 to 80
-    n_cuts: int = 1  # per covariate, evenly spaced from a random start: odd, and BANDS - 1 tries every cut
-    max_depth: int | None = None
-
-    def rules(self, n_rows: int, n_columns: int) -> Rules:
-        leaf = self.min_leaf or min(max(round(0.6 * math.sqrt(n_rows)), MIN_PATIENTS), 80)
-        return Rules(
-            n_draws=min(max(round(self.share * n_rows), 1), n_rows),
-            bootstrap=False,
-            n_candidates=min(24 + n_columns // 3, n_columns),
-            n_fixed=0,
-            min_leaf=int(leaf),
-            striking_leaf=int(leaf),
-            max_depth=n_rows if self.max_depth is None else int(self.max_depth),
-            max_exact=0,
-            head_start=0.0,
-        )
+_SHARE, _MOST_ROWS = 0.5, 20_000  # each tree is grown on this share of the subjects, up to so many
+_CUTS = 1  # that a node tries in each covariate, evenly spaced from a random start; an odd number
 
 
 @dataclass(frozen=True)
@@ -71,24 +50,25 @@ class ResidualTrees:
         self.grown.by_blocks(read, ratios.transpose(2, 0, 1), workers)
         return ratios
 
-    def arrays(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
         return trees_state(self.grown, self.overall.size) | {"overall": self.overall.ravel()}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Any], levels: np.ndarray, shape: tuple[int, int]) -> Self:
-        overall = arrays["overall"].astype(np.float64).reshape(2, *shape)
+    def from_state(cls, state: dict[str, Any], levels: np.ndarray, shape: tuple[int, int]) -> Self:
+        overall = state["overall"].astype(np.float64).reshape(2, *shape)
         require(np.isfinite(overall).all(), "residuals")
-        return cls(restore_trees(arrays, levels, overall.size), overall)
+        return cls(restore_trees(state, levels, overall.size), overall)
 
 
 def grow_on_residuals(
     x: np.ndarray,
     observed: np.ndarray,
     expected: np.ndarray,
-    settings: ResidualSettings,
+    n_trees: int,
     seed: Seed,
     levels: np.ndarray | None = None,
     workers: Workers = SERIAL,
+    min_leaf: int | None = None,
 ) -> tuple[ResidualTrees, np.ndarray]:
     """Grow trees whose leaves hold observed and expected events, both given as (subjects, groups, causes).
 
@@ -102,17 +82,29 @@ def grow_on_residuals(
     np.subtract(observed.reshape(n_rows, -1), means, out=residuals)
     overall = contents[:, : 2 * n_cells].mean(axis=0, dtype=np.float64).reshape(2, *shape)
 
-    rules = settings.rules(*x.shape)
+    share = min(_SHARE, _MOST_ROWS / n_rows)
+    leaf = min_leaf or min(max(round(0.6 * math.sqrt(n_rows)), MIN_PATIENTS), 80)
+    rules = Rules(
+        n_draws=max(round(share * n_rows), 1),
+        bootstrap=False,
+        n_candidates=min(24 + x.shape[1] // 3, x.shape[1]),
+        n_fixed=0,
+        min_leaf=leaf,
+        striking_leaf=leaf,
+        max_depth=n_rows,
+        max_exact=0,
+        head_start=0.0,
+    )
     noise = np.diag(np.r_[np.ones(n_cells), np.sqrt(np.square(means).mean(axis=0, dtype=np.float64))])
     data = training_set(x, levels, True, workers)
-    data = with_contents(data, contents, noise, settings.share, settings.n_trees)
-    criterion = _criterion(residuals.reshape(observed.shape), min(settings.n_cuts | 1, BANDS - 1))
-    seeds = tree_seeds(seed, settings.n_trees, secret=np.packbits(observed > 0))
+    data = with_contents(data, contents, noise, share, n_trees)
+    criterion = _criterion(residuals.reshape(observed.shape))
+    seeds = tree_seeds(seed, n_trees, secret=np.packbits(observed > 0))
     grown = build(data, criterion, rules, seeds, workers).with_dense_leaves(data)
     return ResidualTrees(grown, overall), in_bag(rules, n_rows, seeds)
 
 
-def _criterion(residuals: np.ndarray, n_cuts: int) -> Residuals:
+def _criterion(residuals: np.ndarray) -> Residuals:
     """Splits separate the *scores*: each cause's running sums of the residuals, at equal variance."""
     scores = np.cumsum(residuals, axis=1).reshape(len(residuals), -1)
     scores /= np.maximum(scores.std(axis=0, dtype=np.float64), 1e-6)
@@ -122,4 +114,4 @@ def _criterion(residuals: np.ndarray, n_cuts: int) -> Residuals:
     rows = vector_rows(len(scores), MAX_SCORES + 1)
     spread = math.sqrt(np.square(scores).sum(dtype=np.float64) / len(scores))
     rows[:, 0], rows[:, 1 : 1 + scores.shape[1]] = 1, scores / (spread or 1)
-    return Residuals(scores.shape[1], rows.ravel(), int(n_cuts) + 3)
+    return Residuals(scores.shape[1], rows.ravel(), _CUTS + 3)

@@ -9,7 +9,7 @@ import numpy as np
 from subforest.core.outcome import CENSORED
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import ratio
-from subforest.stats.piecewise.risks import TimePositions, absolute_risks
+from subforest.stats.piecewise.risks import absolute_risks
 from subforest.stats.piecewise.timeline import Exposure, hazard_ratios
 from subforest.stats.risk_table import RiskTable
 
@@ -28,9 +28,8 @@ def matched_baselines(exposure: Exposure, baselines: np.ndarray, log_ratios: np.
     factors = np.ones(baselines.shape)
     followed = table.at_risk_at(ends)[:, None] >= _ENOUGH
     chunks = [hazard_ratios(log_ratios[..., start : start + _CHUNK]) for start in range(0, n, _CHUNK)]
-    positions = TimePositions.of(timeline, ends)
     for _ in range(_STEPS):
-        risks = (absolute_risks(timeline, baselines * factors, own, positions) for own in chunks)
+        risks = (absolute_risks(timeline, baselines * factors, own, ends) for own in chunks)
         fitted = _discrete_hazards(np.divide(sum(own.sum(axis=0) for own in risks), n))
         factors = (factors * ratio(wanted, followed * fitted, 1.0)[index].T).clip(0.5, 2)
     return baselines * factors

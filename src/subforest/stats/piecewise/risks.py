@@ -4,8 +4,6 @@
 interval has an event in it with the chance 1 - exp(-sum of the hazards), which the causes share by hazard.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from subforest.core.compilation import kernel
@@ -16,29 +14,16 @@ from subforest.stats.piecewise.timeline import Timeline
 CERTAIN = 1 - 1e-13  # the chance of being event-free at first, so that rounding takes no sum past 1
 
 
-class TimePositions(NamedTuple):
-    """Where some times lie on a timeline."""
-
-    order: np.ndarray  # sorts them
-    interval: np.ndarray
-    share: np.ndarray  # the part of that interval that has passed
-
-    @classmethod
-    def of(cls, timeline: Timeline, times: np.ndarray) -> "TimePositions":
-        interval = timeline.locate(times)
-        return cls(times.argsort(), interval, timeline.elapsed(times, interval))
-
-
 def absolute_risks(
-    timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, positions: TimePositions
+    timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, times: np.ndarray
 ) -> np.ndarray:
     """The risks (subjects, times, causes) under baselines (causes, intervals) and hazard ratios (causes,
     periods, subjects). The ratios of periods after the last time are not read."""
-    n_causes, _, size = relative.shape
-    state, risks = np.zeros((n_causes + 2, size)), np.empty((size, len(positions.order), n_causes))
+    (n_causes, _, size), interval = relative.shape, timeline.locate(times)
+    state, risks = np.zeros((n_causes + 2, size)), np.empty((size, len(times), n_causes))
     state[-1] = CERTAIN
     arrays = np.ascontiguousarray(baselines), np.ascontiguousarray(relative), timeline.period
-    _integrate(*arrays, *positions, state, risks)
+    _integrate(*arrays, times.argsort(), interval, timeline.elapsed(times, interval), state, risks)
     return risks
 
 
@@ -53,8 +38,12 @@ def _integrate(
     state: np.ndarray,
     risks: np.ndarray,
 ) -> None:
-    """Interval by interval, with the subjects side by side. `state` has each cause's risk so far, then the
-    events per unit of hazard in the interval at hand, and last the chance to be free of any event."""
+    """Go through the intervals with all the subjects side by side, and fill `risks`.
+
+    Each time lies in an `interval`, of which a `share` has passed by then, and `order` sorts the times.
+    `state` has each cause's risk so far, then the events per unit of hazard in the interval at hand, and
+    last the probability of being free of any event.
+    """
     (n_causes, _, size), g, done = relative.shape, 0, 0
     while done < len(order):
         column, p = order[done], period[g]
