@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from subforest import CauseSpecificCox, InputError, load
-from subforest.stats.piecewise.risks import sensitivity
+from subforest.stats.piecewise.risks import risk_gradient
 from subforest.stats.regression.hazard import pooled_ends
 from subforest.stats.regression.product_limit import Baselines
 
@@ -74,11 +74,11 @@ def test_runs_of_jumps_give_what_single_jumps_do(n_times):
 
 def test_sensitivity_is_the_derivative():
     hazards = np.random.default_rng(1).exponential(0.3, (3, 4, 5))
-    risk, slopes = sensitivity(hazards)
+    risk, slopes = risk_gradient(hazards)
     for place in np.ndindex(3, 4):
         moved = hazards.copy()
         moved[place] *= 1 + 1e-7
-        np.testing.assert_allclose((sensitivity(moved)[0] - risk) / 1e-7, slopes[place], atol=1e-6)
+        np.testing.assert_allclose((risk_gradient(moved)[0] - risk) / 1e-7, slopes[place], atol=1e-6)
 
 
 @pytest.mark.parametrize("events", [[3], [1] * 25, [1, 1, 30, 1, 1, 12, 2], [1] * 1000])

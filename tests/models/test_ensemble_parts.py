@@ -6,7 +6,7 @@ import pytest
 
 from subforest import CauseSpecificCox, InputError, RiskEnsemble, load
 from subforest.core.outcome_frames import as_outcome
-from subforest.models.additive.wide import level_effects, screen
+from subforest.models.additive.high_dimensional import level_effects, screen
 from subforest.models.ensemble import blend, estimator
 from subforest.stats.piecewise.timeline import Timeline
 from subforest.stats.risk_table import RiskTable
@@ -66,8 +66,8 @@ def test_trees_and_a_right_regression_agree_in_every_period():
     x = 1.0 * (rng.random((6000, 1)) < 0.5)
     model = fitted(x, draw(rng, 0.05 * 10 ** x[:, 0], 4.0))
     regression, mixed = model._additive.log_ratios(x), model._blend
-    steady, timed = mixed._differences(mixed.trees.log_ratios(mixed.inputs(x, regression)), regression, 0)
-    assert np.abs(steady + timed)[:, x[:, 0] == 1].max() < 0.15
+    constant, varying = mixed._differences(mixed.trees.log_ratios(mixed.inputs(x, regression)), regression, 0)
+    assert np.abs(constant + varying)[:, x[:, 0] == 1].max() < 0.15
 
 
 def test_weights_are_fitted_to_predictions_that_have_not_seen_the_patient(monkeypatch):

@@ -28,7 +28,7 @@ def typical_values(column: np.ndarray, levels: list[str] | None) -> tuple[list[A
 
 
 def mean_risks(predict: Predict, x: np.ndarray, column: int, values: np.ndarray, subjects: int) -> np.ndarray:
-    """(values, times, causes), over a fixed random choice of the subjects."""
+    """The mean risks (values, times, causes) of a fixed random sample, with the column set to each value."""
     x = x[np.random.default_rng(0).choice(len(x), min(subjects, len(x)), replace=False)]
     means = np.empty((len(values), *predict(x[:0]).shape[1:]))
     for i, value in enumerate(values):

@@ -18,7 +18,7 @@ from subforest.stats.estimate import ratio, standard_error
 from subforest.stats.followup import FollowUp
 
 PREDICTIONS = 200_000  # rows to predict in all; a larger job takes a sample of the subjects
-MOST_COLUMNS = 100  # of more, only those that move the risks most are measured
+MOST_COLUMNS = 100  # if there are more, only those that move the risks most are measured
 SHUFFLES = 2
 _ROWS, _CELLS = 4096, 2**20  # predicted at once
 
@@ -49,7 +49,7 @@ class Importance:
         self.cases = self.cases & ended[..., None]  # (subjects, horizons, targets)
         prevalence = (self.weights * self.cases).mean(axis=0)
         self.null_brier = (self.weights * (self.cases - prevalence) ** 2).sum(axis=(0, 1))
-        self.chance = _sampling_probabilities(
+        self.probability = _sampling_probabilities(
             outcome.status * ended.any(axis=1), min(len(names), MOST_COLUMNS)
         )
         self.increases: list[np.ndarray] = []  # for each part: (columns measured, subjects drawn, targets)
@@ -59,9 +59,9 @@ class Importance:
     def add(self, part: HeldOut) -> None:
         if not len(self.columns):
             self.columns = _most_used(part.predict, part.x, self.rng)
-        drawn = self.rng.random(len(part.rows)) < self.chance[part.rows]
+        drawn = self.rng.random(len(part.rows)) < self.probability[part.rows]
         rows, x = part.rows[drawn], part.x[drawn]
-        weights, cases = self.weights[rows] / self.chance[rows, None, None], self.cases[rows]
+        weights, cases = self.weights[rows] / self.probability[rows, None, None], self.cases[rows]
         self.n_subjects += len(part.rows)
 
         def loss(risks: np.ndarray) -> np.ndarray:
@@ -74,14 +74,13 @@ class Importance:
         self.shuffle_variance[self.columns] += increases.var(axis=1, ddof=1).sum(axis=1) / SHUFFLES
 
     def table(self, target: int = 0) -> pd.DataFrame:
-        """By covariate, highest first. The limits take the fitted models as given; `mc_se` is the part of
-        their error that comes from the shuffles. A covariate that was not measured has NaN."""
+        """Each covariate's importance, highest first, or NaN if it was not measured. The limits take the
+        fitted models as given, and `mc_se` is the part of their error that comes from the shuffles."""
         total, error = np.zeros((2, len(self.names)))
         for place, column in enumerate(self.columns):
             increases = np.concatenate([part[place, :, target] for part in self.increases])
-            increases = np.pad(
-                increases, (0, self.n_subjects - len(increases))
-            )  # those who were not drawn add nothing
+            # Those who were not drawn add nothing.
+            increases = np.pad(increases, (0, self.n_subjects - len(increases)))
             total[column], error[column] = increases.sum(), standard_error(increases - increases.mean())
         noise = np.sqrt(self.shuffle_variance[:, target])
         values = np.column_stack([total, noise, total - 1.96 * error, total + 1.96 * error])

@@ -16,7 +16,7 @@ from subforest.core.notes import collecting
 from subforest.explain.importance import HeldOut
 from subforest.stats.arcsine import as_angle, from_angle
 
-PATIENTS = 1000  # of a larger cohort
+PATIENTS = 1000  # a larger cohort is sampled down to this
 
 
 class Instability:

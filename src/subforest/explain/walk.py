@@ -30,8 +30,11 @@ class Walk(NamedTuple):
             yield block[1:]
 
     def seen_in(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """These columns at the start and after each step that changes one, and each step's place in that.
-        A column that is named again keeps its first value there."""
+        """The walk as a model sees it that reads only these columns.
+
+        Returns their values at the start and after each step that changes one, and the row of those that
+        holds after each step. Where a column is listed twice, the repeat keeps its starting value.
+        """
         slots, rows = np.full(self.rows.shape[1], -1), self.rows.take(columns, axis=1)
         distinct, first = np.unique(columns, return_index=True)
         slots[distinct] = first

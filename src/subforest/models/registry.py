@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Method:
     name: str
-    public_name: str  # of its class, in the package's __init__.pyi
+    public_name: str  # the name of its class in the package's __init__.pyi
     label: str
     description: str  # for reports
     for_cohorts: dict[str, Any] = field(default_factory=dict)  # parameters with which it fits any cohort

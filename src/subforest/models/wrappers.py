@@ -43,7 +43,7 @@ class Chain:
 
 
 def opened(wrapper: Any) -> Chain:
-    """The best model of a fitted search, or the last of a pipeline, at any depth. A plain one stays."""
+    """Unwrap the best model of a fitted search, or the last step of a pipeline, at any depth."""
     steps: list[Any] = []
     while not hasattr(type(wrapper), "predict_cif"):
         if hasattr(wrapper, "cv_results_"):

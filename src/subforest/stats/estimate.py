@@ -40,7 +40,7 @@ def from_terms(value: float, terms: np.ndarray) -> Estimate:
 
 
 def ratio(above: np.ndarray, below: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
-    """above / below where `below` is positive."""
+    """above / below where `below` is positive, and `otherwise` elsewhere."""
     shape = np.broadcast_shapes(above.shape, below.shape)
     return np.divide(above, below, out=np.full(shape, otherwise), where=below > 0)
 

@@ -27,7 +27,7 @@ def held_out(outcome: Outcome, share: float, seed: int) -> np.ndarray:
 
 
 def subsample(outcome: Outcome, parts: int, rng: np.random.Generator) -> np.ndarray:
-    """The rows of one in so many `parts` of the subjects of each status, ascending."""
+    """The ascending rows of a random sample, stratified by status, of 1 / `parts` of the subjects."""
     shuffled = rng.permutation(len(outcome))
     by_status = shuffled[np.argsort(outcome.status[shuffled], kind="stable")]
     return np.sort(by_status[rng.integers(parts) :: parts])

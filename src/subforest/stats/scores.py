@@ -38,7 +38,7 @@ def brier_score(follow: FollowUp, censoring: Censoring, risk: np.ndarray) -> Est
 
 def ipa(follow: FollowUp, censoring: Censoring, risk: np.ndarray) -> Estimate:
     """1 - Brier / (Brier of predicting the observed risk for everyone), with the delta method's error."""
-    if reason := one_sided(follow):
+    if reason := no_cases_or_controls(follow):
         return undefined(reason)
     losses, null_losses = _losses(follow, censoring, risk), _losses(follow, censoring, None)
     share = losses.mean() / null_losses.mean()
@@ -47,7 +47,7 @@ def ipa(follow: FollowUp, censoring: Censoring, risk: np.ndarray) -> Estimate:
 
 def auc(follow: FollowUp, censoring: Censoring, ranking: Ranking) -> Estimate:
     """The weighted share of pairs of a case and a control in which the case has the higher risk."""
-    if reason := one_sided(follow):
+    if reason := no_cases_or_controls(follow):
         return undefined(reason)
     cases, controls = censoring.weights * follow.case, censoring.weights * ~follow.case
     cases, controls = cases / cases.sum(), controls / controls.sum()
@@ -57,8 +57,8 @@ def auc(follow: FollowUp, censoring: Censoring, ranking: Ranking) -> Estimate:
     return _weighted(value, terms, censoring)
 
 
-def one_sided(follow: FollowUp) -> str:
-    """Why cases cannot be set against controls, if they cannot."""
+def no_cases_or_controls(follow: FollowUp) -> str:
+    """The reason why cases cannot be compared with controls, or "" if they can."""
     if not follow.case.any():
         return NO_EVENTS
     return "" if follow.counts[-1, 0] or follow.counts[:, 2].any() else NO_CONTROLS

@@ -8,7 +8,7 @@ from subforest.core.disclosure import MIN_PATIENTS, merged_ends
 from subforest.stats import newton
 from subforest.stats.estimate import Estimate, from_terms, standard_error, undefined
 from subforest.stats.followup import FollowUp
-from subforest.stats.scores import one_sided
+from subforest.stats.scores import no_cases_or_controls
 from subforest.stats.sorted_risks import Ranking
 from subforest.validation.sample import Outcomes
 
@@ -56,14 +56,14 @@ def risk_groups(
 
 def intercept(outcomes: Outcomes, ranking: Ranking) -> Estimate:
     """The a in the least-squares fit of the pseudo-values to 1 - exp(-exp(a + cloglog(risk)))."""
-    if reason := one_sided(outcomes.follow):
+    if reason := no_cases_or_controls(outcomes.follow):
         return undefined(reason)
     return _last_coefficient(outcomes, ranking, np.ones((1, len(ranking.values))))
 
 
 def slope(outcomes: Outcomes, ranking: Ranking) -> Estimate:
     """The b in the least-squares fit of the pseudo-values to 1 - exp(-exp(a + b cloglog(risk)))."""
-    if reason := one_sided(outcomes.follow) or (SAME_RISK if len(ranking.values) == 1 else ""):
+    if reason := no_cases_or_controls(outcomes.follow) or (SAME_RISK if len(ranking.values) == 1 else ""):
         return undefined(reason)
     x = cloglog(ranking.values)
     design = np.stack([np.ones(len(x)), x - np.average(x, weights=ranking.sizes)])

@@ -15,7 +15,7 @@ from subforest.stats.curves import read_steps
 from subforest.stats.followup import FollowUp
 from subforest.stats.observed_risk import observed_risk
 from subforest.stats.risk_table import RiskTable
-from subforest.stats.scores import one_sided
+from subforest.stats.scores import no_cases_or_controls
 from subforest.validation import intervals, neighbour_curve
 from subforest.validation.calibration import risk_groups
 from subforest.validation.inputs import Inputs
@@ -161,7 +161,7 @@ class Validation:
                 low, high = np.quantile(ranking.ascending, SPAN, method="nearest")
                 even = np.linspace(low, high, _CURVE_POINTS)  # each moves up to a risk that someone has
                 grids[key] = np.unique(ranking.values[np.searchsorted(ranking.values, even)])
-            if len(ranking.values) > 1 and not one_sided(outcomes.follow):
+            if len(ranking.values) > 1 and not no_cases_or_controls(outcomes.follow):
                 eta, error = spline_curve(ranking, outcomes.pseudo, grids[key])
                 found = {"point": np.arange(len(eta)), "predicted": grids[key], "eta": eta}
                 parts.append(keys | found | {"square": eta**2, "within": error**2})

@@ -20,8 +20,8 @@ from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
 KNOTS = 30  # also the most levels of a category that a table holds
 MISSING = KNOTS
 WIDTH = KNOTS + 2
-FACTORS = 3
-_SIDE_BY_SIDE = 128  # subjects, whose curves then stay in the cache
+FACTORS = 3  # the most curves in one term
+_SIDE_BY_SIDE = 128  # subjects who are evaluated together: so few that their curves stay in the cache
 _SORTED_AT_ONCE = 2**20  # values
 _CONTRAST = 2.0  # in the prior, a yes against a no is like this many standard deviations of a number
 _N_SMOOTH = 6  # the non-linear curves of a number
@@ -37,11 +37,11 @@ class Places(NamedTuple):
     """Where values lie in the tables: (covariates, subjects)."""
 
     below: np.ndarray  # the knot below, or the level
-    fraction: np.ndarray
+    fraction: np.ndarray  # of the way from there to the next knot
 
     @classmethod
     def of(cls, x: np.ndarray, columns: np.ndarray, knots: np.ndarray) -> "Places":
-        """`knots` (covariates, KNOTS) of these columns of x rise, and then are infinite."""
+        """Locate these columns of x. Each row of `knots` rises, and is padded with infinity."""
         self = cls(*(np.empty((len(columns), len(x)), kind) for kind in (np.uint8, np.float32)))
         for start in range(0, len(x), size := _SORTED_AT_ONCE // max(len(columns), 1)):
             values = np.require(x[start : start + size].T[columns], np.float64, ["C", "W"])
@@ -65,7 +65,7 @@ class Curves(NamedTuple):
     covariate: np.ndarray  # (curves,)
 
     def evaluate(self, terms: np.ndarray, places: Places, rows: slice = slice(None)) -> np.ndarray:
-        """(terms, subjects). `terms` (terms, FACTORS) lists the curves of each, and then -1."""
+        """The terms' values (terms, subjects). Each row of `terms` lists its curves, padded with -1."""
         return self.sums(terms, np.ones(len(terms)), np.arange(len(terms) + 1), places, rows)
 
     def sums(
@@ -76,7 +76,7 @@ class Curves(NamedTuple):
         places: Places,
         rows: slice = slice(None),
     ) -> np.ndarray:
-        """(sums, subjects). Sum i is of terms `starts[i]` to `starts[i + 1]`, each times its `coef`."""
+        """Linear predictors (sums, subjects). Sum i has the terms from `starts[i]` to `starts[i + 1]`."""
         first, stop, _ = rows.indices(places.below.shape[1])
         sums, slots = np.empty((len(starts) - 1, stop - first)), np.zeros(len(self.tables) + 1, np.int64)
         known = np.empty((min(terms.size, len(self.tables)) + 1, _SIDE_BY_SIDE))
@@ -112,8 +112,8 @@ def learn_shapes(
 def learn_knots(x: np.ndarray, columns: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The knots of these columns, as `Places.of` takes them. A category's knots are its levels.
 
-    A number's are round, closest where patients are many, and have enough patients between and beyond them.
-    If it is the same in nearly all, as a rare mutation is, its knots are the values that several share.
+    A number's knots are round, closest where patients are many, and have enough patients between and beyond
+    them. If nearly all have one value, as with a rare mutation, they are the values that several share.
     """
     knots = np.where(np.arange(KNOTS) < levels[columns, None], np.arange(KNOTS), np.inf)
     numbers, size = np.flatnonzero(levels[columns] == 0), max(_SORTED_AT_ONCE // len(x), 1)

@@ -9,10 +9,10 @@ import numpy as np
 
 from subforest.core.threads import Workers
 from subforest.models.additive.basis import Curves, learn_shapes
-from subforest.models.additive.cause import CauseFit
+from subforest.models.additive.cause_fit import CauseFit
+from subforest.models.additive.high_dimensional import level_codes, screen, split_large
 from subforest.models.additive.model import Additive
 from subforest.models.additive.selection import FORMS, LINEAR, MATTERS, Candidates
-from subforest.models.additive.wide import level_codes, screen, split_large
 from subforest.stats.piecewise.timeline import Exposure
 
 _ROUNDS = 12
@@ -67,6 +67,7 @@ def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> Non
     effort = np.clip(fits[0].places.below.size / 10_000, 1, 3)  # where rows cost much, sweeps cost little
 
     def advance(number: int, fit: CauseFit) -> bool:
+        """Do one round for one cause, and return whether it needs another."""
         promising = number == 0 or fit.admit_blocks()
         return fit.improve(int(effort * _SWEEPS)) > _CONVERGED or promising
 

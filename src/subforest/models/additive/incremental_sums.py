@@ -9,24 +9,25 @@ from subforest.explain.walk import Walk
 from subforest.models.additive.basis import FACTORS
 
 
-class Changes(NamedTuple):
+class TermsByColumn(NamedTuple):
     """Every term, listed under each of its columns.
 
     A *factor* is one of `curves`, then a large category's effect on one cause, and last the number 1.
     """
 
     curves: np.ndarray  # (curves, FACTORS): each as a term by itself
-    column: np.ndarray  # (factors,): that each one reads
-    starts: np.ndarray  # (columns + 1,): of each column's entries
+    column: np.ndarray  # (factors,): the column of x that each one reads
+    starts: np.ndarray  # (columns + 1,): where each column's entries start
     factors: np.ndarray  # (entries, FACTORS): the term's, with that of this column first
     coef: np.ndarray  # (entries,)
-    sum: np.ndarray  # (entries,): which one the term is in
+    sum: np.ndarray  # (entries,): the sum that the term belongs to
 
     @classmethod
     def of(
         cls, terms: np.ndarray, coef: np.ndarray, starts: np.ndarray, column: np.ndarray, large: np.ndarray
-    ) -> "Changes":
-        """The first three are as for `Curves.sums`. Then come the columns of curves and large categories."""
+    ) -> "TermsByColumn":
+        """The first three are as for `Curves.sums`. The others are the columns of x that the curves read,
+        and those of the large categories."""
         curves, n_sums = np.unique(terms[terms >= 0]), len(starts) - 1
         column = np.concatenate([column[curves], np.tile(large, n_sums // 2), [0]])
         levels = np.full((len(column) - len(curves) - 1, FACTORS), -1)
@@ -57,7 +58,7 @@ class Changes(NamedTuple):
 
 @kernel
 def _follow(
-    changes: Changes,
+    terms: TermsByColumn,
     values: np.ndarray,
     columns: np.ndarray,
     sources: np.ndarray,
@@ -66,7 +67,7 @@ def _follow(
     sums: np.ndarray,
 ) -> None:
     """`source` is the row whose value each column has at present, and `now` the sums."""
-    _, column, starts, factors, coef, which = changes
+    _, column, starts, factors, coef, which = terms
     for step in range(len(columns)):
         j, new = columns[step], sources[step]
         old, source[j] = source[j], new

@@ -12,17 +12,17 @@ from subforest.core.errors import require
 from subforest.core.threads import Workers
 from subforest.explain.walk import Walk
 from subforest.models.additive.basis import FACTORS, KNOTS, WIDTH, Curves, Places
-from subforest.models.additive.incremental_sums import Changes
-from subforest.models.additive.wide import level_codes
-from subforest.stats.piecewise.risks import log_log_error, sensitivity
+from subforest.models.additive.high_dimensional import level_codes
+from subforest.models.additive.incremental_sums import TermsByColumn
+from subforest.stats.piecewise.risks import log_log_error, risk_gradient
 from subforest.stats.piecewise.timeline import Timeline, hazard_ratios
 
 _CELLS = 2**17  # worked on at once
 
 
 class Effects(NamedTuple):
-    """One cause's log hazard ratio. The first `n_steady` terms are constant in time. The others, the *timed*
-    ones, are multiplied by the period's lateness."""
+    """One cause's log hazard ratio. The first `n_steady` terms are constant in time. The others vary with
+    it: they are multiplied by the period's lateness, which is its standardised time."""
 
     terms: np.ndarray  # (terms, FACTORS)
     n_steady: int
@@ -32,7 +32,7 @@ class Effects(NamedTuple):
     levels: np.ndarray  # (2, levels): the log ratio and its variance, for the large categories end to end
 
     def drawn(self, values: np.ndarray) -> np.ndarray:
-        """Each draw's steady and timed sum (2, draws, subjects), from the terms' values (terms, subjects)."""
+        """Each draw's constant and varying sums (2, draws, subjects), from the terms (terms, subjects)."""
         sides = slice(self.n_steady), slice(self.n_steady, None)
         return np.array([self.draws[side].T @ values[side] for side in sides])
 
@@ -54,11 +54,11 @@ class Additive:
         return self.by_period(self.parts(x))
 
     def by_period(self, parts: np.ndarray) -> np.ndarray:
-        """The log ratios that these `parts` make."""
+        """The log hazard ratios (causes, periods, subjects) that these `parts` make."""
         return parts[:, :1] + self.timeline.lateness[:, None] * parts[:, 1:]
 
     def parts(self, x: np.ndarray) -> np.ndarray:
-        """Each cause's sums of steady and of timed terms: (causes, 2, subjects)."""
+        """Each cause's sums of time-constant and of time-varying terms: (causes, 2, subjects)."""
         curves, terms, coef, starts = self._merged
         sums = curves.sums(terms, coef, starts, Places.of(x, self.columns, self.knots))
         if len(self.large):
@@ -67,20 +67,20 @@ class Additive:
 
     def parts_along(self, walk: Walk) -> np.ndarray:
         """As `parts`, after each step. A step changes only the terms that its covariate is in."""
-        curves, changes = self._merged[0], self._changes
-        values = curves.evaluate(changes.curves, Places.of(walk.rows, self.columns, self.knots))
+        curves, terms = self._merged[0], self._terms_by_column
+        values = curves.evaluate(terms.curves, Places.of(walk.rows, self.columns, self.knots))
         values = np.vstack([values, *self._of_levels(walk.rows), np.ones(len(walk.rows))])
-        sums = changes.along(walk, values, self.parts(walk.rows[-1:]).ravel())
+        sums = terms.along(walk, values, self.parts(walk.rows[-1:]).ravel())
         return sums.reshape(len(self.effects), 2, -1)
 
     @cached_property
-    def _changes(self) -> Changes:
+    def _terms_by_column(self) -> TermsByColumn:
         curves, terms, coef, starts = self._merged
-        return Changes.of(terms, coef, starts, self.columns[curves.covariate], self.large[:, 0])
+        return TermsByColumn.of(terms, coef, starts, self.columns[curves.covariate], self.large[:, 0])
 
     @cached_property
     def _merged(self) -> tuple[Curves, np.ndarray, np.ndarray, np.ndarray]:
-        """For `Curves.sums`: each cause's steady and timed terms. A covariate's curves become one."""
+        """The arguments of `Curves.sums` that give `parts`. For speed, a covariate's curves become one."""
         terms = np.concatenate([own.terms for own in self.effects])
         coef = np.concatenate([own.coef for own in self.effects])
         counts = [count for own in self.effects for count in (own.n_steady, len(own.coef) - own.n_steady)]
@@ -112,7 +112,7 @@ class Additive:
         line, order = self.timeline, np.roll(np.arange(len(self.effects)), -cause)
         used = np.arange(line.locate(times).max() + 1)
         hazards = (hazard_ratios(log_ratios)[:, line.period[used]] * self.baselines[:, used, None])[order]
-        risk, slopes = sensitivity(hazards[:, :, None] * line.elapsed(times, used[:, None])[..., None])
+        risk, slopes = risk_gradient(hazards[:, :, None] * line.elapsed(times, used[:, None])[..., None])
         places, codes = Places.of(x, self.columns, self.knots), self._codes(x)
         in_period, variance = np.eye(len(line.lateness))[:, line.period[used]], np.zeros(risk.shape)
         for slope, k in zip(slopes, order, strict=True):  # slope is (intervals, times, subjects)

@@ -1,9 +1,9 @@
 """Forward selection of the blocks of terms that the model then averages over.
 
-Every covariate's straight line is always a candidate. Splines, steps, changes with time and products are too
-many, so each round admits those with the highest posterior odds, from score tests on the residuals. The rest
-still count as tried (`Kinds.tried`), so the best of thousands needs a larger Bayes factor than the best of
-ten.
+A *block* is a set of terms that are in or out together, such as those of one spline. Every covariate's
+straight line is always a candidate. Splines, steps, changes with time and products are too many, so each
+round admits those with the highest posterior odds, from score tests on the residuals. The rest still count as
+tried (`Kinds.tried`), so the best of thousands needs a larger Bayes factor than the best of ten.
 """
 
 from itertools import combinations, pairwise
@@ -17,12 +17,12 @@ from subforest.models.additive.basis import FACTORS, WIDTH, Curves, Places, Shap
 from subforest.stats.piecewise.model_averaging import Kinds
 
 # The families of blocks. A kind is a family, plus the number of the block's covariates that already matter.
-LINEAR, STEP, SMOOTH, TIMED, PAIR, TRIPLE = 0, 2, 3, 5, 7, 10
+LINEAR, STEP, SMOOTH, VARYING, PAIR, TRIPLE = 0, 2, 3, 5, 7, 10
 FORMS = {
     LINEAR: "line or levels",
     STEP: "step",
     SMOOTH: "curve",
-    TIMED: "change over time",
+    VARYING: "change over time",
     PAIR: "interaction",
     TRIPLE: "interaction",
 }
@@ -33,7 +33,7 @@ _PRIOR = np.array(
         [0.01, 0.5, 0.25],  # STEP
         [0.05, 0.5, 0.15],  # SMOOTH
         [0.3, 0.5, 0.15],
-        [0.04, 0.5, 0.1],  # TIMED
+        [0.04, 0.5, 0.1],  # VARYING
         [0.3, 0.5, 0.1],
         [0.001, 0.5, 0.25],  # PAIR
         [0.005, 0.5, 0.2],
@@ -47,10 +47,10 @@ _PRIOR = np.array(
 MATTERS = 6.0  # the chi-square from which a block matters
 _LEAST_LOG_ODDS = -5.0  # ln of the odds below which a block is not admitted
 _ASSUMED_IN = 3  # blocks of a kind that are taken to be in, for those odds
-_ADMITTED = 8  # blocks of a family in a round
-_PAIRED = 120  # factors whose pairs are tried
+_ADMITTED = 8  # the most blocks of a family that a round admits
+_PAIRED = 120  # the most factors whose pairs are tried
 _TRIPLE_WORK = 1e8  # triples are tried among as many covariates as keep subjects x covariates^3 below this
-_TRIAL_SIZES = np.array([0.05, 0.2, 0.6])
+_TRIAL_SIZES = np.array([0.05, 0.2, 0.6])  # prior standard deviations of a coefficient, for the score tests
 _STEP_FROM = 15.0  # the chi-square from which an effect is also tried as a step
 _NEARLY = 0.83  # the share of that effect which a step must explain
 _LEADERS = 12  # effects that are tried as steps, or multiplied further, in a round
@@ -87,7 +87,7 @@ class Candidates:
             lines = [(term,) for term in linear] if smooth else [linear]  # a category's levels are one block
             self.linear += [Block(LINEAR, (covariate,), terms) for terms in (*lines, missing) if terms]
             self.optional += [Block(SMOOTH, (covariate,), smooth)] if smooth else []
-            self.optional += [Block(TIMED, (covariate,), linear)] if linear else []
+            self.optional += [Block(VARYING, (covariate,), linear)] if linear else []
             self.steps.append(slice(steps.start, steps.stop))
             factors += factor
             self.lines.update(factor[:1])
@@ -147,7 +147,7 @@ class Search:
         return block.family + sum(map(self._matters.__getitem__, block.covariates))
 
     def kinds(self) -> tuple[np.ndarray, Kinds]:
-        """Each block's kind, and the kinds."""
+        """Each block's kind, and each kind's prior and number of candidates."""
         own = np.array([self.kind(block) for block in self.blocks], np.int64)
         tried = np.maximum(self._tried, np.bincount(own, minlength=len(_PRIOR)))
         return own, Kinds._make([*_PRIOR.T, tried])
@@ -166,7 +166,7 @@ class Search:
         if len(self.candidates.factors):
             odds.append(self._admit(self._products(residuals)))
             odds.append(self._admit(self._steps(residuals), 2 * _ADMITTED))
-        self.blocks.sort(key=lambda block: block.family == TIMED)
+        self.blocks.sort(key=lambda block: block.family == VARYING)
         return max(odds) > 0
 
     def _admit(self, log_bf: dict[Block, float], most: int = _ADMITTED) -> float:
@@ -175,11 +175,12 @@ class Search:
         new = {block: value for block, value in log_bf.items() if value > -0.3 and block not in present}
         odds = {block: value + prior[self.kind(block)] for block, value in new.items()}
         odds = {block: value for block, value in odds.items() if value > _LEAST_LOG_ODDS}
-        admitted = list(filter(self._rests_on_enough, sorted(odds, key=lambda block: -odds[block])[:most]))
+        best = sorted(odds, key=lambda block: -odds[block])[:most]
+        admitted = list(filter(self._has_enough_patients, best))
         self.blocks += admitted
         return odds[admitted[0]] if admitted else -np.inf
 
-    def _rests_on_enough(self, block: Block) -> bool:
+    def _has_enough_patients(self, block: Block) -> bool:
         """Whether no combination of a product's factors, each high or low, singles out a few patients."""
         if block.family < PAIR:
             return True
@@ -189,7 +190,7 @@ class Search:
         return counts[counts > 0].min() >= MIN_PATIENTS
 
     def _splines_and_changes(self, residuals: Residuals) -> list[dict[Block, float]]:
-        """The log Bayes factor of each spline, and of each change with time."""
+        """The log Bayes factor of each spline, and of each change with time, in two dicts."""
         candidates, found = self.candidates, list[dict[Block, float]]([{}, {}])
         if candidates.optional:
             tables, covariate = (array[candidates.optional_curves] for array in candidates.curves)
@@ -199,8 +200,8 @@ class Search:
             by_block = np.add.reduceat(
                 _log_bayes_factors(score, information), candidates.optional_starts
             ).max(axis=2)
-            for block, (steady, timed) in zip(candidates.optional, by_block.tolist(), strict=True):
-                found[block.family == TIMED][block] = timed if block.family == TIMED else steady
+            for block, (constant, varying) in zip(candidates.optional, by_block.tolist(), strict=True):
+                found[block.family == VARYING][block] = varying if block.family == VARYING else constant
         return found
 
     def _products(self, residuals: Residuals) -> dict[Block, float]:
@@ -258,7 +259,9 @@ class Search:
             leaders.setdefault(block.covariates, block)
         found: dict[Block, float] = {}
         for covariates, leader in list(leaders.items())[:_LEADERS]:
-            fitted = self._effect([b for b in self.coef if b.covariates == covariates and b.family != TIMED])
+            fitted = self._effect(
+                [b for b in self.coef if b.covariates == covariates and b.family != VARYING]
+            )
             weights, term = residuals.weights[0], leader.terms[0]
             without = residuals.values[0] + weights * fitted  # the residuals if the effect were taken out
             present = (fitted @ without) ** 2 / (fitted**2 @ weights + 1)
@@ -287,7 +290,7 @@ class Search:
         return steps.start + int(squares.argmax()), squares.max()
 
     def _strongest(self, least: float) -> list[Block]:
-        blocks = (b for b, value in self.chi_squares.items() if value > least and b.family != TIMED)
+        blocks = (b for b, value in self.chi_squares.items() if value > least and b.family != VARYING)
         return sorted(blocks, key=lambda block: -self.chi_squares[block])
 
     def _effect(self, blocks: list[Block]) -> np.ndarray:

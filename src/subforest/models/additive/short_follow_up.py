@@ -25,6 +25,7 @@ class ShortFollowUp(NamedTuple):
 
     @classmethod
     def of(cls, columns: np.ndarray, knots: np.ndarray, places: Places, exposure: Exposure) -> Self:
+        """Compare the number at risk at each knot with what the whole cohort's censoring would leave."""
         size, cell = 2 * exposure.n_intervals, 2 * exposure.interval + (exposure.outcome.status > 0)
         counts = np.zeros((len(columns), WIDTH * size))
         for covariate, own in enumerate(counts):

@@ -1,1 +1,1 @@
-"""What all models share: their interface, their file and their registry."""
+"""What all models share: their interface, their explanations and their file."""

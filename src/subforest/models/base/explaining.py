@@ -137,6 +137,7 @@ class Explainer(Predictor):
         return self.schema_.decode(self.schema_.typical_row()[None])
 
     def _reference(self, x: np.ndarray, against: Any) -> np.ndarray:
+        """The coded covariates of the patient with whom the subjects x are compared."""
         if against is not None:
             rows = self._checked(against)
             if len(rows) != 1:

@@ -15,7 +15,7 @@ Fit = Callable[[Any, Outcome], Any]  # from covariates and an outcome to a fitte
 
 
 def cross_fit(fit: Fit, X: Any, outcome: Outcome, folds: np.ndarray, times: Any) -> Iterator[HeldOut]:
-    """`hold_out` for each fold from 0, if a model can be made of the rest."""
+    """Hold out each fold in turn. Subjects whose fold is negative are never held out."""
     for fold in np.unique(folds[folds >= 0]):
         try:
             part = hold_out(fit, X, outcome, np.flatnonzero(folds == fold), times)
@@ -36,12 +36,12 @@ def hold_out(fit: Fit, X: Any, outcome: Outcome, rows: np.ndarray, times: Any) -
             return HeldOut(rows, X.iloc[rows], partial(_foreign_risks, model, times, len(outcome.causes)))
         x = model.extrapolate(model.schema_.names).schema_.encode(X.iloc[rows])
         predict = partial(model._risks, times=times)
-        predict(x[np.isnan(x).any(axis=1)][:1])  # a model may refuse gaps
+        predict(x[np.isnan(x).any(axis=1)][:1])  # a model may refuse missing values
     return HeldOut(rows, x, predict, model.schema_.encode)
 
 
 def _foreign_risks(model: Any, times: np.ndarray, n_causes: int, X: Any) -> np.ndarray:
-    """Of a model that is no `RiskModel`. It need only predict the event of interest."""
+    """The risks from a model that is not a `RiskModel`. It need only predict the event of interest."""
     if hasattr(model, "predict_causes"):
         return model.predict_causes(X, times)
     if not hasattr(model, "predict_cif"):

@@ -23,7 +23,7 @@ from subforest.models.covariates.schema import Schema
 from subforest.stats.scores import mean_ipa
 
 RUN_TIME = ("n_jobs", "verbose")  # parameters that belong to a run, not to the model
-UNITS_APART = 5  # days and weeks, the closest units, differ by more
+UNITS_APART = 5  # a factor that suggests another unit of time: the closest, days and weeks, differ by 7
 
 
 class Predictor(Estimator, ABC):
@@ -32,7 +32,7 @@ class Predictor(Estimator, ABC):
     # A model that must equal a published one keeps categories of a few subjects, though its file does not
     # name them. Any other treats them as missing.
     _keeps_rare_levels = False
-    # Whether it holds only what a file may, and why it gives patients away even so, if it does.
+    # Whether the model has been cut down to what may be shared, and why, if so, it still gives patients away.
     _is_protected = False
     patient_level_ = ""
 
@@ -235,11 +235,13 @@ class Predictor(Estimator, ABC):
         return self.schema_.categories
 
     def _horizons(self) -> Any:
+        """The times that `predict` and `score` use."""
         self._check_fitted()
         horizon = getattr(self, "horizon", None)
         return np.atleast_1d(self.event_quartiles_ if horizon is None else horizon)
 
     def _times(self, times: Any) -> np.ndarray:
+        """The user's times, checked against the follow-up and rounded as the training times were."""
         self._check_fitted()
         times = np.atleast_1d(times)
         if times.ndim == 1 and times.dtype in (np.float64, np.int64):
@@ -253,7 +255,7 @@ class Predictor(Estimator, ABC):
         return x
 
     def _chosen(self, cause: int | str) -> list[int]:
-        """The places in `causes_` that `cause` stands for."""
+        """The positions in `causes_` that `cause` stands for."""
         self._check_fitted()
         choices: dict[int | str, list[int]] = {str(label): [i] for i, label in enumerate(self.causes_)}
         choices |= {EVENT: [0], COMPETING: list(range(1, len(self.causes_)))}
@@ -290,7 +292,7 @@ _cached_times = lru_cache(64)(_checked_times)  # the check is a tenth of one pat
 
 
 def _round_quartiles(event_times: np.ndarray, last_time: float) -> list[float]:
-    """The quartiles, rounded to be nobody's own times. Any that leaves follow-up gets a time within it."""
+    """The quartiles, rounded to be nobody's own times. Any that is rounded out of follow-up is replaced."""
     quartiles = shared_quantiles(event_times, [0.25, 0.5, 0.75])
     usable = (quartiles >= event_times.min()) & (quartiles <= last_time)
     others = quartiles[usable] if usable.any() else [roundest(0.6 * last_time, last_time)]

@@ -151,7 +151,7 @@ class Storable(Predictor):
         return twin
 
     def _kept_horizons(self, named: Any) -> np.ndarray:
-        """Where a stored model gives the same risks: its own horizons, or else likely ones."""
+        """The times at which storing must not change the risks: the model's horizons, or else usual ones."""
         time, status = (
             (self._training[1].time, self._training[1].status) if self._training else np.empty((2, 0))
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from subforest.core.errors import require
 from subforest.core.threads import Workers
-from subforest.models.additive.cause import CauseFit
+from subforest.models.additive.cause_fit import CauseFit
 from subforest.models.trees.building import Seed
 from subforest.models.trees.residual import ResidualTrees, grow_on_residuals
 from subforest.stats.estimate import ratio
@@ -27,7 +27,7 @@ class Blend:
     scored: np.ndarray  # the causes whose regression score (the linear predictor) they split on too
     trees: ResidualTrees  # grown against the cohort's own hazard, as if there were no regression
     centres: np.ndarray  # (causes, periods): the regression's log ratio that stands for that hazard
-    weights: np.ndarray  # (causes, 2): see `_differences`
+    weights: np.ndarray  # (causes, 2): of the two parts that `_differences` gives
 
     @classmethod
     def learn(
@@ -74,7 +74,7 @@ class Blend:
         return self, baselines, fitted
 
     def inputs(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
-        """The trees' covariates."""
+        """The trees' covariates: some columns of x, and the scores of the regression's `log_ratios`."""
         return np.hstack([x[:, self.columns], as_scores(log_ratios[self.scored])])
 
     def added(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
@@ -82,9 +82,9 @@ class Blend:
         return self.shift(self.trees.log_ratios(self.inputs(x, log_ratios)), log_ratios)
 
     def shift(self, forest: np.ndarray, log_ratios: np.ndarray, causes: Any = slice(None)) -> np.ndarray:
-        """As `added`, from the `forest`'s log ratios."""
-        steady, timed = self._differences(forest, log_ratios, causes)
-        return self.weights[causes, 0, None, None] * steady + self.weights[causes, 1, None, None] * timed
+        """As `added`, when the `forest`'s log ratios are already known."""
+        constant, varying = self._differences(forest, log_ratios, causes)
+        return self.weights[causes, 0, None, None] * constant + self.weights[causes, 1, None, None] * varying
 
     def _differences(
         self, forest: np.ndarray, log_ratios: np.ndarray, causes: Any
@@ -92,8 +92,8 @@ class Blend:
         """The forest's log hazard ratios less the regression's, for one cause or a slice of them: over the
         whole of follow-up, and in how each period departs from that."""
         regression = log_ratios[causes] - self.centres[causes, :, None]
-        steady = forest[causes, -1:] - regression.sum(axis=-2, keepdims=True) / regression.shape[-2]
-        return steady, forest[causes, :-1] - regression - steady
+        constant = forest[causes, -1:] - regression.sum(axis=-2, keepdims=True) / regression.shape[-2]
+        return constant, forest[causes, :-1] - regression - constant
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"trees": self.trees.state()}

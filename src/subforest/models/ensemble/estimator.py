@@ -15,7 +15,7 @@ from subforest.core.limits import MAX_TREES
 from subforest.core.outcome import Outcome
 from subforest.core.threads import Workers
 from subforest.explain.walk import Walk
-from subforest.models.additive.cause import CauseFit
+from subforest.models.additive.cause_fit import CauseFit
 from subforest.models.additive.fitting import fit_additive
 from subforest.models.additive.model import Additive
 from subforest.models.additive.selection import MATTERS
@@ -28,8 +28,8 @@ from subforest.stats.piecewise.marginal_baselines import matched_baselines
 from subforest.stats.piecewise.risks import log_log_limits
 from subforest.stats.piecewise.timeline import Exposure
 
-_QUIET_ROWS = 10_000  # rows, for which a progress bar is not even prepared
-_EXTRA_COVARIATES = 12  # covariates that the trees get, though the regression found little in them
+_QUIET_ROWS = 10_000  # for no more rows than this, no progress bar is prepared
+_EXTRA_COVARIATES = 12  # the trees get so many besides those that matter to the regression
 
 
 class RiskEnsemble(RiskModel):

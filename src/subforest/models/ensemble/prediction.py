@@ -32,8 +32,11 @@ class BlendedRisks:
     def _risks(
         self, parts: np.ndarray, x: np.ndarray, row: np.ndarray, times: np.ndarray, workers: Workers
     ) -> np.ndarray:
-        """Each subject has a `row` of x. Those who share one go through the trees once, unless these read
-        a score. Periods after the last time are left out."""
+        """The risks, from the regression's `parts` and each subject's `row` of the trees' covariates x.
+
+        Subjects who share a row go through the trees once, unless the trees also split on a regression
+        score. Periods after the last time are left out.
+        """
         timeline, blend = self.additive.timeline, self.blend
         n_periods = timeline.period[timeline.starts <= times.max()].max(initial=timeline.period[0]) + 1
         if blend and len(scored := blend.scored):
@@ -70,11 +73,11 @@ def _blend_ratios(
     overall = forest.shape[1] - 1
     for k in range(relative.shape[0]):
         for p in range(relative.shape[1]):
-            one, steady, timed = slopes[k, p, 0], slopes[k, p, 1], slopes[k, p, 2]
+            one, constant, varying = slopes[k, p, 0], slopes[k, p, 1], slopes[k, p, 2]
             own, whole = slopes[k, p, 3], slopes[k, p, 4]
             for i in range(len(row)):
                 relative[k, p, i] = own * forest[k, p, row[i]] + whole * forest[k, overall, row[i]]
             for i in range(len(row)):
-                total = one + steady * parts[k, 0, i] + timed * parts[k, 1, i] + relative[k, p, i]
+                total = one + constant * parts[k, 0, i] + varying * parts[k, 1, i] + relative[k, p, i]
                 total = total if total < MAX_LOG_RATIO else MAX_LOG_RATIO
                 relative[k, p, i] = exp_minus(total if total > -MAX_LOG_RATIO else -MAX_LOG_RATIO, 0.0)

@@ -19,7 +19,7 @@ from subforest.models.additive.short_follow_up import ShortFollowUp
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.rare_values import with_rare_values
 from subforest.models.forest import storage
-from subforest.models.forest.grown import PooledForest
+from subforest.models.forest.grown_forests import PooledForest
 from subforest.models.forest.growth import Fit, grow
 from subforest.models.forest.importance import permutation_importance, sampling_variance
 from subforest.models.forest.intervals import HalfWidths
@@ -89,7 +89,7 @@ class SubdistributionForest(Parameters, RiskModel):
         return half_widths.limits(self._risks(x, times)[..., cause], times, cause)
 
     def _intervals(self) -> HalfWidths | None:
-        """They take the fit of a second model, so they are measured only when first needed."""
+        """The intervals' half-widths. They need the fit of a second model, so are measured on first use."""
         if self._half_widths is None and self._grown and self._grown.settings.pooled:
             with suppress(InputError):  # a cohort that the ensemble cannot be fitted to
                 self._half_widths = HalfWidths.measure(self._risks, self.schema_, *self._kept())
@@ -133,7 +133,7 @@ class SubdistributionForest(Parameters, RiskModel):
         fit = self._out_of_bag()
         risks = fit.out_of_bag_risks(self._times(times), self._workers)
         if fit.settings.pooled:
-            _keep_ties(fit.x, risks)
+            _average_identical_rows(fit.x, risks)
         return risks[..., self._chosen(cause)].sum(axis=2)
 
     def permutation_importance(
@@ -264,7 +264,7 @@ def _short_follow_up(fit: Fit) -> ShortFollowUp:
     return ShortFollowUp._make(array[np.isfinite(found.times).any(axis=1)] for array in found)
 
 
-def _keep_ties(x: np.ndarray, risks: np.ndarray) -> None:
+def _average_identical_rows(x: np.ndarray, risks: np.ndarray) -> None:
     """Give each large group of identical rows the mean of its out-of-bag risks.
 
     Leaving out one's own event lowers one's risk a little, which ranks every such pair the wrong way: a group

@@ -52,8 +52,8 @@ def _group_times(table: RiskTable, size: int) -> tuple[np.ndarray, np.ndarray]:
     n_times = len(table.times)
     if n_times <= size:
         return np.arange(n_times), np.arange(n_times)
-    done = np.r_[0, elapsed_share(table)]
-    starts = np.diff(np.minimum(size * done[:-1], size - 1).astype(np.intp), prepend=-1) > 0
+    elapsed = np.r_[0, elapsed_share(table)]
+    starts = np.diff(np.minimum(size * elapsed[:-1], size - 1).astype(np.intp), prepend=-1) > 0
     edges = np.r_[np.flatnonzero(starts), n_times]
-    middle = np.searchsorted(done[1:], (done[edges[:-1]] + done[edges[1:]]) / 2)
+    middle = np.searchsorted(elapsed[1:], (elapsed[edges[:-1]] + elapsed[edges[1:]]) / 2)
     return np.cumsum(starts) - 1, np.maximum(middle, edges[:-1])

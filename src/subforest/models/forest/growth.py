@@ -9,7 +9,7 @@ from subforest.core.limits import MAX_SPLIT_TIMES
 from subforest.core.outcome import Outcome
 from subforest.core.threads import SERIAL, Workers
 from subforest.models.forest.grids import grouped, on_fine_grid, rounded_to_groups
-from subforest.models.forest.grown import Forest, HazardForest, PooledForest
+from subforest.models.forest.grown_forests import Forest, HazardForest, PooledForest
 from subforest.models.forest.imputation import impute_rows
 from subforest.models.forest.periods import group_outcomes
 from subforest.models.forest.screening import screened_rules
@@ -32,7 +32,7 @@ _AS_DESCRIBED = Departures()
 
 
 class TreeSet(NamedTuple):
-    """The trees that split on one cause."""
+    """The trees that split on one cause, and all that is needed to draw their samples again."""
 
     criterion: LogRank
     rules: Rules
@@ -140,14 +140,14 @@ def _grow_pooled(
     fit = Fit(forest, settings, x, outcome, sets)
 
     stratum = periods.group_of(outcome.time) * (n_causes + 1) + status
-    rows, stands_for = stratified_rows(stratum, np.random.default_rng(seeds[0]))
+    rows, sampling_weights = stratified_rows(stratum, np.random.default_rng(seeds[0]))
     terms = stacking.terms(periods, forest.departures(x[rows], slice(0, len(rows)), fit.in_bag(rows)))
-    own = (tables[rows, :cells].T * stands_for).reshape(*periods.table.shape, -1)
+    own = (tables[rows, :cells].T * sampling_weights).reshape(*periods.table.shape, -1)
     return replace(fit, forest=replace(forest, stacking=stacking.fitted(terms, *periods.events(own))))
 
 
 def _share_trees(n_events: np.ndarray, n_trees: int) -> dict[int, int]:
-    """The trees for each cause that has any: half for the event of interest, and equal parts of the rest."""
+    """The number of trees by cause. The common competing causes share half, and the event has the rest."""
     by_events = np.argsort(-n_events, kind="stable").tolist()
     others = [k for k in by_events if k and n_events[k] >= EVENTS_FOR_A_SET]
     others = others[: min(MOST_SETS - 1, n_trees // 2)]

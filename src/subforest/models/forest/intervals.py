@@ -20,7 +20,7 @@ from subforest.core.outcome import Outcome
 from subforest.models.covariates.schema import Coded, Schema
 from subforest.stats.arcsine import as_angle, from_angle
 
-FITTED, COMPARED = 50_000, 1_000  # patients, of a larger cohort
+FITTED, COMPARED = 50_000, 1_000  # the most patients that the ensemble is fitted to, and is compared on
 QUANTILES = [0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1]  # of the event times
 SHARES = np.array([0.25, 0.5, 0.75, 0.92])  # of the patients by risk, at which groups end
 

@@ -22,8 +22,8 @@ from subforest.stats.risk_table import RiskTable, number_at_risk
 # The `elapsed_share` at which groups end. Early ones are short, since acute subgroups differ most there.
 GROUP_ENDS = np.append(3.0 ** np.arange(-7, 0), [1, 2, 3]) / 4
 FEWEST_EVENTS = 15  # in a group
-FINE_TIMES = 2048
-WHEN, WHETHER = 2.0, 0.8  # the noise on an event's group of times, and on its having happened
+FINE_TIMES = 2048  # the most times at which a risk steps
+WHEN, WHETHER = 2.0, 0.8  # the sizes of the noise that hides when an event came, and whether it did
 
 
 class Periods(NamedTuple):
@@ -55,6 +55,7 @@ class Periods(NamedTuple):
         return self._replace(group=group).stepping_as(fewer.rounded()), fewer.rounded()
 
     def stepping_as(self, coarse: PooledHazards) -> "Periods":
+        """The same groups, with the steps of these hazards in place of the cohort's own."""
         grid, hazards = coarse.each_step()
         return self._replace(grid=grid, hazard=np.diff(hazards, axis=0, prepend=0.0))
 
@@ -78,8 +79,8 @@ def group_outcomes(cohort: RiskTable) -> tuple[Periods, np.ndarray]:
     """
     times, index, status, at_risk = cohort.times, cohort.row, cohort.outcome.status, cohort.at_risk
     n_events, width = cohort.all_events, cohort.counts.shape[1]
-    done, counted = elapsed_share(cohort), at_risk >= MIN_PATIENTS
-    ends = _group_ends(done, np.cumsum(n_events * counted))
+    elapsed, counted = elapsed_share(cohort), at_risk >= MIN_PATIENTS
+    ends = _group_ends(elapsed, np.cumsum(n_events * counted))
     group = np.searchsorted(ends, np.arange(len(times)))
     hazard = np.cumsum(n_events / at_risk * counted)
     at_start = np.append(0, hazard[ends[:-1]])
@@ -93,27 +94,27 @@ def group_outcomes(cohort: RiskTable) -> tuple[Periods, np.ndarray]:
     table = own[:, : len(ends) * width].mean(axis=0, dtype=np.float64).reshape(-1, width)
     rate = ratio(table[:, 1:], number_at_risk(table[:, 0])[:, None])
 
-    kept = _fine_times(done, n_events, ends)
+    kept = _fine_times(elapsed, n_events, ends)
     risks = np.vstack([np.zeros(width - 1), cohort.aalen_johansen()[kept]])
     steps = ratio(np.diff(risks, axis=0), 1 - risks[:-1].sum(axis=1, keepdims=True))
     return Periods(times[kept].astype(np.float64), group[kept], steps, table, rate), own
 
 
-def _group_ends(done: np.ndarray, events: np.ndarray) -> np.ndarray:
+def _group_ends(elapsed: np.ndarray, events: np.ndarray) -> np.ndarray:
     """The last time of each group."""
     ends, used = [], 0
-    for end in np.searchsorted(done, GROUP_ENDS):
-        if end < len(done) and min(events[end] - used, events[-1] - events[end]) >= FEWEST_EVENTS:
+    for end in np.searchsorted(elapsed, GROUP_ENDS):
+        if end < len(elapsed) and min(events[end] - used, events[-1] - events[end]) >= FEWEST_EVENTS:
             ends.append(end)
             used = events[end]
-    return np.array([*ends, len(done) - 1])
+    return np.array([*ends, len(elapsed) - 1])
 
 
-def _fine_times(done: np.ndarray, n_events: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def _fine_times(elapsed: np.ndarray, n_events: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Every event time, or past FINE_TIMES of them about 1,000, which are densest at the start."""
     kept = np.flatnonzero(n_events)
     if len(kept) <= FINE_TIMES:
         return kept if len(kept) else ends
-    stage = np.floor(800 * done[kept] + 200 * np.cbrt(done[kept]))
+    stage = np.floor(800 * elapsed[kept] + 200 * np.cbrt(elapsed[kept]))
     starts = np.diff(stage, prepend=-1) > 0
     return np.union1d(kept[starts], [*ends[:-1], kept[-1]])

@@ -36,7 +36,7 @@ def risks_under(periods: Periods, ratios: np.ndarray, times: np.ndarray) -> np.n
 
 @kernel
 def _product_limit(curves_: _Curves) -> None:
-    """A vector of subjects at a time."""
+    """Fill `risks`, taking as many subjects through time together as one vector holds."""
     curves, n_asked = pointers(curves_), len(curves_.passed)
     for first in range(0, curves.n_subjects, LANES):
         survival, time = doubles(1), 0
@@ -54,7 +54,7 @@ def _product_limit(curves_: _Curves) -> None:
 
 @step
 def _advance(curves: Any, time: int, first: int, survival: Any) -> Any:
-    """One time's step, from the chance to be event-free. Hazards that add up past 1 are scaled down."""
+    """Add one time's events to the risks, and return the new survival. Hazards past 1 are scaled down."""
     hazard, before = advance(curves.hazard, time * curves.n_causes), maximum(survival, doubles(0))
     ratios = advance(curves.ratios, curves.group[time] * curves.n_causes * curves.n_subjects + first)
     if curves.max_total[time] > 0.99:  # it may have been rounded down

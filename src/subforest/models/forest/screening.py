@@ -13,8 +13,8 @@ from subforest.models.trees.kernels.logrank import LogRank
 from subforest.stats.estimate import ratio
 from subforest.stats.risk_table import RiskTable
 
-MUCH_EARLIER = 3  # a hazard ratio of censoring
-SIGNIFICANT = 4  # a chi-square
+MUCH_EARLIER = 3  # the hazard ratio of censoring from which a group counts as censored early
+SIGNIFICANT = 4  # the chi-square from which that group also differs in the hazard of a cause
 
 
 def screened_rules(
@@ -56,7 +56,7 @@ def _screening_tree(
 
 
 def _short_follow_up_column(data: TrainingSet, criterion: LogRank) -> list[int]:
-    """The column of two values, if any, of which one goes with much earlier censoring and with any cause.
+    """The binary column, if any, that predicts both much earlier censoring and the hazard of some cause.
 
     Trees split on it first. Otherwise the late risk of its patients would be that of everyone else, who
     alone are followed so long.

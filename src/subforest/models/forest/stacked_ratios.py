@@ -38,13 +38,13 @@ class StackedRatios(NamedTuple):
 
     @classmethod
     def unfitted(cls, periods: Periods, leaves: list[int], own_set: list[int]) -> "StackedRatios":
-        """Each cause follows its own set, of trees with leaves of this least size."""
+        """Weights by which each cause follows its own set alone. `leaves` has each set's least leaf size."""
         priors = [WHOLE_PRIOR, GROUP_PRIOR, NOISE_PRIOR] / np.power.outer(leaves, [1.0, 1, 2])
         weights = np.repeat(np.eye(len(leaves))[own_set, :, None], 2, axis=2)
         return cls(np.array(own_set), priors, weights, np.zeros(periods.rate.shape))
 
     def terms(self, periods: Periods, departures: list[np.ndarray]) -> np.ndarray:
-        """(sets, causes, groups + 1, subjects), from each set's mean leaves (subjects, cells).
+        """The terms (sets, causes, groups + 1, subjects), from each set's mean leaves (subjects, cells).
 
         The groups' departures come first, and the term for the whole of follow-up last.
         """
@@ -56,8 +56,8 @@ class StackedRatios(NamedTuple):
         return terms
 
     def ratios(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Hazard ratios (groups, causes, subjects), and the share of each that is stacked: under 1 if
-        extreme."""
+        """Hazard ratios (groups, causes, subjects), and the share of each that comes from the stacked
+        weights. That share falls from 1 towards 0 as the ratio becomes extreme."""
         ratios, stacked_share = np.zeros((2, *self.level.shape, terms.shape[-1]))
         _weigh(terms, self.own_set, self.weights, self.level, ratios, stacked_share)
         return ratios, stacked_share
@@ -172,6 +172,6 @@ def stratified_rows(stratum: np.ndarray, rng: np.random.Generator) -> tuple[np.n
     if len(stratum) <= MOST_ROWS:
         return np.arange(len(stratum)), np.ones(len(stratum))
     roots = np.sqrt(np.bincount(stratum))
-    chance = np.minimum(MOST_ROWS / roots.sum() / roots[stratum], 1)
-    rows = np.flatnonzero(rng.random(len(stratum)) < chance)
-    return rows, 1 / chance[rows]
+    probability = np.minimum(MOST_ROWS / roots.sum() / roots[stratum], 1)
+    rows = np.flatnonzero(rng.random(len(stratum)) < probability)
+    return rows, 1 / probability[rows]

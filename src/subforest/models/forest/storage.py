@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from subforest.core.errors import require
-from subforest.models.forest.grown import Forest, HazardForest, PooledForest
+from subforest.models.forest.grown_forests import Forest, HazardForest, PooledForest
 from subforest.models.forest.periods import Periods
 from subforest.models.forest.stacked_ratios import StackedRatios
 from subforest.models.trees.storage import cast, restore_trees, trees_state, within

@@ -13,7 +13,7 @@ from subforest.models.formulas.design import Design
 from subforest.models.regression.hazard_regression import HazardRegression
 from subforest.models.regression.smoothing import Smoother, smooth_splines, with_splines
 from subforest.stats.estimate import ratio
-from subforest.stats.piecewise.risks import log_log_error, log_log_limits, sensitivity
+from subforest.stats.piecewise.risks import log_log_error, log_log_limits, risk_gradient
 from subforest.stats.regression.hazard import Hazard
 from subforest.stats.regression.product_limit import Baselines
 from subforest.stats.regression.risk_sets import RiskSets
@@ -96,7 +96,7 @@ class CauseSpecificCox(HazardRegression):
 
 def _error(hazards: list[Hazard], matrix: np.ndarray, relative: np.ndarray, pieces: list[Any]) -> np.ndarray:
     """The first cause's error, by the delta method (Benichou and Gail, Biometrics 1990;46:813)."""
-    risk, slopes = sensitivity(np.array([piece[0] for piece in pieces])[..., None] * relative.T[:, None])
+    risk, slopes = risk_gradient(np.array([piece[0] for piece in pieces])[..., None] * relative.T[:, None])
     variance = np.zeros(len(matrix))
     for cause, (hazard, (_, log_variance, means)) in enumerate(zip(hazards, pieces, strict=True)):
         slope = slopes[cause].T

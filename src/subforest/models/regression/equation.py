@@ -19,7 +19,7 @@ from subforest.models.formulas.expressions import level_index
 from subforest.models.regression.equation_file import EquationFile, Variable
 from subforest.models.regression.estimable import departure_flag, overfull
 from subforest.stats.curves import read_steps
-from subforest.stats.piecewise.risks import TimePositions, absolute_risks
+from subforest.stats.piecewise.risks import absolute_risks
 from subforest.stats.piecewise.timeline import Timeline
 from subforest.stats.regression.collinearity import violates
 from subforest.stats.regression.hazard import risk_of
@@ -173,7 +173,7 @@ class Equation(RiskModel):
             return between_steps(partial(each.risks, relative), each.times, times)
         timeline = Timeline(np.append(0.0, listed[:-1]), listed, np.zeros(len(listed), np.intp), np.zeros(1))
         within = np.diff(baseline, axis=0, prepend=0).T
-        return absolute_risks(timeline, within, relative.T[:, None], TimePositions.of(timeline, times))
+        return absolute_risks(timeline, within, relative.T[:, None], times)
 
     def _state(self) -> dict[str, Any]:
         return {"equation": [self._content.model_dump(exclude_defaults=True)]}  # a list is stored as it is

@@ -31,6 +31,8 @@ VISIBILITY = 3.0  # one subject's effect on a cell of all the leaves together, i
 
 
 class Built(NamedTuple):
+    """The builder's output: the trees, the statistics of their nodes, and their greatest depth."""
+
     trees: Trees
     found: Findings
     depth: int

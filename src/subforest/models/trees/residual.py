@@ -105,7 +105,7 @@ def grow_on_residuals(
 
 
 def _criterion(residuals: np.ndarray) -> Residuals:
-    """Splits separate the *scores*: each cause's running sums of the residuals, at equal variance."""
+    """Splits separate the *scores*: each cause's residuals, summed up to each group and standardised."""
     scores = np.cumsum(residuals, axis=1).reshape(len(residuals), -1)
     scores /= np.maximum(scores.std(axis=0, dtype=np.float64), 1e-6)
     scores -= scores.mean(axis=0, dtype=np.float64).astype(scores.dtype)

@@ -1,7 +1,7 @@
 """Rescales baseline hazards so that the cohort's mean predicted risk is its Aalen-Johansen curve.
 
-A fitted baseline gives the right number of events among those who were at risk. If the model misses part of
-who stays at risk, its mean risk is still biased. The curve is not, unless censoring depends on risk.
+A fitted baseline gives the right number of events among those who were at risk. If the model misses some of
+what keeps subjects at risk, its mean risk is still biased. The curve is not, unless censoring is informative.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ from subforest.stats.risk_table import RiskTable
 
 _DEPENDENT = 7.0  # the chi-square from which censoring is taken to depend on a cause's score
 _ENOUGH = 30  # patients at risk at an interval's end. With fewer, the curve is too noisy to follow
-_STEPS, _CHUNK = 3, 4096
+_STEPS, _CHUNK = 3, 4096  # rounds of rescaling, and subjects who are predicted at once
 
 
 def matched_baselines(exposure: Exposure, baselines: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Bayesian model averaging over blocks of coefficients: a spike-and-slab prior, with a normal likelihood.
 
 A block is out, with all its coefficients 0, or in, with coefficients drawn from N(0, s^2) for one of the
-`SIZES` s. Blocks of one *kind* share two unknowns: their inclusion probability (`chance`), and their typical
-size. So the data decide between a few strong effects and many weak ones. A Gibbs sampler visits each block in
+`SIZES` s. Blocks of one *kind* share two unknowns: their inclusion probability, and their typical size.
+So the data decide between a few strong effects and many weak ones. A Gibbs sampler visits each block in
 turn (George and McCulloch, JASA 1993;88:881). It reads only the score and the information matrix.
 """
 
@@ -16,20 +16,20 @@ from subforest.stats.exp_log import exp_minus
 SIZES = np.append(0.0, 0.02 * 2.0 ** np.arange(8))
 FIRST_SIZE = 3  # the index into SIZES at which a new block may start
 _TYPICAL = np.log(0.03) + 0.35 * np.arange(11)  # the logarithms of the typical sizes that a kind may have
-_LOGITS = np.arange(-16, 5.0, 0.8)  # of the chances that a kind may have
+_LOGITS = np.arange(-16, 5.0, 0.8)  # of the inclusion probabilities that a kind may have
 _PRIOR_SD = 0.8  # of ln(typical size)
 _SPREAD, _DEGREES = 0.4, 4  # of Student's t for ln(size / typical size), so that one effect can be huge
 _DISTANCES = (np.log(SIZES[1:]) - _TYPICAL[:, None]) / _SPREAD
 _DENSITIES = (1 + _DISTANCES**2 / _DEGREES) ** (-(_DEGREES + 1) / 2)
 _LOG_SIZE = np.pad(np.log(_DENSITIES / _DENSITIES.sum(axis=1, keepdims=True)), [(0, 0), (1, 0)])
-_LOG_CHANCE = -np.logaddexp(0, [_LOGITS, -_LOGITS])  # of being out, and in
+_LOG_INCLUSION = -np.logaddexp(0, [_LOGITS, -_LOGITS])  # of being out, and in
 _N_SIZES = len(SIZES)
 
 
 class Kinds(NamedTuple):
     """For each kind of block: its prior, and how many blocks of it there are."""
 
-    chance: np.ndarray  # the mean of a beta distribution
+    inclusion: np.ndarray  # the mean of the inclusion probability's beta distribution
     alpha: np.ndarray  # its first parameter
     size: np.ndarray  # the median of the typical size
     tried: np.ndarray  # the count includes the candidates that never entered the fit
@@ -49,7 +49,7 @@ class _Problem(NamedTuple):
     kind: np.ndarray  # (blocks,)
     variance: np.ndarray  # (terms, sizes): of a coefficient, given the others and its block's size
     null_log_bf: np.ndarray  # (blocks, sizes): ln of the Bayes factor when the score is 0
-    chance_prior: np.ndarray  # (kinds, chances), with all blocks out
+    inclusion_prior: np.ndarray  # (kinds, logits): the log prior, with all blocks out
     size_prior: np.ndarray  # (kinds, typical sizes)
 
 
@@ -104,14 +104,14 @@ def _rotated(rows: np.ndarray, rotations: _Rotations) -> np.ndarray:
 
 def _problem(information: np.ndarray, starts: np.ndarray, kind: np.ndarray, kinds: Kinds) -> _Problem:
     gain = information.diagonal().clip(0)[:, None] * SIZES**2
-    beta = kinds.alpha * (1 / kinds.chance - 1) + kinds.tried
+    beta = kinds.alpha * (1 / kinds.inclusion - 1) + kinds.tried
     return _Problem(
         information,
         starts,
         kind,
         variance=SIZES**2 / (1 + gain),
         null_log_bf=-0.5 * np.add.reduceat(np.log1p(gain), starts[:-1]),
-        chance_prior=np.column_stack([beta, kinds.alpha]) @ _LOG_CHANCE,
+        inclusion_prior=np.column_stack([beta, kinds.alpha]) @ _LOG_INCLUSION,
         size_prior=-0.5 * ((_TYPICAL - np.log(kinds.size)[:, None]) / _PRIOR_SD) ** 2,
     )
 
@@ -146,8 +146,8 @@ def _choose(weights: Any, count: int, uniform: float) -> tuple[int, float]:
 
 @step
 def _draw_kind(problem: Any, sizes: Any, kind: int, uniforms: Any, weights: Any, prior: Any) -> None:
-    """Draw the kind's chance and typical size, and write ln of the prior of each size that follows."""
-    n_blocks, n_chances, n_typical = 0, problem.chance_prior.shape[1], problem.size_prior.shape[1]
+    """Draw the kind's inclusion probability and typical size, and write each size's log `prior`."""
+    n_blocks, n_logits, n_typical = 0, problem.inclusion_prior.shape[1], problem.size_prior.shape[1]
     for size in range(_N_SIZES):
         prior[size] = 0  # for now, the blocks of each size
     for block in range(len(sizes)):
@@ -162,11 +162,11 @@ def _draw_kind(problem: Any, sizes: Any, kind: int, uniforms: Any, weights: Any,
             weight += prior[size] * _LOG_SIZE[i, size]
         weights[i] = weight
     typical = _choose(weights, n_typical, uniforms[2 * kind])[0]
-    for i in range(n_chances):
-        weights[i] = problem.chance_prior[kind, i] + (n_blocks - prior[0]) * _LOGITS[i]
-    chance = _choose(weights, n_chances, uniforms[2 * kind + 1])[0]
+    for i in range(n_logits):
+        weights[i] = problem.inclusion_prior[kind, i] + (n_blocks - prior[0]) * _LOGITS[i]
+    inclusion = _choose(weights, n_logits, uniforms[2 * kind + 1])[0]
     for size in range(_N_SIZES):
-        prior[size] = _LOG_CHANCE[min(size, 1), chance] + _LOG_SIZE[typical, size]
+        prior[size] = _LOG_INCLUSION[min(size, 1), inclusion] + _LOG_SIZE[typical, size]
 
 
 @kernel

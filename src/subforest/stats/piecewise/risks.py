@@ -11,7 +11,7 @@ from subforest.stats.estimate import Z95, ratio
 from subforest.stats.exp_log import exp_minus
 from subforest.stats.piecewise.timeline import Timeline
 
-CERTAIN = 1 - 1e-13  # the chance of being event-free at first, so that rounding takes no sum past 1
+CERTAIN = 1 - 1e-13  # survival starts here and not at 1, so that rounding takes no sum of risks past 1
 
 
 def absolute_risks(
@@ -66,7 +66,7 @@ def _integrate(
         g, done = g + (not reached), done + reached
 
 
-def sensitivity(hazards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def risk_gradient(hazards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first cause's risk by the end, and its derivative by the logarithm of each of the hazards."""
     total = hazards.sum(axis=0) + 1e-300
     survival, share = np.exp(-np.cumsum(total, axis=0)), hazards[0] / total

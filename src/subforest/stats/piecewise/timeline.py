@@ -16,7 +16,7 @@ from subforest.stats.risk_table import RiskTable
 _INTERVALS = 24  # of equal numbers of events, before the first and last are cut finer
 _PERIODS = [0.08, 0.25, 0.5, 0.75]  # the shares of the events at which periods end
 _FEWEST_EVENTS = MIN_PATIENTS + 5  # in an interval
-_DWINDLED = 0.6  # a late limit is considered whenever those at risk have fallen to this share
+_DWINDLED = 0.6  # a late cut is considered whenever those at risk have fallen to this share
 MAX_LOG_RATIO = 25.0
 
 
@@ -37,8 +37,8 @@ class Timeline(NamedTuple):
         events = table.all_events
         times, counts, total = table.times[events > 0], events[events > 0], events.sum()
         tied = counts >= max(MIN_PATIENTS, total / (4 * _INTERVALS))
-        limits = np.union1d(_limits(times[~tied], counts[~tied], total), times[tied])
-        ends = np.sort(np.concatenate([_with_late_limits(limits, table), times[tied]]))
+        cuts = np.union1d(_cut_points(times[~tied], counts[~tied], total), times[tied])
+        ends = np.sort(np.concatenate([_with_late_cuts(cuts, table), times[tied]]))
         starts = np.append(0.0, ends[:-1])
         events = np.bincount(np.searchsorted(ends, times) + tied, counts, len(ends))
         starts, ends, events = starts[events > 0], ends[events > 0], events[events > 0]
@@ -63,7 +63,7 @@ class Timeline(NamedTuple):
         )
 
 
-def _limits(times: np.ndarray, counts: np.ndarray, total: int) -> np.ndarray:
+def _cut_points(times: np.ndarray, counts: np.ndarray, total: int) -> np.ndarray:
     """Round times that cut the events into intervals. The first and the last are short, since the hazard
     changes fastest early on, and late events are far apart."""
     if not len(times):
@@ -81,22 +81,22 @@ def _limits(times: np.ndarray, counts: np.ndarray, total: int) -> np.ndarray:
         done = cumulative[end]
 
 
-def _with_late_limits(limits: np.ndarray, table: RiskTable) -> np.ndarray:
-    """More limits where events are few while those at risk dwindle, so that no hazard is carried far."""
+def _with_late_cuts(cuts: np.ndarray, table: RiskTable) -> np.ndarray:
+    """Add cuts where events are few but the number at risk falls fast, so that no hazard is carried far."""
     sizes = (table.at_risk[0] * _DWINDLED ** np.arange(1, 40)).astype(int)
     last_rows = len(table.times) - 1 - np.searchsorted(table.at_risk[::-1], sizes[sizes >= MIN_PATIENTS])
-    for limit in _rounded_up(table.times[last_rows], table.times[0]):
-        place = np.searchsorted(limits, limit)
-        if 0 < place < len(limits):
-            before, here = table.at_risk_after([limits[place - 1], limit])
-            after = table.at_risk_at(limits[place])
+    for cut in _rounded_up(table.times[last_rows], table.times[0]):
+        place = np.searchsorted(cuts, cut)
+        if 0 < place < len(cuts):
+            before, here = table.at_risk_after([cuts[place - 1], cut])
+            after = table.at_risk_at(cuts[place])
             if min(before - here, here - after) >= max(MIN_PATIENTS, here / 3):
-                limits = np.insert(limits, place, limit)
-    return limits
+                cuts = np.insert(cuts, place, cut)
+    return cuts
 
 
 def _rounded_up(times: np.ndarray, first: float) -> np.ndarray:
-    """Rising times, to two digits of their distance from the first, so that none is one patient's own."""
+    """Round times up to two digits of their distance from the first, so that none is one patient's own."""
     digits = 1 - np.floor(np.log10(np.maximum(times - 0.9 * first, 1e-100)))
     scale = 10.0 ** np.abs(digits)
     rounded = np.where(digits > 0, np.ceil(times * scale - 1e-9) / scale, np.ceil(times / scale) * scale)

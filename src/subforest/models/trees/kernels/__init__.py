@@ -1,1 +1,1 @@
-"""The compiled parts of the forest. They allocate nothing: callers pass in every array."""
+"""The compiled parts of the forest. Callers pass in the arrays that they work in."""

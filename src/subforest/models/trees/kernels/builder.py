@@ -40,7 +40,7 @@ from subforest.models.trees.kernels.vectors import HALF, advance, class_of, neve
 
 Criterion = LogRank | Residuals
 
-ENOUGH = 10_000  # members to sample from a huge node
+ENOUGH = 10_000  # a node with twice this many members first tries a sample of about this size
 DECISIVE = 40  # a chi-square that noise does not reach
 
 

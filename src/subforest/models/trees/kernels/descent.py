@@ -22,7 +22,7 @@ SEAT = BLOCK - 1  # a mask
 
 class Descent(NamedTuple):
     # What is given.
-    of_leaf: Any  # each leaf's marker
+    of_leaf: Any  # each leaf's marker, which is its risk score
     rows: Any  # where values start in x: by seat, and from BLOCK on the donors', twice over
     shift: Any  # by column: the donor of the subject in seat i is number i + shift
     # What is found.

@@ -94,9 +94,9 @@ TREE_DTYPES = Trees(np.int64, np.int32, np.int32, np.float64, np.int32, np.uint1
 
 
 class Findings(NamedTuple):
-    """What the builder finds in the trees' nodes."""
+    """The statistics that the builder records for the trees' nodes and leaves."""
 
-    statistic: Any  # (nodes,) float32: a split's
+    statistic: Any  # (nodes,) float32: that of each split
     size: Any  # (leaves,) float32
     means: Any  # (leaves, n_vectors x LANES) float32: the mean contents, less those of the tree's sample
     # From the log-rank criterion.

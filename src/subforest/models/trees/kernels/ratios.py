@@ -8,7 +8,7 @@ from subforest.stats.exp_log import log
 
 @kernel
 def leaf_log_ratios(means: np.ndarray, overall: np.ndarray, floor: np.ndarray, out: np.ndarray) -> None:
-    """From mean leaves (subjects, cells). A group's ratio is drawn toward that of all groups together."""
+    """Fill `out` with ln(O / E), from the mean leaves. A group's ratio is shrunk toward the overall one."""
     (n_groups, n_causes), last = floor.shape, out.shape[1] - 1
     room = np.empty((2, n_groups))
     for k in range(n_causes):

@@ -145,7 +145,7 @@ def bin_keys(scan: Any, n_members: int, n_bins: int, state: Any) -> None:
     With fewer than BINS, the edges are shifted by a random part of a bin, so that trees try different cuts.
     """
     n_rows = (n_members + 1) >> 1
-    if n_members & 1:  # what lies past the node's end must not admit_blocks its range
+    if n_members & 1:  # what lies past the node's end must not widen its range
         last_row = load(scan.keys, n_rows - 1)
         store(scan.keys, n_rows - 1, where(lower_half(), last_row, swap_halves(last_row)))
     low, high = integers(NOBODY), integers(2 << 16)

@@ -28,9 +28,9 @@ from subforest.models.trees.kernels.vectors import (
     where,
 )
 
-GROUP = 10  # trees, whose leaves then stay in the cache while a block of subjects reads them
+GROUP = 10  # trees that are read together: so few that their leaves stay in the cache
 STRIDE = BLOCK + LANES  # between two trees' rows of `found`; a power of 2 would crowd one part of the cache
-_LISTED = BLOCK // LANES  # subjects, whose leaves' entries then fit in a row of `waiting`
+_LISTED = BLOCK // LANES  # subjects who are listed together: their leaves' entries fit a row of `waiting`
 
 
 class Tally(NamedTuple):

@@ -44,7 +44,7 @@ def split_large(columns: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np
 
 
 def _standardised(block: np.ndarray) -> np.ndarray:
-    """Each column, with 0 for a missing value."""
+    """Each column at mean 0 and variance 1, with 0 for a missing value."""
     present = block == block
     block = np.where(present, block, 0)
     block /= np.maximum(np.abs(block).max(axis=0), 1e-300)
@@ -53,31 +53,31 @@ def _standardised(block: np.ndarray) -> np.ndarray:
 
 
 def level_codes(values: np.ndarray, n_levels: int) -> np.ndarray:
-    """A missing value is one more level."""
+    """The levels as integers. A missing value is one more level."""
     return np.where(values == values, values, n_levels).astype(np.intp)
 
 
 def level_effects(
-    codes: np.ndarray, n_levels: int, observed: np.ndarray, expected: np.ndarray, chance: float
+    codes: np.ndarray, n_levels: int, observed: np.ndarray, expected: np.ndarray, inclusion: float
 ) -> np.ndarray:
     """Each level's log hazard ratio and its variance (2, levels + 1), as gamma frailties of unknown spread.
 
-    `chance` is the prior probability that the category matters. A level of too few patients gets no ratio.
-    One level may be an outlier, as one mutation among many does, without widening the spread of the rest.
+    `inclusion` is the prior probability that the category matters. A level of too few patients gets no
+    ratio. One level may be an outlier, like one mutation among many, without widening the others' spread.
     """
     common = np.bincount(codes, minlength=n_levels + 1) >= MIN_CATEGORY
     events, exposure = (np.bincount(codes, counts, n_levels + 1) * common for counts in (observed, expected))
     exposure *= events.sum() / max(exposure.sum(), 1e-300)
-    a, outlying = _SHAPES[:, None], chance / (2 * n_levels)
+    a, outlying = _SHAPES[:, None], inclusion / (2 * n_levels)
     alike = np.log1p(-outlying) + _log_marginal(a, a, events, exposure)
     either = np.logaddexp(alike, np.log(outlying) + _log_marginal(*_OUTLIER, events, exposure))
-    prior = np.append(np.full(len(a) - 1, chance / (len(a) - 1)), 1 - chance)
-    chances = scipy.special.softmax(either.sum(axis=1) + np.log(prior))
+    prior = np.append(np.full(len(a) - 1, inclusion / (len(a) - 1)), 1 - inclusion)
+    posterior = scipy.special.softmax(either.sum(axis=1) + np.log(prior))
     own = -np.expm1(alike - either) * common
     shape, rate = _OUTLIER[0] + events, _OUTLIER[1] + exposure
     shared, alone = np.log((a + events) / (a + exposure)), np.log(shape / rate)
     variance = (1 - own) / (a + events) + own / shape + own * (1 - own) * (alone - shared) ** 2
-    return np.array([chances @ (shared + own * (alone - shared)), chances @ variance])
+    return np.array([posterior @ (shared + own * (alone - shared)), posterior @ variance])
 
 
 def _log_marginal(shape: Any, rate: Any, events: np.ndarray, exposure: np.ndarray) -> np.ndarray:

@@ -6,9 +6,9 @@ import numpy as np
 import scipy
 
 from subforest.models.additive.basis import Places
+from subforest.models.additive.high_dimensional import level_effects
 from subforest.models.additive.model import Effects
-from subforest.models.additive.selection import TIMED, Block, Candidates, Residuals, Search, term_table
-from subforest.models.additive.wide import level_effects
+from subforest.models.additive.selection import VARYING, Block, Candidates, Residuals, Search, term_table
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise.model_averaging import FIRST_SIZE, sample
 from subforest.stats.piecewise.timeline import MAX_LOG_RATIO, Exposure, hazard_ratios
@@ -20,10 +20,10 @@ _CHUNK = 1024  # subjects
 class CauseFit:
     """The fit so far, with what each subject contributes to the Poisson likelihood.
 
-    A subject's log hazard ratio in a period is a + b x lateness, where a is the sum of the time-constant
-    (*steady*) terms and b that of the time-varying (*timed*) ones. `parts` (2, subjects) holds a and b.
-    `events` (2, subjects) sums the observed events times 1 and the lateness, and `moments` (3, subjects) the
-    expected events times 1, the lateness and its square.
+    A subject's log hazard ratio in a period is a + b x lateness, where lateness is the period's standardised
+    time, a the sum of the time-constant terms, and b that of the time-varying ones. `parts` (2, subjects)
+    holds a and b. `events` (2, subjects) sums the observed events times 1 and the lateness, and `moments`
+    (3, subjects) the expected events times 1, the lateness and its square.
     """
 
     def __init__(
@@ -57,6 +57,7 @@ class CauseFit:
         return self.powers[:2].T @ parts
 
     def refresh(self) -> None:
+        """Update the hazard ratios, the baseline and the expected events, after `parts` has changed."""
         self.relative = hazard_ratios(self.log_ratios(self.parts))
         self.baseline = self.exposure.baseline(self.cause, self.relative)
         self.moments = self.powers @ self.exposure.expected(self.relative, self.baseline)
@@ -70,23 +71,25 @@ class CauseFit:
         if not self.baseline.any():
             return 0.0
         distance = self._improve_terms(sweeps, DRAWS * last) if self.search.blocks else 0.0
-        chance = 2 / (2 + len(self.large) + self.search.candidates.n_left_out)
+        inclusion = 2 / (2 + len(self.large) + self.search.candidates.n_left_out)
         for own, (codes, n_levels) in zip(self.levels, self.large, strict=True):
             before = own[0, codes]
-            own[:] = level_effects(codes, n_levels, self.events[0], self.moments[0] / np.exp(before), chance)
+            expected = self.moments[0] / np.exp(before)  # without this category's effect
+            own[:] = level_effects(codes, n_levels, self.events[0], expected, inclusion)
             self.parts[0] += own[0, codes] - before
             distance += (own[0, codes] - before) ** 2 @ self.moments[0]
             self.refresh()
         return distance
 
     def _improve_terms(self, sweeps: int, n_draws: int) -> float:
+        """The step of `improve` for the terms made of curves, which are all but the large categories."""
         blocks, known = self.search.blocks, self.search.coef
         coef = np.concatenate(
             [known[block] if block in known else np.zeros(len(block.terms)) for block in blocks]
         )
         effects = self._effects._replace(
             terms=term_table([term for block in blocks for term in block.terms]),
-            n_steady=sum(len(block.terms) for block in blocks if block.family != TIMED),
+            n_steady=sum(len(block.terms) for block in blocks if block.family != VARYING),
         )
         score, information, means = self._derivatives(effects)
         starts = np.cumsum([0] + [len(block.terms) for block in blocks])
@@ -116,22 +119,22 @@ class CauseFit:
     def _derivatives(self, effects: Effects) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The score and the information of the profile likelihood, in which the baseline is maximised out,
         and the terms' means (terms, periods) among those at risk."""
-        size, steady, period = len(effects.terms), effects.n_steady, self.exposure.timeline.period
+        size, constant, period = len(effects.terms), effects.n_steady, self.exposure.timeline.period
         score, information, sums = np.zeros(size), np.zeros((size, size)), np.zeros((size, len(period)))
         for rows in self.chunks:
             values = self.curves.evaluate(effects.terms, self.places, rows)
             total, first, second = self.moments[:, rows]
-            score[:steady] += values[:steady] @ (self.events[0, rows] - total)
-            score[steady:] += values[steady:] @ (self.events[1, rows] - first)
+            score[:constant] += values[:constant] @ (self.events[0, rows] - total)
+            score[constant:] += values[constant:] @ (self.events[1, rows] - first)
             sums += values @ (self.exposure.at_risk(rows) * self.relative[:, rows][period]).T
             mean = ratio(first, total)
-            spread = values[steady:] * np.sqrt((second - mean * first).clip(0))
-            information[steady:, steady:] += spread @ spread.T
-            values[steady:] *= mean
+            spread = values[constant:] * np.sqrt((second - mean * first).clip(0))
+            information[constant:, constant:] += spread @ spread.T
+            values[constant:] *= mean
             values *= np.sqrt(total)
             information += values @ values.T
         sums *= self.baseline
-        sums[steady:] *= self.powers[1, period]
+        sums[constant:] *= self.powers[1, period]
         events, in_period = self.exposure.events[self.cause], np.eye(self.exposure.n_periods)[period]
         scaled = ratio(sums, np.sqrt(events))
         return score, information - scaled @ scaled.T, ratio(sums @ in_period, events @ in_period)
@@ -166,11 +169,11 @@ class CauseFit:
         shares = self.exposure.observed(self.cause).sum(axis=1)
         centre = shares @ effects.offsets / max(shares.sum(), 1)
         for rows in self.chunks:
-            steady, timed = effects.drawn(self.curves.evaluate(effects.terms, self.places, rows))
-            steady -= centre[:, None]
+            constant, varying = effects.drawn(self.curves.evaluate(effects.terms, self.places, rows))
+            constant -= centre[:, None]
             a, b, c = (
                 np.einsum("di,di->i", *pair) / DRAWS
-                for pair in ((steady, steady), (steady, timed), (timed, timed))
+                for pair in ((constant, constant), (constant, varying), (varying, varying))
             )
             a += sum(own[1, codes[rows]] for own, (codes, _) in zip(self.levels, self.large, strict=True))
             moments, (first, second) = self.moments[:, rows], self.events[:, rows] - self.moments[:2, rows]

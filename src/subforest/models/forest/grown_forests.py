@@ -68,7 +68,7 @@ class PooledForest:
         return self.tree_sets[0].by_blocks(read, np.empty((len(x), len(times), n_causes)), workers)
 
     def departures(self, x: np.ndarray, rows: slice, skip: np.ndarray | None) -> list[np.ndarray]:
-        """Each set's mean leaf (subjects, cells)."""
+        """For each set of trees, how far the mean table of a subject's leaves is from the cohort's."""
         ends = np.cumsum([grown.n_trees for grown in self.tree_sets])
         skips = [None] * len(ends) if skip is None else np.split(skip, ends[:-1])
         return [grown.mean(x, rows, own) for grown, own in zip(self.tree_sets, skips, strict=True)]
