@@ -6,9 +6,9 @@ from textwrap import dedent
 
 from subforest.simulation.options import StudyEntry
 from subforest.simulation.performance import long_table
+from subforest.simulation.results import gather, measure_table
 from subforest.simulation.run.job import run_job
 from subforest.simulation.run.plan import make_plan
-from subforest.simulation.summary.gather import gather, measure_table
 from subforest.tasks.studies import build_study
 
 MANUAL = Path(__file__).parents[2] / "docs/studies.md"

@@ -12,9 +12,9 @@ from subforest.core.errors import InputError
 from subforest.reports.study.figure import over_time
 from subforest.reports.study.report import write_study
 from subforest.simulation.options import StudyEntry
+from subforest.simulation.results import Results
 from subforest.simulation.run.runner import Runner
 from subforest.simulation.run.trial import examine
-from subforest.simulation.summary.results import Results
 
 pytestmark = pytest.mark.usefixtures("folder")
 HEAD = "import numpy as np\ndef curve(y, risks, times, truth):\n    "

@@ -1,5 +1,6 @@
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,12 @@ from subforest import validate
 from subforest.core.errors import InputError
 from subforest.simulation import measures
 from subforest.simulation.design.study import Cell
+from subforest.simulation.results import gather
 from subforest.simulation.run.job import run_job
 from subforest.simulation.run.plan import flag_path
+from subforest.simulation.run.pool import Result
 from subforest.simulation.run.runner import Runner
 from subforest.simulation.store import Store
-from subforest.simulation.summary.gather import gather
 from subforest.validation.measures import MEASURES
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -25,7 +27,7 @@ def test_results_depend_on_no_core_job_chunk_or_other_scenario(monkeypatch):
     shutil.rmtree(CHUNKS)
     results(planned(monkeypatch, factors={"rate": 2}, replicates=3, methods={"guess": "guess.py"}))
     plan = planned(monkeypatch, chunk_size=2, fits_per_job=11)
-    assert [plan.fits(job) for job in range(len(plan.jobs))] == [12, 9]
+    assert [job.fits for job in plan.jobs] == [12, 9]
     pd.testing.assert_frame_equal(results(plan, processes=2)[0], whole, check_exact=True)
     assert whole.query("method == 'guess'").value.nunique() == 2 * 6 * 2
     assert (whole.query("method == 'truth'").value == 0).all()
@@ -175,6 +177,48 @@ def test_chunks_that_overlap_or_hold_too_much_give_each_replicate_once():
         store.write(Cell(0, 0), first, {"seconds": np.arange(first, stop)})
     ((_, arrays),) = store.cells()
     assert list(arrays["seconds"]) == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_what_is_missing_completes_any_chunks_and_repeats_none(seed):
+    rng = np.random.default_rng(seed)
+    done = [sorted(rng.integers(0, 60, 2).tolist()) for _ in range(rng.integers(0, 4))]
+    total, cell = int(rng.integers(1, 50)), Cell(0, 0)
+    store = Store(study_of(factors={}, methods={"truth": "truth"}, replicates=total), CHUNKS)
+    for first, last in done:
+        store.write(cell, first, {"seconds": np.arange(first, last + 1)})
+    missing = store.missing().get(cell, [])
+    assert missing == [n for n in range(total) if not any(first <= n <= last for first, last in done)]
+    for number in missing:
+        store.write(cell, number, {"seconds": np.array([number])})
+    ((_, arrays),) = store.cells()
+    assert list(arrays["seconds"]) == list(range(total)) and not store.missing()
+
+
+def test_a_job_saves_every_minute_even_if_its_time_goes_into_generators_and_measures(monkeypatch):
+    plan, clock = planned(monkeypatch, factors={}, methods={"truth": "truth"}), SimpleNamespace(now=0)
+    monkeypatch.setattr("subforest.simulation.run.job.time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def slow_to_draw(study, tasks, processes):
+        for task in tasks:
+            assert task.number - (6 - len(plan.store.missing()[Cell(0, 0)])) < 2  # those not yet saved
+            clock.now += 40
+            yield Result(0, task.number, 0, {"seconds": 0.001, "failure": ""})
+
+    monkeypatch.setattr("subforest.simulation.run.job.run_tasks", slow_to_draw)
+    run_job(plan, 0, 1)
+    assert not plan.store.missing()
+
+
+def test_a_plan_is_kept_until_a_job_would_have_more_to_do_than_it_asked_time_for(monkeypatch):
+    store = Store(study_of(), CHUNKS)
+    store.write(Cell(0, 0), 0, {"seconds": np.zeros(6)})
+    (early,) = CHUNKS.rglob("*.npz")
+    first = planned(monkeypatch, fits_per_job=6)
+    store.write(Cell(1, 0), 0, {"seconds": np.zeros(6)})
+    assert planned(monkeypatch, fits_per_job=6) == first
+    early.unlink()
+    assert [job.fits for job in planned(monkeypatch, fits_per_job=6).jobs] == [6, 6, 6]
 
 
 def test_a_cohort_in_which_nobody_is_censored_is_no_warning():

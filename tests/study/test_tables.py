@@ -17,7 +17,7 @@ from subforest.papers.behning.tables import Gathered
 from subforest.reports.behning.figures.drawing import draw_figures, figure_of
 from subforest.reports.behning.page import write_study_page
 from subforest.reports.behning.tables import write_gathered, write_paper_tables, write_tables
-from subforest.simulation.store import Store, cover
+from subforest.simulation.store import Store
 
 DESIGN = design_of(replicates=23)
 STORED = Path(__file__).parent / "stored"
@@ -134,18 +134,6 @@ def test_figures_have_the_size_resolution_and_formats_of_the_config(chunks, tmp_
     for path in tmp_path.glob("figures/*.tiff"):
         with Image.open(path) as image:
             assert image.size == (210, 240)
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_a_cover_has_every_replicate_and_repeats_none_that_is_done(seed):
-    rng = np.random.default_rng(seed)
-    done = [tuple(sorted(rng.integers(0, 60, 2).tolist())) for _ in range(rng.integers(0, 4))]
-    total = int(rng.integers(1, 50))
-    plan = cover(total, done)
-    new = [n for bounds in plan if bounds not in done for n in range(bounds[0], bounds[1] + 1)]
-    assert new == [n for n in range(total) if not any(first <= n <= last for first, last in done)]
-    assert all(any(first <= n <= last for first, last in plan) for n in range(total))
-    assert cover(total, done + plan) == plan
 
 
 def test_gathering_refuses_gaps_other_settings_and_any_flipped_value(chunks, tmp_path):

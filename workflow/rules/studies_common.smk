@@ -66,7 +66,7 @@ def fit_inputs(wildcards):
 def fit_threads(wildcards):
     """On one machine, one job takes every core."""
     plan = plan_of(wildcards.study)
-    return 1 if plan.fits_per_job else min(workflow.cores, plan.fits(0))
+    return 1 if plan.fits_per_job else min(workflow.cores, plan.jobs[0].fits)
 
 
 def study_fit_memory(wildcards):
@@ -74,7 +74,7 @@ def study_fit_memory(wildcards):
 
 
 def study_fit_minutes(wildcards):
-    return 5 + 3 * plan_of(wildcards.study).fits(int(wildcards.job)) * STUDIES[wildcards.study][1] / 60
+    return 5 + 3 * plan_of(wildcards.study).jobs[int(wildcards.job)].fits * STUDIES[wildcards.study][1] / 60
 
 
 def study_values(wildcards):

@@ -6,6 +6,6 @@ replicate     one replicate: draw it, predict, score
 generators/, methods/, measures   what is built in
 run/          the checks, the plan, and the jobs that fit the missing replicates
 store         finished replicates on disk
-summary/      from the store to a study's tables
+results       from the store to a study's tables
 performance   means, paired contrasts and Monte Carlo errors of those tables
 """

@@ -1,4 +1,4 @@
-"""Finished replicates on disk: how a chunk is named, written and checked, and which chunks a run needs.
+"""Finished replicates on disk. A chunk is a file with consecutive replicates of one method in one scenario.
 
 A file's path says what it holds and under which fingerprint. Its header repeats that, so a file that was
 renamed or copied from another run is told apart, and the archive's checksums catch a damaged one.
@@ -10,7 +10,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from string import Formatter
 
 import numpy as np
 
@@ -19,28 +18,24 @@ from subforest.core.files import atomic
 from subforest.simulation.design.study import Cell, Study
 
 Arrays = dict[str, np.ndarray]  # each with a row for each replicate
-Bounds = tuple[int, int]  # the first and the last replicate, counted from 0
 FORMAT = 1
 RUN_RESULTS = ("seconds", "failure", "warning")  # what is kept of every fit, beside its measures
-_PATTERNS = {"key": "[0-9a-f]{12}", "first": "[0-9]+", "last": "[0-9]+"}
+_ENDING = "_{first}-{last}.npz"  # of a chunk's path, after the study's template; replicates count from 0
 _REMEDY = "When the pipeline starts, it sets such a file aside and redoes it."
 
 
 class Store:
-    """The chunks of a study, in a folder. Each holds the replicates {first} to {last} of one cell."""
+    """The chunks of a study, in a folder. They may overlap, or hold more replicates than the study needs."""
 
     def __init__(self, study: Study, folder: Path) -> None:
-        self.study, self.folder = study, folder
-        names = [name for _, name, _, _ in Formatter().parse(study.template) if name]
-        groups = {name: f"(?P<{name}>{_PATTERNS.get(name, '[^/]+')})" for name in names}
-        self._pattern = re.compile(study.template.replace(".", r"\.").format(**groups) + "$")
+        self.study, self.folder, self._template = study, folder, study.template + _ENDING
 
     def write(self, cell: Cell, first: int, arrays: Arrays) -> None:
         """Save consecutive replicates, from the one numbered `first` on."""
-        path = self._path(self.study.fields(cell), (first, first + _length(arrays) - 1))
-        header = json.dumps({"format": FORMAT} | self._fields(path))
-        with atomic(path) as draft:
-            np.savez(draft, header=header, allow_pickle=False, **arrays)
+        fields = self.study.fields(cell) | {"first": str(first), "last": str(first + _length(arrays) - 1)}
+        header = {name: value for name, value in fields.items() if f"{{{name}}}" in self._template}
+        with atomic(self.folder / self._template.format_map(header)) as draft:
+            np.savez(draft, header=json.dumps({"format": FORMAT} | header), allow_pickle=False, **arrays)
 
     def read(self, path: Path) -> Arrays:
         """The arrays of a file that is whole, and is what its path says."""
@@ -48,48 +43,50 @@ class Store:
             try:
                 with np.load(file) as archive:
                     arrays = dict(archive)
-                header = json.loads(str(arrays.pop("header")))
+                header: dict = defaultdict(str, json.loads(str(arrays.pop("header"))))
             except Exception as error:  # zipfile, zlib, numpy and json each fail in ways of their own
                 raise InputError(f"{path} is truncated or is not a chunk. {_REMEDY}") from error
-        if header != {"format": FORMAT} | self._fields(path):
+        if header["format"] != FORMAT or not path.as_posix().endswith(self._template.format_map(header)):
             raise InputError(f"{path} holds other results than its name says. {_REMEDY}")
         return arrays
 
     def missing(self, check: bool = False) -> dict[Cell, list[int]]:
         """The replicates that no chunk holds. With `check`, damaged chunks are first set aside."""
-        found = {
-            cell: [number for (first, last), path in ranges if not path for number in range(first, last + 1)]
-            for cell, ranges in self._ranges(check)
-        }
-        return {cell: numbers for cell, numbers in found.items() if numbers}
+        found = {}
+        for cell, chunks in self._chunks():
+            absent = np.ones(self.study.replicates_of(cell), bool)
+            for first, last, path in chunks:
+                if not check or self._is_sound(path):
+                    absent[first : last + 1] = False
+            if absent.any():
+                found[cell] = np.flatnonzero(absent).tolist()
+        return found
 
     def cells(self) -> Iterator[tuple[Cell, Arrays]]:
         """Each cell, scenario by scenario, with a row for each of its replicates."""
-        for cell, ranges in self._ranges():
+        for cell, chunks in self._chunks():
             parts, start, total = [], 0, self.study.replicates_of(cell)
-            for (first, last), path in ranges:
-                if not path:
-                    raise InputError(
-                        f"No chunk holds replicate {first} of {self.study.methods[cell.method].label} in the "
-                        f"study {self.study.name}: a chunk, or the code, changed during the run. Start the "
-                        "run again."
-                    )
-                wanted = slice(start - first, total - first)  # chunks may overlap, or hold more than is asked
-                parts.append({name: rows[wanted] for name, rows in self.read(path).items()})
-                start = last + 1
+            for first, last, path in chunks:
+                if first <= start <= min(last, total - 1):
+                    wanted = slice(start - first, total - first)
+                    parts.append({name: rows[wanted] for name, rows in self.read(path).items()})
+                    start = last + 1
+            if start < total:
+                raise InputError(
+                    f"No chunk holds replicate {start} of {self.study.methods[cell.method].label} in the "
+                    f"study {self.study.name}: a chunk, or the code, changed during the run. Start the "
+                    "run again."
+                )
             yield cell, concatenated(parts)
 
-    def _ranges(self, check: bool = False) -> Iterator[tuple[Cell, list[tuple[Bounds, Path | None]]]]:
-        """Each cell's replicates as ranges in order, each with the chunk that holds it, if there is one."""
-        on_disk: dict[Path, dict[Bounds, Path]] = defaultdict(dict)
-        for path in self.folder.glob(self.study.template.format_map(defaultdict(lambda: "*"))):
-            if fields := self._fields(path):
-                on_disk[self._path(fields)][int(fields["first"]), int(fields["last"])] = path
+    def _chunks(self) -> Iterator[tuple[Cell, list[tuple[int, int, Path]]]]:
+        """Each cell with its chunks in order: the first replicate, the last one, and the file."""
+        on_disk = defaultdict(list)
+        for path in self.folder.glob(self._template.format_map(defaultdict(lambda: "*"))):
+            if name := re.fullmatch(r"(.*)_([0-9]+)-([0-9]+)", path.stem):
+                on_disk[path.parent / name[1]].append((int(name[2]), int(name[3]), path))
         for cell in self.study.cells():
-            own = on_disk[self._path(self.study.fields(cell))]
-            sound = {bounds: path for bounds, path in own.items() if not check or self._is_sound(path)}
-            ranges = cover(self.study.replicates_of(cell), list(sound))
-            yield cell, [(bounds, sound.get(bounds)) for bounds in ranges]
+            yield cell, sorted(on_disk[self.folder / self.study.template.format_map(self.study.fields(cell))])
 
     def _is_sound(self, path: Path) -> bool:
         """A bad file is named, and set aside as NAME.rejected."""
@@ -100,13 +97,6 @@ class Store:
             path.replace(path.with_suffix(".rejected"))
             return False
         return True
-
-    def _path(self, fields: dict[str, str], bounds: Bounds = (0, 0)) -> Path:
-        return self.folder / self.study.template.format_map(fields | {"first": bounds[0], "last": bounds[1]})
-
-    def _fields(self, path: Path) -> dict[str, str]:
-        match = self._pattern.search(path.as_posix())
-        return match.groupdict() if match else {}
 
 
 def concatenated(parts: list[Arrays]) -> Arrays:
@@ -122,14 +112,3 @@ def concatenated(parts: list[Arrays]) -> Arrays:
 
 def _length(arrays: Arrays) -> int:
     return len(arrays["seconds"])
-
-
-def cover(total: int, done: list[Bounds]) -> list[Bounds]:
-    """Ranges (first, last) that cover 0..total-1 in order, and use those `done` wherever they reach."""
-    ranges, start = [], 0
-    while start < total:
-        reaching = [bounds for bounds in done if bounds[0] <= start <= bounds[1]]
-        stop = min([total, *(first for first, _ in done if first > start)])
-        ranges.append(max(reaching, key=lambda bounds: bounds[::-1], default=(start, stop - 1)))
-        start = ranges[-1][1] + 1
-    return ranges

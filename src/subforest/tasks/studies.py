@@ -51,7 +51,7 @@ def _study(name: str, entry: StudyEntry) -> Study:
     measures = [Part("subforest.simulation.measures", {"names": names})] if names else []
     return Study(
         name,
-        f"studies/{name}/{{method}}_{{key}}_{{first}}-{{last}}.npz",
+        f"studies/{name}/{{method}}_{{key}}",
         _part(entry.generator, GENERATORS, "generator"),
         _scenarios(entry.factors),
         [method for key, own in entry.methods.items() if own for method in _methods(key, own)],

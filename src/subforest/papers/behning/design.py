@@ -10,7 +10,7 @@ from subforest.models.registry import METHODS as MODELS
 from subforest.simulation.design.study import Method, Part, Study
 
 NAME = "behning"
-CHUNK_PATH = "setup{setup}/q{q}_b{b}/{method}_{key}_{first}-{last}.npz"
+CHUNK_PATH = "setup{setup}/q{q}_b{b}/{method}_{key}"
 
 PAPER_METHODS = ("reference", "naive", "once", "root", "node")
 PUBLISHED_VARIANTS = ("root_published", "node_published")
@@ -133,7 +133,7 @@ class Design:
             scenarios=[self.factors_of(*scenario) for scenario in self.scenarios],
             methods=[self._method(name) for name in names],
             measures=[Part(f"{__package__}.measures")],
-            times=list(range(1, self.k + 1)),
+            times=[float(time) for time in range(1, self.k + 1)],
             replicates=self.replicates,
             seed=self.seed,
         )

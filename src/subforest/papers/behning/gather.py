@@ -9,8 +9,8 @@ import pandas as pd
 from subforest.papers.behning.catalogue import SCORES
 from subforest.papers.behning.design import PARTIAL_VARIANTS, Design
 from subforest.simulation.performance import contrasts, differences, precisions, summary
+from subforest.simulation.results import gather_by_scenario, measure_table, with_factors
 from subforest.simulation.store import Arrays, Store
-from subforest.simulation.summary.gather import gather_by_scenario, measure_table, with_factors
 
 SCENARIO = ["setup", "q", "b"]
 CELL = [*SCENARIO, "method"]

@@ -14,9 +14,9 @@ from subforest.core.fingerprint import imported_files
 from subforest.reports.pipeline.runs import describe_run
 from subforest.simulation.design.study import Study, contents_hash, names_a_file, sourced_files
 from subforest.simulation.options import map_texts
+from subforest.simulation.results import gather_by_scenario
 from subforest.simulation.run.environments import locked
 from subforest.simulation.run.plan import Plan
-from subforest.simulation.summary.gather import gather_by_scenario
 
 _CODE = (".py", ".r")
 _R_PACKAGES = 'write.csv(installed.packages()[, c("Package", "Version")], row.names = FALSE)'

@@ -30,8 +30,8 @@ from subforest.simulation import measures
 from subforest.simulation.design.models import PAPER_FORESTS
 from subforest.simulation.design.study import Method, Part, spelled
 from subforest.simulation.options import StudyEntry
+from subforest.simulation.results import Results, description
 from subforest.simulation.run.runner import load
-from subforest.simulation.summary.results import Results, description
 
 _MOST_ROWS = 300  # of a table on the page
 

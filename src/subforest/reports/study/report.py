@@ -18,10 +18,9 @@ from subforest.reports.study.page import measure_words, write_study_page
 from subforest.simulation.design.study import Part
 from subforest.simulation.options import StudyEntry
 from subforest.simulation.performance import long_table
+from subforest.simulation.results import Results, with_factors
 from subforest.simulation.run.plan import Plan
 from subforest.simulation.run.runner import load, naming_errors
-from subforest.simulation.summary.gather import with_factors
-from subforest.simulation.summary.results import Results
 
 _PLOTTED = 3  # measures get a figure
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -56,7 +56,7 @@ class Cell(NamedTuple):
 class Study:
     """All that decides a study's replicates.
 
-    `template` is the path of a chunk. Besides {method}, {key}, {first} and {last}, it may name factors.
+    `template` is how the paths of its chunks begin. Besides {method} and {key}, it may name factors.
     """
 
     name: str
@@ -69,17 +69,6 @@ class Study:
     replicates: int
     seed: int = 0
     test: dict[str, Any] = field(default_factory=dict)  # the factors that differ for the test set
-
-    def to_json(self) -> str:
-        return json.dumps(asdict(self))
-
-    @classmethod
-    def from_json(cls, text: str) -> "Study":
-        values = json.loads(text)
-        values["generator"] = Part(**values["generator"])
-        values["measures"] = [Part(**part) for part in values["measures"]]
-        values["methods"] = [Method(**each | {"part": Part(**each["part"])}) for each in values["methods"]]
-        return cls(**values)
 
     def cells(self) -> list[Cell]:
         """Every pair of a scenario and a method that runs in it, scenario by scenario."""

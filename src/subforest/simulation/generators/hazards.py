@@ -19,6 +19,7 @@ from subforest.simulation.generators.factors import Factors
 from subforest.simulation.generators.population import Population
 
 __all__ = ["Factors", "simulate", "true_risk"]
+check = Factors.of  # the engine calls this on every scenario before any job
 
 
 def simulate(rng: np.random.Generator, **factors: Any) -> tuple[pd.DataFrame, pd.DataFrame]:

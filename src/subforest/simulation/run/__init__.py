@@ -1,1 +1,1 @@
-"""Running a study. A `plan` deals the missing replicates to jobs, and each `job` hands them to a `pool`."""
+"""Running a study. A `plan` divides missing replicates among jobs, and each `job` hands them to a `pool`."""

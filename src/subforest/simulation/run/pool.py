@@ -2,6 +2,7 @@
 
 import math
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -19,9 +20,9 @@ from subforest.simulation.design.study import Study
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _UTF_8 = {"PYTHONUTF8": "1", "PYTHONIOENCODING": "utf-8"}  # or the locale would decide which fits fail
-# Where fits are quick, waking for each would cost as much as a tenth of them. So a process has some seconds
-# of tasks waiting, and their results are collected after a nap.
-_WAITING_SECONDS, _MOST_WAITING, _NAP = 0.2, 20, 0.05
+# Where fits are quick, waking up for each result would add a tenth to their time. So each process has a queue
+# of tasks, which is limited in seconds and in length, and their results are collected after a short sleep.
+_QUEUE_SECONDS, _QUEUE_LENGTH, _SLEEP = 0.2, 20, 0.05
 EXAMINE = -1  # in place of a method: examine the other parts, for `checks`
 SETTINGS = -1  # in place of a scenario to examine: check the settings, and load the files
 
@@ -54,8 +55,8 @@ def run_tasks(study: Study, tasks: Iterable[Task], processes: int, quiet: bool =
                         worker.give(task)
                 if not (busy := [worker for worker in workers if worker.tasks]):
                     return
-                if all(len(worker.tasks) > _MOST_WAITING / 4 for worker in busy):
-                    time.sleep(min(_NAP, *(worker.seconds_waiting() / 2 for worker in busy)))
+                if all(len(worker.tasks) > _QUEUE_LENGTH / 4 for worker in busy):
+                    time.sleep(min(_SLEEP, *(worker.seconds_queued() / 2 for worker in busy)))
                 ready = wait([worker.pipe for worker in busy], 0.2)
                 for worker in busy:
                     if worker.pipe in ready:
@@ -81,7 +82,7 @@ class _Worker:
 
     def __init__(self, study: Study, scratch: Path, quiet: bool) -> None:
         scratch.mkdir()
-        (scratch / "study.json").write_text(study.to_json(), encoding="utf-8")
+        (scratch / "study.pickle").write_bytes(pickle.dumps(study))
         self.study, self.scratch, self.quiet, self.began = study, scratch, quiet, shared_clock(scratch)
         self.tasks: deque[Task] = deque()
         self.process: Any = None
@@ -89,11 +90,9 @@ class _Worker:
         self.last_took, self.spent = math.inf, 0.0  # the seconds of its last task, and of this one so far
 
     def has_room(self) -> bool:
-        return not self.tasks or (
-            self.seconds_waiting() < _WAITING_SECONDS and len(self.tasks) < _MOST_WAITING
-        )
+        return not self.tasks or (self.seconds_queued() < _QUEUE_SECONDS and len(self.tasks) < _QUEUE_LENGTH)
 
-    def seconds_waiting(self) -> float:
+    def seconds_queued(self) -> float:
         return self.last_took * len(self.tasks)
 
     def give(self, task: Task) -> None:
@@ -113,13 +112,9 @@ class _Worker:
                 raise Stopped(status) from None
             if math.isnan(self.began[0]):
                 raise InputError(f"The generator or a measure crashed. {crashed(status)}") from None
-            return self._replace(crashed(status))
-        if isinstance(values, tuple):
-            message, code, details = values
-            error = InputError(message, code)
-            if details:
-                error.add_note(details)
-            raise error
+            return self._restart(crashed(status))
+        if isinstance(values, InputError):
+            raise values
         return self._finish(values)
 
     def is_late(self) -> bool:
@@ -127,7 +122,7 @@ class _Worker:
         return bool(limit and time.monotonic() - self.began[0] > limit and not self.pipe.poll())
 
     def time_out(self) -> Result:
-        return self._replace(f"It took over {self.study.methods[self.tasks[0].methods[0]].timeout:g} s.")
+        return self._restart(f"It took over {self.study.methods[self.tasks[0].methods[0]].timeout:g} s.")
 
     def stop(self) -> None:
         """End the process, and any that it started."""
@@ -148,13 +143,7 @@ class _Worker:
         (self.pipe, theirs), self.began[0] = Pipe(), math.nan
         with theirs:
             self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-Pum",
-                    "subforest.simulation.run.worker",
-                    self.scratch,
-                    str(theirs.fileno()),
-                ],
+                [sys.executable, "-Pum", f"{__package__}.worker", self.scratch, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL if self.quiet else None,
                 stderr=subprocess.STDOUT,
@@ -171,7 +160,7 @@ class _Worker:
             self.last_took, self.spent = self.spent, 0.0
         return Result(task.scenario, task.number, task.methods[0], values)
 
-    def _replace(self, failure: str) -> Result:
+    def _restart(self, failure: str) -> Result:
         """The fit under way has failed. A new process takes over what was to follow it."""
         seconds = time.monotonic() - self.began[0]
         self.stop()

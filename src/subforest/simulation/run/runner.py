@@ -20,8 +20,8 @@ from subforest.simulation.design.study import Method, Part, Study, digest, spell
 from subforest.simulation.replicate import Functions, Replicate
 from subforest.simulation.run.external_method import ExternalMethod, Stopped
 
-# The functions that are looked for: one of those needed, optional ones, and those of built-in parts.
-# `replicate.py` describes them.
+# For each kind of part: the functions of which a file needs one, those that are optional, and those that only
+# a built-in part may have. `replicate.py` describes them.
 _GENERATOR = ("simulate", "split"), ("true_risk",), ("replicate", "check")
 _METHOD = ("fit_predict",), (), ("predict", "check")
 _MEASURE = ("measure", "curve"), (), ("score", "check")
@@ -39,11 +39,12 @@ class Runner:
         self.method = cache(self._method)
         self.name = cache(self._scenario_name)
 
-    def draw(self, scenario: int, number: int) -> Replicate:
+    def draw(self, scenario: int, number: int, **replaced: Callable[..., Any]) -> Replicate:
+        """Draw one replicate. For a trial, some of the generator's functions may be `replaced`."""
         study, factors = self.study, self.study.scenarios[scenario]
         with naming_errors(study.generator, f"in the scenario {self.name(scenario)}"):
             arguments = (self.times, study.seed, self.name(scenario), number)
-            return replicate.draw(self.generator, factors, study.test, *arguments)
+            return replicate.draw({**self.generator, **replaced}, factors, study.test, *arguments)
 
     def fit(self, position: int, data: Replicate) -> dict[str, Any]:
         """Fit one method, and time it. A failure is a result, unless the machine is at fault."""
@@ -59,7 +60,7 @@ class Runner:
             except (Exception, SystemExit) as error:
                 if isinstance(error, OSError) and error.errno:  # a missing file, or a full disk
                     raise
-                failure = described(error)
+                failure = _described(error)
             seconds = time.perf_counter() - start
         warning = _shortened(str(next(filter(_is_worth_keeping, (each.message for each in warned)), "")))
         return found | {"seconds": seconds, "failure": failure, "warning": warning}
@@ -102,11 +103,11 @@ def naming_errors(part: Part, where: str = "") -> Iterator[None]:
     except (Exception, SystemExit) as error:
         name = part.source if part.is_file else f"The built-in {part.source.rpartition('.')[2]}"
         code = "not-installed" if isinstance(error, ImportError) else getattr(error, "code", None)
-        message = f"{name} failed {where}".rstrip() + f": {described(error)}"
+        message = f"{name} failed {where}".rstrip() + f": {_described(error)}"
         raise InputError(message, code if isinstance(code, str) else "input") from error
 
 
-def described(error: BaseException) -> str:
+def _described(error: BaseException) -> str:
     plain = isinstance(error, InputError)
     return _shortened(str(error) if plain else f"{type(error).__name__}: {error}")
 
@@ -142,7 +143,7 @@ def _functions(
         return {name: partial(_call_in, folder, function) for name, function in functions.items()}
     if part.model:
         return {name: partial(function, constructor(part.model)) for name, function in functions.items()}
-    return functions | ({"check": module.Factors.of} if "Factors" in defined else {})
+    return functions
 
 
 def _call_in(folder: Path, function: Callable[..., Any], /, *arguments: Any, **settings: Any) -> Any:

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.errors import InputError
-from subforest.simulation import replicate
 from subforest.simulation.design.study import names_a_file
 from subforest.simulation.replicate import Replicate
 from subforest.simulation.run.pool import SETTINGS
-from subforest.simulation.run.runner import Runner, naming_errors
+from subforest.simulation.run.runner import Runner
 
 
 def examine(runner: Runner, scenario: int) -> dict[str, Any]:
@@ -27,7 +26,8 @@ def examine(runner: Runner, scenario: int) -> dict[str, Any]:
     found = {name: _numbers(data)}
     if data.truth is not None:
         found[f"true_risk of {name}"] = data.truth
-        _check_truth_follows_covariates(runner, scenario, data, name)
+        if study.generator.is_file:
+            _check_truth_follows_covariates(runner, scenario, data, name)
     rng = np.random.default_rng(0)
     risk = np.sort(rng.uniform(0.05, 0.6, (len(data.X_new), len(data.times))), axis=1)
     scores = runner.scored(data, {"risk": risk, "seconds": 0, "failure": "", "warning": ""})
@@ -51,10 +51,7 @@ def _check_settings(runner: Runner) -> None:
 
 def _check_truth_follows_covariates(runner: Runner, scenario: int, data: Any, name: str) -> None:
     """A subject's true risk cannot depend on their row's place, as it does on draws with a fixed seed."""
-    if not runner.study.generator.is_file or "true_risk" not in runner.generator:
-        return
     order = np.arange(len(data.X_new))[::-1]
-    study = runner.study
 
     def backwards(X: Any, *arguments: Any, **named: Any) -> Any:
         if getattr(X, "attrs", None):  # the truth travels beside X, and cannot be reversed with it
@@ -64,9 +61,7 @@ def _check_truth_follows_covariates(runner: Runner, scenario: int, data: Any, na
         )
         return np.asarray(runner.generator["true_risk"](reverse, *arguments, **named))[order]
 
-    arguments = (study.scenarios[scenario], study.test, runner.times, study.seed, runner.name(scenario), 0)
-    with naming_errors(runner.study.generator):
-        again: Any = replicate.draw({**runner.generator, "true_risk": backwards}, *arguments)
+    again: Any = runner.draw(scenario, 0, true_risk=backwards)
     if not np.allclose(again.truth, data.truth):
         raise InputError(
             f"true_risk of {name} changes with the order of the rows: it must depend on X alone."

@@ -1,7 +1,8 @@
-"""One process of the `pool`. It sends back a dict for each method of each task, or a tuple for an error."""
+"""One process of the `pool`. It sends back a dict for each method of each task, or else an error."""
 
 import gc
 import math
+import pickle
 import signal
 import sys
 import time
@@ -13,7 +14,6 @@ from typing import Any
 
 from subforest.core.errors import InputError
 from subforest.core.phrases import entered_by
-from subforest.simulation.design.study import Study
 from subforest.simulation.run.pool import EXAMINE, Task, shared_clock
 from subforest.simulation.run.runner import Runner
 from subforest.simulation.run.trial import examine
@@ -22,18 +22,14 @@ from subforest.simulation.run.trial import examine
 def _work(scratch: Path, pipe: Connection) -> None:
     began = shared_clock(scratch)
     try:
-        runner = Runner(Study.from_json((scratch / "study.json").read_text(encoding="utf-8")))
+        runner = Runner(pickle.loads((scratch / "study.pickle").read_bytes()))
         while True:
             for values in _results(runner, Task(*pipe.recv()), began):
                 pipe.send(values)
     except (EOFError, ConnectionError):  # the job is gone
         pass
-    except InputError as error:
-        cause = error.__cause__
-        details = "" if cause is None or isinstance(cause, InputError) else _users_traceback(cause)
-        pipe.send((str(error), error.code, details))
     except Exception as error:
-        pipe.send((f"{type(error).__name__}: {error}", "input", traceback.format_exc()))
+        pipe.send(_for_the_job(error))
 
 
 def _results(runner: Runner, task: Task, began: Any) -> Iterator[dict[str, Any]]:
@@ -49,12 +45,18 @@ def _results(runner: Runner, task: Task, began: Any) -> Iterator[dict[str, Any]]
         yield results if task.trial else runner.scored(data, results)
 
 
-def _users_traceback(error: BaseException) -> str:
-    """Format the error without the engine's own frames at its top."""
-    frames = error.__traceback__
-    while frames and frames.tb_next and _is_engine(frames.tb_frame.f_globals.get("__name__", "")):
-        frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))
+def _for_the_job(error: Exception) -> InputError:
+    """An error that can be pickled. Its note is any traceback of interest, without the engine's frames."""
+    if isinstance(error, InputError):
+        plain, cause = InputError(str(error), error.code), error.__cause__
+    else:
+        plain, cause = InputError(f"{type(error).__name__}: {error}"), error
+    if cause and not isinstance(cause, InputError):
+        frames = cause.__traceback__
+        while frames and frames.tb_next and _is_engine(frames.tb_frame.f_globals.get("__name__", "")):
+            frames = frames.tb_next
+        plain.add_note("".join(traceback.format_exception(type(cause), cause, frames)))
+    return plain
 
 
 def _is_engine(module: str) -> bool:

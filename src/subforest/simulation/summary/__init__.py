@@ -1,1 +1,0 @@
-"""From finished replicates to the tables of a study."""
