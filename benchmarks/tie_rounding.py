@@ -10,8 +10,7 @@ import numpy as np
 
 from harness import report
 from subforest.papers.behning.forests import predict
-from subforest.papers.behning.generator import Scenario, interval_limits, simulate
-from subforest.papers.behning.replicates import split
+from subforest.papers.behning.generator import Scenario, interval_limits, simulate, split
 from subforest.papers.behning.setups import load_setup
 
 COHORTS, TREES, K = 40, 200, 20

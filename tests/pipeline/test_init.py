@@ -13,7 +13,7 @@ from subforest.cli import app, plain_errors
 from subforest.cli.init import init
 from subforest.core.errors import InputError, InputErrors
 from subforest.core.phrases import option
-from subforest.reports.pipeline.console import _last_words
+from subforest.reports.pipeline.console import _end_of_log
 from subforest.reports.pipeline.index import Listed, write_index
 
 MINE = """
@@ -71,6 +71,9 @@ def test_an_error_shows_in_full_and_the_index_follows_the_config(tmp_path):
     assert "incidence/good" in next(tmp_path.glob(".snakemake/log/*.log")).read_text()
     assert "incidence/good/report.html" in links(index) and "describe_cohort bad" in index.read_text()
 
+    snakemake(tmp_path, "incidences", "-p", "--configfile", "mine.yaml")  # Snakemake's own output
+    assert "describe_cohort bad" in index.read_text()
+
     (tmp_path / "mine.yaml").write_text(MINE.replace("bad: {},", ""))
     done = snakemake(tmp_path, "incidences", "--configfile", "mine.yaml")  # with nothing to do
     assert not done.returncode and done.stdout.splitlines()[-1] == "All reports: results/index.html"
@@ -86,7 +89,7 @@ def test_all_errors_of_a_job_are_repeated_with_the_place_of_their_keys(tmp_path,
     with pytest.raises(SystemExit), plain_errors():
         app(["run", "incidence", json.dumps(spec)])
     (tmp_path / "log").write_text("Reading.\n" + capsys.readouterr().err)
-    assert _last_words(tmp_path / "log").split("\n  Error: ")[1:] == [
+    assert _end_of_log(tmp_path / "log").split("\n  Error: ")[1:] == [
         "Say `date_order: dmy`.",
         "Leave out `by`.",
         "In the config, put `date_order` under the cohort's `read`.",

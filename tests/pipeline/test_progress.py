@@ -17,7 +17,7 @@ def test_the_estimate_learns_that_a_machine_is_slow():
     for number in range(50):  # two at a time, each three times slower than expected
         progress.start(number, number // 2 * 30)
         progress.finish(number, number // 2 * 30 + 30)
-    assert progress.time_left(750).seconds == pytest.approx(750, rel=0.03)
+    assert progress.time_left(750)[0] == pytest.approx(750, rel=0.03)
 
 
 def test_fits_of_unknown_speed_are_named_until_one_of_their_kind_has_run():
@@ -32,11 +32,11 @@ def test_fits_of_unknown_speed_are_named_until_one_of_their_kind_has_run():
 def test_a_late_job_is_not_said_to_be_nearly_done_and_a_failed_one_takes_no_time():
     progress = Schedule({0: Job("fit", threads=2, seconds=10)}, slots=2)
     progress.start(0, 0)
-    assert progress.time_left(1000).seconds > 400
+    assert progress.time_left(1000)[0] > 400
     progress.fail(0)
     assert progress.time_left(1000) == (0, 0)
     progress.start(0, 1000)  # a retry
-    assert not progress.failed and progress.time_left(1000).seconds == 5
+    assert not progress.failed and progress.time_left(1000)[0] == 5
 
 
 def test_a_job_of_fits_tells_the_time_left_from_each_cells_own_speed(monkeypatch, capsys):

@@ -20,7 +20,7 @@ def test_the_schema_and_the_defaults_have_the_same_keys():
     assert set(Config.model_json_schema()["properties"]) - {"studies", "included_studies", "figure"} == set(
         WHOLE
     )
-    assert check_config({}).example == ("1", 0.2, 0.85)
+    assert check_config({}).showcase_scenario == ("1", 0.2, 0.85)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_numbers_typed_on_the_command_line_are_numbers():
         "showcase": {"q": "0.4"},
     }
     design = check_config(typed)
-    assert design.forest == {"n_estimators": 50, "bootstrap": False} and design.example[1] == 0.4
+    assert design.forest == {"n_estimators": 50, "bootstrap": False} and design.showcase_scenario[1] == 0.4
     assert design.q == [0.001, 0.4]
 
 

@@ -11,10 +11,9 @@ from subforest.core.errors import InputError
 from subforest.papers.behning.comparison import compare, read_published, verdicts
 from subforest.papers.behning.design import Design
 from subforest.papers.behning.forests import predict
-from subforest.papers.behning.generator import Subjects
+from subforest.papers.behning.generator import Subjects, replicate, split
 from subforest.papers.behning.illustration import illustrate
 from subforest.papers.behning.measures import score
-from subforest.papers.behning.replicates import replicate, split
 from subforest.papers.behning.setups import load_setup
 from subforest.reports.behning.figures.data import TREES
 

@@ -8,10 +8,10 @@ from subforest.papers.behning.generator import (
     Scenario,
     censoring_probabilities,
     interval_limits,
+    replicate,
     simulate,
     true_cif,
 )
-from subforest.papers.behning.replicates import replicate
 from subforest.papers.behning.setups import PAPER_SETUPS, Setup, check_setup, load_setup
 from subforest.simulation.options import StudyEntry
 from subforest.simulation.run.runner import Runner
@@ -28,7 +28,7 @@ def cohort(setup, q, b, n=200_000):
 
 
 def test_limits_match_the_closed_form_without_covariates():
-    flat = Setup("flat", lambda X: 0 * X[:, 0], lambda X: 0 * X[:, 0], reads=1)
+    flat = Setup("flat", lambda X: 0 * X[:, 0], lambda X: 0 * X[:, 0], covariates_used=1)
     # Both causes then have standard exponential times.
     np.testing.assert_allclose(
         -np.expm1(-interval_limits(flat, 0.3, k=10)), np.arange(1, 10) / 10, atol=0.002

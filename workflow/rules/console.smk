@@ -76,17 +76,18 @@ def end_if_idle(record):
     return not TERMINALS
 
 
-def record_outputs(record):
-    event = str(getattr(record, "event", ""))
+def follow_jobs(record):
+    event, number = str(getattr(record, "event", "")), getattr(record, "jobid", getattr(record, "job_id", -1))
+    CONSOLE.follow(event, number)
     if event == "job_info":
-        OUTPUTS.start(record.jobid)
+        OUTPUTS.start(number)
     elif event in ("job_finished", "job_error"):
-        OUTPUTS.finish(getattr(record, "jobid", getattr(record, "job_id", -1)))
+        OUTPUTS.finish(number)
     return True
 
 
 CONSOLE = Console(say, SHOWN.dryrun)
-logger.addFilter(record_outputs)
+logger.addFilter(follow_jobs)
 logger.addFilter(end_if_idle)
 for terminal in TERMINALS:
     terminal.addFilter(CONSOLE)

@@ -1,6 +1,22 @@
 # The studies of the config. The rule that fits serves the study of Behning et al. too.
 
 
+# Compiles the models, before the jobs that would each wait for that.
+rule compile:
+    output:
+        COMPILED,
+    log:
+        LOGS / "compile.log",
+    priority: 20
+    conda:
+        ENV
+    threads: 2
+    resources:
+        **request(800, 5, 30),
+    shell:
+        "python -m subforest warm-up {output:q} --threads {threads} > {log:q} 2>&1"
+
+
 rule fit_study:
     input:
         fit_inputs,

@@ -1,5 +1,6 @@
 # Every study that the engine runs, and the functions that its rules use.
 
+from collections import defaultdict
 from functools import cache
 
 from subforest.simulation.run.plan import Plan, flag_path, make_plan, plan_path
@@ -11,7 +12,7 @@ ENTRIES = CONFIG.study_entries()
 JOB_SECONDS = 600 * (9 if CONFIG.whole_grid_jobs else 1)  # of fits, in one job on a cluster
 # By name: the study, the seconds that a fit may take, and the MB that a process of fits needs.
 STUDIES = {}
-LEFT_OUT = {name: [] for name in ENTRIES}  # sentences for the index
+LEFT_OUT = defaultdict(list)  # by study: sentences for the index, which planning updates in place
 
 
 def stop(error):
@@ -21,10 +22,9 @@ def stop(error):
 
 
 def note_left_out(name, plan):
-    by_reason = {
-        reason: [m for m, r in plan.left_out.items() if r == reason] for reason in plan.left_out.values()
-    }
-    LEFT_OUT[name] = LEFT_OUT.get(name, [])
+    by_reason = defaultdict(list)
+    for method, reason in plan.left_out.items():
+        by_reason[reason].append(method)
     LEFT_OUT[name][:] = [f"{name} leaves out {', '.join(own)}. {reason}" for reason, own in by_reason.items()]
 
 

@@ -18,7 +18,7 @@ from subforest.tasks.config import NAME
 
 GENERATORS = {
     "hazards": Part("subforest.simulation.generators.hazards"),
-    "behning": Part("subforest.papers.behning.replicates"),
+    "behning": Part("subforest.papers.behning.generator"),
 }
 BUILT_IN_METHODS = {
     **{name: Part("subforest.simulation.methods.models", model=name) for name in (*METHODS, *PAPER_FORESTS)},

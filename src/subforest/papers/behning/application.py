@@ -95,8 +95,8 @@ def _intervals_shown(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The intervals at which curves are drawn, and those that end a row of Table S5.
 
     `counts` is (intervals, statuses), with the event first. No step of a curve, and no count in the table,
-    may stand for only a few subjects, so such an interval is merged with the next. A row of enough events is
-    appended, into which the last few events are merged: the curves stop before them.
+    may stand for only a few subjects, so such an interval is merged with the next. The last few events have
+    no next interval, so they are merged into an imaginary one, and the curves stop before them.
     """
     drawn = merged_ends(np.vstack([counts[:, :1], MIN_CATEGORY]))[:-1]
     ends = np.union1d(drawn, len(counts) - 1)

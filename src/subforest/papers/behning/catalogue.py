@@ -129,7 +129,7 @@ def has_batch_errors(design: Design, setup: str, measure: str) -> bool:
 
 
 def _of_the_whole(design: Design) -> Iterator[Output]:
-    setup, q, b = design.example
+    setup, q, b = design.showcase_scenario
     where, own = f"setup {setup}, q = {spelled(q)}, b = {spelled(b)}", design.is_the_papers(setup)
     if "1" in design.sources:
         legend = "A subject's predictor is the leaf that their covariates lead to."

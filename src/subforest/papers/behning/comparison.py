@@ -25,7 +25,7 @@ _PUBLISHED_REPLICATES = 1000
 
 
 def read_published(path: Path, setup: str) -> pd.DataFrame:
-    """One of the authors' setupN_results_data.rda, as tidy rows of a cell, a measure and perhaps a time."""
+    """Read one of the authors' result files, with a row for each scenario, method, measure and any time."""
     import rdata
 
     try:

@@ -20,7 +20,7 @@ from subforest.papers.behning.design import (
     PUBLISHED_VARIANTS,
     Design,
 )
-from subforest.papers.behning.factors import CensoringBase, EventShare, SetupSource, Sizes
+from subforest.papers.behning.generator import CensoringBase, EventShare, SetupSource, Sizes
 from subforest.papers.behning.setups import check_setup
 from subforest.simulation.options import typed
 
@@ -91,7 +91,7 @@ def _setup_problems(design: Design) -> Iterator[str]:
         except InputError as error:
             yield f"setups: {error}"
     choices: dict[str, list[Any]] = {"setup": list(design.sources), "q": design.q, "b": design.b}
-    for (key, allowed), value in zip(choices.items(), design.example, strict=True):
+    for (key, allowed), value in zip(choices.items(), design.showcase_scenario, strict=True):
         if value not in allowed:
             yield f"showcase.{key} cannot be {value}; it is one of {', '.join(map(str, allowed))}."
 

@@ -47,11 +47,8 @@ class Design:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Design":
         values = {field.name: config[field.name] for field in fields(cls) if field.name in config}
-        values |= {
-            "methods": config["methods"] or DEFAULT_METHODS,
-            "methods_were_listed": bool(config["methods"]),
-        }
-        values |= {key: int(config[key]) for key in ("seed", "replicates", "published_replicates", *"npk")}
+        values["methods"] = config["methods"] or DEFAULT_METHODS
+        values["methods_were_listed"] = bool(config["methods"])
         values |= {key: sorted(map(float, config[key])) for key in "qb"}
         design = cls(**values)
         return replace(design, methods=max(map(design.methods_of, design.sources), key=len))
@@ -64,7 +61,7 @@ class Design:
         return json.dumps(asdict(self), sort_keys=True)
 
     def without_paths(self) -> "Design":
-        """Enough to read the gathered tables, on any machine."""
+        """The design with names in place of files, which is enough to read its tables on any machine."""
         return replace(self, setups=list(self.sources))
 
     @property
@@ -73,8 +70,8 @@ class Design:
         return {Path(str(source)).stem: str(source) for source in self.setups}
 
     @property
-    def example(self) -> tuple[str, float, float]:
-        """The showcase scenario: by default the first setup with the lowest q and b."""
+    def showcase_scenario(self) -> tuple[str, float, float]:
+        """The scenario that is shown in more detail: by default the first setup with the lowest q and b."""
         chosen: dict[str, Any] = {"setup": next(iter(self.sources)), "q": self.q[0], "b": self.b[0]}
         chosen |= self.showcase
         return Path(str(chosen["setup"])).stem, float(chosen["q"]), float(chosen["b"])
@@ -97,7 +94,8 @@ class Design:
 
     @property
     def explains_departures(self) -> bool:
-        return {"reference", "root", "node", *PUBLISHED_VARIANTS} <= set(self.methods_of(self.example[0]))
+        methods = self.methods_of(self.showcase_scenario[0])
+        return {"reference", "root", "node", *PUBLISHED_VARIANTS} <= set(methods)
 
     @staticmethod
     def is_model(method: str) -> bool:
@@ -129,7 +127,7 @@ class Design:
         return Study(
             name=NAME,
             template=CHUNK_PATH,
-            generator=Part(f"{__package__}.replicates"),
+            generator=Part(f"{__package__}.generator"),
             scenarios=[self.factors_of(*scenario) for scenario in self.scenarios],
             methods=[self._method(name) for name in names],
             measures=[Part(f"{__package__}.measures")],
@@ -144,11 +142,8 @@ class Design:
             part = Part(f"{__package__}.models", settings, model=name)
         else:
             part = Part(f"{__package__}.forests", {"method": name} | settings)
-        scenarios = [
-            position
-            for position, scenario in enumerate(self.scenarios)
-            if (
-                scenario == self.example if name in PARTIAL_VARIANTS else name in self.methods_of(scenario[0])
-            )
-        ]
+        if name in PARTIAL_VARIANTS:
+            scenarios = [self.scenarios.index(self.showcase_scenario)]
+        else:
+            scenarios = [i for i, (setup, *_) in enumerate(self.scenarios) if name in self.methods_of(setup)]
         return Method(name, name, part, self.replicates_of(name), scenarios)

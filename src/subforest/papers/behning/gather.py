@@ -55,7 +55,7 @@ def quantiles(values: np.ndarray) -> Arrays:
 
 def _of_scenario(design: Design, fits: pd.DataFrame, stored: Arrays) -> dict[str, pd.DataFrame]:
     def result(name: str, *shape: int) -> np.ndarray:
-        """If every fit failed, nothing is stored."""
+        """A stored array, or NaN if every fit failed and so nothing was stored."""
         return stored.get(name, np.full((len(fits), *shape), np.nan))
 
     fits = with_factors(fits, pd.DataFrame(design.scenarios, columns=SCENARIO))

@@ -1,5 +1,6 @@
 """What the imputations draw in one replicate, and how much the censoring curve G varies (Figures S3-S5)."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any
@@ -12,9 +13,14 @@ from subforest.models.forest.imputation import impute_rows
 from subforest.papers.behning.design import Design
 from subforest.papers.behning.forests import fit_forest
 from subforest.papers.behning.gather import quantiles
-from subforest.papers.behning.generator import Scenario, censoring_probabilities, stream
+from subforest.papers.behning.generator import (
+    Scenario,
+    censoring_probabilities,
+    replicate,
+    scenario_of,
+    stream,
+)
 from subforest.papers.behning.measures import by_interval
-from subforest.papers.behning.replicates import replicate, scenario_of
 from subforest.simulation.replicate import Replicate, outcome_of
 
 _MOST_TREES = {"root": 500, "node": 25}
@@ -25,20 +31,20 @@ def illustrate(design: Design) -> dict[str, pd.DataFrame]:
 
     Trees and nodes are looked at in the showcase scenario only.
     """
-    setup, grid, times, spreads = design.example[0], np.arange(1, design.k + 1), [], []
+    setup, grid, rows, spreads = design.showcase_scenario[0], np.arange(1, design.k + 1), [], []
     for q, b in product(design.q, design.b):
-        factors, showcase = design.factors_of(setup, q, b), (setup, q, b) == design.example
+        factors, showcase = design.factors_of(setup, q, b), (setup, q, b) == design.showcase_scenario
         scenario, data = scenario_of(**factors), replicate(design.seed, 0, grid, **factors)
         train = outcome_of(data.y)
         rng = np.random.default_rng(stream(design.seed, "illustration", scenario, 0))
-        pairs = {"naive": _pairs(train, train.time, design.k)}
+        pairs = {"naive": _pairs(train, train.time)}
         for method in ("once", "root", "node") if showcase else ("once",):
             pairs[method], curves = _impute(train, _samples(data, method, design.forest), design.k, rng)
             if showcase:
                 spreads.append(_spread(method, curves, scenario))
-        times.append(_tidy(pairs).assign(q=q, b=b))
-    tables = {"imputed_times": times, "censoring_curves": spreads}
-    return {table: pd.concat(parts, ignore_index=True) for table, parts in tables.items()}
+        rows += [(method, *pair, own[pair], q, b) for method, own in pairs.items() for pair in sorted(own)]
+    times = pd.DataFrame(rows, columns=["method", "true_time", "imputed_time", "draws", "q", "b"])
+    return {"imputed_times": times, "censoring_curves": pd.concat(spreads, ignore_index=True)}
 
 
 def _samples(data: Replicate, method: str, settings: dict[str, Any]) -> Iterator[np.ndarray]:
@@ -60,28 +66,17 @@ def _spread(method: str, curves: np.ndarray, scenario: Scenario) -> pd.DataFrame
 
 def _impute(
     train: Outcome, weights: Iterable[np.ndarray], k: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """One imputation in each sample: the pooled table of `_pairs`, and the samples' curves G."""
-    pairs, curves = np.zeros((k, k), np.int64), []
+) -> tuple[Counter, np.ndarray]:
+    """Impute once in each sample. Return the `_pairs` of all samples together, and each one's curve G."""
+    pairs, curves = Counter[tuple[int, int]](), []
     for weight in weights:
         table = by_interval(train.take(weight > 0), k, weight[weight > 0])
         curves.append(table.censoring_survival(life_table=True))
-        pairs += _pairs(table.outcome, table.times[impute_rows(table, rng)], k)
+        pairs.update(_pairs(table.outcome, table.times[impute_rows(table, rng)]))
     return pairs, np.array(curves)
 
 
-def _pairs(sample: Outcome, imputed: np.ndarray, k: int) -> np.ndarray:
-    """Those with a competing event, counted (k, k) by true and by imputed censoring time."""
-    assert sample.admin_time is not None
-    who = sample.status == COMPETING
-    cells = (sample.admin_time[who] - 1) * k + imputed[who].astype(np.int64) - 1
-    return np.bincount(cells, minlength=k * k).reshape(k, k)
-
-
-def _tidy(pairs: dict[str, np.ndarray]) -> pd.DataFrame:
-    rows = [
-        (method, true + 1, imputed + 1, counts[true, imputed])
-        for method, counts in pairs.items()
-        for true, imputed in np.argwhere(counts)
-    ]
-    return pd.DataFrame(rows, columns=["method", "true_time", "imputed_time", "draws"])
+def _pairs(sample: Outcome, imputed: np.ndarray) -> Counter:
+    """Those with a competing event, counted by their true and their imputed censoring time."""
+    times = np.column_stack([np.asarray(sample.admin_time), imputed]).astype(int)
+    return Counter(map(tuple, times[sample.status == COMPETING].tolist()))

@@ -13,7 +13,7 @@ from subforest.stats.sorted_risks import Ranking
 
 
 def score(replicate: Replicate, risk: np.ndarray) -> dict[str, Any]:
-    """All that is kept of a method's risks (test subjects, k). Errors against the truth are by time."""
+    """Score a method's risks (test subjects, k). The errors against the truth have a value for each time."""
     test, train = outcome_of(replicate.y_new), outcome_of(replicate.y)
     ibs, ibs_published = integrated_brier(test, risk)
     no_covariates = by_interval(train, risk.shape[1]).aalen_johansen()[:, 0]
@@ -50,21 +50,15 @@ def c_index(test: Outcome, marker: np.ndarray, train: Outcome) -> float:
     The weighted mean, over the times before the last training time, of the chance that a subject with the
     event at t has a higher marker than one followed past t. Times with no such pair drop out.
     """
-    weights = _time_weights(train)
-    order = np.argsort(marker)
-    ranked, ranked_time = marker[order], test.time[order]
-    cases = np.flatnonzero((test.status[order] == EVENT) & (ranked_time <= len(weights)))
-    case_time = ranked_time[cases] - 1
-    # controls[i, t - 1]: how many of the i lowest markers belong to subjects followed past t
-    controls = np.zeros((len(test) + 1, len(weights)))
-    np.cumsum(ranked_time[:, None] > np.arange(1, len(weights) + 1), axis=0, out=controls[1:])
-    below, up_to = np.searchsorted(ranked, ranked[cases]), np.searchsorted(ranked, ranked[cases], "right")
-    wins = np.bincount(case_time, (controls[below, case_time] + controls[up_to, case_time]) / 2, len(weights))
-    pairs = np.bincount(case_time, minlength=len(weights)) * controls[-1]
-    usable = pairs > 0
-    if not weights[usable].any():
-        return np.nan
-    return float(np.average(wins[usable] / pairs[usable], weights=weights[usable]))
+    total = weights = 0.0
+    for time, weight in enumerate(_time_weights(train), 1):
+        cases = marker[(test.time == time) & (test.status == EVENT)]
+        controls = np.sort(marker[test.time > time])
+        if len(cases) and len(controls):
+            wins = (controls.searchsorted(cases, "left") + controls.searchsorted(cases, "right")).sum() / 2
+            total += weight * wins / (len(cases) * len(controls))
+            weights += weight
+    return total / weights if weights else np.nan
 
 
 def wolbers_c(test: Outcome, cif: np.ndarray) -> float:

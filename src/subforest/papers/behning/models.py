@@ -1,6 +1,6 @@
 """Any model of `fit --method` as a method of the study.
 
-It stands apart from `forests`, so that editing a model refits none of those.
+It is kept apart from `forests.py`, so that an edit to a model does not refit the paper's forests.
 """
 
 from typing import Any

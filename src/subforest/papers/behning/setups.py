@@ -21,7 +21,7 @@ class Setup:
     name: str
     eta1: Predictor
     eta2: Predictor
-    reads: int | None = None  # how many leading covariates they use, where that is known
+    covariates_used: int | None = None  # they use only the first so many, if that is known
 
     def rates(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """exp(eta1) and exp(eta2). Past +-300 nothing changes, except that the formulas overflow."""
@@ -64,8 +64,8 @@ def _interactions_competing(X: np.ndarray) -> np.ndarray:
 
 
 PAPER_SETUPS = {
-    "1": Setup("1", _tree_interest, _tree_competing, reads=6),
-    "2": Setup("2", _interactions_interest, _interactions_competing, reads=7),
+    "1": Setup("1", _tree_interest, _tree_competing, covariates_used=6),
+    "2": Setup("2", _interactions_interest, _interactions_competing, covariates_used=7),
 }
 
 
@@ -92,8 +92,8 @@ def check_setup(source: str, p: int) -> None:
     difference once the file is loaded again and the rows are in another order, even if their seed is fixed.
     """
     setup, X = load_setup(source), np.random.default_rng(0).standard_normal((200, p))
-    if p < (setup.reads or 0):
-        raise InputError(f"p is {p}, but setup {source} needs at least {setup.reads} covariates.")
+    if p < (setup.covariates_used or 0):
+        raise InputError(f"p is {p}, but setup {source} needs at least {setup.covariates_used} covariates.")
     first = np.log([setup.rates(X), setup.rates(X)])
     again = np.log(load_setup(source).rates(X[::-1]))[:, ::-1]
     if not np.allclose(first, again):

@@ -55,7 +55,7 @@ def _migrated(name: str, table: pd.DataFrame, design: Design) -> pd.DataFrame:
         errors = {"mean_mc_error": table.sd / defined**0.5, "sd_mc_error": sd_error(table.sd, defined)}
         return table.assign(**batches, **errors)
     if name == "imputed_times" and "q" not in table:
-        return table.assign(q=design.example[1], b=design.example[2])
+        return table.assign(q=design.showcase_scenario[1], b=design.showcase_scenario[2])
     return table
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from subforest.papers.behning.forests import predict
+from subforest.papers.behning.generator import replicate
 from subforest.papers.behning.measures import score
-from subforest.papers.behning.replicates import replicate
 
 
 def warm_up() -> None:

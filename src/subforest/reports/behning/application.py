@@ -90,11 +90,12 @@ def write_report(tidy: Path, figures: Path) -> None:
     sections = [
         Section("The methods side by side", methods),
         Section(
-            "Who was included", [flow, Bullets(about["notes"]), *map(_cut, (covariates, *status.values()))]
+            "Who was included",
+            [flow, Bullets(about["notes"]), *map(_limited, (covariates, *status.values()))],
         ),
-        Section("Baseline characteristics", list(map(_cut, baseline.values()))),
+        Section("Baseline characteristics", list(map(_limited, baseline.values()))),
         Section("Pooled imputations", list(pooled.values())),
-        Section("Importance", list(map(_cut, ranks.values()))),
+        Section("Importance", list(map(_limited, ranks.values()))),
         Section("Settings and versions", [TableBlock(plan, "Settings."), versions_table()]),
     ]
     lead: list[Block] = [
@@ -174,7 +175,7 @@ def _importance(importance: pd.DataFrame) -> TableBlock:
     return TableBlock(wide.rename_axis("Covariate").reset_index(), caption, digits=4)
 
 
-def _cut(table: TableBlock) -> TableBlock:
+def _limited(table: TableBlock) -> TableBlock:
     if len(table.table) <= MAX_ROWS_SHOWN:
         return table
     caption = f"{table.caption} The first {MAX_ROWS_SHOWN} rows; the CSV file has all."

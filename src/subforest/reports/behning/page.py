@@ -114,19 +114,14 @@ def _data(design: Design) -> list[Block]:
 def _methods(design: Design) -> list[Block]:
     rows, users = [], defaultdict(list)
     for method in design.methods:
-        rows.append(
-            (method, _FORESTS.get(method) or MODELS[method].description, design.replicates_of(method))
-        )
-        users[", ".join(f"{name} = {value}" for name, value in design.settings_of(method).items())].append(
-            method
-        )
+        description = _FORESTS.get(method) or MODELS[method].description
+        rows.append((method, description, design.replicates_of(method)))
+        settings = ", ".join(f"{name} = {value}" for name, value in design.settings_of(method).items())
+        users[settings or "the defaults"].append(method)
     table = pd.DataFrame(rows, columns=["Method", "What it is", "Replicates"])
     return [
         TableBlock(table, "All methods see the same replicates. Those with fewer see the first ones."),
-        *(
-            f"Settings of {', '.join(methods)}: {given or 'the defaults'}."
-            for given, methods in users.items()
-        ),
+        *(f"Settings of {', '.join(methods)}: {settings}." for settings, methods in users.items()),
     ]
 
 

@@ -6,9 +6,8 @@ from typing import Any
 from subforest.papers.behning.config import StudyOptions
 from subforest.papers.behning.design import NAME, PAPER_METHODS
 from subforest.papers.behning.tables import Gathered
-from subforest.reports.behning.page import write_study_page
 from subforest.reports.pipeline.provenance import write_provenance
-from subforest.reports.pipeline.snapshot import snapshot
+from subforest.reports.pipeline.snapshot import copy_smaller, snapshot
 from subforest.simulation.run.plan import Plan, plan_path
 
 _KEYS = {*StudyOptions.model_fields, "figure"} - {"authors_results"}  # that one is a folder of this machine
@@ -24,9 +23,6 @@ def write_behning_snapshot(
     own = {key: value for key, value in config.items() if key in _KEYS}
     plan = Plan.read(plan_path(results / "chunks", NAME))
     kept = [source for source in sources if source.name != "fits.csv"]
-    with snapshot(results, figures, kept, "snapshot") as (tables, images):
-        # The copies of the figures make a page a third of the size.
-        write_study_page(
-            results / "study", images, tables / "report.html", (tables / "comparison.csv").exists()
-        )
+    with snapshot(results, figures, kept, "snapshot") as tables:
+        copy_smaller(results / "study/report.html", tables / "report.html")
         write_provenance(tables, plan, own, "study", home, totals)

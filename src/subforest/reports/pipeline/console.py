@@ -1,7 +1,7 @@
 """What the terminal shows of a run of the pipeline: a few lines of progress, and every error in full.
 
-`Console` is a filter on the handler by which Snakemake writes to the terminal. It follows the jobs through
-the records that it holds back. Snakemake's log file still gets them all.
+`Console` is a filter on the handler by which Snakemake writes to the terminal. Snakemake's log file still
+gets every record.
 """
 
 import logging
@@ -12,7 +12,6 @@ from datetime import timedelta
 from itertools import takewhile
 from pathlib import Path
 from textwrap import shorten
-from typing import Any
 
 from subforest.core.phrases import counted
 from subforest.core.time_left import duration, pause
@@ -21,9 +20,9 @@ from subforest.reports.pipeline.schedule import Job, Schedule
 _WIDTH = 110
 _MOST_FAILURES = 5
 _PAUSE = 8  # the least seconds between lines
-_FOLLOWED = {"workflow_started", "resources_info", "job_started", "job_info", "job_finished", "progress"}
-# Snakemake gives these no event. Should it reword one, that line shows, and no harm is done.
-_CHATTER = (
+_HIDDEN_EVENTS = {"workflow_started", "resources_info", "job_started", "job_info", "job_finished", "progress"}
+# These lines have no event. If Snakemake rewords one, it will be shown, which does no harm.
+_HIDDEN_LINES = (
     "Config file ",
     "Building DAG",
     "Using shell",
@@ -47,7 +46,6 @@ class Console(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         """Whether Snakemake may show the record itself."""
         event = str(getattr(record, "event", ""))
-        self._follow(event, record)
         if record.levelno >= logging.WARNING:
             return True
         if event == "workflow_started":  # a new study's files are tried first, which takes a while
@@ -59,13 +57,13 @@ class Console(logging.Filter):
             return not seen
         if event == "run_info":
             return self.dry_run
-        return not (self.schedule or event in _FOLLOWED or str(record.msg).startswith(_CHATTER))
+        return not (self.schedule or event in _HIDDEN_EVENTS or str(record.msg).startswith(_HIDDEN_LINES))
 
     def begin(self, jobs: Mapping[int, Job], slots: int, cluster: bool, logs: Path) -> None:
         self.schedule, self._began = Schedule(jobs, slots, cluster), time.monotonic()
         where = "the cluster" if cluster else counted(slots, "core")
         self.say(f"Running {counted(len(jobs), 'job')} on {where}. Their messages go to {logs}.")
-        threading.Thread(target=self._tick, args=[self.schedule], daemon=True).start()
+        threading.Thread(target=self._report_progress, args=[self.schedule], daemon=True).start()
 
     def end(self) -> list[Job]:
         """Say how the run went, and return the jobs that failed."""
@@ -78,13 +76,13 @@ class Console(logging.Filter):
         else:
             self.say(f"{self._clock()} Stopped with {done} of {len(schedule.jobs)} jobs done.")
         for job in failed[:_MOST_FAILURES]:  # the errors are above in full, but perhaps far above
-            self.say(f"Failed: {job.name}. {_last_words(Path(job.log))}".rstrip())
+            self.say(f"Failed: {job.name}. {_end_of_log(Path(job.log))}".rstrip())
         if others := failed[_MOST_FAILURES:]:
             self.say(f"{counted(len(others), 'more job')} failed.")
         return failed
 
-    def _follow(self, event: str, record: Any) -> None:
-        number = getattr(record, "jobid", getattr(record, "job_id", -1))
+    def follow(self, event: str, number: int) -> None:
+        """Note what Snakemake has logged of the job with this number."""
         if not self.schedule or number not in self.schedule.jobs:
             return
         with self._lock:
@@ -95,7 +93,7 @@ class Console(logging.Filter):
             elif event == "job_error":
                 self.schedule.fail(number)
 
-    def _tick(self, schedule: Schedule) -> None:
+    def _report_progress(self, schedule: Schedule) -> None:
         told, wait = set[int](), _PAUSE / 4
         while not self._ended.wait(wait):
             with self._lock:
@@ -122,7 +120,7 @@ def status(schedule: Schedule, now: float) -> str:
     return f"{line} Now: {names}" if names else line
 
 
-def _last_words(log: Path) -> str:
+def _end_of_log(log: Path) -> str:
     """All of the errors that end a log, or else its last line."""
     lines = log.read_text("utf-8", "replace").strip().splitlines() if log.is_file() else []
     errors = list(takewhile(lambda line: line.startswith("Error: "), reversed(lines)))[::-1]

@@ -4,15 +4,13 @@ import os
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from markupsafe import Markup
 
 from subforest.core.phrases import counted
-
-if TYPE_CHECKING:
-    from subforest.reports.common.page import Block
+from subforest.reports.common.page import Block, Notice, Section, write_page
 
 _WARNING = b"Warning: "  # how the command line marks a note of any wording
 
@@ -36,8 +34,6 @@ def warnings_in(report: Listed) -> dict[Path, int]:
 
 def write_index(path: Path, reports: Sequence[Listed], failed: Sequence[str] = ()) -> None:
     """Link the reports that exist, and name the others. Links are relative, so the folder can be moved."""
-    from subforest.reports.common.page import Notice, Section, write_page
-
     made = [report for report in reports if Path(report.path).is_file()]
     blocks: list[Block] = [Notice(f"The last run failed in: {', '.join(failed)}.")] if failed else []
     for section in dict.fromkeys(report.section for report in made):
@@ -50,9 +46,7 @@ def write_index(path: Path, reports: Sequence[Listed], failed: Sequence[str] = (
     write_page(path, "Results of the pipeline", [], blocks)
 
 
-def _entry(report: Listed, folder: Path) -> list["Block"]:
-    from subforest.reports.common.page import Notice
-
+def _entry(report: Listed, folder: Path) -> list[Block]:
     def link(target: Path, text: str) -> Markup:
         address = quote(Path(os.path.relpath(target, folder)).as_posix())
         return Markup('<a href="{}">{}</a>').format(address, text)

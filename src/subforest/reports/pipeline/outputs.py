@@ -20,7 +20,7 @@ _LABEL = "pipeline"
 
 
 class Written(NamedTuple):
-    """What Snakemake deletes before one job."""
+    """The files of one job, which Snakemake deletes before it runs."""
 
     outputs: list[Path]
     log: Path
@@ -31,7 +31,7 @@ class Written(NamedTuple):
 
 
 class Outputs:
-    """The files of one run. Those that may be anyone's are moved into a new folder below RESULTS/earlier."""
+    """The files of one run. Those of unknown origin are moved into a new folder below RESULTS/earlier."""
 
     def __init__(self, results: Path, say: Callable[[str], None]) -> None:
         self._results, self._say = results, say
@@ -70,7 +70,7 @@ class Outputs:
                 claim([*(file for file in outputs if file.is_file() and file.stat().st_size), log], _LABEL)
 
     def write_index(self, write: Callable[[Path], None]) -> Path:
-        """Write index.html or, if that is the user's, the first that is not of index-2.html and so on."""
+        """Write index.html. If that is a file of the user's, write index-2.html, and so on."""
         usual = self._results / "index.html"
         paths = chain([usual], (usual.with_stem(f"index-{number}") for number in count(2)))
         write(path := next(filter(is_ours, paths)))

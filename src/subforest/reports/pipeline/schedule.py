@@ -6,7 +6,7 @@ from typing import NamedTuple
 from subforest.core.time_left import Timings
 
 _EXPECTED = ""  # the kind of all jobs that state the time to expect
-_TRUST = 20  # the expected times count for as much as this many seconds of jobs that met them
+_PRIOR_SECONDS = 20  # the estimate starts as if jobs had run for this long, each in its expected time
 
 
 class Job(NamedTuple):
@@ -27,17 +27,12 @@ class Job(NamedTuple):
         return (self.name, self.size) if self.seconds is None else (_EXPECTED, self.seconds / self.threads)
 
 
-class TimeLeft(NamedTuple):
-    seconds: float  # until the jobs that can be timed are done
-    untimed: int  # the jobs whose time is unknown, and comes on top
-
-
 class Schedule:
     """The jobs of a run on so many `slots`: cores, or places in a cluster's queue if each job takes one.
 
     >>> schedule = Schedule({1: Job("fits"), 2: Job("page", seconds=6), 3: Job("page", seconds=6)}, slots=2)
     >>> schedule.time_left(now=0)
-    TimeLeft(seconds=6.0, untimed=1)
+    (6.0, 1)
     """
 
     def __init__(self, jobs: Mapping[int, Job], slots: int, cluster: bool = False) -> None:
@@ -46,7 +41,7 @@ class Schedule:
         self.done: set[int] = set()
         self.failed: dict[int, Job] = {}
         self._timings = Timings()  # on a cluster, these include the wait in the queue
-        self._timings.add(_EXPECTED, _TRUST, _TRUST)
+        self._timings.add(_EXPECTED, _PRIOR_SECONDS, _PRIOR_SECONDS)
 
     def start(self, number: int, now: float) -> None:
         self.running[number] = now
@@ -61,7 +56,8 @@ class Schedule:
         self.running.pop(number, None)
         self.failed[number] = self.jobs[number]
 
-    def time_left(self, now: float) -> TimeLeft:
+    def time_left(self, now: float) -> tuple[float, int]:
+        """The seconds until the jobs that can be timed are done, and the number of those that cannot."""
         work, longest, untimed = 0.0, 0.0, 0
         for number, job in self.jobs.items():
             if number in self.done or number in self.failed:
@@ -75,4 +71,4 @@ class Schedule:
             left = max(expected - spent, (spent - expected) / 2)
             work += left * (1 if self.cluster else job.threads)
             longest = max(longest, left)
-        return TimeLeft(max(work / self.slots, longest), untimed)
+        return max(work / self.slots, longest), untimed

@@ -6,6 +6,7 @@ import shutil
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,8 @@ _SMALL, _LARGE = 300_000, 2_000_000  # bytes of a table: past the first it is pa
 
 
 @contextmanager
-def snapshot(results: Path, figures: Path, sources: list[Path], command: str) -> Iterator[tuple[Path, Path]]:
-    """Yield drafts of RESULTS/snapshot and FIGURES/snapshot that hold copies of the sources.
+def snapshot(results: Path, figures: Path, sources: list[Path], command: str) -> Iterator[Path]:
+    """Copy the sources into drafts of RESULTS/snapshot and FIGURES/snapshot, and yield the first.
 
     They then replace what `command` wrote there before. The files of Behning's study go at their top.
     """
@@ -45,13 +46,13 @@ def snapshot(results: Path, figures: Path, sources: list[Path], command: str) ->
             if target.exists():
                 raise InputError(f"Two results would both become {relative} in the snapshot.")
             target.parent.mkdir(parents=True, exist_ok=True)
-            _copy(file, target, packed=file.name == "replicates.csv")
-        yield tables, images
+            copy_smaller(file, target, packed=file.name == "replicates.csv")
+        yield tables
 
 
 def write_cohort_snapshot(config: dict[str, Any], results: Path, figures: Path, sources: list[Path]) -> None:
     """The application and the validation, which share one record."""
-    with snapshot(results, figures, sources, "cohorts") as (tables, _):
+    with snapshot(results, figures, sources, "cohorts") as tables:
         record = json.dumps(describe_run(config, results / "runs", {}), indent=2)
         (tables / "cohorts").mkdir(exist_ok=True)
         (tables / "cohorts/record.json").write_text(record + "\n", encoding="utf-8")
@@ -62,28 +63,28 @@ def write_study_snapshot(
 ) -> None:
     """One study, in a folder that stands alone. `entry` is its part of the config."""
     with result_folder(out, "snapshot") as draft:
-        too_large = []
-        for file in sorted(tables.glob("[!.]*")):
-            if file.name in _STUDY_FILES:
-                _copy(file, draft / file.name, packed=file.stat().st_size > _SMALL and file.suffix == ".csv")
-        for file in draft.glob("*.gz"):
-            if file.stat().st_size > _LARGE:
-                too_large.append(file.stem)
-                file.unlink()
+        for file in filter(Path.exists, map(tables.joinpath, _STUDY_FILES)):
+            is_large = file.suffix == ".csv" and file.stat().st_size > _SMALL
+            copy_smaller(file, draft / file.name, packed=is_large)
+        too_large = [file for file in sorted(draft.glob("*.gz")) if file.stat().st_size > _LARGE]
+        for file in too_large:
+            file.unlink()
         (draft / "figures").mkdir()
         for file in _results_in(figures):
-            _copy(file, draft / "figures" / file.name)
+            copy_smaller(file, draft / "figures" / file.name)
         config = {"studies": {plan.study.name: entry}}
-        write_provenance(draft, plan, config, "studies", home, {"tables_left_out": sorted(too_large)})
+        more = {"tables_left_out": [file.stem for file in too_large]}
+        write_provenance(draft, plan, config, "studies", home, more)
 
 
 def _results_in(folder: Path) -> list[Path]:
-    """Without any file of the user's, which is not ours to publish."""
+    """The files that the pipeline wrote there. Any file of the user's is not ours to publish."""
     return [file for file in sorted(folder.glob("*")) if recorded_hashes(file)]
 
 
-def _copy(source: Path, target: Path, packed: bool = False) -> None:
-    if packed:  # five significant digits are enough
+def copy_smaller(source: Path, target: Path, packed: bool = False) -> None:
+    """Copy a file, with any pictures in fewer colours. A `packed` table is rounded and compressed."""
+    if packed:
         table = pd.read_csv(source, keep_default_na=False, na_values=[""], low_memory=False)
         factors = table.columns[: table.columns.get_loc("method")]
         table = table.astype(dict.fromkeys([*factors, *table.columns.intersection(["time"])], str))
@@ -99,8 +100,9 @@ def _copy(source: Path, target: Path, packed: bool = False) -> None:
         shutil.copyfile(source, target)
 
 
+@cache  # a page holds the same pictures as the figures' files
 def _in_fewer_colours(png: bytes) -> bytes:
-    """256 are enough for a chart, and take a third of the space."""
+    """256 colours are enough for a chart, and take a third of the space."""
     with Image.open(BytesIO(png)) as image:
         reduced = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
         reduced.save(buffer := BytesIO(), "png", optimize=True, dpi=image.info.get("dpi"))

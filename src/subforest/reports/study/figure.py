@@ -16,8 +16,8 @@ from subforest.simulation.performance import margin
 _COLOURS, _MARKERS = [*PALETTE, INDIGO, WINE], "os^Dv<>"
 _DASHES = ["-", (0, (4, 2)), (0, (5, 1.5, 1, 1.5)), (0, (1, 1.5))]
 _MOST_COLUMNS, _MOST_NAMED = 4, 24
-MOST_TIMES = 3  # that `over_factors` shows. With more, a measure is also drawn as a curve
-MOST_PANELS = 12  # of curves
+MOST_TIMES = 3  # `over_factors` shows no more. With more, a measure is also drawn as a curve
+MOST_PANELS = 12  # in a figure of curves
 
 
 class Panel(NamedTuple):

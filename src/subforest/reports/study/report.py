@@ -22,7 +22,7 @@ from subforest.simulation.results import Results, with_factors
 from subforest.simulation.run.plan import Plan
 from subforest.simulation.run.runner import load, naming_errors
 
-_PLOTTED = 3  # measures get a figure
+_MEASURES_DRAWN = 3
 
 
 def write_study(plan: Plan, entry: StudyEntry, out: Path, figures: Path) -> None:
@@ -37,7 +37,7 @@ def write_study(plan: Plan, entry: StudyEntry, out: Path, figures: Path) -> None
         for name, table in tables.items():
             write_csv(_as_text(with_factors(table, results.scenarios)), draft / f"{name}.csv")
         images = []
-        for name, caption, figure in (*_users_figures(results), *_own_figures(results.compared)):
+        for name, caption, figure in (*_users_figures(results), *_standard_figures(results.compared)):
             save(figure, drawn / name, entry.figure)
             images.append(Image(drawn / f"{name}.png" if entry.figure.suits_a_page else figure, caption))
         with journal():
@@ -70,7 +70,7 @@ def _users_figures(results: Results) -> Iterator[tuple[str, str, Any]]:
             yield name, caption, figure
 
 
-def _own_figures(results: Results) -> Iterator[tuple[str, str, Any]]:
+def _standard_figures(results: Results) -> Iterator[tuple[str, str, Any]]:
     """The first few measures, and the paired differences in the very first."""
     if results.entry.figures:  # the study has its own
         return
@@ -81,7 +81,7 @@ def _own_figures(results: Results) -> Iterator[tuple[str, str, Any]]:
     on_points += " This shows the first, the middle and the last time." if are_curves else ""
     on_curves = " The limits hold at each time alone."
     on_curves += f" These are the first {MOST_PANELS} scenarios." if len(scenarios) > MOST_PANELS else ""
-    for position, name in enumerate([name for name in results.shown if name in known][:_PLOTTED]):
+    for position, name in enumerate([name for name in results.shown if name in known][:_MEASURES_DRAWN]):
         label, stem = measure_words(results, name)[0], re.sub(r"[^\w.-]", "_", name)
         shown = [("mean", f"{label}: the mean over replicates", results.summary, label, name == "bias")]
         if position == 0:
@@ -92,9 +92,6 @@ def _own_figures(results: Results) -> Iterator[tuple[str, str, Any]]:
             if (means := table[table["measure"] == name])["mean"].isna().all():
                 continue
             if are_curves:
-                yield (
-                    f"curve_{kind}_{stem}",
-                    caption + limits + on_curves,
-                    over_time(means, scenarios, axis, zero),
-                )
+                curves = over_time(means, scenarios, axis, zero)
+                yield f"curve_{kind}_{stem}", caption + limits + on_curves, curves
             yield f"{kind}_{stem}", caption + limits + on_points, over_factors(means, scenarios, axis, zero)

@@ -47,7 +47,7 @@ class Cause(NamedTuple):
     def level(self, log_time: np.ndarray | float) -> np.ndarray:
         return self.score + self.shape * log_time
 
-    def reaches(self, level: np.ndarray | float) -> np.ndarray:
+    def log_time_at(self, level: np.ndarray | float) -> np.ndarray:
         """The log time at which the cause reaches this level."""
         return (level - self.score) / self.shape
 
@@ -68,8 +68,8 @@ def incidence(event: Cause, other: Cause, log_time: float) -> np.ndarray:
     if event.law is other.law is GUMBEL and np.all(event.shape == other.shape):
         either = -np.expm1(-event.cumulative_hazard(log_time) - other.cumulative_hazard(log_time))
         return _expit(event.score - other.score) * either
-    stop = np.minimum(np.minimum(event.reaches(event.law.top), other.reaches(other.law.top)), log_time)
-    start = np.minimum(np.maximum(event.reaches(_BOTTOM), other.reaches(_BOTTOM)), stop)
+    stop = np.minimum(event.log_time_at(event.law.top), other.log_time_at(other.law.top)).clip(max=log_time)
+    start = np.minimum(np.maximum(event.log_time_at(_BOTTOM), other.log_time_at(_BOTTOM)), stop)
     half, total = (stop - start) / 2, np.zeros(len(start))
     for node, weight in zip(_NODES, _WEIGHTS, strict=True):
         at = start + half * (1 + node)

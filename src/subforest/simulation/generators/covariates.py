@@ -19,7 +19,7 @@ _DEPENDENCE = 0.7  # the correlation of the tendency to go missing with the valu
 
 
 class Levels(NamedTuple):
-    """Levels are named in no order of their effects, so that a method gains nothing by counting them."""
+    """A category's levels. Their order is not that of their effects, so the codes are useless as numbers."""
 
     dtype: pd.CategoricalDtype
     cuts: np.ndarray
@@ -32,7 +32,7 @@ class Levels(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Complete:
-    """The predictors before any went missing, kept in `X.attrs`. Wrapped so, they cost pandas no copy."""
+    """The predictors before any went missing, kept in `X.attrs`. The wrapper stops pandas copying them."""
 
     values: np.ndarray
 

@@ -39,7 +39,7 @@ class Population:
 
     @classmethod
     def of(cls, factors: Factors) -> "Population":
-        """It is solved once in a process for all scenarios that differ only in size or in missingness."""
+        """Scenarios that differ only in size or in missingness share a population, which is solved once."""
         same = {"n": 1, "p": factors.n_active, "predictors": factors.n_predictors, "missing": 0, "gaps": ""}
         return _solved(factors.model_copy(update=same))
 
@@ -56,7 +56,7 @@ class Population:
 
     def first_events(self, subjects: Subjects, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Time and status without censoring, from uniform numbers (2, subjects)."""
-        own, other = (c.reaches(c.law.quantile(u)) for c, u in zip(subjects[:2], shares, strict=True))
+        own, other = (c.log_time_at(c.law.quantile(u)) for c, u in zip(subjects[:2], shares, strict=True))
         time = self.factors.horizon * np.exp(np.minimum(own, other))
         return self._recorded(time), np.where(own <= other, EVENT, COMPETING)
 
@@ -84,7 +84,7 @@ class Population:
 
         def residuals(intercepts: np.ndarray) -> np.ndarray:
             causes = [c._replace(score=c.score + a) for c, a in zip(subjects[:2], intercepts, strict=False)]
-            stops = [np.minimum(c.reaches(level), 0) for c, level in zip(causes, thresholds, strict=True)]
+            stops = [np.minimum(c.log_time_at(level), 0) for c, level in zip(causes, thresholds, strict=True)]
             risks = [
                 c.risk_alone(stops[1 - k] if len(causes) > 1 else 0).mean() for k, c in enumerate(causes)
             ]

@@ -57,10 +57,8 @@ def without_missing_methods(study: Study, folder: Path) -> tuple[Study, dict[str
     wanted = {study.methods[cell.method].name for cell in Store(study, folder).missing()}
     optional = {method.name: method for method in study.methods if method.optional and method.name in wanted}
     with ThreadPoolExecutor(2) as threads:
-        reasons = dict(
-            zip(optional, threads.map(partial(_why_it_cannot_run, study), optional.values()), strict=True)
-        )
-    left_out = {name: reason for name, reason in reasons.items() if reason}
+        reasons = threads.map(partial(_why_it_cannot_run, study), optional.values())
+    left_out = {name: reason for name, reason in zip(optional, reasons, strict=True) if reason}
     if not (methods := [method for method in study.methods if method.name not in left_out]):
         raise InputError(f"No method can run: {next(iter(left_out.values()))}")
     return replace(study, methods=methods), left_out
@@ -79,7 +77,7 @@ def _why_it_cannot_run(study: Study, method: Method) -> str:
 
 
 def _trials(study: Study) -> list[Task]:
-    """Users' generators and measures meet every level of every factor, and their methods one scenario."""
+    """Try a user's generator and measures at each level of each factor, and methods in one scenario."""
     tasks, levels = list[Task](), set[tuple[str, str]]()
     has_files = any(part.is_file for part in (study.generator, *study.measures))
     for scenario, factors in enumerate(study.scenarios):

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from subforest.papers.behning.tables import Gathered
-from subforest.reports.behning.figures.grid import Grid, Sheet, colour_of, key, time_axis, titled
+from subforest.reports.behning.figures.grid import Grid, Sheet, colour_of, entry, time_axis, titled
 from subforest.reports.plots.style import BLACK, GREY, METHOD_COLOURS, STATUS_COLOURS, method_line, new_figure
 from subforest.validation.tables import select
 
@@ -51,9 +51,10 @@ def status_shares(tables: Gathered, sheet: Sheet, setup: str) -> Figure:
 
 def imputed_times(tables: Gathered, sheet: Sheet) -> Figure:
     table, k = tables["imputed_times"], tables.design.k
-    grid = Grid(tables.design, sheet, ("Censoring time", "Subjects"), keys=3, own_y=True)
     edges = np.arange(k + 1) + 0.5
     true_bars: dict[str, Any] = {"color": colour_of("truth"), "alpha": 0.25, "lw": 0}
+    legend = [Patch(label="true", **true_bars), entry("naive"), entry("once")]
+    grid = Grid(tables.design, sheet, ("Censoring time", "Subjects"), legend=legend, own_y=True)
     for axes, rows in grid.panels(table):
         for method in ("naive", "once"):
             pairs = select(rows, method=method)
@@ -64,7 +65,7 @@ def imputed_times(tables: Gathered, sheet: Sheet) -> Figure:
         time_axis(axes, k)
         axes.set(xlim=(0, k + 1), ylim=(0, max(1.25 * axes.dataLim.ymax, 1)))
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-    return grid.legend([Patch(label="true", **true_bars), key("naive"), key("once")])
+    return grid.figure
 
 
 def _histogram(pairs: pd.DataFrame, column: str, k: int) -> np.ndarray:
@@ -84,7 +85,7 @@ def censoring_curves(tables: Gathered, sheet: Sheet, method: str) -> Figure:
     axes.step(rows.time, rows["true"], where="post", label="true G", **method_line("truth"))
     time_axis(axes, tables.design.k)
     count = f"{rows.samples.iloc[0]:,} {'trees' if method == 'root' else 'nodes'}"
-    _, q, b = tables.design.example
+    _, q, b = tables.design.showcase_scenario
     error = _error(tables.rows("imputed_times", q=q, b=b, method=method))
     axes.set(title=f"{method}: {count}, {error}", xlabel="Time", ylabel="G(t) = P(C > t)", ylim=(-0.02, 1.02))
     figure.legend(loc="outside right center")

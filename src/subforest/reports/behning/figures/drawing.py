@@ -34,4 +34,4 @@ def draw_figures(folder: Path, out: Path, names: list[str] | None = None) -> Non
     with result_folder(out, "-".join(["draw", *(names or ())[:1]])) as draft:
         for name in names or [name for name in tables["index"]["name"] if name in outputs]:
             save(figure_of(tables, outputs[name]), draft / name, tables.look)
-            gc.collect()  # a figure is full of cycles, and its pixels would pile up
+            gc.collect()  # a figure has reference cycles, so its pixels would otherwise stay in memory

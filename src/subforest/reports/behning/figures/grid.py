@@ -22,7 +22,8 @@ from subforest.simulation.design.study import spelled
 from subforest.validation.tables import select
 
 _SYNTHETIC = "Synthetic data"
-_KEY_WIDTH, _TITLE_LETTER, _LINE = 1.15, 0.085, 0.18  # inches
+_ENTRY_WIDTH, _TITLE_LETTER, _LINE = 1.15, 0.085, 0.18  # inches
+_BESIDE: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "center"}
 
 
 class Sheet(NamedTuple):
@@ -44,7 +45,7 @@ class Sheet(NamedTuple):
 
 
 class Grid:
-    """Panels with their titles, and room for a legend of so many `keys`.
+    """A figure with a panel for each q and b, under its title and any `legend`.
 
     `own_x` gives each its own x axis, `own_y` its own y axis.
     """
@@ -55,17 +56,17 @@ class Grid:
         sheet: Sheet,
         labels: tuple[str, str],
         left: float = 0.7,
-        keys: int = 0,
+        legend: Sequence[Artist] = (),
         own_x: bool = False,
         own_y: bool = False,
     ) -> None:
         rows, columns = len(design.b), len(design.q)
         usual_width = max(PAGE, 2.1 * columns + 0.9)
         width = sheet.width or usual_width
-        self.title = textwrap.wrap(sheet.title, int(width / _TITLE_LETTER))
-        self.key_rows = math.ceil(keys / int(width / _KEY_WIDTH))
+        title = textwrap.wrap(sheet.title, int(width / _TITLE_LETTER))
+        legend_rows = math.ceil(len(legend) / int(width / _ENTRY_WIDTH))
         below = _LINE if sheet.is_narrow else 0  # the note on the data then needs a line of its own
-        top, bottom, right = 0.37 + _LINE * (len(self.title) + self.key_rows), 0.5 + below, 0.32
+        top, bottom, right = 0.37 + _LINE * (len(title) + legend_rows), 0.5 + below, 0.32
         height = max(1.8 * rows, 2.6) * max(width / usual_width, 0.75) + top + bottom
         height = max(sheet.height or height, top + bottom + 0.2)
         self.design, self.figure = design, Figure(figsize=(width, height))
@@ -75,24 +76,23 @@ class Grid:
         self.axes = self.figure.subplots(
             rows, columns, sharex=not own_x, sharey=not own_y, squeeze=False, gridspec_kw=box | spacing
         )
-        for axes in self.axes.flat:  # or every tick label is measured, to place labels that are empty
+        for axes in self.axes.flat:  # otherwise every tick label is measured to place the empty labels
             axes.xaxis.set_label_coords(0.5, 0)
             axes.yaxis.set_label_coords(0, 0.5)
-        self.figure.text(
-            0.08 / width, 1 - 0.08 / height, "\n".join(self.title), va="top", size=9.5, weight="bold"
-        )
+        self.figure.text(0.08 / width, 1 - 0.08 / height, "\n".join(title), va="top", size=9.5, weight="bold")
         self.figure.text(1 - 0.08 / width, 0.08 / height, _SYNTHETIC, ha="right", size=7, color="#555555")
         self.figure.supxlabel(labels[0], x=(box["left"] + box["right"]) / 2, y=(0.08 + below) / height)
         self.figure.supylabel(labels[1], x=0.08 / width, y=(box["bottom"] + box["top"]) / 2)
         for axes, q in zip(self.axes[0], design.q, strict=True):
             axes.set_title(f"q = {spelled(q)}", y=1, pad=4)
         for axes, b in zip(self.axes[:, -1], design.b, strict=True):
-            beside: dict[str, Any] = {
-                "xycoords": "axes fraction",
-                "textcoords": "offset points",
-                "va": "center",
-            }
-            axes.annotate(f"b = {spelled(b)}", (1, 0.5), (6, 0), rotation=270, size=8.5, **beside)
+            axes.annotate(f"b = {spelled(b)}", (1, 0.5), (6, 0), rotation=270, size=8.5, **_BESIDE)
+        if legend:
+            anchor = (0.5, 1 - (0.06 + _LINE * len(title)) / height)
+            ncols = math.ceil(len(legend) / legend_rows)
+            self.figure.legend(
+                handles=legend, loc="upper center", bbox_to_anchor=anchor, ncols=ncols, columnspacing=1.3
+            )
 
     def panels(self, table: pd.DataFrame) -> Iterator[tuple[Axes, pd.DataFrame]]:
         """Each panel with its scenario's rows."""
@@ -100,18 +100,9 @@ class Grid:
             for axes, q in zip(row, self.design.q, strict=True):
                 yield axes, select(table, q=q, b=b)
 
-    def legend(self, handles: Sequence[Artist]) -> Figure:
-        """The finished figure."""
-        columns = math.ceil(len(handles) / self.key_rows)
-        anchor = (0.5, 1 - (0.06 + _LINE * len(self.title)) / self.figure.get_figheight())
-        self.figure.legend(
-            handles=handles, loc="upper center", bbox_to_anchor=anchor, ncols=columns, columnspacing=1.3
-        )
-        return self.figure
-
 
 def titled(figure: Figure, title: str, **font: Any) -> Figure:
-    """A finished figure that is no grid."""
+    """Add the title to a figure that is not a `Grid`."""
     figure.suptitle(f"{title} ({_SYNTHETIC.lower()})", x=0.01, ha="left", weight="bold", wrap=True, **font)
     return figure
 
@@ -129,13 +120,13 @@ def colour_of(method: str) -> str:
     return line_of(method)["color"]
 
 
-def key(method: str, label: str | None = None, **changes: Any) -> Line2D:
+def entry(method: str, label: str | None = None, **changes: Any) -> Line2D:
     """A method's entry in a legend."""
     return Line2D([], [], label=label or method, **line_of(method) | changes)
 
 
 def most_replicated(curves: pd.DataFrame) -> pd.DataFrame:
-    """The rows of the method whose test sets say most about the true CIF."""
+    """The rows of the method with the most replicates, whose mean of the true CIF is the most precise."""
     known = curves.replicates.where(curves.true_cif.notna(), 0)
     return select(curves, method=curves.method[known.idxmax()])
 

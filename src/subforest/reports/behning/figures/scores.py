@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from subforest.papers.behning.catalogue import has_batch_errors
 from subforest.papers.behning.tables import Gathered
-from subforest.reports.behning.figures.grid import Grid, Sheet, colour_of, key, line_of
+from subforest.reports.behning.figures.grid import Grid, Sheet, colour_of, entry, line_of
 from subforest.reports.plots.style import BLACK, GREY
 from subforest.simulation.performance import margin
 from subforest.validation.tables import select
@@ -25,16 +25,14 @@ def score(tables: Gathered, sheet: Sheet, setup: str, measure: str, statistic: s
 
 
 def mse(tables: Gathered, sheet: Sheet, setup: str) -> Figure:
-    grid = Grid(tables.design, sheet, ("MSE against the true CIF", ""), left=1.0, keys=1, own_x=True)
+    legend = [entry("aalen_johansen", "no covariates")]
+    grid = Grid(tables.design, sheet, ("MSE against the true CIF", ""), left=1.0, legend=legend, own_x=True)
     for axes, rows in grid.panels(tables.rows("measures", setup=setup)):
         baseline = select(rows, measure="mse_no_covariates")
-        axes.axvline(
-            baseline["mean"].iloc[(baseline.replicates - baseline.undefined).argmax()],
-            lw=1,
-            **line_of("aalen_johansen"),
-        )
+        most_precise = (baseline.replicates - baseline.undefined).argmax()
+        axes.axvline(baseline["mean"].iloc[most_precise], lw=1, **line_of("aalen_johansen"))
         _dots(axes, select(rows, measure="mse"), "mean")
-    return grid.legend([key("aalen_johansen", "no covariates")])
+    return grid.figure
 
 
 def importance(tables: Gathered, sheet: Sheet, setup: str, method: str) -> Figure:
@@ -50,11 +48,11 @@ def importance(tables: Gathered, sheet: Sheet, setup: str, method: str) -> Figur
         axes.set_yticks(places, top.covariate)
         axes.set_ylim(0.4 - len(top), 0.6)
         axes.set_xlim(left=min(0, (top.importance - half_width.fillna(0)).min()))
-        _across(axes)
+        _value_axis(axes)
     return grid.figure
 
 
-def margins(rows: pd.DataFrame, statistic: str, in_batches: bool) -> pd.Series:
+def _margins(rows: pd.DataFrame, statistic: str, in_batches: bool) -> pd.Series:
     """Half the width of the 95% limits of each row's mean or SD."""
     if in_batches:
         return margin(rows[f"{statistic}_batch_error"], rows[f"{statistic}_batches"])
@@ -63,17 +61,17 @@ def margins(rows: pd.DataFrame, statistic: str, in_batches: bool) -> pd.Series:
 
 def _dots(axes: Axes, rows: pd.DataFrame, statistic: str, in_batches: bool = False) -> None:
     places, colours = -np.arange(len(rows)), [colour_of(method) for method in rows.method]
-    value, half_width = rows[statistic], margins(rows, statistic, in_batches)
+    value, half_width = rows[statistic], _margins(rows, statistic, in_batches)
     axes.hlines(places, value - half_width, value + half_width, colours, lw=1.2)
     axes.scatter(value, places, 14, colours, zorder=3)
     axes.set_yticks(places, rows.method)
     axes.set_ylim(0.4 - len(rows), 0.6)
     if value.isna().all():
         axes.text(0.5, 0.5, "undefined", ha="center", transform=axes.transAxes)
-    _across(axes)
+    _value_axis(axes)
 
 
-def _across(axes: Axes) -> None:
+def _value_axis(axes: Axes) -> None:
     inches = axes.bbox.width / axes.figure.dpi
     axes.xaxis.set_major_locator(MaxNLocator(4 if inches > 1.2 else 2, steps=[1, 2, 5, 10]))
     axes.tick_params(axis="y", length=0)

@@ -116,7 +116,7 @@ for section in dict.fromkeys(figure.section for figure in DRAWN):
             names=[figure.name for figure in figures],
             captions=captions(figures),
         shell:
-            "python -m subforest draw {params.tables:q} {params.folder:q} {params.names:q}" " > {log:q} 2>&1"
+            "python -m subforest draw {params.tables:q} {params.folder:q} {params.names:q} > {log:q} 2>&1"
 
 
 STUDY_TABLES = [
