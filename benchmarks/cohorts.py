@@ -48,7 +48,7 @@ def paper_replicates(count):
     for number, q in itertools.product((1, 2), (0.2, 0.4, 0.8)):
         limits = interval_limits(load_setup(number), q)
         for b, replicate in itertools.product((0.85, 1, 1.25), range(1, count + 1)):
-            scenario = Scenario(load_setup(number), q, b)
+            scenario = Scenario(setup=number, q=q, b=b)
             data = simulate(scenario, limits, replicate, seed=7)
             x, x_test = (pd.DataFrame(data.X[rows]).add_prefix("x") for rows in (data.train, ~data.train))
             y = pd.DataFrame({"time": data.time[data.train], "status": data.status[data.train]})

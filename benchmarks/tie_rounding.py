@@ -11,7 +11,6 @@ import numpy as np
 from harness import report
 from subforest.papers.behning.forests import predict
 from subforest.papers.behning.generator import Scenario, interval_limits, simulate, split
-from subforest.papers.behning.setups import load_setup
 
 COHORTS, TREES, K = 40, 200, 20
 
@@ -71,8 +70,8 @@ def mean_risks(data, number):
 
 
 if __name__ == "__main__":
-    scenario = Scenario(load_setup(2), 0.4, 1.25)
-    limits = interval_limits(scenario.setup, scenario.q)
+    scenario = Scenario(setup="2", q=0.4, b=1.25)
+    limits = interval_limits(scenario.predictors, scenario.q)
     risks = np.array([mean_risks(simulate(scenario, limits, number), number) for number in range(COHORTS)])
     rows = [
         {"forest": name, "time": t, "difference": gaps.mean(), "SE": gaps.std(ddof=1) / np.sqrt(COHORTS)}

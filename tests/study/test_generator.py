@@ -12,7 +12,7 @@ from subforest.papers.behning.generator import (
     simulate,
     true_cif,
 )
-from subforest.papers.behning.setups import PAPER_SETUPS, Setup, check_setup, load_setup
+from subforest.papers.behning.setups import Setup, check_setup, load_setup
 from subforest.simulation.options import StudyEntry
 from subforest.simulation.run.runner import Runner
 from subforest.tasks.studies import build_study
@@ -23,7 +23,7 @@ def limits(setup, q):
 
 
 def cohort(setup, q, b, n=200_000):
-    scenario = Scenario(load_setup(setup), q, b, n=n, p=7)
+    scenario = Scenario(setup=setup, q=q, b=b, n=n, p=7)
     return scenario, simulate(scenario, limits(setup, q), 0)
 
 
@@ -62,7 +62,7 @@ def test_training_set_holds_two_thirds_of_each_status():
 
 def test_a_replicate_depends_on_seed_scenario_and_number_alone():
     def draw(b=1, replicate=3, seed=0):
-        return simulate(Scenario(PAPER_SETUPS["1"], 0.4, b, n=30), limits(1, 0.4), replicate, seed).X
+        return simulate(Scenario(setup=1, q=0.4, b=b, n=30), limits(1, 0.4), replicate, seed).X
 
     assert np.array_equal(draw(), draw(b=1.0))
     assert not any(np.isin(draw(), other).any() for other in (draw(b=2), draw(replicate=4), draw(seed=1)))
@@ -127,7 +127,7 @@ def test_limits_and_true_risks_match_the_published_ones(reference):
     for (setup, q), rows in pd.read_csv(reference / "study/interval_limits.csv").groupby(["setup", "q"]):
         published = rows.upper.to_numpy()
         scenario, data = cohort(setup, q, 1)
-        competing = scenario.setup.rates(data.X)[1]
+        competing = scenario.predictors.rates(data.X)[1]
 
         def ended(at, scenario=scenario, data=data, competing=competing):
             cif = true_cif(scenario, at, data.X)

@@ -45,11 +45,13 @@ def drawing_seconds(figures):
     return 1 + len(figures) * len(CONFIG.figure.formats) * (0.1 + 0.025 * len(DESIGN.q) * len(DESIGN.b))
 
 
+def named_table(name, shows):
+    path = TABLES / f"{name}.csv"
+    return report(path, category="Study", subcategory="Gathered tables", labels={"Shows": shows})
+
+
 def named_tables(descriptions):
-    place = {"category": "Study", "subcategory": "Gathered tables"}
-    return [
-        report(TABLES / f"{name}.csv", **place, labels={"Shows": what}) for name, what in descriptions.items()
-    ]
+    return [named_table(*item) for item in descriptions.items()]
 
 
 def reported(path, output):

@@ -11,7 +11,6 @@ exp(eta) spans dozens of orders of magnitude in setup 2, hence expm1 and log1p t
 """
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, NamedTuple
 
@@ -52,22 +51,16 @@ class Sizes(Spec):
             raise InputError(f"n times p, and n times k, are each at most {MAX_SIMULATED_VALUES:,}.")
 
 
-class Factors(Sizes):
+class Scenario(Sizes):
+    """q sets the share of events of interest, b the censoring; n subjects, p covariates, k intervals."""
+
     setup: SetupSource = "1"
     q: EventShare = 0.4
     b: CensoringBase = 1.0
 
-
-@dataclass(frozen=True)
-class Scenario:
-    """q sets the share of events of interest, b the censoring; n subjects, p covariates, k intervals."""
-
-    setup: Setup
-    q: float
-    b: float
-    n: int = 1000
-    p: int = 50
-    k: int = 20
+    @property
+    def predictors(self) -> Setup:
+        return _load_once(self.setup)
 
 
 class Subjects(NamedTuple):
@@ -82,8 +75,8 @@ class Subjects(NamedTuple):
 
 def replicate(seed: int, number: int, times: np.ndarray, **factors: Any) -> Replicate:
     """Any study with the same seed and factors gets the same replicates. y also has each `censoring_time`."""
-    scenario = scenario_of(**factors)
-    limits = interval_limits(scenario.setup, scenario.q, scenario.p, scenario.k, seed)
+    scenario = Scenario.of(**factors)
+    limits = interval_limits(scenario.predictors, scenario.q, scenario.p, scenario.k, seed)
     subjects = simulate(scenario, limits, number, seed)
     by_interval = np.pad(true_cif(scenario, limits, subjects.X[~subjects.train]), ((0, 0), (1, 0)))
     truth = by_interval.take(np.minimum(times, scenario.k).astype(int), axis=1)
@@ -98,21 +91,15 @@ def split(subjects: Subjects, times: np.ndarray, truth: np.ndarray | None, seed:
     return Replicate(X[train], y, X[~train], y_new, times, truth, seed)
 
 
-@cache
-def scenario_of(**factors: Any) -> Scenario:
-    given = Factors.of(**factors)
-    return Scenario(_load_once(given.setup), given.q, given.b, given.n, given.p, given.k)
-
-
 def check(**factors: Any) -> None:
-    given = Factors.of(**factors)
+    given = Scenario.of(**factors)
     given.check_sizes()
     check_setup(given.setup, given.p)
 
 
 def stream(seed: int, purpose: str, scenario: Scenario, replicate: int) -> np.random.SeedSequence:
     """The random stream for one purpose in one replicate. Chunks, threads and job order play no part."""
-    return named_stream(seed, purpose, scenario.setup.name, float(scenario.q), float(scenario.b), replicate)
+    return named_stream(seed, purpose, scenario.predictors.name, scenario.q, scenario.b, replicate)
 
 
 @cache
@@ -132,7 +119,7 @@ def simulate(scenario: Scenario, limits: np.ndarray, replicate: int, seed: int =
     """One replicate. Its training set holds two thirds, rounded down, of each status."""
     rng = np.random.default_rng(stream(seed, "data", scenario, replicate))
     X = rng.standard_normal((scenario.n, scenario.p))
-    continuous, cause = _draw_events(scenario.setup, scenario.q, X, rng)
+    continuous, cause = _draw_events(scenario.predictors, scenario.q, X, rng)
     event_time = np.searchsorted(limits, continuous) + 1
     censoring_time = 1 + rng.choice(scenario.k, scenario.n, p=censoring_probabilities(scenario.b, scenario.k))
     status = np.where(censoring_time < event_time, 0, cause).astype(np.int8)
@@ -146,7 +133,7 @@ def simulate(scenario: Scenario, limits: np.ndarray, replicate: int, seed: int =
 def true_cif(scenario: Scenario, limits: np.ndarray, X: np.ndarray) -> np.ndarray:
     """Each subject's true risk of the event of interest by the end of each interval: (subjects, k)."""
     log_escape = np.log1p(scenario.q * np.expm1(-np.append(limits, np.inf)))
-    return -np.expm1(np.outer(scenario.setup.rates(X)[0], log_escape))
+    return -np.expm1(np.outer(scenario.predictors.rates(X)[0], log_escape))
 
 
 def censoring_probabilities(b: float, k: int) -> np.ndarray:

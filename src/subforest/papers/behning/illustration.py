@@ -17,7 +17,6 @@ from subforest.papers.behning.generator import (
     Scenario,
     censoring_probabilities,
     replicate,
-    scenario_of,
     stream,
 )
 from subforest.papers.behning.measures import by_interval
@@ -34,7 +33,7 @@ def illustrate(design: Design) -> dict[str, pd.DataFrame]:
     setup, grid, rows, spreads = design.showcase_scenario[0], np.arange(1, design.k + 1), [], []
     for q, b in product(design.q, design.b):
         factors, showcase = design.factors_of(setup, q, b), (setup, q, b) == design.showcase_scenario
-        scenario, data = scenario_of(**factors), replicate(design.seed, 0, grid, **factors)
+        scenario, data = Scenario.of(**factors), replicate(design.seed, 0, grid, **factors)
         train = outcome_of(data.y)
         rng = np.random.default_rng(stream(design.seed, "illustration", scenario, 0))
         pairs = {"naive": _pairs(train, train.time)}
