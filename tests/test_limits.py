@@ -13,9 +13,12 @@ RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.lognormal(size=(300, 2)), columns=["a", "b"])
 Y = pd.DataFrame({"time": RNG.exponential(5, 300), "status": RNG.integers(3, size=300)})
 GAPS, RISK = X.assign(a=X.a.mask(X.b > 2)), RNG.random(300)
+HALF = {"half": X.a > 1}
 WORK = {
     "Validating": lambda **more: validate(Y.time, Y.status, RISK, 3, **more),
-    "Decision curves": lambda **more: validate(Y.time, Y.status, RISK, 3, **more).decision_curves,
+    "Decision curves": lambda **more: (
+        validate(Y.time, Y.status, RISK, 3, subgroups=HALF, **more).decision_curves
+    ),
     "Cross-validating": lambda **more: cross_validate(CauseSpecificCox(), X, Y, 3, **more),
     "Imputing": lambda **more: impute(GAPS, Y, 2, **more),
 }

@@ -82,7 +82,9 @@ def test_the_snapshot_stands_alone_and_names_no_path(whole):
 
 def test_the_snapshot_alone_redraws_the_figures(whole, tmp_path):
     tables = shutil.copytree(whole / "results/snapshot", tmp_path / "tables")
-    subprocess.run([sys.executable, "-m", "subforest", "draw", tables, tmp_path / "new"], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "subforest.cli.study", "draw", tables, tmp_path / "new"], check=True
+    )
     kept, redrawn = (
         sorted(folder.glob("[!.]*")) for folder in (whole / "figures/snapshot", tmp_path / "new")
     )

@@ -19,7 +19,7 @@ rule gather:
         design=DESIGN.to_json(),
         folder=subpath(output[0], parent=True),
     shell:
-        "python -m subforest gather {params.design:q} {params.chunks:q} {params.folder:q} > {log:q} 2>&1"
+        "{STUDY_COMMAND} gather {params.design:q} {params.chunks:q} {params.folder:q} > {log:q} 2>&1"
 
 
 rule illustrate:
@@ -43,7 +43,7 @@ rule illustrate:
         design=DESIGN.to_json(),
         folder=subpath(output[0], parent=True),
     shell:
-        "python -m subforest illustrate {params.design:q} {params.folder:q} > {log:q} 2>&1"
+        "{STUDY_COMMAND} illustrate {params.design:q} {params.folder:q} > {log:q} 2>&1"
 
 
 if AUTHORS:
@@ -65,7 +65,7 @@ if AUTHORS:
             files=json.dumps(AUTHORS, default=str),
             folder=subpath(output[0], parent=True),
         shell:
-            "python -m subforest compare {params.folder:q} {params.files:q} > {log:q} 2>&1"
+            "{STUDY_COMMAND} compare {params.folder:q} {params.files:q} > {log:q} 2>&1"
 
 
 rule paper_tables:
@@ -87,7 +87,7 @@ rule paper_tables:
         compared=COMPARED,
         captions=captions(catalogue.tables(DESIGN)),
     shell:
-        "python -m subforest tabulate {params.folder:q} {params.compared} > {log:q} 2>&1"
+        "{STUDY_COMMAND} tabulate {params.folder:q} {params.compared} > {log:q} 2>&1"
 
 
 # A job per section, since importing matplotlib takes longer than drawing a figure.
@@ -116,7 +116,7 @@ for section in dict.fromkeys(figure.section for figure in DRAWN):
             names=[figure.name for figure in figures],
             captions=captions(figures),
         shell:
-            "python -m subforest draw {params.tables:q} {params.folder:q} {params.names:q} > {log:q} 2>&1"
+            "{STUDY_COMMAND} draw {params.tables:q} {params.folder:q} {params.names:q} > {log:q} 2>&1"
 
 
 STUDY_TABLES = [
@@ -151,7 +151,7 @@ rule study_page:
         figures=lambda wildcards, input: Path(input.figures[0]).parent,
         compared=COMPARED,
     shell:
-        "python -m subforest page {params.tables:q} {params.figures:q} {output:q} {params.compared}"
+        "{STUDY_COMMAND} page {params.tables:q} {params.figures:q} {output:q} {params.compared}"
         " > {log:q} 2>&1"
 
 
@@ -191,4 +191,4 @@ rule snapshot_study:
         config=json.dumps(config, default=str),
         folders=lambda wildcards: [RESULTS, FIGURES, PROJECT],
     shell:
-        "python -m subforest snapshot {params.config:q} {params.folders:q} {input.kept:q} > {log:q} 2>&1"
+        "{STUDY_COMMAND} snapshot {params.config:q} {params.folders:q} {input.kept:q} > {log:q} 2>&1"

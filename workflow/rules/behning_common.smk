@@ -4,6 +4,7 @@ from subforest.papers.behning import catalogue
 from subforest.papers.behning.config import authors_files
 from subforest.papers.behning.design import NAME as BEHNING
 
+STUDY_COMMAND = "python -m subforest.cli.study"
 TABLES, PLOTS = RESULTS / "study", FIGURES / "study"
 AUTHORS = authors_files(DESIGN, CONFIG.authors_results)
 DRAWN = catalogue.figures(DESIGN, compared=bool(AUTHORS))

@@ -90,7 +90,7 @@ def plain_errors() -> Iterator[None]:
             _stop("There is not enough memory for this input; nothing was written.")
 
 
-def main() -> None:
+def main(app: typer.Typer = app) -> None:
     _suit_the_locale()
     gc.set_threshold(500_000)  # imports and figures make many small objects; collecting often costs a second
     # A scheduler's SIGTERM unwinds like Ctrl-C, so that drafts are removed.

@@ -3,9 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from subforest.cli import commands
 from subforest.core.errors import InputError, InputErrors
@@ -68,62 +66,6 @@ def warm_up(flag: Path, threads: int = 1) -> None:
 
     warm_up(threads)
     flag.touch()
-
-
-def gather(design: str, chunks: Path, folder: Path) -> None:
-    """Gather the folder of CHUNKS into the tables of FOLDER."""
-    from subforest.papers.behning.design import Design
-    from subforest.reports.behning.tables import write_gathered
-
-    write_gathered(Design.from_json(design), chunks, folder)
-
-
-def illustrate(design: str, folder: Path) -> None:
-    """Tabulate the imputations of single replicates."""
-    from subforest.papers.behning import illustration
-    from subforest.papers.behning.design import Design
-    from subforest.reports.behning.tables import write_tables
-
-    write_tables(illustration.illustrate(Design.from_json(design)), folder)
-
-
-def compare(folder: Path, files: str) -> None:
-    """Compare the tables of FOLDER with the authors' result FILES, a JSON object by setup."""
-    from subforest.reports.behning.tables import write_comparison
-
-    write_comparison(folder, json.loads(files))
-
-
-def tabulate(folder: Path, compared: bool = False) -> None:
-    """Write the paper's tables, and the index of all outputs, from the gathered tables of FOLDER."""
-    from subforest.reports.behning.tables import write_paper_tables
-
-    write_paper_tables(folder, compared)
-
-
-def draw(
-    tables: Annotated[Path, typer.Argument(help="A folder of gathered tables, such as results/snapshot.")],
-    out: Annotated[Path, typer.Argument(help="The folder for the figures.")],
-    names: Annotated[list[str] | None, typer.Argument(help="The figures to draw; all by default.")] = None,
-) -> None:
-    """Draw the study's figures from its tables."""
-    from subforest.reports.behning.figures.drawing import draw_figures
-
-    draw_figures(tables, out, names)
-
-
-def page(tables: Path, figures: Path, out: Path, compared: bool = False) -> None:
-    """Write the study's page."""
-    from subforest.reports.behning.page import write_study_page
-
-    write_study_page(tables, figures, out, compared)
-
-
-def snapshot(config: str, results: Path, figures: Path, home: Path, sources: list[Path]) -> None:
-    """Copy the SOURCES of Behning's study into the snapshot, with all that it takes to run it again."""
-    from subforest.reports.behning.snapshot import write_behning_snapshot
-
-    write_behning_snapshot(json.loads(config), results, figures, home, sources)
 
 
 def snapshot_cohorts(config: str, results: Path, figures: Path, sources: list[Path]) -> None:

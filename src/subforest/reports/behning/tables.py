@@ -33,7 +33,7 @@ def write_comparison(folder: Path, files: dict[str, str]) -> None:
     write_tables({"comparison": comparison, "comparison_summary": verdicts(comparison)}, folder, "comparison")
 
 
-def write_paper_tables(folder: Path, compared: bool) -> None:
+def write_paper_tables(folder: Path, compared: bool = False) -> None:
     """Tables S1-S4 as CSV and LaTeX, and index.csv, which maps every file to its number in the paper."""
     tables = Gathered(folder)
     figures, outputs = catalogue.figures(tables.design, compared), catalogue.tables(tables.design)
