@@ -125,6 +125,7 @@ def test_tuning_keeps_the_lowest_brier_score():
     forest = small().tune(X, Y, 4, {"min_samples_leaf": [1, 20, 400]})
     assert forest.min_samples_leaf == forest.settings_["min_samples_leaf"] == 20
     assert forest.tuning_.brier.idxmin() == 1
+    assert forest.details() and not forest.fit(X[:500], Y[:500]).details()
     leaves = small().tune(X, Y).tuning_.min_samples_leaf.unique()
     assert "auto" in leaves and len(leaves) > 2 and min(leaves[leaves != "auto"]) >= 10
 

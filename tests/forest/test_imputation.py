@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -75,4 +77,7 @@ def test_a_node_draws_from_its_own_censoring():
 
 def test_a_competing_event_that_outlasts_the_censoring_curve_keeps_its_time():
     time, status, weight = np.array([1, 3, 4]), np.array([0, 2, 0]), np.array([1.0, 0, 0])
-    assert impute_rows(RiskTable.of(outcome(time, status), copies=weight), np.random.default_rng(0))[1] == 1
+    assert (
+        impute_rows(replace(RiskTable.of(outcome(time, status)), copies=weight), np.random.default_rng(0))[1]
+        == 1
+    )

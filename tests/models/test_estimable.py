@@ -132,6 +132,12 @@ def test_an_offset_moves_a_coefficient_by_its_own(kind):
     np.testing.assert_allclose(moved.predict_interval(D, 4), plain.predict_interval(D, 4), atol=1e-8)
 
 
+@KINDS
+def test_a_constant_in_an_offset_changes_no_risk(kind):
+    near, far = (kind(formula=f"dm + offset({level} + age / 100)").fit(D, D) for level in (0, 2000))
+    np.testing.assert_allclose(far.predict_interval(D, 4), near.predict_interval(D, 4), atol=1e-8)
+
+
 def test_an_offset_alone_fits_a_baseline():
     free = Cox(formula="age").fit(D, D)
     fixed = Cox(formula=f"offset({free.coef_[0]} * age)").fit(D, D)

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from subforest import FineGray, InputError, NoteWarning, load, read_cohort, validate
+from subforest import FineGray, InputError, NoteWarning, cross_validate, load, read_cohort, validate
 from subforest.cli import app, plain_errors
 from subforest.models.registry import METHODS
 
@@ -142,6 +142,8 @@ def test_the_same_labels_in_another_order_are_refused(model):
         lambda: model.score(X[::-1], Y),
         lambda: validate(Y.time, Y.status, risk[::-1], 200),
         lambda: validate(Y.time, Y.status, {"a": risk}, 200, subgroups={"men": X.sex[::-1] == 1}),
+        lambda: cross_validate(model, X, Y, 200, subgroups={"men": X.sex[::-1] == 1}),
+        lambda: cross_validate(model, X, Y, 200, subgroups=X.sex[::-1]),
     ):
         with pytest.raises(InputError, match="same index labels in different orders"):
             attempt()

@@ -127,7 +127,7 @@ def roundest(low: float, high: float) -> float:
         return float(low)
     for power in count(math.ceil(math.log10(max(abs(low), abs(high)))), -1):
         for step in 10.0**power, 10.0**power / 2, 10.0**power / 5:
-            if (value := _tidy(math.ceil(low / step - 1e-9) * step)) < high and value >= low:
+            if (value := significant(math.ceil(low / step - 1e-9) * step)) < high and value >= low:
                 return value
         if 10.0**power < (high - low) / 100:
             break
@@ -218,7 +218,7 @@ class Pooling(NamedTuple):
     @property
     def knots(self) -> np.ndarray:
         steps = self.times[self.crowded]
-        return np.unique([*self.edges, *steps, *(_tidy(time * _JUST_BEFORE) for time in steps)])
+        return np.unique([*self.edges, *steps, *(significant(time * _JUST_BEFORE) for time in steps)])
 
     def curve(self, exact: np.ndarray, at: np.ndarray | None = None) -> np.ndarray:
         """The pooled curve at the knots, or `at` other times, from the `exact` one's values at the `times`.
@@ -282,10 +282,10 @@ def _shared_value(value: float, among: np.ndarray) -> float:
     near = among[max(above - MIN_CATEGORY, 0) : above + MIN_CATEGORY]
     power = math.floor(math.log10(np.sort(np.abs(near - value))[MIN_CATEGORY - 1]))
     steps = (digit * 10.0**each for each in count(power) for digit in (1, 2, 5))
-    cells = ((_tidy(round(value / step) * step), step / 2) for step in steps)
+    cells = ((significant(round(value / step) * step), step / 2) for step in steps)
     return next(middle for middle, half in cells if sharing(middle - half, middle + half))
 
 
-def _tidy(value: float) -> float:
-    """Without the digits that binary fractions add."""
-    return float(f"{value:.10g}") + 0.0
+def significant(value: float, digits: int = 10) -> float:
+    """To so many significant digits. The default only drops those that binary fractions add."""
+    return float(f"{value:.{digits}g}") + 0.0

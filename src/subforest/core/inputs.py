@@ -1,7 +1,7 @@
 """Checks of the arrays and tables that the library is given."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,6 +28,13 @@ def as_floats(values: Any, name: str) -> np.ndarray:
         return np.ma.array(values, np.float64, copy=True).filled(np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}.") from error
+
+
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    if not isinstance(value, int | np.integer) or value < least or (most is not None and value > most):
+        to = "" if most is None else f" to {most:,}"
+        raise InputError(f"{name} must be a whole number from {least}{to}, not {value!r}.")
+    return int(value)
 
 
 class BadRows(InputError):
@@ -66,8 +73,14 @@ def naming_rows(source: Any) -> Iterator[None]:
 
 
 def check_aligned(inputs: dict[str, Any]) -> None:
-    """Rows are matched by position, so pandas inputs with the same labels must have them in one order."""
+    """Rows are matched by position, so pandas inputs with the same labels must have them in one order.
+
+    An input may be a dict of several.
+    """
     pandas = sys.modules.get("pandas")
+    for name, given in list(inputs.items()):
+        if isinstance(given, Mapping):
+            inputs = inputs | {f"{name} '{key}'": each for key, each in given.items()}
     labelled = [
         name for name, x in inputs.items() if pandas and isinstance(x, pandas.Series | pandas.DataFrame)
     ]

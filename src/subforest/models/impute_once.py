@@ -1,14 +1,15 @@
 """Competing risks for any single-event learner, by imputing once (Behning et al. 2024, section 2.3)."""
 
+from dataclasses import KW_ONLY, dataclass
 from inspect import signature
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from subforest.core.errors import InputError
-from subforest.core.files import StrPath
+from subforest.core.estimator import clone
+from subforest.core.inputs import whole_number
 from subforest.core.limits import MAX_COLUMNS, MAX_IMPUTATIONS
 from subforest.core.outcome import EVENT, Outcome
 from subforest.core.outcome_frames import as_outcome
@@ -20,7 +21,6 @@ from subforest.stats.curves import read_steps
 from subforest.stats.risk_table import RiskTable
 
 _CELLS = 2**22  # of the learner's survival curves, held at once
-_NO_FILE = "A model file cannot hold another package's learner. Use pickle, which may keep patients' data."
 
 
 def impute_once(y: Any, *, censoring: str = "product-limit", random_state: Any = None) -> np.ndarray:
@@ -47,6 +47,7 @@ def impute_once(y: Any, *, censoring: str = "product-limit", random_state: Any =
     return imputed
 
 
+@dataclass(eq=False, repr=False)
 class ImputeOnce(RiskModel):
     """The risk of the event of interest, from a single-event learner fitted to `impute_once(y)`.
 
@@ -72,22 +73,13 @@ class ImputeOnce(RiskModel):
 
     predicts_competing = False
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        imputations: int = 1,
-        encode: bool = True,
-        censoring: str = "product-limit",
-        horizon: float | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.imputations = imputations
-        self.encode = encode
-        self.censoring = censoring
-        self.horizon = horizon
-        self.random_state = random_state
+    estimator: Any
+    _: KW_ONLY
+    imputations: int = 1
+    encode: bool = True
+    censoring: str = "product-limit"
+    horizon: float | None = None
+    random_state: Any = None
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         self._check_parameters()
@@ -102,11 +94,7 @@ class ImputeOnce(RiskModel):
             self.estimators_.append(learner)
 
     def _check_parameters(self) -> None:
-        count = self.imputations
-        if not isinstance(count, Integral) or not 1 <= int(count) <= MAX_IMPUTATIONS:
-            raise InputError(
-                f"imputations must be a whole number from 1 to {MAX_IMPUTATIONS:,}, not {count!r}."
-            )
+        whole_number("imputations", self.imputations, 1, MAX_IMPUTATIONS)
         if isinstance(self.estimator, type):
             raise InputError(f"estimator must be a learner, not a class: write {self.estimator.__name__}().")
         searched = getattr(self.estimator, "estimator", None)
@@ -138,23 +126,12 @@ class ImputeOnce(RiskModel):
         risks[:, times < self._first_event, 0] = 0  # scikit-survival carries a curve's first value back to 0
         return risks
 
-    def save(self, path: StrPath, metadata: dict[str, Any] | None = None, *, exact: bool = False) -> None:
-        raise InputError(_NO_FILE)
-
     def _protect(self, horizons: np.ndarray) -> str:
         return "It holds another package's learner, which keeps event days and may keep patients' rows."
 
-    def _state(self) -> dict[str, Any]:
-        raise InputError(_NO_FILE)
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        raise InputError(_NO_FILE)
-
 
 def _seeded_copy(estimator: Any, rng: np.random.Generator) -> Any:
-    from sklearn.base import clone
-
-    learner = clone(estimator, safe=False)
+    learner = clone(estimator)
     parameters = learner.get_params() if hasattr(learner, "get_params") else {}
     for name, value in parameters.items():
         if name.rpartition("__")[2] == "random_state" and value is None:

@@ -1,19 +1,18 @@
 """The model of censoring that the measures are given, for inverse probability of censoring weights."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from subforest.core.compilation import kernel
 from subforest.stats.estimate import ratio
 from subforest.stats.followup import FollowUp
+from subforest.stats.risk_table import RiskTable
 
 
 class Censoring:
-    """Censoring that is the same for everyone, with the Kaplan-Meier curve G.
-
-    All that it takes and gives is by subject, so a measure need not know that G is one curve.
-    """
+    """Censoring that is the same for everyone, with the Kaplan-Meier curve G. It answers by subject."""
 
     def __init__(self, follow: FollowUp) -> None:
         self._follow = follow
@@ -42,28 +41,29 @@ class Censoring:
         if through is not None:
             exposed += follow.sum_at_risk(through)
         terms = np.zeros((1, len(follow.row)))
-        add_censoring_term(follow.row, follow.outcome.status, follow.counts, exposed[None], terms)
+        add_censoring_term(follow, exposed[None], terms)
         return terms[0]
 
 
-@kernel
-def add_censoring_term(
-    row: np.ndarray, status: np.ndarray, counts: np.ndarray, exposed: np.ndarray, terms: np.ndarray
-) -> None:
+def add_censoring_term(table: RiskTable, exposed: np.ndarray, terms: np.ndarray) -> None:
     """Add to `terms` (sums, subjects) each subject's effect on weighted sums through the censoring curve.
 
     K_i = sum over u of Q(u) / Y(u) x [1(i censored at u) - 1(T_i >= u) c(u) / Y(u)], where Q, `exposed`
-    (sums, times), is the part of a sum whose weights depend on the censorings at u. It is overwritten.
+    (sums, times), is the part of a sum whose weights depend on the censorings at u.
     """
-    jumps = np.empty(len(counts))
+    shares = 1 / np.maximum(table.at_risk, 1)
+    _add_terms(table.row, table.outcome.status, shares, table.censored * shares, exposed, terms)
+
+
+@kernel
+def _add_terms(row: Any, status: Any, shares: Any, hazard: Any, exposed: Any, terms: Any) -> None:
+    jumps, expected = np.empty((2, len(shares)))
     for k in range(len(terms)):
-        remaining, expected = float(len(row)), 0.0
-        for u in range(len(counts)):
-            share = 1.0 / max(remaining, 1.0)
-            jumps[u] = exposed[k, u] * share
-            expected += jumps[u] * counts[u, 0] * share
-            exposed[k, u] = expected
-            remaining -= counts[u, 0] + counts[u, 1] + counts[u, 2]
+        so_far = 0.0
+        for u in range(len(shares)):
+            jumps[u] = exposed[k, u] * shares[u]
+            so_far += jumps[u] * hazard[u]
+            expected[u] = so_far
         for i in range(len(row)):
             own = np.uintp(row[i])
-            terms[k, i] += (status[i] == 0) * jumps[own] - exposed[k, own]
+            terms[k, i] += (status[i] == 0) * jumps[own] - expected[own]

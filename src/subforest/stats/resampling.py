@@ -1,4 +1,4 @@
-"""Every way in which subjects are drawn or dealt out. Each takes the rows as independent."""
+"""Folds, subsamples and bootstrap samples. Each takes the rows as independent."""
 
 from collections.abc import Iterator
 

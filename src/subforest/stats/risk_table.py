@@ -24,12 +24,12 @@ class RiskTable:
     copies: np.ndarray | None = None  # of each subject, in a resample
 
     @classmethod
-    def of(cls, outcome: Outcome, grid: np.ndarray | None = None, copies: np.ndarray | None = None) -> Self:
+    def of(cls, outcome: Outcome, grid: np.ndarray | None = None) -> Self:
         """With a row for each time of the outcome, or of a `grid` that holds them all."""
         if grid is None:
             times, row = np.unique(outcome.time, return_inverse=True)
-            return cls(outcome, times, row, copies)
-        return cls(outcome, grid, np.searchsorted(grid, outcome.time), copies)
+            return cls(outcome, times, row)
+        return cls(outcome, grid, np.searchsorted(grid, outcome.time))
 
     def against_rest(self, cause: int = 1) -> Self:
         return replace(self, outcome=self.outcome.against_rest(cause))
@@ -73,7 +73,7 @@ class RiskTable:
 
     def sum_leaving(self, values: np.ndarray) -> np.ndarray:
         """For each time, the sum of the subjects' `values` over those who leave then."""
-        return np.bincount(self.row, values, len(self.times))
+        return np.bincount(self.row, values if self.copies is None else values * self.copies, len(self.times))
 
     def sum_at_risk(self, values: np.ndarray) -> np.ndarray:
         return number_at_risk(self.sum_leaving(values))

@@ -10,7 +10,7 @@ from subforest.stats.estimate import Estimate, from_terms, standard_error, undef
 from subforest.stats.followup import FollowUp
 from subforest.stats.scores import no_cases_or_controls
 from subforest.stats.sorted_risks import Ranking
-from subforest.validation.sample import Outcomes
+from subforest.validation.sample import OutcomesAtHorizon
 
 SAME_RISK = "everyone has the same predicted risk"
 _EDGE = 1e-15  # risks of exactly 0 and 1 are moved in by this much, for the logarithms only
@@ -24,7 +24,7 @@ def mean_predicted(ranking: Ranking) -> Estimate:
     return from_terms(ranking.risk.mean(), ranking.risk)
 
 
-def observed_over_expected(outcomes: Outcomes, ranking: Ranking, paired: bool = False) -> Estimate:
+def observed_over_expected(outcomes: OutcomesAtHorizon, ranking: Ranking, paired: bool = False) -> Estimate:
     """O/E. Its standard error takes E as fixed (Debray et al., BMJ 2017;356:i6460). A `paired` comparison
     also needs influence values, and those let E vary, since two models' O/E differ in nothing else."""
     expected = ranking.risk.mean()
@@ -54,14 +54,14 @@ def risk_groups(
             yield group, subjects, follow.take(subjects)
 
 
-def intercept(outcomes: Outcomes, ranking: Ranking) -> Estimate:
+def intercept(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:
     """The a in the least-squares fit of the pseudo-values to 1 - exp(-exp(a + cloglog(risk)))."""
     if reason := no_cases_or_controls(outcomes.follow):
         return undefined(reason)
     return _last_coefficient(outcomes, ranking, np.ones((1, len(ranking.values))))
 
 
-def slope(outcomes: Outcomes, ranking: Ranking) -> Estimate:
+def slope(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:
     """The b in the least-squares fit of the pseudo-values to 1 - exp(-exp(a + b cloglog(risk)))."""
     if reason := no_cases_or_controls(outcomes.follow) or (SAME_RISK if len(ranking.values) == 1 else ""):
         return undefined(reason)
@@ -71,7 +71,7 @@ def slope(outcomes: Outcomes, ranking: Ranking) -> Estimate:
     return change._replace(value=1 + change.value)
 
 
-def _last_coefficient(outcomes: Outcomes, ranking: Ranking, design: np.ndarray) -> Estimate:
+def _last_coefficient(outcomes: OutcomesAtHorizon, ranking: Ranking, design: np.ndarray) -> Estimate:
     """Fit eta = cloglog(risk) + coef @ design over the distinct risks, with a sandwich standard error."""
     offset, sizes = cloglog(ranking.values), ranking.sizes.astype(np.float64)
     target = ranking.sums(outcomes.pseudo) / sizes

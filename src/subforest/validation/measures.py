@@ -16,14 +16,14 @@ from subforest.validation import calibration
 from subforest.validation.intervals import LOG, RISK_SCALES
 from subforest.validation.net_benefit import net_benefit, treat_all
 from subforest.validation.royston_d import explained_limits, explained_variation, royston_d
-from subforest.validation.sample import APPROACHES, Outcomes
+from subforest.validation.sample import APPROACHES, OutcomesAtHorizon
 
 
 @dataclass(frozen=True)
 class Case:
     """What a measure's formula is given: one model's risks, and the outcomes as one approach sees them."""
 
-    outcomes: Outcomes
+    outcomes: OutcomesAtHorizon
     ranking: Ranking
     order: Ranking  # of the risks as aligned across folds, for measures of rank; otherwise as `ranking`
     paired: bool  # whether models are compared, which needs influence values

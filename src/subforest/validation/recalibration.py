@@ -21,7 +21,7 @@ from subforest.stats.regression.hazard import risk_of
 from subforest.stats.sorted_risks import Ranking
 from subforest.validation.calibration import cloglog, slope
 from subforest.validation.inputs import Inputs
-from subforest.validation.sample import Outcomes
+from subforest.validation.sample import OutcomesAtHorizon
 
 RECALIBRATED = "{}, recalibrated"
 
@@ -88,7 +88,7 @@ def _fit_horizons(data: Inputs, rows: np.ndarray, model: str, how: bool | str) -
     return found
 
 
-def _shared_slope(pairs: list[tuple[Outcomes, Ranking]], model: str) -> tuple[float, float]:
+def _shared_slope(pairs: list[tuple[OutcomesAtHorizon, Ranking]], model: str) -> tuple[float, float]:
     """The mean of the horizons' slopes, weighted by their precision, and the least of their errors."""
     known = [each for each in starmap(slope, pairs) if each.se > 0]
     total = sum(each.se**-2 for each in known)

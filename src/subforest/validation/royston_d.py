@@ -10,12 +10,12 @@ from subforest.stats.regression.risk_sets import RiskSets
 from subforest.stats.scores import NO_EVENTS
 from subforest.stats.sorted_risks import Ranking
 from subforest.validation.calibration import SAME_RISK
-from subforest.validation.sample import Outcomes
+from subforest.validation.sample import OutcomesAtHorizon
 
 _NOISE = (np.pi**2 / 6) / (np.pi / 8)  # the variance of a proportional-hazards model's error, in units of D^2
 
 
-def royston_d(outcomes: Outcomes, ranking: Ranking) -> Estimate:
+def royston_d(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:
     """The coefficient of the risks' rankits / sqrt(8 / pi), averaged within ties, on follow-up cut at the
     horizon: by Cox with Efron's ties and the model's error, or by Fine-Gray with the robust one."""
     follow, n, cox = outcomes.follow, len(ranking.risk), outcomes.approach == "ignoring"

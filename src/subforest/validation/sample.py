@@ -16,7 +16,7 @@ APPROACHES = ("ignoring", "accounting")
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class OutcomesAtHorizon:
     """The outcomes as one approach sees them, with what the measures of all models share."""
 
     approach: str
@@ -56,10 +56,10 @@ class Sample:
         return int(np.count_nonzero((self.outcome.status == EVENT) & (self.outcome.time <= self.horizon)))
 
     @cached_property
-    def outcomes(self) -> dict[str, Outcomes]:
+    def outcomes(self) -> dict[str, OutcomesAtHorizon]:
         follow = FollowUp.at(self.outcome, self.horizon)
         seen = {name: follow.ignoring() if name == "ignoring" else follow for name in self.approaches}
-        return {name: Outcomes(name, own, Censoring(own)) for name, own in seen.items()}
+        return {name: OutcomesAtHorizon(name, own, Censoring(own)) for name, own in seen.items()}
 
     @cached_property
     def rankings(self) -> dict[str, Ranking]:

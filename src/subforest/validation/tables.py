@@ -24,7 +24,7 @@ from subforest.validation.measuring import Selection, measure_sample
 from subforest.validation.net_benefit import benefit, decision_curve, threshold_grid
 from subforest.validation.options import MeasureOptions
 from subforest.validation.recalibration import Recalibrations, with_recalibrated
-from subforest.validation.sample import Outcomes, Sample
+from subforest.validation.sample import OutcomesAtHorizon, Sample
 from subforest.validation.spline_curve import SPAN, spline_curve
 
 KEYS = ["model", "horizon", "subgroup", "approach"]
@@ -203,7 +203,7 @@ class Validation:
                     values[rows] = outcomes.pseudo
         return pd.DataFrame(columns).rename_axis(columns=["horizon", "approach"])
 
-    def _measurable(self, label: str) -> Iterator[tuple[dict, Sample, Outcomes]]:
+    def _measurable(self, label: str) -> Iterator[tuple[dict, Sample, OutcomesAtHorizon]]:
         """Each model and approach, in each sample that was followed to its horizon."""
         for keys, _, sample in self._data.samples(label, self._verbose):
             for model in () if sample.problem else sample.risks:

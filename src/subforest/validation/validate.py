@@ -4,10 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
-import numpy as np
-
-from subforest.core.errors import InputError
-from subforest.core.inputs import as_pandas, check_aligned
+from subforest.core.inputs import as_pandas, check_aligned, whole_number
 from subforest.core.limits import MAX_COMPARISONS, MAX_MEASURED, limit
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import CENSORED, COMPETING, Outcome
@@ -57,15 +54,11 @@ def validate(
     """
     risk, subgroups = as_pandas(risk), as_pandas(subgroups)
     inputs = {"time": time, "status": status, "admin_time": admin_time, "imputation": imputation}
-    for name, given in ("risk", risk), ("subgroups", subgroups):
-        is_dict = isinstance(given, Mapping)
-        inputs |= {f"{name} '{key}'": value for key, value in given.items()} if is_dict else {name: given}
-    check_aligned(inputs)
+    check_aligned(inputs | {"risk": risk, "subgroups": subgroups})
     outcome = Outcome.coded(time, status)
     outcome = outcome if admin_time is None else with_admin_time(outcome, admin_time)
     data = check_inputs(outcome, risk, horizon, subgroups, imputation)
-    if not isinstance(random_state, int | np.integer) or random_state < 0:
-        raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
+    whole_number("random_state", random_state, 0)
     return validate_inputs(data, MeasureOptions.of(**options), recalibrate, measures, random_state, verbose)
 
 

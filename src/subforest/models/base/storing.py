@@ -1,6 +1,5 @@
 """How any model is saved, pickled and read back, without giving its patients away."""
 
-from abc import abstractmethod
 from copy import copy, deepcopy
 from dataclasses import asdict
 from typing import Any, Self
@@ -25,11 +24,12 @@ _EXACT = "It was saved exactly, with whatever event days and steps the model has
 class Storable(Predictor):
     kind = ""  # its name in the registry and in the model file
 
-    @abstractmethod
     def _state(self) -> dict[str, Any]:
         """All that `_risks` needs, without parameters or any subject's row: arrays, JSON, or such dicts."""
+        raise InputError(
+            f"A model file cannot hold {type(self).__name__}. Use pickle, which may keep patients' data."
+        )
 
-    @abstractmethod
     def _restore(self, state: dict[str, Any]) -> None:
         """Take up what `_state` gave. It comes from a file, so check whatever compiled code will trust."""
 
@@ -71,10 +71,6 @@ class Storable(Predictor):
 
     def _contents(self, metadata: dict[str, Any]) -> dict[str, Any]:
         """All that a file says of the model. Parameters are kept for the record: prediction reads none."""
-        if not self.kind:
-            raise InputError(
-                f"{type(self).__name__} is not among subforest's models, so it cannot be stored."
-            )
         parameters = {name: value for name, value in self.get_params().items() if name not in RUN_TIME}
         if not isinstance(parameters.get("random_state", 0), int | np.integer):
             parameters["random_state"] = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS, shared_values
+from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS, shared_values, significant
 from subforest.core.outcome import Outcome
 from subforest.models.covariates import summaries
 from subforest.models.covariates.description import Description
@@ -26,12 +26,12 @@ def summarise(schema: Description, x: np.ndarray, outcome: Outcome) -> dict[str,
     for name, column in zip(schema.names[:MOST_COVARIATES], x.T, strict=False):
         values, levels = column[~np.isnan(column)], schema.categories.get(name)
         found = _moments(values) if levels is None else _shares(values, levels)
-        covariates[name] = {"missing": _rounded(1 - len(values) / len(column), 3)} | found
+        covariates[name] = {"missing": significant(1 - len(values) / len(column), 3)} | found
     median = median_follow_up(outcome)
     return {
         "patients": len(outcome),
         "events": np.bincount(outcome.status, minlength=len(outcome.causes) + 1)[1:].tolist(),
-        "follow_up": median and _rounded(median, 2),
+        "follow_up": median and significant(median, 2),
         "covariates": covariates,
     }
 
@@ -58,15 +58,11 @@ def _moments(values: np.ndarray) -> dict[str, Any]:
     if np.isnan(low):
         return {}
     values = values.clip(low, high)
-    sd = _rounded(values.std(ddof=1), 3)
+    sd = significant(values.std(ddof=1), 3)
     mean = round(float(values.mean()), 2 - int(np.floor(np.log10(sd)))) if 0 < sd < np.inf else None
     return {"mean": mean, "sd": sd, "binary": bool(np.isin(values, (0, 1)).all())} if mean is not None else {}
 
 
 def _shares(codes: np.ndarray, levels: list[str]) -> dict[str, Any]:
     counts = zip(levels, np.bincount(codes.astype(np.intp), minlength=len(levels)), strict=True)
-    return {"shares": {level: _rounded(n / len(codes), 3) for level, n in counts if n >= MIN_CATEGORY}}
-
-
-def _rounded(value: float, digits: int) -> float:
-    return float(f"{value:.{digits}g}")
+    return {"shares": {level: significant(n / len(codes), 3) for level, n in counts if n >= MIN_CATEGORY}}

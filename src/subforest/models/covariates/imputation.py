@@ -8,7 +8,7 @@ import pandas as pd
 
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
-from subforest.core.inputs import as_pandas, check_aligned
+from subforest.core.inputs import as_pandas, check_aligned, whole_number
 from subforest.core.limits import MAX_CELLS, MAX_IMPUTATIONS, MAX_IMPUTED_ROWS, MAX_INCOMPLETE, limit
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import Outcome
@@ -49,7 +49,8 @@ def impute(
     wanted = [wanted] if isinstance(wanted, str) else list(wanted)
     if absent := [quoted(name) for name in wanted if name not in frame]:
         raise InputError(f"X lacks the columns {listing(absent)}.")
-    limit(_checked(imputations) * len(frame), MAX_IMPUTED_ROWS, "rows in all the imputed data sets")
+    whole_number("imputations", imputations, 2, MAX_IMPUTATIONS)
+    limit(imputations * len(frame), MAX_IMPUTED_ROWS, "rows in all the imputed data sets")
     limit(imputations * frame.size, MAX_CELLS, "cells in all the imputed data sets")
     sources = donor_rows(frame, outcome, wanted, imputations, random_state, verbose)
     stacked = frame.iloc[np.tile(np.arange(len(frame)), imputations)].reset_index(drop=True)
@@ -67,7 +68,7 @@ def donor_rows(
     verbose: bool = False,
 ) -> dict[Any, np.ndarray]:
     """For each incomplete wanted column: (imputations, subjects), the row that each value comes from."""
-    imputations = _checked(imputations)
+    imputations = whole_number("imputations", imputations, 2, MAX_IMPUTATIONS)
     names = list(dict.fromkeys([*wanted, *_predictors(frame, outcome)]))
     with collecting(pass_on=False):
         schema, x = Schema.learn(frame[names], keep_rare=True)
@@ -93,14 +94,6 @@ def donor_rows(
         sources[names[column]] = np.tile(np.arange(len(x), dtype=np.int32), (imputations, 1))
         sources[names[column]][:, missing[:, column]] = rows
     return sources
-
-
-def _checked(imputations: Any) -> int:
-    if not isinstance(imputations, int | np.integer) or not 2 <= imputations <= MAX_IMPUTATIONS:
-        raise InputError(
-            f"The number of imputations must be from 2 to {MAX_IMPUTATIONS:,}, not {imputations!r}."
-        )
-    return int(imputations)
 
 
 def _predictors(frame: pd.DataFrame, outcome: Outcome) -> list[Any]:

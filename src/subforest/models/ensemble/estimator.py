@@ -1,6 +1,6 @@
 """The default model: the additive regression, blended with a forest as far as cross-validation supports."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 from subforest.core.blas import ONE_BLAS_THREAD
 from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
 from subforest.core.errors import InputError
+from subforest.core.inputs import whole_number
 from subforest.core.limits import MAX_TREES
 from subforest.core.outcome import Outcome
 from subforest.core.threads import Workers
@@ -32,6 +33,7 @@ _QUIET_ROWS = 10_000  # for no more rows than this, no progress bar is prepared
 _EXTRA_COVARIATES = 12  # the trees get so many besides those that matter to the regression
 
 
+@dataclass(eq=False, repr=False)
 class RiskEnsemble(RiskModel):
     """The risk of every cause, with no settings to tune.
 
@@ -71,22 +73,13 @@ class RiskEnsemble(RiskModel):
 
     kind = "ensemble"
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        min_samples_leaf: int | str = "auto",
-        horizon: float | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = True,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.min_samples_leaf = min_samples_leaf
-        self.horizon = horizon
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_estimators: int = 100
+    _: KW_ONLY
+    min_samples_leaf: int | str = "auto"
+    horizon: float | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: bool = True
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         self.schema_ = with_rare_values(self.schema_, x, MIN_CATEGORY)
@@ -136,12 +129,10 @@ class RiskEnsemble(RiskModel):
         return self._additive.details(self.schema_.names, self.causes_)
 
     def _tree_settings(self) -> tuple[int, int | None]:
-        trees, leaf = self.n_estimators, self.min_samples_leaf
-        if not isinstance(trees, Integral) or not 0 <= int(trees) <= MAX_TREES:
-            raise InputError(f"n_estimators must be a whole number from 0 to {MAX_TREES:,}, not {trees!r}.")
+        trees, leaf = whole_number("n_estimators", self.n_estimators, 0, MAX_TREES), self.min_samples_leaf
         if leaf != "auto" and not (isinstance(leaf, Integral) and int(leaf) >= MIN_PATIENTS):
             raise InputError(f"min_samples_leaf must be 'auto', or {MIN_PATIENTS} or more, not {leaf!r}.")
-        return int(trees), None if leaf == "auto" else int(leaf)
+        return trees, None if leaf == "auto" else int(leaf)
 
     def _workers(self, n_rows: int) -> Workers:
         return Workers(self.n_jobs, self.verbose and n_rows > _QUIET_ROWS)

@@ -72,6 +72,7 @@ class SubdistributionForest(Parameters, RiskModel):
         if settings.pooled:  # to be told apart, a value must fill a leaf within most trees' samples
             fewest = round(1.25 * MIN_PATIENTS / settings.max_samples)
             self.schema_ = with_rare_values(self.schema_, x, fewest)
+        vars(self).pop("tuning_", None)  # it was of other data
         self._half_widths: HalfWidths | None = None
         self._grown: Fit | None = self._grow(x, outcome, settings)
         self._forest = self._grown.forest
@@ -194,8 +195,9 @@ class SubdistributionForest(Parameters, RiskModel):
                 scores[i] = mean_brier(outcome.take(known), risks[known], horizons)
         if np.isnan(scores).all():
             raise InputError("No setting leaves enough subjects out of bag to be scored: grow more trees.")
+        self.set_params(**choices[int(np.nanargmin(scores))]).fit(X, y)
         self.tuning_ = pd.DataFrame(choices).assign(brier=scores)
-        return self.set_params(**choices[int(np.nanargmin(scores))]).fit(X, y)
+        return self
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
         """Tables for a report, with their captions: after `tune`, the settings that it tried.

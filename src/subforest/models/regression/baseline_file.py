@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from subforest.core.disclosure import Pooling
+from subforest.core.disclosure import Pooling, significant
 from subforest.stats.regression.hazard import Hazard
 from subforest.stats.regression.pooled_hazards import PooledHazards, pooled_sums
 from subforest.stats.regression.product_limit import Baselines
@@ -43,4 +43,4 @@ def with_baseline(hazard: Hazard, times: np.ndarray, curve: np.ndarray, centre: 
 
 
 def _two_digits(values: np.ndarray) -> np.ndarray:
-    return np.reshape([float(f"{value:.2g}") for value in values.ravel()], values.shape)
+    return np.reshape([significant(value, 2) for value in values.ravel()], values.shape)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS, shared_values
+from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS, shared_values, significant
 from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.coding import Component
 from subforest.models.formulas.design import Design
@@ -40,7 +40,7 @@ def comparison_values(schema: Schema, x: np.ndarray) -> dict[str, list[float]]:
                 values[near < MIN_CATEGORY] = shared_values(values[near < MIN_CATEGORY], known)
             else:
                 values = values[counts >= MIN_CATEGORY]
-            found[name] = [float(f"{value:.10g}") for value in values]
+            found[name] = list(map(significant, values))
     return found
 
 

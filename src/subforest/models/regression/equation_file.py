@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from subforest.cohort.options import Unit
-from subforest.core.disclosure import PATIENT_LEVEL
+from subforest.core.disclosure import PATIENT_LEVEL, significant
 from subforest.core.errors import InputError
 from subforest.core.files import StrPath, atomic
 from subforest.core.limits import MAX_CATEGORIES, MAX_CAUSES, MAX_EQUATION_BYTES, MAX_ROWS, MAX_TERMS, limit
@@ -268,7 +268,7 @@ class EquationFile(_Part):
 
 def rounded(values: Iterable[float], digits: int = 8) -> list[float]:
     """Short enough to read, and long enough to give the same risks."""
-    return [float(f"{value:.{digits}g}") for value in values]
+    return [significant(value, digits) for value in values]
 
 
 def _in_words(fault: Any) -> str:

@@ -23,7 +23,7 @@ def relations(matrix: np.ndarray) -> dict[int, np.ndarray]:
     complete = matrix[~np.isnan(matrix).any(axis=1)]
     if len(complete) < 2:
         return {}
-    Z, centre, scale, _ = Terms.of(complete)
+    Z, centre, scale, *_ = Terms.of(complete)
     found = {}
     for term, weights in _dependent(Z @ Z.T / len(complete)).items():
         # With more terms than subjects, any term is a sum of others. Only a copy then means anything.

@@ -55,11 +55,11 @@ def hazard_at(
     likelihood: Likelihood, terms: Terms, point: Point, means: np.ndarray, inverse: np.ndarray, robust: bool
 ) -> tuple[Hazard, np.ndarray]:
     """What `fit_hazards` gives, from the standardised terms' `means` and `inverse` information at a point."""
-    (_, centre, scale, _), sets = terms, likelihood.sets
+    centre, scale, sets = terms.centre, terms.scale, likelihood.sets
     inverse, coef = inverse / scale[:, None], point.coef / scale
     pools = np.searchsorted(sets.factor_time, np.append(0, pooled_ends(sets.tied)[:-1] + 1))
     pooled = np.add.reduceat(point.hazard * means, pools, axis=1) / np.add.reduceat(point.hazard, pools)
-    log_baseline = np.log(np.cumsum(sets.by_time(point.hazard))) - coef @ centre
+    log_baseline = np.log(np.cumsum(sets.by_time(point.hazard))) - coef @ centre - terms.mean_offset
     influence = inverse @ likelihood.residuals(point, means) if robust else np.empty((len(coef), 0))
     at_risk = pooled.T * scale + centre
     return Hazard(

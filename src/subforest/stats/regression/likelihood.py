@@ -16,12 +16,16 @@ _SCORE_SHARE, _SQUARES_SHARE = 0.008, 0.14  # of the time of a typical large fit
 
 
 class Terms(NamedTuple):
-    """Standardised terms (p, n), with each one's centre and scale. `offset` is added to the log hazards."""
+    """Standardised terms (p, n), with each one's centre and scale.
+
+    `offset` is added to the log hazards. It is centred too, or a large one would overflow.
+    """
 
     Z: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
     offset: Any = 0.0
+    mean_offset: float = 0.0
 
     @classmethod
     def of(cls, X: np.ndarray, offset: Any = 0.0) -> "Terms":
@@ -32,7 +36,7 @@ class Terms(NamedTuple):
         Z -= centre[:, None]
         scale = np.where(varies, np.sqrt(np.vecdot(Z, Z) / len(X)), 1.0)
         Z *= 1 / scale[:, None]
-        return cls(Z, centre, scale, offset)
+        return cls(Z, centre, scale, offset - np.mean(offset), np.mean(offset))
 
 
 class Point(NamedTuple):
@@ -96,7 +100,7 @@ class Likelihood:
             if len(competing):
                 exposed = _head_sums(self.Z[block].take(competing, axis=1) * staying, before) * to_come
                 exposed -= weight * self._factors_from(drift[block], first)
-                add_censoring_term(sets.table.row, sets.table.outcome.status, counts, exposed, parts[block])
+                add_censoring_term(sets.table, exposed, parts[block])
         return parts
 
     def _factors_from(self, values: np.ndarray, first: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ def proportionality_statistics(
     terms: Terms, sets: RiskSets, coef: np.ndarray, groups: list[list[int]], penalty: float
 ) -> np.ndarray:
     """Chi-square for each group of the terms. `coef` is what `fit_hazards` finds with these arguments."""
-    (Z, _, scale, offset), outcome = terms, sets.table.outcome
+    (Z, _, scale, offset, _), outcome = terms, sets.table.outcome
     likelihood = Likelihood(Z, sets, penalty, offset)
     point = likelihood.at(coef * scale)
     known, means = likelihood.curvature(point)

@@ -14,6 +14,7 @@ from subforest.core.outcome import COMPETING, Outcome
 from subforest.core.outcome_frames import as_frame
 from subforest.core.phrases import listing
 from subforest.models.base.folds import Fit
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.schema import Schema
 from subforest.models.registry import METHODS
 from subforest.models.wrappers import opened
@@ -85,7 +86,7 @@ def _fit_of(model: Any, seed: int) -> Fit:
         y.attrs = {"causes": outcome.causes, "unit": outcome.unit}
         if hasattr(model, "fit"):
             fitted = clone(model)
-            fitted.fit(X, y)
+            fitted.fit(X, outcome if isinstance(model, RiskModel) else y)
         else:
             fitted = model(X, y)
         chain = opened(fitted)  # the model itself, out of any search or pipeline

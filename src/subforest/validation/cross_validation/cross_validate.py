@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.errors import InputError
-from subforest.core.inputs import as_pandas, check_aligned
+from subforest.core.inputs import as_pandas, check_aligned, whole_number
 from subforest.core.limits import MAX_HORIZONS, MAX_MODELS, limit
 from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import Outcome, check_horizons, to_ten_digits
@@ -119,12 +119,15 @@ def cross_validate(
     11   All    Age      0.11   0.05   0.17
     """
     X, centres = _covariates(X, centres)
-    check_aligned({"X": X, "y": y, "centres": centres})
+    check_aligned({"X": X, "y": y, "centres": centres, "subgroups": subgroups})
     outcome, spec = as_outcome(y), MeasureOptions.of(**options)
     spec = spec.model_copy(update={"bootstrap": REPLICATES}) if spec.bootstrap is None else spec
     horizons = check_horizons(horizon, outcome.time.max())
-    _check_counts(len(X), len(outcome), len(horizons), folds, random_state)
-    fits = named_fits(models, random_state)
+    if len(X) != len(outcome):
+        raise InputError(f"X has {len(X)} rows but y has {len(outcome)}.")
+    limit(len(horizons), MAX_HORIZONS, "horizons")
+    whole_number("folds", folds, 2, max(len(outcome) // 10, FOLDS))
+    fits = named_fits(models, whole_number("random_state", random_state, 0))
     masks = check_subgroups(as_pandas(subgroups), len(outcome))
     with collecting() as notes:
         grouping = None if centres is None else group_centres(centres, outcome, horizons.max())
@@ -226,16 +229,6 @@ def _covariates(X: Any, centres: Any) -> tuple[pd.DataFrame, Any]:
     if centres not in X:
         raise InputError(f"X has no column {centres!r} of centres.")
     return X.drop(columns=centres), X[centres]
-
-
-def _check_counts(rows: int, subjects: int, horizons: int, folds: Any, seed: Any) -> None:
-    if rows != subjects:
-        raise InputError(f"X has {rows} rows but y has {subjects}.")
-    limit(horizons, MAX_HORIZONS, "horizons")
-    if not isinstance(folds, int | np.integer) or not 2 <= folds <= max(subjects // 10, FOLDS):
-        raise InputError(f"folds must be a whole number from 2, with 10 subjects in each, not {folds!r}.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"random_state must be a whole number from 0, not {seed!r}.")
 
 
 def _without_copies(risks: dict[str, np.ndarray], added: dict[str, Fit]) -> dict[str, np.ndarray]:
