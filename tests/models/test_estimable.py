@@ -185,6 +185,23 @@ def test_a_centre_is_not_taken_for_a_typical_value(tmp_path):
     assert reference == pytest.approx(100 * model.predict({"age": round(D.age.median(), -1)}).item())
 
 
+def test_an_equations_own_typical_values_come_before_those_of_the_patients(tmp_path):
+    text = (
+        'model = "cox"\ntimes = [10]\n[variables]\nage = {}\ndose = { typical = 1 }\n[[causes]]\nname = 1\n'
+    )
+    terms = '[{ term = "age", coefficient = 0.01 }, { term = "dose", coefficient = 0.1 }]'
+    (tmp_path / "e.toml").write_text(f"{text}survival = 0.9\nterms = {terms}")
+    assert (load(tmp_path / "e.toml").explain(D.assign(dose=3), 10).dose > 1).all()
+
+
+def test_relevel_refuses_a_number_that_is_one_level_and_the_place_of_another():
+    d = D.assign(stage=2 + D.index % 3)
+    with pytest.raises(InputError, match='write "3" for the level'):
+        Cox(formula="relevel(stage, 3)").fit(d, d)
+    for formula, others in ('relevel(stage, "3")', ["2", "4"]), ("relevel(factor(stage), 3)", ["2", "3"]):
+        assert [term[-1] for term in Cox(formula=formula).fit(d, d).terms_] == others
+
+
 @pytest.mark.parametrize("name", ["model.npz", "model.toml"])
 def test_a_row_without_a_risk_is_flagged_or_named(name, tmp_path):
     fitted = FineGray(formula="age + log(dose)").fit(D, D)

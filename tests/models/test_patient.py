@@ -213,7 +213,7 @@ def test_a_file_of_format_1_predicts_without_limits_and_explains_against_the_coh
         model.explain(new[:1], 1)
     with warnings.catch_warnings(action="always"):
         risks = predict(FORMAT_1, new, tmp_path, "--horizon", 1, "--explain")
-    assert "risk_1_lower" not in risks and "that of these patients" in capsys.readouterr().err
+    assert "risk_1_lower" not in risks and "taken from these patients" in capsys.readouterr().err
     np.testing.assert_allclose(risks.filter(like="points_1").sum(axis=1), 100 * risks["risk_1"], atol=1e-12)
 
 

@@ -170,3 +170,13 @@ def test_smoothing_discounts_the_curvature_that_other_terms_explain(monkeypatch)
     spline = CauseSpecificCox(smooth=True).fit(X, y)._design.expressions()[0].removesuffix("[1]")
     curved, straight = (Cox(formula=f"{x} + z + far").fit(X, y).loglik_ for x in (spline, "x"))
     assert tests[0] == pytest.approx(2 * (curved - straight), 0.05)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_stored_interval_is_kept_for_a_patient_who_has_the_event_before_any_competing_one(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.exponential(size=(400, 2)), columns=["a", "b"])
+    waits = rng.exponential([np.full(400, 8), 60 * np.exp(-X.a - X.b), 60 * np.exp(-X.a)])
+    times = waits + np.array([[1], [0], [1.5]])
+    model = CauseSpecificCox(horizon=5).fit(X, np.column_stack([times.min(axis=0), times.argmin(axis=0)]))
+    np.testing.assert_allclose(stored(model).predict_interval(X, 5), model.predict_interval(X, 5), atol=0.01)

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest import load
+from subforest import Cox, load
+from subforest.examples.small import small_cohort
 from subforest.models.registry import KINDS, method_of
 
 STORED = Path(__file__).parent / "stored"
-RISKS = pd.read_csv(STORED / "synthetic_risks.csv")
+RISKS = pd.concat(map(pd.read_csv, sorted(STORED.glob("synthetic_risks*.csv"))), axis=1)
 FILES = sorted(path.name for path in STORED.glob("*_v*"))
 
 
@@ -21,3 +22,13 @@ def test_a_stored_model_gives_the_risks_that_it_gave(name):
 
 def test_every_kind_of_model_has_a_stored_example():
     assert {method_of(load(STORED / name)).name for name in FILES} == set(KINDS)
+
+
+def test_a_new_equation_keeps_the_logic_of_its_fit(tmp_path):
+    X, y = small_cohort()
+    X.loc[::5, "age"] = np.nan
+    model = Cox(formula="I(age > 70 | egfr < 20)", missing="indicator").fit(X, y)
+    model.save_equation(tmp_path / "new.toml", [5])
+    np.testing.assert_allclose(
+        load(tmp_path / "new.toml").predict_cif(X, 5), model.predict_cif(X, 5), atol=0.002
+    )

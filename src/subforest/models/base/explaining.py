@@ -151,5 +151,8 @@ class Explainer(Predictor):
                 "theirs is used, or if it is an equation, add `typical` values to its file.",
                 code="no-typical-patient",
             )
-        note("own-typical-patient", "The model knows no typical patient, so that of these patients is used.")
+        note("own-typical-patient", "Typical values that the model lacks are taken from these patients.")
+        return self._typical_among(x)
+
+    def _typical_among(self, x: np.ndarray) -> np.ndarray:
         return self.schema_.typical_of(x)

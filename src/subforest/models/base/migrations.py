@@ -55,6 +55,8 @@ def _from_2(old: dict[str, Any]) -> dict[str, Any]:
     state = old["state"]
     if old["kind"] == "recalibrated" and state["original"]:
         state = state | {"original": _from_2(state["original"])}
+    if "design" in state:  # a regression, whose conditions were missing if either side of & or | was
+        state = state | {"design": state["design"] | {"needs_both_sides": True}}
     if old["kind"] == "forest":
         state = state | {"intervals": old.get("reaches")}
     why = "It was written by an earlier version, which kept event days."

@@ -158,6 +158,11 @@ class Coder:
             return levels
         names, first = list(levels), labels(given["ref"])[0]
         if kind == "relevel" and not isinstance(getattr(given["ref"], "value", None), str):
+            if isinstance(given["x"], ast.Name) and first in names and f"{names.index(first) + 1}" != first:
+                raise InputError(
+                    f'In {quoted(label)}, R takes a number for a place among the levels: write "{first}" for '
+                    "the level of that name, or put the column in factor()."
+                )
             first = names[whole_number(given, "ref", 1, 1, len(names)) - 1]  # in R, a number is a place
         elif first not in names:  # it may be spelled otherwise. A refusal must name no rare level
             name = written(given["x"], str)

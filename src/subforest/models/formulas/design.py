@@ -14,7 +14,7 @@ from subforest.core.limits import MAX_CELLS, MAX_TERMS, limit
 from subforest.core.phrases import quoted
 from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.coding import Component, Term
-from subforest.models.formulas.expressions import Values
+from subforest.models.formulas.expressions import Values, needing_both_sides
 from subforest.models.formulas.parser import In, called, is_level, parse, spelled, variables
 from subforest.stats.regression.collinearity import relations, violates
 
@@ -53,6 +53,11 @@ class Design:
     @classmethod
     def restored(cls, schema: Schema, state: dict[str, Any], covariance: np.ndarray) -> Self:
         terms = [tuple(Component(*component) for component in term) for term in state["terms"]]
+        if state.get("needs_both_sides"):
+            terms = [
+                tuple(c if c.level >= 0 else c._replace(source=needing_both_sides(c.source)) for c in term)
+                for term in terms
+            ]
         aliased = {term: np.reshape(weights, len(terms) + 1) for term, weights in state.get("aliased", [])}
         self = cls(schema, terms, state["allows_missing"], state["means"], aliased, covariance)
         self.with_missing(np.empty((0, len(schema.names))))  # refuses what is no term

@@ -8,6 +8,7 @@ a cohort is already in it as numbers.
 import ast
 import math
 from collections.abc import Mapping
+from copy import deepcopy
 from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import Any
@@ -17,7 +18,17 @@ import numpy as np
 from subforest.cohort.values.labels import matcher
 from subforest.core.errors import InputError
 from subforest.core.phrases import listing, quoted
-from subforest.models.formulas.parser import In, To, arguments, called, is_level, variables, written
+from subforest.models.formulas.parser import (
+    In,
+    To,
+    arguments,
+    call,
+    called,
+    is_level,
+    parse,
+    variables,
+    written,
+)
 from subforest.stats.splines import b_basis, natural_basis, restricted_basis
 
 MAX_KNOTS, MAX_DEGREE, MAX_NUMBERS = 30, 10, 1000
@@ -211,6 +222,17 @@ def is_condition(node: ast.expr) -> bool:
     """Whether its outermost step gives TRUE or FALSE."""
     is_operator = isinstance(getattr(node, "op", None), ast.Not | ast.And | ast.Or | In)
     return is_operator or isinstance(node, ast.Compare) or called(node) in ("is.na", "as.logical")
+
+
+def needing_both_sides(text: str) -> str:
+    """The term with & and | as files before model format 3 meant them: missing if either side is."""
+
+    class Rewriter(ast.NodeTransformer):
+        def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+            sides = (call("as.logical", self.visit(side)) for side in node.values)
+            return call("as.logical", call("pmax" if isinstance(node.op, ast.Or) else "pmin", *sides))
+
+    return written(Rewriter().visit(deepcopy(parse(text)))) if {"&", "|"} & set(text) else text
 
 
 def level_index(name: str, levels: list[str], level: Any) -> int:

@@ -48,6 +48,7 @@ def equation_of(model: RegressionFit, times: Any) -> EquationFile:
     ]
     return EquationFile.of(
         {
+            "format": 2,
             "synthetic": bool(model.metadata_.get("synthetic")),
             "model": model.form,
             "time_unit": model.time_unit_ if model.time_unit_ in DAYS else None,

@@ -20,13 +20,14 @@ def pooled_baselines(
     """
     curves = [hazard.cumulative(centre) for hazard in hazards]
     poolings = [Pooling.of(hazard.times, hazard.events, horizons, end) for hazard in hazards]
-    pooled = PooledHazards.of(poolings, curves).rounded()
+    pooled = unmatched = PooledHazards.of(poolings, curves).rounded()
     if relative is not None and len(horizons):
         exact = Baselines.of([(hazard.times, hazard.cumulative(centre)) for hazard in hazards])
         pooled = pooled.matched(relative, horizons, exact.risks(relative, horizons))
     variances = [h.variance[1] * curve.max(initial=0) ** 2 for h, curve in zip(hazards, curves, strict=True)]
     shown, rounded = _two_digits(pooled_sums(poolings, variances, pooled.times)), []
-    for hazard, curve, variance in zip(hazards, pooled.hazards.T, shown.T, strict=True):
+    # The variance is kept as a function of the cumulative hazard, so it goes wherever matching moved that.
+    for hazard, curve, variance in zip(hazards, unmatched.at(pooled.times).T, shown.T, strict=True):
         scaled = np.array([curve, variance]) / (curve[-1] or 1) ** np.array([[1], [2]])
         rounded.append(hazard._replace(variance=scaled, pools=_two_digits(hazard.pools)))
     return pooled, rounded

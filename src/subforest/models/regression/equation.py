@@ -15,7 +15,7 @@ from subforest.core.phrases import listing
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.design import refuse_missing, term_matrix, term_rows
-from subforest.models.formulas.expressions import level_index
+from subforest.models.formulas.expressions import level_index, needing_both_sides
 from subforest.models.regression.equation_file import EquationFile, Variable
 from subforest.models.regression.estimable import departure_flag, overfull
 from subforest.stats.curves import read_steps
@@ -142,12 +142,18 @@ class Equation(RiskModel):
             flags += departure_flag(each.term, violates(matrix, weights))
         return flags
 
+    def _typical_among(self, x: np.ndarray) -> np.ndarray:
+        """Any typical values that the file does give come first."""
+        given = np.array([_typical(*each) for each in self._content.variables.items()], np.float64)
+        return np.where(np.isnan(given), super()._typical_among(x), given)
+
     def _predictors(self, x: np.ndarray) -> np.ndarray:
         """The linear predictors (subjects, causes)."""
         why_complete = "For this equation" if self._content.missing == "refuse" else ""
         causes = self._content.causes
         texts = {text: i for i, text in enumerate(dict.fromkeys(t.term for c in causes for t in c.terms))}
-        matrix = term_matrix(list(texts), self.schema_, x, why_complete)
+        terms = texts if self._content.format > 1 else map(needing_both_sides, texts)
+        matrix = term_matrix(list(terms), self.schema_, x, why_complete)
         predictors = np.zeros((len(x), len(causes)))
         for k, cause in enumerate(causes):
             centred = matrix[:, [texts[t.term] for t in cause.terms]] - [t.centre for t in cause.terms]

@@ -125,6 +125,7 @@ class Cause(_Part):
 
 
 class EquationFile(_Part):
+    format: Literal[1, 2] = 1  # in 2, one side of & or | can settle it though the other is missing
     name: str | None = None
     source: str | None = None
     synthetic: bool = False

@@ -116,7 +116,9 @@ class Hazard(NamedTuple):
         curve = read_steps(self.times, np.exp(self.log_baseline - self.log_baseline[-1]), times)
         ends = np.append(0.0, self.pools)
         by_pool = (curve[..., None] - ends[:-1]).clip(0, np.diff(ends))
-        return curve, np.interp(curve, self.variance[0], self.variance[1], left=0), by_pool @ self.means
+        # A pooled curve can stand for a fraction of an event, and then varies no more than one event does.
+        variance = np.minimum(np.interp(curve, self.variance[0], self.variance[1], left=0), curve**2)
+        return curve, variance, by_pool @ self.means
 
     def risk_limits(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
         """95% limits (subjects, times, 2) of the risk 1 - exp(-H), as R's `survfit` with "log-log"."""
