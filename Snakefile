@@ -24,6 +24,7 @@ report: "workflow/report/workflow.rst"
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/job.smk"
 include: "workflow/rules/studies_common.smk"
 include: "workflow/rules/behning_common.smk"
 include: "workflow/rules/behning.smk"

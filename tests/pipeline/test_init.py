@@ -11,7 +11,7 @@ import pytest
 
 from subforest.cli import app, plain_errors
 from subforest.cli.init import init
-from subforest.core.errors import InputError, InputErrors
+from subforest.core.errors import InputError
 from subforest.core.phrases import option
 from subforest.reports.pipeline.console import _end_of_log
 from subforest.reports.pipeline.index import Listed, write_index
@@ -82,12 +82,13 @@ def test_an_error_shows_in_full_and_the_index_follows_the_config(tmp_path):
 
 def test_all_errors_of_a_job_are_repeated_with_the_place_of_their_keys(tmp_path, monkeypatch, capsys):
     def refuse(spec):
-        raise InputErrors(f"Say {option('date_order', 'dmy')}.\nLeave out {option('by')}.")
+        raise InputError(f"Say {option('date_order', 'dmy')}.\nLeave out {option('by')}.")
 
     monkeypatch.setattr("subforest.tasks.incidence.describe_cohort", refuse)
     spec = {"cohort": "a.csv", "out": str(tmp_path), "read": {"time": "time"}}
+    (tmp_path / "job").write_text(json.dumps(["cli.jobs:run_task", {"task": "incidence", "spec": spec}, ""]))
     with pytest.raises(SystemExit), plain_errors():
-        app(["run", "incidence", json.dumps(spec)])
+        app(["run", str(tmp_path / "job")])
     (tmp_path / "log").write_text("Reading.\n" + capsys.readouterr().err)
     assert _end_of_log(tmp_path / "log").split("\n  Error: ")[1:] == [
         "Say `date_order: dmy`.",
@@ -108,11 +109,9 @@ def test_the_index_keeps_text_as_text_and_warnings_in_their_logs(tmp_path):
     page.parent.mkdir()
     page.touch()
     log.write_text("Warning: patient 17 is odd.\nFitting 50%Warning: so is 18.\n")
-    made = Listed("Studies", "<b>a", page, [log, tmp_path / "absent.log"], ["Left out: <src>"], "x < y")
+    made = Listed("Studies", "<b>a", page, [log, tmp_path / "absent.log"], lambda: ["Left out: <src>"])
     write_index(tmp_path / "index.html", [made, Listed("Studies", "later", Path("absent.html"))])
     text = (tmp_path / "index.html").read_text()
     assert links(tmp_path / "index.html") == ["a #1/report.html", "a.log"]
-    assert all(
-        part in text for part in ("&lt;b&gt;a", "Left out: &lt;src&gt;", "x &lt; y", "2 warnings", "later")
-    )
+    assert all(part in text for part in ("&lt;b&gt;a", "Left out: &lt;src&gt;", "2 warnings", "later"))
     assert "patient" not in text

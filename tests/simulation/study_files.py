@@ -13,6 +13,7 @@ from subforest.tasks.studies import build_study
 
 MANUAL = Path(__file__).parents[2] / "docs/studies.md"
 CHUNKS = Path("results/chunks")
+PLAN = CHUNKS / "plans/test.json"
 FILES = {
     "data.py": """
         import numpy as np

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from simulation.study_files import ENTRY, FILES, planned, results, study_of, write
+from simulation.study_files import ENTRY, FILES, PLAN, planned, results, study_of, write
 from subforest.core.errors import InputError
 from subforest.reports.study.figure import over_time
 from subforest.reports.study.report import write_study
@@ -78,7 +78,7 @@ def test_a_curve_cannot_change_the_risks_and_beside_a_measure_is_only_a_helper()
 def test_a_study_whose_every_fit_failed_still_has_its_tables_and_page(monkeypatch):
     write({"bad.py": "def fit_predict(*data):\n    1 / 0"})
     entry = {"methods": {"bad": "bad.py"}, "replicates": 2}
-    results(plan := planned(monkeypatch, **entry))
-    write_study(plan, StudyEntry.of(**ENTRY | entry | LOOK), Path("out"), Path("figures"))
+    results(planned(monkeypatch, **entry))
+    write_study(PLAN, StudyEntry.of(**ENTRY | entry | LOOK), Path("out"), Path("figures"))
     assert "Every fit failed" in Path("out/report.html").read_text()
     assert len(pd.read_csv("out/fits.csv")) == 4 and pd.read_csv("out/summary.csv").empty

@@ -73,7 +73,8 @@ def test_the_snapshot_stands_alone_and_names_no_path(whole):
     (setup,) = yaml.safe_load((snapshot / "files/snapshot.yaml").read_text())["setups"]
     assert (snapshot / "files" / setup).read_text() == (PROJECT / "config/setups/linear.py").read_text()
     record = json.loads((snapshot / "record.json").read_text())
-    assert record["paper_forests"]["forests"] == 24 and record["wall_seconds"] > 0
+    assert [record["methods"][name]["fits"] for name in ("reference", "root", "node")] == [8, 8, 8]
+    assert record["wall_seconds"] > 0
     assert not [path for path in snapshot.rglob("*.*") if str(whole).encode() in path.read_bytes()]
     columns = {name: ",".join(pd.read_csv(snapshot / f"{name}.csv")) for name in ("mean_cif", "scores")}
     assert columns["mean_cif"] == "setup,q,b,method,time,mean_cif,true_cif"

@@ -1,5 +1,6 @@
 """What the pipeline runs again, and what it makes of faults."""
 
+import json
 import os
 import resource
 import shutil
@@ -95,7 +96,10 @@ def test_a_stopped_run_resumes_to_the_tables_of_other_cores_and_chunks(finished,
 @pytest.mark.parametrize("step", ["fit", "gather"])
 def test_a_full_disk_leaves_no_output(rerun, step):
     chunks = rerun / "results/chunks"
-    arguments = ["gather", design_of().to_json(), chunks, rerun / "results/new"]
+    function, given, _ = json.loads((rerun / "results/stamps/gather.json").read_text())
+    given |= {"chunks": str(chunks), "folder": str(rerun / "results/new")}
+    (rerun / "job.json").write_text(json.dumps([function, given, ""]))
+    arguments = ["run", rerun / "job.json"]
     if step == "fit":
         chunk_files(rerun)[0].unlink()
         make_plan(design_of().study(), chunks)
@@ -117,3 +121,26 @@ def test_fitting_the_forests_imports_no_heavy_library():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "numba" in loaded.split()
     assert not {"sklearn", "matplotlib", "scipy.stats", "snakemake"} & set(loaded.split())
+
+
+def test_each_page_has_a_job_file_of_its_own_which_follows_its_template_and_its_code(tmp_path):
+    mine = {"generator": "behning", "methods": ["truth"], "measures": ["mse"], "times": [5], "replicates": 1}
+    stamps = tmp_path / "results/stamps"
+
+    def job_files(source=None):
+        snakemake(tmp_path, "-n", source=source, studies={"page": mine})
+        return {file.stem: file.read_text() for file in stamps.glob("*.json")}
+
+    def changed_by(file):
+        after = job_files(edited(tmp_path / Path(file).stem, file))
+        return {name for name in before if after[name] != before[name]}
+
+    before = job_files()
+    assert "behning.page" in before["behning_page"] and "study.report" in before["report_page"]
+    applications = {"apply_flchain", "apply_kidney"}
+    assert changed_by("reports/behning/application.py") == applications
+    others = {"incidence_flchain", "fit_flchain", "validate_flchain", "validate_kidney"}
+    assert (
+        changed_by("reports/common/templates/page.html")
+        == {"behning_page", "report_page"} | applications | others
+    )

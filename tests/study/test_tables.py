@@ -12,11 +12,10 @@ from study.pipeline_runs import PROJECT, design_of, fit_here
 from subforest.core.errors import InputError
 from subforest.papers.behning import catalogue
 from subforest.papers.behning.gather import gather
-from subforest.papers.behning.illustration import illustrate
 from subforest.papers.behning.tables import Gathered
 from subforest.reports.behning.figures.drawing import draw_figures, figure_of
 from subforest.reports.behning.page import write_study_page
-from subforest.reports.behning.tables import write_gathered, write_paper_tables, write_tables
+from subforest.reports.behning.tables import write_gathered, write_illustration, write_paper_tables
 from subforest.simulation.store import Store
 
 DESIGN = design_of(replicates=23)
@@ -118,7 +117,7 @@ def test_a_study_without_an_event_reports_its_failures_and_undefined_scores(tmp_
     look = {"formats": ["svg"], "dpi": 30}  # without a PNG, the page draws its own
     design = design_of(q=[1e-9], n=20, replicates=1, methods=["fine-gray", "node"], figure=look)
     write_gathered(design, fit_here(design, tmp_path), tmp_path)
-    write_tables(illustrate(design), tmp_path)
+    write_illustration(design, tmp_path)
     write_paper_tables(tmp_path, compared=False)
     assert (tmp_path / "c_index_setup1.csv").read_text().count("undefined (undefined) [1]") == 2
     write_study_page(tmp_path, tmp_path, tmp_path / "page.html", compared=False)

@@ -1,107 +1,77 @@
 # The study of Behning et al.: from the engine's chunks to tables, and from those to figures and the page.
 
 
-rule gather:
+use rule job as gather with:
     input:
         behning_fits,
-        stamp("gather", DESIGN.to_json(), source_hash("subforest.reports.behning.tables")),
+        job=job_file("gather", f"{WRITERS}:write_gathered", design=DESIGN, chunks=STORE, folder=TABLES),
     output:
         named_tables(catalogue.GATHERED),
         TABLES / "design.json",
     log:
         LOGS / "gather.log",
-    conda:
-        ENV
     resources:
         **request(TABLE_MEMORY, 10, 2 + FITS / 20_000),
-    params:
-        chunks=STORE,
-        design=DESIGN.to_json(),
-        folder=subpath(output[0], parent=True),
-    shell:
-        "{STUDY_COMMAND} gather {params.design:q} {params.chunks:q} {params.folder:q} > {log:q} 2>&1"
 
 
-rule illustrate:
+use rule job as illustrate with:
     input:
         ancient(COMPILED),
-        stamp(
-            "illustrate",
-            DESIGN.to_json(),
-            setup_hashes(),
-            source_hash("subforest.papers.behning.illustration"),
+        job=job_file(
+            "illustrate", f"{WRITERS}:write_illustration", SETUP_HASHES, design=DESIGN, folder=TABLES
         ),
     output:
         named_tables(catalogue.ILLUSTRATION),
     log:
         LOGS / "illustrate.log",
-    conda:
-        ENV
     resources:
         **request(350 + DESIGN.n**2 // 100_000, 10 + len(DESIGN.q) * DESIGN.p // 500),
-    params:
-        design=DESIGN.to_json(),
-        folder=subpath(output[0], parent=True),
-    shell:
-        "{STUDY_COMMAND} illustrate {params.design:q} {params.folder:q} > {log:q} 2>&1"
 
 
 if AUTHORS:
 
-    rule compare:
+    use rule job as compare with:
         input:
-            stamp("compare", AUTHORS),
             rules.gather.output,
             list(AUTHORS.values()),
+            job=job_file("compare", f"{WRITERS}:write_comparison", folder=TABLES, files=AUTHORS),
         output:
             named_tables(catalogue.COMPARISON),
         log:
             LOGS / "compare.log",
-        conda:
-            ENV
         resources:
             **request(225, 5),
-        params:
-            files=json.dumps(AUTHORS, default=str),
-            folder=subpath(output[0], parent=True),
-        shell:
-            "{STUDY_COMMAND} compare {params.folder:q} {params.files:q} > {log:q} 2>&1"
 
 
-rule paper_tables:
+use rule job as paper_tables with:
     input:
-        stamp("paper_tables", COMPARED),
         rules.gather.output,
+        job=job_file("paper_tables", f"{WRITERS}:write_paper_tables", folder=TABLES, compared=bool(AUTHORS)),
     output:
         TABLES / "index.csv",
         [reported(TABLES / f"{table.name}.csv", table) for table in catalogue.tables(DESIGN)],
         [TABLES / f"{table.name}.tex" for table in catalogue.tables(DESIGN)],
     log:
         LOGS / "paper_tables.log",
-    conda:
-        ENV
     resources:
         **request(150, 5, 1),
     params:
-        folder=subpath(output[0], parent=True),
-        compared=COMPARED,
         captions=captions(catalogue.tables(DESIGN)),
-    shell:
-        "{STUDY_COMMAND} tabulate {params.folder:q} {params.compared} > {log:q} 2>&1"
 
 
 # A job per section, since importing matplotlib takes longer than drawing a figure.
 for section in dict.fromkeys(figure.section for figure in DRAWN):
     figures = [figure for figure in DRAWN if figure.section == section]
+    drawing = {"folder": TABLES, "out": PLOTS, "names": [figure.name for figure in figures]}
 
     rule:
         name:
             f"draw_{section}"
         input:
-            stamp("draw", source_hash("subforest.reports.behning.figures.drawing")),
             rules.illustrate.output if section == "design" else [],
             rules.compare.output if section == "comparison" else [],
             tables=rules.gather.output,
+            job=job_file(f"draw_{section}", "reports.behning.figures.drawing:draw_figures", **drawing),
         output:
             figure_files(figures),
         log:
@@ -111,12 +81,9 @@ for section in dict.fromkeys(figure.section for figure in DRAWN):
         resources:
             **request(200 + CONFIG.figure.dpi**2 / 1000, 10, drawing_seconds(figures)),
         params:
-            tables=lambda wildcards, input: Path(input.tables[0]).parent,
-            folder=subpath(output[0], parent=True),
-            names=[figure.name for figure in figures],
             captions=captions(figures),
         shell:
-            "{STUDY_COMMAND} draw {params.tables:q} {params.folder:q} {params.names:q} > {log:q} 2>&1"
+            RUN
 
 
 STUDY_TABLES = [
@@ -128,11 +95,19 @@ STUDY_TABLES = [
 STUDY_FIGURES = [PLOTS / f"{figure.name}.{kind}" for figure in DRAWN for kind in CONFIG.figure.formats]
 
 
-rule study_page:
+use rule job as study_page with:
     input:
-        stamp("study_page", source_hash("subforest.reports.behning.page")),
         tables=STUDY_TABLES,
         figures=STUDY_FIGURES,
+        job=job_file(
+            "behning_page",
+            "reports.behning.page:write_study_page",
+            page_hashes("subforest.reports.behning.page"),
+            folder=TABLES,
+            figures=PLOTS,
+            out=TABLES / "report.html",
+            compared=bool(AUTHORS),
+        ),
     output:
         report(
             TABLES / "report.html",
@@ -142,17 +117,8 @@ rule study_page:
         ),
     log:
         LOGS / "study_page.log",
-    conda:
-        ENV
     resources:
         **request(TABLE_MEMORY + 10 * len(DRAWN), 10),
-    params:
-        tables=subpath(output[0], parent=True),
-        figures=lambda wildcards, input: Path(input.figures[0]).parent,
-        compared=COMPARED,
-    shell:
-        "{STUDY_COMMAND} page {params.tables:q} {params.figures:q} {output:q} {params.compared}"
-        " > {log:q} 2>&1"
 
 
 # Snakemake makes a missing file only if a target needs it, so the flags of the fits are targets too.
@@ -163,32 +129,31 @@ REPORTS.append(Listed("Simulation studies", "The study of Behning et al. (2024)"
 rule study:
     input:
         STUDY_TARGETS,
-    localrule: True
 
 
 rule study_tables:
     input:
         behning_fits,
         STUDY_TABLES,
-    localrule: True
 
 
 # The snapshot is no rule's output and no rule's input, so it never makes a run skip work.
-rule snapshot_study:
+use rule job as snapshot_study with:
     input:
         STUDY_TARGETS,
-        kept=[*STUDY_TABLES, *STUDY_FIGURES],
+        job=job_file(
+            "snapshot_study",
+            "reports.behning.snapshot:write_behning_snapshot",
+            config=config,
+            results=RESULTS,
+            figures=FIGURES,
+            home=PROJECT,
+            sources=[*STUDY_TABLES, *STUDY_FIGURES],
+        ),
     output:
         snapshot_flag("study"),
     log:
         LOGS / "snapshot_study.log",
     localrule: True
-    conda:
-        ENV
     resources:
         **request(TABLE_MEMORY + 10 * len(DRAWN), 10),
-    params:
-        config=json.dumps(config, default=str),
-        folders=lambda wildcards: [RESULTS, FIGURES, PROJECT],
-    shell:
-        "{STUDY_COMMAND} snapshot {params.config:q} {params.folders:q} {input.kept:q} > {log:q} 2>&1"

@@ -4,11 +4,12 @@ from subforest.papers.behning import catalogue
 from subforest.papers.behning.config import authors_files
 from subforest.papers.behning.design import NAME as BEHNING
 
-STUDY_COMMAND = "python -m subforest.cli.study"
+WRITERS = "reports.behning.tables"
 TABLES, PLOTS = RESULTS / "study", FIGURES / "study"
 AUTHORS = authors_files(DESIGN, CONFIG.authors_results)
 DRAWN = catalogue.figures(DESIGN, compared=bool(AUTHORS))
-COMPARED = "--compared" if AUTHORS else "--no-compared"
+SETUP_FILES = [source for source in DESIGN.sources.values() if Part(source).is_file]
+SETUP_HASHES = [source_hash(f"subforest.{WRITERS}"), *map(contents_hash, SETUP_FILES)]
 FITS = len(DESIGN.scenarios) * sum(map(DESIGN.replicates_of, DESIGN.methods))
 TABLE_MEMORY = 300 + FITS / 400  # the table of replicates is held whole
 
@@ -31,10 +32,6 @@ def behning_fits(wildcards):
     return fitted(BEHNING)
 
 
-def setup_hashes():
-    return [contents_hash(source) for source in DESIGN.sources.values() if Part(source).is_file]
-
-
 def figure_files(figures):
     """Snakemake's own report shows the first format."""
     first, *others = CONFIG.figure.formats
@@ -46,13 +43,9 @@ def drawing_seconds(figures):
     return 1 + len(figures) * len(CONFIG.figure.formats) * (0.1 + 0.025 * len(DESIGN.q) * len(DESIGN.b))
 
 
-def named_table(name, shows):
-    path = TABLES / f"{name}.csv"
-    return report(path, category="Study", subcategory="Gathered tables", labels={"Shows": shows})
-
-
 def named_tables(descriptions):
-    return [named_table(*item) for item in descriptions.items()]
+    place = {"category": "Study", "subcategory": "Gathered tables"}
+    return [report(TABLES / f"{name}.csv", labels={"Shows": text}, **place) for name, text in descriptions.items()]
 
 
 def reported(path, output):

@@ -13,7 +13,7 @@ COHORT_TABLES = [
 EXAMPLES = {"flchain": "The real cohort flchain", "kidney": "A synthetic kidney registry"}
 # Each task's spec, and the modules whose code its results depend on.
 TASKS = {
-    "apply": (CONFIG.application_spec, "subforest.tasks.application", "subforest.reports.common.tables"),
+    "apply": (CONFIG.application_spec, "subforest.reports.behning.application"),
     "incidence": (CONFIG.incidence_spec, "subforest.tasks.incidence", "subforest.reports.incidence"),
     "fit": (CONFIG.fit_spec, "subforest.tasks.fit", "subforest.reports.fit.report"),
     "predict": (CONFIG.prediction_spec, "subforest.tasks.predict", "subforest.reports.common.tables"),
@@ -25,30 +25,30 @@ wildcard_constraints:
     name=NAME,
 
 
-def as_json(spec):
-    """The spec as JSON in ASCII, which a command line carries in any locale."""
-    return json.dumps(spec.model_dump(mode="json", exclude_unset=True), separators=(",", ":"))
-
-
-def task_and_spec(task):
-    """The two arguments of `subforest run`."""
-    return lambda wildcards: [task, as_json(TASKS[task][0](wildcards.name))]
-
-
 def cohort_files(spec):
     return [path for path in (spec.cohort, getattr(spec, "train", None)) if path]
 
 
 def inputs_of(task):
-    """The files that the task reads, and a stamp of its spec and code."""
+    """The job's file, and the files that the task reads."""
 
     def inputs(wildcards):
         make_spec, *modules = TASKS[task]
         spec = make_spec(wildcards.name)
-        changes = stamp(f"{task}_{wildcards.name}", as_json(spec), source_hash(*modules))
-        return [str(path) for path in (*cohort_files(spec), *CONFIG.saved_models(spec), changes)]
+        given = spec.model_dump(mode="json", exclude_unset=True)
+        hashes = source_hash(*modules) if task == "predict" else page_hashes(*modules)
+        job = job_file(f"{task}_{wildcards.name}", "cli.jobs:run_task", hashes, task=task, spec=given)
+        return {"job": job, "files": [*cohort_files(spec), *CONFIG.saved_models(spec)]}
 
     return inputs
+
+
+def example_job(wildcards):
+    name = f"{wildcards.example}_{wildcards.seed}"
+    out = RESULTS / "examples" / f"{name}.csv"
+    spec = {"name": wildcards.example, "seed": wildcards.seed, "out": out, "quiet": True}
+    hashes = source_hash("subforest.examples.flchain", "subforest.examples.kidney")
+    return job_file(f"example_{name}", "cli.commands:example", hashes, spec=spec)
 
 
 def is_example(path):
@@ -70,17 +70,11 @@ def published_config():
     return entries | {section: config[section] for section in ("application", "validation")}
 
 
-def listed(task, names, title, path):
-    """The index's entries for a task, each under its cohort. `path` is that of a result, with {} for the name."""
-    entries = []
-    for name in names:
-        cohort = TASKS[task][0](name).cohort
-        section = (
-            EXAMPLES[cohort.stem.partition("_")[0]] if is_example(cohort) else f"The cohort {cohort.name}"
-        )
-        logs = [LOGS / f"{task}_{name}.log"]
-        entries.append(Listed(section, f"{title}: {name}", RESULTS / path.format(name), logs))
-    return entries
+def listed(task, name, title, path):
+    """The index's entry for one job, under its cohort. `path` is that of its result, with the wildcard."""
+    cohort = TASKS[task][0](name).cohort
+    section = EXAMPLES[cohort.stem.partition("_")[0]] if is_example(cohort) else f"The cohort {cohort.name}"
+    return Listed(section, f"{title}: {name}", Path(path.format(name=name)), [LOGS / f"{task}_{name}.log"])
 
 
 def megabytes(paths):
@@ -107,7 +101,7 @@ def application_needs(spec):
     """The paper's trees have small leaves, so they take most of the memory."""
     size, trees = megabytes([spec.cohort]), spec.plan.trees
     minutes = size * trees * (4 + spec.plan.imputations) / 1000
-    return 560 + size * (10 + 0.12 * trees), 5 + minutes, 2 + 60 * minutes / 25
+    return 620 + size * (10 + 0.12 * trees), 5 + minutes, 4 + 60 * minutes / 25
 
 
 def incidence_needs(spec):

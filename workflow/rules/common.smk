@@ -1,13 +1,16 @@
-# What all rules share: the checked config, the folders, the environment, stamps and resources.
+# What all rules share: the checked config, the folders, the environment, jobs' files and resources.
 
 import json
 import math
 import os
 import sys
 
+from pydantic_core import to_jsonable_python
+
 from subforest.core.errors import InputError
-from subforest.core.files import atomic
+from subforest.core.files import atomic, bytes_hash
 from subforest.core.fingerprint import source_hash
+from subforest.reports.common.page import TEMPLATE
 from subforest.reports.pipeline.outputs import Outputs
 from subforest.simulation.options import map_texts
 from subforest.tasks.config import NAME, Config
@@ -31,6 +34,7 @@ RESULTS, FIGURES = Path(CONFIG.results), Path(CONFIG.figures)
 LOGS = RESULTS / "logs"
 OUTPUTS = Outputs(RESULTS, lambda line: print(line, file=sys.stderr))
 ENV = str(PROJECT / "envs/subforest.yaml")
+RUN = "python -m subforest run {input.job:q} --threads {threads} > {log:q} 2>&1"
 COMPILED = RESULTS / "chunks" / f"compiled_{source_hash('subforest.papers.behning.warm_up')}"
 
 # Jobs find the Python that runs Snakemake even if its environment is not activated.
@@ -39,17 +43,24 @@ if not workflow.deployment_settings.deployment_method:
 os.environ.update(PYTHONUTF8="1", PYTHONIOENCODING="utf-8")  # for the jobs, whatever the locale
 
 
-def stamp(name, *values):
-    """A file that is rewritten whenever the values change.
+def job_file(name, function, hashes=None, **arguments):
+    """A file that tells `subforest run` which function of the package to call, and with what.
 
-    As an input it reruns a rule after a change of code or settings. Params do that only while the folder
-    .snakemake is intact.
+    It is rewritten whenever that changes, or the `hashes` do, which by default cover the function's module. As
+    a rule's input it therefore reruns the rule. Params do that only while .snakemake is intact.
     """
-    path, text = RESULTS / "stamps" / f"{name}.json", json.dumps(values, sort_keys=True, default=str)
+    hashes = hashes or source_hash(f"subforest.{function.partition(':')[0]}")
+    path = RESULTS / "stamps" / f"{name}.json"
+    text = json.dumps([function, to_jsonable_python(arguments), hashes])
     if workflow.is_main_process and (not path.exists() or path.read_text("utf-8") != text):
         with atomic(path) as draft:
             draft.write_text(text, "utf-8")
     return path
+
+
+def page_hashes(*modules):
+    """The hashes for a job that writes a page. No hash of code covers the template."""
+    return [source_hash(*modules), bytes_hash(TEMPLATE)]
 
 
 def snapshot_flag(name):

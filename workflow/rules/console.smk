@@ -60,7 +60,7 @@ def end():
     index = OUTPUTS.write_index(lambda path: write_index(path, REPORTS, failed))
     made = [report for report in REPORTS if Path(report.path).is_file()]
     for report in made:
-        for remark in report.remarks:
+        for remark in report.remarks():
             say(remark)
     if warned := sum(sum(warnings_in(report).values()) for report in made):
         say(f"The jobs gave {counted(warned, 'warning')}. The index says where to read them.")

@@ -2,34 +2,33 @@
 
 PUBLISHED_COHORTS = published("apply", APPLIED)
 PUBLISHED_VALIDATIONS = published("validate", CONFIG.active("validations"))
+PUBLISHED_FILES = expand(rules.compare_on_cohort.output, name=PUBLISHED_COHORTS)
+PUBLISHED_FILES += expand(rules.validate_cohort.output.measures, name=PUBLISHED_VALIDATIONS)
+# Each of these stands for its whole folder, as Snakemake would empty a folder that is an output.
+OF_FOLDERS = expand(rules.compare_on_cohort.output.table, name=PUBLISHED_COHORTS)
+OF_FOLDERS += expand(rules.validate_cohort.output.table, name=PUBLISHED_VALIDATIONS)
+OF_FOLDERS += expand(rules.validate_cohort.output.figure, name=PUBLISHED_VALIDATIONS)
 
 
-rule snapshot_cohorts:
+use rule job as snapshot_cohorts with:
     input:
-        files=expand([*rules.compare_on_cohort.output, *rules.cohort_page.output], name=PUBLISHED_COHORTS)
-        + expand(rules.validate_cohort.output.measures, name=PUBLISHED_VALIDATIONS),
-        # Each of these stands for its whole folder, as Snakemake would empty a folder that is an output.
-        of_folders=expand(rules.cohort_page.output.table, name=PUBLISHED_COHORTS)
-        + expand(
-            [rules.validate_cohort.output.table, rules.validate_cohort.output.figure],
-            name=PUBLISHED_VALIDATIONS,
+        PUBLISHED_FILES,
+        OF_FOLDERS,
+        job=job_file(
+            "snapshot_cohorts",
+            "reports.pipeline.snapshot:write_cohort_snapshot",
+            config=published_config(),
+            results=RESULTS,
+            figures=FIGURES,
+            sources=[*PUBLISHED_FILES, *(Path(file).parent for file in OF_FOLDERS)],
         ),
     output:
         snapshot_flag("cohorts"),
     log:
         LOGS / "snapshot_cohorts.log",
     localrule: True
-    conda:
-        ENV
     resources:
         **request(250, 5, 10),
-    params:
-        config=json.dumps(published_config()),
-        folders=lambda wildcards: [RESULTS, FIGURES],
-        sources=lambda wildcards, input: [*input.files, *(Path(file).parent for file in input.of_folders)],
-    shell:
-        "python -m subforest snapshot-cohorts {params.config:q} {params.folders:q} {params.sources:q}"
-        " > {log:q} 2>&1"
 
 
 rule snapshot:
@@ -38,4 +37,3 @@ rule snapshot:
         rules.snapshot_study.output,
         [getattr(rules, f"snapshot_{name}").output for name in INCLUDED_STUDIES],
         rules.snapshot_cohorts.output,
-    localrule: True

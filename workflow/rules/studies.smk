@@ -2,19 +2,17 @@
 
 
 # Compiles the models, before the jobs that would each wait for that.
-rule compile:
+use rule job as compile with:
+    input:
+        job=ancient(job_file("compile", "tasks.warm_up:warm_up", COMPILED.name)),
     output:
-        COMPILED,
+        touch(COMPILED),
     log:
         LOGS / "compile.log",
     priority: 20
-    conda:
-        ENV
     threads: 2
     resources:
         **request(800, 5, 30),
-    shell:
-        "python -m subforest warm-up {output:q} --threads {threads} > {log:q} 2>&1"
 
 
 rule fit_study:
@@ -32,7 +30,7 @@ rule fit_study:
         ENV
     threads: fit_threads
     resources:
-        **request(study_fit_memory, study_fit_minutes, seconds=None),
+        **request(lambda wildcards: 100 + STUDIES[wildcards.study][2], study_fit_minutes, seconds=None),
     params:
         plan=lambda wildcards, input: input[0],
     shell:
@@ -41,10 +39,10 @@ rule fit_study:
         " 2>&1 >> {log:q} | tee -a {log:q} >&2"
 
 
-rule report_study:
+use rule job as report_study with:
     input:
-        fits=lambda wildcards: fitted(wildcards.study),
-        entry=lambda wildcards: entry_stamp(wildcards.study),
+        lambda wildcards: fitted(wildcards.study),
+        job=lambda wildcards: report_job(wildcards.study),
     output:
         page=report(
             RESULTS / "studies" / "{study}" / "report.html",
@@ -60,20 +58,12 @@ rule report_study:
         LOGS / "report_{study}.log",
     wildcard_constraints:
         study="|".join(ENTRIES) or "(?!)",
-    conda:
-        ENV
     resources:
         **request(
             lambda wildcards: 400 + study_values(wildcards) / 2500,
             lambda wildcards: 10 + study_values(wildcards) / 1e6,
             seconds=lambda wildcards: 4 + study_values(wildcards) / 2e5,
         ),
-    params:
-        out=subpath(output.page, parent=True),
-        figures=lambda wildcards: FIGURES / "studies" / wildcards.study,
-    shell:
-        "python -m subforest report-study {input.fits[0]:q} {input.entry:q} {params.out:q} {params.figures:q}"
-        " > {log:q} 2>&1"
 
 
 OWN_STUDIES = [name for name in ENTRIES if CONFIG.studies.get(name)]
@@ -83,27 +73,24 @@ INCLUDED_STUDIES = [name for name in ENTRIES if name not in OWN_STUDIES]
 rule studies:
     input:
         study_targets(OWN_STUDIES),
-    localrule: True
 
 
 rule included_studies:
     input:
         study_targets(INCLUDED_STUDIES),
-    localrule: True
 
 
 for name, entry in ENTRIES.items():
     page = RESULTS / "studies" / name / "report.html"
     section = "Your studies" if name in OWN_STUDIES else "Simulation studies"
     logs = [LOGS / f"report_{name}.log"]
-    REPORTS.append(Listed(section, entry.title or name, page, logs=logs, remarks=LEFT_OUT[name]))
+    REPORTS.append(Listed(section, entry.title or name, page, logs, partial(left_out, name)))
 
     rule:
         name:
             f"run_{name}"
         input:
             study_targets([name]),
-        localrule: True
 
     # No rule reads the snapshot, so it never makes a run skip work.
     rule:
@@ -111,7 +98,14 @@ for name, entry in ENTRIES.items():
             f"snapshot_{name}"
         input:
             study_targets([name]),
-            entry=lambda wildcards, name=name: entry_stamp(name),
+            job=job_file(
+                f"snapshot_{name}",
+                "reports.pipeline.snapshot:write_study_snapshot",
+                **study_arguments(name),
+                tables=page.parent,
+                out=RESULTS / "snapshot" / "studies" / name,
+                home=PROJECT,
+            ),
         output:
             snapshot_flag(name),
         log:
@@ -121,10 +115,5 @@ for name, entry in ENTRIES.items():
             ENV
         resources:
             **request(2000, 10),
-        params:
-            plan=plan_path(STORE, name),
-            folders=[page.parent, FIGURES / "studies" / name, RESULTS / "snapshot" / "studies" / name],
-            home=PROJECT,
         shell:
-            "python -m subforest snapshot-study {params.plan:q} {input.entry:q} {params.folders:q}"
-            " {params.home:q} > {log:q} 2>&1"
+            RUN

@@ -1,7 +1,7 @@
 # Every study that the engine runs, and the functions that its rules use.
 
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 
 from subforest.simulation.run.plan import Plan, flag_path, make_plan, plan_path
 from subforest.simulation.design.study import Part, contents_hash, digest
@@ -12,7 +12,6 @@ ENTRIES = CONFIG.study_entries()
 JOB_SECONDS = 600 * (9 if CONFIG.whole_grid_jobs else 1)  # of fits, in one job on a cluster
 # By name: the study, the seconds that a fit may take, and the MB that a process of fits needs.
 STUDIES = {}
-LEFT_OUT = defaultdict(list)  # by study: sentences for the index, which planning updates in place
 
 
 def stop(error):
@@ -21,11 +20,12 @@ def stop(error):
     os._exit(1)
 
 
-def note_left_out(name, plan):
-    by_reason = defaultdict(list)
-    for method, reason in plan.left_out.items():
+def left_out(name):
+    """Sentences on the methods that the study's latest plan leaves out."""
+    plan, by_reason = Plan.last(plan_path(STORE, name)), defaultdict(list)
+    for method, reason in plan.left_out.items() if plan else ():
         by_reason[reason].append(method)
-    LEFT_OUT[name][:] = [f"{name} leaves out {', '.join(own)}. {reason}" for reason, own in by_reason.items()]
+    return [f"{name} leaves out {', '.join(own)}. {reason}" for reason, own in by_reason.items()]
 
 
 for name, entry in ENTRIES.items():
@@ -33,8 +33,6 @@ for name, entry in ENTRIES.items():
         STUDIES[name] = build_study(name, entry), entry.seconds_per_fit, entry.memory_mb
     except InputError as error:
         stop(error)
-    if earlier := Plan.last(plan_path(STORE, name)):
-        note_left_out(name, earlier)
 
 
 @cache
@@ -45,12 +43,10 @@ def plan_of(name):
     study, seconds, _ = STUDIES[name]
     fits_per_job = math.ceil(JOB_SECONDS / seconds) if workflow.non_local_exec else None
     try:
-        plan = make_plan(study, STORE, CONFIG.chunk_size, fits_per_job)
+        return make_plan(study, STORE, CONFIG.chunk_size, fits_per_job)
     except InputError as error:
         error.args = (f"Study {name}: {error}",)
         stop(error)
-    note_left_out(name, plan)
-    return plan
 
 
 def fitted(name):
@@ -69,10 +65,6 @@ def fit_threads(wildcards):
     return 1 if plan.fits_per_job else min(workflow.cores, plan.jobs[0].fits)
 
 
-def study_fit_memory(wildcards):
-    return 100 + STUDIES[wildcards.study][2]
-
-
 def study_fit_minutes(wildcards):
     return 5 + 3 * plan_of(wildcards.study).jobs[int(wildcards.job)].fits * STUDIES[wildcards.study][1] / 60
 
@@ -84,17 +76,19 @@ def study_values(wildcards):
     return len(study.scenarios) * len(study.methods) * study.replicates * measures * len(study.times)
 
 
-def entry_stamp(name):
-    """It holds the study's entry, and changes with all that the page is made of, docstrings included."""
+def study_arguments(name):
+    entry = ENTRIES[name].model_dump(mode="json", exclude_unset=True)
+    return {"plan_file": plan_path(STORE, name), "entry": entry, "figures": FIGURES / "studies" / name}
+
+
+def report_job(name):
+    """It changes with all that the page is made of, docstrings included."""
     entry = ENTRIES[name]
     code = [file for file in STUDIES[name][0].files() if Part(file).is_file]
     texts = [Path(file).read_bytes().hex() for file in filter(None, [*code, entry.protocol])]
-    hashes = [
-        digest(texts),
-        *map(contents_hash, entry.figures),
-        source_hash("subforest.reports.study.report"),
-    ]
-    return stamp(f"study_{name}", entry.model_dump_json(exclude_unset=True), hashes)
+    hashes = [digest(texts), *map(contents_hash, entry.figures), page_hashes("subforest.reports.study.report")]
+    arguments = study_arguments(name) | {"out": RESULTS / "studies" / name}
+    return job_file(f"report_{name}", "reports.study.report:write_study", hashes, **arguments)
 
 
 def study_targets(names):

@@ -1,10 +1,9 @@
 # The commands `incidence`, `fit`, `predict` and `validate`: one job for each of their entries in the config.
-# The other three rules take their environment and their command from the first.
 
 
-rule describe_cohort:
+use rule job as describe_cohort with:
     input:
-        inputs_of("incidence"),
+        unpack(inputs_of("incidence")),
     output:
         page=report(
             RESULTS / "incidence" / "{name}" / "report.html",
@@ -16,20 +15,14 @@ rule describe_cohort:
         tests=RESULTS / "incidence" / "{name}" / "tests.csv",
     log:
         LOGS / "incidence_{name}.log",
-    conda:
-        ENV
     resources:
         **request_for("incidence", incidence_needs),
-    params:
-        task=task_and_spec("incidence"),
-    shell:
-        "python -m subforest run {params.task:q} --threads {threads} > {log:q} 2>&1"
 
 
-use rule describe_cohort as fit_model with:
+use rule job as fit_model with:
     input:
+        unpack(inputs_of("fit")),
         ancient(COMPILED),
-        inputs_of("fit"),
     output:
         page=report(
             RESULTS / "fits" / "{name}" / "report.html",
@@ -44,14 +37,12 @@ use rule describe_cohort as fit_model with:
     threads: 4
     resources:
         **request_for("fit", fit_needs),
-    params:
-        task=task_and_spec("fit"),
 
 
-use rule describe_cohort as predict_cohort with:
+use rule job as predict_cohort with:
     input:
+        unpack(inputs_of("predict")),
         ancient(COMPILED),
-        inputs_of("predict"),
     output:
         RESULTS / "predictions" / "{name}" / "risks.csv",
     log:
@@ -59,14 +50,12 @@ use rule describe_cohort as predict_cohort with:
     threads: 4
     resources:
         **request_for("predict", prediction_needs),
-    params:
-        task=task_and_spec("predict"),
 
 
-use rule describe_cohort as validate_cohort with:
+use rule job as validate_cohort with:
     input:
+        unpack(inputs_of("validate")),
         ancient(COMPILED),
-        inputs_of("validate"),
     output:
         page=report(
             RESULTS / "validation" / "{name}" / "report.html",
@@ -87,41 +76,21 @@ use rule describe_cohort as validate_cohort with:
     threads: 1 if (CONFIG.validation.trees or 500) <= 100 else 4
     resources:
         **request_for("validate", validation_needs),
-    params:
-        task=task_and_spec("validate"),
 
 
-rule incidences:
-    input:
-        expand(rules.describe_cohort.output, name=CONFIG.active("incidences")),
-    localrule: True
+# Each target has the name of its section of the config. The index links each job's first output.
+for target, task, title, outputs in (
+    ("cohorts", "apply", "The application of Behning et al.", rules.compare_on_cohort.output),
+    ("incidences", "incidence", "Cumulative incidence", rules.describe_cohort.output),
+    ("fits", "fit", "Fitted model", rules.fit_model.output),
+    ("predictions", "predict", "Patients' risks (CSV)", rules.predict_cohort.output),
+    ("validations", "validate", "External validation", rules.validate_cohort.output),
+):
+    names = APPLIED if task == "apply" else CONFIG.active(target)
+    REPORTS += [listed(task, name, title, outputs[0]) for name in names]
 
-
-rule fits:
-    input:
-        expand(rules.fit_model.output, name=CONFIG.active("fits")),
-    localrule: True
-
-
-rule predictions:
-    input:
-        expand(rules.predict_cohort.output, name=CONFIG.active("predictions")),
-    localrule: True
-
-
-rule validations:
-    input:
-        expand(rules.validate_cohort.output, name=CONFIG.active("validations")),
-    localrule: True
-
-
-REPORTS += listed(
-    "incidence", CONFIG.active("incidences"), "Cumulative incidence", "incidence/{}/report.html"
-)
-REPORTS += listed("fit", CONFIG.active("fits"), "Fitted model", "fits/{}/report.html")
-REPORTS += listed(
-    "predict", CONFIG.active("predictions"), "Patients' risks (CSV)", "predictions/{}/risks.csv"
-)
-REPORTS += listed(
-    "validate", CONFIG.active("validations"), "External validation", "validation/{}/report.html"
-)
+    rule:
+        name:
+            target
+        input:
+            expand(outputs, name=names),

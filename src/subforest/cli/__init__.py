@@ -3,7 +3,6 @@
 import atexit
 import codecs
 import gc
-import inspect
 import io
 import os
 import signal
@@ -18,7 +17,7 @@ import typer
 from subforest.cli import commands, jobs
 from subforest.cli.flags import with_flags
 from subforest.cli.init import init
-from subforest.core.errors import InputError, InputErrors
+from subforest.core.errors import InputError
 from subforest.core.notes import NoteWarning
 from subforest.core.phrases import entered_by
 
@@ -57,9 +56,8 @@ app.command("serve", no_args_is_help=True)(with_flags(commands.serve, "model"))
 app.command("validate", no_args_is_help=True)(with_flags(commands.validate, "cohort"))
 app.command("example", no_args_is_help=True)(with_flags(commands.example, "name"))
 app.command("init", no_args_is_help=True)(init)
-for _name, _job in inspect.getmembers(jobs, inspect.isfunction):
-    if _job.__module__ == jobs.__name__ and not _name.startswith("_"):
-        app.command(hidden=True)(_job)
+app.command("run", hidden=True)(jobs.run)
+app.command("fit-study", hidden=True)(jobs.fit_study)
 
 
 @contextmanager
@@ -80,10 +78,8 @@ def plain_errors() -> Iterator[None]:
         warnings.simplefilter("always", NoteWarning)  # notes are output, whatever else is silenced
         try:
             yield
-        except InputErrors as errors:
-            _stop(*str(errors).split("\n"))
         except InputError as error:
-            _stop(str(error))
+            _stop(*str(error).split("\n"))
         except OSError as error:
             _stop(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
         except MemoryError:

@@ -145,11 +145,9 @@ def example(spec: ExampleSpec) -> None:
 
 def apply(spec: ApplicationSpec) -> None:
     """Repeat the application of Behning et al. on a cohort. Only the pipeline runs this."""
-    from subforest.reports.behning.application import write_tidy
-    from subforest.tasks.application import apply_to_cohort
+    from subforest.reports.behning.application import write_application
 
-    with result_folder(spec.out, inputs=[spec.cohort]) as draft:
-        write_tidy(apply_to_cohort(spec), draft)
+    write_application(spec)
 
 
 def _say(quiet: bool, *lines: str) -> None:

@@ -17,15 +17,9 @@ class InputError(ValueError):
     Cannot read the model no such file.npz: No such file or directory.
     """
 
-    severity = "error"
-
     def __init__(self, message: str, code: str = "input") -> None:
         super().__init__(message)
         self.code = code
-
-
-class InputErrors(InputError):
-    """Several errors, each on a line of its own. The code is that of the first."""
 
 
 _gathered: ContextVar[list[InputError] | None] = ContextVar("errors", default=None)
@@ -53,7 +47,8 @@ def postponing_error() -> Iterator[None]:
 
 @contextmanager
 def gathering_errors() -> Iterator[None]:
-    """Raise all the errors of the block as one. Within another such block, leave them to that one."""
+    """Raise all the errors of the block as one, with a line for each. Within another such block, leave them
+    to that one."""
     if _gathered.get() is not None:
         yield
         return
@@ -67,7 +62,7 @@ def gathering_errors() -> Iterator[None]:
         _gathered.reset(token)
     messages = list(dict.fromkeys(map(str, gathered)))
     if len(messages) > 1:
-        raise InputErrors("\n".join(messages), gathered[0].code)
+        raise InputError("\n".join(messages), gathered[0].code)
     if messages:
         raise gathered[0]
 

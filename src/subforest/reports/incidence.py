@@ -52,7 +52,7 @@ def write_incidence(described: Described, folder: Path) -> list[str]:
     legend = f"{title}, with 95% bands for up to six groups, and the numbers at risk."
     lead = [
         *notices(cohort, described.notes),
-        Image(folder / "incidence.png", legend),
+        Image((folder / "incidence.png").read_bytes(), legend),
         TableBlock(table, caption),
     ]
     sections = [*cohort_sections(cohort, described.notes), Section("Methods", [_METHODS, versions_table()])]

@@ -145,7 +145,8 @@ class Config(StudyOptions):
     def application_spec(self, name: str) -> ApplicationSpec:
         entry = self._cohort(name)
         plan = Plan(**dict(self.application), **entry.model_dump(include=set(Grouping.model_fields)))
-        return ApplicationSpec(name=name, example=entry.example, plan=plan, **self._paths("cohorts", name))
+        paths = self._paths("cohorts", name) | {"figures": Path(self.figures, "cohorts", name)}
+        return ApplicationSpec(name=name, example=entry.example, plan=plan, **paths)
 
     def fit_spec(self, name: str) -> FitSpec:
         return FitSpec(**_given(self.fits[name]) | self._paths("fits", name, self.fits[name]))

@@ -259,5 +259,6 @@ class ApplicationSpec(Running):
     example: str | None
     cohort: Path
     out: Path
+    figures: Path
     read: CohortOptions
     plan: Plan

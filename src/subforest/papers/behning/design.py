@@ -53,16 +53,9 @@ class Design:
         design = cls(**values)
         return replace(design, methods=max(map(design.methods_of, design.sources), key=len))
 
-    @classmethod
-    def from_json(cls, text: str) -> "Design":
-        return cls(**json.loads(text))
-
     def to_json(self) -> str:
-        return json.dumps(asdict(self), sort_keys=True)
-
-    def without_paths(self) -> "Design":
-        """The design with names in place of files, which is enough to read its tables on any machine."""
-        return replace(self, setups=list(self.sources))
+        """It has names in place of files, which is enough to read the tables on any machine."""
+        return json.dumps(asdict(self) | {"setups": list(self.sources)}, sort_keys=True)
 
     @property
     def sources(self) -> dict[str, str]:
@@ -88,7 +81,10 @@ class Design:
         return setup in ("1", "2") and (self.n, self.p, self.k) == PAPER_SIZES and same_grid
 
     def methods_of(self, setup: str) -> list[str]:
-        """The copies of the authors' code explain their results, so elsewhere they run only if listed."""
+        """The methods that run in a setup.
+
+        The copies of the authors' code explain the paper's results, so elsewhere they run only if listed.
+        """
         wanted = self.methods_were_listed or self.is_the_papers(setup)
         return [method for method in self.methods if wanted or method not in PUBLISHED_VARIANTS]
 

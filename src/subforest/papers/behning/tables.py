@@ -1,5 +1,6 @@
 """The folder of gathered tables: all that the figures, the page and the snapshot read."""
 
+import json
 from functools import cached_property
 from pathlib import Path
 
@@ -24,7 +25,7 @@ class Gathered:
 
     @cached_property
     def design(self) -> Design:
-        return Design.from_json((self.folder / "design.json").read_text(encoding="utf-8"))
+        return Design(**json.loads((self.folder / "design.json").read_bytes()))
 
     @cached_property
     def look(self) -> FigureOptions:

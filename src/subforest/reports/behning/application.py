@@ -1,15 +1,16 @@
-"""Figure 4, Tables S5-S12 and their page, made from a cohort's tidy tables alone."""
+"""The application of Behning et al. on one cohort: its tidy tables, Figure 4, Tables S5-S12 and a page."""
 
-import json
 import re
 from itertools import pairwise
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from subforest.cohort.baseline_table import outcome_name, statuses
+from subforest.cohort.reader import Cohort, read_cohort
 from subforest.core.files import result_folder
+from subforest.core.notes import Note, collecting
 from subforest.examples import CREDITS
+from subforest.papers.behning.application import compare_methods, select_subjects
 from subforest.reports.behning.application_figure import NAMES, TOP, application_figure
 from subforest.reports.common.page import (
     Block,
@@ -18,6 +19,7 @@ from subforest.reports.common.page import (
     Notice,
     Section,
     TableBlock,
+    settings_table,
     versions_table,
     write_page,
 )
@@ -25,9 +27,8 @@ from subforest.reports.common.tables import write_csv, write_latex
 from subforest.reports.common.wording import Wording, percent
 from subforest.reports.plots.style import save
 from subforest.stats.risk_table import number_at_risk
-
-if TYPE_CHECKING:
-    from subforest.tasks.application import Applied
+from subforest.tasks.fit import check_fit
+from subforest.tasks.specs import ApplicationSpec
 
 FIGURE = "figure_4_incidence_and_importance"
 MAX_ROWS_SHOWN = 200
@@ -40,40 +41,27 @@ _METHODS = (
 )
 
 
-def write_tidy(applied: "Applied", folder: Path) -> None:
-    """The tables that `write_report` reads, and what it needs to know of the cohort."""
-    from subforest.cohort.baseline_table import outcome_name, statuses
-
-    spec, cohort = applied.spec, applied.cohort
-    for name, table in applied.tables.items():
-        write_csv(table, folder / f"{name}.csv", synthetic=cohort.synthetic)
-    about = {
-        "name": spec.name,
-        "event": cohort.event_name,
-        "outcomes": ", ".join(outcome_name(cohort, code) for code in statuses(cohort)),
-        "time_unit": cohort.time_unit,
-        "synthetic": cohort.synthetic,
-        "credit": CREDITS.get(
-            str(spec.example), "Synthetic data: no real patients." if cohort.synthetic else ""
-        ),
-        "notes": applied.notes,
-        "plan": spec.plan.model_dump(exclude={"groups"}, exclude_none=True),
-    }
-    (folder / "cohort.json").write_text(json.dumps(about, indent=1), encoding="utf-8")
+def write_application(spec: ApplicationSpec) -> None:
+    with collecting() as notes:
+        cohort = select_subjects(read_cohort(spec.cohort, spec.read), spec.plan)
+        check_fit(cohort)
+        tidy = compare_methods(cohort, spec.plan, spec.threads or 1)
+    for name, table in tidy.items():
+        write_csv(table, spec.out / f"{name}.csv", synthetic=cohort.synthetic)
+    _write_report(spec, cohort, tidy, notes)
 
 
-def write_report(tidy: Path, figures: Path) -> None:
-    """Read the folder `tidy`; write its `tables` and report.html, and the figure into `figures`."""
-    about = json.loads((tidy / "cohort.json").read_text(encoding="utf-8"))
-    words = Wording(event=about["event"], unit=about["time_unit"], synthetic=about["synthetic"])
-    curves, importance = _read(tidy, "mean_cif"), _read(tidy, "importance")
-    save(application_figure(curves, importance, about["name"], words), figures / FIGURE)
+def _write_report(
+    spec: ApplicationSpec, cohort: Cohort, tidy: dict[str, pd.DataFrame], notes: list[Note]
+) -> None:
+    words, curves = Wording.of(cohort), tidy["mean_cif"]
+    save(application_figure(curves, tidy["importance"], spec.name, words), spec.figures / FIGURE)
 
-    status = {"table_S5_status_by_interval": _status(_read(tidy, "status_by_interval"), about, words)}
-    baseline = _baselines(_read(tidy, "baseline", dtype=str))
-    pooled = {"table_S11_pooled_imputations": _pooled(_read(tidy, "imputations"), words)}
-    ranks = {"table_S12_importance": _importance(importance)}
-    with result_folder(tidy / "tables", "tables") as folder:
+    status = {"table_S5_status_by_interval": _status(tidy["status_by_interval"], cohort, words)}
+    baseline = _baselines(tidy["baseline"])
+    pooled = {"table_S11_pooled_imputations": _pooled(tidy["imputations"], words)}
+    ranks = {"table_S12_importance": _importance(tidy["importance"])}
+    with result_folder(spec.out / "tables", "tables") as folder:
         for stem, table in (status | baseline | pooled | ranks).items():
             caption = table.caption.split(". ", 1)[1] + (" Synthetic data." if words.synthetic else "")
             write_csv(table.table, folder / f"{stem}.csv", synthetic=words.synthetic)
@@ -83,34 +71,26 @@ def write_report(tidy: Path, figures: Path) -> None:
         "Figure 4. (A) The mean out-of-bag risk by each method, beside the Aalen-Johansen estimate. "
         f"(B) Each method's {TOP} most important covariates, with one Monte Carlo error either way."
     )
-    methods = [Bullets(_METHODS), *_findings(curves, words), Image(figures / f"{FIGURE}.png", caption)]
-    covariates = TableBlock(_read(tidy, "covariates", dtype=str), "How each column was used.", folded=True)
-    flow = TableBlock(_read(tidy, "participant_flow"), "Participant flow.")
-    plan = pd.DataFrame({"Setting": list(about["plan"]), "Value": list(map(str, about["plan"].values()))})
+    figure = Image((spec.figures / f"{FIGURE}.png").read_bytes(), caption)
+    covariates = TableBlock(tidy["covariates"], "How each column was used.", folded=True)
+    flow = TableBlock(tidy["participant_flow"], "Participant flow.")
+    plan = spec.plan.model_dump(exclude={"groups"}, exclude_none=True)
     sections = [
-        Section("The methods side by side", methods),
-        Section(
-            "Who was included",
-            [flow, Bullets(about["notes"]), *map(_limited, (covariates, *status.values()))],
-        ),
+        Section("The methods side by side", [Bullets(_METHODS), *_findings(curves, words), figure]),
+        Section("Who was included", [flow, Bullets(notes), *map(_limited, (covariates, *status.values()))]),
         Section("Baseline characteristics", list(map(_limited, baseline.values()))),
         Section("Pooled imputations", list(pooled.values())),
         Section("Importance", list(map(_limited, ranks.values()))),
-        Section("Settings and versions", [TableBlock(plan, "Settings."), versions_table()]),
+        Section("Settings and versions", [settings_table(plan, "Settings."), versions_table()]),
     ]
     lead: list[Block] = [
         "The application of Behning et al. (2024) on this cohort, numbered as in that paper."
     ]
-    lead += [Notice(about["credit"]) if words.synthetic else about["credit"]] if about["credit"] else []
-    write_page(tidy / "report.html", f"Risk of {words.event} in the {about['name']} cohort", sections, lead)
-
-
-def _read(folder: Path, name: str, dtype: Any = None) -> pd.DataFrame:
-    """A tidy table, with the apostrophes that kept its text from running as formulas taken off."""
-    numbers = dict.fromkeys(("importance", "mc_se"), ("",))
-    dtype = dtype or {"covariate": str}
-    table = pd.read_csv(folder / f"{name}.csv", dtype=dtype, keep_default_na=False, na_values=numbers)
-    return table.drop(columns="synthetic", errors="ignore").replace(r"^'(\s*[=@+-])", r"\1", regex=True)
+    if credit := CREDITS.get(
+        str(spec.example), "Synthetic data: no real patients." if words.synthetic else ""
+    ):
+        lead.append(Notice(credit) if words.synthetic else credit)
+    write_page(spec.out / "report.html", f"Risk of {words.event} in the {spec.name} cohort", sections, lead)
 
 
 def _findings(curves: pd.DataFrame, words: Wording) -> list[Block]:
@@ -130,7 +110,7 @@ def _findings(curves: pd.DataFrame, words: Wording) -> list[Block]:
     return blocks
 
 
-def _status(counts: pd.DataFrame, about: dict[str, Any], words: Wording) -> TableBlock:
+def _status(counts: pd.DataFrame, cohort: Cohort, words: Wording) -> TableBlock:
     ends = counts["time"].tolist()
     spans = [f"{start:g} to {end:g}" for start, end in zip([0, *ends], ends, strict=False)]
     leaving = counts[["event", "competing", "censored"]]
@@ -143,7 +123,8 @@ def _status(counts: pd.DataFrame, about: dict[str, Any], words: Wording) -> Tabl
     titles = ["Event of interest", "Competing event", "Censored"]
     table[titles] = leaving.to_numpy()
     table.loc[len(table)] = ["All", "", table["At risk"][0], *leaving.sum()]
-    return TableBlock(table, f"Table S5. When follow-up ended, and how: {about['outcomes']}.")
+    outcomes = ", ".join(outcome_name(cohort, code) for code in statuses(cohort))
+    return TableBlock(table, f"Table S5. When follow-up ended, and how: {outcomes}.")
 
 
 def _baselines(baseline: pd.DataFrame) -> dict[str, TableBlock]:

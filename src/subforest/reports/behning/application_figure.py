@@ -6,9 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from subforest.reports.behning.figures.grid import colour_of, line_of
 from subforest.reports.common.wording import Wording
 from subforest.reports.plots.panels import as_percent, short, titled
-from subforest.reports.plots.style import BLACK, METHOD_COLOURS, PAGE, journal, method_line, new_figure
+from subforest.reports.plots.style import BLACK, PAGE, journal, new_figure
 
 TOP = 10
 NAMES = {
@@ -34,7 +35,7 @@ def application_figure(curves: pd.DataFrame, importance: pd.DataFrame, name: str
     for axes, (method, table) in zip(grid, methods, strict=False):
         top = table.nlargest(TOP, "importance")
         places = np.arange(len(top))
-        axes.barh(places, top["importance"], 0.7, color=METHOD_COLOURS[method])
+        axes.barh(places, top["importance"], 0.7, color=colour_of(method))
         axes.hlines(places, top["importance"] - top["mc_se"], top["importance"] + top["mc_se"], BLACK, lw=0.7)
         axes.set_yticks(places, [short(covariate, 22) for covariate in top["covariate"]])
         axes.invert_yaxis()
@@ -52,10 +53,10 @@ def _curves(axes: Axes, curves: pd.DataFrame, words: Wording) -> None:
     for method, curve in curves.groupby("method", sort=False):
         label = NAMES.get(method, method)
         if method == "aalen_johansen_ungrouped":
-            colour = METHOD_COLOURS["aalen_johansen"]
+            colour = colour_of("aalen_johansen")
             axes.plot(curve["time"], curve["mean_cif"], "o", color=colour, fillstyle="none", label=label)
         else:
-            axes.plot([0, *curve["time"]], [0, *curve["mean_cif"]], label=label, **method_line(method))
+            axes.plot([0, *curve["time"]], [0, *curve["mean_cif"]], label=label, **line_of(method))
     axes.set(
         xlabel=words.time_axis, ylabel=f"Risk of {short(words.event, 36)}", xlim=(0, None), ylim=(0, None)
     )

@@ -1,7 +1,7 @@
 """The page of Behning's study, in the order of ADEMP (Morris, White and Crowther 2019), then its results."""
 
-from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,13 +14,13 @@ from subforest.papers.behning.gather import SCENARIO, score_table
 from subforest.papers.behning.tables import Gathered, mean_and_sd
 from subforest.reports.behning.figures.drawing import figure_of
 from subforest.reports.common.page import Block, Image, Notice, Section, TableBlock, versions_table
-from subforest.reports.plots.style import journal
+from subforest.reports.plots.style import render
 from subforest.reports.study.blocks import (
-    ON_ERRORS,
     by_method,
     fit_blocks,
+    measure_blocks,
+    methods_table,
     overall_tables,
-    precision_table,
     write_ademp_page,
 )
 from subforest.simulation import performance
@@ -54,7 +54,6 @@ _INTRODUCTIONS = {
 _HEADINGS = {name: score.heading for name, score in SCORES.items()}
 
 
-@journal()
 def write_study_page(folder: Path, figures: Path, out: Path, compared: bool) -> None:
     tables = Gathered(folder)
     design, scores = tables.design, score_table(tables["replicates"])
@@ -70,12 +69,15 @@ def write_study_page(folder: Path, figures: Path, out: Path, compared: bool) -> 
         f"each of the times 1 to {design.k}, given their covariates, when a competing event can come first."
     )
     files = TableBlock(tables["index"], "The file of each figure and table.", folded=True)
+    words = {name: (score.heading, score.meaning) for name, score in SCORES.items()}
+    wanted = performance.precisions(scores, design.precision)
+    summaries = tables["measures"], tables["contrasts"]
     contents: list[list[Block]] = [
         [aim],
         [*_data(design), simulated],
         [estimand],
-        _methods(design),
-        _measures(tables, scores),
+        [methods_table([_method(design, name) for name in design.methods])],
+        measure_blocks(words, wanted, design.precision, summaries, design.replicates),
         [*_overview(design, scores), *_contrasts(tables), *results],
         [*fit_blocks(tables["fits"]), *_undefined(tables)],
         [files, versions_table()],
@@ -111,29 +113,9 @@ def _data(design: Design) -> list[Block]:
     ]
 
 
-def _methods(design: Design) -> list[Block]:
-    rows, users = [], defaultdict(list)
-    for method in design.methods:
-        description = _FORESTS.get(method) or MODELS[method].description
-        rows.append((method, description, design.replicates_of(method)))
-        settings = ", ".join(f"{name} = {value}" for name, value in design.settings_of(method).items())
-        users[settings or "the defaults"].append(method)
-    table = pd.DataFrame(rows, columns=["Method", "What it is", "Replicates"])
-    return [
-        TableBlock(table, "All methods see the same replicates. Those with fewer see the first ones."),
-        *(f"Settings of {', '.join(methods)}: {settings}." for settings, methods in users.items()),
-    ]
-
-
-def _measures(tables: Gathered, scores: pd.DataFrame) -> list[Block]:
-    design, words = tables.design, {name: (score.heading, score.meaning) for name, score in SCORES.items()}
-    wanted = performance.precisions(scores, design.precision)
-    return [
-        f"Each is taken on the test set. {ON_ERRORS}",
-        precision_table(
-            words, wanted, design.precision, (tables["measures"], tables["contrasts"]), design.replicates
-        ),
-    ]
+def _method(design: Design, name: str) -> tuple[str, str, dict[str, Any]]:
+    settings = design.settings_of(name) | {"replicates": design.replicates_of(name)}
+    return name, _FORESTS.get(name) or MODELS[name].description, settings
 
 
 def _overview(design: Design, scores: pd.DataFrame) -> list[Block]:
@@ -161,14 +143,13 @@ def _outputs(tables: Gathered, figures: Path, section: str, compared: bool) -> l
     if section == "comparison" and compared:
         summary = tables["comparison_summary"].rename(columns=lambda name: name.replace("_", " "))
         blocks.append(TableBlock(summary, "Our results less those of Behning et al. (2024).", digits=4))
-    blocks += [
-        Image(
-            figures / f"{output.name}.png" if tables.look.suits_a_page else figure_of(tables, output),
-            output.caption,
-        )
-        for output in catalogue.figures(tables.design, compared)
-        if output.section == section
-    ]
+    for output in catalogue.figures(tables.design, compared):
+        if output.section == section:
+            file = figures / f"{output.name}.png"
+            png = (
+                file.read_bytes() if tables.look.suits_a_page else render(figure_of(tables, output), dpi=150)
+            )
+            blocks.append(Image(png, output.caption))
     return [_INTRODUCTIONS[section], *blocks] if blocks else []
 
 

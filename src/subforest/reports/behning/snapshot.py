@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from subforest.papers.behning.config import StudyOptions
-from subforest.papers.behning.design import NAME, PAPER_METHODS
-from subforest.papers.behning.tables import Gathered
+from subforest.papers.behning.design import NAME
 from subforest.reports.pipeline.provenance import write_provenance
 from subforest.reports.pipeline.snapshot import copy_smaller, snapshot
 from subforest.simulation.run.plan import Plan, plan_path
@@ -17,12 +16,9 @@ def write_behning_snapshot(
     config: dict[str, Any], results: Path, figures: Path, home: Path, sources: list[Path]
 ) -> None:
     """`home` is the folder of the Snakefile. The record sums up fits.csv, which is too large to keep."""
-    fits = Gathered(results / "study")["fits"]
-    seconds = fits.seconds[fits.method.isin(PAPER_METHODS)]
-    totals = {"paper_forests": {"forests": len(seconds), "job_seconds": round(seconds.sum())}}
     own = {key: value for key, value in config.items() if key in _KEYS}
     plan = Plan.read(plan_path(results / "chunks", NAME))
     kept = [source for source in sources if source.name != "fits.csv"]
     with snapshot(results, figures, kept, "snapshot") as tables:
         copy_smaller(results / "study/report.html", tables / "report.html")
-        write_provenance(tables, plan, own, "study", home, totals)
+        write_provenance(tables, plan, own, "study", home, {})

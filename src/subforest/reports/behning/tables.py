@@ -9,28 +9,33 @@ from subforest.papers.behning import catalogue
 from subforest.papers.behning.comparison import compare, read_published, verdicts
 from subforest.papers.behning.design import Design
 from subforest.papers.behning.gather import gather
+from subforest.papers.behning.illustration import illustrate
 from subforest.papers.behning.tables import Gathered, mean_and_sd
 from subforest.reports.common.tables import write_csv, write_latex
 
 
-def write_tables(tables: dict[str, pd.DataFrame], folder: Path, command: str | None = None) -> None:
-    with result_folder(folder, command) as draft:
-        for name, table in tables.items():
-            write_csv(table, draft / f"{name}.csv")
+def _write(tables: dict[str, pd.DataFrame], folder: Path) -> None:
+    for name, table in tables.items():
+        write_csv(table, folder / f"{name}.csv")
+
+
+def write_illustration(design: Design, folder: Path) -> None:
+    with result_folder(folder) as draft:
+        _write(illustrate(design), draft)
 
 
 def write_gathered(design: Design, chunks: Path, folder: Path) -> None:
     """An earlier comparison with the authors goes, since it would pass for one of these tables."""
     with result_folder(folder, "comparison"), result_folder(folder) as draft:
-        for name, table in gather(design, chunks).items():
-            write_csv(table, draft / f"{name}.csv")
-        (draft / "design.json").write_text(design.without_paths().to_json() + "\n", encoding="utf-8")
+        _write(gather(design, chunks), draft)
+        (draft / "design.json").write_text(design.to_json() + "\n", encoding="utf-8")
 
 
 def write_comparison(folder: Path, files: dict[str, str]) -> None:
     published = pd.concat([read_published(Path(file), setup) for setup, file in files.items()])
     comparison = compare(Gathered(folder), published)
-    write_tables({"comparison": comparison, "comparison_summary": verdicts(comparison)}, folder, "comparison")
+    with result_folder(folder, "comparison") as draft:
+        _write({"comparison": comparison, "comparison_summary": verdicts(comparison)}, draft)
 
 
 def write_paper_tables(folder: Path, compared: bool = False) -> None:

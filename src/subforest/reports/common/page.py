@@ -1,13 +1,12 @@
 """One self-contained HTML page from sections of text, tables and figures. All text is escaped."""
 
 import base64
-import io
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +17,8 @@ from subforest.core.files import StrPath, atomic
 from subforest.core.phrases import listing
 from subforest.reports.common.tables import to_html
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+TEMPLATE = Path(__file__).with_name("templates") / "page.html"
+PACKAGES = ("subforest", "numpy", "numba", "scipy", "pandas", "scikit-learn", "matplotlib")
 
 
 @dataclass(frozen=True)
@@ -38,19 +37,13 @@ class TableBlock:
 
 @dataclass(frozen=True)
 class Image:
-    """A picture over its caption. It is a PNG file, or a matplotlib figure, which takes longer."""
+    """A picture over its caption."""
 
-    source: "StrPath | Figure"
+    png: bytes
     caption: str = ""
 
     def address(self) -> str:
-        if hasattr(self.source, "savefig"):
-            buffer = io.BytesIO()
-            self.source.savefig(buffer, format="png", dpi=150)
-            png = buffer.getvalue()
-        else:
-            png = Path(self.source).read_bytes()
-        return "data:image/png;base64," + base64.b64encode(png).decode()
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
 
 
 @dataclass(frozen=True)
@@ -99,7 +92,7 @@ def write_page(path: StrPath, title: str, sections: Sequence[Section], lead: Seq
         lstrip_blocks=True,
     )
     environment.filters["kind"] = lambda block: type(block).__name__
-    page = environment.get_template("page.html").render(
+    page = environment.get_template(TEMPLATE.name).render(
         title=title, lead=lead, sections=sections, version=version("subforest")
     )
     with atomic(path) as draft:
@@ -118,6 +111,5 @@ def settings_table(settings: dict[str, Any], caption: str) -> TableBlock:
 
 def versions_table() -> TableBlock:
     """The versions of the software that the numbers depend on."""
-    packages = ("subforest", "numpy", "numba", "scipy", "pandas", "scikit-learn", "matplotlib")
-    rows = [("Python", platform.python_version()), *((name, version(name)) for name in packages)]
+    rows = [("Python", platform.python_version()), *((name, version(name)) for name in PACKAGES)]
     return TableBlock(pd.DataFrame(rows, columns=["Software", "Version"]), "Software versions.")

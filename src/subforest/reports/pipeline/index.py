@@ -1,7 +1,7 @@
 """The page that leads to every report of the pipeline."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +22,7 @@ class Listed(NamedTuple):
     title: str
     path: Path
     logs: Sequence[Path] = ()
-    remarks: Sequence[str] = ()
-    about: str = ""
+    remarks: Callable[[], Sequence[str]] = list  # called when the run has ended
 
 
 def warnings_in(report: Listed) -> dict[Path, int]:
@@ -52,10 +51,10 @@ def _entry(report: Listed, folder: Path) -> list[Block]:
         return Markup('<a href="{}">{}</a>').format(address, text)
 
     written = datetime.fromtimestamp(Path(report.path).stat().st_mtime)
-    details = [report.about, f"Made {written:%Y-%m-%d %H:%M}."]
+    details = [f"Made {written:%Y-%m-%d %H:%M}."]
     for log, count in warnings_in(report).items():
         details.append(link(log, f"{counted(count, 'warning')} in {log.name}") + ".")
     text = Markup("<b>{}</b><br><small>{}</small>").format(
-        link(report.path, report.title), Markup(" ").join(filter(None, details))
+        link(report.path, report.title), Markup(" ").join(details)
     )
-    return [text, *map(Notice, report.remarks)]
+    return [text, *map(Notice, report.remarks())]

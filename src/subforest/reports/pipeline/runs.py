@@ -12,9 +12,8 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from subforest.core.files import atomic
+from subforest.reports.common.page import PACKAGES
 from subforest.simulation.options import map_texts
-
-_PACKAGES = ("subforest", "snakemake", "numpy", "numba", "scipy", "pandas", "scikit-learn", "matplotlib")
 
 
 class RunLog:
@@ -40,13 +39,14 @@ def describe_run(config: dict[str, Any], runs: Path, timings: dict[str, Any]) ->
         entries[-1]["wall_seconds"] = round(time.time() - entries[-1]["started"], 1)
     for entry in entries:
         entry["started"] = datetime.fromtimestamp(entry["started"], UTC).isoformat(timespec="seconds")
+    packages = {name: version(name) for name in (*PACKAGES, "snakemake")}
     return {
         "commit": entries[-1]["commit"] if entries else None,
         "wall_seconds": round(sum(entry["wall_seconds"] or 0 for entry in entries), 1),
         "runs": entries,
         **timings,
         "hardware": _hardware(),
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+        "versions": {"python": platform.python_version()} | packages,
         "config": map_texts(_without_folder, config),
     }
 

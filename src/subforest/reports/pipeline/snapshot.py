@@ -59,9 +59,10 @@ def write_cohort_snapshot(config: dict[str, Any], results: Path, figures: Path, 
 
 
 def write_study_snapshot(
-    plan: Plan, entry: dict[str, Any], tables: Path, figures: Path, out: Path, home: Path
+    plan_file: Path, entry: dict[str, Any], tables: Path, figures: Path, out: Path, home: Path
 ) -> None:
     """One study, in a folder that stands alone. `entry` is its part of the config."""
+    plan = Plan.read(plan_file)
     with result_folder(out, "snapshot") as draft:
         for file in filter(Path.exists, map(tables.joinpath, _STUDY_FILES)):
             is_large = file.suffix == ".csv" and file.stat().st_size > _SMALL

@@ -32,27 +32,6 @@ BLACK, GREY, ORANGE, SKY, GREEN = "#000000", "#8c8c8c", "#e69f00", "#56b4e9", "#
 BLUE, VERMILION, PURPLE, INDIGO, WINE = "#0072b2", "#d55e00", "#cc79a7", "#332288", "#882255"
 PALETTE = [BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY, BLACK]
 
-METHOD_COLOURS = {
-    "reference": BLACK,
-    "naive": GREY,
-    "once": ORANGE,
-    "root": SKY,
-    "node": GREEN,
-    "calibrated": VERMILION,
-    "root_published": INDIGO,
-    "node_published": PURPLE,
-    "truth": WINE,
-    "aalen_johansen": WINE,
-}
-# Dashes tell apart curves that lie on each other, and survive printing in grey.
-METHOD_DASHES: dict[str, Any] = {
-    "reference": (0, (1, 1.5)),
-    "root": (0, (4, 3)),
-    "root_published": (0, (5, 1.5, 1, 1.5)),
-    "node_published": (0, (5, 1.5, 1, 1.5)),
-    "truth": (0, (2.5, 2)),
-    "aalen_johansen": (0, (2.5, 2)),
-}
 APPROACH_COLOURS = {"ignoring": VERMILION, "accounting": BLUE}
 STATUS_COLOURS = {0: GREY, 1: BLUE, 2: ORANGE}
 
@@ -105,11 +84,6 @@ def journal() -> Iterator[None]:
 def new_figure(width: float = PAGE, height: float = 3.2) -> Figure:
     """An empty figure that pyplot knows nothing of, so it needs no screen and no closing."""
     return Figure(figsize=(width, height), layout="constrained")
-
-
-def method_line(method: str) -> dict[str, Any]:
-    """The colour and dashes of a method's curve, as arguments to `Axes.plot`."""
-    return {"color": METHOD_COLOURS[method], "linestyle": METHOD_DASHES.get(method, "-")}
 
 
 @journal()

@@ -16,9 +16,9 @@ _HEADINGS = (
     *("Aims", "Data-generating mechanisms", "Estimands", "Methods", "Performance measures"),
     *("Results", "Failures and run times", "Files"),
 )
-ON_ERRORS = (
-    "The Monte Carlo error of a mean is the SD over replicates, divided by the root of their number. That of "
-    "a contrast uses the SD of the paired differences."
+_ON_ERRORS = (
+    "Each is taken on the test set. The Monte Carlo error of a mean is the SD over replicates, divided by "
+    "the root of their number. That of a contrast uses the SD of the paired differences."
 )
 
 
@@ -61,13 +61,27 @@ def by_method(table: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame
     return wide.rename(columns={key: key.capitalize() for key in keys if len(key) > 1})
 
 
-def precision_table(
+def methods_table(methods: list[tuple[str, str, dict[str, Any]]]) -> TableBlock:
+    """From each method's label, description and settings."""
+    rows = [
+        (
+            label,
+            about,
+            ", ".join(f"{name} = {spelled(value)}" for name, value in own.items()) or "its defaults",
+        )
+        for label, about, own in methods
+    ]
+    caption = "All methods see the same replicates. Any that has fewer sees the first ones."
+    return TableBlock(pd.DataFrame(rows, columns=["Method", "What it is", "Settings"]), caption)
+
+
+def measure_blocks(
     words: dict[str, tuple[str, str]],
     precision: dict[str, float],
     stated: Collection[str],
     tables: tuple[pd.DataFrame, pd.DataFrame],
     replicates: int,
-) -> TableBlock:
+) -> list[Block]:
     """Each measure's label and meaning, and the replicates that the `tables` of means and contrasts need."""
 
     def most(table: pd.DataFrame, name: str) -> Any:
@@ -85,7 +99,7 @@ def precision_table(
     )
     if words.keys() - set(stated):
         caption += " * None was stated, so this is about a twentieth of the measure's overall SD."
-    return TableBlock(pd.DataFrame(rows, columns=columns), caption)
+    return [_ON_ERRORS, TableBlock(pd.DataFrame(rows, columns=columns), caption)]
 
 
 def fit_blocks(fits: pd.DataFrame) -> list[Block]:

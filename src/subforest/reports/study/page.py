@@ -18,11 +18,11 @@ from subforest.reports.common.page import (
     versions_table,
 )
 from subforest.reports.study.blocks import (
-    ON_ERRORS,
     by_method,
     fit_blocks,
+    measure_blocks,
+    methods_table,
     overall_tables,
-    precision_table,
     write_ademp_page,
 )
 from subforest.reports.study.figure import scenario_names
@@ -58,11 +58,11 @@ def write_study_page(path: Path, results: Results, images: list[Image]) -> None:
         f"Each test subject's absolute risk of the event of interest by time {times}: the chance of "
         "having it by then, given their covariates, when a competing event can come first."
     )
-    contents = [
+    contents: list[list[Block]] = [
         _aims(entry),
         _data(results),
         _paragraphs(entry.estimands or risks),
-        _methods(results),
+        [methods_table(list(map(_method, study.methods)))],
         _measures(results),
         _results(results.compared, images),
         _runs(results),
@@ -133,7 +133,7 @@ def _data(results: Results) -> list[Block]:
     return [
         f"The generator is {name}. The study has {counted(len(study.scenarios), 'scenario')}, each with "
         f"{counted(study.replicates, 'replicate')} under seed {study.seed}. A replicate is a training set "
-        f"and a test set{f', the latter with {test}' if test else ''}. All methods see the same replicates.",
+        f"and a test set{f', the latter with {test}' if test else ''}.",
         *_paragraphs(description(study.generator))[: None if study.generator.is_file else 1],
         *([TableBlock(pd.DataFrame(levels, columns=["Factor", "Values"]), "The factors.")] if levels else []),
         *_built_in_factors(study.generator),
@@ -157,14 +157,9 @@ def _built_in_factors(generator: Part) -> list[Block]:
     return [TableBlock(table, caption, folded=True)] if rows else []
 
 
-def _methods(results: Results) -> list[Block]:
-    def settings(method: Method) -> str:
-        given = dict(method.part.settings)
-        given |= {name: getattr(method, name) for name in ("replicates", "timeout") if getattr(method, name)}
-        return ", ".join(f"{name} = {spelled(value)}" for name, value in given.items()) or "its defaults"
-
-    rows = [(method.label, _about(method.part), settings(method)) for method in results.plan.study.methods]
-    return [TableBlock(pd.DataFrame(rows, columns=["Method", "What it is", "Settings"]), "The methods.")]
+def _method(method: Method) -> tuple[str, str, dict[str, Any]]:
+    limits = {name: getattr(method, name) for name in ("replicates", "timeout") if getattr(method, name)}
+    return method.label, _about(method.part), method.part.settings | limits
 
 
 def _about(part: Part) -> str:
@@ -186,8 +181,7 @@ def _measures(results: Results) -> list[Block]:
     }
     tables = results.summary, results.contrasts
     return [
-        f"Each is taken on the test set, at each time. {ON_ERRORS}",
-        precision_table(words, results.precision, stated, tables, results.plan.study.replicates),
+        *measure_blocks(words, results.precision, stated, tables, results.plan.study.replicates),
         *(
             Section(Path(part.source).name, _paragraphs(description(part)))
             for part in results.plan.study.measures

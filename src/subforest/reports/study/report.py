@@ -12,7 +12,7 @@ from subforest.core.errors import InputError
 from subforest.core.files import result_folders
 from subforest.reports.common.page import Image
 from subforest.reports.common.tables import write_csv
-from subforest.reports.plots.style import journal, save
+from subforest.reports.plots.style import journal, render, save
 from subforest.reports.study.figure import MOST_PANELS, MOST_TIMES, over_factors, over_time, panels_of
 from subforest.reports.study.page import measure_words, write_study_page
 from subforest.simulation.design.study import Part
@@ -25,7 +25,8 @@ from subforest.simulation.run.runner import load, naming_errors
 _MEASURES_DRAWN = 3
 
 
-def write_study(plan: Plan, entry: StudyEntry, out: Path, figures: Path) -> None:
+def write_study(plan_file: Path, entry: StudyEntry, out: Path, figures: Path) -> None:
+    plan = Plan.read(plan_file)
     results = Results.of(plan, entry)
     with result_folders([out, figures], "study") as (draft, drawn):
         tables = {
@@ -39,9 +40,11 @@ def write_study(plan: Plan, entry: StudyEntry, out: Path, figures: Path) -> None
         images = []
         for name, caption, figure in (*_users_figures(results), *_standard_figures(results.compared)):
             save(figure, drawn / name, entry.figure)
-            images.append(Image(drawn / f"{name}.png" if entry.figure.suits_a_page else figure, caption))
-        with journal():
-            write_study_page(draft / "report.html", results, images)
+            png = (
+                (drawn / f"{name}.png").read_bytes() if entry.figure.suits_a_page else render(figure, dpi=150)
+            )
+            images.append(Image(png, caption))
+        write_study_page(draft / "report.html", results, images)
 
 
 def _balanced(values: pd.DataFrame, count: int) -> pd.DataFrame:

@@ -24,7 +24,7 @@ CALIBRATION_CAPTION = (
 def saved_image(figure: Figure, stem: Path, caption: str) -> Image:
     """Write STEM.png and STEM.pdf, and show the first."""
     save(figure, stem)
-    return Image(stem.with_name(f"{stem.name}.png"), caption)
+    return Image(stem.with_name(f"{stem.name}.png").read_bytes(), caption)
 
 
 def performance_blocks(

@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from subforest.papers.behning.tables import Gathered
-from subforest.reports.behning.figures.grid import Grid, Sheet, colour_of, entry, time_axis, titled
-from subforest.reports.plots.style import BLACK, GREY, METHOD_COLOURS, STATUS_COLOURS, method_line, new_figure
+from subforest.reports.behning.figures.grid import Grid, Sheet, colour_of, entry, line_of, time_axis, titled
+from subforest.reports.plots.style import BLACK, GREY, STATUS_COLOURS, new_figure
 from subforest.validation.tables import select
 
 # A node is (covariate, threshold, the branch below it, the other branch); a leaf is its formula.
@@ -58,7 +58,7 @@ def imputed_times(tables: Gathered, sheet: Sheet) -> Figure:
     for axes, rows in grid.panels(table):
         for method in ("naive", "once"):
             pairs = select(rows, method=method)
-            axes.stairs(_histogram(pairs, "imputed_time", k), edges, lw=1.2, zorder=3, **method_line(method))
+            axes.stairs(_histogram(pairs, "imputed_time", k), edges, lw=1.2, zorder=3, **line_of(method))
         axes.stairs(_histogram(pairs, "true_time", k), edges, fill=True, **true_bars)
         errors = [f"{method}: {_error(select(rows, method=method))}" for method in ("naive", "once")]
         axes.text(0.5, 0.98, "\n".join(errors), ha="center", va="top", size=7, transform=axes.transAxes)
@@ -74,15 +74,15 @@ def _histogram(pairs: pd.DataFrame, column: str, k: int) -> np.ndarray:
 
 def censoring_curves(tables: Gathered, sheet: Sheet, method: str) -> Figure:
     figure = new_figure(5.5, 3.4)
-    axes, colour = figure.subplots(), METHOD_COLOURS[method]
+    axes, colour = figure.subplots(), colour_of(method)
     rows, whole = (tables.rows("censoring_curves", method=name) for name in (method, "once"))
     for low, high, alpha, label in (("q025", "q975", 0.2, "middle 95%"), ("q25", "q75", 0.45, "middle half")):
         axes.fill_between(
             rows.time, rows[low], rows[high], step="post", color=colour, alpha=alpha, lw=0, label=label
         )
     axes.step(rows.time, rows["median"], where="post", color=colour, label="median")
-    axes.step(whole.time, whole["median"], where="post", label="whole training set", **method_line("once"))
-    axes.step(rows.time, rows["true"], where="post", label="true G", **method_line("truth"))
+    axes.step(whole.time, whole["median"], where="post", label="whole training set", **line_of("once"))
+    axes.step(rows.time, rows["true"], where="post", label="true G", **line_of("truth"))
     time_axis(axes, tables.design.k)
     count = f"{rows.samples.iloc[0]:,} {'trees' if method == 'root' else 'nodes'}"
     _, q, b = tables.design.showcase_scenario

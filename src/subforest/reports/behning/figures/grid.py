@@ -17,13 +17,28 @@ from matplotlib.ticker import MaxNLocator
 
 from subforest.models.registry import METHODS as MODELS
 from subforest.papers.behning.design import Design
-from subforest.reports.plots.style import BLUE, METHOD_COLOURS, PAGE, PALETTE, method_line, new_figure
+from subforest.reports.plots import style
+from subforest.reports.plots.style import PAGE, PALETTE, new_figure
 from subforest.simulation.design.study import spelled
 from subforest.validation.tables import select
 
 _SYNTHETIC = "Synthetic data"
 _ENTRY_WIDTH, _TITLE_LETTER, _LINE = 1.15, 0.085, 0.18  # inches
 _BESIDE: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "center"}
+# Dashes tell apart curves that lie on each other, and survive printing in grey.
+_COLOURS_AND_DASHES = {
+    "reference": (style.BLACK, (0, (1, 1.5))),
+    "naive": (style.GREY, "-"),
+    "once": (style.ORANGE, "-"),
+    "root": (style.SKY, (0, (4, 3))),
+    "node": (style.GREEN, "-"),
+    "calibrated": (style.VERMILION, "-"),
+    "ensemble": (style.BLUE, "-"),
+    "root_published": (style.INDIGO, (0, (5, 1.5, 1, 1.5))),
+    "node_published": (style.PURPLE, (0, (5, 1.5, 1, 1.5))),
+    "truth": (style.WINE, (0, (2.5, 2))),
+    "aalen_johansen": (style.WINE, (0, (2.5, 2))),
+}
 
 
 class Sheet(NamedTuple):
@@ -109,10 +124,9 @@ def titled(figure: Figure, title: str, **font: Any) -> Figure:
 
 def line_of(method: str) -> dict[str, Any]:
     """A method's colour and dashes. The forests use up the palette, so further models get dots."""
-    if method in METHOD_COLOURS:
-        return method_line(method)
-    if method == "ensemble":
-        return {"color": BLUE, "linestyle": "-"}
+    if method in _COLOURS_AND_DASHES:
+        colour, dashes = _COLOURS_AND_DASHES[method]
+        return {"color": colour, "linestyle": dashes}
     return {"color": PALETTE[list(MODELS).index(method) % len(PALETTE)], "linestyle": (0, (3, 1, 1, 1, 1, 1))}
 
 
