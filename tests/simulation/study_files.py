@@ -64,5 +64,5 @@ def planned(monkeypatch, chunk_size=1000, fits_per_job=None, **changes):
 def results(plan, processes=1):
     for job in reversed(range(len(plan.jobs))):
         run_job(plan, job, processes)
-    fits, measures = gather(plan.store)
+    fits, measures = gather(plan.study, plan.store.cells())
     return long_table(measure_table(fits, measures, plan.study.times)), fits

@@ -108,3 +108,40 @@ def test_an_optional_method_is_left_out_only_for_what_is_not_installed(monkeypat
     with pytest.raises(InputError, match="ZeroDivisionError") as raised:
         make_plan(study_of(methods={"a": {"use": "broken.py", "optional": True}}), CHUNKS)
     assert 'broken.py", line 1' in raised.value.__notes__[0]
+
+
+def drawn_y(y):
+    """The training y that a study makes of this expression in the dict `columns`."""
+    write(
+        {
+            "data.py": f"""
+                import numpy as np, pandas as pd
+                def simulate(rng, rate):
+                    columns = dict(time=np.arange(1.0, 5), status=np.arange(4) % 2, censoring_time=np.full(4, 9))
+                    return rng.normal(size=(4, 2)), {y}
+            """
+        }
+    )
+    return Runner(study_of()).draw(0, 0).y
+
+
+@pytest.mark.parametrize("y", ["columns | dict(entry=0.5)", "pd.DataFrame(columns).assign(Start=0.5)"])
+def test_delayed_entry_is_refused_as_in_the_library(y):
+    with pytest.raises(InputError, match="there is no delayed entry"):
+        drawn_y(y)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        "pd.DataFrame(columns).astype(dict(status=bool))",
+        "pd.DataFrame(columns).astype(dict(status='Int64'))",
+        "pd.DataFrame(columns).rename(columns=dict(time='Time'))",
+        "pd.DataFrame(columns).to_records(index=False)",
+        "columns | dict(entry=0)",
+    ],
+)
+def test_y_keeps_its_other_columns_whatever_its_form(y):
+    found = drawn_y(y)
+    assert found["censoring_time"].tolist() == [9] * 4 and found["time"].tolist() == [1, 2, 3, 4]
+    assert found["status"].tolist() == [0, 1, 0, 1] and found["status"].dtype == int

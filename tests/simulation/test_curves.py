@@ -1,5 +1,6 @@
 """Measures that are curves over time, from a user's file to the tables and figures."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import stats
 
 from simulation.study_files import ENTRY, FILES, PLAN, planned, results, study_of, write
 from subforest.core.errors import InputError
-from subforest.reports.study.figure import over_time
+from subforest.reports.study.figure import over_factors, over_time
 from subforest.reports.study.report import write_study
 from subforest.simulation.options import StudyEntry
 from subforest.simulation.results import Results
@@ -82,3 +83,23 @@ def test_a_study_whose_every_fit_failed_still_has_its_tables_and_page(monkeypatc
     write_study(PLAN, StudyEntry.of(**ENTRY | entry | LOOK), Path("out"), Path("figures"))
     assert "Every fit failed" in Path("out/report.html").read_text()
     assert len(pd.read_csv("out/fits.csv")) == 4 and pd.read_csv("out/summary.csv").empty
+
+
+def test_the_bars_count_only_the_replicates_that_are_defined():
+    columns = {"scenario": 0, "time": 1.0, "mean": 0.0, "mc_error": 1.0, "replicates": 50, "undefined": 47}
+    means = pd.DataFrame({"method": pd.Categorical(["a"]), **columns})
+    (bar,) = over_factors(means, pd.DataFrame(index=[0]), "").axes[0].collections[0].get_segments()
+    assert bar[:, 1] == pytest.approx(stats.t.interval(0.95, 2))
+
+
+@pytest.mark.parametrize(("function", "is_synthetic"), [("simulate", True), ("split", False)])
+def test_a_cohort_is_not_called_synthetic_wherever_its_function_is_defined(
+    monkeypatch, function, is_synthetic
+):
+    halves = "from data import simulate\ndef split(rng, rate):\n    return *simulate(rng), *simulate(rng)"
+    write({"halves.py": halves, "imported.py": f"from halves import {function}"})
+    entry = {"generator": "imported.py", "methods": ["guess.py"], "measures": ["observed"], "replicates": 1}
+    results(plan := planned(monkeypatch, **entry))
+    assert Results.of(plan, StudyEntry.of(**ENTRY | entry)).is_synthetic == is_synthetic
+    for name in ("data", "halves"):
+        sys.modules.pop(name, None)

@@ -71,7 +71,7 @@ def test_a_damaged_chunk_is_set_aside_and_its_job_runs_again(monkeypatch):
     again = planned(monkeypatch)
     assert chunk.with_suffix(".rejected").exists() and not flag_path(CHUNKS, "test", 0).exists()
     with pytest.raises(InputError, match="No chunk holds replicate 0 of guess"):
-        gather(again.store)
+        gather(again.study, again.store.cells())
     pd.testing.assert_frame_equal(results(again)[0], expected)
 
 

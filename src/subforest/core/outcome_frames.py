@@ -18,7 +18,7 @@ from subforest.core.phrases import listing, quoted
 if TYPE_CHECKING:
     import pandas as pd
 
-_ENTRY = re.compile(r"entry|enter|start|trunc|^t(ime)?_?0$")
+ENTRY_NAME = re.compile(r"entry|enter|start|trunc|^t(ime)?_?0$")
 _ENOUGH_EVENTS = 10  # with this many, it is no accident if all statuses are as they were
 
 
@@ -50,7 +50,7 @@ def as_outcome(y: Any) -> Outcome:
     names = {str(name).lower(): name for name in records or getattr(y, "columns", ())}
     if "time" in names and "status" in names:
         outcome = Outcome.checked(y[names["time"]], y[names["status"]])
-        _refuse_entry({name: y[names[name]] for name in names if _ENTRY.search(name)}, outcome.time)
+        _refuse_entry({name: y[names[name]] for name in names if ENTRY_NAME.search(name)}, outcome.time)
         return outcome.labelled(*_labels_of(y, outcome))
     if records and len(records) == 2:
         for time_field, status_field in (records[::-1], records):

@@ -20,8 +20,9 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.errors import InputError
+from subforest.core.inputs import as_pandas
 from subforest.core.outcome import COMPETING, EVENT, Outcome
-from subforest.core.outcome_frames import as_outcome
+from subforest.core.outcome_frames import ENTRY_NAME, as_outcome
 
 Functions = Mapping[str, Callable[..., Any]]
 _ROUNDING = 1e-9  # by which a risk may pass 0 or 1
@@ -166,31 +167,36 @@ def _checked(X: Any, y: Any) -> tuple[Any, Any]:
     elif X.attrs:
         X = X.copy(deep=False)
         X.attrs = {}
-    if isinstance(y, np.ndarray) and y.ndim == 2 and y.shape[1] == 2 and _are_plain(y):
-        y = {"time": y[:, 0], "status": y[:, 1].astype(int)}
-    elif not _is_plain(y := pd.DataFrame(y) if isinstance(y, dict) else y):
-        outcome = as_outcome(y)
-        y = {"time": outcome.time, "status": outcome.status.astype(int)}
+    y = _checked_y(y)
     subjects = len(y["time"] if isinstance(y, dict) else y)
     if X.ndim != 2 or len(X) != subjects:
         raise InputError(f"X must have a row for each of the {subjects:,} subjects, not the shape {X.shape}.")
     return X, y
 
 
-def _is_plain(y: Any) -> bool:
-    """Whether y can stay as it is. This is far quicker than `Outcome.of`, which names any fault."""
+def _checked_y(y: Any) -> Any:
+    """y with time and status as plain numbers, and with all its other columns.
+
+    `as_outcome` decides what is refused. It can take longer than a fit, so a y that gives it nothing to
+    refuse or to convert is returned before that.
+    """
+    if isinstance(y, np.ndarray) and y.shape[1:] == (2,) and _are_plain(*y.T):
+        return {"time": y[:, 0], "status": y[:, 1].astype(int)}
+    is_table = isinstance(y, dict) or (isinstance(y, np.ndarray) and len(y.dtype) > 2)
+    y = pd.DataFrame(y) if is_table else as_pandas(y)
     names = y.columns.tolist() if isinstance(y, pd.DataFrame) else []
-    if "time" not in names or "status" not in names:
-        return False
-    table = y.to_numpy()
-    if table.dtype == object:  # it has further columns, of text
-        return _are_plain(y[["time", "status"]].to_numpy())
-    return _are_plain(table[:, [names.index("time"), names.index("status")]])
+    may_have_entry = any(ENTRY_NAME.search(str(name).lower()) for name in names)
+    if {"time", "status"} <= set(names) and not may_have_entry and _are_plain(y.time.values, y.status.values):
+        return y
+    outcome = as_outcome(y)
+    columns = {"time": outcome.time, "status": outcome.status.astype(int)}
+    return y.assign(**columns) if names else columns
 
 
-def _are_plain(columns: np.ndarray) -> bool:
-    if columns.dtype.kind not in "iuf" or not len(columns):
+def _are_plain(time: Any, status: Any) -> bool:
+    if not all(
+        type(each) is np.ndarray and each.dtype.kind in "iuf" and len(each) for each in (time, status)
+    ):
         return False
-    time, status = columns.T
     in_range = 0 <= time.min() <= time.max() < np.inf and 0 <= status.min() <= status.max() < np.inf
     return bool(in_range and (np.rint(status) == status).all())

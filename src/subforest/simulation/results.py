@@ -1,7 +1,6 @@
 """From a study's chunks to its tables of fits and of measures, which its page and figures are made from."""
 
 import ast
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +16,7 @@ from subforest.simulation import performance
 from subforest.simulation.design.study import Cell, Part, Study, spelled
 from subforest.simulation.options import StudyEntry
 from subforest.simulation.run.plan import Plan
+from subforest.simulation.run.runner import Runner
 from subforest.simulation.store import RUN_RESULTS, Arrays, Store, concatenated
 
 
@@ -34,7 +34,7 @@ class Results:
 
     @classmethod
     def of(cls, plan: Plan, entry: StudyEntry) -> "Results":
-        fits, measures = gather(plan.store)
+        fits, measures = gather(plan.study, plan.store.cells())
         values = measure_table(fits, measures, list(map(float, plan.study.times)))
         labels = [method.label for method in plan.study.methods]
         reference = entry.reference if entry.reference in labels else labels[0]  # it may have been left out
@@ -61,25 +61,32 @@ class Results:
         known = list(self.precision)
         return known if self.entry.shown is None else [name for name in self.entry.shown if name in known]
 
-    @property
+    @cached_property
     def is_synthetic(self) -> bool:
-        """A generator that only splits is taken to hold real patients."""
-        source = _source(self.plan.study.generator)
-        return not re.search(r"^def split\(", source, re.M) or bool(re.search(r"\bsimulate\b\s*[(=]", source))
+        """A generator that splits its data, and does not simulate them, is taken to hold real patients."""
+        return "split" not in Runner(self.plan.study).generator
 
 
-def gather(store: Store) -> tuple[pd.DataFrame, Arrays]:
-    """The fits (scenario, method, replicate, seconds, failure, warning), and each measure's array.
+def gather(study: Study, found: Iterable[tuple[Cell, Arrays]]) -> tuple[pd.DataFrame, Arrays]:
+    """From a store's cells: the fits (scenario, method, replicate, seconds, failure, warning), and measures.
 
-    The arrays have a row for each fit, which is NaN if it failed. A scenario is a row of `scenario_table`.
+    A measure's array has a row for each fit, NaN if it failed. A scenario is a row of `scenario_table`.
     """
-    return _gathered(store.study, store.cells())
+    cells, parts = zip(*found, strict=True)
+    arrays, counts = concatenated(list(parts)), list(map(study.replicates_of, cells))
+    scenario, method = np.repeat(cells, counts, axis=0).T
+    fits = {
+        "scenario": scenario,
+        "method": pd.Categorical.from_codes(method, [each.label for each in study.methods]),
+        "replicate": np.concatenate([np.arange(count) for count in counts]),
+    }
+    return pd.DataFrame(fits | {name: arrays.pop(name) for name in RUN_RESULTS}), arrays
 
 
 def gather_by_scenario(store: Store) -> Iterator[tuple[pd.DataFrame, Arrays]]:
     """Gather one scenario at a time, for a study whose curves would fill the memory."""
     for _, cells in groupby(store.cells(), lambda found: found[0].scenario):
-        yield _gathered(store.study, cells)
+        yield gather(store.study, cells)
 
 
 def measure_table(fits: pd.DataFrame, measures: Arrays, times: Sequence[float] | None = None) -> pd.DataFrame:
@@ -107,18 +114,6 @@ def with_factors(table: pd.DataFrame, scenarios: pd.DataFrame) -> pd.DataFrame:
     """The table with a column for each factor in place of `scenario`."""
     factors = scenarios.take(table["scenario"].to_numpy()).reset_index(drop=True)
     return pd.concat([factors, table.drop(columns="scenario").reset_index(drop=True)], axis=1)
-
-
-def _gathered(study: Study, found: Iterable[tuple[Cell, Arrays]]) -> tuple[pd.DataFrame, Arrays]:
-    cells, parts = zip(*found, strict=True)
-    arrays, counts = concatenated(list(parts)), list(map(study.replicates_of, cells))
-    scenario, method = np.repeat(cells, counts, axis=0).T
-    fits = {
-        "scenario": scenario,
-        "method": pd.Categorical.from_codes(method, [each.label for each in study.methods]),
-        "replicate": np.concatenate([np.arange(count) for count in counts]),
-    }
-    return pd.DataFrame(fits | {name: arrays.pop(name) for name in RUN_RESULTS}), arrays
 
 
 def description(part: Part) -> str:

@@ -100,11 +100,16 @@ def over_time(means: pd.DataFrame, scenarios: pd.DataFrame, label: str, zero: bo
 
 def band(axes: Axes, curve: pd.DataFrame, column: str, error: str = "mc_error", **line: Any) -> None:
     """Draw a column over time, shaded between its 95% Monte Carlo limits."""
-    value, half_width = curve[column], margin(curve[error], curve["replicates"] - curve.get("undefined", 0))
+    value, half_width = curve[column], _half_width(curve, error)
     axes.fill_between(
         curve["time"], value - half_width, value + half_width, color=line["color"], alpha=0.18, lw=0
     )
     axes.plot(curve["time"], value, **line)
+
+
+def _half_width(means: pd.DataFrame, error: str = "mc_error") -> pd.Series:
+    """Half the width of the 95% limits. A table of contrasts counts only the defined replicates already."""
+    return margin(means[error], means["replicates"] - means.get("undefined", 0))
 
 
 def _labelled(figure: Figure, label: str) -> Figure:
@@ -121,7 +126,7 @@ def _draw_panel(axes: Axes, means: pd.DataFrame, panel: Panel, methods: list[str
     levels = sorted(panel.levels.unique()) if is_number else list(panel.levels.unique())
     own = means[means["scenario"].isin(panel.levels.index)]
     own = own.assign(place=own["scenario"].map(panel.levels.map(levels.index)))
-    own = own.assign(variance=margin(own["mc_error"], own["replicates"]) ** 2)
+    own = own.assign(variance=_half_width(own) ** 2)
     for position, method in enumerate(methods):
         groups = own[own["method"] == method].groupby("place")
         if not len(groups):
