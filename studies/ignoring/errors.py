@@ -15,25 +15,25 @@ from subforest.simulation.replicate import outcome_of
 from subforest.stats.concordance import concordance
 from subforest.stats.followup import FollowUp
 from subforest.validation.measures import MEASURES
-from subforest.validation.measuring import Selection, measure_sample
+from subforest.validation.measuring import estimates
 from subforest.validation.sample import Sample
 
-THRESHOLD = 0.1
+THRESHOLDS = [0.1]
 CURVE_ERRORS = ("ici", "e50", "e90", "emax")
 OTHER_C = ("c_wolbers_admin", "c_ipcw")  # with nobody lost, these are Wolbers' C
 
 
 def measure(y, risk, time, truth):
     seen = Sample(time, outcome_of(y), {"": risk})
-    estimates, targets = values(seen, MEASURES), true_values(y, risk, time, truth)
+    estimated, targets = estimates(seen, MEASURES, THRESHOLDS), true_values(y, risk, time, truth)
     found = {f"true_{name}": value for name, value in targets.items()}
     targets |= dict.fromkeys(OTHER_C, targets["c_wolbers"])
-    for (name, approach), value in estimates.items():
+    for (name, approach), value in estimated.items():
         if name != "mean_predicted":  # it uses no outcomes, so it has no error
             name = name.replace("c_harrell", "c_wolbers")
             found[f"error_{name}" + ("_ignoring" if approach == "ignoring" else "")] = value - targets[name]
     counts = np.bincount(seen.outcome.status, minlength=3)[1:]
-    corrected = rule_of_thumb(estimates["observed", "ignoring"], *counts)
+    corrected = rule_of_thumb(estimated["observed", "ignoring"], *counts)
     for_competing = FollowUp.at(seen.outcome.censoring_others(2), time)
     return found | {
         "error_observed_rule": corrected - targets["observed"],
@@ -44,17 +44,12 @@ def measure(y, risk, time, truth):
 def true_values(y, risk, time, truth):
     outcome = outcome_of({"time": y["complete_time"], "status": y["complete_status"]})
     complete = Sample(time, outcome, {"": risk}, approaches=("accounting",))
-    found = values(complete, [name for name in MEASURES if name not in (*CURVE_ERRORS, *OTHER_C)])
+    found = estimates(
+        complete, [name for name in MEASURES if name not in (*CURVE_ERRORS, *OTHER_C)], THRESHOLDS
+    )
     distance = np.abs(risk - (truth if np.array_equal(risk, truth) else y["risk_given_x1"].to_numpy()))
     exact = zip(CURVE_ERRORS, [distance.mean(), *np.quantile(distance, [0.5, 0.9, 1])], strict=True)
     return {name: value for (name, _), value in found.items()} | dict(exact)
-
-
-def values(sample, names):
-    """What `validate` reports, by measure and approach. Without a bootstrap it needs no random numbers."""
-    wanted = Selection(tuple(MEASURES[name] for name in names), (THRESHOLD,), (), None, 0)
-    rows, _ = measure_sample(sample, wanted, None)
-    return {(row["measure"], row["approach"]): row["estimate"] for row in rows}
 
 
 def rule_of_thumb(kaplan_meier, events, competing):

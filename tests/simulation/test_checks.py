@@ -5,9 +5,8 @@ import pytest
 from simulation.study_files import CHUNKS, FILES, study_of, write
 from subforest.core.errors import InputError
 from subforest.simulation.run.plan import make_plan
-from subforest.simulation.run.pool import SETTINGS
 from subforest.simulation.run.runner import Runner
-from subforest.simulation.run.trial import examine
+from subforest.simulation.run.trial import check_settings, examine
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -85,7 +84,7 @@ def test_a_faulty_generator_is_named(old, new, message):
 )
 def test_a_bad_entry_is_named(changes, message):
     with pytest.raises(InputError, match=message):
-        examine(Runner(study_of(**changes)), SETTINGS)
+        check_settings(Runner(study_of(**changes)))
 
 
 def test_numbers_that_came_as_text_are_numbers():

@@ -13,7 +13,7 @@ from subforest.tasks.specs import (
     FitSpec,
     IncidenceSpec,
     PredictSpec,
-    Running,
+    RunOptions,
     ServeSpec,
     ValidateSpec,
 )
@@ -95,7 +95,7 @@ def serve(spec: ServeSpec) -> None:
     from subforest import calculator
     from subforest.tasks.predict import open_model
 
-    model = open_model(spec.model, Running(threads=1, quiet=True))
+    model = open_model(spec.model, RunOptions(threads=1, quiet=True))
     calculator.serve(model, spec.horizon, spec.title, spec.host, spec.port)
 
 

@@ -12,7 +12,6 @@ from subforest.core.outcome import Outcome, to_ten_digits
 from subforest.simulation.replicate import Replicate, outcome_of
 
 IGNORING = "_ignoring"
-_UNUSED_RNG = np.random.default_rng(0)  # for the bootstrap, which is not run
 
 
 class _Requested(NamedTuple):
@@ -98,20 +97,17 @@ def explained(name: str) -> tuple[str, str]:
 
 def _validated(names: list[str], horizon: float, outcome: Outcome, risk: np.ndarray) -> list[float]:
     """The estimates that `validate` gives, without its intervals and tables."""
-    from subforest.validation.measuring import Selection, measure_sample
+    from subforest.validation.measuring import estimates
     from subforest.validation.sample import Sample
 
     asked, found = [_parsed(name) for name in names], dict[tuple[str, str], float]()
     for approach in {each.approach for each in asked}:
         own = [each for each in asked if each.approach == approach]
-        measures = tuple({each.measure.name: each.measure for each in own}.values())
-        plan = Selection(measures, tuple({t for each in own for t in each.thresholds}), (), None, 0)
         sample = Sample(float(to_ten_digits(horizon)), outcome, {"": risk}, None, (approach,))
-        found |= {
-            (approach, row["measure"]): row["estimate"]
-            for row in measure_sample(sample, plan, _UNUSED_RNG)[0]
-        }
-    return [found[each.approach, each.name] for each in asked]
+        found |= estimates(
+            sample, {each.measure.name for each in own}, {t for each in own for t in each.thresholds}
+        )
+    return [found[each.name, each.approach] for each in asked]
 
 
 @cache

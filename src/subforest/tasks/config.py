@@ -18,9 +18,9 @@ from subforest.tasks.specs import (
     ApplicationSpec,
     FitOptions,
     FitSpec,
-    Fitting,
     IncidenceOptions,
     IncidenceSpec,
+    ModelOptions,
     PredictOptions,
     PredictSpec,
     ValidateSpec,
@@ -98,7 +98,7 @@ class Config(StudyOptions):
     fits: dict[str, FitEntry | None] = Field({})
     incidences: dict[str, IncidenceEntry | None] = Field({})
     predictions: dict[str, PredictionEntry | None] = Field({})
-    validation: Fitting
+    validation: ModelOptions
     validations: dict[str, ValidationEntry | None]
     studies: dict[str, StudyEntry | None] = Field({})
     included_studies: dict[str, StudyEntry | None] = Field({})

@@ -22,7 +22,7 @@ from subforest.explain.instability import Instability
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.registry import METHODS
 from subforest.stats.risk_table import RiskTable
-from subforest.tasks.predict import risk_table
+from subforest.tasks.predict import prediction_table
 from subforest.tasks.specs import FitSpec
 from subforest.validation.cross_validation.centres import group_centres
 from subforest.validation.cross_validation.compared_models import REGRESSIONS
@@ -88,7 +88,7 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
         compared, causes, instability = _assess(spec, cohort, model, horizons, centres, subgroups)
     unknown = np.full((len(cohort), len(horizons), len(outcome.causes)), np.nan)
     risks = next(iter(compared.risks.values())) if compared else unknown
-    table = risk_table(cohort.table, model, horizons, risks, cohort.roles.get("id"))
+    table = prediction_table(cohort.table, model, horizons, risks, cohort.roles.get("id"))
     table = table.assign(fold=compared.folds + 1 if compared else np.nan)
     return Fitted(spec, cohort, model, horizons.tolist(), table, causes, compared, instability, notes)
 

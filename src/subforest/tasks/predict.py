@@ -23,14 +23,14 @@ from subforest.models.covariates.flags import among_all
 from subforest.models.covariates.rare_values import rows_without_risk
 from subforest.models.covariates.schema import Coded
 from subforest.models.loading import load
-from subforest.tasks.specs import PredictSpec, Running
+from subforest.tasks.specs import PredictSpec, RunOptions
 
 
 def model_file(path: Path) -> Path:
     return path / "model.npz" if path.is_dir() else path
 
 
-def open_model(path: Path, running: Running) -> RiskModel:
+def open_model(path: Path, running: RunOptions) -> RiskModel:
     model = load(model_file(path))
     part: RiskModel | None = model
     while part is not None:  # a recalibrated model holds its original
@@ -74,7 +74,7 @@ def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str | None]:
             f"estimate its effect; to give them the others' risk, say {option('extrapolate', name)}.",
             "caution",
         )
-    result = risk_table(table, model, horizons, risks, identifier, spec.copy_, flags, limits, more)
+    result = prediction_table(table, model, horizons, risks, identifier, spec.copy_, flags, limits, more)
     return result, model.time_unit_
 
 
@@ -110,7 +110,7 @@ def _explanations(model: RiskModel, X: Coded, horizons: np.ndarray, cause: str |
     return columns
 
 
-def risk_table(
+def prediction_table(
     table: Table,
     model: RiskModel,
     horizons: np.ndarray,

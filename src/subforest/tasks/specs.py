@@ -4,7 +4,7 @@
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
@@ -18,11 +18,7 @@ from subforest.papers.behning.options import Plan
 from subforest.papers.ramspek.options import KfreOptions
 from subforest.validation.options import MeasureOptions
 
-if TYPE_CHECKING:
-    MethodName = str
-else:
-    MethodName = Literal[tuple(METHODS)]
-
+MethodName: Any = Literal[tuple(METHODS)]
 _REGRESSIONS = [name for name, method in METHODS.items() if method.is_linear]
 _ANY_REGRESSION = " or ".join(_REGRESSIONS)
 _COHORT = described("COHORT", "One row per patient: CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or RDS.", ...)
@@ -54,7 +50,7 @@ _SUBGROUPS = described(
 )
 
 
-class Running(Spec):
+class RunOptions(Spec):
     threads: int | None = described("N", "Default: every core. Results do not depend on it.", ge=1)
     quiet: bool = _QUIET
 
@@ -64,14 +60,14 @@ class Running(Spec):
         return {"n_jobs": self.threads or -1, "verbose": not self.quiet}
 
 
-class Fitting(Spec):
+class ModelOptions(Spec):
     trees: int | None = described("N", "Number of trees (default: the method's own).", ge=1, le=MAX_TREES)
     leaf_size: int | None = described("N", "Fewest subjects in a leaf (default: by the data).", ge=1)
     formula: str | None = described(
         "TERMS", "A regression's terms, as in 'ns(age, 3) + sex * log(acr)'. It is fitted with no penalty."
     )
     smooth: bool = described(
-        "", "Let cause-specific Cox bend each number's effect as the data support.", False
+        "", "Fit each number's effect as a penalised spline, in cause-specific Cox.", False
     )
     impute: int | None = described(
         "N",
@@ -95,7 +91,7 @@ class Fitting(Spec):
         return {name: value for name, value in given.items() if value is not None}
 
 
-class FitOptions(Fitting, MeasureOptions):
+class FitOptions(ModelOptions, MeasureOptions):
     horizon: list[float] = _HORIZONS
     method: MethodName = described("NAME", f"{', '.join(METHODS)} (default {DEFAULT}).", DEFAULT)
     tune: bool = described("", "Choose a forest's leaf size and covariates per node. Slower.", False)
@@ -118,7 +114,7 @@ class FitOptions(Fitting, MeasureOptions):
         return self
 
 
-class FitSpec(Running, FitOptions):
+class FitSpec(RunOptions, FitOptions):
     cohort: Path = _COHORT
     out: Path = _FOLDER
     read: CohortOptions
@@ -134,7 +130,7 @@ class PredictOptions(Spec):
     cause: str | None = described("LABEL", "Explain this cause's risk (default: the event of interest).")
 
 
-class PredictSpec(Running, PredictOptions):
+class PredictSpec(RunOptions, PredictOptions):
     model: Path = _SAVED_MODEL
     cohort: Path = _COHORT
     out: Path = _FILE
@@ -156,7 +152,7 @@ def _named_columns(risks: Any) -> Any:
     return several(risks)
 
 
-class ValidationOptions(Fitting, MeasureOptions):
+class ValidationOptions(ModelOptions, MeasureOptions):
     horizon: list[float] = _HORIZONS
     risk: Annotated[list[str], BeforeValidator(_named_columns)] = described(
         "COLUMNS",
@@ -221,7 +217,7 @@ class ValidationOptions(Fitting, MeasureOptions):
         return self
 
 
-class ValidateSpec(Running, ValidationOptions):
+class ValidateSpec(RunOptions, ValidationOptions):
     cohort: Path = _COHORT
     out: Path = _FOLDER
     figures: Path | None = described("DIR", "Folder for the figures (default figures, among the results).")
@@ -239,7 +235,7 @@ class IncidenceOptions(Spec):
     )
 
 
-class IncidenceSpec(Running, IncidenceOptions):
+class IncidenceSpec(RunOptions, IncidenceOptions):
     cohort: Path = _COHORT
     out: Path = _FOLDER
     read: CohortOptions
@@ -254,7 +250,7 @@ class ExampleSpec(Spec):
     quiet: bool = _QUIET
 
 
-class ApplicationSpec(Running):
+class ApplicationSpec(RunOptions):
     name: str
     example: str | None
     cohort: Path

@@ -1,6 +1,6 @@
 """Every measure of one sample, for each model and approach, and the differences between models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -9,7 +9,7 @@ import numpy as np
 from subforest.core.progress import advance
 from subforest.stats.estimate import Estimate, standard_error, undefined
 from subforest.validation import intervals, neighbour_curve
-from subforest.validation.measures import Case, Measure
+from subforest.validation.measures import MEASURES, Case, Measure
 from subforest.validation.sample import Sample
 
 FEW_EVENTS = 10
@@ -75,6 +75,15 @@ def measure_sample(
                 row = intervals.row(change._replace(note=change.note or few))
                 differences.append({"model": model, "versus": versus, **keys, **row})
     return rows, differences
+
+
+def estimates(
+    sample: Sample, names: Iterable[str], thresholds: Iterable[float]
+) -> dict[tuple[str, str], float]:
+    """The estimates of these measures for a sample's one model, by name in the tables and approach."""
+    wanted = Selection(tuple(MEASURES[name] for name in names), tuple(thresholds), (), None, 0)
+    rows, _ = measure_sample(sample, wanted, None)  # type: ignore[arg-type]  # only a bootstrap needs an rng
+    return {(row["measure"], row["approach"]): row["estimate"] for row in rows}
 
 
 def _curve_errors(

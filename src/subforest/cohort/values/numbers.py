@@ -141,6 +141,10 @@ def among(cells: Iterable[str]) -> list[float]:
 
 
 def clean(cell: str) -> str:
+    """A cell ready to be read as a number or a date: trimmed, in lower case, with plain digits and signs.
+
+    Unlike `spelling.tidy`, it leaves the spaces within and a closing ".0", since they show the number's form.
+    """
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("\u2019", "'")
     return cell.strip().strip("\x00").lower()

@@ -1,4 +1,13 @@
-"""When two spellings mean the same name, label or missing value."""
+"""When two spellings mean the same name, label or missing value.
+
+Each of three functions does all that the one before it does, and so takes more spellings for the same:
+
+- `tidy` gives the text to show. It keeps letter case, so "Male " becomes "Male".
+- `fold` gives a key to compare names and labels by. "Male" and "MALE." get the same key.
+- `loose` gives a key to compare codes by. "01", "1.0" and "TRUE" get the same key.
+
+`numbers.clean` is not among them: it prepares a cell to be read as a number or a date.
+"""
 
 import re
 import unicodedata

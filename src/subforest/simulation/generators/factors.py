@@ -1,6 +1,6 @@
 """The factors of the generator `hazards`, each with its default and its limits."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -9,7 +9,9 @@ from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS, MAX_SIM
 from subforest.core.outcome import to_ten_digits
 from subforest.core.phrases import option
 from subforest.core.spec import Spec, described
+from subforest.simulation.generators.effects import EFFECTS
 
+_Shape: Any = Literal[tuple(EFFECTS)]
 _PREDICTORS = 5
 _MOST_PREDICTORS = 200
 _LEAST_EVENT_FREE = 0.01
@@ -46,9 +48,7 @@ class Factors(Spec):
         ge=1,
         le=_MOST_PREDICTORS,
     )
-    effects: Literal["linear", "curved", "steps", "products", "tree", "worst", "distance", "wave"] = (
-        described("SHAPE", "How the predictors make a score.", "linear")
-    )
+    effects: _Shape = described("SHAPE", "How the predictors make a score.", "linear")
     strength: float = described(
         "SD", "The standard deviation of the event's score, a log hazard ratio.", 1.0, ge=0, le=3
     )

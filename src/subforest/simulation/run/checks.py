@@ -16,7 +16,7 @@ from subforest.core.errors import InputError
 from subforest.core.files import atomic
 from subforest.simulation.design.study import Method, Study, names_a_file, spelled
 from subforest.simulation.run.environments import prefix
-from subforest.simulation.run.pool import EXAMINE, SETTINGS, Task, run_tasks
+from subforest.simulation.run.pool import Task, run_tasks
 from subforest.simulation.store import Store
 
 _MOST_SCENARIOS = 50
@@ -34,7 +34,7 @@ def check(study: Study, passed: Path) -> None:
     methods = [replace(each, timeout=min(each.timeout or _TIMEOUT, _TIMEOUT)) for each in study.methods]
     trials, seen = _trials(study), dict[tuple[int, str], np.ndarray]()
     with ThreadPoolExecutor(2) as threads:
-        rounds = [[Task(SETTINGS, 0, (EXAMINE,)), *trials], trials * 2]
+        rounds = [[Task("settings"), *trials], trials * 2]
         first, second = threads.map(partial(_findings, replace(study, methods=methods)), rounds)
     for scenario, name, numbers in first + second:
         before = seen.setdefault((scenario, name), numbers)
@@ -68,7 +68,7 @@ def _why_it_cannot_run(study: Study, method: Method) -> str:
     if method.part.is_r and not method.conda and not shutil.which("Rscript"):
         return "R is not installed: Rscript is not on the PATH."
     try:
-        list(run_tasks(replace(study, methods=[method]), [Task(SETTINGS, 0, (EXAMINE,))], 1, quiet=True))
+        list(run_tasks(replace(study, methods=[method]), [Task("settings")], 1, quiet=True))
     except InputError as error:
         if error.code != "not-installed":
             raise
@@ -83,17 +83,16 @@ def _trials(study: Study) -> list[Task]:
     for scenario, factors in enumerate(study.scenarios):
         own = {(name, spelled(value)) for name, value in factors.items()}
         if (has_files or any(map(names_a_file, factors.values()))) and (not tasks or own - levels):
-            tasks.append(Task(scenario, 0, (EXAMINE,)))
+            tasks.append(Task("scenario", scenario))
             levels |= own
     files = tuple(position for position, method in enumerate(study.methods) if method.part.is_file)
-    return tasks[:_MOST_SCENARIOS] + ([Task(0, 0, files, trial=True)] if files else [])
+    return tasks[:_MOST_SCENARIOS] + ([Task("methods", methods=files)] if files else [])
 
 
 def _findings(study: Study, tasks: list[Task]) -> list[Finding]:
     found = []
     for scenario, _, method, values in run_tasks(study, tasks, 1, quiet=True):
-        if method == EXAMINE:
-            found += [(scenario, name, numbers) for name, numbers in values.items()]
-        elif "risk" in values:
+        found += [(scenario, name, numbers) for name, numbers in values.get("examined", {}).items()]
+        if "risk" in values:
             found.append((scenario, f"The method {study.methods[method].label}", values["risk"]))
     return found

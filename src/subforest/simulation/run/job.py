@@ -51,6 +51,6 @@ def run_job(plan: Plan, job: int, processes: int) -> None:
 
 def _tasks(wanted: Missing) -> list[Task]:
     """One replicate of each scenario comes first: a fault then shows early, and the time left is known."""
-    tasks = [Task(*replicate, tuple(methods)) for replicate, methods in by_replicate(wanted)]
+    tasks = [Task("fit", *replicate, tuple(methods)) for replicate, methods in by_replicate(wanted)]
     first = {task.scenario: task for task in reversed(tasks)}
     return sorted(tasks, key=lambda task: task is not first[task.scenario])

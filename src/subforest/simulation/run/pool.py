@@ -13,7 +13,7 @@ from contextlib import suppress
 from mmap import mmap
 from multiprocessing.connection import Pipe, wait
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from subforest.core.errors import InputError
 from subforest.simulation.design.study import Study
@@ -23,17 +23,20 @@ _UTF_8 = {"PYTHONUTF8": "1", "PYTHONIOENCODING": "utf-8"}  # or the locale would
 # Where fits are quick, waking up for each result would add a tenth to their time. So each process has a queue
 # of tasks, which is limited in seconds and in length, and their results are collected after a short sleep.
 _QUEUE_SECONDS, _QUEUE_LENGTH, _SLEEP = 0.2, 20, 0.05
-EXAMINE = -1  # in place of a method: examine the other parts, for `checks`
-SETTINGS = -1  # in place of a scenario to examine: check the settings, and load the files
 
 
 class Task(NamedTuple):
-    """One replicate of one scenario, for these methods. With `trial`, the risks are returned too."""
+    """Work for a process. To "fit" is to fit and score these methods on one replicate of one scenario.
 
-    scenario: int
-    number: int
-    methods: tuple[int, ...]
-    trial: bool = False
+    The other kinds serve `checks`. "methods" fits without scoring, and has a result for each method.
+    "scenario" tries the generator and the measures, and "settings" loads the files and checks the settings.
+    Those two fit nothing, so they leave `methods` as it is, and have one result.
+    """
+
+    kind: Literal["fit", "methods", "scenario", "settings"]
+    scenario: int = 0
+    number: int = 0
+    methods: tuple[int, ...] = (0,)
 
 
 class Result(NamedTuple):

@@ -19,6 +19,7 @@ from subforest.simulation.design.models import constructor
 from subforest.simulation.design.study import Method, Part, Study, digest, spelled
 from subforest.simulation.replicate import Functions, Replicate
 from subforest.simulation.run.external_method import ExternalMethod, Stopped
+from subforest.simulation.store import RUN_RESULTS
 
 # For each kind of part: the functions of which a file needs one, those that are optional, and those that only
 # a built-in part may have. `replicate.py` describes them.
@@ -73,7 +74,7 @@ class Runner:
             if risk is not None:
                 with naming_errors(part), np.errstate(all="ignore"):
                     scores = replicate.score(functions, Path(part.source).stem, data, risk, part.settings)
-                    if taken := scores.keys() & {*results, "header", "file", "allow_pickle"}:
+                    if taken := scores.keys() & {*results, *RUN_RESULTS, "header", "file", "allow_pickle"}:
                         raise InputError(f"The name {taken.pop()} is taken; give the measure another.")
                 results |= scores
         return results

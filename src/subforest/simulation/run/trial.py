@@ -8,16 +8,12 @@ import pandas as pd
 from subforest.core.errors import InputError
 from subforest.simulation.design.study import names_a_file
 from subforest.simulation.replicate import Replicate
-from subforest.simulation.run.pool import SETTINGS
 from subforest.simulation.run.runner import Runner
 
 
 def examine(runner: Runner, scenario: int) -> dict[str, Any]:
     """Numbers that must be the same whenever they are computed, under the name of what computes them."""
     study = runner.study
-    if scenario == SETTINGS:
-        _check_settings(runner)
-        return {}
     data, other = runner.draw(scenario, 0), runner.draw(scenario, 1)
     files = [value for value in study.scenarios[scenario].values() if names_a_file(value)]
     name = study.generator.source if study.generator.is_file else " or ".join(files) or "The generator"
@@ -30,11 +26,11 @@ def examine(runner: Runner, scenario: int) -> dict[str, Any]:
             _check_truth_follows_covariates(runner, scenario, data, name)
     rng = np.random.default_rng(0)
     risk = np.sort(rng.uniform(0.05, 0.6, (len(data.X_new), len(data.times))), axis=1)
-    scores = runner.scored(data, {"risk": risk, "seconds": 0, "failure": "", "warning": ""})
-    return found | {f"The measure {name}": value for name, value in list(scores.items())[3:]}
+    scores = runner.scored(data, {"risk": risk})
+    return found | {f"The measure {name}": value for name, value in scores.items()}
 
 
-def _check_settings(runner: Runner) -> None:
+def check_settings(runner: Runner) -> None:
     study = runner.study
     if study.test and "simulate" not in runner.generator:
         raise InputError("`test` needs a generator that simulates its test set apart.")

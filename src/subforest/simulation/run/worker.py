@@ -14,9 +14,9 @@ from typing import Any
 
 from subforest.core.errors import InputError
 from subforest.core.phrases import entered_by
-from subforest.simulation.run.pool import EXAMINE, Task, shared_clock
+from subforest.simulation.run.pool import Task, shared_clock
 from subforest.simulation.run.runner import Runner
-from subforest.simulation.run.trial import examine
+from subforest.simulation.run.trial import check_settings, examine
 
 
 def _work(scratch: Path, pipe: Connection) -> None:
@@ -33,16 +33,19 @@ def _work(scratch: Path, pipe: Connection) -> None:
 
 
 def _results(runner: Runner, task: Task, began: Any) -> Iterator[dict[str, Any]]:
-    if task.methods == (EXAMINE,):
-        yield examine(runner, task.scenario)
-        return
-    data = runner.draw(task.scenario, task.number)
-    for method in task.methods:
-        runner.method(method)  # loading is no part of a fit
-        began[0] = time.monotonic()
-        results = runner.fit(method, data)
-        began[0] = math.nan
-        yield results if task.trial else runner.scored(data, results)
+    if task.kind == "settings":
+        check_settings(runner)
+        yield {}
+    elif task.kind == "scenario":
+        yield {"examined": examine(runner, task.scenario)}
+    else:
+        data = runner.draw(task.scenario, task.number)
+        for method in task.methods:
+            runner.method(method)  # loading is no part of a fit
+            began[0] = time.monotonic()
+            results = runner.fit(method, data)
+            began[0] = math.nan
+            yield runner.scored(data, results) if task.kind == "fit" else results
 
 
 def _for_the_job(error: Exception) -> InputError:
