@@ -116,7 +116,7 @@ def drawn_y(y):
             "data.py": f"""
                 import numpy as np, pandas as pd
                 def simulate(rng, rate):
-                    columns = dict(time=np.arange(1.0, 5), status=np.arange(4) % 2, censoring_time=np.full(4, 9))
+                    columns = dict(time=[1, 2, 3, 4], status=[0, 1, 0, 1], censoring_time=9)
                     return rng.normal(size=(4, 2)), {y}
             """
         }

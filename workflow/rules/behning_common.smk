@@ -44,8 +44,8 @@ def drawing_seconds(figures):
 
 
 def named_tables(descriptions):
-    place = {"category": "Study", "subcategory": "Gathered tables"}
-    return [report(TABLES / f"{name}.csv", labels={"Shows": text}, **place) for name, text in descriptions.items()]
+    marked = partial(report, category="Study", subcategory="Gathered tables")
+    return [marked(TABLES / f"{name}.csv", labels={"Shows": text}) for name, text in descriptions.items()]
 
 
 def reported(path, output):

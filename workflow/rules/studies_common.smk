@@ -86,7 +86,11 @@ def report_job(name):
     entry = ENTRIES[name]
     code = [file for file in STUDIES[name][0].files() if Part(file).is_file]
     texts = [Path(file).read_bytes().hex() for file in filter(None, [*code, entry.protocol])]
-    hashes = [digest(texts), *map(contents_hash, entry.figures), page_hashes("subforest.reports.study.report")]
+    hashes = [
+        digest(texts),
+        *map(contents_hash, entry.figures),
+        page_hashes("subforest.reports.study.report"),
+    ]
     arguments = study_arguments(name) | {"out": RESULTS / "studies" / name}
     return job_file(f"report_{name}", "reports.study.report:write_study", hashes, **arguments)
 

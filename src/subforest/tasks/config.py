@@ -145,8 +145,8 @@ class Config(StudyOptions):
     def application_spec(self, name: str) -> ApplicationSpec:
         entry = self._cohort(name)
         plan = Plan(**dict(self.application), **entry.model_dump(include=set(Grouping.model_fields)))
-        paths = self._paths("cohorts", name) | {"figures": Path(self.figures, "cohorts", name)}
-        return ApplicationSpec(name=name, example=entry.example, plan=plan, **paths)
+        paths, figures = self._paths("cohorts", name), Path(self.figures, "cohorts", name)
+        return ApplicationSpec(name=name, example=entry.example, plan=plan, figures=figures, **paths)
 
     def fit_spec(self, name: str) -> FitSpec:
         return FitSpec(**_given(self.fits[name]) | self._paths("fits", name, self.fits[name]))
