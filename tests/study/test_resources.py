@@ -26,6 +26,7 @@ def test_every_rule_asks_for_more_on_a_retry(tmp_path):
     first, second = requests(tmp_path, 1), requests(tmp_path, 2)
     rules = "".join(path.read_text() for path in PROJECT.glob("workflow/rules/*.smk"))
     commands = re.findall(r"^ *rule (\w+):\n(?:(?!\s*rule\b).*\n)*? +shell:", rules, re.MULTILINE)
+    commands.remove("job")  # the others inherit from it, and it never runs itself
     commands += re.findall(r"^use rule \w+ as (\w+)", rules, re.MULTILINE)
     assert {"fit_study", "draw_truth", "compare", "example_cohort", *commands} <= {rule for rule, _ in first}
     assert "mem_mb=" not in rules  # every request comes from `request`, which adds the overhead and a margin

@@ -180,23 +180,30 @@ def _checked_y(y: Any) -> Any:
     `as_outcome` decides what is refused. It can take longer than a fit, so a y that gives it nothing to
     refuse or to convert is returned before that.
     """
-    if isinstance(y, np.ndarray) and y.shape[1:] == (2,) and _are_plain(*y.T):
+    if isinstance(y, np.ndarray) and y.shape[1:] == (2,) and _are_plain(y):
         return {"time": y[:, 0], "status": y[:, 1].astype(int)}
     is_table = isinstance(y, dict) or (isinstance(y, np.ndarray) and len(y.dtype) > 2)
     y = pd.DataFrame(y) if is_table else as_pandas(y)
-    names = y.columns.tolist() if isinstance(y, pd.DataFrame) else []
-    may_have_entry = any(ENTRY_NAME.search(str(name).lower()) for name in names)
-    if {"time", "status"} <= set(names) and not may_have_entry and _are_plain(y.time.values, y.status.values):
+    if isinstance(y, pd.DataFrame) and _is_plain(y):
         return y
     outcome = as_outcome(y)
     columns = {"time": outcome.time, "status": outcome.status.astype(int)}
-    return y.assign(**columns) if names else columns
+    return y.assign(**columns) if isinstance(y, pd.DataFrame) else columns
 
 
-def _are_plain(time: Any, status: Any) -> bool:
-    if not all(
-        type(each) is np.ndarray and each.dtype.kind in "iuf" and len(each) for each in (time, status)
-    ):
+def _is_plain(y: pd.DataFrame) -> bool:
+    names = y.columns.tolist()
+    if not {"time", "status"} <= set(names) or any(ENTRY_NAME.search(str(name).lower()) for name in names):
         return False
+    table = y.to_numpy()  # this is quicker than taking two columns
+    if table.dtype == object:  # it has further columns, of text
+        return _are_plain(y[["time", "status"]].to_numpy())
+    return _are_plain(table[:, [names.index("time"), names.index("status")]])
+
+
+def _are_plain(columns: np.ndarray) -> bool:
+    if columns.dtype.kind not in "iuf" or not len(columns):
+        return False
+    time, status = columns.T
     in_range = 0 <= time.min() <= time.max() < np.inf and 0 <= status.min() <= status.max() < np.inf
     return bool(in_range and (np.rint(status) == status).all())
