@@ -1,6 +1,5 @@
 """Measures that are curves over time, from a user's file to the tables and figures."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy import stats
 from simulation.study_files import ENTRY, FILES, PLAN, planned, results, study_of, write
 from subforest.core.errors import InputError
 from subforest.reports.study.figure import over_factors, over_time
+from subforest.reports.study.page import is_synthetic
 from subforest.reports.study.report import write_study
 from subforest.simulation.options import StudyEntry
 from subforest.simulation.results import Results
@@ -92,14 +92,9 @@ def test_the_bars_count_only_the_replicates_that_are_defined():
     assert bar[:, 1] == pytest.approx(stats.t.interval(0.95, 2))
 
 
-@pytest.mark.parametrize(("function", "is_synthetic"), [("simulate", True), ("split", False)])
-def test_a_cohort_is_not_called_synthetic_wherever_its_function_is_defined(
-    monkeypatch, function, is_synthetic
-):
-    halves = "from data import simulate\ndef split(rng, rate):\n    return *simulate(rng), *simulate(rng)"
-    write({"halves.py": halves, "imported.py": f"from halves import {function}"})
-    entry = {"generator": "imported.py", "methods": ["guess.py"], "measures": ["observed"], "replicates": 1}
-    results(plan := planned(monkeypatch, **entry))
-    assert Results.of(plan, StudyEntry.of(**ENTRY | entry)).is_synthetic == is_synthetic
-    for name in ("data", "halves"):
-        sys.modules.pop(name, None)
+@pytest.mark.parametrize(("function", "expected"), [("simulate", True), ("split", False)])
+def test_a_cohort_is_not_called_synthetic_wherever_its_function_is_defined(function, expected):
+    write(
+        {"both.py": "def simulate(rng): ...\ndef split(rng): ...", "data.py": f"from both import {function}"}
+    )
+    assert is_synthetic(study_of()) == expected

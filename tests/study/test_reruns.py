@@ -138,7 +138,8 @@ def test_each_page_has_a_job_file_of_its_own_which_follows_its_template_and_its_
     before = job_files()
     assert "behning.page" in before["behning_page"] and "study.report" in before["report_page"]
     applications = {"apply_flchain", "apply_kidney"}
-    assert changed_by("reports/behning/application.py") == applications
+    # The page of a study of the config loads modules by name, so it follows all of them.
+    assert changed_by("reports/behning/application.py") == applications | {"report_page"}
     others = {"incidence_flchain", "fit_flchain", "validate_flchain", "validate_kidney"}
     assert (
         changed_by("reports/common/templates/page.html")

@@ -16,7 +16,6 @@ from subforest.simulation import performance
 from subforest.simulation.design.study import Cell, Part, Study, spelled
 from subforest.simulation.options import StudyEntry
 from subforest.simulation.run.plan import Plan
-from subforest.simulation.run.runner import Runner
 from subforest.simulation.store import RUN_RESULTS, Arrays, Store, concatenated
 
 
@@ -60,11 +59,6 @@ class Results:
         """The measures that the page shows. The files hold all."""
         known = list(self.precision)
         return known if self.entry.shown is None else [name for name in self.entry.shown if name in known]
-
-    @cached_property
-    def is_synthetic(self) -> bool:
-        """A generator that splits its data, and does not simulate them, is taken to hold real patients."""
-        return "split" not in Runner(self.plan.study).generator
 
 
 def gather(study: Study, found: Iterable[tuple[Cell, Arrays]]) -> tuple[pd.DataFrame, Arrays]:

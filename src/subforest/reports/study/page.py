@@ -28,17 +28,17 @@ from subforest.reports.study.blocks import (
 from subforest.reports.study.figure import scenario_names
 from subforest.simulation import measures
 from subforest.simulation.design.models import PAPER_FORESTS
-from subforest.simulation.design.study import Method, Part, spelled
+from subforest.simulation.design.study import Method, Part, Study, spelled
 from subforest.simulation.options import StudyEntry
 from subforest.simulation.results import Results, description
-from subforest.simulation.run.runner import load
+from subforest.simulation.run.runner import Runner, load
 
 _MOST_ROWS = 300  # of a table on the page
 
 
 def write_study_page(path: Path, results: Results, images: list[Image]) -> None:
     study, entry = results.plan.study, results.entry
-    lead: list[Block] = [Notice("All data of this study are synthetic.")] if results.is_synthetic else []
+    lead: list[Block] = [Notice("All data of this study are synthetic.")] if is_synthetic(study) else []
     lead += [Notice(f"The method {name} was left out. {why}") for name, why in results.plan.left_out.items()]
     if failures := int((results.fits["failure"] != "").sum()):
         lead.append(
@@ -69,6 +69,11 @@ def write_study_page(path: Path, results: Results, images: list[Image]) -> None:
         _files(results),
     ]
     write_ademp_page(path, entry.title or f"The study {study.name}", lead, contents)
+
+
+def is_synthetic(study: Study) -> bool:
+    """A generator that splits its data, and does not simulate them, is taken to hold real patients."""
+    return "split" not in Runner(study).generator
 
 
 def measure_words(results: Results, name: str) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from subforest.reports.common.page import Image
 from subforest.reports.common.tables import write_csv
 from subforest.reports.plots.style import journal, render, save
 from subforest.reports.study.figure import MOST_PANELS, MOST_TIMES, over_factors, over_time, panels_of
-from subforest.reports.study.page import measure_words, write_study_page
+from subforest.reports.study.page import is_synthetic, measure_words, write_study_page
 from subforest.simulation.design.study import Part
 from subforest.simulation.options import StudyEntry
 from subforest.simulation.performance import long_table
@@ -78,7 +78,9 @@ def _standard_figures(results: Results) -> Iterator[tuple[str, str, Any]]:
     if results.entry.figures:  # the study has its own
         return
     known, scenarios = set(results.summary.dropna(subset="mean")["measure"]), results.scenarios
-    limits = ", with 95% Monte Carlo limits." + (" Synthetic data." if results.is_synthetic else "")
+    limits = ", with 95% Monte Carlo limits." + (
+        " Synthetic data." if is_synthetic(results.plan.study) else ""
+    )
     on_points = " Each panel averages over the other factors." if panels_of(scenarios)[1] else ""
     are_curves = len(results.plan.study.times) > MOST_TIMES
     on_points += " This shows the first, the middle and the last time." if are_curves else ""
