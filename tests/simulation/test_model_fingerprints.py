@@ -1,5 +1,6 @@
 """A cell's fingerprint covers the model that it fits, and no other."""
 
+import pkgutil
 import re
 from pathlib import Path
 
@@ -83,5 +84,8 @@ def test_the_settings_that_the_registry_gives_a_model_count(monkeypatch):
 def test_every_module_that_a_rule_names_exists():
     rules = "".join(path.read_text() for path in PROJECT.glob("workflow/rules/*.smk"))
     named = re.findall(r"""["'](subforest\.[\w.]+)["']""", rules)
+    functions = re.findall(r'"([a-z_.]+:\w+)"', rules.replace("{WRITERS}", "reports.behning.tables"))
+    assert all(callable(pkgutil.resolve_name(f"subforest.{name}")) for name in functions)
+    named += [f"subforest.{name.partition(':')[0]}" for name in functions]
     assert len(named) > 15
     fingerprint.source_hash(*named)
