@@ -81,11 +81,6 @@ class Cohort:
         return self.follow_up.unit
 
     @property
-    def event_name(self) -> str:
-        """The name of the event, in a form that can follow 'risk of'."""
-        return "the event of interest" if self.labels[1] == "event of interest" else self.labels[1]
-
-    @property
     def synthetic(self) -> bool:
         """Whether a column `synthetic` says yes, as in the kidney example."""
         return self.table.synthetic
