@@ -15,8 +15,7 @@ import pytest
 
 from subforest import CauseSpecificCox, SubdistributionForest, load, recalibrate
 from subforest.cli import app
-from subforest.reports.behning.application import write_tidy
-from subforest.tasks.application import apply_to_cohort
+from subforest.reports.behning.application import write_application
 from subforest.tasks.fit import fit_cohort
 from subforest.tasks.specs import ApplicationSpec, FitSpec
 
@@ -180,9 +179,15 @@ def test_incidence_shows_no_lone_patient(cohort, drawn, tmp_path, options, capsy
 def test_the_application_writes_nobodys_value(cohort, tmp_path):
     plan = {"trees": 10, "imputations": 2, "interval": 7, "intervals": 200}
     spec = ApplicationSpec.of(
-        name="own", example=None, cohort="cohort.csv", out="out", read={"time": "days"}, plan=plan
+        name="own",
+        example=None,
+        cohort="cohort.csv",
+        out="out",
+        figures="out/figures",
+        read={"time": "days"},
+        plan=plan,
     )
-    write_tidy(apply_to_cohort(spec), tmp_path / "out")
+    write_application(spec)
     assert not files_with_leaks(tmp_path / "out", cohort, [])
     counts = pd.read_csv("out/status_by_interval.csv")[["event", "competing", "censored"]]
     assert not counts.isin([1, 2, 3, 4]).any(axis=None) and counts.sum(axis=None) == 259
