@@ -183,7 +183,7 @@ def test_the_application_writes_nobodys_value(cohort, tmp_path):
         example=None,
         cohort="cohort.csv",
         out="out",
-        figures="out/figures",
+        figures="figures",
         read={"time": "days"},
         plan=plan,
     )
