@@ -176,7 +176,7 @@ def test_incidence_shows_no_lone_patient(cohort, drawn, tmp_path, options, capsy
     assert sizes.min() > 100 and sizes.sum() == 2 * 259
 
 
-def test_the_application_writes_nobodys_value(cohort, tmp_path):
+def test_the_application_writes_nobodys_value(cohort, drawn, tmp_path):
     plan = {"trees": 10, "imputations": 2, "interval": 7, "intervals": 200}
     spec = ApplicationSpec.of(
         name="own",
@@ -188,7 +188,7 @@ def test_the_application_writes_nobodys_value(cohort, tmp_path):
         plan=plan,
     )
     write_application(spec)
-    assert not files_with_leaks(tmp_path / "out", cohort, [])
+    assert drawn and not files_with_leaks(tmp_path / "out", cohort, drawn)
     counts = pd.read_csv("out/status_by_interval.csv")[["event", "competing", "censored"]]
     assert not counts.isin([1, 2, 3, 4]).any(axis=None) and counts.sum(axis=None) == 259
 
