@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subforest import Cox, load
+from subforest import Cox, InputError, load
 from subforest.examples.small import small_cohort
 from subforest.models.registry import KINDS, method_of
 
@@ -32,3 +32,12 @@ def test_a_new_equation_keeps_the_logic_of_its_fit(tmp_path):
     np.testing.assert_allclose(
         load(tmp_path / "new.toml").predict_cif(X, 5), model.predict_cif(X, 5), atol=0.002
     )
+
+
+def test_a_model_without_a_kind_writes_no_file_that_could_not_be_read(tmp_path):
+    class Unlisted(Cox):
+        kind = ""
+
+    with pytest.raises(InputError, match="cannot hold Unlisted"):
+        Unlisted().fit(*small_cohort()).save(tmp_path / "model.npz")
+    assert not list(tmp_path.iterdir())

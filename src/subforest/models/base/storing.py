@@ -26,9 +26,7 @@ class Storable(Predictor):
 
     def _state(self) -> dict[str, Any]:
         """All that `_risks` needs, without parameters or any subject's row: arrays, JSON, or such dicts."""
-        raise InputError(
-            f"A model file cannot hold {type(self).__name__}. Use pickle, which may keep patients' data."
-        )
+        raise NotImplementedError
 
     def _restore(self, state: dict[str, Any]) -> None:
         """Take up what `_state` gave. It comes from a file, so check whatever compiled code will trust."""
@@ -71,6 +69,10 @@ class Storable(Predictor):
 
     def _contents(self, metadata: dict[str, Any]) -> dict[str, Any]:
         """All that a file says of the model. Parameters are kept for the record: prediction reads none."""
+        if not self.kind:
+            raise InputError(
+                f"A model file cannot hold {type(self).__name__}. Use pickle, which may keep patients' data."
+            )
         parameters = {name: value for name, value in self.get_params().items() if name not in RUN_TIME}
         if not isinstance(parameters.get("random_state", 0), int | np.integer):
             parameters["random_state"] = None

@@ -49,7 +49,7 @@ def impute(
     wanted = [wanted] if isinstance(wanted, str) else list(wanted)
     if absent := [quoted(name) for name in wanted if name not in frame]:
         raise InputError(f"X lacks the columns {listing(absent)}.")
-    whole_number("imputations", imputations, 2, MAX_IMPUTATIONS)
+    imputations = whole_number("imputations", imputations, 2, MAX_IMPUTATIONS)
     limit(imputations * len(frame), MAX_IMPUTED_ROWS, "rows in all the imputed data sets")
     limit(imputations * frame.size, MAX_CELLS, "cells in all the imputed data sets")
     sources = donor_rows(frame, outcome, wanted, imputations, random_state, verbose)
