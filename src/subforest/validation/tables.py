@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from subforest.core.disclosure import significant
 from subforest.core.errors import InputError
 from subforest.core.notes import Note
 from subforest.core.phrases import listing
@@ -246,7 +247,7 @@ def _thresholds(thresholds: Sequence[float], data: Inputs) -> tuple[float, ...]:
     if not thresholds:  # the usual ones, divided by 10 for each power of ten that the risks are lower
         typical = max(risk.mean(axis=0).max() for risk in data.risks.values())
         thresholds = [value / 10 ** sum(typical < 0.03 / 10**k for k in range(3)) for value in THRESHOLDS]
-    return tuple(sorted({float(f"{value:.10g}") for value in thresholds}))
+    return tuple(sorted(set(map(significant, thresholds))))
 
 
 def _replicates(bootstrap: int | None, n: int, imputations: int) -> int:

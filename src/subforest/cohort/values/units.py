@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from itertools import pairwise
 
+from subforest.core.disclosure import significant
 from subforest.core.outcome import DAYS
 
 _NUMBER = r"(?:[<>]=?|[≤≥])? ?[+-]?[.,]?\d(?:[\d.,']*\d)?"
@@ -63,7 +64,7 @@ def unit_in(text: str) -> tuple[str, float] | None:
     parts = re.findall(r"[^\W\d_]+|%|\d+", re.sub(r"100 ?ml", "dl", text.casefold().replace(" per ", "/")))
     for above, below in pairwise(map(_UNITS.get, parts)):
         if above and below:
-            return f"{above[0]}/{below[0]}", float(f"{above[1] / below[1]:.6g}")
+            return f"{above[0]}/{below[0]}", significant(above[1] / below[1], 6)
     counts = len(parts) > 1 and parts[-2].isdigit()  # as in 'at 6 months'
     return _UNITS.get(parts[-1]) if parts and not counts else None
 

@@ -299,7 +299,7 @@ def _round_quartiles(event_times: np.ndarray, last_time: float) -> list[float]:
     return np.where(usable, quartiles, np.median(others)).tolist()
 
 
-def check_lengths(x: np.ndarray, outcome: Outcome) -> None:
+def check_lengths(x: np.ndarray | pd.DataFrame, outcome: Outcome) -> None:
     if len(x) != len(outcome):
         raise InputError(f"X has {len(x)} rows but y has {len(outcome)}.")
 

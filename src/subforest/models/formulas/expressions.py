@@ -224,15 +224,16 @@ def is_condition(node: ast.expr) -> bool:
     return is_operator or isinstance(node, ast.Compare) or called(node) in ("is.na", "as.logical")
 
 
+@lru_cache(2**12)
 def needing_both_sides(text: str) -> str:
     """The term with & and | as files before model format 3 meant them: missing if either side is."""
+    return written(_BothSides().visit(deepcopy(parse(text)))) if {"&", "|"} & set(text) else text
 
-    class Rewriter(ast.NodeTransformer):
-        def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-            sides = (call("as.logical", self.visit(side)) for side in node.values)
-            return call("as.logical", call("pmax" if isinstance(node.op, ast.Or) else "pmin", *sides))
 
-    return written(Rewriter().visit(deepcopy(parse(text)))) if {"&", "|"} & set(text) else text
+class _BothSides(ast.NodeTransformer):
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        sides = (call("as.logical", self.visit(side)) for side in node.values)
+        return call("as.logical", call("pmax" if isinstance(node.op, ast.Or) else "pmin", *sides))
 
 
 def level_index(name: str, levels: list[str], level: Any) -> int:

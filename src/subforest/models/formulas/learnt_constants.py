@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from subforest.core.disclosure import MIN_CATEGORY, roundest
+from subforest.core.disclosure import MIN_CATEGORY, roundest, significant
 from subforest.core.errors import InputError
 from subforest.core.phrases import quoted
 from subforest.models.formulas.expressions import MAX_DEGREE, MAX_KNOTS, Values, numbers, truth, whole_number
@@ -168,7 +168,7 @@ class Learner(ast.NodeTransformer):
         if len(np.unique(x := self._trimmed(self.known(tree)))) <= degree:
             raise InputError(f"{quoted(written(node))} needs more than {degree} different values.")
         step = 10.0 ** np.floor(np.log10(x.std()))
-        centre = float(f"{np.round(x.mean() / step) * step:.12g}")
+        centre = significant(np.round(x.mean() / step) * step, 12)
         unit = written(ast.BinOp(ast.BinOp(tree, ast.Sub(), literal([centre])), ast.Div(), literal([step])))
         digits, texts = 2 if self.rounding else 15, []  # any digits give the same polynomials, once combined
         for part, row in enumerate(orthogonal_polynomials((x - centre) / step, degree), 1):

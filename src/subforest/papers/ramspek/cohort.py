@@ -8,6 +8,7 @@ import numpy as np
 from subforest.cohort.ambiguities import stated_units
 from subforest.cohort.reader import Cohort
 from subforest.cohort.table import Table
+from subforest.core.disclosure import significant
 from subforest.core.errors import InputError, raise_later
 from subforest.core.outcome import DAYS
 from subforest.core.phrases import listing, option, quoted
@@ -87,7 +88,7 @@ def equation_for(table: Table, options: KfreOptions, region: str) -> EquationFil
         tree = parse(term["term"])
         term["term"] = " | ".join(men) if variables(tree) == ["sex"] else written(tree, texts.__getitem__)
     acr = described["acr"]
-    acr["range"] = [float(f"{limit / factor:.1g}") for limit in acr["range"]]
+    acr["range"] = [significant(limit / factor, 1) for limit in acr["range"]]
     acr |= {"unit": options.acr_unit, "typical": round(acr["typical"] / factor)}
     if (per_minute := ML_PER_MIN[options.egfr_unit]) != 1:
         egfr = described["egfr"]

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from subforest.core.disclosure import shown_count
+from subforest.core.disclosure import shown_count, significant
 from subforest.reports.plots.panels import in_percent
 from subforest.reports.plots.style import PAGE, PALETTE, journal
 
@@ -17,7 +17,7 @@ _MOST_BANDS = 6  # more would hide each other
 def round_times(end: float) -> list[float]:
     """Up to six round times from 0 to the end."""
     ticks = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end or 1)
-    return [float(f"{tick:.10g}") for tick in ticks if tick <= end]
+    return [significant(tick) for tick in ticks if tick <= end]
 
 
 @journal()

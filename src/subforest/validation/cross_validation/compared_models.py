@@ -82,11 +82,13 @@ def _fit_of(model: Any, seed: int) -> Fit:
         )
 
     def fit(X: pd.DataFrame, outcome: Outcome) -> Any:
+        if isinstance(model, RiskModel):
+            return clone(model).fit(X, outcome)
         y = as_frame(outcome).set_axis(X.index)
         y.attrs = {"causes": outcome.causes, "unit": outcome.unit}
         if hasattr(model, "fit"):
             fitted = clone(model)
-            fitted.fit(X, outcome if isinstance(model, RiskModel) else y)
+            fitted.fit(X, y)
         else:
             fitted = model(X, y)
         chain = opened(fitted)  # the model itself, out of any search or pipeline

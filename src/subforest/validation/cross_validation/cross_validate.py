@@ -17,6 +17,7 @@ from subforest.core.outcome_frames import as_outcome
 from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut
 from subforest.models.base.folds import Fit, cross_fit, hold_out
+from subforest.models.base.predicting import check_lengths
 from subforest.stats.resampling import FOLDS, assign_folds
 from subforest.validation.cross_validation.centres import Centres, group_centres, measure_centres
 from subforest.validation.cross_validation.compared_models import NO_COVARIATES, named_fits, simple_fits
@@ -123,8 +124,7 @@ def cross_validate(
     outcome, spec = as_outcome(y), MeasureOptions.of(**options)
     spec = spec.model_copy(update={"bootstrap": REPLICATES}) if spec.bootstrap is None else spec
     horizons = check_horizons(horizon, outcome.time.max())
-    if len(X) != len(outcome):
-        raise InputError(f"X has {len(X)} rows but y has {len(outcome)}.")
+    check_lengths(X, outcome)
     limit(len(horizons), MAX_HORIZONS, "horizons")
     whole_number("folds", folds, 2, max(len(outcome) // 10, FOLDS))
     fits = named_fits(models, whole_number("random_state", random_state, 0))
