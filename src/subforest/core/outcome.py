@@ -1,5 +1,6 @@
 """How long each subject was followed, and how that ended. It is checked here, once, for every use."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ from subforest.core.notes import note
 from subforest.core.phrases import listing, quoted
 
 CENSORED, EVENT, COMPETING = 0, 1, 2  # statuses; further competing causes are 3, 4 and so on
+DESIGN = {"entry": "delayed entry", "weight": "sampling weights", "cluster": "clusters"}
+_BY_ROW = ("time", "status", "admin_time", "entry", "weight", "cluster", "patient")
 DAYS = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 
 
@@ -21,6 +24,8 @@ class Outcome:
     """Status k stands for `causes[k - 1]`, so the event of interest is the first cause.
 
     Follow-up travels in this and nothing else, and is subset only by `take`, so no field is lost on the way.
+    A row is at risk after its `entry`, up to and including its `time`; an entry of 0 includes time 0 itself.
+    Each of the fields that describe the design is None in the textbook's cohort.
     """
 
     time: np.ndarray  # float64
@@ -28,6 +33,10 @@ class Outcome:
     causes: list[Any]  # the user's own labels or codes
     unit: str | None = None
     admin_time: np.ndarray | None = None  # when follow-up would have ended without an event, if known
+    entry: np.ndarray | None = None  # when each row came under observation
+    weight: np.ndarray | None = None  # how many of the population each row stands for
+    cluster: np.ndarray | None = None  # codes from 0, shared by rows that are not independent
+    patient: np.ndarray | None = None  # codes from 0, if some patients fill several rows
 
     @classmethod
     def coded(cls, time: Any, status: Any, causes: list[Any] | None = None, unit: str | None = None) -> Self:
@@ -75,13 +84,51 @@ class Outcome:
         return len(self.time)
 
     def take(self, rows: Any) -> Self:
-        admin_time = None if self.admin_time is None else self.admin_time[rows]
-        return replace(self, time=self.time[rows], status=self.status[rows], admin_time=admin_time)
+        return self._changed(_BY_ROW, lambda values: values[rows])
 
     def scaled(self, factor: float) -> Self:
         """The same outcome in another unit of time, with every time multiplied by `factor`."""
-        admin_time = None if self.admin_time is None else to_ten_digits(self.admin_time * factor)
-        return replace(self, time=to_ten_digits(self.time * factor), unit=None, admin_time=admin_time)
+        scaled = self._changed(("time", "admin_time", "entry"), lambda times: to_ten_digits(times * factor))
+        return replace(scaled, unit=None)
+
+    def _changed(self, fields: tuple[str, ...], change: Callable[[np.ndarray], np.ndarray]) -> Self:
+        given = {name: getattr(self, name) for name in fields}
+        changed: dict[str, Any] = {name: change(own) for name, own in given.items() if own is not None}
+        return replace(self, **changed)
+
+    @property
+    def design(self) -> list[str]:
+        """The fields in which this cohort differs from the textbook's."""
+        return [name for name in DESIGN if getattr(self, name) is not None]
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def entries(self) -> np.ndarray:
+        return np.zeros(len(self)) if self.entry is None else self.entry
+
+    @property
+    def n_patients(self) -> int:
+        """People, and not rows or weights."""
+        return len(self) if self.patient is None else int(np.count_nonzero(np.bincount(self.patient)))
+
+    @property
+    def n_clusters(self) -> int:
+        """How many independent units there are."""
+        return len(self) if self.cluster is None else int(np.count_nonzero(np.bincount(self.cluster)))
+
+    def since(self, start: float) -> Self:
+        """Follow-up from `start` on. Take the rows with a later time first."""
+        return replace(self, entry=np.maximum(self.entries, start))
+
+    def from_entry(self) -> Self:
+        """The same follow-up, with each row's clock set to 0 at its entry."""
+        # A difference has no more digits after the point than the times that it was taken from.
+        decimals = 9 - int(np.log10(max(self.time.max(initial=0), 1e-12)))
+        shifted = self._changed(("time", "admin_time"), lambda times: (times - self.entries).round(decimals))
+        return self if self.entry is None else replace(shifted, entry=None)
 
     def event_among(self, causes: list[Any]) -> str:
         """The label that a model with these `causes` has for this outcome's event of interest."""

@@ -5,20 +5,20 @@ from the table, a choice of its rows and a recoding alike. So each label remembe
 made for, and is dropped unless the events can be traced to that. A label that the user put there is believed.
 """
 
-import re
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from subforest.core.cohort_design import with_design
 from subforest.core.errors import InputError
-from subforest.core.inputs import as_floats, as_pandas
+from subforest.core.inputs import as_pandas
 from subforest.core.outcome import Outcome, to_ten_digits
 from subforest.core.phrases import listing, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
 
-ENTRY_NAME = re.compile(r"entry|enter|start|trunc|^t(ime)?_?0$")
+DESIGN_COLUMNS = ("entry", "weight", "cluster", "id")  # those that y may have, beside time and status
 _ENOUGH_EVENTS = 10  # with this many, it is no accident if all statuses are as they were
 
 
@@ -42,16 +42,17 @@ class _Unit(_Label, str): ...
 
 def as_outcome(y: Any) -> Outcome:
     """From a table or record array that names time and status, a scikit-survival outcome array, or an array
-    with the columns time, status."""
+    with the columns time, status. A table may also have the `DESIGN_COLUMNS`, and no others."""
     if isinstance(y, Outcome):
         return y
     y = as_pandas(y)
     records = y.dtype.names if isinstance(y, np.ndarray) else None
     names = {str(name).lower(): name for name in records or getattr(y, "columns", ())}
     if "time" in names and "status" in names:
+        _refuse_unused(list(records or y.columns))
         outcome = Outcome.checked(y[names["time"]], y[names["status"]])
-        _refuse_entry({name: y[names[name]] for name in names if ENTRY_NAME.search(name)}, outcome.time)
-        return outcome.labelled(*_labels_of(y, outcome))
+        design = {name: y[names[name]] for name in DESIGN_COLUMNS if name in names}
+        return with_design(outcome.labelled(*_labels_of(y, outcome)), **design)
     if records and len(records) == 2:
         for time_field, status_field in (records[::-1], records):
             if y.dtype[status_field].kind == "b" or status_field.lower() in ("status", "event"):
@@ -68,21 +69,29 @@ def as_frame(outcome: Outcome) -> "pd.DataFrame":
     """A table for users, with the default index."""
     import pandas as pd
 
-    frame = pd.DataFrame({"time": outcome.time, "status": outcome.status})
+    design = zip(
+        DESIGN_COLUMNS, (outcome.entry, outcome.weight, outcome.cluster, outcome.patient), strict=True
+    )
+    columns = {name: values for name, values in design if values is not None}
+    frame = pd.DataFrame({"time": outcome.time, "status": outcome.status} | columns)
     frame.attrs = {"causes": _Causes(outcome.causes), "unit": outcome.unit and _Unit(outcome.unit)}
     for label in filter(None, frame.attrs.values()):
         label.origin = outcome
     return frame
 
 
-def _refuse_entry(columns: dict[str, Any], time: np.ndarray) -> None:
-    for name, column in columns.items():
-        entry = as_floats(column, name) if column.dtype.kind in "iuf" else np.zeros(len(time))
-        if np.any(entry > 0) and (name == "entry" or not np.any(to_ten_digits(entry) > time)):
+def _refuse_unused(columns: list[Any]) -> None:
+    """A column that was silently ignored, as `left` or `wt` would be, would give a wrong answer."""
+    left = {"time", "status", *DESIGN_COLUMNS}
+    for column in columns:
+        if str(column).lower() not in left:
             raise InputError(
-                f"y has the column {quoted(name)}, but there is no delayed entry: every subject must be "
-                "at risk from time 0."
+                f"y has the column {quoted(column)}, which would not be used: drop it, or if it is a time of "
+                "entry, a sampling weight, a cluster or a patient's identifier, name it entry, weight, "
+                "cluster or id.",
+                code="unused-column",
             )
+        left.remove(str(column).lower())
 
 
 def _labels_of(y: Any, outcome: Outcome) -> tuple[list[Any] | None, str | None]:

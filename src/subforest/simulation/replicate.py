@@ -22,7 +22,7 @@ import pandas as pd
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas
 from subforest.core.outcome import COMPETING, EVENT, Outcome
-from subforest.core.outcome_frames import ENTRY_NAME, as_outcome
+from subforest.core.outcome_frames import as_outcome
 
 Functions = Mapping[str, Callable[..., Any]]
 _ROUNDING = 1e-9  # by which a risk may pass 0 or 1
@@ -186,14 +186,14 @@ def _checked_y(y: Any) -> Any:
     y = pd.DataFrame(y) if is_table else as_pandas(y)
     if isinstance(y, pd.DataFrame) and _is_plain(y):
         return y
-    outcome = as_outcome(y)
+    outcome = as_outcome(y[["time", "status"]] if {"time", "status"} <= set(getattr(y, "columns", ())) else y)
     columns = {"time": outcome.time, "status": outcome.status.astype(int)}
     return y.assign(**columns) if isinstance(y, pd.DataFrame) else columns
 
 
 def _is_plain(y: pd.DataFrame) -> bool:
     names = y.columns.tolist()
-    if not {"time", "status"} <= set(names) or any(ENTRY_NAME.search(str(name).lower()) for name in names):
+    if not {"time", "status"} <= set(names) or "entry" in names:
         return False
     table = y.to_numpy()  # this is quicker than taking two columns
     if table.dtype == object:  # it has further columns, of text

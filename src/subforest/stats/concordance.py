@@ -86,7 +86,7 @@ def weighted_concordance(follow: FollowUp, censoring: Censoring, ranking: Rankin
     before[cases] = through[cases] + _excess(earlier.cases, value)
     before[competing] = _excess(earlier.partners, value)
     terms = before + _excess(later.partners, value) + censoring.influence(before, through)
-    return from_terms(value, terms * (n / total))
+    return from_terms(value, terms * (n / total), follow.outcome)
 
 
 def _excess(sums: np.ndarray, value: float) -> np.ndarray:

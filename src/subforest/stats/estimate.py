@@ -1,15 +1,17 @@
 """A statistic with its uncertainty."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from subforest.core.outcome import Outcome
 
 Z95 = 1.959963984540054  # standard errors to each side of a 95% interval
 
 
 class Estimate(NamedTuple):
-    """`influence` holds each subject's share of the sampling error, so that two statistics of the same
+    """`influence` holds each cluster's share of the sampling error, so that two statistics of the same
     subjects can be compared. A statistic that is undefined has the value NaN and the reason in `note`."""
 
     value: float
@@ -22,8 +24,23 @@ def undefined(reason: str) -> Estimate:
     return Estimate(np.nan, np.nan, None, reason)
 
 
+def by_cluster(influence: np.ndarray, outcome: Outcome) -> np.ndarray:
+    """The independent shares of the sampling error, from what one copy of each row does (..., rows).
+
+    Each row's influence is multiplied by its weight, and those of a cluster are added up. The variance that
+    follows is the infinitesimal jackknife's, or the sandwich (Lin and Wei, JASA 1989;84:1074).
+    """
+    if outcome.weight is not None:
+        influence = influence * outcome.weight
+    if outcome.cluster is None:
+        return influence
+    present = np.bincount(outcome.cluster) > 0
+    sums = [np.bincount(outcome.cluster, each)[present] for each in influence.reshape(-1, len(outcome))]
+    return np.reshape(sums, (*influence.shape[:-1], np.count_nonzero(present)))
+
+
 def covariance(influence: np.ndarray) -> np.ndarray:
-    """The covariance of statistics with these influence values (statistics, independent subjects)."""
+    """The covariance of statistics with these influence values (statistics, independent shares)."""
     return influence @ influence.T
 
 
@@ -31,12 +48,28 @@ def standard_error(influence: np.ndarray) -> float:
     return float(np.sqrt(covariance(influence)))
 
 
-def from_terms(value: float, terms: np.ndarray) -> Estimate:
-    """A statistic whose sampling error is that of the mean of these terms, one a subject: sd / sqrt(n)."""
-    n = len(terms)
-    influence = (terms - terms.mean()) / n
-    se = standard_error(influence) * np.sqrt(n / (n - 1)) if n > 1 else np.nan
-    return Estimate(float(value), float(se), influence)
+def from_influence(value: float, influence: np.ndarray, outcome: Outcome) -> Estimate:
+    """A statistic that one more copy of each row would change by its `influence`."""
+    influence = by_cluster(influence, outcome)
+    return Estimate(float(value), standard_error(influence), influence)
+
+
+def from_terms(value: float, terms: np.ndarray, outcome: Outcome) -> Estimate:
+    """A statistic whose sampling error is that of the mean of these terms, one a row: sd / sqrt(n)."""
+    found = from_influence(value, (terms - mean(terms, outcome)) / total_weight(outcome), outcome)
+    n = outcome.n_clusters
+    return found._replace(se=found.se * np.sqrt(n / (n - 1)) if n > 1 else np.nan)
+
+
+def mean(values: np.ndarray, outcome: Outcome) -> Any:
+    """The population's mean of values (rows, ...)."""
+    if outcome.weight is None:
+        return values.mean(axis=0)
+    return np.tensordot(outcome.weight, values, 1)[()] / outcome.weight.sum()
+
+
+def total_weight(outcome: Outcome) -> float:
+    return len(outcome) if outcome.weight is None else float(outcome.weight.sum())
 
 
 def ratio(above: np.ndarray, below: np.ndarray, otherwise: float = 0.0) -> np.ndarray:

@@ -71,4 +71,4 @@ def _losses(follow: FollowUp, censoring: Censoring, risk: np.ndarray | None) -> 
 
 
 def _weighted(value: float, terms: np.ndarray, censoring: Censoring) -> Estimate:
-    return from_terms(value, terms + censoring.influence(terms))
+    return from_terms(value, terms + censoring.influence(terms), censoring._follow.outcome)

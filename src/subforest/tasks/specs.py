@@ -16,7 +16,7 @@ from subforest.core.spec import Spec, Texts, described, several
 from subforest.models.registry import DEFAULT, METHODS
 from subforest.papers.behning.options import Plan
 from subforest.papers.ramspek.options import KfreOptions
-from subforest.validation.options import MeasureOptions
+from subforest.validation.options import CensoringChoice, MeasureOptions
 
 MethodName: Any = Literal[tuple(METHODS)]
 _REGRESSIONS = [name for name, method in METHODS.items() if method.is_linear]
@@ -28,9 +28,15 @@ _QUIET = described("", "No progress bars or summary; warnings still show.", Fals
 _HORIZONS = described(
     "H",
     "Time at which risk is wanted, in the unit of follow-up. Repeat for several.",
-    ...,
+    [],
     alias="horizons",
-    min_length=1,
+    max_length=MAX_HORIZONS,
+)
+_WINDOWS = described(
+    "LENGTH",
+    "In place of a horizon: a length of time from each patient's entry or given time. Repeatable.",
+    [],
+    alias="windows",
     max_length=MAX_HORIZONS,
 )
 _SAVED_MODEL = described("MODEL", "model.npz from `subforest fit`, its folder, or an equation (.toml).", ...)
@@ -91,9 +97,26 @@ class ModelOptions(Spec):
         return {name: value for name, value in given.items() if value is not None}
 
 
-class FitOptions(ModelOptions, MeasureOptions):
+class TimeOptions(Spec):
+    """When the risks end: at the same horizons for all, or a window after each patient's own start."""
+
     horizon: list[float] = _HORIZONS
+    window: list[float] = _WINDOWS
+
+    @property
+    def times(self) -> list[float]:
+        return self.horizon or self.window
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        if bool(self.horizon) == bool(self.window):
+            raise InputError(f"Give {option('horizon')}, or in its place {option('window')}.")
+        return self
+
+
+class FitOptions(ModelOptions, MeasureOptions, TimeOptions):
     method: MethodName = described("NAME", f"{', '.join(METHODS)} (default {DEFAULT}).", DEFAULT)
+    complete_cases: bool = described("", "Leave out the patients who lack a covariate of the model.", False)
     tune: bool = described("", "Choose a forest's leaf size and covariates per node. Slower.", False)
     exact_baseline: bool = described(
         "",
@@ -122,6 +145,10 @@ class FitSpec(RunOptions, FitOptions):
 
 class PredictOptions(Spec):
     horizon: list[float] = _SAVED_HORIZONS
+    window: list[float] = _WINDOWS
+    given: Annotated[str | None, BeforeValidator(lambda time: time if time is None else str(time))] = (
+        described("TIME", "Risks for someone still free of events at this time: a number, or a column.")
+    )
     id: str | None = CohortOptions.model_fields["id"]  # type: ignore[assignment]
     copy_: Texts = described("COLUMNS", "Copy these into the result.", [], alias="copy")
     extrapolate: Texts = _EXTRAPOLATE
@@ -140,6 +167,10 @@ class PredictSpec(RunOptions, PredictOptions):
 class ServeSpec(Spec):
     model: Path = _SAVED_MODEL
     horizon: list[float] = _SAVED_HORIZONS
+    window: list[float] = _WINDOWS
+    given: float | None = described(
+        "TIME", "Ask from when the risks should run, starting at this time.", ge=0
+    )
     title: str = described("TEXT", "The page's heading.", "Risk calculator")
     host: str = described("ADDRESS", "Where to listen (default 127.0.0.1: this computer alone).", "127.0.0.1")
     port: int = described("N", "Default 8000. With 0, any free port.", 8000, ge=0, le=65535)
@@ -152,8 +183,7 @@ def _named_columns(risks: Any) -> Any:
     return several(risks)
 
 
-class ValidationOptions(ModelOptions, MeasureOptions):
-    horizon: list[float] = _HORIZONS
+class ValidationOptions(ModelOptions, MeasureOptions, TimeOptions):
     risk: Annotated[list[str], BeforeValidator(_named_columns)] = described(
         "COLUMNS",
         "Predicted risks, from 0 to 1: a column per horizon, as [NAME=]r2,r5. Repeat per model.",
@@ -225,6 +255,8 @@ class ValidateSpec(RunOptions, ValidationOptions):
 
 
 class IncidenceOptions(Spec):
+    given: float | None = described("TIME", "Start the curves here, for those still free of events.", ge=0)
+    censoring: CensoringChoice = MeasureOptions.model_fields["censoring"]  # type: ignore[assignment]
     by: str | None = described("COLUMN", "Column of the groups to compare. Default: one curve for everyone.")
     horizon: list[float] = described(
         "H",

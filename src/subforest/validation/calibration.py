@@ -20,8 +20,8 @@ def cloglog(risk: np.ndarray | float) -> np.ndarray:
     return np.log(-np.log1p(-np.clip(risk, _EDGE, 1 - _EDGE)))
 
 
-def mean_predicted(ranking: Ranking) -> Estimate:
-    return from_terms(ranking.risk.mean(), ranking.risk)
+def mean_predicted(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:
+    return from_terms(ranking.risk.mean(), ranking.risk, outcomes.follow.outcome)
 
 
 def observed_over_expected(outcomes: OutcomesAtHorizon, ranking: Ranking, paired: bool = False) -> Estimate:
@@ -31,7 +31,11 @@ def observed_over_expected(outcomes: OutcomesAtHorizon, ranking: Ranking, paired
     if not expected:
         return undefined("every predicted risk is 0")
     value = outcomes.observed.value / expected
-    terms = from_terms(value, (outcomes.pseudo - value * ranking.risk) / expected) if paired else None
+    terms = (
+        from_terms(value, (outcomes.pseudo - value * ranking.risk) / expected, outcomes.follow.outcome)
+        if paired
+        else None
+    )
     return Estimate(value, outcomes.observed.se / expected, terms.influence if terms else None)
 
 

@@ -73,7 +73,7 @@ _RECORDS = [
     Measure(
         "mean_predicted",
         "Average predicted risk",
-        lambda case: calibration.mean_predicted(case.ranking),
+        lambda case: calibration.mean_predicted(case.outcomes, case.ranking),
         decimals=None,
         uses_outcomes=False,
     ),

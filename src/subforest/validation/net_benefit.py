@@ -22,12 +22,12 @@ def net_benefit(follow: FollowUp, risk: np.ndarray, threshold: float) -> Estimat
     """The net benefit. Its standard error comes from the pseudo-values of those above the threshold."""
     positive, terms = np.flatnonzero(risk > threshold), np.zeros(len(risk))
     if not len(positive):
-        return from_terms(0.0, terms)._replace(note="nobody has a risk above the threshold")
+        return from_terms(0.0, terms, follow.outcome)._replace(note="nobody has a risk above the threshold")
     chosen = follow.take(positive)
     terms[positive] = benefit(pseudo_values(chosen), threshold)
     value = len(positive) / len(risk) * benefit(chosen.aalen_johansen()[-1, 0], threshold)
     note = "" if chosen.reaches_horizon else "nobody above the threshold was followed to the horizon"
-    return from_terms(float(value), terms)._replace(note=note)
+    return from_terms(float(value), terms, follow.outcome)._replace(note=note)
 
 
 def decision_curve(follow: FollowUp, risk: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -1,6 +1,6 @@
 """How the measures are taken: keywords of `validate`, flags of its command, and keys of the config."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -8,7 +8,13 @@ from subforest.core.limits import MAX_REPLICATES
 from subforest.core.spec import Spec, described, several
 
 
+CensoringChoice = Literal["auto", "independent", "covariates"]
+
+
 class MeasureOptions(Spec):
+    censoring: CensoringChoice = described(
+        "KIND", "independent, covariates (it depends on the patient), or auto: find out (default).", "auto"
+    )
     threshold: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], BeforeValidator(several)] = described(
         "RISK",
         "For net benefit (default 0.1, 0.2, 0.4; less if risks are low). Repeatable.",

@@ -14,12 +14,14 @@ from subforest.core.errors import InputError
 from subforest.core.estimator import Estimator
 from subforest.core.inputs import check_aligned, naming_rows
 from subforest.core.notes import note
-from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, to_ten_digits
+from subforest.core.outcome import COMPETING, DESIGN, EVENT, Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import listing, quoted
+from subforest.models.base.conditional import Span, from_risks, is_early
 from subforest.models.covariates.flags import add_flag, among_all, flag_rows, where_possible
 from subforest.models.covariates.rare_values import rare_rows, with_distinct_outcomes
 from subforest.models.covariates.schema import Schema
+from subforest.stats.risk_table import first_supported_time
 from subforest.stats.scores import mean_ipa
 
 RUN_TIME = ("n_jobs", "verbose")  # parameters that belong to a run, not to the model
@@ -29,6 +31,10 @@ UNITS_APART = 5  # a factor that suggests another unit of time: the closest, day
 class Predictor(Estimator, ABC):
     # A model that follows one cause alone gives NaN for the others.
     predicts_competing = True
+    # The fields of `Outcome.design` that `_fit` allows for. An outcome with any other is refused.
+    _supports: tuple[str, ...] = ()
+    # Under delayed entry, the time from which enough were at risk. `_risks` counts no hazard before it.
+    first_time_ = 0.0
     # A model that must equal a published one keeps categories of a few subjects, though its file does not
     # name them. Any other treats them as missing.
     _keeps_rare_levels = False
@@ -48,6 +54,15 @@ class Predictor(Estimator, ABC):
         """A model that has intervals gives the 95% limits (subjects, times, 2) of the `cause`th cause."""
         raise InputError("This model gives no intervals.", code="no-intervals")
 
+    def _risks_given(self, x: np.ndarray, span: Span) -> np.ndarray:
+        """As `_risks`, over a span within the model's range. A model may have a more direct way."""
+        if not self.predicts_competing:
+            raise InputError("This model follows one cause alone, so it cannot tell who is free of events.")
+        return from_risks(self._risks, x, span)
+
+    def _limits_given(self, x: np.ndarray, span: Span, cause: int = 0) -> np.ndarray:
+        raise InputError("This model gives no intervals for a risk from a given time.", code="no-intervals")
+
     def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
         """A model may flag risks that need a second look: each flag comes with a mask of its subjects."""
         return []
@@ -60,12 +75,17 @@ class Predictor(Estimator, ABC):
         """
         check_aligned({"X": X, "y": y})
         outcome = as_outcome(y)
+        if refused := [DESIGN[field] for field in outcome.design if field not in self._supports]:
+            raise InputError(
+                f"{type(self).__name__} cannot allow for {listing(refused)}: use the ensemble or a regression.",
+                code="unsupported-design",
+            )
         schema, x = Schema.learn(X, self._keeps_rare_levels)
         _check_training(x, outcome, schema.names)
         self._training: tuple[np.ndarray, Outcome] | None = None
         self._development: dict[str, Any] | None = None
         self.schema_, self.causes_, self.time_unit_ = schema, outcome.causes, outcome.unit
-        self.last_time_ = float(outcome.time.max())
+        self.first_time_, self.last_time_ = first_supported_time(outcome), float(outcome.time.max())
         self.event_quartiles_ = _round_quartiles(outcome.time[outcome.status == EVENT], self.last_time_)
         self.metadata_: dict[str, Any] = {}
         self._is_fitted, self._is_protected, self.patient_level_ = False, False, ""
@@ -85,20 +105,30 @@ class Predictor(Estimator, ABC):
         note("no-tuning", f"{type(self).__name__} has no settings to tune, so it was fitted as it is.")
         return self.fit(X, y)
 
-    def predict_causes(self, X: Any, times: Any) -> np.ndarray:
+    def predict_causes(
+        self, X: Any, times: Any = None, *, given: Any = None, window: Any = None
+    ) -> np.ndarray:
         """The risk of each cause by each time: (subjects, times, causes), in the order of `causes_`.
+
+        With `given`, one time or one for each subject, it is the risk of someone who is still free of every
+        event then. `window`, in place of `times`, is one or several lengths of time from there.
 
         >>> patient = {"age": 70, "sex": "male", "egfr": 15}
         >>> CauseSpecificCox().fit(X, y).predict_causes(patient, [2, 5]).round(2).tolist()
         [[[0.31, 0.17], [0.59, 0.29]]]
+        >>> CauseSpecificCox().fit(X, y).predict_causes(patient, given=2, window=3).round(2).tolist()
+        [[[0.54, 0.22]]]
         """
-        risks, flags = self.predict_flagged(X, times)
+        risks, flags = self.predict_flagged(X, times, given=given, window=window)
         if flags and np.isnan(risks[..., 0]).any():
+            x, asked = self.schema_.encode(X), self._asked(X, len(risks), times, given, window)
             with naming_rows(X):
-                self._risks(self.schema_.encode(X), self._times(times))  # says who has no risk, and why
+                self._risks_for(x, asked)  # says who has no risk, and why
         return risks
 
-    def predict_flagged(self, X: Any, times: Any) -> tuple[np.ndarray, dict[int, str]]:
+    def predict_flagged(
+        self, X: Any, times: Any = None, *, given: Any = None, window: Any = None
+    ) -> tuple[np.ndarray, dict[int, str]]:
         """As `predict_causes`, and what is odd about any subject's covariates, by position.
 
         A subject who can have no risk, as with a 0 under a logarithm, gets NaN and a flag with the reason.
@@ -108,24 +138,36 @@ class Predictor(Estimator, ABC):
         >>> list(flags.values())
         ['age is far outside the training range']
         """
-        times = self._times(times)
+        self._check_fitted()
         x, flags = self.schema_.flagged(X)
-        risks, kept = where_possible(lambda x: self._risks(x, times), x, flags)
+        times = self._asked(X, len(x), times, given, window)
+        if isinstance(span := times, Span):
+            all_rows = np.arange(len(x))
+            risks, kept = where_possible(
+                lambda rows: self._risks_for(x[rows], span.take(rows)), all_rows, flags
+            )
+            times = span.take(kept).stop.max(axis=0)
+        else:
+            risks, kept = where_possible(lambda x: self._risks(x, times), x, flags)
         for rows, why in self._own_flags(x if len(risks) == len(x) else x[kept], risks, times):
             add_flag(flags, among_all(rows, kept, False), why)
         return among_all(risks, kept), flags
 
-    def predict_risks(self, X: Any, times: Any) -> np.ndarray:
+    def predict_risks(
+        self, X: Any, times: Any = None, *, given: Any = None, window: Any = None
+    ) -> np.ndarray:
         """The risks (subjects, times, 2) of the event of interest, and of all other causes together.
 
         >>> CauseSpecificCox().fit(X, y).predict_risks(X[:1], 5).round(2)
         array([[[0.12, 0.81]]])
         """
-        risks = self.predict_causes(X, times)
+        risks = self.predict_causes(X, times, given=given, window=window)
         others = risks[..., 1:].sum(axis=2) if self.predicts_competing else np.full(risks.shape[:2], np.nan)
         return np.stack([risks[..., 0], np.minimum(others, 1)], axis=2)
 
-    def predict_cif(self, X: Any, times: Any, cause: int | str = EVENT) -> np.ndarray:
+    def predict_cif(
+        self, X: Any, times: Any = None, cause: int | str = EVENT, *, given: Any = None, window: Any = None
+    ) -> np.ndarray:
         """The risk (subjects, times) of one `cause`: 1, or 2 for all that compete with it, or a label.
 
         >>> model = CauseSpecificCox().fit(X, y)
@@ -136,23 +178,33 @@ class Predictor(Estimator, ABC):
         array([[0.17, 0.29]])
         """
         chosen = self._chosen(cause)
-        return np.minimum(self.predict_causes(X, times)[..., chosen].sum(axis=2), 1)
+        return np.minimum(
+            self.predict_causes(X, times, given=given, window=window)[..., chosen].sum(axis=2), 1
+        )
 
-    def predict_interval(self, X: Any, times: Any, cause: int | str = EVENT) -> np.ndarray:
+    def predict_interval(
+        self, X: Any, times: Any = None, cause: int | str = EVENT, *, given: Any = None, window: Any = None
+    ) -> np.ndarray:
         """The lower and upper 95% limits (subjects, times, 2) of the risk of one `cause`.
 
         >>> patient = {"age": 70, "sex": "male", "egfr": 15}
         >>> CauseSpecificCox().fit(X, y).predict_interval(patient, 5).round(2)
         array([[[0.52, 0.66]]])
         """
-        times, chosen = self._times(times), self._chosen(cause)
+        chosen = self._chosen(cause)
         if len(chosen) != 1:
             raise InputError(
                 f"An interval is for one cause: name one of {listing(map(quoted, self.causes_))}."
             )
         x = self._checked(X)
+        asked = self._asked(X, len(x), times, given, window)
         with naming_rows(X):
-            limits = self._limits(x, times, chosen[0])
+            if isinstance(asked, Span):
+                limits = self._limits_given(
+                    x, asked.within(self.first_time_, self.last_time_, len(x)), chosen[0]
+                )
+            else:
+                limits = self._limits(x, asked, chosen[0])
         for name, rows in rare_rows(self.schema_, x).items():
             if name not in self.schema_.trusted:  # the model knows nothing of such a subject
                 limits[rows] = 0, 1
@@ -247,6 +299,22 @@ class Predictor(Estimator, ABC):
         if times.ndim == 1 and times.dtype in (np.float64, np.int64):
             return _cached_times(tuple(times.tolist()), self.last_time_, self.time_unit_).copy()
         return _checked_times(times, self.last_time_, self.time_unit_)
+
+    def _asked(self, X: Any, size: int, times: Any, given: Any, window: Any) -> np.ndarray | Span:
+        """The checked times, for risks from the model's beginning, or else each subject's span."""
+        if given is None and window is None and times is not None:
+            if is_early(0, self.first_time_, self.last_time_):
+                text = f"Hardly anybody had entered before time {self.first_time_:g}, so these risks are for"
+                text += " someone who is free of events then. Say from when they should run with `given`."
+                note("from-first-time", text, "caution")
+            return self._times(times)
+        check_aligned({"X": X, "given": given})
+        return Span.of(size, None if times is None else self._times(times), given, window)
+
+    def _risks_for(self, x: np.ndarray, asked: np.ndarray | Span) -> np.ndarray:
+        if isinstance(asked, Span):
+            return self._risks_given(x, asked.within(self.first_time_, self.last_time_, len(x)))
+        return self._risks(x, asked)
 
     def _checked(self, X: Any) -> np.ndarray:
         """Coded covariates, after the refusals and notes that every prediction gives."""

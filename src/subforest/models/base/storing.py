@@ -84,6 +84,7 @@ class Storable(Predictor):
             "schema": asdict(self.schema_.unnamed()),
             "causes": self.causes_,
             "time_unit": metadata.get("time_unit", self.time_unit_),
+            "first_time": self.first_time_,
             "last_time": self.last_time_,
             "event_quartiles": self.event_quartiles_,
             "development": self.development_,
@@ -98,6 +99,7 @@ class Storable(Predictor):
         self.schema_, self.causes_ = Schema(**contents["schema"]), list(contents["causes"])
         require(0 < len(self.causes_) <= MAX_CAUSES, "causes")
         self.time_unit_, self.last_time_ = contents["time_unit"], float(contents["last_time"])
+        self.first_time_ = float(contents.get("first_time", 0))
         self.event_quartiles_, self.metadata_ = contents["event_quartiles"], contents["metadata"]
         self._development = contents.get("development")  # format 1 has none
         self._is_protected, self.patient_level_ = bool(contents["protected"]), str(contents[PATIENT_LEVEL])

@@ -1,0 +1,87 @@
+"""Risks for someone who is still free of events at a given time."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subforest.core.errors import InputError
+from subforest.core.inputs import refuse_rows
+from subforest.core.outcome import check_horizons, to_ten_digits
+from subforest.stats.estimate import ratio
+
+_SLIGHT = 0.02  # a start that is early by no more than this share of a model's range is taken as its first
+_BLOCK = 128  # subjects whose own times are worked out together
+
+
+class Span(NamedTuple):
+    """From `start` (subjects,), at which they are free of events, to each `stop` (subjects, times).
+
+    Either may have a single row, which then holds for all. No stop is before its start.
+    """
+
+    start: np.ndarray
+    stop: np.ndarray
+
+    @classmethod
+    def of(cls, size: int, times: Any, given: Any, window: Any) -> "Span":
+        """From what the user asks of `size` subjects. `within` then checks it against a model's range."""
+        if (times is None) == (window is None):
+            raise InputError("Give either the times of the risks, or a window of time from `given`.")
+        start = to_ten_digits(np.atleast_1d(0 if given is None else given), "given")
+        if start.shape not in ((1,), (size,)):
+            raise InputError(
+                f"given needs one time, or one for each of {size:,} subjects, not {start.shape}."
+            )
+        if window is None:
+            return cls(start, to_ten_digits(check_horizons(times, np.inf))[None])
+        return cls(start, to_ten_digits(start[:, None] + check_horizons(window, np.inf)))
+
+    def take(self, rows: Any) -> "Span":
+        return Span(*(each if len(each) == 1 else each[rows] for each in self))
+
+    def within(self, first: float, last: float, size: int) -> "Span":
+        """The span in a model's range of times. Subjects who are clearly outside that are refused."""
+        problems = {
+            "The given time is missing or negative": ~(self.start >= 0),
+            f"The given time is before {first:g}, where the model begins": is_early(self.start, first, last),
+            f"The risk would run past {last:.10g}, where the model ends": self.stop.max(axis=1) > last,
+            "The given time is not before the horizon": self.start >= self.stop.max(axis=1),
+        }
+        for problem, rows in problems.items():
+            refuse_rows(np.broadcast_to(rows, size), problem)
+        return self.clipped(first, last)
+
+    def clipped(self, first: float, last: float) -> "Span":
+        start, stop = self.start.clip(first, last), self.stop.clip(first, last)
+        return Span(start, stop if stop.min() >= start.max() else np.maximum(stop, start[:, None]))
+
+
+def is_early(start: Any, first: float, last: float) -> Any:
+    """Whether a risk from `start` would lack a stretch that matters, before a model's `first` time."""
+    return start < first - _SLIGHT * (last - first)
+
+
+def from_risks(
+    risks_by: Callable[[np.ndarray, np.ndarray], np.ndarray], x: np.ndarray, span: Span
+) -> np.ndarray:
+    """(F(stop) - F(start)) / S(start), from a function that gives every cause's risk F of x by some times."""
+    times = np.column_stack([span.start, np.broadcast_to(span.stop, (len(span.start), span.stop.shape[1]))])
+    risks = at_own_times(risks_by, x, times)
+    free = 1 - risks[:, :1].sum(axis=2, keepdims=True)
+    return ratio(risks[:, 1:] - risks[:, :1], free, np.nan).clip(0, 1)
+
+
+def at_own_times(
+    read: Callable[[np.ndarray, np.ndarray], np.ndarray], x: np.ndarray, times: np.ndarray
+) -> Any:
+    """`read(x, times)` (subjects, times, ...) where each subject has a row of times, or all share one."""
+    if len(times) == 1:
+        return read(x, times[0])
+    order, parts = np.argsort(times[:, 0]), []
+    # A block ends after so many distinct starts, and so is long where starts are whole years.
+    firsts = np.flatnonzero(np.diff(times[order, 0], prepend=-1))[::_BLOCK]
+    for rows in np.split(order, np.union1d(firsts, np.arange(0, len(x), 32 * _BLOCK))[1:]):
+        distinct, place = np.unique(times[rows], return_inverse=True)
+        parts.append(read(x[rows], distinct)[np.arange(len(rows))[:, None], place])
+    return np.concatenate(parts)[np.argsort(order)]
