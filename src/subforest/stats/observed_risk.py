@@ -26,22 +26,6 @@ def observed_risk(table: RiskTable) -> Estimate:
     return Estimate(float(risks[-1, 0]), standard_error(influence))
 
 
-def observed_curve(table: RiskTable) -> tuple[np.ndarray, np.ndarray]:
-    """`observed_risk` and its standard error after every row. It takes the subjects as independent.
-
-    Influence values would need a number for each subject and time. Their squares add up to the sum over u of
-    R^2 d / (Y (Y - d)) - 2 R S(u-) d1 / Y^2 + S(u-)^2 d1 (Y - d1) / Y^3,
-    and with R = F(t) - F(u) multiplied out, three running sums give that for every t.
-    """
-    risks, at_risk, events = table.aalen_johansen(), table.at_risk, table.all_events
-    risk, share = risks[:, 0], ratio(_survival_before(risks), at_risk)
-    step = ratio(share * table.events[:, 0], at_risk)
-    square = ratio(events, at_risk * (at_risk - events))
-    constant = (square * risk + 2 * step) * risk + step * share * (at_risk - table.events[:, 0])
-    sums = np.cumsum([square, -2 * (step + square * risk), constant], axis=1)
-    return risk, np.sqrt(np.maximum((sums[0] * risk + sums[1]) * risk + sums[2], 0))
-
-
 def pseudo_values(follow: FollowUp) -> np.ndarray:
     """n F - (n - 1) F(without i), exactly, for each subject. They do not lie within [0, 1].
 

@@ -25,7 +25,7 @@ from subforest.core.threads import Workers
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import Z95, ratio
 from subforest.stats.gray import Test, gray_test
-from subforest.stats.observed_risk import observed_curve
+from subforest.stats.observed_curve import observed_curve
 from subforest.stats.risk_table import RiskTable
 from subforest.tasks.specs import IncidenceSpec
 
