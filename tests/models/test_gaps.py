@@ -32,16 +32,17 @@ def patients(n, seed=0):
 
 
 FULL, GAPS = patients(4000)
+Y = FULL[["time", "status"]]
 FORMULA = "age + log(acr) + ward"
 
 
 @pytest.fixture(scope="module")
 def model():
-    return CauseSpecificCox(formula=FORMULA, missing="impute", imputations=5).fit(GAPS, GAPS)
+    return CauseSpecificCox(formula=FORMULA, missing="impute", imputations=5).fit(GAPS, Y)
 
 
 def test_imputed_values_are_like_those_that_were_lost():
-    stacked = impute(GAPS, GAPS, 3)
+    stacked = impute(GAPS, Y, 3)
     assert stacked.dtypes[:-1].equals(GAPS.dtypes) and stacked.notna().all(axis=None)
     first, second, _ = (rows.reset_index(drop=True) for _, rows in stacked.groupby("imputation"))
     lost = GAPS.acr.isna()
@@ -51,12 +52,12 @@ def test_imputed_values_are_like_those_that_were_lost():
     lost = GAPS.ward.isna()
     ages = [d[lost].groupby("ward").age.mean() for d in (first, FULL)]
     np.testing.assert_allclose(*ages, atol=0.15)
-    assert impute(GAPS, GAPS, 3).equals(stacked) and not impute(GAPS, GAPS, 3, random_state=1).equals(stacked)
+    assert impute(GAPS, Y, 3).equals(stacked) and not impute(GAPS, Y, 3, random_state=1).equals(stacked)
 
 
 def test_every_causes_coefficients_are_recovered(model):
     """Without a cause in the imputation model, its coefficient of ACR would fall by a third or more."""
-    full = CauseSpecificCox(formula=FORMULA).fit(FULL, FULL)
+    full = CauseSpecificCox(formula=FORMULA).fit(FULL, Y)
     for cause in 1, 2:
         found, expected = model.summary(cause), full.summary(cause)
         assert found.coef["log(acr)"] == pytest.approx(expected.coef["log(acr)"], rel=0.12)
@@ -66,9 +67,10 @@ def test_every_causes_coefficients_are_recovered(model):
 @pytest.mark.parametrize("kind", [Cox, FineGray])
 def test_fits_are_pooled_by_rubins_rules(kind):
     d = GAPS[["age", "acr", "time", "status"]][:600]
-    pooled = kind(formula="age + log(acr)", missing="impute", imputations=4).fit(d, d)
+    pooled = kind(formula="age + log(acr)", missing="impute", imputations=4).fit(d, Y[:600])
     fits = [
-        kind(formula="age + log(acr)").fit(rows, rows) for _, rows in impute(d, d, 4).groupby("imputation")
+        kind(formula="age + log(acr)").fit(rows, Y[:600].set_axis(rows.index))
+        for _, rows in impute(d, Y[:600], 4).groupby("imputation")
     ]
     coefs, within = np.array([fit.coef_ for fit in fits]), np.mean([fit.se_**2 for fit in fits], axis=0)
     between = 1.25 * coefs.var(axis=0, ddof=1)
@@ -81,7 +83,7 @@ def test_fits_are_pooled_by_rubins_rules(kind):
 
 def test_a_risk_with_gaps_is_the_mean_risk_of_such_patients():
     """The risk at the mean of the missing terms would be about a tenth too low."""
-    model = CauseSpecificCox(formula=FORMULA, missing="impute").fit(FULL, FULL)
+    model = CauseSpecificCox(formula=FORMULA, missing="impute").fit(FULL, Y)
     lacking = FULL.assign(acr=np.nan, ward=FULL.ward.mask(FULL.index % 2 == 0))
     known, found = model.predict_risks(FULL, 1), model.predict_risks(lacking, 1)
     for rows in FULL.age < -0.5, FULL.age > 0.5, lacking.ward == "c":
@@ -100,28 +102,28 @@ def test_a_stored_model_predicts_for_new_patients_with_gaps(model, tmp_path):
 
 def test_columns_outside_the_formula_help():
     d = GAPS.assign(echo=np.log(FULL.acr) + 0.1 * FULL.age, note="seen " + FULL.index.astype(str))
-    helped, alone = (Cox(formula="log(acr)", missing="impute", imputations=5).fit(x, d) for x in (d, GAPS))
+    helped, alone = (Cox(formula="log(acr)", missing="impute", imputations=5).fit(x, Y) for x in (d, GAPS))
     assert list(helped.feature_names_in_) == ["acr"] and helped.se_ < alone.se_
-    assert helped.coef_ == pytest.approx(Cox(formula="log(acr)").fit(FULL, FULL).coef_, rel=0.01)
+    assert helped.coef_ == pytest.approx(Cox(formula="log(acr)").fit(FULL, Y).coef_, rel=0.01)
 
 
 def test_complete_data_are_fitted_as_they_are():
-    plain, ready = (Cox(formula=FORMULA, missing=how).fit(FULL, FULL) for how in ("refuse", "impute"))
+    plain, ready = (Cox(formula=FORMULA, missing=how).fit(FULL, Y) for how in ("refuse", "impute"))
     pd.testing.assert_frame_equal(plain.summary(), ready.summary())
     assert np.isfinite(ready.predict(GAPS)).all()
 
 
 def test_refusals():
     with pytest.raises(InputError, match="'acr' is known in under 10"):
-        impute(GAPS.assign(acr=GAPS.acr[:8]), GAPS)
+        impute(GAPS.assign(acr=GAPS.acr[:8]), Y)
     with pytest.raises(InputError, match="from 2 to"):
-        impute(GAPS, GAPS, 1)
+        impute(GAPS, Y, 1)
     with pytest.raises(InputError, match="lacks the columns 'egfr'"):
-        impute(GAPS, GAPS, columns="egfr")
+        impute(GAPS, Y, columns="egfr")
 
 
 def test_plain_numbers_are_imputed_too():
-    plain = CauseSpecificCox(missing="impute", imputations=3).fit(GAPS[["age", "acr"]], GAPS)
+    plain = CauseSpecificCox(missing="impute", imputations=3).fit(GAPS[["age", "acr"]], Y)
     spelt = CauseSpecificCox(formula="I(age) + acr", missing="impute", imputations=3)
     assert "imputed 3 times" in plain.specification
-    assert np.allclose(plain.coef_, spelt.fit(GAPS[["age", "acr"]], GAPS).coef_)
+    assert np.allclose(plain.coef_, spelt.fit(GAPS[["age", "acr"]], Y).coef_)

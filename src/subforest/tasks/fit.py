@@ -22,6 +22,7 @@ from subforest.explain.instability import Instability
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.registry import METHODS
 from subforest.stats.risk_table import RiskTable
+from subforest.tasks.missing_values import complete_cases
 from subforest.tasks.predict import prediction_table
 from subforest.tasks.specs import FitSpec
 from subforest.validation.cross_validation.centres import group_centres
@@ -66,7 +67,9 @@ class Fitted(NamedTuple):
 def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
     with collecting() as notes:
         with gathering_errors():
-            cohort, centres = _with_centres(read_cohort(spec.cohort, spec.read), spec)
+            cohort = read_cohort(spec.cohort, spec.read)
+            cohort = complete_cases(cohort, spec) if spec.complete_cases else cohort
+            cohort, centres = _with_centres(cohort, spec)
             with postponing_error():
                 subgroups = subgroup_masks(cohort.table, spec.subgroup)
             horizons = cohort.checked_horizons(spec.horizon)

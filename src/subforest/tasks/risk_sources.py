@@ -24,8 +24,6 @@ from subforest.papers.ramspek.kfre import published
 from subforest.tasks.specs import ValidateSpec
 
 if TYPE_CHECKING:  # columns of risks need no models, which are slow to import
-    import pandas as pd
-
     from subforest.models.base.risk_model import RiskModel
 
 _TIME = re.compile(
@@ -234,6 +232,8 @@ def _note_origin(model: "RiskModel", cohort: Cohort, outcome: Outcome, file: str
 
 def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpec) -> Source:
     """Fit a method of the registry to the covariates of `training`."""
+    from subforest.models.covariates.imputation import imputed_once
+
     method, x = METHODS[name], training.covariates
     check_horizons(spec.horizon, training.time.max(), "The training patients", training.time_unit)
     parameters = method.for_cohorts | spec.settings | spec.parameters
@@ -242,7 +242,7 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
     with collecting(pass_on=False) as notes:
         model = method.build(**parameters)
         if spec.impute and "imputations" not in model.get_params():
-            x = _completed(training, spec.seed)
+            x = imputed_once(x, training.follow_up, spec.seed)
         model.fit(x, training.follow_up)
     for each in notes:
         note(f"training-{each.code}", f"Training patients: {each}", each.severity)
@@ -254,20 +254,6 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
         _refuse_scale(text, cohort, spec)
     origin = f"Fitted to {len(training):,} other patients of {training.name}."
     return _of_model(method.label, f"{method_of(model).description} {origin}", model, spec.horizon)
-
-
-def _completed(training: Cohort, seed: int) -> "pd.DataFrame":
-    """Impute once, or the model would learn from who was measured, and then meet a completed cohort."""
-    from subforest.models.covariates.imputation import donor_rows
-
-    x = training.covariates.copy()
-    with collecting(pass_on=False):
-        donors = donor_rows(x, training.follow_up, list(x), 2, seed)  # two are the fewest
-    for name, rows in donors.items():
-        x[name] = x[name].array.take(rows[0])
-    if donors:
-        note("imputed-once", "Missing values were imputed once for the models that cannot pool imputations.")
-    return x
 
 
 def _with_logarithms(cohort: Cohort, training: Cohort, logged: list[str]) -> str:

@@ -134,6 +134,8 @@ class FitOptions(ModelOptions, MeasureOptions, TimeOptions):
         if (self.formula or self.impute) and self.method not in _REGRESSIONS:
             given = option("formula" if self.formula else "impute")
             raise InputError(f"{given} is for a regression: give {option('method')} {_ANY_REGRESSION}.")
+        if self.complete_cases and self.impute:
+            raise InputError(f"Give {option('complete_cases', True)} or {option('impute')}, not both.")
         return self
 
 

@@ -11,13 +11,13 @@ from subforest.cohort.reader import Cohort, read_cohort
 from subforest.cohort.subgroups import subgroup_masks
 from subforest.cohort.table import Table
 from subforest.core.errors import InputError, gathering_errors, postponing_error
-from subforest.core.limits import MAX_IMPUTED_ROWS, limit
 from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import COMPETING
 from subforest.core.phrases import listing, option
 from subforest.papers.ramspek.cohort import with_inputs
 from subforest.stats.resampling import held_out
 from subforest.tasks import risk_sources
+from subforest.tasks.missing_values import imputed_tables
 from subforest.tasks.specs import ValidateSpec
 from subforest.validation.inputs import check_inputs, why_not_risks
 from subforest.validation.tables import Validation
@@ -63,7 +63,7 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
         if training is not None:
             methods = dict.fromkeys(spec.compare)
             found += [risk_sources.from_training(cohort, training, name, spec) for name in methods]
-        tables = _imputed_tables(cohort, found[len(columns) :], spec) if spec.impute else [cohort.table]
+        tables = imputed_tables(cohort, found[len(columns) :], spec) if spec.impute else [cohort.table]
         with gathering_errors():
             risks |= {s.name: s.risks(tables) for s in found if s.name not in risks or len(tables) > 1}
         if len(risks) < len(found):
@@ -114,36 +114,6 @@ def save_recalibrated(validated: Validated, folder: Path) -> list[Path]:
         if model.equation() is not None:
             model.save_equation(folder / "models" / f"{name}.toml")
     return paths
-
-
-def _imputed_tables(cohort: Cohort, found: list[risk_sources.Source], spec: ValidateSpec) -> list[Table]:
-    """The cohort's table in each imputed data set, with the missing values filled in that the models need."""
-    from subforest.models.covariates.imputation import donor_rows
-
-    table, frame = cohort.table, cohort.covariates.copy(deep=False)
-    for source in found:
-        table = table.read_like(source.model.schema_.reading) if source.model else table
-    wanted = table.find_all(name for source in found for name in source.columns if name in table)
-    for name in wanted:
-        frame[name] = (
-            table.labels(name) if name in frame and frame[name].dtype.kind == "O" else table.typed(name)
-        )
-    count = spec.impute or 0
-    limit(count * len(cohort), MAX_IMPUTED_ROWS, "rows in all imputed data sets")
-    outcome = cohort.follow_up
-    donors = donor_rows(frame, outcome, wanted, count, spec.seed, not spec.quiet) if wanted else {}
-    if not donors:
-        note("nothing-to-impute", "No covariate of the models has a missing value, so nothing was imputed.")
-        return [cohort.table]
-    own = {name: table.column(name) for name in table.names}
-    return [
-        replace(
-            cohort.table,
-            stored=own | {name: own[name].take(rows[number]) for name, rows in donors.items()},
-            positions=np.arange(len(table)),
-        )
-        for number in range(count)
-    ]
 
 
 def _subgroups(tables: list[Table], rules: list[str]) -> dict[str, np.ndarray]:

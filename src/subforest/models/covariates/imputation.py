@@ -59,6 +59,19 @@ def impute(
     return stacked.assign(imputation=np.repeat(np.arange(1, imputations + 1), len(frame)))
 
 
+def imputed_once(frame: pd.DataFrame, outcome: Outcome, seed: int) -> pd.DataFrame:
+    """One completed copy. A model would otherwise learn from who was measured, and then meet a completed
+    cohort."""
+    frame = frame.copy()
+    with collecting(pass_on=False):
+        donors = donor_rows(frame, outcome, list(frame), 2, seed)  # two are the fewest
+    for name, rows in donors.items():
+        frame[name] = frame[name].array.take(rows[0])
+    if donors:
+        note("imputed-once", "Missing values were imputed once for the models that cannot pool imputations.")
+    return frame
+
+
 def donor_rows(
     frame: pd.DataFrame,
     outcome: Outcome,

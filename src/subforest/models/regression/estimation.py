@@ -1,10 +1,10 @@
 """How any of the regressions is fitted, and what is left of that fit without its rare terms."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,23 +12,20 @@ import pandas as pd
 from subforest.core.disclosure import MIN_CATEGORY, too_few
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas
-from subforest.core.limits import MAX_CELLS, limit
 from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import listing, quoted
 from subforest.core.progress import Progress
-from subforest.models.base.risk_model import RiskModel
-from subforest.models.covariates.imputation import IMPUTATIONS, donor_rows
 from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.coding import Term
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.formula import Formula, plain_terms
-from subforest.models.regression import contrasts, estimable, missing_values
+from subforest.models.regression import contrasts, estimable
+from subforest.models.regression.imputing import ImputingFit
 from subforest.models.regression.recoding import recoded
 from subforest.models.regression.withholding import (
     RareTerms,
     known_in_few_cases,
-    ordinary_rows,
     without_coefficients,
     without_estimates,
 )
@@ -42,18 +39,8 @@ _NO_TABLE = pd.DataFrame()
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RegressionFit(RiskModel):
+class RegressionFit(ImputingFit):
     """`HazardRegression` describes the parameters."""
-
-    form: ClassVar[str] = "cause-specific"  # how its hazards make risks, as an equation's file names it
-
-    formula: str | None = None
-    missing: str = "refuse"
-    imputations: int = IMPUTATIONS
-    penalty: float = 0.0
-    horizon: float | None = None
-    random_state: int | None = 0
-    verbose: bool = True
 
     @property
     def _keeps_rare_levels(self) -> bool:  # type: ignore[override]
@@ -102,41 +89,17 @@ class RegressionFit(RiskModel):
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         schema = self.schema_
         terms = self._terms(schema, x, not self._keeps_rare_levels)
-        self._design, matrix = Design.learn(schema, terms, x, self.missing)
+        design, matrix = Design.learn(schema, terms, x, self.missing)
         self._comparison_values = contrasts.comparison_values(schema, x) if self._formula else {}
-        self._donors: dict[str, np.ndarray] = {}
-        if self.missing == "impute" and np.isnan(x).any():
-            cells = len(outcome.causes) * len(terms) ** 2 * self.imputations
-            limit(cells, MAX_CELLS, "covariances to pool (causes x terms x terms x imputations)")
-            others = self._whole.drop(columns=schema.names, errors="ignore").reset_index(drop=True)
-            frame = pd.concat([schema.decode(x), others], axis=1)
-            self._donors = donor_rows(
-                frame, outcome, schema.names, self.imputations, self.random_state, self.verbose
-            )
-        for name in (name for name in self._donors if name in self._design.tests_for_missing):
-            note("not-imputed", f"As in R, is.na and %in% take {quoted(name)} as recorded, not as imputed.")
-        self._design = self._design.with_aliased(matrix, self.penalty > 0)
-        if self._donors:  # a copy that is incomplete itself is one only where both are known
-            self._design = self._design.with_aliased(self._design.with_missing(x), self.penalty > 0)
+        self._impute(design.with_aliased(matrix, self.penalty > 0), x, outcome, self._whole)
         estimable.note_aliased(self._design)
         self._stored: PooledHazards | None = None  # the baselines, if they came from a file
         rare = RareTerms.of(self._design, x)
         if not self._keeps_rare_levels:  # it need not match R, so it is fitted as its file will hold it
             self._design = rare.from_design(self._design)
-        moments = []
-        if self.missing == "impute":
-            ordinary = ordinary_rows(rare.from_design(self._design), matrix, self._donors.values())
-
-        def matrices() -> Iterator[np.ndarray]:
-            for completed in self._completed(x) if self._donors else [matrix]:
-                if self.missing == "impute":
-                    moments.append(missing_values.moments(completed[ordinary]))
-                yield completed
-
-        self._hazards = self._estimate(matrices(), outcome, scarce := self._scarce_terms(x, outcome))
-        if moments:
-            means, covariance = (np.mean(each, axis=0) for each in zip(*moments, strict=True))
-            self._design = replace(self._design, means=means, covariance=covariance)
+        matrices = self._completed(x) if self._donors else [matrix]
+        self._hazards = self._estimate(matrices, outcome, scarce := self._scarce_terms(x, outcome))
+        self._learn_moments(x, outcome, matrix, rare)
         self._note_terms(x, outcome, rare, scarce)
         self._hazards = list(map(without_estimates, self._hazards, scarce))
 
@@ -185,20 +148,6 @@ class RegressionFit(RiskModel):
             hazard = hazard.reparametrised(places, places.T)
             hazard.coef[design.offsets] = 1
         return hazard
-
-    def _completed(self, x: np.ndarray) -> Iterator[np.ndarray]:
-        """The design matrix of each imputed training set; or the one, if nothing was imputed.
-
-        A term that has a value in R though a covariate is missing, as is.na(acr) has, keeps that value.
-        """
-        known = self._design.with_missing(x) if self._donors and self._design.tests_for_missing else None
-        for number in range(self.imputations if self._donors else 1):
-            filled = x.copy()
-            for name, rows in self._donors.items():
-                column = self.schema_.names.index(name)
-                filled[:, column] = x[rows[number], column]
-            matrix = self._design.matrix(filled)
-            yield matrix if known is None else np.where(np.isnan(known), matrix, known)
 
     def _note_terms(self, x: np.ndarray, outcome: Outcome, rare: RareTerms, scarce: list[list[int]]) -> None:
         """Names the terms that are rare, left out for a cause, or without a finite estimate."""

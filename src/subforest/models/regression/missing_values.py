@@ -16,11 +16,6 @@ _POINTS = (5, 3)  # of Gauss-Hermite quadrature, for the event of interest and f
 _CELLS = 2**16  # of the matrix, worked on at once
 
 
-def moments(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The means and the covariance of the columns. Taking a row off makes that of a constant exactly 0."""
-    return matrix.mean(axis=0), np.atleast_2d(np.cov(matrix - matrix[0], rowvar=False))
-
-
 def averaged(
     work: Callable[[np.ndarray], np.ndarray], design: Design, matrix: np.ndarray, coefs: np.ndarray
 ) -> np.ndarray:

@@ -1,0 +1,81 @@
+"""The part of a regression's fit that imputes its missing covariates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.limits import MAX_CELLS, limit
+from subforest.core.notes import note
+from subforest.core.outcome import Outcome
+from subforest.core.phrases import quoted
+from subforest.models.base.risk_model import RiskModel
+from subforest.models.covariates.imputation import IMPUTATIONS, donor_rows
+from subforest.models.formulas.design import Design
+from subforest.models.regression.withholding import RareTerms, ordinary_rows
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ImputingFit(RiskModel):
+    """`HazardRegression` describes the parameters.
+
+    `_donors` has, for each imputed column, the row (imputations, subjects) that each value comes from.
+    """
+
+    form: ClassVar[str] = "cause-specific"  # how its hazards make risks, as an equation's file names it
+
+    formula: str | None = None
+    missing: str = "refuse"
+    imputations: int = IMPUTATIONS
+    penalty: float = 0.0
+    horizon: float | None = None
+    random_state: int | None = 0
+    verbose: bool = True
+
+    def _impute(self, design: Design, x: np.ndarray, outcome: Outcome, whole: pd.DataFrame) -> None:
+        """Set the donors and the design. The columns of the `whole` table that the model lacks may help."""
+        self._design, schema = design, design.schema
+        self._donors: dict[str, np.ndarray] = {}
+        if self.missing != "impute" or not np.isnan(x).any():
+            return
+        cells = len(outcome.causes) * len(design.means) ** 2 * self.imputations
+        limit(cells, MAX_CELLS, "covariances to pool (causes x terms x terms x imputations)")
+        others = whole.drop(columns=schema.names, errors="ignore").reset_index(drop=True)
+        frame = pd.concat([schema.decode(x), others], axis=1)
+        self._donors = donor_rows(
+            frame, outcome, schema.names, self.imputations, self.random_state, self.verbose
+        )
+        for name in (name for name in self._donors if name in design.tests_for_missing):
+            note("not-imputed", f"As in R, is.na and %in% take {quoted(name)} as recorded, not as imputed.")
+        if self._donors:  # a copy that is incomplete itself is one only where both are known
+            self._design = design.with_aliased(design.with_missing(x), self.penalty > 0)
+
+    def _completed(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        """The design matrix of each imputed training set; or the one, if nothing was imputed.
+
+        A term that has a value in R though a covariate is missing, as is.na(acr) has, keeps that value.
+        """
+        known = self._design.with_missing(x) if self._donors and self._design.tests_for_missing else None
+        for number in range(self.imputations if self._donors else 1):
+            filled = x.copy()
+            for name, rows in self._donors.items():
+                column = self.schema_.names.index(name)
+                filled[:, column] = x[rows[number], column]
+            matrix = self._design.matrix(filled)
+            yield matrix if known is None else np.where(np.isnan(known), matrix, known)
+
+    def _learn_moments(self, x: np.ndarray, outcome: Outcome, matrix: np.ndarray, rare: RareTerms) -> None:
+        """Give the design its terms' means and covariance, which serve new patients who lack a value."""
+        if self.missing != "impute":
+            return
+        ordinary = ordinary_rows(rare.from_design(self._design), matrix, self._donors.values())
+        found = (_moments(each[ordinary]) for each in (self._completed(x) if self._donors else [matrix]))
+        means, covariance = (np.mean(each, axis=0) for each in zip(*found, strict=True))
+        self._design = replace(self._design, means=means, covariance=covariance)
+
+
+def _moments(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means and the covariance of the columns. Taking a row off makes that of a constant exactly 0."""
+    return matrix.mean(axis=0), np.atleast_2d(np.cov(matrix - matrix[0], rowvar=False))
