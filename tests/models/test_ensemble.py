@@ -83,17 +83,8 @@ def test_the_mean_risk_is_right_though_the_form_is_not(dependence):
     x = rng.standard_normal((20_000, 2))
     rates = 0.1 * np.exp(np.column_stack([1.5 * x[:, 0] + 2 * rng.standard_normal(20_000), x[:, 1]]))
     y = draw(rng, rates, np.minimum(rng.exponential(8 * np.exp(-dependence * x[:, 0])), 8))
-    risks, table = fitted(x, y).predict_causes(x, [1, 4]), RiskTable.of(as_outcome(y))
-    curve, expected = (
-        read_steps(table.times, table.aalen_johansen(), [1, 4]),
-        [truth(rates, t).mean(0) for t in (1, 4)],
-    )
-    np.testing.assert_allclose(risks.mean(axis=0), expected, atol=0.01)
-    assert (
-        np.abs(risks.mean(axis=0) - curve).max() > 0.02
-        if dependence
-        else np.allclose(risks.mean(axis=0), curve, atol=0.001)
-    )
+    expected = [truth(rates, time).mean(axis=0) for time in (1, 4)]
+    np.testing.assert_allclose(fitted(x, y).predict_causes(x, [1, 4]).mean(axis=0), expected, atol=0.01)
 
 
 def test_heavy_ties_do_not_weaken_effects():

@@ -7,7 +7,7 @@ import pytest
 from subforest import CauseSpecificCox, InputError, RiskEnsemble, load
 from subforest.core.outcome_frames import as_outcome
 from subforest.models.additive.high_dimensional import level_effects, screen
-from subforest.models.ensemble import blend, estimator
+from subforest.models.ensemble import blend
 from subforest.stats.piecewise.timeline import Timeline
 from subforest.stats.risk_table import RiskTable
 
@@ -24,10 +24,6 @@ def fitted(X, y, trees=100):
 
 def forms(model):
     return list(model.details()["effects"][0].form)
-
-
-def without_rescaling(monkeypatch):
-    monkeypatch.setattr(estimator, "matched_baselines", lambda exposure, baselines, log_ratios: baselines)
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +48,7 @@ def test_intervals_allow_for_how_far_the_trees_moved_a_risk(latin_square):
     assert np.all((lower < truth[:200]) & (truth[:200] < upper)) and np.min(upper - lower) > 0.1
 
 
-def test_the_blend_expects_as_many_events_as_there_were(latin_square, monkeypatch):
-    without_rescaling(monkeypatch)
+def test_the_blend_expects_as_many_events_as_there_were(latin_square):
     X, y, _ = latin_square
     grid = np.linspace(0, 8, 81)
     hazards = -np.log1p(-fitted(X, y).predict_cif(X, grid))
@@ -161,17 +156,6 @@ def test_the_screen_keeps_a_v_shape_and_a_category():
     x[:250, 0], x[:, 1], levels[1] = -x[250:, 0], np.arange(500) % 10, 10
     residuals = np.abs(x[:, 0]) + np.isin(x[:, 1], [0, 4, 5, 9])
     assert list(screen(x, levels, residuals[None])[:2]) == [0, 1]
-
-
-def test_baselines_are_rescaled_only_while_thirty_are_at_risk(monkeypatch):
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((600, 1))
-    y = draw(rng, 0.1 * np.exp(x[:, 0]), np.inf)
-    rescaled = fitted(x, y, 0)._additive
-    without_rescaling(monkeypatch)
-    followed = np.sum(y.time.to_numpy()[:, None] >= rescaled.timeline.ends, axis=0) >= 30
-    changed = rescaled.baselines[0] != fitted(x, y, 0)._additive.baselines[0]
-    assert not followed.all() and np.array_equal(changed, followed)
 
 
 def test_intervals_of_time_are_short_at_first_and_where_those_at_risk_dwindle():

@@ -16,6 +16,8 @@ import scipy
 
 from subforest.core.compilation import kernel
 from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
+from subforest.core.outcome import Outcome
+from subforest.stats.piecewise.design_effects import one_row_each, person_shares
 
 KNOTS = 30  # also the most levels of a category that a table holds
 MISSING = KNOTS
@@ -98,12 +100,16 @@ class Shapes(NamedTuple):
 
 
 def learn_shapes(
-    x: np.ndarray, columns: np.ndarray, levels: np.ndarray
+    x: np.ndarray, columns: np.ndarray, levels: np.ndarray, outcome: Outcome | None = None
 ) -> tuple[np.ndarray, Places, list[Shapes]]:
-    """The knots of these columns, the subjects' places among them, and each column's curves."""
-    knots, numbers = learn_knots(x, columns, levels), levels[columns] == 0
+    """The knots of these columns, the subjects' places among them, and each column's curves.
+
+    The `outcome` tells which rows are one patient's, so that minimum sizes count people.
+    """
+    rows, people = (one_row_each(outcome), person_shares(outcome)) if outcome else (..., np.ones(len(x)))
+    knots, numbers = learn_knots(x[rows], columns, levels), levels[columns] == 0
     places = Places.of(x, columns, knots)
-    counts = places.totals(np.ones((1, len(x))))[:, 0]
+    counts = places.totals(people[None])[:, 0]
     of_numbers = iter(_number_shapes(knots[numbers], counts[numbers]))
     shapes = [next(of_numbers) if numbers[j] else _category_shapes(own) for j, own in enumerate(counts)]
     return knots, places, shapes

@@ -1,15 +1,25 @@
 """One cause's regression while it is being fitted."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import scipy
 
 from subforest.models.additive.basis import Places
-from subforest.models.additive.high_dimensional import level_effects
+from subforest.models.additive.high_dimensional import level_design_effect, level_effects
 from subforest.models.additive.model import Effects
-from subforest.models.additive.selection import VARYING, Block, Candidates, Residuals, Search, term_table
+from subforest.models.additive.selection import (
+    LINEAR,
+    VARYING,
+    Block,
+    Candidates,
+    Residuals,
+    Search,
+    term_table,
+)
 from subforest.stats.estimate import ratio
+from subforest.stats.piecewise.design_effects import Clusters, discount
 from subforest.stats.piecewise.model_averaging import FIRST_SIZE, sample
 from subforest.stats.piecewise.timeline import MAX_LOG_RATIO, Exposure, hazard_ratios
 
@@ -24,6 +34,8 @@ class CauseFit:
     time, a the sum of the time-constant terms, and b that of the time-varying ones. `parts` (2, subjects)
     holds a and b. `events` (2, subjects) sums the observed events times 1 and the lateness, and `moments`
     (3, subjects) the expected events times 1, the lateness and its square.
+
+    Under weights or clusters these are weighted, and the likelihood is discounted by its design effects.
     """
 
     def __init__(
@@ -37,7 +49,7 @@ class CauseFit:
     ) -> None:
         self.cause, self.places, self.large, self.exposure, self.rng = cause, places, large, exposure, rng
         self.chunks = [slice(start, start + _CHUNK) for start in range(0, len(exposure.outcome), _CHUNK)]
-        self.search, self.curves = Search(candidates, places, self.chunks), candidates.curves
+        self.search, self.curves = Search(candidates, places, self.chunks, exposure.people), candidates.curves
         self.powers = exposure.timeline.lateness ** np.arange(3)[:, None]
         self.parts = np.zeros((2, len(exposure.outcome)))
         self.events = self.powers[:2] @ exposure.observed(cause)
@@ -46,7 +58,9 @@ class CauseFit:
         none = np.empty((0, DRAWS))
         offsets = np.zeros((exposure.n_periods, DRAWS))
         self._effects = Effects(term_table([]), 0, np.empty(0), none, offsets, none)
-        self._degrees = 0.0  # the effective degrees of freedom
+        self._degrees = 0.0  # the effective degrees of freedom, times the design effect
+        self._discount = np.empty((0, 0))
+        self.squares: dict[Block, float] = {}  # the events times the variance of each block's effect
         self.refresh()
 
     @property
@@ -60,7 +74,7 @@ class CauseFit:
         """Update the hazard ratios, the baseline and the expected events, after `parts` has changed."""
         self.relative = hazard_ratios(self.log_ratios(self.parts))
         self.baseline = self.exposure.baseline(self.cause, self.relative)
-        self.moments = self.powers @ self.exposure.expected(self.relative, self.baseline)
+        self.moments = self.powers @ self.exposure.expected(self.cause, self.relative, self.baseline)
 
     def admit_blocks(self) -> bool:
         return self.search.admit_blocks(Residuals(self.events - self.moments[:2], self.moments[::2]))
@@ -75,7 +89,10 @@ class CauseFit:
         for own, (codes, n_levels) in zip(self.levels, self.large, strict=True):
             before = own[0, codes]
             expected = self.moments[0] / np.exp(before)  # without this category's effect
-            own[:] = level_effects(codes, n_levels, self.events[0], expected, inclusion)
+            counts = np.array([self.events[0], expected])
+            if self.exposure.clusters:
+                counts /= level_design_effect(codes, self.events[0], expected, self.exposure.outcome.cluster)
+            own[:] = level_effects(codes, n_levels, counts[0], counts[1], inclusion, self.exposure.people)
             self.parts[0] += own[0, codes] - before
             distance += (own[0, codes] - before) ** 2 @ self.moments[0]
             self.refresh()
@@ -91,34 +108,45 @@ class CauseFit:
             terms=term_table([term for block in blocks for term in block.terms]),
             n_steady=sum(len(block.terms) for block in blocks if block.family != VARYING),
         )
-        score, information, means = self._derivatives(effects)
+        score, information, sums = self._derivatives(effects)
         starts = np.cumsum([0] + [len(block.terms) for block in blocks])
+        evidence = information, score + information @ coef
+        if clusters := self.exposure.clusters:
+            scores = clusters.sums(partial(self._scores, effects, score, sums))
+            self._discount, design_effects = discount(information, coef, scores)
+            evidence = self._discount @ evidence[0], self._discount @ evidence[1]
+            for block, start in reversed(list(zip(blocks, starts, strict=False))):  # a line comes first
+                if block.family == LINEAR:
+                    self.search.design_effects[block.covariates[0]] = design_effects[start]
         sizes = np.array([self._sizes.get(block, FIRST_SIZE) for block in blocks])
-        kind, kinds = self.search.kinds()
-        posterior = sample(
-            information, score + information @ coef, starts, kind, kinds, sizes, sweeps, self.rng, n_draws
-        )
+        posterior = sample(*evidence, starts, *self.search.kinds(), sizes, sweeps, self.rng, n_draws)
         step = posterior.mean - coef
         change = self.curves.sums(
             effects.terms, step, np.array([0, effects.n_steady, len(step)]), self.places
         )
-        share = self._step_length(change, step @ score, distance := step @ information @ step)
+        share = self._step_length(change, step @ score, step @ information @ step)
         coef += share * step
         self.parts += share * change
         self.refresh()
 
         draws = (posterior.draws - posterior.mean).T
+        in_period = np.eye(self.exposure.n_periods)[self.exposure.timeline.period]
+        means = ratio(sums @ in_period, self.exposure.events[self.cause] @ in_period)
         self._effects = effects._replace(coef=coef, draws=draws, offsets=means.T @ draws)
         self._degrees = np.vdot(information @ draws, draws) / DRAWS
         self._sizes = dict(zip(blocks, posterior.sizes.tolist(), strict=True))
         block = np.repeat(np.arange(len(blocks)), np.diff(starts))
-        squares = np.add.reduceat(coef * ((information * (block == block[:, None])) @ coef), starts[:-1])
-        self.search.record([coef[start:stop] for start, stop in pairwise(starts.tolist())], squares)
-        return distance
+        squares, chi_squares = (
+            np.add.reduceat(coef * ((own * (block == block[:, None])) @ coef), starts[:-1])
+            for own in (information, evidence[0])
+        )
+        self.squares = dict(zip(blocks, squares.tolist(), strict=True))
+        self.search.record([coef[start:stop] for start, stop in pairwise(starts.tolist())], chi_squares)
+        return step @ evidence[0] @ step
 
     def _derivatives(self, effects: Effects) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The score and the information of the profile likelihood, in which the baseline is maximised out,
-        and the terms' means (terms, periods) among those at risk."""
+        and the terms' sums (terms, intervals) over the expected events."""
         size, constant, period = len(effects.terms), effects.n_steady, self.exposure.timeline.period
         score, information, sums = np.zeros(size), np.zeros((size, size)), np.zeros((size, len(period)))
         for rows in self.chunks:
@@ -126,7 +154,7 @@ class CauseFit:
             total, first, second = self.moments[:, rows]
             score[:constant] += values[:constant] @ (self.events[0, rows] - total)
             score[constant:] += values[constant:] @ (self.events[1, rows] - first)
-            sums += values @ (self.exposure.at_risk(rows) * self.relative[:, rows][period]).T
+            sums += values @ self.exposure.at_risk(self.cause, self.relative, rows).T
             mean = ratio(first, total)
             spread = values[constant:] * np.sqrt((second - mean * first).clip(0))
             information[constant:, constant:] += spread @ spread.T
@@ -135,9 +163,22 @@ class CauseFit:
             information += values @ values.T
         sums *= self.baseline
         sums[constant:] *= self.powers[1, period]
-        events, in_period = self.exposure.events[self.cause], np.eye(self.exposure.n_periods)[period]
-        scaled = ratio(sums, np.sqrt(events))
-        return score, information - scaled @ scaled.T, ratio(sums @ in_period, events @ in_period)
+        scaled = ratio(sums, np.sqrt(self.exposure.events[self.cause]))
+        return score, information - scaled @ scaled.T, sums
+
+    def _scores(self, effects: Effects, score: np.ndarray, sums: np.ndarray, rows: slice) -> np.ndarray:
+        """These rows' score residuals (terms, rows), less their share of the whole `score`."""
+        values, events = (
+            self.curves.evaluate(effects.terms, self.places, rows),
+            self.exposure.events[self.cause],
+        )
+        constant, varying = self.events[:, rows] - self.moments[:2, rows]
+        values[: effects.n_steady] *= constant
+        values[effects.n_steady :] *= varying
+        residuals = self.exposure.residuals(self.cause, self.relative, self.baseline, rows)
+        means = np.column_stack([ratio(sums, events), score / events.sum()])
+        values -= means @ np.vstack([residuals, self.moments[0, rows]])
+        return values
 
     def _log_likelihood(self, parts: np.ndarray, baseline: np.ndarray) -> float:
         events = self.exposure.events[self.cause]
@@ -164,8 +205,9 @@ class CauseFit:
 
         A subject moves the posterior mean by its residual times the posterior variance, over 1 - leverage.
         """
-        effects = self._effects
-        parts = self.parts.copy()
+        if self.exposure.clusters:
+            return self.log_ratios(self.parts - self._cluster_influence(self.exposure.clusters))
+        effects, parts = self._effects, self.parts.copy()
         shares = self.exposure.observed(self.cause).sum(axis=1)
         centre = shares @ effects.offsets / max(shares.sum(), 1)
         for rows in self.chunks:
@@ -181,3 +223,31 @@ class CauseFit:
             influence = np.array([a * first + b * second, b * first + c * second])
             parts[:, rows] -= influence / np.maximum(1 - leverage, 0.3)
         return self.log_ratios(parts)
+
+    def _cluster_influence(self, clusters: Clusters) -> np.ndarray:
+        """How far each row's `parts` are moved by its whole cluster. A cluster's leverage is taken along the
+        direction in which it moves the fit."""
+        effects, influence = self._effects, np.zeros(self.parts.shape)
+        residuals, outcome = self.events - self.moments[:2], clusters.outcome
+        cluster = np.arange(len(outcome)) if outcome.cluster is None else outcome.cluster
+        if len(effects.terms):
+            score, _, sums = self._derivatives(effects)
+            gain = effects.draws @ (effects.draws.T @ self._discount) / DRAWS
+            centre, steady = sums.sum(axis=1) / self.moments[0].sum(), effects.n_steady
+            centre[steady:] = 0
+            for batch in clusters.batches:
+                moves = gain @ batch.sums(partial(self._scores, effects, score, sums))
+                for rows, part in zip(*batch, strict=True):
+                    values = self.curves.evaluate(effects.terms, self.places, rows) - centre[:, None]
+                    values *= moves if part.cluster is None else moves[:, part.cluster]
+                    influence[:, rows] = values[:steady].sum(axis=0), values[steady:].sum(axis=0)
+        for own, (codes, n_levels) in zip(self.levels, self.large, strict=True):
+            cell = np.unique(cluster * (n_levels + 1) + codes, return_inverse=True)[1]
+            effect = level_design_effect(codes, self.events[0], self.moments[0], outcome.cluster)
+            influence[0] += np.bincount(cell, residuals[0])[cell] * own[1, codes] / effect
+        a, b = influence
+        curvature = a * a * self.moments[0] + 2 * a * b * self.moments[1] + b * b * self.moments[2]
+        leverage = ratio(
+            *(np.bincount(cluster, own) for own in (curvature, (influence * residuals).sum(axis=0)))
+        )
+        return influence / np.maximum(1 - leverage[cluster], 0.3)

@@ -25,9 +25,9 @@ def fit_additive(
 ) -> tuple[Additive, list[CauseFit]]:
     """The model, and each cause's fit to its training rows. Call it within `ONE_BLAS_THREAD`."""
     causes, alike = range(len(exposure.events)), np.ones((exposure.n_periods, len(x)))
-    residuals = [(exposure.observed(k) - exposure.expected_of(k, alike)).sum(axis=0) for k in causes]
+    residuals = [(exposure.observed(k) - exposure.expected(k, alike)).sum(axis=0) for k in causes]
     columns, large = split_large(screen(x, levels, np.array(residuals)), levels)
-    knots, places, shapes = learn_shapes(x, columns, levels)
+    knots, places, shapes = learn_shapes(x, columns, levels, exposure.outcome)
     candidates = Candidates(shapes, len(levels) - len(columns) - len(large))
     codes = [(level_codes(x[:, column], levels[column]), levels[column]) for column in large]
     streams = map(np.random.default_rng, seed.spawn(len(causes)))
@@ -51,14 +51,15 @@ def fit_additive(
 
 
 def _findings(fit: CauseFit, columns: np.ndarray, large: np.ndarray) -> list[list[Any]]:
-    """The rows of `Additive.findings`. A chi-square is about the events times the effect's variance."""
-    squares: dict[tuple[tuple[int, ...], str], float] = defaultdict(float)
+    """The rows of `Additive.findings`. Each effect has a sum of squares, and a chi-square for its evidence."""
+    squares: dict[tuple[tuple[int, ...], str], np.ndarray] = defaultdict(lambda: np.zeros(2))
     for block, chi_square in fit.search.chi_squares.items():
-        squares[tuple(columns[list(block.covariates)].tolist()), FORMS[block.family]] += chi_square
+        key = tuple(columns[list(block.covariates)].tolist()), FORMS[block.family]
+        squares[key] += fit.squares[block], chi_square
     for column, own, (codes, _) in zip(large.tolist(), fit.levels, fit.large, strict=True):
-        squares[(column,), FORMS[LINEAR]] = own[0, codes] ** 2 @ fit.moments[0]
-    events, ranked = fit.events[0].sum(), sorted(squares.items(), key=lambda item: -item[1])
-    return [[fit.cause, *key, float(np.sqrt(value / events))] for key, value in ranked if value > MATTERS / 2]
+        squares[(column,), FORMS[LINEAR]] += own[0, codes] ** 2 @ fit.moments[0]
+    events, ranked = fit.events[0].sum(), sorted(squares.items(), key=lambda item: -item[1][0])
+    return [[fit.cause, *key, float(np.sqrt(own[0] / events))] for key, own in ranked if own[1] > MATTERS / 2]
 
 
 def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> None:
@@ -75,7 +76,9 @@ def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> Non
     for number in workers.track(range(_ROUNDS), _ROUNDS, "Fitting the regression"):
         if moving:
             moving = list(compress(moving, workers.map(partial(advance, number), moving)))
-            last = [fit.baseline[exposure.interval] * exposure.in_last_period(fit.relative) for fit in fits]
+            last = [
+                fit.baseline[exposure.exit.interval] * exposure.exit.in_period(fit.relative) for fit in fits
+            ]
             exposure.place_events(np.sum(last, axis=0))
             strengths = np.array([fit.search.strength for fit in fits])
             for fit in fits:

@@ -58,14 +58,19 @@ def level_codes(values: np.ndarray, n_levels: int) -> np.ndarray:
 
 
 def level_effects(
-    codes: np.ndarray, n_levels: int, observed: np.ndarray, expected: np.ndarray, inclusion: float
+    codes: np.ndarray,
+    n_levels: int,
+    observed: np.ndarray,
+    expected: np.ndarray,
+    inclusion: float,
+    people: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each level's log hazard ratio and its variance (2, levels + 1), as gamma frailties of unknown spread.
 
     `inclusion` is the prior probability that the category matters. A level of too few patients gets no
     ratio. One level may be an outlier, like one mutation among many, without widening the others' spread.
     """
-    common = np.bincount(codes, minlength=n_levels + 1) >= MIN_CATEGORY
+    common = np.bincount(codes, people, n_levels + 1) >= MIN_CATEGORY
     events, exposure = (np.bincount(codes, counts, n_levels + 1) * common for counts in (observed, expected))
     exposure *= events.sum() / max(exposure.sum(), 1e-300)
     a, outlying = _SHAPES[:, None], inclusion / (2 * n_levels)
@@ -78,6 +83,18 @@ def level_effects(
     shared, alone = np.log((a + events) / (a + exposure)), np.log(shape / rate)
     variance = (1 - own) / (a + events) + own / shape + own * (1 - own) * (alone - shared) ** 2
     return np.array([posterior @ (shared + own * (alone - shared)), posterior @ variance])
+
+
+def level_design_effect(
+    codes: np.ndarray, observed: np.ndarray, expected: np.ndarray, cluster: np.ndarray | None
+) -> float:
+    """The design effect of a category's levels: how far the clusters within a level differ, beyond chance."""
+    if cluster is not None:
+        cells, cell = np.unique(cluster * (size := codes.max() + 1) + codes, return_inverse=True)
+        codes, observed, expected = cells % size, np.bincount(cell, observed), np.bincount(cell, expected)
+    share = ratio(expected, np.bincount(codes, expected)[codes])
+    fitted = share * np.bincount(codes, observed)[codes]
+    return max(np.sum((observed - fitted) ** 2) / (fitted @ (1 - share) + 1e-9), 1.0)
 
 
 def _log_marginal(shape: Any, rate: Any, events: np.ndarray, exposure: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from subforest.explain.walk import Walk
 from subforest.models.additive.basis import FACTORS, KNOTS, WIDTH, Curves, Places
 from subforest.models.additive.high_dimensional import level_codes
 from subforest.models.additive.incremental_sums import TermsByColumn
+from subforest.models.base.conditional import Span
 from subforest.stats.piecewise.risks import log_log_error, risk_gradient
 from subforest.stats.piecewise.timeline import Timeline, hazard_ratios
 
@@ -46,8 +47,9 @@ class Additive:
     large: np.ndarray  # (categories, 2): the column and the number of levels of those too large for a curve
     effects: list[Effects]
     baselines: np.ndarray  # (causes, intervals)
-    events: np.ndarray  # (causes, intervals)
+    events: np.ndarray  # (causes, intervals): their effective number, under weights or repeated rows
     findings: list[list[Any]]  # for each effect that matters: its cause, columns, form and spread
+    baseline_covariance: np.ndarray | None = None  # of the flat log baselines, under weights or clusters
 
     def log_ratios(self, x: np.ndarray) -> np.ndarray:
         """The log hazard ratios (causes, periods, subjects)."""
@@ -103,16 +105,17 @@ class Additive:
         return curves, terms, coef, np.searchsorted(side[order], np.arange(len(counts) + 1))
 
     def errors(
-        self, x: np.ndarray, log_ratios: np.ndarray, times: np.ndarray, cause: int, extra_sd: np.ndarray
+        self, x: np.ndarray, log_ratios: np.ndarray, span: Span, cause: int, extra_sd: np.ndarray
     ) -> np.ndarray:
         """Standard errors (subjects, times) of a cause's ln(-ln(risk)), by the delta method over the draws.
 
         `extra_sd`, shaped like `log_ratios`, is the standard deviation of any further error in them.
         """
         line, order = self.timeline, np.roll(np.arange(len(self.effects)), -cause)
-        used = np.arange(line.locate(times).max() + 1)
+        used = np.arange(line.locate_starts(span.start).min(), line.locate(span.stop).max() + 1)
         hazards = (hazard_ratios(log_ratios)[:, line.period[used]] * self.baselines[:, used, None])[order]
-        risk, slopes = risk_gradient(hazards[:, :, None] * line.elapsed(times, used[:, None])[..., None])
+        shares = line.elapsed(span.stop.T, used[:, None, None]) - line.before(span.start, used[:, None, None])
+        risk, slopes = risk_gradient(hazards[:, :, None] * shares.clip(0))
         places, codes = Places.of(x, self.columns, self.knots), self._codes(x)
         in_period, variance = np.eye(len(line.lateness))[:, line.period[used]], np.zeros(risk.shape)
         for slope, k in zip(slopes, order, strict=True):  # slope is (intervals, times, subjects)
@@ -122,20 +125,25 @@ class Additive:
             departures = np.einsum("sti,sdi->dti", sums, parts)
             departures -= np.tensordot(effects.offsets.T, by_period, 1)
             variance += np.einsum("dti,dti->ti", departures, departures) / len(departures)
-            variance += np.tensordot(1 / np.maximum(self.events[k, used], 1), slope**2, 1)
             variance += sums[0] ** 2 * effects.levels[1, codes].sum(axis=0)
             variance += np.einsum("pti,pi->ti", by_period, extra_sd[k]) ** 2
-        return log_log_error(risk, np.sqrt(variance)).T
+        of_baselines = np.tensordot(1 / np.maximum(self.events[order][:, used], 1), slopes**2, 2)
+        if self.baseline_covariance is not None:  # a sandwich of few clusters may be too small by chance
+            cells = (order[:, None] * len(line.ends) + used).ravel()
+            slopes = slopes.reshape(len(cells), *risk.shape)
+            robust = slopes * np.tensordot(self.baseline_covariance[np.ix_(cells, cells)], slopes, 1)
+            of_baselines = np.maximum(of_baselines, robust.sum(axis=0))
+        return log_log_error(risk, np.sqrt(variance + of_baselines)).T
 
     def by_blocks(
-        self, read: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int, workers: Workers
+        self, read: Callable[[slice], np.ndarray], n_rows: int, width: int, workers: Workers
     ) -> np.ndarray:
-        """`read(x)`, in blocks of rows that fit in the cache if each takes `width` numbers per cause."""
+        """`read(rows)`, in blocks of rows that fit in the cache if each takes `width` numbers per cause."""
         size = min(_CELLS // (width * len(self.effects)) + 1, 2048)
-        if len(x) <= size:
-            return read(x)
+        if n_rows <= size:
+            return read(slice(None))
         blocks = workers.run(
-            lambda rows, _: read(x[rows.start : rows.stop]), len(x), size, label="Predicting"
+            lambda rows, _: read(slice(rows.start, rows.stop)), n_rows, size, label="Predicting"
         )
         return np.concatenate(list(blocks))
 
@@ -185,6 +193,8 @@ class Additive:
         require(indices(line.period, 0, len(line.lateness)) and np.all(np.diff(line.starts) >= 0), "timeline")
         require(np.all(line.starts <= line.ends) and np.all(line.ends[:-1] <= line.starts[1:]), "timeline")
         require(self.baselines.shape == self.events.shape == shape and len(effects) == n_causes, "baselines")
+        covariance = self.baseline_covariance
+        require(covariance is None or covariance.shape == (self.events.size,) * 2, "baselines")
         require(indices(self.columns, 0, n_columns) and indices(self.large[:, 0], 0, n_columns), "columns")
         require(self.knots.shape == (*self.columns.shape, KNOTS), "knots")
         require(curves.tables.shape == (*curves.covariate.shape, WIDTH), "curves")

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from subforest.core.cohort_design import first_rows, original_rows
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import require
 from subforest.core.notes import note
@@ -11,7 +12,7 @@ from subforest.core.phrases import quoted
 from subforest.models.additive.basis import KNOTS, WIDTH, Places
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise.timeline import Exposure
-from subforest.stats.risk_table import kaplan_meier, number_at_risk
+from subforest.stats.risk_table import number_at_risk
 
 _FEW = 0.1  # as a share of those who would still be followed under the censoring of the whole cohort
 
@@ -26,13 +27,23 @@ class ShortFollowUp(NamedTuple):
     @classmethod
     def of(cls, columns: np.ndarray, knots: np.ndarray, places: Places, exposure: Exposure) -> Self:
         """Compare the number at risk at each knot with what the whole cohort's censoring would leave."""
-        size, cell = 2 * exposure.n_intervals, 2 * exposure.interval + (exposure.outcome.status > 0)
-        counts = np.zeros((len(columns), WIDTH * size))
-        for covariate, own in enumerate(counts):
-            own[:] = np.bincount(places.nearest(covariate) * np.intp(size) + cell, minlength=len(own))
-        entering, event_free = _entering(counts.reshape(-1, size))
-        expected = event_free * ratio(*_entering(np.bincount(cell, minlength=size)[None]))
-        short = (expected >= MIN_PATIENTS) & (entering < _FEW * expected)
+        outcome, size, last = exposure.outcome, exposure.n_intervals + 1, exposure.exit.interval
+        first, new = np.zeros(len(last), np.intp), np.ones(len(last), bool)
+        if exposure.entry:  # a row that carries on from another is counted from the next interval
+            new = first_rows(outcome) | (outcome.entries == outcome.entries.min())
+            first = exposure.entry.interval + ~new
+        people = None if outcome.patient is None else 1.0 * (original_rows(outcome) == np.arange(len(last)))
+        entries, exits = 2 * first + new, 2 * last + (outcome.status > 0)
+
+        def counts(place: np.ndarray) -> np.ndarray:
+            """Entries and exits (2, places, intervals, 2), with new patients and events last."""
+            cells = place * np.intp(2 * size)
+            found = [np.bincount(cells + own, people, 2 * size * WIDTH) for own in (entries, exits)]
+            return np.reshape(found, (2, WIDTH, size, 2))
+
+        by_place = [counts(places.nearest(j)) for j in range(len(columns))]
+        cohort = counts(np.zeros(len(last), np.intp))[:, :1]
+        short = _is_short(*np.concatenate([cohort, *by_place], axis=1))[1:, :-1]
         times = np.where(short.any(axis=1), exposure.timeline.starts[short.argmax(axis=1)], np.inf)
         return cls(columns, knots, times.reshape(-1, WIDTH))
 
@@ -56,8 +67,13 @@ class ShortFollowUp(NamedTuple):
         return flags
 
 
-def _entering(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How many enter each interval, and how many would if nobody were censored. Each row of `counts` has
-    the censorings and the events of the first interval, then those of the second, and so on."""
-    entering = number_at_risk(counts[:, ::2] + counts[:, 1::2])
-    return entering, entering[:, :1] * kaplan_meier(counts[:, 1::2], entering)
+def _is_short(entries: np.ndarray, exits: np.ndarray) -> np.ndarray:
+    """Where few are at risk (groups, intervals), of those who would be if all were censored as the first
+    group is. The counts (groups, intervals, 2) have new patients, and events, last."""
+    at_risk = number_at_risk(exits.sum(axis=2) - entries.sum(axis=2)) + entries.sum(axis=2)
+    new, events = entries[..., 1], exits[..., 1]
+    followed = ratio((at_risk - new)[0, 1:], (at_risk - events)[0, :-1])
+    staying, expected = (1 - ratio(events, at_risk)[:, :-1]).clip(0) * followed, new.astype(np.float64)
+    for interval in range(staying.shape[1]):
+        expected[:, interval + 1] += expected[:, interval] * staying[:, interval]
+    return (expected >= MIN_PATIENTS) & (at_risk < _FEW * expected)

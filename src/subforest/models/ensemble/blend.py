@@ -15,6 +15,7 @@ from subforest.models.additive.cause_fit import CauseFit
 from subforest.models.trees.building import Seed
 from subforest.models.trees.residual import ResidualTrees, grow_on_residuals
 from subforest.stats.estimate import ratio
+from subforest.stats.piecewise.design_effects import Clusters
 from subforest.stats.piecewise.stacking import stacking_weights
 from subforest.stats.piecewise.timeline import hazard_ratios
 
@@ -47,7 +48,7 @@ class Blend:
         observed, expected = np.empty(shape, np.float32), np.empty(shape, np.float32)
         centres = np.empty(shape[:2])
         for k, fit in enumerate(fits):
-            observed[k], expected[k] = exposure.observed(k), exposure.expected_of(k, np.ones(shape[1:]))
+            observed[k], expected[k] = exposure.observed(k), exposure.expected(k, np.ones(shape[1:]))
             centres[k] = np.log(ratio(np.vecdot(expected[k], fit.relative), expected[k].sum(axis=1), 1.0))
         fitted = np.array([fit.log_ratios(fit.parts) for fit in fits])
         left_out = np.array([fit.left_out() for fit in fits])
@@ -56,7 +57,7 @@ class Blend:
         inputs = np.hstack([x[:, columns], as_scores(fitted[scored])])
         levels = _input_levels(levels, columns, scored)
         trees, in_bag = grow_on_residuals(
-            inputs, observed.T, expected.T, n_trees, seed, levels, workers, min_leaf
+            inputs, observed.T, expected.T, n_trees, seed, levels, workers, min_leaf, exposure.outcome
         )
         self = cls(columns, scored, trees, centres, np.zeros((len(fits), 2)))
         forest = trees.log_ratios(self.inputs(x, left_out), None, Workers(workers.n_jobs), in_bag)
@@ -64,9 +65,13 @@ class Blend:
 
         def weigh(k: int) -> None:
             if exposure.events[k].any():
-                offset = exposure.expected_of(k, hazard_ratios(left_out[k]))
+                offset = exposure.expected(k, hazard_ratios(left_out[k]))
                 differences = np.array(np.broadcast_arrays(*self._differences(forest, left_out, k)))
-                self.weights[k] = stacking_weights(differences, observed[k], offset, *_prior(noise[k]))
+                counts = observed[k], offset
+                if exposure.clusters:
+                    effect = _design_effect(differences[0], *counts, exposure.clusters)
+                    counts = observed[k] / effect, offset / effect
+                self.weights[k] = stacking_weights(differences, *counts, *_prior(noise[k]))
                 fitted[k] += self.shift(forest, fitted, k)
                 baselines[k] = exposure.baseline(k, hazard_ratios(fitted[k]))
 
@@ -104,6 +109,16 @@ class Blend:
         require(state["centres"].shape == shape and state["weights"].shape == (shape[0], 2), "weights")
         levels = _input_levels(levels, state["columns"], np.arange(shape[0])[state["scored"]])
         return replace(cls(**state), trees=ResidualTrees.from_state(state["trees"], levels, shape[::-1]))
+
+
+def _design_effect(
+    predictor: np.ndarray, observed: np.ndarray, expected: np.ndarray, clusters: Clusters
+) -> float:
+    """The design effect of a predictor's weight in the stack. All three arrays are (periods, subjects)."""
+    centred = predictor - ratio(np.vecdot(predictor, expected), expected.sum(axis=1))[:, None]
+    scores, information = (centred * (observed - expected)).sum(axis=0), (centred**2 * expected).sum(axis=0)
+    scores -= information * (scores.sum() / max(information.sum(), 1e-300))
+    return clusters.design_effect(scores, information.sum())
 
 
 def _prior(noise: float) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The default model: the additive regression, blended with a forest as far as cross-validation supports."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +12,7 @@ from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
 from subforest.core.errors import InputError
 from subforest.core.inputs import whole_number
 from subforest.core.limits import MAX_TREES
-from subforest.core.outcome import Outcome
+from subforest.core.outcome import DESIGN, EVENT, Outcome
 from subforest.core.threads import Workers
 from subforest.explain.walk import Walk
 from subforest.models.additive.cause_fit import CauseFit
@@ -21,11 +20,12 @@ from subforest.models.additive.fitting import fit_additive
 from subforest.models.additive.model import Additive
 from subforest.models.additive.selection import MATTERS
 from subforest.models.additive.short_follow_up import ShortFollowUp
+from subforest.models.base.conditional import Span
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.rare_values import with_rare_values
 from subforest.models.ensemble.blend import Blend
 from subforest.models.ensemble.prediction import BlendedRisks
-from subforest.stats.piecewise.marginal_baselines import matched_baselines
+from subforest.stats.piecewise.design_effects import in_cluster_order, one_row_each
 from subforest.stats.piecewise.risks import log_log_limits
 from subforest.stats.piecewise.timeline import Exposure
 
@@ -72,6 +72,7 @@ class RiskEnsemble(RiskModel):
     """
 
     kind = "ensemble"
+    _supports = tuple(DESIGN)
 
     n_estimators: int = 100
     _: KW_ONLY
@@ -82,7 +83,8 @@ class RiskEnsemble(RiskModel):
     verbose: bool = True
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
-        self.schema_ = with_rare_values(self.schema_, x, MIN_CATEGORY)
+        x, outcome = _followed(x, outcome, self.first_time_)
+        self.schema_ = with_rare_values(self.schema_, x[one_row_each(outcome)], MIN_CATEGORY)
         (n_trees, min_leaf), levels = self._tree_settings(), self.schema_.levels()
         seeds = np.random.SeedSequence(np.random.default_rng(self.random_state).integers(2**63)).spawn(2)
         exposure = Exposure(outcome)
@@ -94,17 +96,25 @@ class RiskEnsemble(RiskModel):
             columns = columns[_most_relevant(fits)]
             baselines = self._additive.baselines
             fitted = np.array([fit.log_ratios(fit.parts) for fit in fits])
-            if n_trees and len(columns) and len(x) >= 4 * MIN_PATIENTS:
+            if n_trees and len(columns) and outcome.n_patients >= 4 * MIN_PATIENTS:
                 self._blend, baselines, fitted = Blend.learn(
                     x, columns, levels, fits, n_trees, min_leaf, seeds[1], self._workers(len(x))
                 )
-            baselines = matched_baselines(exposure, baselines, fitted)
-            self._additive = replace(self._additive, baselines=baselines)
+            covariance = exposure.baseline_covariance(fitted, baselines)
+            self._additive = replace(self._additive, baselines=baselines, baseline_covariance=covariance)
         self._blended = BlendedRisks(self._additive, self._blend)
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        read = partial(self._blended.risks, times=times)
-        return self._additive.by_blocks(read, x, 16, self._workers(len(x)))
+        def read(rows: slice) -> np.ndarray:
+            return self._blended.risks(x[rows], times)
+
+        return self._additive.by_blocks(read, len(x), 16, self._workers(len(x)))
+
+    def _risks_given(self, x: np.ndarray, span: Span) -> np.ndarray:
+        def read(rows: slice) -> np.ndarray:
+            return self._blended.risks(x[rows], span.take(rows))
+
+        return self._additive.by_blocks(read, len(x), 16, self._workers(len(x)))
 
     def _risks_along(self, walk: Walk, times: np.ndarray) -> np.ndarray:
         return self._blended.risks_along(walk, times, Workers(self.n_jobs))
@@ -113,14 +123,21 @@ class RiskEnsemble(RiskModel):
         return np.union1d(self._additive.columns, self._additive.large[:, 0])
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
-        def read(block: np.ndarray) -> np.ndarray:
-            own = self._additive.log_ratios(block)
-            added = self._blend.added(block, own) if self._blend else np.zeros(own.shape)
-            return self._additive.errors(block, own + added, times, cause, added)
+        return log_log_limits(
+            self._risks(x, times)[..., cause], self._errors(x, Span(np.zeros(1), times[None]), cause)
+        )
+
+    def _limits_given(self, x: np.ndarray, span: Span, cause: int = 0) -> np.ndarray:
+        return log_log_limits(self._risks_given(x, span)[..., cause], self._errors(x, span, cause))
+
+    def _errors(self, x: np.ndarray, span: Span, cause: int) -> np.ndarray:
+        def read(rows: slice) -> np.ndarray:
+            own = self._additive.log_ratios(x[rows])
+            added = self._blend.added(x[rows], own) if self._blend else np.zeros(own.shape)
+            return self._additive.errors(x[rows], own + added, span.take(rows), cause, added)
 
         with ONE_BLAS_THREAD:
-            errors = self._additive.by_blocks(read, x, 32 * len(times), self._workers(len(x)))
-        return log_log_limits(self._risks(x, times)[..., cause], errors)
+            return self._additive.by_blocks(read, len(x), 32 * span.stop.shape[1], self._workers(len(x)))
 
     def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
         return self._short_follow_up.flags(self.schema_.names, x, times.max())
@@ -148,6 +165,18 @@ class RiskEnsemble(RiskModel):
         shape = len(self.causes_), len(self._additive.timeline.lateness)
         self._blend = state["blend"] and Blend.from_state(state["blend"], self.schema_.levels(), shape)
         self._blended = BlendedRisks(self._additive, self._blend)
+
+
+def _followed(x: np.ndarray, outcome: Outcome, first_time: float) -> tuple[np.ndarray, Outcome]:
+    """The follow-up from the model's first time on, with each cluster's rows together."""
+    order = in_cluster_order(outcome)
+    if first_time:
+        order = np.arange(len(x))[order][outcome.time[order] > first_time]
+        outcome = outcome.since(first_time)
+    x, outcome = x[order], outcome.take(order)
+    if not (outcome.status == EVENT).any():
+        raise InputError(f"Every event came before time {first_time:g}, when hardly anybody had entered.")
+    return x, outcome
 
 
 def _most_relevant(fits: list[CauseFit]) -> np.ndarray:

@@ -9,9 +9,10 @@ from subforest.core.compilation import kernel
 from subforest.core.threads import SERIAL, Workers
 from subforest.explain.walk import Walk
 from subforest.models.additive.model import Additive
+from subforest.models.base.conditional import Span
 from subforest.models.ensemble.blend import Blend, as_scores
 from subforest.stats.exp_log import exp_minus
-from subforest.stats.piecewise.risks import absolute_risks
+from subforest.stats.piecewise.risks import absolute_risks, conditional_risks
 from subforest.stats.piecewise.timeline import MAX_LOG_RATIO
 
 
@@ -20,7 +21,7 @@ class BlendedRisks:
     additive: Additive
     blend: Blend | None
 
-    def risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+    def risks(self, x: np.ndarray, times: np.ndarray | Span) -> np.ndarray:
         """The risks (subjects, times, causes)."""
         own = x[:, self._columns], np.arange(len(x))
         return self._risks(self.additive.parts(x), *own, times, SERIAL)
@@ -30,7 +31,7 @@ class BlendedRisks:
         return self._risks(self.additive.parts_along(walk), *walk.seen_in(self._columns), times, workers)
 
     def _risks(
-        self, parts: np.ndarray, x: np.ndarray, row: np.ndarray, times: np.ndarray, workers: Workers
+        self, parts: np.ndarray, x: np.ndarray, row: np.ndarray, times: np.ndarray | Span, workers: Workers
     ) -> np.ndarray:
         """The risks, from the regression's `parts` and each subject's `row` of the trees' covariates x.
 
@@ -38,7 +39,8 @@ class BlendedRisks:
         score. Periods after the last time are left out.
         """
         timeline, blend = self.additive.timeline, self.blend
-        n_periods = timeline.period[timeline.starts <= times.max()].max(initial=timeline.period[0]) + 1
+        latest = (times.stop if isinstance(times, Span) else times).max(initial=0)
+        n_periods = timeline.period[timeline.starts <= latest].max(initial=timeline.period[0]) + 1
         if blend and len(scored := blend.scored):
             x, row = x.take(row, axis=0), np.arange(len(row))
             x[:, -len(scored) :] = as_scores(self.additive.by_period(parts[scored]))
@@ -46,6 +48,8 @@ class BlendedRisks:
         forest = blend.trees.log_ratios(x, n_periods, workers) if blend else np.zeros(shape)
         relative = np.empty((len(parts), n_periods, len(row)))
         _blend_ratios(self._slopes, parts, forest, row.view(np.uintp), relative)
+        if isinstance(times, Span):
+            return conditional_risks(timeline, self.additive.baselines, relative, *times)
         return absolute_risks(timeline, self.additive.baselines, relative, times)
 
     @cached_property

@@ -74,7 +74,12 @@ def trees_per_batch(n_rows: int) -> int:
 
 
 def build(
-    data: TrainingSet, criterion: Criterion, rules: Rules, seeds: np.ndarray, workers: Workers
+    data: TrainingSet,
+    criterion: Criterion,
+    rules: Rules,
+    seeds: np.ndarray,
+    workers: Workers,
+    cluster: np.ndarray | None = None,
 ) -> Built:
     """Grow a tree from each seed. The result does not depend on the threads."""
     batch, n_members, n_levels = trees_per_batch(data.n_rows), rules.n_draws, int(data.level_start[-1])
@@ -95,7 +100,7 @@ def build(
             Trees(*map(np.zeros, in_trees, TREE_DTYPES)),
             Findings(*map(np.zeros, in_findings, FINDING_DTYPES)),
             Work.allocate(n_members, data.n_columns),
-            Sampler.allocate(data.n_rows, n_slots),
+            Sampler.allocate(data.n_rows, n_slots, cluster),
             Scan.allocate(2 * rules.n_candidates, n_members, min(n_members, rules.max_exact)),
             Levels.allocate(int(np.diff(data.level_start).max())),
         )
@@ -134,9 +139,20 @@ def _end_to_end(parts: tuple[np.ndarray, ...]) -> np.ndarray:
     return np.concatenate(parts, out=scratch(size, parts[0].dtype)[:size])
 
 
-def in_bag(rules: Rules, n_rows: int, seeds: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-    """Bits (trees, rows / 8), lowest first, for the rows (or those of `rows`) that each tree was grown on."""
+def in_bag(
+    rules: Rules,
+    n_rows: int,
+    seeds: np.ndarray,
+    rows: np.ndarray | None = None,
+    cluster: np.ndarray | None = None,
+) -> np.ndarray:
+    """Bits (trees, rows / 8), lowest first, for the rows (or those of `rows`) that each tree was grown on.
+
+    With clusters, they are set for all rows of those that were drawn."""
+    rules = rules if cluster is None else rules._replace(n_draws=n_rows)
     rows = np.arange(n_rows) if rows is None else rows
     bits = np.empty((len(seeds), -(-len(rows) // 8)), np.uint8)
-    mark_samples(Sampler.allocate(n_rows, 0), rules, n_rows, seeds, np.resize(rows, 8 * bits.shape[1]), bits)
+    mark_samples(
+        Sampler.allocate(n_rows, 0, cluster), rules, n_rows, seeds, np.resize(rows, 8 * bits.shape[1]), bits
+    )
     return bits

@@ -1,6 +1,7 @@
 """Ranks every covariate once, before any tree grows."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -15,21 +16,25 @@ BANDS = BINS - 2
 _CELLS_PER_BATCH = 200_000
 
 
-def training_set(x: np.ndarray, levels: np.ndarray | None, banded: bool, workers: Workers) -> TrainingSet:
+def training_set(
+    x: np.ndarray, levels: np.ndarray | None, banded: bool, workers: Workers, people: np.ndarray | None = None
+) -> TrainingSet:
     """The builder's view of x, with nothing for leaves to hold yet.
 
     If `banded`, no cut can tell fewer than MIN_PATIENTS subjects from the others: values fall into bands,
-    rare levels count as missing, and a handful of missing values count as typical ones.
+    rare levels count as missing, and a handful of missing values count as typical ones. If some patients
+    have several rows, `people` has each row's share of its patient.
     """
     levels = np.zeros(x.shape[1], np.int64) if levels is None else levels
-    ranks, values = _rank_columns(x, levels, banded, workers)
+    people = np.ones(len(x)) if people is None else people
+    ranks, values = _rank_columns(x, levels, banded, workers, people)
     codes = np.nan_to_num(x[:, levels > 0].T + 1).astype(np.uint16, order="C")
     common = [np.zeros(0, bool)]
     for column, own in zip(np.flatnonzero(levels), codes, strict=True):
-        counts = np.bincount(own, minlength=levels[column] + 1)[1:]
+        counts = np.bincount(own, people, levels[column] + 1)[1:]
         common.append(counts >= MIN_PATIENTS * banded)
         unknown = ~np.r_[False, common[-1]][own]
-        own[unknown] = 1 + counts.argmax() if banded and unknown.sum() < MIN_PATIENTS else 0
+        own[unknown] = 1 + counts.argmax() if banded and people @ unknown < MIN_PATIENTS else 0
         ranks[column] = own
     varies = ranks.min(axis=1) < ranks.max(axis=1)
     useful = np.flatnonzero(varies) if banded and varies.any() else np.arange(x.shape[1])
@@ -62,13 +67,13 @@ def vector_rows(n_rows: int, n_cells: int) -> np.ndarray:
 
 
 def _rank_columns(
-    x: np.ndarray, levels: np.ndarray, banded: bool, workers: Workers
+    x: np.ndarray, levels: np.ndarray, banded: bool, workers: Workers, people: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ranks (columns, rows) and their values. A categorical column's ranks stand for themselves."""
     n_rows, n_columns = x.shape
     ranks = np.empty((n_columns, n_rows), np.uint16)
     values = np.empty((n_columns, max(min(n_rows, BANDS if banded else MAX_RANK), levels.max()) + 1))
-    assign = _assign_bands if banded else _assign_ranks
+    assign = partial(_assign_bands, people) if banded else _assign_ranks
 
     def rank(columns: range, _: None) -> None:
         part = slice(columns.start, columns.stop)
@@ -99,13 +104,16 @@ def _assign_ranks(block: np.ndarray, order: np.ndarray, ranks: np.ndarray, value
 
 
 @kernel
-def _assign_bands(block: np.ndarray, order: np.ndarray, ranks: np.ndarray, edges: np.ndarray) -> None:
+def _assign_bands(
+    people: np.ndarray, block: np.ndarray, order: np.ndarray, ranks: np.ndarray, edges: np.ndarray
+) -> None:
     """Up to BANDS bands of MIN_PATIENTS or more, narrowest in the tails, where markers stand out."""
-    values = np.empty(block.shape[1])
+    values, below = np.empty(block.shape[1]), np.zeros(block.shape[1] + 1)
     for column in range(len(block)):
         n_known, n_distinct = 0, 0
         for i in range(len(values)):
             values[i] = block[column, order[column, i]]
+            below[i + 1] = below[i] + people[order[column, i]]
             n_known += values[i] < np.inf
             n_distinct += i == 0 or values[i] > values[i - 1]
         band, first, start, target = 1, 0, 0, 0.0
@@ -114,7 +122,8 @@ def _assign_bands(block: np.ndarray, order: np.ndarray, ranks: np.ndarray, edges
             while stop < n_known and values[stop] == values[start]:
                 stop += 1
             due = n_distinct <= BANDS or start + stop > 2 * target
-            if due and band < BANDS and min(start - first, n_known - start) >= MIN_PATIENTS:
+            fewest = min(below[start] - below[first], below[n_known] - below[start])
+            if due and band < BANDS and fewest >= MIN_PATIENTS:
                 edges[column, band] = _round_between(values[start - 1], values[start])
                 band, first = band + 1, start
                 angle = math.acos(1 - 2 * start / n_known) + math.pi / (BANDS - 1)
@@ -122,7 +131,7 @@ def _assign_bands(block: np.ndarray, order: np.ndarray, ranks: np.ndarray, edges
             for i in range(start, stop):
                 ranks[column, order[column, i]] = band
             start = stop
-        few = 0 < len(values) - n_known < min(MIN_PATIENTS, n_known)
+        few = 0 < below[len(values)] - below[n_known] < min(MIN_PATIENTS, below[n_known])
         for i in range(n_known, len(values)):
             ranks[column, order[column, i]] = (
                 ranks[column, order[column, n_known // 2]] if few else MISSING_LOW

@@ -66,6 +66,58 @@ def _integrate(
         g, done = g + (not reached), done + reached
 
 
+def conditional_risks(
+    timeline: Timeline, baselines: np.ndarray, relative: np.ndarray, start: np.ndarray, stop: np.ndarray
+) -> np.ndarray:
+    """As `absolute_risks`, for subjects who are free of events at their `start` (subjects,), by each `stop`
+    (subjects, times). Nothing before the start is read, so survival up to it may be as small as it likes."""
+    (n_causes, _, size), first, last = relative.shape, timeline.locate_starts(start), timeline.locate(stop)
+    risks, shape = np.empty((size, stop.shape[1], n_causes)), (size, stop.shape[1])
+    spans = (
+        np.array(np.broadcast_to(each, shape[: each.ndim]), order="C")
+        for each in (first, timeline.before(start, first), last, timeline.elapsed(stop, last))
+    )
+    arrays = np.ascontiguousarray(baselines), np.ascontiguousarray(relative), timeline.period
+    _integrate_spans(*arrays, *spans, np.empty(n_causes), risks)
+    return risks
+
+
+@kernel
+def _integrate_spans(
+    baselines: np.ndarray,
+    relative: np.ndarray,
+    period: np.ndarray,
+    first: np.ndarray,
+    before: np.ndarray,
+    last: np.ndarray,
+    share: np.ndarray,
+    so_far: np.ndarray,
+    risks: np.ndarray,
+) -> None:
+    """A subject starts in the interval `first`, of which the share `before` has passed, and stops after a
+    `share` of the interval `last`. While the stops rise, each goes on from the one before it."""
+    for i in range(len(risks)):
+        g, done, free = len(period), 0.0, 0.0
+        for column in range(risks.shape[1]):
+            if last[i, column] + share[i, column] < g + done or not column:
+                g, done, free = first[i], before[i], CERTAIN
+                for k in range(len(so_far)):
+                    so_far[k] = 0
+            while g <= last[i, column]:
+                until, total = share[i, column] if g == last[i, column] else 1.0, 1e-300
+                for k in range(len(so_far)):
+                    total += baselines[k, g] * relative[k, period[g], i]
+                ending = free * -exp_minus(-total * max(until - done, 0.0), 1.0)
+                for k in range(len(so_far)):
+                    so_far[k] += ending * (baselines[k, g] * relative[k, period[g], i] / total)
+                free, done = free - ending, max(until, done)
+                if g == last[i, column]:
+                    break
+                g, done = g + 1, 0.0
+            for k in range(len(so_far)):
+                risks[i, column, k] = so_far[k]
+
+
 def risk_gradient(hazards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first cause's risk by the end, and its derivative by the logarithm of each of the hazards."""
     total = hazards.sum(axis=0) + 1e-300

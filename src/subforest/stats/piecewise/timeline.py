@@ -4,13 +4,16 @@ A time that many events share is an interval of no length, whose hazard comes al
 grouped into a few periods, and a subject's hazard ratios are constant within each period.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.outcome import Outcome
-from subforest.stats.estimate import ratio
+from subforest.stats.estimate import Z95, covariance, ratio
+from subforest.stats.piecewise.design_effects import Clusters, event_weight, person_shares
 from subforest.stats.risk_table import RiskTable
 
 _INTERVALS = 24  # of equal numbers of events, before the first and last are cut finer
@@ -34,12 +37,14 @@ class Timeline(NamedTuple):
 
     @classmethod
     def of(cls, table: RiskTable) -> "Timeline":
-        events = table.all_events
+        """It starts at the first entry. Its intervals are sized by people, and not by rows or weights."""
+        outcome, cases = table.outcome, np.flatnonzero(table.outcome.status)
+        events = np.bincount(table.row[cases], person_shares(outcome.take(cases)), len(table.times))
         times, counts, total = table.times[events > 0], events[events > 0], events.sum()
-        tied = counts >= max(MIN_PATIENTS, total / (4 * _INTERVALS))
-        cuts = np.union1d(_cut_points(times[~tied], counts[~tied], total), times[tied])
-        ends = np.sort(np.concatenate([_with_late_cuts(cuts, table), times[tied]]))
-        starts = np.append(0.0, ends[:-1])
+        tied, origin = counts >= max(MIN_PATIENTS, total / (4 * _INTERVALS)), outcome.entries.min()
+        cuts = np.union1d(_cut_points(times[~tied], counts[~tied], total, origin), times[tied])
+        ends = np.sort(np.concatenate([_with_late_cuts(cuts, table, origin), times[tied]]))
+        starts = np.append(origin, ends[:-1])
         events = np.bincount(np.searchsorted(ends, times) + tied, counts, len(ends))
         starts, ends, events = starts[events > 0], ends[events > 0], events[events > 0]
         middles = (np.cumsum(events) - events / 2) / events.sum()
@@ -55,6 +60,13 @@ class Timeline(NamedTuple):
         lengths = np.where(ends > starts, ends - starts, 1)
         return np.where(times >= ends, 1.0, (times - starts).clip(0) / lengths)
 
+    def before(self, starts: np.ndarray, interval: np.ndarray) -> np.ndarray:
+        """As `elapsed`, for times at which follow-up starts. A start at 0 includes time 0 itself."""
+        return self.elapsed(starts, interval) * (starts > 0)
+
+    def locate_starts(self, starts: np.ndarray) -> np.ndarray:
+        return self.locate(starts) * (starts > 0)
+
     def locate(self, times: np.ndarray) -> np.ndarray:
         """The last interval that has begun by each time."""
         interval = (np.searchsorted(self.starts, times, side="right") - 1).clip(0)
@@ -63,12 +75,12 @@ class Timeline(NamedTuple):
         )
 
 
-def _cut_points(times: np.ndarray, counts: np.ndarray, total: int) -> np.ndarray:
+def _cut_points(times: np.ndarray, counts: np.ndarray, total: int, origin: float) -> np.ndarray:
     """Round times that cut the events into intervals. The first and the last are short, since the hazard
     changes fastest early on, and late events are far apart."""
     if not len(times):
         return times
-    rounded = _rounded_up(times, times[0])
+    rounded = _rounded_up(times, times[0], origin)
     last = np.flatnonzero(np.diff(rounded, append=np.inf))
     cumulative, chosen, done = np.cumsum(counts)[last], list[int](), 0
     least = max(_FEWEST_EVENTS, total / 500)
@@ -81,11 +93,12 @@ def _cut_points(times: np.ndarray, counts: np.ndarray, total: int) -> np.ndarray
         done = cumulative[end]
 
 
-def _with_late_cuts(cuts: np.ndarray, table: RiskTable) -> np.ndarray:
+def _with_late_cuts(cuts: np.ndarray, table: RiskTable, origin: float) -> np.ndarray:
     """Add cuts where events are few but the number at risk falls fast, so that no hazard is carried far."""
-    sizes = (table.at_risk[0] * _DWINDLED ** np.arange(1, 40)).astype(int)
-    last_rows = len(table.times) - 1 - np.searchsorted(table.at_risk[::-1], sizes[sizes >= MIN_PATIENTS])
-    for cut in _rounded_up(table.times[last_rows], table.times[0]):
+    to_come = np.maximum.accumulate(table.heads.at_risk[::-1])  # the most at risk then or later, from the end
+    sizes = (to_come[-1] * _DWINDLED ** np.arange(1, 40)).astype(int)
+    last_rows = len(table.times) - 1 - np.searchsorted(to_come, sizes[sizes >= MIN_PATIENTS])
+    for cut in _rounded_up(table.times[last_rows], table.times[0], origin):
         place = np.searchsorted(cuts, cut)
         if 0 < place < len(cuts):
             before, here = table.at_risk_after([cuts[place - 1], cut])
@@ -95,12 +108,46 @@ def _with_late_cuts(cuts: np.ndarray, table: RiskTable) -> np.ndarray:
     return cuts
 
 
-def _rounded_up(times: np.ndarray, first: float) -> np.ndarray:
+def _rounded_up(times: np.ndarray, first: float, origin: float) -> np.ndarray:
     """Round times up to two digits of their distance from the first, so that none is one patient's own."""
-    digits = 1 - np.floor(np.log10(np.maximum(times - 0.9 * first, 1e-100)))
+    digits = 1 - np.floor(np.log10(np.maximum(times - 0.9 * first - 0.1 * origin, 1e-100)))
     scale = 10.0 ** np.abs(digits)
     rounded = np.where(digits > 0, np.ceil(times * scale - 1e-9) / scale, np.ceil(times / scale) * scale)
     return np.maximum.accumulate(np.maximum(rounded, times))
+
+
+class _Moments(NamedTuple):
+    """Where on a timeline each subject's follow-up starts, or where it ends."""
+
+    interval: np.ndarray
+    period: np.ndarray
+    share: np.ndarray  # of the interval that has passed
+    table: RiskTable  # with a row for each interval
+
+    @classmethod
+    def of(cls, outcome: Outcome, timeline: Timeline, interval: np.ndarray, share: np.ndarray) -> "_Moments":
+        table = RiskTable(replace(outcome, entry=None), timeline.ends, interval)
+        return cls(interval, timeline.period[interval], share, table)
+
+    def in_period(self, by_period: np.ndarray) -> np.ndarray:
+        """From values (periods, subjects), each subject's in the period of this moment."""
+        return by_period[self.period, np.arange(len(self.period))]
+
+    def exposure(self, relative: np.ndarray, period: np.ndarray) -> np.ndarray:
+        """Each interval's sum of hazard ratios times the share of it that lies before these moments."""
+        entering = np.array([self.table.sum_at_risk(ratios) for ratios in relative])
+        through = np.append(entering[period[:-1], np.arange(1, len(period))], 0)
+        return through + self.table.sum_leaving(self.share * self.in_period(relative))
+
+    def cumulative(self, jumps: np.ndarray) -> np.ndarray:
+        """The baseline (periods, subjects) up to these moments, from its `jumps` (periods, intervals)."""
+        cumulative = (np.cumsum(jumps, axis=1) - jumps).take(self.interval, axis=1)
+        cumulative[self.period, np.arange(len(self.period))] += self.share * jumps.sum(axis=0)[self.interval]
+        return cumulative
+
+    def passed(self, rows: slice) -> np.ndarray:
+        """The share (intervals, subjects) of each interval that lies before these moments."""
+        return (self.interval[rows] + self.share[rows] - np.arange(len(self.table.times))[:, None]).clip(0, 1)
 
 
 class Exposure:
@@ -109,53 +156,93 @@ class Exposure:
     An event is known only to lie after the time before it. That matters when times are heavily tied:
     the subject is then at risk for the part of the interval that is expected, given the event. Iterating
     this maximises the likelihood of the grouped times (Prentice and Gloeckler, Biometrics 1978;34:57).
+
+    Observed and expected events are weighted, with each cause's weights scaled to count effective events.
+    Rows must be `in_cluster_order`.
     """
 
     def __init__(self, outcome: Outcome) -> None:
         self.outcome, self.cases, time = outcome, np.flatnonzero(outcome.status), outcome.time
-        self.table = table = RiskTable.of(outcome)
+        table = RiskTable.of(outcome)
         self.timeline = timeline = Timeline.of(table)
         self.n_intervals, self.n_periods = len(timeline.ends), len(timeline.lateness)
-        self.interval = timeline.locate(time)
-        self.period, self.share = timeline.period[self.interval], timeline.elapsed(time, self.interval)
+        self.people, interval = person_shares(outcome), timeline.locate(time)
+        self.exit = _Moments.of(outcome, timeline, interval, timeline.elapsed(time, interval))
+        self.entry: _Moments | None = None
         time_before = np.append(-1.0, table.times)[table.row[self.cases]]
-        self._earliest = timeline.elapsed(time_before, self.interval[self.cases])
-        self._window = self.share[self.cases] - self._earliest  # the part in which the event may lie
-        self.share[self.cases] -= self._window / 2
-        self.by_interval = RiskTable(outcome, timeline.ends, self.interval)
-        self.events = self.by_interval.events.T
+        if outcome.entry is not None:
+            first = timeline.locate_starts(outcome.entry)
+            self.entry = _Moments.of(outcome, timeline, first, timeline.before(outcome.entry, first))
+            time_before = np.maximum(time_before, np.where(outcome.entry > 0, outcome.entry, -1)[self.cases])
+        self._earliest = timeline.elapsed(time_before, interval[self.cases])
+        self._window = self.exit.share[self.cases] - self._earliest  # the part in which the event may lie
+        self.exit.share[self.cases] -= self._window / 2
+        self.clusters: Clusters | None = None  # None if the likelihood's own evidence is right
+        self._scales = np.ones(len(outcome.causes))
+        if outcome.weight is not None or outcome.cluster is not None:
+            self.clusters = Clusters(outcome)
+            self._scales /= [event_weight(self.cases_of(k)) for k in range(len(outcome.causes))]
+        self.events = self.exit.table.events.T * self._scales[:, None]
+
+    def cases_of(self, cause: int) -> Outcome:
+        return self.outcome.take(self.outcome.status == cause + 1)
+
+    def _weighted(self, cause: int, values: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        if not self.clusters:
+            return values
+        return values * (self._scales[cause] * (1 if (own := self.outcome.weight) is None else own[rows]))
 
     def baseline(self, cause: int, relative: np.ndarray) -> np.ndarray:
         """The cause's hazard in each interval, from hazard ratios (periods, subjects)."""
-        entering = np.array([self.by_interval.sum_at_risk(ratios) for ratios in relative])
-        through = np.append(entering[self.timeline.period[:-1], np.arange(1, self.n_intervals)], 0)
-        within = self.by_interval.sum_leaving(self.share * self.in_last_period(relative))
-        return ratio(self.events[cause], through + within)
-
-    def in_last_period(self, by_period: np.ndarray) -> np.ndarray:
-        """From values (periods, subjects), each subject's in the period in which its follow-up ends."""
-        return by_period[self.period, np.arange(len(self.period))]
+        exposure = self.exit.exposure(relative, self.timeline.period)
+        if self.entry:
+            exposure -= self.entry.exposure(relative, self.timeline.period)
+        return ratio(self.events[cause], self._scales[cause] * exposure)
 
     def observed(self, cause: int) -> np.ndarray:
-        """Marks each subject's event of this cause, by period: (periods, subjects)."""
-        return (self.outcome.status == cause + 1) & (self.period == np.arange(self.n_periods)[:, None])
+        """Each subject's event of this cause, by period: (periods, subjects)."""
+        in_period = self.exit.period == np.arange(self.n_periods)[:, None]
+        return self._weighted(cause, (self.outcome.status == cause + 1) & in_period)
 
-    def expected(self, relative: np.ndarray, baseline: np.ndarray) -> np.ndarray:
-        """Events (periods, subjects) that these hazards expect while each subject is at risk."""
+    def expected(self, cause: int, relative: np.ndarray, baseline: np.ndarray | None = None) -> np.ndarray:
+        """Events (periods, subjects) that these hazard ratios expect while each subject is at risk. The
+        baseline is by default the one that best fits them."""
+        baseline = self.baseline(cause, relative) if baseline is None else baseline
         jumps = baseline * (self.timeline.period == np.arange(self.n_periods)[:, None])
-        cumulative = (np.cumsum(jumps, axis=1) - jumps).take(self.interval, axis=1)
-        cumulative[self.period, np.arange(len(self.period))] += self.share * baseline[self.interval]
-        return np.multiply(cumulative, relative, out=cumulative)
+        cumulative = self.exit.cumulative(jumps)
+        if self.entry:
+            cumulative -= self.entry.cumulative(jumps)
+            cumulative.clip(0, out=cumulative)
+        return self._weighted(cause, np.multiply(cumulative, relative, out=cumulative))
 
-    def expected_of(self, cause: int, relative: np.ndarray) -> np.ndarray:
-        """As `expected`, with the baseline that best fits these hazard ratios."""
-        return self.expected(relative, self.baseline(cause, relative))
+    def at_risk(self, cause: int, relative: np.ndarray, rows: slice) -> np.ndarray:
+        """The events (intervals, subjects) that these rows expect of a baseline of 1."""
+        shares = self.exit.passed(rows) - self.entry.passed(rows) if self.entry else self.exit.passed(rows)
+        return self._weighted(cause, shares * relative[:, rows][self.timeline.period], rows)
 
-    def at_risk(self, rows: slice) -> np.ndarray:
-        """The share (intervals, subjects) of each interval for which these subjects are at risk."""
-        return (self.interval[rows] + self.share[rows] - np.arange(self.n_intervals)[:, None]).clip(0, 1)
+    def residuals(self, cause: int, relative: np.ndarray, baseline: np.ndarray, rows: slice) -> np.ndarray:
+        """Observed less expected events (intervals, subjects)."""
+        residuals = self.at_risk(cause, relative, rows) * -baseline[:, None]
+        observed = self._weighted(cause, self.outcome.status[rows] == cause + 1, rows)
+        residuals[self.exit.interval[rows], np.arange(len(observed))] += observed
+        return residuals
 
     def place_events(self, hazard: np.ndarray) -> None:
         """The E step: put each event at its expected time, given each subject's hazard of all causes."""
         rate = (hazard[self.cases] * self._window).clip(1e-4, 500)
-        self.share[self.cases] = self._earliest + self._window * (1 / rate - 1 / np.expm1(rate))
+        self.exit.share[self.cases] = self._earliest + self._window * (1 / rate - 1 / np.expm1(rate))
+
+    def baseline_covariance(self, log_ratios: np.ndarray, baselines: np.ndarray) -> np.ndarray | None:
+        """The sandwich of all log baselines (causes x intervals, the same) at given log ratios (causes,
+        periods, subjects), widened as Student's t is for few clusters. None without weights and clusters."""
+        if not self.clusters:
+            return None
+        relative = hazard_ratios(log_ratios)
+
+        def influence(rows: slice) -> np.ndarray:
+            residuals = [self.residuals(k, relative[k], own, rows) for k, own in enumerate(baselines)]
+            return ratio(np.vstack(residuals), self.events.reshape(-1, 1))
+
+        freedom = max(self.outcome.n_clusters - 1, 1)
+        widening = (1 + 1 / freedom) * (scipy.special.stdtrit(freedom, 0.975) / Z95) ** 2
+        return widening * sum(map(covariance, self.clusters.sums(influence)))

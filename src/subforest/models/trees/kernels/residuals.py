@@ -33,8 +33,9 @@ class Residuals(NamedTuple):
     """A criterion, as `builder` describes it. Members are kept in the order of the rows, one copy of each."""
 
     n_scores: int
-    scores: Any  # (rows, LANES) float32: 1, the scores, then zeros; their variances add up to 1
+    scores: Any  # (rows, LANES) float32: the row's share of its patient, the standardised scores, then zeros
     n_bins: int  # the cuts + 3
+    shared: bool = False  # whether any patient has several rows
     # Room to work in.
     histogram: Any = None  # a vector of sums per position
     chosen: Any = None  # (1,): the score that this tree orders levels by
@@ -54,7 +55,11 @@ class Residuals(NamedTuple):
 
     @step
     def describe(self, members: Any, n_members: int) -> Node:
-        return Node(members, n_members, n_members, self.n_scores)
+        """A node's size is in people: the rounded sum of its rows' shares."""
+        people = 0.0 if self.shared else float(n_members)
+        for i in range(n_members * self.shared):
+            people += self.scores[(members[i] >> ROW_BIT) * LANES]
+        return Node(members, n_members, max(int(people + 0.499), 1), self.n_scores)
 
     @step
     def line_up(self, state: Any, scan: Any, node: Node, binned: bool) -> int:
@@ -68,7 +73,9 @@ class Residuals(NamedTuple):
             total += scores
             for lane in range(HALF):
                 store(sums, np.int64(positions[lane]), load(sums, np.int64(positions[lane])) + scores)
-        mean = total / node.size
+        store(sums, n_rows * LANES, total)
+        size = sums[n_rows * LANES * LANES]
+        mean = total / size
         for lane in range(LANES):
             side, n_side = floats(0), np.float32(0)
             for row in range(n_rows):
@@ -77,7 +84,7 @@ class Residuals(NamedTuple):
                 scan.side[position] = n_side
                 departure = side - mean * n_side
                 scan.numerator[position] = np.sqrt(sum_lanes(departure * departure))
-                scan.variance[position] = n_side * (1 - n_side / np.float32(node.size))
+                scan.variance[position] = n_side * (1 - n_side / size)
         return n_rows
 
     @step

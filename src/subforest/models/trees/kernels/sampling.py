@@ -16,11 +16,15 @@ class Sampler(NamedTuple):
     counts: Any  # (3 slots,) int32: observed outcomes; all zero between uses
     curve: Any  # (slots + 1,) float32: G
     table: Any  # float32: the falling curve that a draw is looked up in, then zeros
+    n_clusters: int  # 0 if rows are drawn one by one
+    starts_cluster: Any  # (rows,) uint8, if there are clusters; each one's rows lie together
 
     @classmethod
-    def allocate(cls, n_rows: int, n_slots: int) -> "Sampler":
+    def allocate(cls, n_rows: int, n_slots: int, cluster: np.ndarray | None = None) -> "Sampler":
         curves = (scratch(n_slots + 1, np.float32) for _ in range(2))
-        return cls(np.zeros(1, np.uint64), scratch(n_rows, np.uint8), scratch(3 * n_slots, np.int32), *curves)
+        arrays = np.zeros(1, np.uint64), scratch(n_rows, np.uint8), scratch(3 * n_slots, np.int32), *curves
+        starts = np.zeros(1, bool) if cluster is None else np.diff(cluster, prepend=-1) != 0
+        return cls._make([*arrays, int(starts.sum()), starts.view(np.uint8)])
 
 
 @step
@@ -53,6 +57,19 @@ def normal(state: Any) -> Any:
 
 
 @step
+def _draw_clusters(sampler: Any, most: int, n_rows: int) -> None:
+    """Draw half of the clusters, and each of their rows with the chance most / n_rows, up to `most` rows."""
+    left, wanted, room, chosen = sampler.n_clusters, (sampler.n_clusters + 1) >> 1, most, False
+    for row in range(n_rows):
+        if sampler.starts_cluster[row]:
+            chosen = random_below(sampler.state, left) < wanted
+            left, wanted = left - 1, wanted - chosen
+        kept = (random_below(sampler.state, n_rows) < most) | (room == most)  # no tree is left empty
+        sampler.copies[row] = taken = chosen & kept & (room > 0)
+        room -= taken
+
+
+@step
 def draw_sample(sampler: Any, rules: Rules, n_rows: int, seed: Any) -> None:
     """Start a tree's random stream and draw its sample, which can so be drawn again and is never stored."""
     state, copies = sampler.state, sampler.copies
@@ -63,6 +80,8 @@ def draw_sample(sampler: Any, rules: Rules, n_rows: int, seed: Any) -> None:
         for _ in range(rules.n_draws):
             row = random_below(state, n_rows)
             copies[row] = min(copies[row] + 1, COPIES)
+    elif sampler.n_clusters:
+        _draw_clusters(sampler, rules.n_draws, n_rows)
     else:
         wanted = rules.n_draws
         for row in range(n_rows):
