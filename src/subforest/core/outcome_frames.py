@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 DESIGN_COLUMNS = ("entry", "weight", "cluster", "id")  # those that y may have, beside time and status
+OTHER_COLUMNS = "other_columns"  # the key in y.attrs of any columns that are meant to go unused
 _ENOUGH_EVENTS = 10  # with this many, it is no accident if all statuses are as they were
 
 
@@ -47,9 +48,11 @@ def as_outcome(y: Any) -> Outcome:
         return y
     y = as_pandas(y)
     records = y.dtype.names if isinstance(y, np.ndarray) else None
-    names = {str(name).lower(): name for name in records or getattr(y, "columns", ())}
+    others = getattr(y, "attrs", {}).get(OTHER_COLUMNS, ())
+    columns = [name for name in records or getattr(y, "columns", ()) if name not in others]
+    names = {str(name).lower(): name for name in columns}
     if "time" in names and "status" in names:
-        _refuse_unused(list(records or y.columns))
+        _refuse_unused(columns)
         outcome = Outcome.checked(y[names["time"]], y[names["status"]])
         design = {name: y[names[name]] for name in DESIGN_COLUMNS if name in names}
         return with_design(outcome.labelled(*_labels_of(y, outcome)), **design)

@@ -59,7 +59,7 @@ class Cause(NamedTuple):
         return -np.expm1(-self.cumulative_hazard(log_time))
 
 
-def incidence(event: Cause, other: Cause, log_time: float) -> np.ndarray:
+def incidence(event: Cause, other: Cause, log_time: np.ndarray | float) -> np.ndarray:
     """The risk that `event` strikes first, by a time: its hazard times survival from both, integrated.
 
     That has a closed form if the two hazards keep one ratio. Otherwise it is a Gauss-Legendre sum over the

@@ -49,6 +49,11 @@ def draw_normal(rng: np.random.Generator, p: int, n: int, correlation: float) ->
     return normal
 
 
+def drifted(normal: np.ndarray, recruited: np.ndarray, drift: float) -> np.ndarray:
+    """With x1 moved along the period of recruitment, which runs from 0 to 1."""
+    return np.vstack([normal[0] + drift * (recruited - 0.5), normal[1:]]) if drift else normal
+
+
 def predictors(normal: np.ndarray, factors: Factors) -> np.ndarray:
     """The covariates that act, as the effects see them."""
     values, levels = normal[: factors.n_active].copy(), _levels(factors.levels)

@@ -24,7 +24,9 @@ class Factors(Spec):
     3
     """
 
-    n: int = described("N", "Subjects.", 500, ge=1, le=MAX_ROWS)
+    n: int = described(
+        "N", "Subjects, before delayed entry or sampling leaves any out.", 500, ge=1, le=MAX_ROWS
+    )
     p: int = described("N", "Covariates, named x1, x2 and so on.", 10, ge=2, le=MAX_COLUMNS)
     correlation: float = described(
         "R", "The correlation of neighbouring covariates; r² two apart, and so on.", 0.0, ge=-0.99, le=0.99
@@ -92,10 +94,52 @@ class Factors(Spec):
         ge=-3,
         le=3,
     )
+    trend: float = described(
+        "B",
+        "Under staggered entry, the event's log hazard ratio for the last to be recruited against the first.",
+        0.0,
+        ge=-3,
+        le=3,
+    )
+    drift: float = described(
+        "SD", "Under staggered entry, how far x1 rises from the first recruit to the last.", 0.0, ge=-3, le=3
+    )
     end: float | None = described("TIME", "When follow-up ends for everyone, if it does.", gt=0)
     step: float | None = described(
         "TIME", "For discrete times: each is rounded up to a multiple of this.", ge=1e-9
     )
+
+    entry: float = described(
+        "TIME",
+        "For delayed entry: subjects enter evenly from time 0 to this, if they are still free of events.",
+        0.0,
+        ge=0,
+        le=1e9,
+    )
+    sampling: Literal["all", "case-cohort", "nested", "survey"] = described(
+        "KIND",
+        "Who is sampled: all; all who have the event and a share of the rest (case-cohort); those and some "
+        "controls who were at risk then (nested); or a share that doubles if x1 is positive, and again for "
+        "those who have the event (survey).",
+        "all",
+    )
+    sampled: float = described("SHARE", "That share, the lowest chance of being sampled.", 0.2, ge=1e-4, le=1)
+    controls: int = described("N", "In a nested sample, the mean number of controls for a case.", 2, ge=1)
+    cluster_size: int = described("N", "The subjects in a cluster.", 1, ge=1)
+    cluster_correlation: float = described(
+        "R", "The correlation of a covariate between two subjects of a cluster.", 0.5, ge=0, le=1
+    )
+    frailty: float = described(
+        "SD",
+        "The standard deviation of an unseen normal term in both causes' scores, which a cluster shares.",
+        0.0,
+        ge=0,
+        le=2,
+    )
+
+    @property
+    def changes_with_recruitment(self) -> bool:
+        return bool(self.trend or self.drift)
 
     @property
     def n_predictors(self) -> int:
@@ -118,6 +162,17 @@ class Factors(Spec):
             raise InputError(
                 f"{option('events', self.events)} and {option('competing', self.competing)} are risks by one "
                 f"time, so they can add up to {1 - _LEAST_EVENT_FREE} at most."
+            )
+        if self.changes_with_recruitment and self.censoring != "uniform":
+            raise InputError(
+                f"{option('trend')} and {option('drift')} need staggered entry: "
+                f"{option('censoring', 'uniform')}."
+            )
+        if self.end and self.entry > self.end:
+            raise InputError(f"{option('entry', self.entry)} is after {option('end', self.end)}.")
+        if self.cluster_size >= max(self.n, 2):
+            raise InputError(
+                f"{option('cluster_size', self.cluster_size)} puts all {self.n:,} subjects in one cluster."
             )
         for name, time in {"horizon": self.horizon, "end": self.end}.items():
             if self.step and time and to_ten_digits(time / self.step) % 1:

@@ -6,7 +6,7 @@ met to about 0.003. The truth is exact whatever they come to, as it uses the sam
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -21,6 +21,9 @@ from subforest.simulation.generators.factors import Factors
 
 _REFERENCE = 2**15  # subjects
 _WIDEST = 200.0  # of the log scale of censoring times
+_NOT_OF_THE_POPULATION = dict.fromkeys(
+    ["n", "missing", "gaps", "sampling", "sampled", "controls", "cluster_size", "cluster_correlation"]
+)
 
 
 class Subjects(NamedTuple):
@@ -39,18 +42,22 @@ class Population:
 
     @classmethod
     def of(cls, factors: Factors) -> "Population":
-        """Scenarios that differ only in size or in missingness share a population, which is solved once."""
-        same = {"n": 1, "p": factors.n_active, "predictors": factors.n_predictors, "missing": 0, "gaps": ""}
+        """Scenarios that differ only in how they are drawn or shown share a population, solved once."""
+        same = _NOT_OF_THE_POPULATION | {"p": factors.n_active, "predictors": factors.n_predictors}
         return _solved(factors.model_copy(update=same))
 
-    def subjects(self, predictors: np.ndarray) -> Subjects:
+    def subjects(self, predictors: np.ndarray, recruited: Any = 0.5, frailty: Any = 0.0) -> Subjects:
+        """`recruited` is each one's place in the period of recruitment, and `frailty` is standard normal."""
         f = self.factors
+        event_level, other_level = (intercept + f.frailty * frailty for intercept in self.intercepts)
+        if f.trend:
+            event_level = event_level + f.trend * (recruited - 0.5)
         own, other = (_raw_scores(predictors, f) - self.centres) / self.spreads
         strength = f.strength if f.competing_strength is None else f.competing_strength
         shape = f.shape * 2 ** np.tanh(predictors[0]) if f.timing == "crossing" else f.shape
         return Subjects(
-            Cause(LOGISTIC if f.timing == "fading" else GUMBEL, self.intercepts[0] + f.strength * own, shape),
-            Cause(GUMBEL, self.intercepts[1] + strength * other, f.competing_shape or f.shape),
+            Cause(LOGISTIC if f.timing == "fading" else GUMBEL, event_level + f.strength * own, shape),
+            Cause(GUMBEL, other_level + strength * other, f.competing_shape or f.shape),
             np.exp(f.censoring_effect * own),
         )
 
@@ -60,11 +67,21 @@ class Population:
         time = self.factors.horizon * np.exp(np.minimum(own, other))
         return self._recorded(time), np.where(own <= other, EVENT, COMPETING)
 
-    def censoring_times(self, subjects: Subjects, shares: np.ndarray) -> np.ndarray:
-        """Each subject's censoring time, from uniform numbers (subjects,)."""
+    def entry_times(self, rng: np.random.Generator, n: int) -> Any:
+        """When each subject would enter. In discrete time, that is at the start of a step."""
+        if not self.factors.entry:
+            return 0.0
+        entry, step = rng.uniform(0, self.factors.entry, n), self.factors.step
+        return to_ten_digits(step * np.floor(entry / step) if step else entry)
+
+    def censoring_times(self, subjects: Subjects, shares: np.ndarray, entry: Any) -> np.ndarray:
+        """Each subject's censoring time, from uniform numbers (subjects,). The wait for it starts at entry.
+
+        Under staggered entry, a subject's number is their place in the period of recruitment.
+        """
         waits = 1 - shares if self.factors.censoring == "uniform" else -np.log(shares)
         return np.minimum(
-            self._recorded(self.censoring_scale * waits / subjects.censoring_rate_ratio),
+            self._recorded(entry + self.censoring_scale * waits / subjects.censoring_rate_ratio),
             self.factors.end or np.inf,
         )
 
@@ -101,14 +118,20 @@ class Population:
         intercepts[acting] = start + found.x
         return replace(self, intercepts=intercepts)
 
-    def _with_censoring(self, subjects: Subjects, shares: np.ndarray) -> Self:
+    def _with_censoring(
+        self, subjects: Subjects, shares: np.ndarray, recruited: np.ndarray, entry: Any
+    ) -> Self:
         """Solve for the scale of censoring. In discrete time, an event in the step of censoring is seen."""
         f = self.factors
-        exposed = np.minimum(self.first_events(subjects, shares)[0], f.end or np.inf) - (f.step or 0)
-        exposed = exposed * subjects.censoring_rate_ratio
+        followed = np.minimum(self.first_events(subjects, shares)[0], f.end or np.inf) - entry
+        if not (enters := followed > 0).any():
+            raise InputError(f"With {option('entry', f.entry)}, hardly anybody is free of events on entry.")
+        exposed = ((followed - (f.step or 0)) * subjects.censoring_rate_ratio)[enters].clip(min=0)
 
         def excess(log_scale: float) -> float:
             waits = exposed / np.exp(log_scale)
+            if f.changes_with_recruitment:
+                return np.mean(waits > 1 - recruited[enters]) - f.censored
             return np.mean(waits.clip(max=1) if f.censoring == "uniform" else -np.expm1(-waits)) - f.censored
 
         if (most := excess(-_WIDEST) + f.censored) <= f.censored:
@@ -134,13 +157,17 @@ def _solved(factors: Factors) -> Population:
     rng = np.random.default_rng(0)
     shares = rng.permuted(np.tile((np.arange(_REFERENCE) + 0.5) / _REFERENCE, (2, 1)), axis=1)
     normal = covariates.draw_normal(rng, factors.n_active, _REFERENCE // 2, factors.correlation)
-    predictors = covariates.predictors(np.hstack([normal, -normal]), factors)
+    recruited, frailty = (rng.permutation(shares[0]) for _ in range(2))
+    normal = covariates.drifted(np.hstack([normal, -normal]), recruited, factors.drift)
+    predictors = covariates.predictors(normal, factors)
+    cohort = predictors, recruited, scipy.special.ndtri(frailty)
     raw = _raw_scores(predictors, factors)
     spreads = raw.std(axis=1, keepdims=True)
     if spreads.min() < 1e-9:
         raise InputError(f"{option('effects', factors.effects)} gives everyone the same score here.")
     population = Population(factors, raw.mean(axis=1, keepdims=True), spreads, np.zeros(2))
-    population = population._with_risks(population.subjects(predictors), shares)
+    population = population._with_risks(population.subjects(*cohort), shares)
     if factors.censored:
-        population = population._with_censoring(population.subjects(predictors), shares)
+        entry = population.entry_times(rng, _REFERENCE)
+        population = population._with_censoring(population.subjects(*cohort), shares, recruited, entry)
     return population
