@@ -94,6 +94,12 @@ def named_either_way(name: str) -> bool:
     return bool(_PERHAPS_OF_CENSORING.search(words(name)))
 
 
+def named_as_probability(name: str) -> bool:
+    """True of names such as 'sampling_prob' and 'p_incl', but not 'inverse_probability' or 'prob_weight'."""
+    text = words(name)
+    return bool(re.search(r"prob|frac|\bpi?\b", text)) and not re.search(r"inv|weight|wg?t|\bi?p? ?w\b", text)
+
+
 def speaks_of_death(text: str) -> bool:
     """Whether a name or label has a word for death, and not that of a relative or a donor."""
     return not DEAD.isdisjoint(words(text).split()) and not re.search(_NOT_THEIRS, words(text))

@@ -100,7 +100,8 @@ def choose_covariates(
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=len(columns) > 100)
     frame.attrs["reading"] = _reading(table, columns, recodings, choice)
 
-    if not spec.allow_repeats:  # first, since repeated patients would also explain what is asked below
+    # This comes first, since repeated patients would also explain what is asked below.
+    if not spec.allow_repeats and outcome.patient is None:
         unused = [name for name in others if name not in columns and reasons.get(name) != _KINDS["dates"]]
         refuse_copies(table, outcome, frame, unused, roles.get("imputation"))
     for question in questions:

@@ -36,8 +36,11 @@ class CohortOptions(TableOptions):
 
     status: str = described("COLUMN", "Column that says how follow-up ended (default status).", "status")
     time: str | None = described("COLUMN", "Column of follow-up times. Or give a start and an end.")
-    start: str | None = described("COLUMN", "Column of the dates on which follow-up began.")
+    start: str | None = described("COLUMN", "Column of the dates from which time counts.")
     end: str | None = described("COLUMN", "Column of the dates of the event or of last contact.")
+    entry: str | None = described(
+        "COLUMN", "When each patient came under observation, if after the start: a time, or a date."
+    )
     time_unit: Unit | None = described(
         "UNIT", "days, weeks, months or years: the unit of times and horizons. Dates default to years."
     )
@@ -67,10 +70,18 @@ class CohortOptions(TableOptions):
     drop_incomplete: bool = described(
         "", "Leave out rows that lack what is needed, even where that may bias the risks.", False
     )
-    allow_repeats: bool = described(
-        "", "Take each row as another patient, although rows seem to repeat.", False
+    weights: str | None = described("COLUMN", "Sampling weights: how many people each row stands for.")
+    subcohort: str | None = described(
+        "COLUMN", "In place of weights: the flag of a case-cohort study's random subcohort."
     )
-    id: str | None = described("COLUMN", "Column that identifies patients; never a covariate.")
+    cohort_size: int | None = described("N", "How many were in the cohort that it was drawn from.", ge=1)
+    cluster: str | None = described(
+        "COLUMN", "Rows that belong together, as a family's do. Errors and folds go by it."
+    )
+    id: str | None = described(
+        "COLUMN", "Column that identifies patients. Several rows of one count as one patient."
+    )
+    allow_repeats: bool = described("", "Use every row, although patients seem to repeat.", False)
     covariates: Texts | None = described(
         "COLUMNS",
         "Use just these, separated by commas. Default: all but identifiers, dates and columns that give "
@@ -95,4 +106,8 @@ class CohortOptions(TableOptions):
             raise InputError(
                 f"{option('closing_date')} needs the dates {option('start')} and {option('end')}."
             )
+        if self.weights and self.subcohort:
+            raise InputError(f"Give {option('weights')} or {option('subcohort')}, not both.")
+        if self.cohort_size and not self.subcohort:
+            raise InputError(f"{option('cohort_size')} goes with {option('subcohort')}.")
         return self

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subforest.cohort import repeats, time_and_status
+from subforest.cohort import design_columns, repeats, time_and_status
 from subforest.cohort.covariates import check_cells, choose_covariates
 from subforest.cohort.files.formats import from_frame, read_file
 from subforest.cohort.first_event import first_event, time_columns, with_event_time
@@ -20,6 +20,7 @@ from subforest.cohort.options import CohortOptions, TableOptions
 from subforest.cohort.table import Table, note_left_out, row_list
 from subforest.cohort.values.recoding import EMPTY, Recoding
 from subforest.cohort.values.spelling import fold
+from subforest.core.cohort_design import by_patient
 from subforest.core.disclosure import check_apart
 from subforest.core.errors import InputError, gathering_errors, postponing_error, raise_later
 from subforest.core.notes import Note, collecting, note
@@ -43,7 +44,7 @@ class Cohort:
     labels: dict[int, str]  # names for the censored (0), the event (1) and all competing causes (2)
     left_out: dict[str, np.ndarray]  # reason -> the file's row numbers
     set_aside: dict[str, str]  # column -> why it is not a covariate
-    roles: dict[str, str]  # 'status', 'time', 'start', 'end', 'id', 'imputation' -> column
+    roles: dict[str, str]  # an option, such as 'status', 'start', 'entry' or 'id' -> its column
     indicators: list[str] = field(default_factory=list)  # columns of competing events, beside the status
     notes: list[Note] = field(default_factory=list)  # what the user was told as the file was read
     drops_incomplete: bool = False  # whether the user said `drop_incomplete`
@@ -52,7 +53,14 @@ class Cohort:
         return len(self.follow_up)
 
     def __repr__(self) -> str:
-        return f"<Cohort {self.name!r}: {len(self):,} subjects, {self.covariates.shape[1]:,} covariates>"
+        who = f"{self.n_patients:,} patients in {len(self):,} rows"
+        who = who if self.n_patients < len(self) else f"{len(self):,} subjects"
+        return f"<Cohort {self.name!r}: {who}, {self.covariates.shape[1]:,} covariates>"
+
+    @property
+    def n_patients(self) -> int:
+        """People, and not rows or weights."""
+        return self.follow_up.n_patients
 
     @property
     def name(self) -> str:
@@ -147,7 +155,7 @@ class Cohort:
             return to_ten_digits(time_and_status.read_time(self.table, end, self.time_unit)[0])
         if start is None:
             raise InputError(f"{self.name} has no column {quoted(end)}, and a date needs {option('start')}.")
-        both = [start, self.roles["end"]]
+        both = [self.roles[role] for role in ("start", "end", "entry") if role in self.roles]
         until = (
             self.table.dates(end, both) if end in self.table else time_and_status.closing_day(self.table, end)
         )
@@ -221,7 +229,8 @@ def read_cohort(
     <Cohort 'cohort.csv': 1,000 subjects, 3 covariates>
     """
     spec = type(spec).of(**dict(spec) | options) if spec else CohortOptions.of(**options)
-    named = spec.model_dump(include={"status", "time", "start", "end", "id"}, exclude_none=True)
+    with_role = {"status", "time", "start", "end", "id", *design_columns.ROLES}
+    named = spec.model_dump(include=with_role, exclude_none=True)
     named |= {} if imputation is None else {"imputation": imputation}
     with collecting() as notes, gathering_errors():
         table = read_table(source, named.values(), spec)
@@ -245,8 +254,12 @@ def _found(table: Table, named: dict[str, str]) -> dict[str, str]:
         with postponing_error():
             table.find(column)
     roles = {role: table.find(column) for role, column in named.items()}
-    if len(set(roles.values())) < len(roles):
-        raise InputError(f"{table.name}: {', '.join(map(option, roles))} must be different columns.")
+    for column in roles.values():
+        if len(sharing := [role for role in roles if roles[role] == column]) > 1 and {*sharing} != {
+            "id",
+            "cluster",
+        }:
+            raise InputError(f"{table.name}: {' and '.join(map(option, sharing))} must be different columns.")
     return roles
 
 
@@ -261,7 +274,7 @@ def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Coho
     known = status != time_and_status.MISSING
     if not spec.allow_repeats and known.any():
         rows = repeats.last_imputed_set(table, roles["imputation"]) if "imputation" in roles else slice(None)
-        repeats.refuse_repeated_identifiers(table.subset(rows), roles.get("id"), known[rows])
+        repeats.refuse_repeated_identifiers(table.subset(rows), roles, known[rows])
     time, indicators = np.full(len(table), np.nan), list[str]()
     with_status = table.subset(known) if known.any() else table
     found, unit = _read_times(with_status, roles, spec)
@@ -281,7 +294,24 @@ def _follow_up(table: Table, roles: dict[str, str], spec: CohortOptions) -> Coho
     empty = pd.DataFrame(index=pd.RangeIndex(len(table)))
     cohort = Cohort(table, follow_up, empty, labels, table.skipped, {}, roles, indicators)
     cohort = _without_incomplete(replace(cohort, drops_incomplete=spec.drop_incomplete), spec)
+    cohort = _with_design(cohort, spec)
     return replace(cohort, follow_up=time_and_status.without_absent_causes(cohort.follow_up))
+
+
+def _with_design(cohort: Cohort, spec: CohortOptions) -> Cohort:
+    """The cohort with its entries, weights and clusters, and without the rows that those rule out."""
+    roles, used = cohort.roles, np.ones(len(cohort), bool)
+    cohort = replace(
+        cohort, follow_up=design_columns.read_design(cohort.table, roles, spec, cohort.follow_up)
+    )
+    for rows, reason, remedy in design_columns.unusable_rows(roles, cohort.follow_up):
+        if remedy is None and rows[used].any():
+            note_left_out(reason, cohort.table.rows[rows[used]])
+        cohort = cohort.without(rows[used], reason, tell=remedy is not None, remedy=remedy or "")
+        used &= ~rows
+    return replace(
+        cohort, follow_up=design_columns.checked_design(cohort.table, roles, spec, cohort.follow_up)
+    )
 
 
 def _read_times(table: Table, roles: dict[str, str], spec: CohortOptions) -> tuple[np.ndarray, str | None]:
@@ -350,7 +380,7 @@ def _closed(cohort: Cohort, date: str) -> Cohort:
 
 
 def _note_absent_outcomes(follow_up: Outcome) -> None:
-    if follow_up.status.min() > 0:
+    if by_patient(follow_up).status.min() > 0:
         note("nobody-censored", "Nobody is censored: every subject has an event.", "caution")
     if follow_up.status.max() < 2:
         note(

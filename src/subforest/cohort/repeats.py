@@ -7,9 +7,13 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort import column_names
-from subforest.cohort.screening_sample import MAX_UNREAD, Values, as_floats, peek
+from subforest.cohort.incomplete_rows import FEW, SIGNIFICANT
+from subforest.cohort.options import CohortOptions
+from subforest.cohort.screening_sample import MAX_UNREAD, Values, as_floats, correlation, peek
 from subforest.cohort.table import Table, row_list
+from subforest.core.cohort_design import clashing_rows, copies_of, first_rows
 from subforest.core.errors import InputError
+from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import option, quoted
 
@@ -18,8 +22,9 @@ _IMPUTATION = (".imp", "_mi_m", "_mj", "imputation_", "_imputation_")  # of mice
 _REDCAP = ("redcap_event_name", "redcap_repeat_instance", "event name", "repeat instance")
 
 
-def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.ndarray) -> None:
-    """Stop at a column that numbers imputed sets, or at a patient's identifier that is in several rows."""
+def refuse_repeated_identifiers(table: Table, roles: dict[str, str], has_outcome: np.ndarray) -> None:
+    """Stop at a column that numbers imputed sets, or at an identifier in several rows that has no role."""
+    id = roles.get("id")
     for name in _IMPUTATION:
         if name in table and len(table.column(name).unique()) > 1:
             raise table.error(
@@ -28,12 +33,16 @@ def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.nd
 
     def refuse(name: str, repeated: np.ndarray) -> None:
         reshape = "records span rows, as in REDCap's longitudinal exports: reshape to one row per patient"
-        remedy = reshape if np.any(repeated & ~has_outcome) else _remedy()
+        remedy = reshape if np.any(repeated & ~has_outcome) else _remedy(name)
         table.refuse(repeated, name, "repeats identifiers", remedy)
 
     first, named = table.names[0], [name for name in table.names if column_names.named_as_patient(name)]
     if id:
-        refuse(id, table.repeats(id))
+        if (repeated := table.repeats(id)).any():
+            # `check_patients` judges the rest. A stray row without a status is only left out.
+            if np.sum(repeated & ~has_outcome) > 0.2 * repeated.sum():
+                refuse(id, repeated)
+            return
     elif any(name in table for name in _REDCAP) or has_outcome.mean() < 0.7:
         # One row has a record's outcome and others its covariates, under whatever name in the first column.
         repeated = table.repeats(first)
@@ -46,8 +55,42 @@ def refuse_repeated_identifiers(table: Table, id: str | None, has_outcome: np.nd
         repeated = table.repeats(name)
         if not repeated.any():
             unique = True
-        elif _could_identify(table, name):
+        elif name != roles.get("cluster") and _could_identify(table, name):
             refuse(name, repeated)
+
+
+def check_patients(table: Table, roles: dict[str, str], spec: CohortOptions, outcome: Outcome) -> None:
+    """Stop unless the rows that share an identifier are periods of one follow-up, or harmless repeats.
+
+    Whoever names the column as the cluster, or allows repeats, has said that the rows are as they should be.
+    """
+    assert outcome.patient is not None
+    column, anyway = roles.get("id") or roles["cluster"], option("allow_repeats", True)
+    stated = spec.allow_repeats or column == roles.get("cluster")
+    if (clashing := clashing_rows(outcome, outcome.patient)).any():
+        problem = "repeats identifiers, with follow-up that overlaps or goes on after an event,"
+        remedy = (
+            f"if they are periods of one follow-up, name their start with {option('entry')} and keep none "
+            f"after an event; if each is an outcome of its own, as of two eyes, say {anyway}; if they are "
+            f"different patients, leave out {option('id')} as well"
+        )
+        return None if stated else table.refuse(clashing, column, problem, remedy)
+    copies = copies_of(outcome)
+    first = outcome.take(first_rows(outcome))
+    counts = 1.0 * copies[first_rows(outcome)]
+    signs = (correlation(counts, each)[1] for each in (first.time, 1.0 * (first.status > 0)))
+    if max(map(abs, signs)) > SIGNIFICANT:
+        problem = "repeats identifiers, as visits do: how many rows a patient has depends on how they fared"
+        remedy = f"keep each patient's first row, or name the time of each visit with {option('entry')}"
+        if not stated:
+            remedy += f", or to take later values as known at the start say {anyway}"
+            raise table.error(column, problem, remedy)
+        harm = "Later values are taken as known at the start, which flatters a model"
+        harm = "Every row counts, which biases the risks" if column == roles.get("cluster") else harm
+        note("uneven-repeats", f"Column {quoted(column)} {problem}. {harm}; {remedy}.", "caution")
+    elif not stated and len(np.unique(outcome.patient[copies > 1])) < max(FEW, 0.05 * len(first)):
+        remedy = f"remove the copies, or if they are meant say {anyway}"
+        table.refuse(copies > 1, column, "repeats identifiers", remedy)
 
 
 def refuse_copies(
@@ -71,6 +114,8 @@ def refuse_copies(
     columns = {name: values[:ROWS] for name, values in covariates.items()}
     columns |= {name: values for name in unread[:MAX_UNREAD] if (values := peek(head, name)) is not None}
     numbers = {name: values for name, values in columns.items() if isinstance(values, np.ndarray)}
+    if outcome.entry is not None and _continues(outcome.entry[:ROWS], time[:ROWS]):
+        _stop(table, "rows enter where follow-up ends in the row above")
     for name, values in numbers.items():
         if _continues(values, time[:ROWS]):
             _stop(table, f"column {quoted(name)} starts each row where follow-up ends in the row above")
@@ -88,10 +133,10 @@ def _stacked_remedy() -> str:
     return f"keep one set, or validate them all with {option('imputation')}"
 
 
-def _remedy() -> str:
+def _remedy(id: str | None = None) -> str:
     return (
-        f"a cohort has one row per patient (of stacked imputed sets, {_stacked_remedy()}), but if these are "
-        f"different patients say {option('allow_repeats', True)}"
+        f"keep one row per patient, or name their identifier with {option('id', id)} (of stacked imputed "
+        f"sets, {_stacked_remedy()}), but if these are different patients say {option('allow_repeats', True)}"
     )
 
 

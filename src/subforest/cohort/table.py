@@ -225,21 +225,24 @@ class Table:
         first = values.slice(0, 100).drop_null().slice(0, 3).to_pylist() if cells.is_text(values) else []
         return pa.types.is_boolean(values.type) or any(cell.strip().lower() in TRUTH for cell in first)
 
-    def repeats(self, column: str) -> np.ndarray:
-        """Marks the rows whose cell is also another row's."""
+    def codes(self, column: str) -> np.ndarray:
+        """A number from 0 for each distinct cell, as identifiers need, and -1 where it is missing."""
         values = self.column(column)
-        if cells.rises(values):  # identifiers mostly do, which saves hashing them
-            return np.zeros(len(self), bool)
         with self._naming(column):
             if not cells.is_number(values):
                 values = pc.utf8_trim_whitespace(cells.as_text(values))
         encoded = pc.dictionary_encode(values).combine_chunks()
-        if len(encoded.dictionary) == len(values):
-            return np.zeros(len(self), bool)
         text = pc.utf8_lower(cells.as_text(pa.chunked_array([encoded.dictionary])).fill_null(""))
         absent = pc.is_in(text, pa.array(MISSING_WORDS | self._missing(column))).to_numpy()
         index = encoded.indices.fill_null(len(absent)).to_numpy()
-        return ((np.bincount(index, minlength=len(absent) + 1) > 1) & np.append(~absent, False))[index]
+        return np.where(np.append(absent, True)[index], -1, index)
+
+    def repeats(self, column: str) -> np.ndarray:
+        """Marks the rows whose cell is also another row's."""
+        if cells.rises(self.column(column)):  # identifiers mostly do, which saves hashing them
+            return np.zeros(len(self), bool)
+        codes = self.codes(column)
+        return (np.bincount(codes + 1)[codes + 1] > 1) & (codes >= 0)
 
     def refuse(self, bad: np.ndarray, column: str, problem: str, remedy: str = "") -> None:
         """Raise if any row is bad. `problem` follows the column's name: 'is negative'."""

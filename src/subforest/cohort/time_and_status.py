@@ -222,11 +222,12 @@ def zeros_for_unknown(outcome: Outcome) -> np.ndarray:
     return np.zeros_like(zero)
 
 
-def time_between(start: np.ndarray, end: np.ndarray, unit: str) -> np.ndarray:
+def time_between(start: np.ndarray, end: np.ndarray, unit: str, like: np.ndarray | None = None) -> np.ndarray:
     """The time from start to end. A year has 365.25 days, unless follow-up often ends on anniversaries.
 
     Those then count as whole years or months. Otherwise 730 days would fall short of 2 years, and a complete
-    follow-up would count as censored.
+    follow-up would count as censored. The ends `like` decide that in place of these, so that an entry and an
+    exit on one date get one time.
     """
     start, end = np.broadcast_arrays(start, end)
     time = (end - start) / np.timedelta64(1, "D") / DAYS[unit]
@@ -234,7 +235,9 @@ def time_between(start: np.ndarray, end: np.ndarray, unit: str) -> np.ndarray:
         return time
     per_unit = round(DAYS[unit] / DAYS["months"])
     few = slice(None, None, len(time) // 5000 + 1)
-    _, months, days_past = _anniversaries(start[few], end[few], time[few] * per_unit, 1)
+    ends = (end if like is None else like)[few]
+    lengths = (ends - start[few]) / np.timedelta64(1, "D") / DAYS["months"]
+    _, months, days_past = _anniversaries(start[few], ends, lengths, 1)
     on_the_day, n = months[days_past == 0], len(time[few])
     # By chance, one follow-up in 30 ends on the same day of a month, and one in 365 on that of a year.
     if np.sum(on_the_day % 12 > 0) > 2 * n / 30 + np.sqrt(n) / 2:
@@ -264,22 +267,19 @@ def _anniversaries(
 def read_dates_apart(table: Table, end: str, unit: str, spec: CohortOptions) -> np.ndarray:
     """The time from the start to `end`. A far end after the user's closing date stands for none."""
     start, kept = table.find(str(spec.start)), table.find_all(spec.keep)
-    dates = {start: table.dates(start, [end]), end: table.dates(end, [start])}
-    for column, own in dates.items():
-        for day in suspect_dates(own, column == end) if column not in kept else ():
-            rows = own.astype("M8[D]") == np.datetime64(day)
-            last = np.fmax.reduce(own[~rows]).astype("M8[D]")
-            is_open = column == end and np.datetime64(day) > last
-            if is_open and spec.closing_date:
-                if spec.closing_date in table or np.datetime64(day) > closing_day(table, spec.closing_date):
-                    dates[end] = np.where(rows, np.datetime64("NaT"), own)
-                continue
-            cell = f"{column}={table.text(column)[rows.argmax()]}"
-            remedy = f"if it stands for 'none' say {option('missing', cell)}"
-            if is_open and column == table.find(str(spec.end)):
-                remedy = closing_remedy(own[~rows])
-            remedy += f", or if it is right say {option('keep', column)}"
-            table.refuse(rows, column, f"has {day}, years from every other date,", remedy)
+    beside = [start, end, *filter(None, [spec.entry])]
+    dates = {start: table.dates(start, beside), end: table.dates(end, beside)}
+    if start not in kept:
+        refuse_far_dates(table, start, dates[start])
+    for day in suspect_dates(own := dates[end], True) if end not in kept else ():
+        rows = own.astype("M8[D]") == np.datetime64(day)
+        is_open = np.datetime64(day) > np.fmax.reduce(own[~rows]).astype("M8[D]")
+        if is_open and spec.closing_date:
+            if spec.closing_date in table or np.datetime64(day) > closing_day(table, spec.closing_date):
+                dates[end] = np.where(rows, np.datetime64("NaT"), own)
+            continue
+        is_last = is_open and end == table.find(str(spec.end))
+        _refuse_day(table, end, day, rows, closing_remedy(own[~rows]) if is_last else "")
     time = time_between(dates[start], dates[end], unit)
     table.refuse(time < 0, end, f"is before {quoted(start)}")
     remedy = f"if such a date stands for 'none', name it with {option('missing')}"
@@ -287,6 +287,19 @@ def read_dates_apart(table: Table, end: str, unit: str, spec: CohortOptions) -> 
         time * DAYS[unit] > 130 * DAYS["years"], end, f"is over 130 years after {quoted(start)}", remedy
     )
     return time
+
+
+def refuse_far_dates(table: Table, column: str, dates: np.ndarray) -> None:
+    """Stop at a date such as 1900-01-01, which may stand for none."""
+    for day in suspect_dates(dates, False):
+        _refuse_day(table, column, day, dates.astype("M8[D]") == np.datetime64(day))
+
+
+def _refuse_day(table: Table, column: str, day: str, rows: np.ndarray, remedy: str = "") -> None:
+    cell = f"{column}={table.text(column)[rows.argmax()]}"
+    remedy = remedy or f"if it stands for 'none' say {option('missing', cell)}"
+    remedy += f", or if it is right say {option('keep', column)}"
+    table.refuse(rows, column, f"has {day}, years from every other date,", remedy)
 
 
 def closing_remedy(ends: np.ndarray) -> str:

@@ -41,7 +41,7 @@ def with_design(
         theirs = np.empty(patient.max() + 1, np.intp)
         theirs[patient] = cluster
         refuse_rows(np.isin(patient, patient[theirs[patient] != cluster]), "One id lies in several clusters")
-    elif id is None and _could_be_patients(outcome, cluster):
+    elif id is None and not clashing_rows(outcome, cluster).any():
         patient = _repeated(cluster)
     _check_count(cluster.max() + 1)
     return replace(outcome, cluster=cluster, patient=patient)
@@ -54,6 +54,50 @@ def first_rows(outcome: Outcome) -> np.ndarray:
         order = np.lexsort([outcome.entries, outcome.patient])
         first[order[1:]] = np.diff(outcome.patient[order]) != 0
     return first
+
+
+def last_rows(outcome: Outcome) -> np.ndarray:
+    """For each of the `first_rows`, the row that ends that patient's follow-up: their first event's, or else
+    their last."""
+    if outcome.patient is None:
+        return np.arange(len(outcome))
+    censored = outcome.status == CENSORED
+    order = np.lexsort([np.where(censored, -outcome.time, outcome.time), censored, outcome.patient])
+    patients, places = np.unique(outcome.patient[order], return_index=True)
+    return order[places][np.searchsorted(patients, outcome.patient[first_rows(outcome)])]
+
+
+def by_patient(outcome: Outcome) -> Outcome:
+    """A row for each patient, from their entry to the end of their follow-up. It is for describing them."""
+    if outcome.patient is None:
+        return outcome
+    first, last = first_rows(outcome), outcome.take(last_rows(outcome))
+    entry = outcome.entries[first]
+    weight = None if outcome.weight is None else (outcome.weight * copies_of(outcome))[first]
+    return replace(last, entry=entry if entry.any() else None, weight=weight, patient=None)
+
+
+def copies_of(outcome: Outcome) -> np.ndarray:
+    """For each row, how many of the patient's rows have the same entry and end, itself included."""
+    if outcome.patient is None:
+        return np.ones(len(outcome), np.intp)
+    keys = np.array([outcome.time, outcome.entries, outcome.patient])
+    order, copies = np.lexsort(keys), np.empty(len(outcome), np.intp)
+    run = np.append(0, np.cumsum(np.diff(keys[:, order]).any(axis=0)))
+    copies[order] = np.bincount(run)[run]
+    return copies
+
+
+def clashing_rows(outcome: Outcome, group: np.ndarray) -> np.ndarray:
+    """Marks the rows of a group that cannot be one person's: they neither end alike, nor follow each other
+    without an event between."""
+    order = np.lexsort([outcome.entries, outcome.time, group])
+    before, after = order[:-1], order[1:]
+    alike = (outcome.time[before] == outcome.time[after]) & (outcome.status[before] == outcome.status[after])
+    in_turn = (outcome.time[before] <= outcome.entries[after]) & (outcome.status[before] == CENSORED)
+    clash, marks = ~(alike | in_turn) & (group[before] == group[after]), np.zeros(len(outcome), bool)
+    marks[before[clash]] = marks[after[clash]] = True
+    return marks
 
 
 def original_rows(outcome: Outcome) -> np.ndarray:
@@ -108,15 +152,6 @@ def _codes(labels: Any, name: str) -> np.ndarray:
 
 def _repeated(codes: np.ndarray) -> np.ndarray | None:
     return codes if codes.max() + 1 < len(codes) else None
-
-
-def _could_be_patients(outcome: Outcome, cluster: np.ndarray) -> bool:
-    """Whether any two rows of a cluster either end alike, or follow each other without an event between."""
-    order = np.lexsort([outcome.entries, outcome.time, cluster])
-    before, after = order[:-1], order[1:]
-    alike = (outcome.time[before] == outcome.time[after]) & (outcome.status[before] == outcome.status[after])
-    in_turn = (outcome.time[before] <= outcome.entries[after]) & (outcome.status[before] == CENSORED)
-    return bool(np.all(alike | in_turn | (cluster[before] != cluster[after])))
 
 
 def _check_count(clusters: int) -> None:
