@@ -11,7 +11,7 @@ calibration curve.
 
 import numpy as np
 
-from subforest.simulation.replicate import outcome_of
+from subforest.simulation.data_sets import outcome_of
 from subforest.stats.concordance import concordance
 from subforest.stats.followup import FollowUp
 from subforest.validation.measures import MEASURES

@@ -79,6 +79,7 @@ def test_a_faulty_generator_is_named(old, new, message):
         ({"measures": ["c_wolbers_ignoring"]}, "is no measure"),
         ({"reference": "cox"}, "'cox' is not one of guess, truth"),
         ({"precision": {"auc": 0.01}}, "not among the measures"),
+        ({"measures": []}, "guess predicts risks, so the study needs `measures`"),
         ({"times": [0]}, "greater than 0"),
     ],
 )
@@ -124,9 +125,16 @@ def drawn_y(y):
     return Runner(study_of()).draw(0, 0).y
 
 
-@pytest.mark.parametrize("y", ["columns | dict(entry=0.5)", "pd.DataFrame(columns).assign(Start=0.5)"])
-def test_delayed_entry_is_refused_as_in_the_library(y):
-    with pytest.raises(InputError, match="there is no delayed entry"):
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        ("columns | dict(entry=1.5)", "entry is not before time"),
+        ("columns | dict(Weight=0)", "weight is missing"),
+        ("pd.DataFrame(columns).assign(Start=0.5)", "'Start', which looks like delayed entry"),
+    ],
+)
+def test_a_bad_design_is_refused_as_in_the_library(y, message):
+    with pytest.raises(InputError, match=message):
         drawn_y(y)
 
 

@@ -1,4 +1,4 @@
-"""The generator `hazards` with delayed entry, sampling, clusters, and censoring that depends on the patient."""
+"""The generator `hazards` with delayed entry, sampling, clusters, and dependent censoring."""
 
 import numpy as np
 import pandas as pd

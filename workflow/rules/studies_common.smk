@@ -72,7 +72,7 @@ def study_fit_minutes(wildcards):
 def study_values(wildcards):
     """About how many rows the table of replicates has. A file may give several measures."""
     study, entry = STUDIES[wildcards.study][0], ENTRIES[wildcards.study]
-    measures = sum(20 if measure.endswith(".py") else 1 for measure in entry.measures)
+    measures = sum(20 if measure.endswith(".py") else 1 for measure in entry.measures) or 20
     return len(study.scenarios) * len(study.methods) * study.replicates * measures * len(study.times)
 
 

@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subforest.core.cohort_design import first_rows
 from subforest.core.errors import InputError
 from subforest.core.outcome import Outcome, to_ten_digits
-from subforest.simulation.replicate import Replicate, outcome_of
+from subforest.simulation.data_sets import design_columns, outcome_of
+from subforest.simulation.replicate import Replicate
 
 IGNORING = "_ignoring"
+_ROUNDING = 1e-10  # equal risks differ from their mean by no more than this share of it
+Mean = Callable[[np.ndarray], np.ndarray]
 
 
 class _Requested(NamedTuple):
@@ -25,34 +29,37 @@ class _Requested(NamedTuple):
 
 
 class TruthMeasure(NamedTuple):
-    """A measure of risks against the truth. Its formula takes both as (subjects, times)."""
+    """A measure of risks against the truth.
+
+    Its formula takes both as (subjects, times), and the function that averages over subjects.
+    """
 
     label: str
     meaning: str
-    formula: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    formula: Callable[[np.ndarray, np.ndarray, Mean], np.ndarray]
 
 
-def _true_slope(risk: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    centred = risk - risk.mean(axis=0)
-    slope = (centred * truth).sum(axis=0) / (centred**2).sum(axis=0)
-    return np.where(np.ptp(risk, axis=0) > 0, slope, np.nan)
+def _true_slope(risk: np.ndarray, truth: np.ndarray, mean: Mean) -> np.ndarray:
+    centred = risk - mean(risk)
+    variance = mean(centred**2)
+    return np.where(variance > (_ROUNDING * mean(risk)) ** 2, mean(centred * truth) / variance, np.nan)
 
 
 AGAINST_TRUTH = {
     "bias": TruthMeasure(
         "Bias",
         "The mean of predicted less true risk. Ideally 0.",
-        lambda risk, truth: (risk - truth).mean(axis=0),
+        lambda risk, truth, mean: mean(risk - truth),
     ),
     "mse": TruthMeasure(
         "Mean squared error",
         "The mean of the squared difference between predicted and true risk. Lower is better.",
-        lambda risk, truth: ((risk - truth) ** 2).mean(axis=0),
+        lambda risk, truth, mean: mean((risk - truth) ** 2),
     ),
     "mae": TruthMeasure(
         "Mean absolute error",
         "The mean distance between predicted and true risk. Lower is better.",
-        lambda risk, truth: abs(risk - truth).mean(axis=0),
+        lambda risk, truth, mean: mean(abs(risk - truth)),
     ),
     "true_slope": TruthMeasure(
         "Slope of true on predicted risk",
@@ -64,11 +71,11 @@ AGAINST_TRUTH = {
 
 def score(replicate: Replicate, risk: np.ndarray, names: list[str]) -> dict[str, np.ndarray]:
     """Each measure at each time. One that the test set cannot give is NaN."""
-    scores = {}
+    scores, mean = {}, _mean_of(replicate)
     for name in filter(AGAINST_TRUTH.__contains__, names):
         if replicate.truth is None:
             raise InputError(f"The measure {name} needs a generator with true_risk.")
-        scores[name] = AGAINST_TRUTH[name].formula(risk, replicate.truth)
+        scores[name] = AGAINST_TRUTH[name].formula(risk, replicate.truth, mean)
     if others := [name for name in names if name not in scores]:
         outcome = outcome_of(replicate.y_new)
         outcome = replace(outcome, time=to_ten_digits(outcome.time))
@@ -78,6 +85,15 @@ def score(replicate: Replicate, risk: np.ndarray, names: list[str]) -> dict[str,
         values = [_validated(others, horizon, outcome, risks) for horizon, risks in columns]
         scores |= dict(zip(others, np.array(values).T, strict=True))
     return {name: scores[name] for name in names}
+
+
+def _mean_of(replicate: Replicate) -> Mean:
+    """The mean at each time over the patients who have entered by then, with their sampling weights."""
+    if not design_columns(replicate.y_new):
+        return lambda values: values.mean(axis=0)
+    outcome = outcome_of(replicate.y_new)
+    weights = (outcome.weights * first_rows(outcome))[:, None] * (outcome.entries[:, None] < replicate.times)
+    return lambda values: (weights * values).sum(axis=0) / weights.sum(axis=0)
 
 
 def check(names: list[str]) -> None:

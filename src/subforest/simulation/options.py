@@ -85,7 +85,7 @@ class StudyEntry(Spec):
     factors: Annotated[list[_Values], BeforeValidator(_grids)] = Field([{}], min_length=1)
     test: _Values = Field({})
     methods: Annotated[dict[str, MethodEntry | None], BeforeValidator(_named_by_use)]
-    measures: Texts = Field(min_length=1)
+    measures: Texts
     times: Annotated[list[_Positive], BeforeValidator(several)] = Field(min_length=1, max_length=MAX_HORIZONS)
     replicates: int = Field(ge=1, le=MAX_REPLICATES)
     seed: int = Field(0, ge=0)

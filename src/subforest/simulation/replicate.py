@@ -1,9 +1,9 @@
 """One replicate: draw it, let a method predict, and score the risks.
 
-This module and a study's parts are all the code that a stored replicate depends on.
+This module, its imports and a study's parts are all the code that a stored replicate depends on.
 
-A user's part has plain functions: `simulate` or `split`, `true_risk`, `fit_predict`, and `measure` or
-`curve`. A part of this package may instead work on the whole `Replicate`:
+A user's part has plain functions: `simulate` or `split`, `true_risk`, `fit_predict` or `estimate`, and
+`measure` or `curve`. A part of this package may instead work on the whole `Replicate`:
 
     replicate(seed, number, times, **factors) -> Replicate
     predict(replicate, **settings) -> risks, or a dict with "risk" and other results such as "importance"
@@ -11,29 +11,27 @@ A user's part has plain functions: `simulate` or `split`, `true_risk`, `fit_pred
 """
 
 import hashlib
+import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from subforest.core.errors import InputError
-from subforest.core.inputs import as_pandas
-from subforest.core.outcome import COMPETING, EVENT, Outcome
-from subforest.core.outcome_frames import as_outcome
+from subforest.simulation.data_sets import as_table, checked, design_columns, outcome_of
 
 Functions = Mapping[str, Callable[..., Any]]
 _ROUNDING = 1e-9  # by which a risk may pass 0 or 1
+NEEDS_GIVEN = (
+    "The test set has delayed entry, so {} must take the argument `given`, and return each subject's risk "
+    "from that time on."
+)
 
 
 @dataclass(frozen=True)
 class Replicate:
-    """A training set and a test set.
-
-    Each y is a DataFrame, or a dict of arrays, which is far cheaper. It has time, status and perhaps more.
-    """
+    """A training set and a test set, as `data_sets.py` describes them."""
 
     X: Any
     y: Any
@@ -42,18 +40,12 @@ class Replicate:
     times: np.ndarray
     truth: np.ndarray | None  # (test subjects, times)
     stream: np.random.SeedSequence  # for the methods, which all share it
+    given: np.ndarray | None = None  # under delayed entry, the time from which each test subject's risks run
 
     @property
     def seed(self) -> int:
         """A seed from `stream` that is small enough for R."""
         return int(self.stream.generate_state(1)[0] >> 1)
-
-
-def outcome_of(y: Any) -> Outcome:
-    """The outcome of a replicate's y, which is checked already. All competing causes count as one."""
-    status = np.minimum(np.asarray(y["status"]), COMPETING).astype(np.int8)
-    admin_time = np.asarray(y["censoring_time"]) if "censoring_time" in y else None
-    return Outcome(np.asarray(y["time"]), status, [EVENT, COMPETING], None, admin_time)
 
 
 def named_stream(seed: int, *name: object) -> np.random.SeedSequence:
@@ -80,22 +72,53 @@ def draw(
     else:
         X, y = _returned(generator["simulate"](rng, **factors), "simulate", "X, y")
         X_new, y_new = _returned(generator["simulate"](rng, **factors | test), "simulate", "X, y")
-    truth = generator["true_risk"](X_new, times, **factors | test) if "true_risk" in generator else None
-    if truth is not None:
-        truth = as_risks(truth, len(X_new), times, "true_risk")
+    train, (shown, y_new) = checked(X, y), checked(X_new, y_new)
+    given = outcome_of(y_new).entry if "entry" in design_columns(y_new) else None
+    truth = None
+    if function := generator.get("true_risk"):
+        truth = function(X_new, times, **factors | test, **_from_entry(function, "true_risk", given))
+        truth = as_risks(truth, len(shown), times, "true_risk", given)
     stream = named_stream(seed, "methods", scenario, number)
-    return Replicate(*_checked(X, y), *_checked(X_new, y_new), times, truth, stream)
+    data = Replicate(*train, shown, y_new, times, truth, stream, given)
+    return data if given is None else _of_test_subjects(data, given < times.max())
+
+
+def _of_test_subjects(data: Replicate, rows: np.ndarray) -> Replicate:
+    """Whoever enters after the study's last time has no risk to predict."""
+    if not rows.any():
+        raise InputError(f"Nobody in the test set enters before the last time, {data.times.max():g}.")
+    fields = {name: getattr(data, name) for name in ("X_new", "y_new", "truth", "given")}
+    return replace(data, **{name: values[rows] for name, values in fields.items() if values is not None})
+
+
+def _from_entry(function: Callable[..., Any], name: str, given: np.ndarray | None) -> dict[str, np.ndarray]:
+    """The argument `given`, if there is one. A function that let it vanish in **settings would be wrong."""
+    if given is None:
+        return {}
+    if "given" not in inspect.signature(function).parameters:
+        raise InputError(NEEDS_GIVEN.format(name))
+    return {"given": given.copy()}
 
 
 def predict(method: Functions, data: Replicate, settings: dict[str, Any]) -> dict[str, Any]:
-    """The "risk", and whatever else the method reports. It gets copies, so it cannot change others' data."""
+    """The "risk", and whatever else the method reports. It gets copies, so it cannot change others' data.
+
+    A method that has `estimate` reports its own measures of the training set, and no risks.
+    """
+    if "estimate" in method:
+        found = method["estimate"](data.X.copy(), as_table(data.y), data.times.copy(), data.seed, **settings)
+        if not isinstance(found, dict) or not found or "risk" in found:
+            raise InputError("estimate must return named estimates, none of which is named risk.")
+        return _curves({name: np.atleast_1d(own) for name, own in found.items()}, "estimate", data.times)
     if "predict" in method:
         found = method["predict"](data, **settings)
     else:
-        copies = data.X.copy(), _frame(data.y), data.X_new.copy(), data.times.copy()
-        found = method["fit_predict"](*copies, data.seed, **settings)
+        given = _from_entry(method["fit_predict"], "fit_predict", data.given)
+        copies = data.X.copy(), as_table(data.y), data.X_new.copy(), data.times.copy()
+        found = method["fit_predict"](*copies, data.seed, **settings, **given)
     results = found if "predict" in method and isinstance(found, dict) else {"risk": found}
-    return results | {"risk": as_risks(results["risk"], len(data.X_new), data.times, "fit_predict")}
+    risk = as_risks(results["risk"], len(data.X_new), data.times, "fit_predict", data.given)
+    return results | {"risk": risk}
 
 
 def score(
@@ -105,35 +128,44 @@ def score(
     if "score" in measure:
         return measure["score"](data, risk, **settings)
 
-    def named(found: Any, function: str, shape: tuple[int, ...], wanted: str) -> dict[str, np.ndarray]:
-        labelled = found if isinstance(found, dict) else {name: found}
-        for value in labelled.values():
-            if np.shape(value) != shape:
-                raise InputError(
-                    f"{function} must return {wanted}, not something of shape {np.shape(value)}."
-                )
-        return {str(label): np.array(value, float) for label, value in labelled.items()}
+    def named(found: Any) -> dict[str, Any]:
+        return found if isinstance(found, dict) else {name: found}
 
     truth = None if data.truth is None else data.truth.copy()
     if "curve" in measure:
-        found = measure["curve"](_frame(data.y_new), risk.copy(), data.times.copy(), truth)
-        return named(found, "curve", data.times.shape, f"a number for each of the {len(data.times)} times")
+        found = measure["curve"](as_table(data.y_new), risk.copy(), data.times.copy(), truth)
+        return _curves(named(found), "curve", data.times)
     scores: dict[str, np.ndarray] = {}
     for column, time in enumerate(data.times.tolist()):
         true_risk = None if truth is None else truth[:, column].copy()
-        found = measure["measure"](_frame(data.y_new), risk[:, column].copy(), time, true_risk)
-        for label, value in named(found, "measure", (), "a number").items():
+        found = measure["measure"](as_table(data.y_new), risk[:, column].copy(), time, true_risk)
+        for label, value in _of_shape(named(found), "measure", (), "a number").items():
             scores.setdefault(label, np.full(len(data.times), np.nan))[column] = value
     return scores
 
 
-def as_risks(values: Any, subjects: int, times: np.ndarray, function: str) -> np.ndarray:
+def _curves(found: dict[Any, Any], function: str, times: np.ndarray) -> dict[str, np.ndarray]:
+    return _of_shape(found, function, times.shape, f"a number for each of the {len(times)} times")
+
+
+def _of_shape(found: dict[Any, Any], function: str, shape: tuple[int, ...], wanted: str) -> dict[str, Any]:
+    for value in found.values():
+        if np.shape(value) != shape:
+            raise InputError(f"{function} must return {wanted}, not something of shape {np.shape(value)}.")
+    return {str(label): np.array(value, float) for label, value in found.items()}
+
+
+def as_risks(
+    values: Any, subjects: int, times: np.ndarray, function: str, given: np.ndarray | None = None
+) -> np.ndarray:
+    """Checked risks. Up to a subject's `given` time the risk is 0, whatever the function returned."""
     risks = np.asarray(values, np.float64)
     risks = risks[:, None] if risks.ndim == 1 and len(times) == 1 else risks
     if risks.shape != (subjects, len(times)):
         raise InputError(
             f"{function} must return (subjects, times), here {(subjects, len(times))}, not {risks.shape}."
         )
+    risks = risks if given is None else np.where(given[:, None] < times, risks, 0)
     if not -_ROUNDING <= risks.min() <= risks.max() <= 1 + _ROUNDING:
         raise InputError(f"{function} returned risks that are missing, or outside 0 to 1.")
     return risks.clip(0, 1)
@@ -143,67 +175,3 @@ def _returned(values: Any, function: str, wanted: str) -> Any:
     if not isinstance(values, tuple | list) or len(values) != wanted.count(",") + 1:
         raise InputError(f"{function} must return {wanted}.")
     return values
-
-
-def _frame(y: Any) -> pd.DataFrame:
-    """A copy, for a user's function."""
-    if isinstance(y, pd.DataFrame):
-        return y.copy()
-    frame = pd.DataFrame(dict(enumerate(column.copy() for column in y.values())), copy=False)
-    frame.columns = _heading(*y).view()
-    return frame
-
-
-@cache
-def _heading(*names: str) -> pd.Index:
-    """The columns' names are cached, since making them takes as long as the rest of the table."""
-    return pd.Index(names)
-
-
-def _checked(X: Any, y: Any) -> tuple[Any, Any]:
-    """X as an array or a DataFrame, without what it carried for `true_risk`, and y as `Replicate` has it."""
-    if not isinstance(X, pd.DataFrame):
-        X = pd.DataFrame(X) if isinstance(X, dict) else np.asarray(X)
-    elif X.attrs:
-        X = X.copy(deep=False)
-        X.attrs = {}
-    y = _checked_y(y)
-    subjects = len(y["time"] if isinstance(y, dict) else y)
-    if X.ndim != 2 or len(X) != subjects:
-        raise InputError(f"X must have a row for each of the {subjects:,} subjects, not the shape {X.shape}.")
-    return X, y
-
-
-def _checked_y(y: Any) -> Any:
-    """y with time and status as plain numbers, and with all its other columns.
-
-    `as_outcome` decides what is refused. It can take longer than a fit, so a y that gives it nothing to
-    refuse or to convert is returned before that.
-    """
-    if isinstance(y, np.ndarray) and y.shape[1:] == (2,) and _are_plain(y):
-        return {"time": y[:, 0], "status": y[:, 1].astype(int)}
-    is_table = isinstance(y, dict) or (isinstance(y, np.ndarray) and len(y.dtype) > 2)
-    y = pd.DataFrame(y) if is_table else as_pandas(y)
-    if isinstance(y, pd.DataFrame) and _is_plain(y):
-        return y
-    outcome = as_outcome(y[["time", "status"]] if {"time", "status"} <= set(getattr(y, "columns", ())) else y)
-    columns = {"time": outcome.time, "status": outcome.status.astype(int)}
-    return y.assign(**columns) if isinstance(y, pd.DataFrame) else columns
-
-
-def _is_plain(y: pd.DataFrame) -> bool:
-    names = y.columns.tolist()
-    if not {"time", "status"} <= set(names) or "entry" in names:
-        return False
-    table = y.to_numpy()  # this is quicker than taking two columns
-    if table.dtype == object:  # it has further columns, of text
-        return _are_plain(y[["time", "status"]].to_numpy())
-    return _are_plain(table[:, [names.index("time"), names.index("status")]])
-
-
-def _are_plain(columns: np.ndarray) -> bool:
-    if columns.dtype.kind not in "iuf" or not len(columns):
-        return False
-    time, status = columns.T
-    in_range = 0 <= time.min() <= time.max() < np.inf and 0 <= status.min() <= status.max() < np.inf
-    return bool(in_range and (np.rint(status) == status).all())

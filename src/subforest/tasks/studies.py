@@ -118,7 +118,7 @@ def _checked(study: Study, entry: StudyEntry) -> Study:
         raise InputError("There is no method.")
     cells = len(study.scenarios) * len(study.methods)
     limit(cells, MAX_STUDY_CELLS, "pairs of a scenario and a method")
-    values = cells * study.replicates * len(entry.measures) * len(study.times)
+    values = cells * study.replicates * max(len(entry.measures), 1) * len(study.times)
     limit(values, MAX_STUDY_VALUES, "rows in the table of replicates")
     labels = [method.label for method in study.methods]
     if entry.reference not in (None, *labels):
@@ -126,8 +126,8 @@ def _checked(study: Study, entry: StudyEntry) -> Study:
     for file in [*entry.figures, *filter(None, [entry.protocol])]:
         if not names_a_file(file):
             raise InputError(f"The file {file} does not exist.")
-    # A file may give measures of any name.
-    if not any(part.is_file for part in study.measures):
+    # A file may give measures of any name, and so may a method that estimates.
+    if study.measures and not any(part.is_file for part in study.measures):
         for measure in {*entry.precision, *(entry.shown or ())} - set(entry.measures):
             raise InputError(
                 f"{quoted(measure)} has a `precision` or is `shown`, but is not among the measures."

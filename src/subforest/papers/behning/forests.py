@@ -9,7 +9,8 @@ from subforest.core.outcome import COMPETING
 from subforest.models.forest.growth import Fit, grow
 from subforest.models.forest.importance import permutation_importance
 from subforest.models.forest.settings import Departures, Settings
-from subforest.simulation.replicate import Replicate, outcome_of
+from subforest.simulation.data_sets import outcome_of
+from subforest.simulation.replicate import Replicate
 
 # By the suffix of a method's name, as in root_published.
 _DEPARTURES = {

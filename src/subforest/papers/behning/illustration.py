@@ -20,7 +20,8 @@ from subforest.papers.behning.generator import (
     stream,
 )
 from subforest.papers.behning.measures import by_interval
-from subforest.simulation.replicate import Replicate, outcome_of
+from subforest.simulation.data_sets import outcome_of
+from subforest.simulation.replicate import Replicate
 
 _MOST_TREES = {"root": 500, "node": 25}
 

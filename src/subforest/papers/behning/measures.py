@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from subforest.core.outcome import EVENT, Outcome
-from subforest.simulation.replicate import Replicate, outcome_of
+from subforest.simulation.data_sets import outcome_of
+from subforest.simulation.replicate import Replicate
 from subforest.stats.concordance import concordance
 from subforest.stats.followup import FollowUp
 from subforest.stats.risk_table import RiskTable, kaplan_meier

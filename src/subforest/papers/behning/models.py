@@ -6,8 +6,8 @@ It is kept apart from `forests.py`, so that an edit to a model does not refit th
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from subforest.simulation.data_sets import as_table
 from subforest.simulation.methods import models
 from subforest.simulation.replicate import Replicate
 
@@ -16,7 +16,7 @@ def predict(
     new_model: models.NewModel, replicate: Replicate, importance: bool = False, **settings: Any
 ) -> dict[str, Any]:
     """A curve is carried forward past the last training time, as a forest's is."""
-    y, y_new = pd.DataFrame(replicate.y), pd.DataFrame(replicate.y_new)
+    y, y_new = as_table(replicate.y), as_table(replicate.y_new)
     fitted = models.fitted(new_model, replicate.X, y, replicate.seed, **settings)
     results = {"risk": fitted.predict_cif(replicate.X_new, np.minimum(replicate.times, fitted.last_time_))}
     # Importance is taken at the quartiles of the training events, so the test set must be followed that far.

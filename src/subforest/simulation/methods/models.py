@@ -12,9 +12,18 @@ _FIXED = ("random_state", "n_jobs", "verbose")
 
 
 def fit_predict(
-    new_model: NewModel, X: Any, y: Any, X_new: Any, times: np.ndarray, seed: int, **settings: Any
+    new_model: NewModel,
+    X: Any,
+    y: Any,
+    X_new: Any,
+    times: np.ndarray,
+    seed: int,
+    given: Any = None,
+    **settings: Any,
 ) -> np.ndarray:
-    return fitted(new_model, X, y, seed, **settings).predict_cif(X_new, times)
+    """A test subject who enters before the model begins gets the risk from that beginning."""
+    model = fitted(new_model, X, y, seed, **settings)
+    return model.predict_cif(X_new, times, given=None if given is None else given.clip(model.first_time_))
 
 
 def fitted(new_model: NewModel, X: Any, y: Any, seed: int, **settings: Any) -> Any:

@@ -17,7 +17,7 @@ from subforest.core.files import atomic
 from subforest.simulation.design.study import Method, Study, names_a_file, spelled
 from subforest.simulation.run.environments import prefix
 from subforest.simulation.run.pool import Task, run_tasks
-from subforest.simulation.store import Store
+from subforest.simulation.store import RUN_RESULTS, Store
 
 _MOST_SCENARIOS = 50
 _TIMEOUT = 20  # seconds; a slower method goes unchecked
@@ -93,6 +93,7 @@ def _findings(study: Study, tasks: list[Task]) -> list[Finding]:
     found = []
     for scenario, _, method, values in run_tasks(study, tasks, 1, quiet=True):
         found += [(scenario, name, numbers) for name, numbers in values.get("examined", {}).items()]
-        if "risk" in values:
-            found.append((scenario, f"The method {study.methods[method].label}", values["risk"]))
+        results = [numbers for name, numbers in values.items() if name not in ("examined", *RUN_RESULTS)]
+        if results:
+            found.append((scenario, f"The method {study.methods[method].label}", np.hstack(results)))
     return found

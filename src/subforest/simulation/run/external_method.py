@@ -1,7 +1,8 @@
 """A method in R, or in a conda environment: it runs in a process of its own, which waits for work.
 
 Data go there in a file, and risks come back in another. `bridge.R` and `bridge.py` are the other end. Each
-prints one line when it has an answer: the token, a word, and perhaps a message.
+prints one line when it has an answer: the token, a word, and perhaps a message. The first message names the
+user's function and its arguments. Estimates come back as a matrix, with its rows' names in a third file.
 """
 
 import os
@@ -19,7 +20,9 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.errors import InputError
+from subforest.core.outcome_frames import OTHER_COLUMNS
 from subforest.simulation.design.study import Method
+from subforest.simulation.replicate import NEEDS_GIVEN, Functions
 from subforest.simulation.run.environments import prefix
 
 # A process that ends by one of these was stopped from outside, or ran out of memory. That is no result.
@@ -33,7 +36,7 @@ class Stopped(InputError):
 
 
 class ExternalMethod:
-    """Stands in for the file's `fit_predict`. `method.conda` is the folder of its environment, if any."""
+    """Stands in for the file's function. `method.conda` is the folder of its environment, if any."""
 
     def __init__(self, method: Method) -> None:
         self._method, self._token = method, secrets.token_hex(8)
@@ -41,11 +44,30 @@ class ExternalMethod:
         self._question, self._answer = Path(self._folder.name, "question"), Path(self._folder.name, "answer")
         self._start()
 
-    def __call__(self, X: Any, y: Any, X_new: Any, times: np.ndarray, seed: int, **settings: Any) -> Any:
+    @property
+    def functions(self) -> Functions:
+        return {"estimate": self.estimate} if self._function == "estimate" else {"fit_predict": self}
+
+    def __call__(
+        self, X: Any, y: Any, X_new: Any, times: np.ndarray, seed: int, given: Any = None, **settings: Any
+    ) -> Any:
+        if given is not None:
+            if not self._takes_given:
+                raise InputError(NEEDS_GIVEN.format("fit_predict"))
+            settings["given"] = given
+        return self._ask({"X": X, "y": y, "X_new": X_new}, times, seed, settings)
+
+    def estimate(self, X: Any, y: Any, times: np.ndarray, seed: int, **settings: Any) -> dict[str, Any]:
+        rows = self._ask({"X": X, "y": y}, times, seed, settings)
+        return dict(
+            zip(self._answer.with_suffix(".names").read_text("utf-8").splitlines(), rows, strict=True)
+        )
+
+    def _ask(self, tables: dict[str, Any], times: np.ndarray, seed: int, settings: dict[str, Any]) -> Any:
         if self._process.poll() is not None:
             self._start()
         write = _write_for_r if self._method.part.is_r else _write_for_python
-        write(self._question, {"X": X, "y": y, "X_new": X_new}, times, seed, settings)
+        write(self._question, tables, times, seed, settings)
         print(file=self._process.stdin, flush=True)
         word, message = self._listen()
         if word != "done":
@@ -79,6 +101,8 @@ class ExternalMethod:
         if word != "ready":
             code = "not-installed" if word == "missing" else "input"
             raise InputError(f"{source} failed to load: {message}", code)
+        self._function, *arguments = message.split()
+        self._takes_given = "given" in arguments
 
     def _listen(self) -> tuple[str, str]:
         """The next word and message. Whatever else the method prints goes to the log."""
@@ -133,5 +157,14 @@ def _write_for_python(
         is_frame = isinstance(table, pd.DataFrame)
         return {name: column(values) for name, values in table.items()} if is_frame else table.tolist()
 
-    question = [[plain(table) for table in tables.values()], times.tolist(), seed, settings]
+    arrays = {name: value.tolist() for name, value in settings.items() if isinstance(value, np.ndarray)}
+    attrs = {OTHER_COLUMNS: tables["y"].attrs.get(OTHER_COLUMNS, ())}
+    question = [
+        [plain(table) for table in tables.values()],
+        attrs,
+        times.tolist(),
+        seed,
+        settings | arrays,
+        [*arrays],
+    ]
     path.write_bytes(pickle.dumps(question, protocol=4))

@@ -4,9 +4,9 @@ import importlib.util
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import chdir, contextmanager
-from functools import cache, partial
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from subforest.simulation.store import RUN_RESULTS
 # For each kind of part: the functions of which a file needs one, those that are optional, and those that only
 # a built-in part may have. `replicate.py` describes them.
 _GENERATOR = ("simulate", "split"), ("true_risk",), ("replicate", "check")
-_METHOD = ("fit_predict",), (), ("predict", "check")
+_METHOD = ("fit_predict", "estimate"), (), ("predict", "check")
 _MEASURE = ("measure", "curve"), (), ("score", "check")
 _LONGEST_MESSAGE = 300
 
@@ -63,6 +63,7 @@ class Runner:
                     raise
                 failure = _described(error)
             seconds = time.perf_counter() - start
+            _refuse_taken(found.keys())
         warning = _shortened(str(next(filter(_is_worth_keeping, (each.message for each in warned)), "")))
         return found | {"seconds": seconds, "failure": failure, "warning": warning}
 
@@ -74,20 +75,24 @@ class Runner:
             if risk is not None:
                 with naming_errors(part), np.errstate(all="ignore"):
                     scores = replicate.score(functions, Path(part.source).stem, data, risk, part.settings)
-                    if taken := scores.keys() & {*results, *RUN_RESULTS, "header", "file", "allow_pickle"}:
-                        raise InputError(f"The name {taken.pop()} is taken; give the measure another.")
+                    _refuse_taken(scores.keys(), *results)
                 results |= scores
         return results
 
     def _method(self, position: int) -> Functions:
         method: Method = self.study.methods[position]
         if method.part.is_r or method.conda:
-            return {"fit_predict": ExternalMethod(method)}
+            return ExternalMethod(method).functions
         return _functions(method.part, *_METHOD)
 
     def _scenario_name(self, scenario: int) -> str:
         factors = sorted(self.study.scenarios[scenario].items())
         return ", ".join(f"{name}={spelled(value)}" for name, value in factors) or "without factors"
+
+
+def _refuse_taken(names: Set[str], *others: str) -> None:
+    if taken := names & {*others, *RUN_RESULTS, "header", "file", "allow_pickle"}:
+        raise InputError(f"The name {min(taken)} is taken; give the measure another.")
 
 
 def _is_worth_keeping(warning: Warning | str) -> bool:
@@ -141,16 +146,21 @@ def _functions(
     names = (*chosen, *optional, *(() if part.is_file else for_built_ins))
     functions = {name: defined[name] for name in names if name in defined}
     if part.is_file:
-        return {name: partial(_call_in, folder, function) for name, function in functions.items()}
+        return {name: _called_in(folder, function) for name, function in functions.items()}
     if part.model:
         return {name: partial(function, constructor(part.model)) for name, function in functions.items()}
     return functions
 
 
-def _call_in(folder: Path, function: Callable[..., Any], /, *arguments: Any, **settings: Any) -> Any:
-    """Any change of folder that the function makes ends with the call."""
-    with chdir(folder):
-        return function(*arguments, **settings)
+def _called_in(folder: Path, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Any change of folder that the function makes ends with the call. Its signature stays as it is."""
+
+    @wraps(function)
+    def call(*arguments: Any, **settings: Any) -> Any:
+        with chdir(folder):
+            return function(*arguments, **settings)
+
+    return call
 
 
 def _shortened(message: str) -> str:

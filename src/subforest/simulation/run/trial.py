@@ -1,5 +1,6 @@
 """A trial of a study's generator and measures in one process. `checks` compares two such trials."""
 
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -43,19 +44,24 @@ def check_settings(runner: Runner) -> None:
     for position, method in enumerate(study.methods):
         if method.part.is_file or method.part.settings:
             runner.method(position).get("check", dict)(**method.part.settings)
+        if not study.measures and "estimate" not in runner.method(position):
+            raise InputError(f"The method {method.label} predicts risks, so the study needs `measures`.")
 
 
 def _check_truth_follows_covariates(runner: Runner, scenario: int, data: Any, name: str) -> None:
     """A subject's true risk cannot depend on their row's place, as it does on draws with a fixed seed."""
-    order = np.arange(len(data.X_new))[::-1]
+    true_risk = runner.generator["true_risk"]
 
+    @wraps(true_risk)
     def backwards(X: Any, *arguments: Any, **named: Any) -> Any:
         if getattr(X, "attrs", None):  # the truth travels beside X, and cannot be reversed with it
-            return data.truth
+            return true_risk(X, *arguments, **named)
+        order = np.arange(len(X))[::-1]
+        named |= {} if data.given is None else {"given": named["given"][order]}
         reverse = (
             X.iloc[order].reset_index(drop=True) if isinstance(X, pd.DataFrame) else np.asarray(X)[order]
         )
-        return np.asarray(runner.generator["true_risk"](reverse, *arguments, **named))[order]
+        return np.asarray(true_risk(reverse, *arguments, **named))[order]
 
     again: Any = runner.draw(scenario, 0, true_risk=backwards)
     if not np.allclose(again.truth, data.truth):
