@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from outcomes import follow_up
 from subforest import (
     CauseSpecificCox,
     Cox,
@@ -66,7 +67,7 @@ def typed(tmp_path):
 @pytest.mark.parametrize("missing", ["refuse", "indicator"])
 def test_a_written_equation_predicts_as_its_model(kind, missing, tmp_path):
     d, path = D if missing == "refuse" else D.assign(acr=D.acr.mask(D.index % 7 == 0)), tmp_path / "e.toml"
-    model = kind(formula=FORMULA, missing=missing).fit(d, d)
+    model = kind(formula=FORMULA, missing=missing).fit(d, follow_up(d))
     model.save_equation(path, exact=True)
     times = [0, 0.3, 2, 5, 12]
     np.testing.assert_allclose(load(path).predict_risks(d, times), model.predict_risks(d, times), atol=1e-6)
@@ -184,7 +185,7 @@ def test_the_kfre_is_such_a_file():
 )
 @pytest.mark.parametrize("rate", [0.01, 0.4])
 def test_a_recalibrated_model_is_saved_and_keeps_the_laws_of_risk(original, rate, tmp_path):
-    original.fit(D[["age", "acr", "sex"]], D)
+    original.fit(D[["age", "acr", "sex"]], follow_up(D))
     new = patients(1500, 1, rate).query("acr < @D.acr.max() and acr > @D.acr.min()")
     original.save(tmp_path / "original.npz", {"horizons": [2, 5]})
     original = load(tmp_path / "original.npz")

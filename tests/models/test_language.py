@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from outcomes import follow_up
 from subforest import CauseSpecificCox, Cox, InputError, load, read_cohort
 from subforest.models.formulas.expressions import Values
 from subforest.models.formulas.parser import parse, written
@@ -35,7 +36,7 @@ def letters(name):
 
 @pytest.mark.parametrize("r", EXPECTED["fits"], ids=lambda r: r["formula"])
 def test_coefficients_and_new_patients_match_coxph(r, tmp_path):
-    model, rows = Cox(formula=r["formula"]).fit(D, D), D[:6] if r["trained"] else NEW
+    model, rows = Cox(formula=r["formula"]).fit(D, follow_up(D)), D[:6] if r["trained"] else NEW
     np.testing.assert_allclose(model.coef_, np.array(r["coef"], float), rtol=1e-6, atol=1e-6)
     np.testing.assert_allclose(log_hazards(model, rows), r["lp"], atol=1e-6)
     if not re.search(r"factor|rcs|ns\(age\)|cut\(age, 3|quantile", r["formula"]):
@@ -61,7 +62,7 @@ def test_a_file_s_logical_column_has_two_slopes(tmp_path):
     model = Cox(formula="dm + dm:acr").fit(cohort.covariates, cohort.outcome)
     assert model.terms_ == ["dm", "dm=FALSE:acr", "dm=TRUE:acr"]
     np.testing.assert_allclose(model.coef_, EXPECTED["fits"][0]["coef"], atol=1e-6)
-    assert Cox(formula="dm + dm:acr").fit(D.assign(dm=1 * D.dm), D).terms_ == ["dm", "dm:acr"]
+    assert Cox(formula="dm + dm:acr").fit(D.assign(dm=1 * D.dm), follow_up(D)).terms_ == ["dm", "dm:acr"]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_a_file_s_logical_column_has_two_slopes(tmp_path):
     ],
 )
 def test_a_threshold_in_a_tail_has_its_hazard_ratio(formula, contrast):
-    model = Cox(formula=formula).fit(D, D)
+    model = Cox(formula=formula).fit(D, follow_up(D))
     found = model.hazard_ratios().set_index("contrast").loc[contrast]
     assert found[["hazard_ratio", "lower", "upper"]].tolist() == pytest.approx(
         model.summary().iloc[-1, 2:5].tolist()
@@ -83,39 +84,41 @@ def test_a_threshold_in_a_tail_has_its_hazard_ratio(formula, contrast):
 
 
 def test_a_condition_is_given_in_an_interaction():
-    model = Cox(formula="I(age > 60):log(acr)").fit(D, D)
+    model = Cox(formula="I(age > 60):log(acr)").fit(D, follow_up(D))
     table = model.hazard_ratios().query("covariate == 'acr'")
     assert table.given.tolist() == ["age > 60=no", "age > 60=yes"]
     np.testing.assert_allclose(table.hazard_ratio, 2**model.coef_)
 
 
 def test_a_cubic_in_the_year_loses_no_digits():
-    raw, orthogonal = (Cox(formula=f"sex + poly(year, 3, raw={how})").fit(D, D) for how in "TF")
+    raw, orthogonal = (Cox(formula=f"sex + poly(year, 3, raw={how})").fit(D, follow_up(D)) for how in "TF")
     np.testing.assert_allclose(raw.predict_cif(D, 5), orthogonal.predict_cif(D, 5), atol=1e-7)
     np.testing.assert_allclose(raw.predict_interval(D, 5), orthogonal.predict_interval(D, 5), atol=1e-4)
 
 
 def test_an_ordered_column_can_be_compared():
     d = D.assign(grade=D.grade.cat.as_ordered())
-    above, listed = (Cox(formula=f).fit(d, d) for f in ("I(grade >= 'a')", "I(grade %in% c('a', 'b'))"))
+    above, listed = (
+        Cox(formula=f).fit(d, follow_up(d)) for f in ("I(grade >= 'a')", "I(grade %in% c('a', 'b'))")
+    )
     assert above.coef_ == pytest.approx(listed.coef_)
 
 
 def test_a_formula_may_deal_with_gaps_itself():
     d = D.assign(acr=D.acr.mask(ROW % 4 == 0))
-    own = Cox(formula="is.na(acr) + ifelse(is.na(acr), 0, acr)").fit(d, d)
-    by_hand = Cox().fit(pd.DataFrame({"gap": d.acr.isna(), "acr": d.acr.fillna(0)}), d)
+    own = Cox(formula="is.na(acr) + ifelse(is.na(acr), 0, acr)").fit(d, follow_up(d))
+    by_hand = Cox().fit(pd.DataFrame({"gap": d.acr.isna(), "acr": d.acr.fillna(0)}), follow_up(d))
     np.testing.assert_allclose(own.coef_, by_hand.coef_)
     with pytest.raises(InputError, match="The term 'acr' has no finite value"):
-        Cox(formula="is.na(acr) + acr").fit(d, d)
+        Cox(formula="is.na(acr) + acr").fit(d, follow_up(d))
 
 
 @pytest.mark.parametrize("missing", ["refuse", "impute"])
 def test_a_term_that_has_a_value_in_r_keeps_it_where_its_column_is_missing(missing):
     d = D.assign(acr=D.acr.mask(ROW % 4 == 0), ward=D.ward.mask(ROW % 5 == 0))
     own = Cox(formula="I(!is.na(acr) & acr > 50) + I(ward %in% 'a')", missing=missing, imputations=2)
-    by_hand = Cox().fit(pd.DataFrame({"high": d.acr > 50, "a": d.ward.isin(["a"])}), d)
-    np.testing.assert_allclose(own.fit(d, d).coef_, by_hand.coef_)
+    by_hand = Cox().fit(pd.DataFrame({"high": d.acr > 50, "a": d.ward.isin(["a"])}), follow_up(d))
+    np.testing.assert_allclose(own.fit(d, follow_up(d)).coef_, by_hand.coef_)
     np.testing.assert_allclose(own.se_, by_hand.se_)
 
 
@@ -131,28 +134,31 @@ def test_as_numeric_gives_a_factor_s_places_and_a_labelled_column_s_codes(tmp_pa
     d.assign(code=d.code.astype("int8")).to_stata(
         tmp_path / "d.dta", write_index=False, value_labels={"code": {0: "well", 2: "fair", 10: "poor"}}
     )
-    cohort, expected = read_cohort(tmp_path / "d.dta", time="time"), Cox(formula="code").fit(d, d).coef_
+    cohort, expected = (
+        read_cohort(tmp_path / "d.dta", time="time"),
+        Cox(formula="code").fit(d, follow_up(d)).coef_,
+    )
     model, with_empty_levels = (
         Cox(formula="as.numeric(code)"),
         d.assign(code=pd.Categorical(d.code, range(11))),
     )
     assert model.fit(cohort.covariates, cohort.outcome).coef_ == pytest.approx(expected)
-    assert model.fit(with_empty_levels, d).coef_ == pytest.approx(expected)
+    assert model.fit(with_empty_levels, follow_up(d)).coef_ == pytest.approx(expected)
 
 
 def test_a_factor_s_labels_name_its_hazard_ratios():
-    table = Cox(formula="factor(ward, labels=c('x', 'y', 'z'))").fit(D, D).hazard_ratios()
+    table = Cox(formula="factor(ward, labels=c('x', 'y', 'z'))").fit(D, follow_up(D)).hazard_ratios()
     assert table.contrast.tolist() == ["y vs x", "z vs x"]
 
 
 def test_a_rare_level_is_refused_as_rare_and_not_as_absent():
     with pytest.raises(InputError, match="a level of 'ward' that under 5 patients have"):
-        Cox(formula="I(ward == 'z')").fit(D.assign(ward=D.ward.mask(ROW < 3, "z")), D)
+        Cox(formula="I(ward == 'z')").fit(D.assign(ward=D.ward.mask(ROW < 3, "z")), follow_up(D))
 
 
 @pytest.mark.parametrize(("formula", "age"), [("cut(age, c(0, 60, 100))", 101), ("factor(age %/% 50)", 101)])
 def test_a_new_patient_in_no_category_gets_no_risk(formula, age):
-    model = Cox(formula=formula).fit(D.assign(age=D.age.clip(upper=99)), D)
+    model = Cox(formula=formula).fit(D.assign(age=D.age.clip(upper=99)), follow_up(D))
     risks, flags = model.predict_flagged(D[:2].assign(age=[50, age]), 5)
     assert np.isnan(risks[:, 0, 0]).tolist() == [False, True] and flags[1].startswith("no risk")
 
@@ -201,7 +207,7 @@ def test_a_new_patient_in_no_category_gets_no_risk(formula, age):
 )
 def test_a_refusal_gives_the_true_reason(formula, message):
     with pytest.raises(InputError, match=message):
-        Cox(formula=formula).fit(D, D)
+        Cox(formula=formula).fit(D, follow_up(D))
 
 
 def test_too_many_terms_are_refused_before_they_are_made():
@@ -209,7 +215,7 @@ def test_too_many_terms_are_refused_before_they_are_made():
     tracemalloc.start()
     for formula in "*".join(X), ".^20":
         with pytest.raises(InputError, match="more than 2,000 terms"):
-            model.set_params(formula=formula).fit(X, D[:40])
+            model.set_params(formula=formula).fit(X, follow_up(D[:40]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10**7
@@ -243,7 +249,7 @@ def test_a_stored_term_keeps_its_meaning(text):
 def test_what_is_shared_holds_nobody_s_value_and_gives_the_same_risks(formula, missing, tmp_path):
     d = D[:401].assign(lab=np.random.default_rng(0).normal(50, 10, 401).round(4))
     d = d if missing == "refuse" else d.assign(lab=d.lab.mask(d.index % 10 == 9))
-    model = CauseSpecificCox(formula=formula, missing=missing, imputations=2).fit(d, d)
+    model = CauseSpecificCox(formula=formula, missing=missing, imputations=2).fit(d, follow_up(d))
     model.save(tmp_path / "model.npz", {"horizons": [5]})
     shared = load(tmp_path / "model.npz")
     text = json.dumps([shared._design.state()["terms"], model._comparison_values])

@@ -30,7 +30,10 @@ def fit_hazards(
     robust: bool = False,
     guess: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> tuple[Hazard, np.ndarray]:
-    """The fit with its model-based covariance, and the subjects' influence on it (p, n) if it is `robust`.
+    """The fit with its model-based covariance, and the influence on it (p, clusters) if it is `robust`.
+
+    With weights or clusters, only the covariance of the influence values is right. Without clusters, each
+    subject is one.
 
     `penalty` / 2 x the sum of the squared standardised coefficients is taken from the log likelihood, and may
     differ by term. The search starts from 0, or from a `guess` of the coefficients and their information.
@@ -57,14 +60,21 @@ def hazard_at(
     """What `fit_hazards` gives, from the standardised terms' `means` and `inverse` information at a point."""
     centre, scale, sets = terms.centre, terms.scale, likelihood.sets
     inverse, coef = inverse / scale[:, None], point.coef / scale
-    pools = np.searchsorted(sets.factor_time, np.append(0, pooled_ends(sets.tied)[:-1] + 1))
-    pooled = np.add.reduceat(point.hazard * means, pools, axis=1) / np.add.reduceat(point.hazard, pools)
-    log_baseline = np.log(np.cumsum(sets.by_time(point.hazard))) - coef @ centre - terms.mean_offset
-    influence = inverse @ likelihood.residuals(point, means) if robust else np.empty((len(coef), 0))
-    at_risk = pooled.T * scale + centre
-    return Hazard(
-        coef, inverse / scale, sets.times, log_baseline, point.loglik, sets.tied, at_risk
-    ), influence
+    influence = np.empty((len(coef), 0))
+    if robust:
+        influence = sets.by_cluster(inverse @ likelihood.residuals(point, means))
+    kept, (heads, effective) = sets.counted, sets.head_counts
+    jumps = point.hazard * kept[sets.factor_time]
+    ends = np.flatnonzero(kept)[pooled_ends(heads[kept], sets.strata[kept])]
+    pools = np.searchsorted(sets.factor_time, np.append(0, ends[:-1] + 1))
+    pooled = np.add.reduceat(jumps * means, pools, axis=1) / np.add.reduceat(jumps, pools)
+    log_baseline = np.log(sets.accumulated(sets.by_time(jumps))[kept]) - coef @ centre - terms.mean_offset
+    loglik = sets.unit * (point.loglik - sets.tied.sum() * np.log(sets.unit))  # on the scale of the weights
+    fit = Hazard(coef, inverse / scale, sets.times[kept], log_baseline, loglik, heads[kept])
+    fit = fit._replace(means=pooled.T * scale + centre, effective=effective[kept[: len(effective)]])
+    if sets.subject_strata is not None:
+        fit = fit._replace(strata=sets.strata[kept], pool_strata=sets.strata[ends])
+    return fit, influence
 
 
 def _bfgs(likelihood: Likelihood, point: Point, inverse: np.ndarray) -> Point:

@@ -38,6 +38,21 @@ class Hazard(NamedTuple):
     to_limit: np.ndarray = np.empty(0)
     variance: np.ndarray = np.empty((2, 0))  # this and `pools` are as `with_sums` explains
     pools: np.ndarray = np.empty(0)
+    effective: np.ndarray = np.empty(0)  # with weights, as how many of equal weight the `events` vary
+    strata: np.ndarray = np.empty(0)  # of each time, ascending, if there is a baseline for each stratum
+    pool_strata: np.ndarray = np.empty(0)  # of each row of the `means`
+    naive: np.ndarray = np.empty(0)  # the inverse information, where the `covariance` is a robust one
+
+    def in_stratum(self, stratum: int) -> "Hazard":
+        """The hazard with the baseline of one stratum alone."""
+        if not len(self.strata):
+            return self
+        own, pools = (
+            slice(*each.searchsorted([stratum, stratum + 1])) for each in (self.strata, self.pool_strata)
+        )
+        parts = {name: getattr(self, name)[own] for name in ("times", "log_baseline", "events", "effective")}
+        none = np.empty(0)
+        return self._replace(**parts, means=self.means[pools], strata=none, pool_strata=none).with_sums()
 
     def with_sums(self) -> "Hazard":
         """The hazard with what the intervals need of its `events`, which a pooled baseline does not hold.
@@ -45,10 +60,12 @@ class Hazard(NamedTuple):
         Take the baseline as scaled to end at 1. `variance` has a row of its values, and a row of its variance
         at those if the coefficients were known. `pools` is its value at the end of each pool of the `means`.
         """
-        if not len(self.events):
+        if not len(self.events) or len(self.strata):
             return self
         curve = np.exp(self.log_baseline - self.log_baseline[-1])
-        variance = np.cumsum(np.diff(curve, prepend=0.0) ** 2 / self.events)
+        variance = np.cumsum(
+            np.diff(curve, prepend=0.0) ** 2 / (self.effective if len(self.effective) else self.events)
+        )
         return self._replace(variance=np.array([curve, variance]), pools=curve[pooled_ends(self.events)])
 
     def reparametrised(self, to_old: np.ndarray, to_new: np.ndarray) -> "Hazard":
@@ -66,8 +83,9 @@ class Hazard(NamedTuple):
         }
         if self.means.ndim == 2:
             changed["means"] = self.means @ to_new[: len(self.coef)] + to_new[len(self.coef) :].sum(axis=0)
-        if self.between.size:
-            changed["between"] = weights @ self.between @ weights.T
+        for name in "between", "naive":
+            if getattr(self, name).size:
+                changed[name] = weights @ getattr(self, name) @ weights.T
         if len(self.divergent):
             changed["divergent"] = self.divergent @ weights.T
             changed["to_limit"] = np.append(weights @ self.to_limit[:-1], self.to_limit @ [*shift, 1])
@@ -78,7 +96,7 @@ class Hazard(NamedTuple):
         """From imputed data sets: the coefficients by Rubin's rules, and the mean of the rest."""
         if len(fits) == 1:
             return fits[0].with_sums()
-        names = ("coef", "covariance", "log_baseline", "loglik", "means")
+        names = ("coef", "covariance", "log_baseline", "loglik", "means", "naive")
         mean = {name: np.mean([getattr(fit, name) for fit in fits], axis=0) for name in names}
         centred = np.array([fit.coef for fit in fits]) - mean["coef"]
         between = between_part(centred.T @ centred, len(fits))
@@ -132,9 +150,14 @@ class Hazard(NamedTuple):
         return risk_of(self.log_cumulative(matrix, times)[..., None] + margin[..., None] * [-1, 1])
 
 
-def pooled_ends(events: np.ndarray) -> np.ndarray:
-    """The last event time in each of up to 32 pools of enough events. Means at single times would give
-    patients away: the difference of two is the patient who left in between."""
+def pooled_ends(events: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
+    """The last event time in each of up to 32 pools of enough events, in each stratum. Means at single times
+    would give patients away: the difference of two is the patient who left in between."""
+    if strata is not None and strata[0] != strata[-1]:
+        starts = np.flatnonzero(np.diff(strata, prepend=-1))
+        stops, large = np.append(starts[1:], len(events)), np.add.reduceat(events, starts) >= 2 * MIN_PATIENTS
+        within = [a + pooled_ends(events[a:b]) for a, b in zip(starts[large], stops[large], strict=True)]
+        return np.unique(np.concatenate([stops - 1, *within]))
     so_far = np.cumsum(events)
     size, ends = max(so_far[-1] / 32, MIN_PATIENTS), []
     end = so_far.searchsorted(size)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subforest.core.progress import advance
-from subforest.stats.censoring import add_censoring_term
 from subforest.stats.regression.risk_sets import RiskSets
 
 _BLOCK = 2**15  # cells that fit in the processor's cache
@@ -40,8 +39,8 @@ class Terms(NamedTuple):
 
 
 class Point(NamedTuple):
-    """The likelihood at `coef`. Subjects have `relative` hazards and `expected` events, and each of its
-    factors has a jump of the baseline `hazard`."""
+    """The likelihood at `coef`. Subjects have `relative` hazards and `expected` events, both times their
+    weight, and each of its factors has a jump of the baseline `hazard`."""
 
     coef: np.ndarray
     loglik: float
@@ -61,11 +60,15 @@ class Likelihood:
 
     def __init__(self, Z: np.ndarray, sets: RiskSets, penalty: Any = 0.0, offset: Any = 0.0) -> None:
         self.Z, self.sets, self.penalty, self.offset = Z, sets, penalty, offset
-        self._event_offsets = offset[sets.events].sum() if np.ndim(offset) else offset * len(sets.events)
-        self._ones, self._event_sums = np.ones((1, Z.shape[1])), np.dot(Z, sets.is_event)
+        self._event_offsets = (
+            np.dot(offset, sets.event_weights) if np.ndim(offset) else offset * sets.tied.sum()
+        )
+        self._ones, self._event_sums = np.ones((1, Z.shape[1])), np.dot(Z, sets.event_weights)
 
     def at(self, coef: np.ndarray) -> Point:
         sets, relative, shrinkage = self.sets, np.exp(np.dot(coef, self.Z) + self.offset), self.penalty * coef
+        if sets.weights is not None:
+            relative *= sets.weights
         total = sets.over_subjects(self._ones, relative)
         hazard = sets.factor_events / total
         expected = sets.over_factors(hazard, relative)[0]
@@ -82,38 +85,25 @@ class Likelihood:
         information.flat[:: len(information) + 1] += self.penalty
         return Curvature(information, means)
 
-    def residuals(self, point: Point, means: np.ndarray) -> np.ndarray:
-        """Each subject's part in the score, (p, n), including that through the censoring curve."""
-        sets, counts, drift = self.sets, self.sets.table.counts, point.hazard * means
-        parts, martingale = sets.over_factors(drift, point.relative), sets.is_event - point.expected
+    def residuals(self, point: Point, means: np.ndarray, by_time: np.ndarray | None = None) -> np.ndarray:
+        """Each subject's weighted part in the score, (p, n), including that through the censoring curve.
+
+        With `by_time`, it is the score of the terms multiplied by that function of the event times.
+        """
+        sets, hazard, martingale = self.sets, point.hazard, -point.expected
+        observed = sets.event_weights[sets.events]
+        if by_time is not None:
+            hazard, observed = hazard * by_time[sets.factor_time], observed * by_time[sets.event_place]
+            martingale = -sets.over_factors(hazard[None], point.relative)[0]
+        martingale[sets.events] += observed
+        parts = sets.over_factors(drift := hazard * means, point.relative)
         event_means = sets.by_time(means * sets.factor_events) / sets.tied
-        parts[:, sets.events] -= event_means.take(sets.passed[sets.events] - 1, axis=1)
-        # At a censoring time u, those with a competing event before u meet the event times from u on.
-        order = np.argsort(sets.table.row[sets.competing])
-        competing = sets.competing[order]
-        staying = point.relative[competing] * sets.stay[order]
-        others, eventful = counts[:, 2].astype(np.intp), (counts[:, 1] > 0).astype(np.intp)
-        before, first = np.cumsum(others) - others, np.cumsum(eventful) - eventful
-        weight, to_come = _head_sums(staying, before), self._factors_from(point.hazard, first)
+        parts[:, sets.events] -= event_means.take(sets.event_place, axis=1) * observed
         for block in _blocks(len(parts), max(_BLOCK // parts.shape[1], 1)):
             parts[block] += self.Z[block] * martingale
-            if len(competing):
-                exposed = _head_sums(self.Z[block].take(competing, axis=1) * staying, before) * to_come
-                exposed -= weight * self._factors_from(drift[block], first)
-                add_censoring_term(sets.table, exposed, parts[block])
+            for group in sets.staying:
+                group.add_censoring(self.Z[block], point.relative, hazard, drift[block], parts[block])
         return parts
-
-    def _factors_from(self, values: np.ndarray, first: np.ndarray) -> np.ndarray:
-        """The sums of H(t-) values_t from each of the event times `first` on."""
-        sets = self.sets
-        return _head_sums((sets.by_time(values) * sets.uncensored)[..., ::-1], len(sets.tied) - first)
-
-
-def _head_sums(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The sums of the first `lengths` values along the last axis."""
-    sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
-    np.cumsum(values, axis=-1, out=sums[..., 1:])
-    return sums.take(lengths, axis=-1)
 
 
 def _weighted_squares(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

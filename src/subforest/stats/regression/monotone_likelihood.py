@@ -36,7 +36,11 @@ def fit_to_limit(
         fit, influence = fit_hazards(terms, sets, penalty, robust, guess)
     except NoMaximum:
         fit, influence = _fit_at_limit(terms, sets, np.broadcast_to(penalty, len(terms.Z)), robust)
-    return fit._replace(covariance=covariance(influence)) if robust else fit
+    if not robust:
+        return fit
+    # The penalty counts as a prior. Without its share, a level that has no events would look certain.
+    prior = fit.covariance * (penalty * terms.scale**2) @ fit.covariance if np.any(penalty) else 0
+    return fit._replace(covariance=covariance(influence) + prior, naive=fit.covariance)
 
 
 def _fit_at_limit(
