@@ -24,7 +24,7 @@ def from_r(table, name):
 
 @pytest.mark.parametrize("name", COHORTS)
 def test_grays_test_is_cmprsks(name):
-    found = incidence(COHORTS[name], COHORTS[name].group).tests.set_index("cause")
+    found = incidence(COHORTS[name][["time", "status"]], COHORTS[name].group).tests.set_index("cause")
     expected = from_r("tests", name).set_index("cause")
     np.testing.assert_allclose(found.loc[expected.index], expected[["stat", "df", "pv"]], atol=1e-9)
 
@@ -32,7 +32,11 @@ def test_grays_test_is_cmprsks(name):
 @pytest.mark.parametrize("name", COHORTS)
 def test_curves_and_bands_are_survivals(name):
     expected = from_r("curves", name).drop(columns="cohort").set_index(KEYS).dropna()
-    found = incidence(COHORTS[name], COHORTS[name].group).at(expected.index.unique("time")).set_index(KEYS)
+    found = (
+        incidence(COHORTS[name][["time", "status"]], COHORTS[name].group)
+        .at(expected.index.unique("time"))
+        .set_index(KEYS)
+    )
     assert len(expected) > 8
     np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected, atol=1e-7)
 

@@ -59,9 +59,14 @@ def gray_test(outcome: Outcome, groups: np.ndarray) -> Test:
         pass
     for effects, weights in _effects(outcome, groups, _State.start(sizes, -first.to_come)):
         covariance += (effects.T * weights) @ effects
+    return chi_square(first.scores, covariance)
+
+
+def chi_square(scores: np.ndarray, covariance: np.ndarray) -> Test:
+    """The test that the scores have a mean of 0, in the directions in which they vary."""
     spread, directions = np.linalg.eigh(covariance)
     kept = spread > 1e-10 * max(spread.max(), 1e-10)
-    statistic = np.sum((first.scores @ directions[:, kept]) ** 2 / spread[kept]) if kept.any() else np.nan
+    statistic = np.sum((scores @ directions[:, kept]) ** 2 / spread[kept]) if kept.any() else np.nan
     return Test(float(statistic), int(kept.sum()), float(scipy.special.chdtrc(kept.sum(), statistic)))
 
 

@@ -1,11 +1,13 @@
 """The cumulative incidence of each cause, by group: in the library, and for a cohort file."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from subforest.cohort.reader import Cohort, read_cohort
+from subforest.core.cohort_design import joined
 from subforest.core.disclosure import (
     MIN_CATEGORY,
     Pooling,
@@ -20,23 +22,29 @@ from subforest.core.limits import MAX_GROUPS
 from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import EVENT, Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
-from subforest.core.phrases import counted, quoted
+from subforest.core.phrases import counted, option, quoted
 from subforest.core.threads import Workers
+from subforest.models.base.conditional import is_early
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import Z95, ratio
 from subforest.stats.gray import Test, gray_test
 from subforest.stats.observed_curve import observed_curve
-from subforest.stats.risk_table import RiskTable
+from subforest.stats.risk_table import RiskTable, first_supported_time
+from subforest.stats.robust_gray import robust_test
 from subforest.tasks.specs import IncidenceSpec
 
 MOST_STEPS = 10_000  # of a curve in `Incidence.curves`
+GRAYS, ROBUST = "Gray's test", "Robust score test"
 
 
-def incidence(y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool = True) -> "Incidence":
-    """Aalen-Johansen's estimate for each cause and group, with 95% limits, and Gray's test.
+def incidence(
+    y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool = True, *, given: float | None = None
+) -> "Incidence":
+    """Aalen-Johansen's estimate for each cause and group, with 95% limits, and a test of their difference.
 
-    y has the columns time and status, as for a model. `by` gives each subject's group; those without one are
-    left out. With `verbose`, work that takes more than a few seconds shows its progress.
+    y is as for a model, with any entry, weights and clusters. `by` gives each row's group; those without one
+    are left out. The curves are for those who are free of events at the time `given`, by default the first
+    at which enough are at risk. With `verbose`, work that takes more than a few seconds shows its progress.
 
     >>> from subforest.examples.small import small_cohort
     >>> X, y = small_cohort()
@@ -47,18 +55,66 @@ def incidence(y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool =
     """
     check_aligned({"y": y, "by": by})
     outcome, workers = as_outcome(y), Workers(n_jobs, verbose)
+    codes, groups = _coded(by, len(outcome))
+    outcome, codes = _rejoined(outcome.take(codes >= 0), codes[codes >= 0])
+    start, supported = _start(outcome, codes, groups, given)
+    if supported:
+        later = outcome.time > supported
+        outcome, codes = outcome.take(later), codes[later]
+        entry = np.where(outcome.entries > supported, outcome.entries, 0)  # the others are there at the start
+        outcome = replace(outcome, entry=entry if entry.any() else None)
+    return Incidence(outcome, codes, groups, start, workers)
+
+
+def _coded(by: Any, size: int) -> tuple[np.ndarray, list[Any]]:
+    """Each row's place among the groups, or -1, and the groups."""
     if by is None:
-        return Incidence(outcome, np.zeros(len(outcome), np.intp), ["all"], workers)
-    if np.shape(by := as_pandas(by)) != (len(outcome),):
-        raise InputError(
-            f"by needs a group for each of {len(outcome):,} subjects, not the shape {np.shape(by)}."
-        )
+        return np.zeros(size, np.intp), ["all"]
+    if np.shape(by := as_pandas(by)) != (size,):
+        raise InputError(f"by needs a group for each of {size:,} subjects, not the shape {np.shape(by)}.")
     codes, groups = pd.factorize(pd.Series(by), sort=True)
     if not 0 < len(groups) <= MAX_GROUPS:
         raise InputError(f"There are {len(groups):,} groups, but from 1 to {MAX_GROUPS} can be compared.")
     if absent := int(np.sum(codes < 0)):
         note("left-out", f"{counted(absent, 'subject')} without a group left out.")
-    return Incidence(outcome.take(codes >= 0), codes[codes >= 0], groups.tolist(), workers)
+    return codes, groups.tolist()
+
+
+def _rejoined(outcome: Outcome, codes: np.ndarray) -> tuple[Outcome, np.ndarray]:
+    """Undo the cutting of rows, unless a patient's group or weight changes there."""
+    whole, first, holder = joined(outcome)
+    if all(np.array_equal(values[first][holder], values) for values in (codes, outcome.weights)):
+        outcome, codes = whole, codes[first]
+    if outcome.n_clusters == len(outcome):
+        outcome = replace(outcome, cluster=None, patient=None)
+    return outcome, codes
+
+
+def _start(outcome: Outcome, codes: np.ndarray, groups: list[Any], given: Any) -> tuple[float, float]:
+    """The time from which the curves run, and that from which events count, which may be slightly later."""
+    if given is None and outcome.entry is None:
+        return 0.0, 0.0
+    parts = [outcome.take(codes == code) for code in range(len(groups))]
+    firsts, lasts = [first_supported_time(part) for part in parts], [part.time.max() for part in parts]
+    first, late, short = max(firsts), groups[np.argmax(firsts)], groups[np.argmin(lasts)]
+    among = f" in the group {quoted(late)}" if min(firsts) < first else ""
+    start = first if given is None else to_ten_digits(given, "given")
+    if np.ndim(start) or not start >= 0:
+        raise InputError(f"{option('given')} must be one time, which is 0 or more.")
+    if is_early(start, first, min(lasts)):
+        raise InputError(
+            f"Too few are at risk{among} before time {first:g} for a curve to start: say "
+            f"{option('given', first)} or later."
+        )
+    if max(start, first) >= min(lasts):
+        whom = f" in the group {quoted(short)}" if len(groups) > 1 else ""
+        raise InputError(
+            f"The curves would start at {max(start, first):g}, but nobody{whom} is followed longer."
+        )
+    if given is None and first:
+        text = f"The curves are for those who are free of events at time {first:g}: before that, too few"
+        note("from-first-time", f"{text} are at risk{among}. {option('given')} chooses a later time.")
+    return float(start), float(max(start, first))
 
 
 class _Curve(NamedTuple):
@@ -77,23 +133,28 @@ class _Curve(NamedTuple):
 class Incidence:
     """`curves` and `at` have the columns cause, group, time, at_risk, events, estimate, lower, upper and se.
 
-    `events` are those so far. The limits are symmetric on the log scale, as in R's `survfit`. `tests` has
-    Gray's statistic, df and p for each cause, or no row if there is one group.
+    `events` are those so far. The limits are symmetric on the log scale, as in R's `survfit`. The
+    curves run from `start`. `tests` has a statistic, df and p for each cause, or no row if there is one
+    group. `test` names it: Gray's, or with delayed entry, weights or clusters a robust score test.
 
     >>> incidence(y, by=X.sex)
     <Incidence of 2 causes in 2 groups>
     """
 
-    def __init__(self, outcome: Outcome, codes: np.ndarray, groups: list[Any], workers: Workers) -> None:
-        self.causes, self.groups, self.sizes = outcome.causes, groups, np.bincount(codes).tolist()
-        self.last_time = float(outcome.time.max())
+    def __init__(
+        self, outcome: Outcome, codes: np.ndarray, groups: list[Any], start: float, workers: Workers
+    ) -> None:
+        self.causes, self.groups, self.design = outcome.causes, groups, outcome.design
+        self.start, self.last_time = start, float(outcome.time.max())
+        self.test, compare = (ROBUST, robust_test) if outcome.design else (GRAYS, gray_test)
         order = np.argsort(outcome.time)
         outcome, codes = outcome.take(order), codes[order]
         tables = [RiskTable.of(outcome.take(codes == code)) for code in range(len(groups))]
+        self.sizes = [table.outcome.n_patients for table in tables]
 
         def describe(cause: int) -> tuple[list[_Curve], Test | None]:
             curves = [_curve(table, cause) for table in tables]
-            test = gray_test(outcome.against_rest(cause), codes) if len(groups) > 1 else None
+            test = compare(outcome.against_rest(cause), codes) if len(groups) > 1 else None
             return curves, test
 
         self._curves: dict[tuple[Any, Any], _Curve] = {}
@@ -106,12 +167,12 @@ class Incidence:
 
     @property
     def curves(self) -> pd.DataFrame:
-        """Each curve at 0, at its steps (or 10,000 of them, evenly chosen) and at its end."""
+        """Each curve at the start, at its steps (or 10,000 of them, evenly chosen) and at its end."""
         parts = []
         for key, curve in self._curves.items():
             steps = curve.times[np.diff(curve.events, prepend=0) > 0]
             steps = steps[:: len(steps) // MOST_STEPS + 1]
-            parts.append(self._read(key, np.unique([0, *steps, curve.times[-1]])))
+            parts.append(self._read(key, np.unique([self.start, *steps, curve.times[-1]])))
         return pd.concat(parts, ignore_index=True)
 
     def at(self, times: Any) -> pd.DataFrame:
@@ -122,7 +183,7 @@ class Incidence:
         0      1       56     206      0.31   0.27   0.35
         1      2       56     271      0.42   0.38   0.46
         """
-        times = check_horizons(times, self.last_time)
+        times = self._checked(times)
         return pd.concat([self._read(key, times) for key in self._curves], ignore_index=True)
 
     def pooled(self, horizons: Any) -> pd.DataFrame:
@@ -133,19 +194,27 @@ class Incidence:
         >>> curves[curves.time == 5].estimate.round(2).tolist()
         [0.31, 0.42]
         """
-        horizons, parts = to_ten_digits(check_horizons(horizons, self.last_time)), []
+        horizons, parts = to_ten_digits(self._checked(horizons)), []
         for key, curve in self._curves.items():
-            reached, end = horizons[horizons <= curve.times[-1]], shared_end(curve.table.outcome.time)
-            pooling = Pooling.of(curve.times, np.diff(curve.events, prepend=0), reached, end)
+            heads, reached = curve.table.heads, [self.start, *horizons[horizons <= curve.times[-1]]]
+            events = np.diff(curve.events, prepend=0)
+            pooling = Pooling.of(curve.times, events, reached, shared_end(heads.outcome.time))
             # The curve stops at its last horizon, or where too few are left at risk if that is later.
-            last = max([0, *reached, *curve.times[curve.table.at_risk >= MIN_CATEGORY][-1:]])
+            last = max([*reached, *curve.times[heads.at_risk >= MIN_CATEGORY][-1:]])
             times = pooling.knots[: np.searchsorted(pooling.knots, last) + 1]
+            times = times[times >= self.start]
             estimate, variance = pooling.curve(curve.estimate, times), pooling.curve(curve.se**2, times)
             table = self._read(key, times).assign(**_with_limits(estimate, np.sqrt(variance.clip(0))))
             for name in ("at_risk", "events"):
-                table[name] = counts_at_horizons(table[name], times, horizons)
+                table[name] = counts_at_horizons(table[name], times, [self.start, *horizons])
             parts.append(table)
         return pd.concat(parts, ignore_index=True)
+
+    def _checked(self, times: Any) -> np.ndarray:
+        times = check_horizons(times, self.last_time)
+        if to_ten_digits(times.min()) < self.start:
+            raise InputError(f"The horizon {times.min():.10g} is before the curves start, at {self.start:g}.")
+        return times
 
     def _read(self, key: tuple[Any, Any], times: np.ndarray) -> pd.DataFrame:
         curve, asked = self._curves[key], to_ten_digits(times)
@@ -167,7 +236,7 @@ def _with_limits(estimate: np.ndarray, se: np.ndarray) -> dict[str, np.ndarray]:
 
 def _curve(table: RiskTable, cause: int) -> _Curve:
     own = table.against_rest(cause)
-    return _Curve(table, np.cumsum(own.counts[:, EVENT]), *observed_curve(own))
+    return _Curve(table, np.cumsum(own.heads.counts[:, EVENT]), *observed_curve(own))
 
 
 class Described(NamedTuple):
@@ -185,7 +254,9 @@ def describe_cohort(spec: IncidenceSpec) -> Described:
                 cohort, by = _grouped(cohort, spec.by)
             if spec.horizon:
                 cohort.checked_horizons(spec.horizon)
-        return Described(spec, cohort, incidence(cohort.follow_up, by, **spec.parameters), notes)
+        return Described(
+            spec, cohort, incidence(cohort.follow_up, by, given=spec.given, **spec.parameters), notes
+        )
 
 
 def _grouped(cohort: Cohort, column: str) -> tuple[Cohort, pd.Categorical]:
@@ -197,8 +268,12 @@ def _grouped(cohort: Cohort, column: str) -> tuple[Cohort, pd.Categorical]:
             f"{MAX_GROUPS} groups can be compared: group them first."
         )
     cohort = cohort.without(by.codes < 0, f"No group in column {quoted(column)}", tell=True)
-    if len(cohort) < MIN_CATEGORY:
+    if cohort.follow_up.n_patients < MIN_CATEGORY:
         raise InputError(f"{cohort.name} has under {MIN_CATEGORY} patients, too few to show by group.")
-    if too_few(by.value_counts().to_numpy()).any():
+    by, patient = by[by.codes >= 0], cohort.follow_up.patient
+    people = by if patient is None else by[np.unique(patient * MAX_GROUPS + by.codes, return_index=True)[1]]
+    if too_few(people.value_counts().to_numpy()).any():
         note("rare-group", f"Groups of under {MIN_CATEGORY} patients in column {quoted(column)} were merged.")
-    return cohort, merge_rare(by[by.codes >= 0])
+    merged, places = merge_rare(people), np.empty(len(by.categories), np.intp)
+    places[people.codes] = merged.codes
+    return cohort, pd.Categorical.from_codes(places[by.codes], merged.categories)

@@ -14,17 +14,17 @@ from subforest.reports.plots.style import PAGE, PALETTE, journal
 _MOST_BANDS = 6  # more would hide each other
 
 
-def round_times(end: float) -> list[float]:
-    """Up to six round times from 0 to the end."""
-    ticks = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end or 1)
-    return [significant(tick) for tick in ticks if tick <= end]
+def round_times(start: float, end: float) -> list[float]:
+    """The start, and up to five round times from there to the end."""
+    ticks = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(start, end or 1)
+    return [start, *(significant(tick) for tick in ticks if start + (end - start) / 10 < tick <= end)]
 
 
 @journal()
 def incidence_plot(
     curves: pd.DataFrame, at_risk: pd.DataFrame, panels: dict[str, str], end: float, title: str, axis: str
 ) -> Figure:
-    """A panel for each cause in `panels`, under its heading. `at_risk` is (groups, times)."""
+    """A panel for each cause in `panels`, under its heading. `at_risk` is (groups, times), from the start."""
     columns = min(len(panels), 2)
     rows, line = -(-len(panels) // columns), 0.15
     head, height, gap, foot = 0.7, 2.3, 0.95, 0.75 + line * len(at_risk)
@@ -39,7 +39,9 @@ def incidence_plot(
     for place, (cause, heading) in enumerate(panels.items()):
         axes = figure.add_subplot(grid[place])
         _draw_curves(axes, curves[curves["cause"] == cause], colours, end)
-        axes.set(title=heading, xlabel=axis, xlim=(0, end or 1), xticks=list(at_risk.columns))
+        axes.set(
+            title=heading, xlabel=axis, xlim=(at_risk.columns[0], end or 1), xticks=list(at_risk.columns)
+        )
         axes.set_ylabel("" if place % columns else "Cumulative incidence")
         if not place and 1 < len(colours) <= _MOST_BANDS:
             axes.legend(axes.lines, list(colours), loc="best", handlelength=1.2)
@@ -73,10 +75,11 @@ def _write_numbers(axes: Axes, at_risk: pd.DataFrame, colours: dict, line: float
         place, offset = (time, 0), (shift, -36 - line * row)
         axes.annotate(text, place, offset, ("data", "axes fraction"), "offset points", size=7, **look)  # type: ignore[arg-type]
 
+    start = at_risk.columns[0]
     if named:
-        write("At risk", 0, 0, -24, ha="right", weight="bold")
+        write("At risk", start, 0, -24, ha="right", weight="bold")
     for row, (group, numbers) in enumerate(at_risk.iterrows(), 1):
         if named:
-            write(str(group), 0, row, -24, ha="right", color=colours[group], weight="bold")
+            write(str(group), start, row, -24, ha="right", color=colours[group], weight="bold")
         for time, number in numbers.items():
             write(shown_count(number), time, row, ha="center")
