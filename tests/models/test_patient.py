@@ -101,10 +101,10 @@ def test_a_forests_limits_cover_its_smoothing_and_are_kept(tmp_path):
 
 
 def shares(function, x, reference):
-    def along(walk):
+    def along(walk, patients):
         return np.concatenate(list(map(function, walk.mixtures())))
 
-    return shapley_values(along, x, reference, np.arange(x.shape[1]))[0]
+    return shapley_values(along, x, reference, np.arange(x.shape[1]), function(x).shape[1])
 
 
 def by_every_order(function, patient, reference):

@@ -6,10 +6,13 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from subforest.core.disclosure import roundest
+from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.schema import Schema
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")  # or three decimals
+_OF_AGE = re.compile(r"(?<![a-z])(age|birth|born|dob)(?![a-z])", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
@@ -63,6 +66,19 @@ class Field:
         if self.choices is not None:
             return str(self.choices.index(self.typical)) if self.typical in self.choices else ""
         return "" if self.typical is None else f"{self.typical:.10g}"
+
+
+def is_by_age(model: RiskModel) -> bool:
+    """Whether the model's time is age, as far as the names of its cohort's columns tell."""
+    names = " ".join(model.metadata_.get(role) or "" for role in ("entry", "start"))
+    return model.time_unit_ in ("years", None) and bool(_OF_AGE.search(names))
+
+
+def start_field(model: RiskModel, given: float | None) -> Field:
+    """The field for the time at which the patient is free of events. Its example is `given`, if that is."""
+    first, last = model.first_time_, model.last_time_
+    example = roundest(first + (last - first) / 8, first + (last - first) / 3) if given is None else given
+    return Field("", "Age now" if is_by_age(model) else "Time now", model.time_unit_ or "", typical=example)
 
 
 def fields_of(schema: Schema) -> list[Field]:

@@ -12,10 +12,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.ticker import MaxNLocator
 
 from subforest.calculator.answer import Answer, Calculator, Risks
+from subforest.calculator.form import is_by_age
 from subforest.core.outcome import DAYS
 from subforest.models.registry import method_of
 from subforest.reports.common.wording import Wording, capital
 from subforest.reports.plots.style import BLUE, GREEN, INDIGO, ORANGE, PURPLE, SKY, VERMILION, WINE
+from subforest.tasks.risk_times import RiskTimes
 
 MOST_DRIVERS = 8  # the others are shown as one
 _COLOURS = [BLUE, ORANGE, GREEN, PURPLE, VERMILION, SKY, INDIGO, WINE]
@@ -34,9 +36,13 @@ class Page:
         self.ignores_competing = _method_name(self.model) == "cox"
         # People think in years: 1826 days are shown as 5 years, if every horizon is that near whole years.
         self.words, self.scale = Wording(unit=self.model.time_unit_), 1.0
-        years = calculator.horizons * DAYS.get(str(self.words.unit), np.nan) / DAYS["years"]
-        if np.all((np.abs(years - years.round()) < 0.005 * years.round()) & (self.words.unit != "years")):
-            self.words, self.scale = Wording(unit="years"), years[-1].round() / calculator.horizons[-1]
+        times = np.array([each.times[0] for each in calculator.choices])
+        years = times * DAYS.get(str(self.words.unit), np.nan) / DAYS["years"]
+        are_whole = np.all(np.abs(years - years.round()) < 0.005 * years.round())
+        if are_whole and self.words.unit != "years" and not calculator.asks_start:
+            self.words, self.scale = Wording(unit="years"), years[-1].round() / times[-1]
+        self.by_age = is_by_age(self.model)
+        self.axis = "Age" if self.by_age else self.words.time_axis
 
     def form(self) -> str:
         about = {"method": method_of(self.model), "development": self.model.development_}
@@ -50,7 +56,7 @@ class Page:
                 "cause": self.causes[risks.cause],
                 "risk": risks.curves[risks.cause, -1],
                 "limits": None if band is None else band[-1].tolist(),
-                "when": self.within(risks.times[-1]),
+                "when": self.when(risks.asked, risks.given),
                 "people": list(zip(self.causes, hundred(risks.curves[:, -1], risks.cause), strict=True)),
                 "chart": self._chart(risks),
                 "drivers": _drivers(answer, risks.points) if risks.points is not None else None,
@@ -58,17 +64,39 @@ class Page:
         return self._templates.get_template("answer.html").render(shown)
 
     def at(self, horizon: float) -> str:
+        if self.by_age:
+            return f"age {horizon:.10g}"
         return self.words.at(horizon if self.scale == 1 else round(horizon * self.scale))
 
-    def within(self, horizon: float) -> str:
-        return f"{'within' if self.words.unit else 'by'} {self.at(horizon)}"
+    def choice(self, asked: RiskTimes) -> str:
+        """The label of a time that the page offers."""
+        time = asked.times[0]
+        if not self.calculator.asks_start:
+            return self.at(time)
+        length = self.words.at(time) if self.words.unit else f"{time:.10g}"
+        return {"horizon": f"up to {self.at(time)}", "window": f"the next {length}", "lifetime": "lifetime"}[
+            asked.kind
+        ]
+
+    def when(self, asked: RiskTimes, given: float | None) -> str:
+        """The words that say which risk is shown."""
+        if given is None:
+            return f"{'within' if self.words.unit else 'by'} {self.at(asked.times[0])}"
+        end = self.at(asked.times[0] + given * (asked.kind == "window"))
+        return f"from {self.at(given)} " + (
+            f"on, for life (to {end})" if asked.kind == "lifetime" else f"to {end}"
+        )
 
     def _chart(self, risks: Risks) -> dict[str, Any]:
         highest = max(risks.curves.max(), *(band.max() for band in risks.bands if band is not None), 0.01)
         levels = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, highest)
-        end = risks.times[-1] * self.scale or 1.0
-        ticks = MaxNLocator(6, steps=[1, 2, 5, 10], integer=end > 2).tick_values(0, end)
-        across = 100 * risks.times * self.scale / end
+        start = risks.given or 0.0
+        length = risks.times[-1] * self.scale - start or 1.0
+        ticks = MaxNLocator(6, steps=[1, 2, 5, 10], integer=length > 2).tick_values(start, start + length)
+        across, places = (
+            100 * (risks.times * self.scale - start) / length,
+            100 * np.subtract(ticks, start) / length,
+        )
 
         def path(x: np.ndarray, risk: np.ndarray) -> str:
             return " ".join(map("{:.2f},{:.2f}".format, x, 100 - 100 * risk / levels[-1]))
@@ -83,7 +111,7 @@ class Page:
                 b is not None and path(there_and_back, np.r_[b[:, 0], b[::-1, 1]]) for b in risks.bands
             ],
             "levels": [(100 * level / levels[-1], f"{100 * level:g}%") for level in levels],
-            "ticks": [(100 * tick / end, f"{tick:g}") for tick in ticks if 0 <= tick <= 1.005 * end],
+            "ticks": [(x, f"{tick:g}") for x, tick in zip(places, ticks, strict=True) if 0 <= x <= 100.5],
         }
 
     @cached_property
@@ -146,7 +174,7 @@ def _drivers(answer: Answer, points: np.ndarray) -> list[dict[str, Any]]:
             "typical": each.shown(each.typical),
             "points": size,
         }
-        for (each, entry), size in zip(answer.entries, points.tolist(), strict=True)
+        for (each, entry), size in zip(answer.entries[-len(points) :], points.tolist(), strict=True)
         if entry.value != each.typical
     ]
     rows.sort(key=lambda row: -abs(row["points"]))

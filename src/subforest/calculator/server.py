@@ -33,9 +33,19 @@ _HEADERS = {
 
 
 def calculator(
-    model: RiskModel, horizons: Sequence[float] = (), title: str = TITLE, local: bool = False
+    model: RiskModel,
+    horizons: Sequence[float] = (),
+    title: str = TITLE,
+    local: bool = False,
+    *,
+    windows: Sequence[float] = (),
+    given: float | None = None,
 ) -> Any:
-    """The page as an ASGI app. A `local` one answers only under this computer's own names."""
+    """The page as an ASGI app. A `local` one answers only under this computer's own names.
+
+    For a model with delayed entry, or with a time `given` to open with, the page asks when the patient is
+    free of events. `windows` are lengths of time from then.
+    """
     if not find_spec("shiny"):
         raise InputError(
             "The calculator needs Shiny for Python: install subforest's extra `calculator`, or run "
@@ -49,7 +59,7 @@ def calculator(
         raise InputError(
             "The calculator cannot run a pipeline: fit the model to covariates as they are entered."
         )
-    page = Page(Calculator(chain.model, horizons), title)
+    page = Page(Calculator(chain.model, horizons, windows, given), title)
     # The first answer loads the compiled code, which nobody should wait for.
     page.answer(page.calculator.answer([each.example for each in page.calculator.fields]))
 
@@ -75,10 +85,13 @@ def serve(
     title: str = TITLE,
     host: str = "127.0.0.1",
     port: int = 8000,
+    *,
+    windows: Sequence[float] = (),
+    given: float | None = None,
 ) -> None:
     """Serve the page until Ctrl-C. From a desktop's terminal, also open it in the browser."""
     local = _is_local(host)
-    app = calculator(model, horizons, title, local)
+    app = calculator(model, horizons, title, local, windows=windows, given=given)
     import uvicorn
 
     with _listening(host, port) as listener:

@@ -68,20 +68,21 @@ def predict(spec: PredictSpec) -> None:
 
     Columns are matched by name, and no outcome is needed. FILE gets a line per patient: the row number, the
     identifier, and for each horizon H the risk of the event (risk_H) and of a competing one (competing_H),
-    with 95% limits (risk_H_lower, risk_H_upper) if the model gives them.
+    with 95% limits (risk_H_lower, risk_H_upper) if the model gives them. A window W gives risk_next_W.
+    The risks of a model with delayed entry run from each patient's own, unless --given says otherwise.
 
     \b
     subforest predict fitted/model.npz new_patients.csv --horizon 2 --horizon 5 --out risks.csv
+    subforest predict by_age/model.npz new_patients.csv --given age --window 10 --lifetime --out risks.csv
     """
     from subforest.reports.common.tables import table_writer
     from subforest.tasks.predict import model_file, predict_cohort
 
     write = table_writer(spec.out)
     with result_file(spec.out, "predict", inputs=[model_file(spec.model), spec.cohort]) as draft:
-        risks, unit = predict_cohort(spec)
+        risks, about_times = predict_cohort(spec)
         write(risks, draft)
-    units = f" Horizons are in {unit}." if unit else ""
-    _say(spec.quiet, f"Wrote the risks of {counted(len(risks), 'patient')} to {spec.out}.{units}")
+    _say(spec.quiet, f"Wrote the risks of {counted(len(risks), 'patient')} to {spec.out}.{about_times}")
 
 
 def serve(spec: ServeSpec) -> None:
@@ -96,7 +97,9 @@ def serve(spec: ServeSpec) -> None:
     from subforest.tasks.predict import open_model
 
     model = open_model(spec.model, RunOptions(threads=1, quiet=True))
-    calculator.serve(model, spec.horizon, spec.title, spec.host, spec.port)
+    calculator.serve(
+        model, spec.horizon, spec.title, spec.host, spec.port, windows=spec.window, given=spec.given
+    )
 
 
 def validate(spec: ValidateSpec) -> None:

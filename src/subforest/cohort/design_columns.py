@@ -109,6 +109,11 @@ def _read_entry(table: Table, roles: dict[str, str], spec: CohortOptions, outcom
         )
         raise table.error(column, "holds dates", remedy)
     unit = outcome.unit or time_and_status.named_unit(table, roles.get("time", column), spec)
+    return entry_times(table, column, unit, spec)
+
+
+def entry_times(table: Table, column: str, unit: str | None, spec: CohortOptions) -> np.ndarray:
+    """A column of times, converted to the `unit` if its cells or its name give another."""
     entry = time_and_status.read_time(table, column, unit, spec)[0]
     if unit and (own := time_and_status.named_unit(table, column, spec)) not in (None, unit):
         note(

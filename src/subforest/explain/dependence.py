@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from subforest.core.disclosure import shared_values, too_few
+from subforest.stats.estimate import ratio
 
-Predict = Callable[[np.ndarray], np.ndarray]  # from coded covariates to risks (subjects, times, causes)
+Predict = Callable[[np.ndarray], np.ndarray]  # from coded covariates to risks (subjects, times)
 POINTS = 20
 
 
@@ -27,11 +28,17 @@ def typical_values(column: np.ndarray, levels: list[str] | None) -> tuple[list[A
     return common.tolist(), common
 
 
-def mean_risks(predict: Predict, x: np.ndarray, column: int, values: np.ndarray, subjects: int) -> np.ndarray:
-    """The mean risks (values, times, causes) of a fixed random sample, with the column set to each value."""
-    x = x[np.random.default_rng(0).choice(len(x), min(subjects, len(x)), replace=False)]
-    means = np.empty((len(values), *predict(x[:0]).shape[1:]))
+def sample_of(rows: np.ndarray, subjects: int) -> np.ndarray:
+    """A fixed random choice of at most so many of these rows."""
+    return rows[np.random.default_rng(0).choice(len(rows), min(subjects, len(rows)), replace=False)]
+
+
+def mean_risks(
+    predict: Predict, x: np.ndarray, column: int, values: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The mean risks (values, times) with the column set to each value. `weights` are (subjects, times)."""
+    x, sums = x.copy(), np.empty((len(values), weights.shape[1]))
     for i, value in enumerate(values):
         x[:, column] = value
-        means[i] = predict(x).mean(axis=0)
-    return means
+        sums[i] = np.sum(predict(x) * weights, axis=0, where=weights > 0)
+    return ratio(sums, weights.sum(axis=0), np.nan)

@@ -36,26 +36,27 @@ class _Trip(NamedTuple):
 
 
 def shapley_values(
-    predict: Callable[[Walk], np.ndarray],
+    predict: Callable[[Walk, np.ndarray], np.ndarray],
     x: np.ndarray,
     reference: np.ndarray,
     used: np.ndarray,
+    n_outputs: int,
     workers: Workers = SERIAL,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The values (patients, covariates, outputs), and the reference's outputs.
+) -> np.ndarray:
+    """The values (patients, covariates, outputs).
 
-    `predict` gives the outputs (steps, outputs) along a walk. They depend only on the `used` columns.
+    `predict` gives the outputs (steps, outputs) along a walk, whose steps the patients with the given
+    positions share equally, in turn. They depend only on the `used` columns.
     """
     own, start = x.take(used, axis=1), reference[used]
     differs = (own != start) & ~(np.isnan(own) & np.isnan(start))
-    base = predict(Walk(reference[None], np.zeros(1, np.int64), np.zeros(1, np.int64)))[0]
-    values, batches = np.zeros((*x.shape, len(base))), list(_batches(differs.sum(axis=1), x.shape[1]))
+    values, batches = np.zeros((*x.shape, n_outputs)), list(_batches(differs.sum(axis=1), x.shape[1]))
     for rows, trip in workers.track(batches, len(batches), "Explaining"):
         columns = used[np.nonzero(differs[rows])[1]].reshape(len(rows), -1)
         source = np.where(trip.to_patient, np.arange(len(rows))[:, None], len(rows))
         walk = Walk(np.vstack([x[rows], reference]), columns.take(trip.covariate, 1).ravel(), source.ravel())
-        values[rows[:, None], columns] = trip.shares(predict(walk).reshape(*source.shape, -1))
-    return values, base
+        values[rows[:, None], columns] = trip.shares(predict(walk, rows).reshape(*source.shape, -1))
+    return values
 
 
 def _batches(counts: np.ndarray, n_columns: int) -> Iterator[tuple[np.ndarray, _Trip]]:

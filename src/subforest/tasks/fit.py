@@ -24,6 +24,7 @@ from subforest.models.registry import METHODS
 from subforest.stats.risk_table import RiskTable
 from subforest.tasks.missing_values import complete_cases
 from subforest.tasks.predict import prediction_table
+from subforest.tasks.risk_times import RiskTimes
 from subforest.tasks.specs import FitSpec
 from subforest.validation.cross_validation.centres import group_centres
 from subforest.validation.cross_validation.compared_models import REGRESSIONS
@@ -91,7 +92,7 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
         compared, causes, instability = _assess(spec, cohort, model, horizons, centres, subgroups)
     unknown = np.full((len(cohort), len(horizons), len(outcome.causes)), np.nan)
     risks = next(iter(compared.risks.values())) if compared else unknown
-    table = prediction_table(cohort.table, model, horizons, risks, cohort.roles.get("id"))
+    table = prediction_table(cohort.table, model, [RiskTimes(horizons)], risks, cohort.roles.get("id"))
     table = table.assign(fold=compared.folds + 1 if compared else np.nan)
     return Fitted(spec, cohort, model, horizons.tolist(), table, causes, compared, instability, notes)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.reader import Cohort, read_cohort
-from subforest.core.cohort_design import joined
+from subforest.core.cohort_design import joined, original_rows
 from subforest.core.disclosure import (
     MIN_CATEGORY,
     Pooling,
@@ -81,10 +81,18 @@ def _coded(by: Any, size: int) -> tuple[np.ndarray, list[Any]]:
 
 
 def _rejoined(outcome: Outcome, codes: np.ndarray) -> tuple[Outcome, np.ndarray]:
-    """Undo the cutting of rows, unless a patient's group or weight changes there."""
+    """Undo the cutting and the repeating of rows, unless a patient's rows differ in what matters here."""
     whole, first, holder = joined(outcome)
     if all(np.array_equal(values[first][holder], values) for values in (codes, outcome.weights)):
         outcome, codes = whole, codes[first]
+    original = original_rows(outcome)
+    if outcome.patient is not None and all(
+        np.array_equal(values[original], values) for values in (codes, outcome.entries, outcome.status)
+    ):
+        kept = np.unique(original)
+        weight = np.bincount(original, outcome.weights)[kept]
+        outcome = replace(outcome.take(kept), weight=None if np.allclose(weight / weight[0], 1) else weight)
+        codes = codes[kept]
     if outcome.n_clusters == len(outcome):
         outcome = replace(outcome, cluster=None, patient=None)
     return outcome, codes

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,22 @@ from subforest.core.errors import InputError, gathering_errors
 from subforest.core.inputs import naming_rows
 from subforest.core.limits import MAX_CELLS, limit
 from subforest.core.notes import collecting, note
-from subforest.core.outcome import EVENT, check_horizons
+from subforest.core.outcome import EVENT, to_ten_digits
 from subforest.core.phrases import counted, option, quoted
 from subforest.models.base.risk_model import RiskModel
-from subforest.models.covariates.flags import among_all
+from subforest.models.covariates.flags import add_flag, among_all
 from subforest.models.covariates.rare_values import rows_without_risk
 from subforest.models.covariates.schema import Coded
 from subforest.models.loading import load
+from subforest.tasks.risk_times import (
+    OUTLIVES,
+    RiskTimes,
+    given_times,
+    lifetime_of,
+    one_by_one,
+    outliving,
+    risk_times,
+)
 from subforest.tasks.specs import PredictSpec, RunOptions
 
 
@@ -45,10 +54,19 @@ def allow_extrapolation(model: RiskModel, table: Table, columns: Sequence[str]) 
     return model.extrapolate(n for n in model.schema_.names if n in table and table.find(n) in chosen)
 
 
-def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str | None]:
-    """A line for each patient, and the unit of its horizons."""
+class _Found(NamedTuple):
+    """The results at some times. All are NaN for a patient who can have no risk."""
+
+    risks: np.ndarray  # (patients, times, causes)
+    limits: np.ndarray | None  # (patients, times, 2)
+    points: dict[str, np.ndarray]
+    flags: dict[int, str]
+
+
+def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str]:
+    """A line for each patient, and what a reader must know of the times, in sentences."""
     model = open_model(spec.model, spec)
-    horizons = horizons_of(model, spec.horizon)
+    asked = _asked(model, spec)
     if spec.cause and not spec.explain:
         raise InputError(f"{option('cause')} goes with {option('explain')}.")
     table = read_table(spec.cohort, model.schema_.names, spec.read)
@@ -57,15 +75,13 @@ def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str | None]:
         with gathering_errors():
             table.find_all(spec.copy_)  # a misspelt name is refused before the work
             X = allow_extrapolation(model, table, spec.extrapolate).schema_.read(table)
-            risks, flags = model.predict_flagged(X, horizons)
-        known = ~np.isnan(risks[:, 0, 0])
-        others = Coded(X.x if known.all() else X.x[known])
-        more = _explanations(model, others, horizons, spec.cause) if spec.explain else {}
-        more = {name: among_all(values, known) for name, values in more.items()}
-        limits = None if spec.no_intervals else limits_of(model, others, horizons)
-        limits = None if limits is None else among_all(limits, known)
+            given, when = given_times(model, table, spec.given)
+            asked = asked if given is None else one_by_one(model, asked, given, len(table))
+            flagged = [(times, *model.predict_flagged(X, **times.keywords(given))) for times in asked]
+        found = _joined([_complete(model, X, given, spec, *each) for each in flagged])
+    risks, limits, points, flags = found
     for name, rows in rows_without_risk(model.schema_, X.x).items():
-        for values in [risks, *more.values(), *([] if limits is None else [limits])]:
+        for values in [risks, *points.values(), *([] if limits is None else [limits])]:
             values[rows] = np.nan
         note(
             "no-risk",
@@ -74,59 +90,109 @@ def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str | None]:
             f"estimate its effect; to give them the others' risk, say {option('extrapolate', name)}.",
             "caution",
         )
-    result = prediction_table(table, model, horizons, risks, identifier, spec.copy_, flags, limits, more)
-    return result, model.time_unit_
+    result = prediction_table(
+        table, model, asked, risks, identifier, spec.copy_, flags, limits, points, given
+    )
+    which = (
+        f" They are for patients who are free of events {when}, and run {' and '.join(map(str, asked))}."
+        if when
+        else ""
+    )
+    return result, which + (f" Horizons are in {model.time_unit_}." if model.time_unit_ else "")
 
 
-def horizons_of(model: RiskModel, asked: Sequence[float]) -> np.ndarray:
-    """The horizons that were asked for, or else the model's own."""
-    horizons = asked or model.metadata_.get("horizons")
-    if not horizons:
-        raise InputError(f"The model names no horizon of its own: give one with {option('horizon')}.")
-    return np.unique(check_horizons(horizons, model.last_time_, "The model", model.time_unit_))
+def _asked(model: RiskModel, spec: PredictSpec) -> list[RiskTimes]:
+    if spec.lifetime:
+        others = risk_times(model, spec.horizon, spec.window) if spec.horizon or spec.window else []
+        return [*others, lifetime_of(model)]
+    if asked := risk_times(model, spec.horizon, spec.window):
+        return asked
+    raise InputError(f"The model names no horizon of its own: give one with {option('horizon')}.")
 
 
-def limits_of(model: RiskModel, X: Any, times: np.ndarray, cause: int | str = EVENT) -> np.ndarray | None:
+def _complete(
+    model: RiskModel,
+    X: Coded,
+    given: Any,
+    spec: PredictSpec,
+    times: RiskTimes,
+    risks: np.ndarray,
+    flags: dict[int, str],
+) -> _Found:
+    """The risks, with the limits and explanations of those patients who have one."""
+    known = ~np.isnan(risks[:, 0, 0])
+    others, given = Coded(X.x if known.all() else X.x[known]), given[known] if np.ndim(given) else given
+    points = _explanations(model, others, times, given, spec.cause) if spec.explain else {}
+    limits = None if spec.no_intervals else limits_of(model, others, **times.keywords(given))
+    if times.kind == "lifetime":
+        add_flag(flags, outliving(risks[:, 0]), OUTLIVES)
+    points = {name: among_all(values, known) for name, values in points.items()}
+    return _Found(risks, None if limits is None else among_all(limits, known), points, flags)
+
+
+def _joined(parts: list[_Found]) -> _Found:
+    if len(parts) == 1:
+        return parts[0]
+    reasons: dict[int, list[str]] = {}
+    for part in parts:
+        for row, flag in part.flags.items():
+            reasons.setdefault(row, []).extend(flag.split("; "))
+    limits = [part.limits for part in parts if part.limits is not None]
+    return _Found(
+        np.concatenate([part.risks for part in parts], axis=1),
+        np.concatenate(limits, axis=1) if len(limits) == len(parts) else None,
+        {name: values for part in parts for name, values in part.points.items()},
+        {row: "; ".join(dict.fromkeys(own)) for row, own in reasons.items()},
+    )
+
+
+def limits_of(model: RiskModel, X: Any, **asked: Any) -> np.ndarray | None:
     """`predict_interval`, or None from a model that has no intervals."""
     try:
-        return model.predict_interval(X, times, cause)
+        return model.predict_interval(X, **asked)
     except InputError as error:
         if error.code != "no-intervals":
             raise
         return None
 
 
-def _explanations(model: RiskModel, X: Coded, horizons: np.ndarray, cause: str | None) -> dict[str, Any]:
+def _explanations(
+    model: RiskModel, X: Coded, times: RiskTimes, given: Any, cause: str | None
+) -> dict[str, Any]:
     """Columns that add up to 100 times the risk: the typical patient's points, then each covariate's."""
-    limit(X.x.size * len(horizons), MAX_CELLS, "values in the explanations")
+    limit(X.x.size * len(times.times), MAX_CELLS, "values in the explanations")
     typed = cause or str(EVENT)
     label = matcher(map(str, model.causes_))(typed) if cause else None
-    points, typical = model.explain_times(X, horizons, label or (int(typed) if typed.isdecimal() else typed))
+    chosen = label or (int(typed) if typed.isdecimal() else typed)
+    points, typical = model.explain_times(X, cause=chosen, **times.keywords(given))
     columns: dict[str, Any] = {}
-    for i, horizon in enumerate(horizons):
-        columns[f"typical_points_{horizon:.10g}"] = np.full(len(points), typical[i])
+    for i, time in enumerate(times.names):
+        columns[f"typical_points_{time}"] = np.full(len(points), typical[..., i])
         for j, name in enumerate(model.schema_.names):
-            columns[f"points_{horizon:.10g}_{name}"] = points[:, j, i]
+            columns[f"points_{time}_{name}"] = points[:, j, i]
     return columns
 
 
 def prediction_table(
     table: Table,
     model: RiskModel,
-    horizons: np.ndarray,
+    asked: Sequence[RiskTimes],
     risks: np.ndarray,
     id: str | None,
     copied: Sequence[str] = (),
     flags: dict[int, str] | None = None,
     limits: np.ndarray | None = None,
     more: dict[str, Any] | None = None,
+    given: Any = None,
 ) -> pd.DataFrame:
-    """Risks (patients, horizons, causes) beside what leads back to each patient: row and identifier."""
+    """Risks (patients, times, causes) beside what leads back to each patient: row and identifier."""
+    times = [name for each in asked for name in each.names]
 
     def by_horizon(start: str, values: np.ndarray, end: str = "") -> dict[str, Any]:
-        return {f"{start}_{horizon:.10g}{end}": values[:, i] for i, horizon in enumerate(horizons)}
+        return {f"{start}_{time}{end}": values[:, i] for i, time in enumerate(times)}
 
-    results = by_horizon("risk", risks[..., 0])
+    results: dict[str, Any] = {} if given is None else {"given": np.full(len(table), to_ten_digits(given))}
+    results |= by_horizon("risk", risks[..., 0])
     if model.predicts_competing:
         results |= by_horizon("competing", np.minimum(risks[..., 1:].sum(axis=2), 1))
     if limits is not None:

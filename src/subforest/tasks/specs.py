@@ -151,6 +151,7 @@ class PredictOptions(Spec):
     given: Annotated[str | None, BeforeValidator(lambda time: time if time is None else str(time))] = (
         described("TIME", "Risks for someone still free of events at this time: a number, or a column.")
     )
+    lifetime: bool = described("", "The risk over the rest of life, from a model that runs so far.", False)
     id: str | None = CohortOptions.model_fields["id"]  # type: ignore[assignment]
     copy_: Texts = described("COLUMNS", "Copy these into the result.", [], alias="copy")
     extrapolate: Texts = _EXTRAPOLATE

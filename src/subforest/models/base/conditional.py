@@ -52,6 +52,11 @@ class Span(NamedTuple):
             refuse_rows(np.broadcast_to(rows, size), problem)
         return self.clipped(first, last)
 
+    def possible(self, first: float, last: float) -> np.ndarray:
+        """Marks the risks (subjects, times) that a model with this range has, and that are still to come."""
+        start = self.start[:, None]
+        return ~is_early(start, first, last) & (start < self.stop) & (self.stop <= last)
+
     def clipped(self, first: float, last: float) -> "Span":
         start, stop = self.start.clip(first, last), self.stop.clip(first, last)
         return Span(start, stop if stop.min() >= start.max() else np.maximum(stop, start[:, None]))

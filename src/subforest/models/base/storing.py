@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from subforest.core.cohort_design import original_rows
 from subforest.core.disclosure import PATIENT_LEVEL, check_apart, roundest, shared_end, spaced
 from subforest.core.errors import InputError, require
 from subforest.core.files import StrPath
 from subforest.core.limits import MAX_CAUSES
 from subforest.core.notes import note
-from subforest.core.outcome import EVENT
+from subforest.core.outcome import EVENT, Outcome
 from subforest.models.base import model_file
 from subforest.models.base.predicting import RUN_TIME, Predictor
 from subforest.models.covariates.development import summarise
@@ -142,7 +143,7 @@ class Storable(Predictor):
         twin._development = self.development_
         twin.schema_ = self.schema_.unnamed()
         if self._training:
-            twin.last_time_ = shared_end(self._training[1].time)
+            twin.last_time_ = shared_end(self._people().time)
         else:
             twin.last_time_ = roundest(self.last_time_, 1.05 * self.last_time_)
             twin.event_quartiles_ = [roundest(0.95 * time, time) for time in self.event_quartiles_]
@@ -150,11 +151,15 @@ class Storable(Predictor):
         twin._training, twin._is_protected = None, True
         return twin
 
+    def _people(self) -> Outcome:
+        """The training outcome without the rows that only repeat a patient."""
+        outcome = self._kept()[1]
+        return outcome.take(original_rows(outcome) == np.arange(len(outcome)))
+
     def _kept_horizons(self, named: Any) -> np.ndarray:
         """The times at which storing must not change the risks: the model's horizons, or else usual ones."""
-        time, status = (
-            (self._training[1].time, self._training[1].status) if self._training else np.empty((2, 0))
-        )
+        people = self._people() if self._training else None
+        time, status = np.empty((2, 0)) if people is None else (people.time, people.status)
         for horizons in named, self.metadata_.get("horizons"), getattr(self, "horizon", None):
             if horizons is not None and np.size(horizons):
                 check_apart(self._times(horizons), time[status > 0], "drop one, or save with exact=True")
