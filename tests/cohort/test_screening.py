@@ -239,7 +239,8 @@ def test_repeated_patients_are_refused_unless_allowed(message, strict):
     frame = REPEATED[message](patients())
     with pytest.raises(InputError, match=message):
         read(frame, strict=strict)
-    assert len(read(frame, strict=strict, allow_repeats=True)) == len(frame)
+    entry = "begin" if "begin" in frame else None
+    assert len(read(frame, strict=strict, allow_repeats=True, entry=entry)) == len(frame)
 
 
 def test_stacked_sets_can_be_read_on_purpose_but_no_set_may_repeat():

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subforest.cohort import ambiguities, column_names, leaks
+from subforest.cohort import ambiguities, column_names, leaks, unnamed_design
 from subforest.cohort.endpoints import Endpoint, other_endpoints
 from subforest.cohort.hidden_events import censored_events, earlier_event_times, hidden_events
 from subforest.cohort.missing_codes import means_unknown
@@ -39,6 +39,7 @@ IDENTIFIER = "it looks like an identifier"
 FREE_TEXT = "it looks like an identifier or free text"
 CONSTANT = "it is the same in every row"
 EMPTY = "it is empty"
+_ASKED = "the run stops to ask about it"
 _KINDS = {"dates": "it holds dates", "other": "it holds neither numbers nor text"}
 
 
@@ -78,7 +79,13 @@ def choose_covariates(
     # Columns that are not used can still show that there is another endpoint.
     unread = [name for name in others if name not in columns]
     sample = draw(table, columns, unread, roles.get("start"), ticks, outcome)
+    of_design = _design_columns(table, roles, outcome, sample, others, choice)
+    for name in [name for name in of_design if name in columns and name not in choice.forced]:
+        reasons[name] = of_design[name]
+        del columns[name]
+    sample = sample.without(of_design)
     endpoints = other_endpoints(sample, table.names, choice.excluded | choice.ignored)
+    sample = sample.from_entry()
     hidden = hidden_events(table, sample, endpoints)
     suspects = {each.column: "it tells of an event during follow-up" for each in hidden}
     suspects |= _suspects(sample, endpoints, list(columns))
@@ -117,6 +124,18 @@ def choose_covariates(
             with postponing_error():
                 ambiguities.refuse_codes(table, name, values)
     return table, frame, reasons
+
+
+def _design_columns(
+    table: Table, roles: dict[str, str], outcome: Outcome, sample: Sample, others: list[str], choice: Choice
+) -> dict[str, str]:
+    """Ask about columns that look like a part of the design. Gives those to screen no further, with why."""
+    found = unnamed_design.lookalikes(table, roles, outcome, sample, others)
+    weighted, named = bool({"weights", "subcohort"} & roles.keys()), choice.forced | choice.excluded
+    asked = [each for each in found if not (weighted and each.is_of_sampling)]
+    unnamed_design.ask_about(table, asked, choice.forced, choice.excluded)
+    settled = {each.column: f"it {each.problem}" for each in found if each.named or each.column not in named}
+    return {name: _ASKED if name in {each.column for each in asked} else why for name, why in settled.items()}
 
 
 def check_cells(table: Table, spec: CohortOptions, roles: dict[str, str]) -> None:
@@ -290,7 +309,7 @@ def _note_suspects(columns: Collection[str], suspects: dict[str, str], choice: C
 def _note_set_aside(table: Table, reasons: dict[str, str]) -> None:
     by_reason: dict[str, list[str]] = {}
     for name, reason in reasons.items():
-        if not (name == "synthetic" and table.synthetic):
+        if not (name == "synthetic" and table.synthetic) and reason != _ASKED:
             by_reason.setdefault(reason, []).append(name)
     for reason, names in by_reason.items():
         final = reason in (CONSTANT, EMPTY, *_KINDS.values())

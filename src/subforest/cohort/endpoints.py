@@ -47,11 +47,22 @@ class Endpoint:
 
 
 def other_endpoints(sample: Sample, order: list[str], excluded: Collection[str]) -> list[Endpoint]:
-    """The other endpoints. `order` is the file's, in which an indicator mostly stands beside its time."""
+    """The other endpoints. `order` is the file's, in which an indicator mostly stands beside its time.
+
+    Under delayed entry, that time may count from the origin or from entry.
+    """
+    found = _endpoints(sample, order, excluded)
+    if sample.outcome.entry is None:
+        return found
+    times = {each.time for each in found}
+    return found + [x for x in _endpoints(sample.from_entry(), order, excluded) if x.time not in times]
+
+
+def _endpoints(sample: Sample, order: list[str], excluded: Collection[str]) -> list[Endpoint]:
     found: list[Endpoint] = []
     flags = [sample.names[j] for j in np.flatnonzero((sample.distinct >= 2) & (sample.distinct <= 4))]
     for name, lag in _endpoint_times(sample).items():
-        if _is_follow_up(sample.column(name), sample.outcome.time):
+        if is_follow_up(sample.column(name), sample.outcome.time):
             found.append(Endpoint(name, [], [], [], lag))
             continue
         at, blank, differs = order.index(name), np.isnan(lag), np.any(np.abs(lag) > 0)
@@ -113,12 +124,17 @@ def _endpoint_times(sample: Sample) -> dict[str, np.ndarray]:
         past = np.sum(x[:200, tried] > scale * time[:200] + slack[tried], axis=0)  # a first look
         tried = tried[past <= 10]
         for j in (*hits, *tried[_within_follow_up(x[:, tried], scale * time, slack[tried])]):
+            if (
+                np.mean(x[:, j] > scale * sample.outcome.entries + slack[j]) < 0.02
+                and sample.outcome.entry is not None
+            ):
+                continue  # it was known at entry
             lag = x[:, j] - scale * time[:, 0]
             found.setdefault(sample.names[columns[j]], np.where(np.abs(lag) <= slack[j], 0, lag))
     return found
 
 
-def _is_follow_up(values: np.ndarray, time: np.ndarray) -> bool:
+def is_follow_up(values: np.ndarray, time: np.ndarray) -> bool:
     """Whether the column is follow-up itself, rounded or in another unit: it never falls as that rises."""
     in_order = values[np.lexsort([values, time])]
     strays = np.sum(in_order < np.fmax.accumulate(in_order)) + np.isnan(values).sum()

@@ -1,7 +1,7 @@
 """The few thousand subjects on whom columns are screened, however large the file."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.table import ColumnError, Table
+from subforest.core.cohort_design import last_rows
 from subforest.core.notes import collecting
 from subforest.core.outcome import Outcome
 
@@ -62,6 +63,17 @@ class Sample:
     def column(self, name: str) -> np.ndarray:
         return self.matrix[:, self.names.index(name)]
 
+    def without(self, names: Collection[str]) -> "Sample":
+        if not names:
+            return self
+        kept = np.array([name not in names for name in self.names], bool)
+        left = [name for name in self.names if name not in names]
+        return Sample(left, self.matrix[:, kept], self.categories, self.outcome, self.is_tick_box[kept])
+
+    def from_entry(self) -> "Sample":
+        """With the length of each follow-up for its time. An age at exit goes with many a covariate."""
+        return self if self.outcome.entry is None else replace(self, outcome=self.outcome.from_entry())
+
 
 def draw(
     table: Table,
@@ -73,11 +85,13 @@ def draw(
 ) -> Sample:
     """A sample, stratified by status, of the columns already `read` and the first of the `unread`.
 
-    Dates become days since the date `start`, or without one a tick for having a date.
+    Dates become days since the date `start`, or without one a tick for having a date. Of a patient's
+    several periods, only that which ends their follow-up is drawn.
     """
     rng, outcome = np.random.default_rng(0), outcome.against_rest()
     size = int(np.clip(5_000_000 // max(len(read), 1), 200, PER_STATUS))
-    groups = [np.flatnonzero(outcome.status == code) for code in range(3)]
+    last = np.arange(len(outcome)) if outcome.entry is None else last_rows(outcome)
+    groups = [last[outcome.status[last] == code] for code in range(3)]
     rows = np.sort(
         np.concatenate([rng.choice(g, size, replace=False) if len(g) > size else g for g in groups])
     )

@@ -62,7 +62,8 @@ def last_rows(outcome: Outcome) -> np.ndarray:
     if outcome.patient is None:
         return np.arange(len(outcome))
     censored = outcome.status == CENSORED
-    order = np.lexsort([np.where(censored, -outcome.time, outcome.time), censored, outcome.patient])
+    ending = np.where(censored, -outcome.time, outcome.time)
+    order = np.lexsort([ending, censored, outcome.patient])
     patients, places = np.unique(outcome.patient[order], return_index=True)
     return order[places][np.searchsorted(patients, outcome.patient[first_rows(outcome)])]
 

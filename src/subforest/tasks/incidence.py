@@ -257,7 +257,8 @@ class Described(NamedTuple):
 def describe_cohort(spec: IncidenceSpec) -> Described:
     with collecting() as notes:
         with gathering_errors():
-            cohort, by = read_cohort(spec.cohort, spec.read, covariates=[], keep=[]), None
+            cohort, by = read_cohort(spec.cohort, spec.read, covariates=[]), None
+            cohort = replace(cohort, covariates=cohort.covariates[[]])  # those of `keep` are not described
             if spec.by is not None:
                 cohort, by = _grouped(cohort, spec.by)
             if spec.horizon:
