@@ -101,6 +101,14 @@ def clashing_rows(outcome: Outcome, group: np.ndarray) -> np.ndarray:
     return marks
 
 
+def highest_of_each(values: np.ndarray, outcome: Outcome) -> np.ndarray:
+    """One value for each patient, so that people can be counted: the highest among their rows."""
+    if outcome.patient is None:
+        return values
+    order = np.lexsort([values, outcome.patient])
+    return values[order[np.diff(outcome.patient[order], append=-1) != 0]]
+
+
 def original_rows(outcome: Outcome) -> np.ndarray:
     """For each row, the one that it repeats, or else itself. A repeat has the same patient and the same end
     of follow-up, as when a file has a row for each visit. The original is the one that entered first."""

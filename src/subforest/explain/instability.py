@@ -6,7 +6,6 @@ share most of their patients, and so agree too well. The jackknife says by how m
 models from their mean, times sqrt(K - 1), vary as those of new samples would.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,17 +19,23 @@ PATIENTS = 1000  # a larger cohort is sampled down to this
 
 
 class Instability:
-    """Add every fold, then ask for the table. `predict` is the final model's `predict_causes`."""
+    """Add every fold, then ask for the table. `final` is the model of all the patients, made ready for them
+    by `as_held_out`, and `entry` has any delayed entries of the patients X."""
 
-    def __init__(self, X: pd.DataFrame, horizons: Any, predict: Callable[[Any, Any], np.ndarray]) -> None:
-        self.X = X.iloc[np.sort(np.random.default_rng(0).permutation(len(X))[:PATIENTS])]
+    def __init__(
+        self, X: pd.DataFrame, horizons: Any, final: HeldOut, entry: np.ndarray | None = None
+    ) -> None:
+        rows = np.sort(np.random.default_rng(0).permutation(len(X))[:PATIENTS])
+        self.X, self.entry = X.iloc[rows], None if entry is None else entry[rows]
         self.horizons, self.of_folds = np.atleast_1d(horizons), list[np.ndarray]()
-        with collecting(pass_on=False):  # what concerns the data was said of the whole cohort
-            self.risks = predict(self.X, horizons)
+        self.risks = self._risks_by(final)
 
     def add(self, part: HeldOut) -> None:
-        with collecting(pass_on=False):
-            self.of_folds.append(part.predict(part.encode(self.X)))
+        self.of_folds.append(self._risks_by(part))
+
+    def _risks_by(self, part: HeldOut) -> np.ndarray:
+        with collecting(pass_on=False):  # what concerns the data was said of the whole cohort
+            return part.predict(part.encode(self.X, self.entry))
 
     def table(self, cause: int = 0) -> pd.DataFrame:
         """A row for each fold, patient and horizon: the final model's `risk`, and one that is `refitted`."""

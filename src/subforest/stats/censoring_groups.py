@@ -20,7 +20,8 @@ from subforest.stats.estimate import ratio
 from subforest.stats.risk_table import RiskTable
 
 CHOICES = ("auto", "independent", "covariates")  # of the option `censoring`
-LEVEL = 0.01  # of all the tests of one group together
+LEVEL, _LEADING_LEVEL = 0.01, 0.015  # of all the tests of one group together
+_SHARES = np.array([0.6, 0.15, 0.25])  # of a column's level, for its three tests
 _BINS, _FIFTHS, _PERIODS = 32, 5, 3  # and one more bin, for missing values
 _SMALLEST, _DEPTH = 40, 5  # rows in a group, and splits in a row
 _SAMPLE = 512  # rows on which the bins are chosen
@@ -33,17 +34,21 @@ class CensoringGroups(NamedTuple):
     columns: list[int]  # the covariates that define them, the strongest first; none if censoring is alike
 
 
-def censoring_groups(table: RiskTable, x: np.ndarray, until: float, forced: bool = False) -> CensoringGroups:
+def censoring_groups(
+    table: RiskTable, x: np.ndarray, until: float, forced: bool = False, leading: int = 0
+) -> CensoringGroups:
     """Group the rows by their covariates x (rows, columns), which may be NaN, for censoring before `until`.
 
-    If it is `forced`, the first split is made however weak the evidence for it.
+    If it is `forced`, the first split is made however weak the evidence for it. So many `leading` columns,
+    such as predicted risks, are where dependence would do most harm, and are tested at a level of their own.
     """
     group, columns, parts = np.zeros(len(x), np.intp), list[int](), [(np.arange(len(x)), 0)]
+    levels = LEVEL / max(x.shape[1], 1) + (np.arange(x.shape[1]) < leading) * _LEADING_LEVEL / max(leading, 1)
     for rows, depth in parts:  # the list grows as parts are split
         if depth == _DEPTH or len(rows) < 2 * _SMALLEST or not x.shape[1]:
             continue
         own = RiskTable.of(table.outcome.take(rows)) if depth else table
-        split = _split(own, x[rows] if depth else x, until, np.inf if forced and not depth else LEVEL)
+        split = _split(own, x[rows] if depth else x, until, levels * (1e300 if forced and not depth else 1))
         if split:
             column, side = split
             columns += [column] * (column not in columns)
@@ -52,8 +57,10 @@ def censoring_groups(table: RiskTable, x: np.ndarray, until: float, forced: bool
     return CensoringGroups(group, columns)
 
 
-def _split(table: RiskTable, x: np.ndarray, until: float, level: float) -> tuple[int, np.ndarray] | None:
-    """The column to split on, with a mask of the rows on one side, if its corrected p is under the level."""
+def _split(
+    table: RiskTable, x: np.ndarray, until: float, levels: np.ndarray
+) -> tuple[int, np.ndarray] | None:
+    """The column to split on, with a mask of the rows on one side, if it is significant at its level."""
     if not table.censored[table.times < until].any():
         return None
     cuts, sums = _cuts(x), np.zeros((x.shape[1], _BINS + 1, 2 * _PERIODS + 2))
@@ -65,10 +72,11 @@ def _split(table: RiskTable, x: np.ndarray, until: float, level: float) -> tuple
     fifths = np.eye(_FIFTHS + 1)[fifth].mT @ sums
     tests = np.array([_trend(sums, rank), _any_difference(sums, False), _any_difference(fifths, True)])
     p = np.where(tests[:, 1] > 0, scipy.special.chdtrc(tests[:, 1].clip(1), tests[:, 0].clip(0)), np.inf)
+    p /= _SHARES[:, None] * levels
     # Where p is too small to be told apart, the larger statistic comes first.
     for place in np.lexsort([(tests[:, 1] - tests[:, 0]).ravel(), p.ravel()]):
         test, column = divmod(int(place), x.shape[1])
-        if not p[test, column] * p.size < level:
+        if not p[test, column] < 1:
             break
         own = fifths[column] if test == 2 else sums[column]
         excess = ratio(own[:, _OBSERVED].sum(axis=1), own[:, _EXPECTED].sum(axis=1))

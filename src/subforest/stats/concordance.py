@@ -12,7 +12,8 @@ import numpy as np
 from subforest.core.compilation import kernel
 from subforest.core.outcome import CENSORED, COMPETING
 from subforest.stats.censoring import Censoring
-from subforest.stats.estimate import Estimate, from_terms, ratio, standard_error, undefined
+from subforest.stats.doubly_robust import DoublyRobust
+from subforest.stats.estimate import Estimate, from_influence, from_terms, mean, ratio, undefined
 from subforest.stats.followup import FollowUp
 from subforest.stats.scores import NO_EVENTS
 from subforest.stats.sorted_risks import Ranking
@@ -47,35 +48,35 @@ def concordance(follow: FollowUp, ranking: Ranking, censoring_complete: bool = F
         key[competing] = np.searchsorted(follow.times[:-1], admin_time[competing], side="right")
     else:
         key[competing] = len(follow.times) - 1
-    ones = np.ones(len(key))
-    pairs = _pairs(Side(key[cases], ranking.rank[cases], ones[cases]), Side(key, ranking.rank, ones))
+    copies = follow.outcome.weights
+    pairs = _pairs(Side(key[cases], ranking.rank[cases], copies[cases]), Side(key, ranking.rank, copies))
     score, total = pairs.cases.sum(axis=1)
     if not total:
         return undefined(NO_PAIRS if len(cases) else NO_EVENTS)
     value = score / total
     influence = _excess(pairs.partners, value)
     influence[cases] += _excess(pairs.cases, value)
-    influence /= total
-    return Estimate(float(value), standard_error(influence), influence)
+    return from_influence(value, influence / (total * copies), follow.outcome)
 
 
-def weighted_concordance(follow: FollowUp, censoring: Censoring, ranking: Ranking) -> Estimate:
+def weighted_concordance(censoring: Censoring, ranking: Ranking) -> Estimate:
     """The IPCW C. For a case i, a partner j still under observation weighs 1 / (G(Ti-) G(Ti)), and one with
     a competing event at Tj <= Ti weighs 1 / (G(Ti-) G(Tj-)).
 
     The standard error is that of a U-statistic, plus the effect of estimating each of the two factors G.
     """
+    follow, copies = censoring.follow, censoring.follow.outcome.weights
     row, rank, status, n = follow.row, ranking.rank, follow.outcome.status, len(follow.row)
     cases, competing = np.flatnonzero(follow.case), np.flatnonzero(status == COMPETING)
-    weight = censoring.weights[cases]
+    weight = censoring.weights[cases] * copies[cases]
     later = _pairs(
         Side(row[cases], rank[cases], ratio(weight, censoring.survival(cases))),
-        Side(row + (status == CENSORED), rank, np.ones(n)),
+        Side(row + (status == CENSORED), rank, copies),
     )
     back = len(follow.times) - 1 - row
     earlier = _pairs(
         Side(back[cases], rank[cases], weight),
-        Side(back[competing] + 1, rank[competing], censoring.weights[competing]),
+        Side(back[competing] + 1, rank[competing], censoring.weights[competing] * copies[competing]),
     )
     score, total = (later.cases + earlier.cases).sum(axis=1)
     if not total:
@@ -85,8 +86,34 @@ def weighted_concordance(follow: FollowUp, censoring: Censoring, ranking: Rankin
     through[cases] = _excess(later.cases, value)
     before[cases] = through[cases] + _excess(earlier.cases, value)
     before[competing] = _excess(earlier.partners, value)
-    terms = before + _excess(later.partners, value) + censoring.influence(before, through)
-    return from_terms(value, terms * (n / total), follow.outcome)
+    terms = (before + _excess(later.partners, value)) / copies
+    terms += censoring.influence(before / copies, through / copies)
+    return from_terms(value, terms * (ranking.total / total), follow.outcome)
+
+
+def doubly_robust_concordance(censoring: DoublyRobust, ranking: Ranking) -> Estimate:
+    """The same C, from the doubly robust outcomes at the ends of about a dozen intervals.
+
+    A case in an interval meets those who are no case by its end, and half of the other cases in it.
+    """
+    outcome, by_interval = censoring.follow.outcome, censoring.by_interval
+    if not censoring.follow.case.any():
+        return undefined(NO_EVENTS)
+    # Each subject's sums over pairs, as in `Pairs`; and what a case more of theirs would add, over all times.
+    as_case, as_partner, per_case, before = *np.zeros((3, 2, len(outcome))), np.zeros(len(outcome))
+    for so_far in by_interval:
+        cases, partners, before = so_far - before, 1 - (so_far + before) / 2, so_far.astype(np.float64)
+        n_cases, n_partners = ranking.total * mean(np.column_stack([cases, partners]), outcome)
+        met = np.array([ranking.sum_below(partners), np.full(len(outcome), n_partners)])
+        met_by = np.array([n_cases - ranking.sum_below(cases), np.full(len(outcome), n_cases)])
+        as_case, as_partner = as_case + cases * met, as_partner + partners * met_by
+        per_case += n_cases * met - ranking.total * mean(1 - partners, outcome) * met_by
+    score, total = mean(as_case.T, outcome)
+    if total <= 0:
+        return undefined(NO_PAIRS)
+    value, all_cases = score / total, ranking.total * mean(censoring.cases, outcome)
+    terms = _excess(as_case + as_partner, value) + censoring.correction(_excess(per_case, value) / all_cases)
+    return from_terms(np.clip(value, 0, 1), terms / total, outcome)
 
 
 def _excess(sums: np.ndarray, value: float) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A statistic with its uncertainty."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,8 +77,12 @@ def ratio(above: np.ndarray, below: np.ndarray, otherwise: float = 0.0) -> np.nd
     return np.divide(above, below, out=np.full(shape, otherwise), where=below > 0)
 
 
-def quantiles(ascending: np.ndarray, shares: Sequence[float]) -> np.ndarray:
-    """numpy's default quantiles along a last axis that is already sorted."""
-    place = np.array(shares) * (ascending.shape[-1] - 1)
-    below, above = ascending[..., place.astype(np.intp)], ascending[..., np.ceil(place).astype(np.intp)]
+def quantiles(ascending: np.ndarray, shares: Any, sizes: np.ndarray | None = None) -> np.ndarray:
+    """numpy's default quantiles along a last axis that is already sorted, with `sizes` copies of each value."""
+    passed = None if sizes is None else np.cumsum(sizes)
+    place = np.array(shares) * ((ascending.shape[-1] if passed is None else passed[-1]) - 1)
+    below, above = (
+        ascending[..., each.astype(np.intp) if passed is None else passed[:-1].searchsorted(each, "right")]
+        for each in (np.floor(place), np.ceil(place))
+    )
     return below + (above - below) * (place % 1)

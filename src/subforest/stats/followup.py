@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from subforest.core.outcome import CENSORED, COMPETING, EVENT, Outcome
+from subforest.core.cohort_design import joined
+from subforest.core.outcome import CENSORED, COMPETING, EVENT, Outcome, to_ten_digits
 from subforest.stats.risk_table import RiskTable
 
 
@@ -13,7 +14,8 @@ class FollowUp(RiskTable):
     """The risk table of an event and its competitor, cut at a horizon.
 
     One last row, at the horizon, holds everyone known to be event-free through it. That includes a subject
-    censored exactly then. Events at the horizon have the row before it.
+    censored exactly then. Events at the horizon have the row before it. Everyone must have entered before
+    the horizon. Weights are scaled so that the least is 1, and can then be taken as numbers of copies.
     """
 
     @classmethod
@@ -23,7 +25,9 @@ class FollowUp(RiskTable):
         times, index = np.unique(time[ended], return_inverse=True)
         row, status = np.full(len(time), len(times)), np.zeros(len(time), np.int8)
         row[ended], status[ended] = index, outcome.status[ended]
-        cut = replace(outcome, time=np.minimum(time, horizon), status=status)
+        weight = outcome.weight
+        weight = weight / weight.min() if weight is not None and len(weight) and np.ptp(weight) else None
+        cut = replace(outcome, time=np.minimum(time, horizon), status=status, weight=weight)
         return cls(cut, np.append(times, horizon), row)
 
     @property
@@ -54,3 +58,35 @@ class FollowUp(RiskTable):
     def known(self) -> np.ndarray:
         """Whose outcome at the horizon is known."""
         return (self.outcome.status != CENSORED) | (self.row == len(self.times) - 1)
+
+    def until_known(self) -> RiskTable:
+        """The table of censoring: time runs from each subject's entry, and to reach the horizon is an event."""
+        outcome = replace(self.outcome, status=self.known.astype(np.int8))
+        if outcome.entry is None:
+            return RiskTable(outcome, self.times, self.row)
+        return RiskTable.of(outcome.from_entry())
+
+
+def from_each_entry(
+    outcome: Outcome, times: np.ndarray, window: bool
+) -> tuple[Outcome, np.ndarray, np.ndarray]:
+    """Follow-up as a risk that was told on entry is judged by it: to each horizon, or over each `window`.
+
+    Returns the outcome, with a patient's successive rows joined and, for windows, time counted from entry;
+    the rows that its rows begin with; and a mask (its rows, times) of those who can be told such a risk.
+    """
+    outcome, rows, _ = joined(outcome)
+    entry = outcome.entries[:, None]
+    if window and outcome.entry is not None:
+        return outcome.from_entry(), rows, to_ten_digits(entry + times) <= outcome.time.max()
+    return outcome, rows, (entry == 0) | (entry < to_ten_digits(times))
+
+
+def needs_risk(outcome: Outcome, times: np.ndarray, window: bool) -> np.ndarray:
+    """Marks the risks (rows, times) that `from_each_entry` judges."""
+    needed, (_, rows, told) = (
+        np.zeros((len(outcome), len(times)), bool),
+        from_each_entry(outcome, times, window),
+    )
+    needed[rows] = told
+    return needed

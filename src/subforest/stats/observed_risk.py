@@ -4,7 +4,7 @@ import numpy as np
 
 from subforest.core.outcome import COMPETING, EVENT
 from subforest.stats.curves import aalen_johansen
-from subforest.stats.estimate import Estimate, ratio, standard_error
+from subforest.stats.estimate import Estimate, from_influence, ratio, total_weight
 from subforest.stats.followup import FollowUp
 from subforest.stats.risk_table import RiskTable
 
@@ -22,17 +22,19 @@ def observed_risk(table: RiskTable) -> Estimate:
     change[:, COMPETING] = ratio(risks[:, 0] - risks[-1, 0], table.at_risk - events)
     change[:, EVENT] = change[:, COMPETING] + ratio(_survival_before(risks), table.at_risk)
     total = change[:, EVENT] * table.events[:, 0] + change[:, COMPETING] * table.events[:, 1]
-    influence = change[table.row, table.outcome.status] - np.cumsum(ratio(total, table.at_risk))[table.row]
-    return Estimate(float(risks[-1, 0]), standard_error(influence))
+    influence = change[table.row, table.outcome.status] - table.sum_while_at_risk(ratio(total, table.at_risk))
+    return from_influence(risks[-1, 0], influence, table.outcome)
 
 
 def pseudo_values(follow: FollowUp) -> np.ndarray:
     """n F - (n - 1) F(without i), exactly, for each subject. They do not lie within [0, 1].
 
+    With weights, one copy of the subject is left out. Everyone must be followed from time 0.
+
     Leaving a subject out takes one from every risk set up to its own time and changes nothing later. So one
     curve with all risk sets reduced serves everyone up to their time, and the full curve from there on.
     """
-    counts, row, n = follow.counts, follow.row, len(follow.row)
+    counts, row, n = follow.counts, follow.row, total_weight(follow.outcome)
     risks = aalen_johansen(counts)
     fewer = counts.copy()
     fewer[-1, 0] -= 1

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from subforest.core.cohort_design import first_rows
 from subforest.core.disclosure import MIN_PATIENTS, merged_ends
+from subforest.core.outcome import Outcome
 from subforest.stats import newton
-from subforest.stats.estimate import Estimate, from_terms, standard_error, undefined
-from subforest.stats.followup import FollowUp
+from subforest.stats.estimate import Estimate, from_influence, from_terms, undefined
 from subforest.stats.scores import no_cases_or_controls
 from subforest.stats.sorted_risks import Ranking
 from subforest.validation.sample import OutcomesAtHorizon
@@ -21,41 +22,46 @@ def cloglog(risk: np.ndarray | float) -> np.ndarray:
 
 
 def mean_predicted(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:
-    return from_terms(ranking.risk.mean(), ranking.risk, outcomes.follow.outcome)
+    return from_terms(ranking.mean, ranking.risk, outcomes.follow.outcome)
 
 
 def observed_over_expected(outcomes: OutcomesAtHorizon, ranking: Ranking, paired: bool = False) -> Estimate:
-    """O/E. Its standard error takes E as fixed (Debray et al., BMJ 2017;356:i6460). A `paired` comparison
-    also needs influence values, and those let E vary, since two models' O/E differ in nothing else."""
-    expected = ranking.risk.mean()
+    """O/E. Its classical standard error takes E as fixed (Debray et al., BMJ 2017;356:i6460).
+
+    A `paired` comparison also needs influence values, and those let E vary, since two models' O/E differ in
+    nothing else. So does the error where much of O's chance is shared by E: under weights, in clusters of
+    several patients, and with the doubly robust outcome.
+    """
+    expected, outcome = ranking.mean, outcomes.follow.outcome
     if not expected:
         return undefined("every predicted risk is 0")
-    value = outcomes.observed.value / expected
-    terms = (
-        from_terms(value, (outcomes.pseudo - value * ranking.risk) / expected, outcomes.follow.outcome)
-        if paired
-        else None
-    )
-    return Estimate(value, outcomes.observed.se / expected, terms.influence if terms else None)
+    value, classical = outcomes.observed.value / expected, outcomes.observed.se / expected
+    varies = bool(outcomes.robust or outcome.weight is not None or outcome.n_clusters < outcome.n_patients)
+    if not (paired or varies):
+        return Estimate(value, classical)
+    terms = outcomes.pseudo - value * ranking.risk + outcomes.censoring.correction(np.ones(len(outcome)))
+    found = from_terms(value, terms / expected, outcome)
+    return found if varies else found._replace(se=classical)
 
 
 def risk_groups(
-    follow: FollowUp, ranking: Ranking, groups: int, merge_small: bool = False
-) -> Iterator[tuple[int, np.ndarray, FollowUp]]:
-    """Number, members and follow-up of each group between quantiles of risk. Equal risks share a group."""
-    breaks = np.quantile(ranking.ascending, np.linspace(0, 1, groups + 1))[1:]
+    outcome: Outcome, ranking: Ranking, groups: int, merge_small: bool = False
+) -> Iterator[tuple[int, np.ndarray]]:
+    """The number and the members of each group between quantiles of risk. Equal risks share a group."""
+    breaks = ranking.quantiles(np.linspace(0, 1, groups + 1))[1:]
+    people = np.bincount(ranking.rank, first_rows(outcome))
     # A lowest risk that fills whole quantiles does not get a group to itself, as with R's cut().
     empty = min(int(np.count_nonzero(breaks == ranking.values[0])), groups - 1)
     of_values = np.maximum(np.searchsorted(breaks, ranking.values), empty).astype(np.int16)
-    if groups > 1 and of_values[0] == of_values[-1] and ranking.sizes[1:].sum() >= MIN_PATIENTS:
+    if groups > 1 and of_values[0] == of_values[-1] and people[1:].sum() >= MIN_PATIENTS:
         of_values[:1] = 0  # unless there would be no other group, as with one yes-or-no covariate
     if merge_small:
-        of_values[:] = np.searchsorted(merged_ends(np.bincount(of_values, ranking.sizes)[:, None]), of_values)
+        of_values[:] = np.searchsorted(merged_ends(np.bincount(of_values, people)[:, None]), of_values)
     number = of_values[ranking.rank]
     members = np.split(np.argsort(number, kind="stable"), np.cumsum(np.bincount(number))[:-1])
     for group, subjects in enumerate(members, start=1):
         if len(subjects):
-            yield group, subjects, follow.take(subjects)
+            yield group, subjects
 
 
 def intercept(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:
@@ -80,7 +86,7 @@ def _last_coefficient(outcomes: OutcomesAtHorizon, ranking: Ranking, design: np.
     offset, sizes = cloglog(ranking.values), ranking.sizes.astype(np.float64)
     target = ranking.sums(outcomes.pseudo) / sizes
     start = np.zeros(len(design))
-    start[0] = cloglog(outcomes.observed.value) - cloglog(ranking.risk.mean())
+    start[0] = cloglog(outcomes.observed.value) - cloglog(ranking.mean)
     spread = np.sqrt(design**2 @ sizes / sizes.sum())
 
     def hazards(coef: np.ndarray) -> np.ndarray:
@@ -105,5 +111,8 @@ def _last_coefficient(outcomes: OutcomesAtHorizon, ranking: Ranking, design: np.
     survival = np.exp(-(hazard := hazards(coef)))
     gradient = design * (hazard * survival)
     weight = np.dot(np.linalg.inv((gradient * sizes) @ gradient.T)[-1], gradient)
-    influence = weight[ranking.rank] * (outcomes.pseudo - 1 + survival[ranking.rank])
-    return Estimate(float(coef[-1]), standard_error(influence), influence)
+    weight = weight[ranking.rank]
+    influence = weight * (outcomes.pseudo - 1 + survival[ranking.rank]) + outcomes.censoring.correction(
+        weight
+    )
+    return from_influence(coef[-1], influence, outcomes.follow.outcome)

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from subforest.core.cohort_design import highest_of_each
 from subforest.core.disclosure import (
     MIN_CATEGORY,
     MIN_PATIENTS,
@@ -18,8 +19,8 @@ from subforest.core.disclosure import (
     shared_values,
     too_few,
 )
-from subforest.stats.risk_table import RiskTable
-from subforest.validation.tables import KEYS, Validation, observed_risks
+from subforest.validation.observed_curves import observed_curves
+from subforest.validation.tables import KEYS, Validation
 
 _CURVE = ("observed", "lower", "upper")
 _NUMBERS = ["estimate", "lower", "upper", "se", "p_value"]
@@ -31,6 +32,7 @@ class SharedValidation:
         self.models, self.horizons, self.subgroups = exact.models, exact.horizons, exact.subgroups
         self.imputations, self.replicates = exact.imputations, exact.replicates
         self.recalibrations, self.counts = exact.recalibrations, exact.counts
+        self.censoring, self.from_entry, self.window = exact.censoring, exact.from_entry, exact.window
         self.measures = self._without_few_treated(exact.measures, ["model"])
         self.differences = self._without_few_treated(exact.differences, ["model", "versus"])
 
@@ -47,14 +49,16 @@ class SharedValidation:
         """Pooled curves, which are exact at the horizons. Only there is the number at risk given."""
         data, parts = self._data, []
         for subgroup in data.subgroups:
-            table = RiskTable.of(data.outcome.take(self._members(subgroup)))
-            if not len(reached := data.horizons[data.horizons <= table.times.max(initial=-1)]):
+            if not len(members := self._members(subgroup)):
                 continue
-            events = table.events.T * (table.times <= reached.max())
+            table, curves = observed_curves(data, members)
+            if not len(reached := data.horizons[data.horizons <= table.times[-1]]):
+                continue
+            events = table.heads.events.T * (table.times <= reached.max())
             poolings = [Pooling.of(table.times, own, reached, reached.max()) for own in events]
             at = np.union1d(*(pooling.knots for pooling in poolings))
             left = counts_at_horizons(table.at_risk_at(at), at, reached)
-            for approach, risks in observed_risks(table).items():
+            for approach, risks in curves.items():
                 event, competing = (poolings[k].curve(risks[:, k], at) for k in range(2))
                 keys = {"subgroup": subgroup, "approach": approach, "time": at}
                 parts.append(pd.DataFrame(keys | {"event": event, "competing": competing, "at_risk": left}))
@@ -71,10 +75,13 @@ class SharedValidation:
     @cached_property
     def calibration_curves(self) -> pd.DataFrame:
         """The curve is kept at percentiles that lie MIN_PATIENTS or more from each other and the ends."""
-        parts = []
+        parts, weights = [], self._data.outcome.weights
         for key, curve in self._exact.calibration_curves.groupby(KEYS, sort=False):
             risks = self._risks(*key[:3])
-            stride = -(-MIN_PATIENTS * (len(curve) - 1) // len(risks))
+            people = (
+                len(risks) * weights.mean() / weights.max()
+            )  # a percentile holds at least its share of these
+            stride = int(np.ceil(MIN_PATIENTS * (len(curve) - 1) / people))
             parts.append(_at_shared_risks(curve.iloc[stride:-stride:stride], risks))
         return pd.concat(parts, ignore_index=True).round({"observed": 3})
 
@@ -115,7 +122,9 @@ class SharedValidation:
         return next(filter(len, self._data.members(subgroup)), np.empty(0, np.intp))
 
     def _risks(self, model: str, horizon: float, subgroup: str) -> np.ndarray:
-        return self._data.risks[model][self._members(subgroup), self.horizons.index(horizon)]
+        """One for each patient."""
+        rows = self._data.judged(self._members(subgroup), column := self.horizons.index(horizon))
+        return highest_of_each(self._data.risks[model][rows, column], self._data.outcome.take(rows))
 
 
 def _at_shared_risks(curve: pd.DataFrame, risks: np.ndarray) -> pd.DataFrame:

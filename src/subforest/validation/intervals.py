@@ -27,7 +27,7 @@ def row(estimate: Estimate, scale: int = PLAIN, within: tuple[float, float] = (-
 def exact_margin(follow: FollowUp) -> float:
     """The width of the interval of an observed risk of 0 or 1, whose standard error is 0. It is the exact
     binomial limit among those whose outcome is known."""
-    known = follow.counts[:, 1:].sum() + follow.counts[-1, 0]
+    known = follow.heads.events.sum() + follow.heads.censored[-1]
     return 1 - 0.025 ** (1 / known) if known else 1.0
 
 

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from subforest.stats.censoring import Censoring
-from subforest.stats.concordance import concordance, weighted_concordance
+from subforest.stats.censoring_choice import CensoringModel
+from subforest.stats.concordance import concordance, doubly_robust_concordance, weighted_concordance
 from subforest.stats.estimate import Estimate
 from subforest.stats.followup import FollowUp
 from subforest.stats.scores import auc, brier_score, ipa
@@ -34,7 +35,7 @@ class Case:
         return self.outcomes.follow
 
     @property
-    def censoring(self) -> Censoring:
+    def censoring(self) -> CensoringModel:
         return self.outcomes.censoring
 
     @property
@@ -45,6 +46,18 @@ class Case:
     @cached_property
     def d(self) -> Estimate:
         return royston_d(self.outcomes, self.order)
+
+    def concordance(self, weighted: bool = False, censoring_complete: bool = False) -> Estimate:
+        """The classical forms all lean on censoring that is alike. Where it is not, there is one form."""
+        if not isinstance(censoring := self.censoring, Censoring):
+            return self._robust_concordance
+        if weighted:
+            return weighted_concordance(censoring, self.order)
+        return concordance(self.follow, self.order, censoring_complete)
+
+    @cached_property
+    def _robust_concordance(self) -> Estimate:
+        return doubly_robust_concordance(self.censoring, self.order)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,7 @@ class Measure:
     needs_admin_time: bool = False
     uses_risks: bool = True
     uses_outcomes: bool = True
+    by_rank: bool = False  # whether it compares patients in pairs
     # If the measure is the observed risk over some `divisor`, its interval has these scales, by approach.
     scales: dict[str, int] | None = None
     divisor: Callable[[Case], float] = lambda case: 1.0
@@ -94,7 +108,7 @@ _RECORDS = [
         _POSITIVE,
         decimals=2,
         scales=dict.fromkeys(APPROACHES, LOG),
-        divisor=lambda case: case.ranking.risk.mean(),
+        divisor=lambda case: case.ranking.mean,
     ),
     Measure(
         "calibration_intercept",
@@ -124,47 +138,50 @@ _RECORDS = [
     Measure("e50", "Median error (E50)", lambda case: case.curve_error("e50"), within=_POSITIVE),
     Measure("e90", "90th percentile of error (E90)", lambda case: case.curve_error("e90"), within=_POSITIVE),
     Measure("emax", "Largest error (Emax)", lambda case: case.curve_error("emax"), within=_POSITIVE),
-    Measure(
-        "c_harrell", "C-index", lambda case: concordance(case.follow, case.order), approaches=("ignoring",)
-    ),
+    Measure("c_harrell", "C-index", Case.concordance, approaches=("ignoring",), by_rank=True),
     Measure(
         "c_wolbers",
         "C-index",
-        lambda case: concordance(case.follow, case.order),
+        Case.concordance,
         "How often, of two patients, the one who has the event first had the higher risk: 0.5 is chance. "
-        "Harrell's form ignores competing events; in Wolbers' form those patients stay event-free.",
+        "Harrell's form ignores competing events; in Wolbers' form those patients stay event-free. Heavy "
+        "censoring makes both too high, as it leaves mostly the early pairs.",
         approaches=("accounting",),
+        by_rank=True,
     ),
     Measure(
         "c_wolbers_admin",
         "C-index, censoring complete",
-        lambda case: concordance(case.follow, case.order, censoring_complete=True),
+        lambda case: case.concordance(censoring_complete=True),
         "Patients with a competing event count until their follow-up would have closed.",
         approaches=("accounting",),
         needs_admin_time=True,
+        by_rank=True,
     ),
     Measure(
         "c_ipcw",
         "C-index, IPCW",
-        lambda case: weighted_concordance(case.follow, case.censoring, case.order),
-        "The C-index with pairs weighted for censoring.",
+        lambda case: case.concordance(weighted=True),
+        "The C-index with pairs weighted for censoring, which removes that bias.",
+        by_rank=True,
     ),
     Measure(
         "auc",
         "AUC",
-        lambda case: auc(case.follow, case.censoring, case.order),
+        lambda case: auc(case.censoring, case.order),
         "How often a patient with the event by the horizon had a higher risk than one without.",
+        by_rank=True,
     ),
     Measure(
         "brier",
         "Brier score",
-        lambda case: brier_score(case.follow, case.censoring, case.ranking.risk),
+        lambda case: brier_score(case.censoring, case.ranking.risk),
         "The mean squared error of the risks.",
     ),
     Measure(
         "ipa",
         "Scaled Brier score (IPA)",
-        lambda case: ipa(case.follow, case.censoring, case.ranking.risk),
+        lambda case: ipa(case.censoring, case.ranking.risk),
         "The share of the Brier score that is removed, compared with giving everyone the same risk.",
         _BELOW_1,
         decimals=None,
@@ -198,7 +215,7 @@ _RECORDS = [
     Measure(
         "net_benefit",
         "Net benefit",
-        lambda case, threshold: net_benefit(case.follow, case.ranking.risk, threshold),
+        lambda case, threshold: net_benefit(case.censoring, case.ranking.risk, threshold),
         "True positives per patient, less false positives weighted by the odds of the threshold.",
         _BELOW_1,
         by_threshold=True,

@@ -1,7 +1,7 @@
 """Every measure of one sample, for each model and approach, and the differences between models."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 import numpy as np
@@ -25,6 +25,7 @@ class Selection:
     pairs: Sequence[tuple[str, str]]
     bandwidth: float | None
     replicates: int
+    widening: dict[str, float] = field(default_factory=dict)  # by model, of the errors of measures of rank
 
     def names(self, approach: str) -> list[tuple[Measure, str, tuple[float, ...]]]:
         """Each measure under an approach, with its name in the tables and its formula's further arguments."""
@@ -63,7 +64,8 @@ def measure_sample(
             for model in sample.risks:
                 estimate = undefined(problem) if problem else measure.formula(cases[model], *arguments)
                 caution = estimate.note or (few if measure.uses_outcomes else "")
-                row = intervals.row(estimate._replace(note=caution), scale, measure.within)
+                se = estimate.se * (wanted.widening.get(model, 1) if measure.by_rank else 1)
+                row = intervals.row(estimate._replace(se=se, note=caution), scale, measure.within)
                 if measure.scales and np.isfinite(estimate.value):
                     row["margin"] = intervals.exact_margin(cases[model].follow)
                     row["margin"] /= measure.divisor(cases[model])
@@ -91,8 +93,8 @@ def _curve_errors(
 ) -> dict[tuple[str, str], dict[str, Estimate]]:
     """ICI, E50, E90 and Emax. The bootstrap's deviations stand in for influence values: models share them."""
     pseudo = np.stack([outcomes.pseudo for outcomes in sample.outcomes.values()])
-    rankings = list(sample.orders.values())
-    radii = [neighbour_curve.window_radius(ranking, wanted.bandwidth, sample.events) for ranking in rankings]
+    rankings, events = list(sample.orders.values()), sample.follow.events[:, 0].sum()
+    radii = [neighbour_curve.window_radius(ranking, wanted.bandwidth, events) for ranking in rankings]
     if wanted.replicates:
         resampled = neighbour_curve.resampled_errors(
             rankings, radii, pseudo, sample.outcome, wanted.replicates, rng

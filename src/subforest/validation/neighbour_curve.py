@@ -5,6 +5,7 @@ Harrell and van Klaveren (Stat Med 2020;39:2714).
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermeval
@@ -18,15 +19,16 @@ from subforest.stats.sorted_risks import Ranking
 ERRORS = ("ici", "e50", "e90", "emax")
 _OTHER_WORK = 100  # all other measures take as long as this many replicates
 _BINS = 401
+_SHARES = (0.5, 0.9, 1.0)
 
 
 def default_bandwidth(ranking: Ranking) -> float:
     """The two-stage plug-in bandwidth (Wand and Jones) for a box kernel on the risks' percentiles."""
-    n, percentile = len(ranking.risk), np.cumsum(ranking.sizes) / len(ranking.risk)
+    n, percentile = ranking.total, np.cumsum(ranking.sizes) / ranking.total
     if len(percentile) == 1:
         return 1.0
-    spread = np.repeat(percentile, ranking.sizes)
-    deviation, (low, high) = spread.std(ddof=1), quantiles(spread, (0.25, 0.75))
+    deviation = np.sqrt(ranking.sizes @ (percentile - ranking.sizes @ percentile / n) ** 2 / (n - 1))
+    low, high = quantiles(percentile, (0.25, 0.75), ranking.sizes)
     scale = min(deviation, (high - low) / 1.349) or deviation
     step = (1 - percentile[0]) / (_BINS - 1)
     place = (percentile - percentile[0]) / step
@@ -45,12 +47,12 @@ def default_bandwidth(ranking: Ranking) -> float:
     return float(scale * (4.5 / (n * fourth)) ** (1 / 5))
 
 
-def window_radius(ranking: Ranking, bandwidth: float | None, events: int) -> int:
+def window_radius(ranking: Ranking, bandwidth: float | None, events: float) -> int:
     """How many neighbours on each side the curve averages. The plug-in bandwidth knows nothing of outcomes,
     so where events are few it is widened, up to 0.25, until a window can expect six of them."""
     if bandwidth is None:
         bandwidth = max(default_bandwidth(ranking), 3 / max(events, 12))
-    return int(bandwidth * len(ranking.risk))
+    return int(bandwidth * ranking.total)
 
 
 def smooth(sizes: np.ndarray, sums: np.ndarray, radius: int) -> np.ndarray:
@@ -58,10 +60,12 @@ def smooth(sizes: np.ndarray, sums: np.ndarray, radius: int) -> np.ndarray:
     and the sum of their pseudo-values (curves, risks) at each. Equal risks cut by the lower end of the
     window are all taken, and those cut by the upper end all dropped, as in R's prodlim."""
     passed = np.concatenate([[0], np.cumsum(sizes)])
-    # run[j] counts the distinct risks that lie wholly within the first j subjects.
-    run = np.cumsum(np.bincount(passed[1:]))
-    first = run.take(passed[1:] - radius - 1, mode="clip")
-    last = run.take(passed[1:] + radius, mode="clip")
+    # How many distinct risks lie wholly within the first so many subjects: for whole numbers, by a table.
+    if sizes.dtype.kind == "f":
+        within = partial(np.searchsorted, passed[1:], side="right")
+    else:
+        within = partial(np.cumsum(np.bincount(passed[1:])).take, mode="clip")
+    first, last = within(passed[1:] - radius - 1), within(passed[1:] + radius)
     running = np.zeros((len(sums), len(passed)))
     np.cumsum(sums, axis=1, out=running[:, 1:])
     return (running.take(last, axis=1) - running.take(first, axis=1)) / (passed[last] - passed[first])
@@ -69,9 +73,12 @@ def smooth(sizes: np.ndarray, sums: np.ndarray, radius: int) -> np.ndarray:
 
 def curve_errors(values: np.ndarray, sizes: np.ndarray, sums: np.ndarray, radius: int) -> np.ndarray:
     """(curves, 4): the mean, median, 90th percentile and maximum over subjects of |risk - curve|."""
-    errors = np.repeat(np.abs(smooth(sizes, sums, radius) - values), sizes, axis=1)
-    errors.sort(axis=1)
-    return np.column_stack([errors.mean(axis=1), quantiles(errors, (0.5, 0.9, 1.0))])
+    errors = np.abs(smooth(sizes, sums, radius) - values)
+    if sizes.dtype.kind == "f":  # weights
+        tails = [quantiles(own[order], _SHARES, sizes[order]) for own in errors for order in [own.argsort()]]
+    else:
+        tails = list(quantiles(np.sort(np.repeat(errors, sizes, axis=1)), _SHARES))
+    return np.column_stack([errors @ sizes / sizes.sum(), tails])
 
 
 def bootstrap_share(replicates: int) -> float:
@@ -93,10 +100,10 @@ def resampled_errors(
     errors = np.empty((len(rankings), len(pseudo), len(ERRORS), replicates))
     orders = [np.argsort(ranking.rank) for ranking in rankings]
     ordered = [pseudo.take(order, axis=1) for order in orders]
-    starts = [np.cumsum(ranking.sizes) - ranking.sizes for ranking in rankings]
+    starts = [np.append(0, np.cumsum(np.bincount(ranking.rank))[:-1]) for ranking in rankings]
     for replicate, copies in enumerate(bootstrap(outcome, replicates, rng)):
         for model, ranking in enumerate(rankings):
-            sizes = copies[orders[model]]
+            sizes = (copies if ranking.weight is None else copies * ranking.weight)[orders[model]]
             sums = ordered[model] * sizes
             if len(ranking.values) < n:
                 sizes, sums = (np.add.reduceat(part, starts[model], axis=-1) for part in (sizes, sums))

@@ -3,10 +3,8 @@ Mak 2008;8:53): true positives minus false positives x the threshold's odds, per
 
 import numpy as np
 
-from subforest.stats.curves import aalen_johansen
-from subforest.stats.estimate import Estimate, from_terms
-from subforest.stats.followup import FollowUp
-from subforest.stats.observed_risk import pseudo_values
+from subforest.stats.censoring_choice import CensoringModel
+from subforest.stats.estimate import Estimate, from_terms, mean, total_weight
 
 
 def benefit(risk: np.ndarray | float, threshold: np.ndarray | float) -> np.ndarray | float:
@@ -18,29 +16,26 @@ def treat_all(observed: Estimate, threshold: float) -> Estimate:
     return Estimate(float(benefit(observed.value, threshold)), observed.se / (1 - threshold))
 
 
-def net_benefit(follow: FollowUp, risk: np.ndarray, threshold: float) -> Estimate:
+def net_benefit(censoring: CensoringModel, risk: np.ndarray, threshold: float) -> Estimate:
     """The net benefit. Its standard error comes from the pseudo-values of those above the threshold."""
-    positive, terms = np.flatnonzero(risk > threshold), np.zeros(len(risk))
+    outcome, above = censoring.follow.outcome, risk > threshold
+    positive, terms = np.flatnonzero(above), np.zeros(len(risk))
     if not len(positive):
-        return from_terms(0.0, terms, follow.outcome)._replace(note="nobody has a risk above the threshold")
-    chosen = follow.take(positive)
-    terms[positive] = benefit(pseudo_values(chosen), threshold)
-    value = len(positive) / len(risk) * benefit(chosen.aalen_johansen()[-1, 0], threshold)
-    note = "" if chosen.reaches_horizon else "nobody above the threshold was followed to the horizon"
-    return from_terms(float(value), terms, follow.outcome)._replace(note=note)
+        return from_terms(0.0, terms, outcome)._replace(note="nobody has a risk above the threshold")
+    terms[positive] = benefit(censoring.pseudo(positive), threshold)
+    terms += censoring.correction(above / (1 - threshold))
+    value = mean(above, outcome) * benefit(censoring.observed_above(above.view(np.int8), 1)[0], threshold)
+    reached = censoring.follow.take(positive).reaches_horizon
+    note = "" if reached else "nobody above the threshold was followed to the horizon"
+    return from_terms(float(value), terms, outcome)._replace(note=note)
 
 
-def decision_curve(follow: FollowUp, risk: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The number above each of the ascending thresholds, and the net benefit there."""
-    exceeded = np.searchsorted(thresholds, risk).astype(np.int16)
-    sizes = np.bincount(exceeded, minlength=len(thresholds) + 1)
-    cells = (3 * follow.row + follow.outcome.status)[np.argsort(exceeded, kind="stable")]
-    counts, observed = follow.counts.copy(), np.empty(len(thresholds))
-    for k, leaving in enumerate(np.split(cells, np.cumsum(sizes[:-1]))[:-1]):
-        np.subtract.at(counts.ravel(), leaving, 1.0)
-        observed[k] = aalen_johansen(counts)[-1, 0] if len(leaving) or not k else observed[k - 1]
-    positives = len(risk) - np.cumsum(sizes[:-1])
-    return positives, positives / len(risk) * benefit(observed, thresholds) + 0.0
+def decision_curve(censoring: CensoringModel, risk: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """The net benefit at each of the ascending thresholds."""
+    outcome, exceeded = censoring.follow.outcome, np.searchsorted(thresholds, risk).astype(np.int16)
+    above = np.bincount(exceeded, outcome.weight, len(thresholds) + 1)[:0:-1].cumsum()[::-1]
+    observed = censoring.observed_above(exceeded, len(thresholds))
+    return above / total_weight(outcome) * benefit(observed, thresholds) + 0.0
 
 
 def threshold_grid(highest: float) -> np.ndarray:

@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, Field
 from subforest.core.limits import MAX_REPLICATES
 from subforest.core.spec import Spec, described, several
 
-
 CensoringChoice = Literal["auto", "independent", "covariates"]
 
 

@@ -1,7 +1,7 @@
 """Recalibration to the real risk in the whole cohort.
 
 The slope is the calibration slope, or 1. At each horizon, the intercept then makes the mean risk equal
-Aalen-Johansen's. All horizons share the slope, since lines of different slopes cross, and beyond that point
+the observed one. All horizons share the slope, since lines of different slopes cross, and beyond that point
 a patient's risk would fall with time.
 """
 
@@ -19,7 +19,7 @@ from subforest.core.phrases import listing
 from subforest.core.progress import Progress, advance
 from subforest.stats.regression.hazard import risk_of
 from subforest.stats.sorted_risks import Ranking
-from subforest.validation.calibration import cloglog, slope
+from subforest.validation.calibration import cloglog, observed_over_expected, slope
 from subforest.validation.inputs import Inputs
 from subforest.validation.sample import OutcomesAtHorizon
 
@@ -44,6 +44,8 @@ class Recalibrations(dict[float, Recalibration]):
     """
 
     errors: np.ndarray
+    from_entry = False  # whether the risks ran from each patient's delayed entry
+    window = False  # and whether the horizons then counted from there
 
     def apply(self, risks: Any) -> np.ndarray:
         """New risks (subjects, horizons), none of them below the same subject's at an earlier horizon."""
@@ -63,6 +65,7 @@ def fit_recalibrations(data: Inputs, request: Any, verbose: bool = False) -> dic
             fits = map(Recalibration._make, means[:, :2].tolist())
             found[model] = Recalibrations(zip(data.horizons.tolist(), fits, strict=True))
             found[model].errors = means[:, 2:]
+            found[model].from_entry, found[model].window = data.from_entry, data.window
             progress.step()
     return found
 
@@ -70,7 +73,10 @@ def fit_recalibrations(data: Inputs, request: Any, verbose: bool = False) -> dic
 def _fit_horizons(data: Inputs, rows: np.ndarray, model: str, how: bool | str) -> list[tuple[float, ...]]:
     """For each horizon, the intercept, the slope and a row of `Recalibrations.errors`."""
     samples = [data.sample(rows, column) for column in range(len(data.horizons))]
-    pairs = [(sample.outcomes["accounting"], Ranking(sample.risks[model])) for sample in samples]
+    for sample in samples:
+        if sample.problem:
+            raise InputError(f"There can be no recalibration at {sample.horizon:g}: {sample.problem}.")
+    pairs = [(sample.outcomes["accounting"], sample.rankings[model]) for sample in samples]
     for outcomes, _ in pairs:
         if not 0 < outcomes.observed.value < 1 - 1e-12:
             horizon = outcomes.follow.horizon
@@ -78,12 +84,17 @@ def _fit_horizons(data: Inputs, rows: np.ndarray, model: str, how: bool | str) -
     common_slope, error = (1.0, 0.0) if how == "intercept" else _shared_slope(pairs, model)
     found: list[tuple[float, ...]] = []
     for outcomes, ranking in pairs:
-        x, share = common_slope * cloglog(ranking.values), ranking.sizes / len(ranking.risk)
+        x, share = common_slope * cloglog(ranking.values), ranking.sizes / ranking.total
         intercept = _matching_intercept(x, share, outcomes.observed.value)
         eta = np.minimum(intercept + x, 50.0)
         derivative = np.exp(eta - np.exp(eta)) * share  # of the mean risk
         centre = derivative @ eta / derivative.sum()
-        found.append((intercept, common_slope, outcomes.observed.se / derivative.sum(), error, centre))
+        level_error = (
+            observed_over_expected(outcomes, ranking).se * ranking.mean
+            if ranking.mean
+            else outcomes.observed.se
+        )
+        found.append((intercept, common_slope, level_error / derivative.sum(), error, centre))
         advance(1 / (len(pairs) * len(data.sets)))
     return found
 

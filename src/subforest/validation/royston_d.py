@@ -13,23 +13,30 @@ from subforest.validation.calibration import SAME_RISK
 from subforest.validation.sample import OutcomesAtHorizon
 
 _NOISE = (np.pi**2 / 6) / (np.pi / 8)  # the variance of a proportional-hazards model's error, in units of D^2
+_MOST_RANKITS = 5  # a subject, however large the weights
 
 
 def royston_d(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:
     """The coefficient of the risks' rankits / sqrt(8 / pi), averaged within ties, on follow-up cut at the
     horizon: by Cox with Efron's ties and the model's error, or by Fine-Gray with the robust one."""
-    follow, n, cox = outcomes.follow, len(ranking.risk), outcomes.approach == "ignoring"
+    follow, cox = outcomes.follow, outcomes.approach == "ignoring"
     if not follow.case.any() or len(ranking.values) == 1:
         return undefined(SAME_RISK if follow.case.any() else NO_EVENTS)
-    rankits = scipy.special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4)) / np.sqrt(8 / np.pi)
-    means = np.add.reduceat(rankits, np.cumsum(ranking.sizes) - ranking.sizes) / ranking.sizes
     try:
-        terms = Terms.of(means[ranking.rank, None])
+        terms = Terms.of(_mean_rankits(ranking)[ranking.rank, None] / np.sqrt(8 / np.pi))
         fit, (influence,) = fit_hazards(terms, RiskSets(follow.outcome, cox), robust=True)
     except NoMaximum:
         return undefined("the risks order the events perfectly, so D has no finite value")
-    variance = fit.covariance[0, 0] if cox else covariance(influence)
+    variance = fit.covariance[0, 0] if cox and not follow.outcome.design else covariance(influence)
     return Estimate(float(fit.coef[0]), float(np.sqrt(variance)), influence)
+
+
+def _mean_rankits(ranking: Ranking) -> np.ndarray:
+    """The mean of Blom's rankits at each distinct risk. A fraction of a copy takes that share of a rankit."""
+    n = min(round(ranking.total), _MOST_RANKITS * len(ranking.risk))
+    so_far = np.append(0, np.cumsum(scipy.special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4))))
+    ends = np.append(0, np.cumsum(ranking.sizes)) * (n / ranking.total)
+    return np.diff(np.interp(ends, np.arange(n + 1), so_far)) / np.diff(ends)
 
 
 def explained(d: np.ndarray | float) -> np.ndarray | float:

@@ -9,9 +9,10 @@ import numpy as np
 import scipy
 
 from subforest.stats import newton
-from subforest.stats.estimate import covariance, ratio
+from subforest.stats.estimate import by_cluster, covariance, ratio
 from subforest.stats.sorted_risks import Ranking
 from subforest.stats.splines import equally_spaced_basis
+from subforest.validation.sample import OutcomesAtHorizon
 
 SPAN = (0.005, 0.995)  # the quantiles of predicted risk between which the curve runs
 SEGMENTS = 8  # of equal length
@@ -20,28 +21,32 @@ _VAGUE = 30.0  # and that of a coefficient, which only keeps it finite
 _BINS = 512
 
 
-def spline_curve(ranking: Ranking, pseudo: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def spline_curve(
+    ranking: Ranking, outcomes: OutcomesAtHorizon, at: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The logit of the observed risk at the predicted risks `at`, and its standard error.
 
     With the information I, the subjects' scores U and the penalty P, the coefficients have the covariance
     I^-1 (U U' + P) I^-1. This is the sandwich, plus an allowance for what the penalty has smoothed away.
     """
-    mean = ranking.risk.mean()
+    mean, outcome, pseudo = ranking.mean, outcomes.follow.outcome, outcomes.pseudo
     least, most = max(mean / 100, 1e-9), 1 - max((1 - mean) / 100, 1e-9)
-    x, wanted = (scipy.special.logit(np.clip(risk, least, most)) for risk in (ranking.risk, at))
-    low, high = np.quantile(x, SPAN, method="nearest")
-    x, pseudo = (each[(x >= low) & (x <= high)] for each in (x, pseudo))
+    x, wanted, (low, high) = (
+        scipy.special.logit(np.clip(risk, least, most)) for risk in (ranking.risk, at, ranking.nearest(SPAN))
+    )
+    inside = (x >= low) & (x <= high)
     place, wanted = (np.clip((each - low) / (high - low or 1.0), 0, 1) for each in (x, wanted))
-    bins = (place * _BINS).astype(np.intp)
-    sizes, places, sums = (np.bincount(bins, values) for values in (None, place, pseudo))
+    bins, counted = (place * _BINS).astype(np.intp), inside * outcome.weights
+    sizes, places, sums = (np.bincount(bins, counted * values) for values in (1, place, pseudo))
     basis = equally_spaced_basis(ratio(places, sizes), SEGMENTS)
     differences = np.diff(np.eye(SEGMENTS + 3), 2, axis=0)
     penalty = differences.T @ differences / PRIOR_SD**2 + np.eye(SEGMENTS + 3) / _VAGUE**2
 
     coef, information = _maximise(basis, sizes, sums, penalty)
-    scores = basis.T.take(bins, axis=1)
-    scores *= pseudo - scipy.special.expit(basis @ coef)[bins]
-    meat = covariance(scores) + penalty
+    scores, residual = basis.T.take(bins, axis=1) * inside, pseudo - scipy.special.expit(basis @ coef)[bins]
+    for score in scores:
+        score[:] = score * residual + outcomes.censoring.correction(score)
+    meat = covariance(by_cluster(scores, outcome)) + penalty
     weights = np.linalg.solve(information, equally_spaced_basis(wanted, SEGMENTS).T)
     return equally_spaced_basis(wanted, SEGMENTS) @ coef, np.sqrt(np.sum(weights * (meat @ weights), axis=0))
 

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from subforest.core.cohort_design import highest_of_each
 from subforest.core.disclosure import significant
 from subforest.core.errors import InputError
 from subforest.core.notes import Note
 from subforest.core.phrases import listing
 from subforest.stats import rubin
 from subforest.stats.curves import read_steps
-from subforest.stats.followup import FollowUp
-from subforest.stats.observed_risk import observed_risk
-from subforest.stats.risk_table import RiskTable
+from subforest.stats.doubly_robust import DoublyRobust
+from subforest.stats.estimate import mean
 from subforest.stats.scores import no_cases_or_controls
 from subforest.validation import intervals, neighbour_curve
 from subforest.validation.calibration import risk_groups
@@ -23,6 +23,7 @@ from subforest.validation.inputs import Inputs
 from subforest.validation.measures import MEASURES, Measure
 from subforest.validation.measuring import Selection, measure_sample
 from subforest.validation.net_benefit import benefit, decision_curve, threshold_grid
+from subforest.validation.observed_curves import observed_curves
 from subforest.validation.options import MeasureOptions
 from subforest.validation.recalibration import Recalibrations, with_recalibrated
 from subforest.validation.sample import OutcomesAtHorizon, Sample
@@ -69,10 +70,13 @@ class Validation:
         self._data, self._spec, self._verbose = with_recalibrated(data, self.recalibrations), spec, verbose
         self.models, self.horizons = list(self._data.risks), data.horizons.tolist()
         self.subgroups, self.imputations = list(data.subgroups), len(data.sets)
+        self.from_entry, self.window = data.from_entry, data.window
         chosen = _chosen(measures, data.outcome.admin_time is not None)
         replicates = _replicates(spec.bootstrap, len(data.sets[0]), self.imputations)
         self.replicates = replicates * self.imputations
-        wanted = Selection(chosen, _thresholds(spec.threshold, data), pairs, spec.bandwidth, replicates)
+        wanted = Selection(
+            chosen, _thresholds(spec.threshold, data), pairs, spec.bandwidth, replicates, data.widening
+        )
         rows, self._differences = [], []
         for keys, number, sample in self._data.samples("Validating", verbose):
             found, differences = measure_sample(sample, wanted, np.random.default_rng([seed, number]))
@@ -90,27 +94,43 @@ class Validation:
 
     @cached_property
     def counts(self) -> pd.DataFrame:
-        """How follow-up stood at each horizon: n, events, competing, censored and event_free."""
+        """How follow-up stood at each horizon, in people: n, events, competing, censored and event_free."""
         parts = []
         for keys, _, sample in self._data.samples("Counting", self._verbose):
-            by_status = FollowUp.at(sample.outcome, sample.horizon).counts
+            by_status = sample.follow.heads.counts
             censored, events, competing = by_status[:-1].sum(axis=0)
-            found = {"n": len(sample.outcome), "events": events, "competing": competing, "censored": censored}
+            found = {"n": by_status.sum(), "events": events, "competing": competing, "censored": censored}
             parts.append(keys | found | {"event_free": by_status[-1:, 0]})
         table = _averaged(parts, ["horizon", "subgroup"])
         return table.round(dict.fromkeys(table.columns[2:], 0)).astype(dict.fromkeys(table.columns[2:], int))
 
     @cached_property
+    def censoring(self) -> pd.DataFrame:
+        """For each horizon: the `method` (classical or doubly robust), what censoring `depends_on`, the share
+        of patients who could not have reached it (`unreached`), and of the observed risk that is `carried`
+        over to them from others."""
+        data, rows = self._data, []
+        for column, horizon in enumerate(self.horizons):
+            row = {"horizon": horizon, "method": "doubly robust" if data.is_robust else "classical"}
+            row |= {"depends_on": listing(data.dependence.found), "unreached": np.nan, "carried": np.nan}
+            if data.is_robust and not (sample := data.sample(data.sets[0], column)).problem:
+                if isinstance(own := sample.censoring_of("accounting", sample.follow), DoublyRobust):
+                    row |= {"unreached": own.unreached, "carried": own.carried}
+            rows.append(row)
+        return pd.DataFrame(rows)
+
+    @cached_property
     def incidence(self) -> pd.DataFrame:
-        """The risk of each kind of event over time, by 1 - Kaplan-Meier and by Aalen-Johansen."""
+        """The risk of each kind of event over time, by 1 - Kaplan-Meier and by Aalen-Johansen, or by their
+        doubly robust counterparts."""
         parts = []
         grid = np.union1d(np.linspace(0, max(self.horizons), _TIME_POINTS + 1).round(12), self.horizons)
         for subgroup in self._data.subgroups:
             for rows in filter(len, self._data.members(subgroup)):
-                table = RiskTable.of(self._data.outcome.take(rows))
+                table, curves = observed_curves(self._data, rows)
                 at = grid[grid <= table.times[-1]]
                 at_risk = table.at_risk_at(at)
-                for approach, risks in observed_risks(table).items():
+                for approach, risks in curves.items():
                     event, competing = read_steps(table.times, risks, at).T
                     keys = {"subgroup": subgroup, "approach": approach, "time": at}
                     parts.append(keys | {"event": event, "competing": competing, "at_risk": at_risk})
@@ -128,12 +148,17 @@ class Validation:
             ranking, scale = sample.orders[keys["model"]], intervals.RISK_SCALES[outcomes.approach]
             usual = min(max(sample.events // 4, 3), 10)
             count = self._spec.groups or counted.setdefault(tuple(keys.values()), usual)
-            for group, members, follow in risk_groups(outcomes.follow, ranking, count, merge_small):
-                risk = sample.risks[keys["model"]][members]
+            for group, members in risk_groups(sample.outcome, ranking, count, merge_small):
+                follow = outcomes.follow.take(members)
+                risk = mean(sample.risks[keys["model"]][members], follow.outcome)
                 note = "" if follow.reaches_horizon else "nobody in this group was followed to the horizon"
-                row = intervals.row(observed_risk(follow)._replace(note=note), scale, (0.0, 1.0))
+                row = intervals.row(
+                    outcomes.censoring.observed(members)._replace(note=note), scale, (0.0, 1.0)
+                )
                 row["margin"] = intervals.exact_margin(follow)
-                rows.append(keys | {"group": group, "n": len(risk), "mean_predicted": risk.mean()} | row)
+                rows.append(
+                    keys | {"group": group, "n": follow.outcome.n_patients, "mean_predicted": risk} | row
+                )
         table = intervals.with_intervals(rows, [*KEYS, "group"])
         return table.assign(n=table["n"].round().astype(int)).rename(columns={"estimate": "observed"})
 
@@ -144,10 +169,12 @@ class Validation:
         parts = []
         for keys, sample, outcomes in self._measurable("Calibration curves"):
             ranking = sample.orders[keys["model"]]
-            radius = neighbour_curve.window_radius(ranking, self._spec.bandwidth, sample.events)
+            radius = neighbour_curve.window_radius(
+                ranking, self._spec.bandwidth, sample.follow.events[:, 0].sum()
+            )
             curve = neighbour_curve.smooth(ranking.sizes, ranking.sums(outcomes.pseudo)[None], radius)[0]
-            place, n = _PERCENTILES / 100 * len(ranking.risk), len(ranking.risk)
-            at = np.searchsorted(np.cumsum(ranking.sizes), place)
+            place, n = _PERCENTILES / 100 * ranking.total, ranking.total
+            at = np.searchsorted(np.cumsum(ranking.sizes)[:-1], place)
             found = {"percentile": _PERCENTILES, "predicted": ranking.values[at], "observed": curve[at]}
             parts.append(keys | found | {"edge": 1.0 * (np.minimum(place, n - place) < radius)})
         return _averaged(parts, [*KEYS, "percentile"])
@@ -159,11 +186,11 @@ class Validation:
         for keys, sample, outcomes in self._measurable("Smooth calibration"):
             ranking, key = sample.orders[keys["model"]], tuple(keys.values())
             if key not in grids:
-                low, high = np.quantile(ranking.ascending, SPAN, method="nearest")
+                low, high = ranking.nearest(SPAN)
                 even = np.linspace(low, high, _CURVE_POINTS)  # each moves up to a risk that someone has
                 grids[key] = np.unique(ranking.values[np.searchsorted(ranking.values, even)])
             if len(ranking.values) > 1 and not no_cases_or_controls(outcomes.follow):
-                eta, error = spline_curve(ranking, outcomes.pseudo, grids[key])
+                eta, error = spline_curve(ranking, outcomes, grids[key])
                 found = {"point": np.arange(len(eta)), "predicted": grids[key], "eta": eta}
                 parts.append(keys | found | {"square": eta**2, "within": error**2})
         if not parts:
@@ -183,14 +210,19 @@ class Validation:
         highest = np.max([np.quantile(risk, 0.99, axis=0) for risk in self._data.risks.values()], axis=0)
         grids = dict(zip(self._data.horizons, map(threshold_grid, highest), strict=True))
         for keys, sample, outcomes in self._measurable("Decision curves"):
-            grid = grids[sample.horizon]
-            positives, net = decision_curve(outcomes.follow, sample.risks[keys["model"]], grid)
+            grid, risk = grids[sample.horizon], sample.risks[keys["model"]]
+            people = np.sort(highest_of_each(risk, sample.outcome))
+            positives, net = (
+                len(people) - people.searchsorted(grid, "right"),
+                decision_curve(outcomes.censoring, risk, grid),
+            )
             found = {"threshold": grid, "n_positive": positives, "net_benefit": net}
             parts.append(keys | found | {"treat_all": benefit(outcomes.observed.value, grid)})
         return _averaged(parts, [*KEYS, "threshold"])
 
     def pseudo_values(self) -> pd.DataFrame:
-        """Each row's jackknife pseudo-value in the whole cohort, by horizon and approach.
+        """Each row's jackknife pseudo-value in the whole cohort, or its doubly robust outcome, by horizon and
+        approach. The index is the row's position, and it is NaN where the row was not judged.
 
         >>> result = validate(y.time, y.status, FineGray().fit(X, y).predict_cif(X, 5), 5, measures=["oe"])
         >>> result.pseudo_values()[5.0].mean().round(2).to_dict()  # the observed risks
@@ -200,9 +232,9 @@ class Validation:
         for column, horizon in enumerate(self.horizons):
             for rows in self._data.sets:
                 for approach, outcomes in self._data.sample(rows, column).outcomes.items():
-                    values = columns.setdefault((horizon, approach), np.empty(len(self._data.outcome)))
-                    values[rows] = outcomes.pseudo
-        return pd.DataFrame(columns).rename_axis(columns=["horizon", "approach"])
+                    values = columns.setdefault((horizon, approach), np.full(len(self._data.outcome), np.nan))
+                    values[self._data.judged(rows, column)] = outcomes.pseudo
+        return pd.DataFrame(columns, self._data.first_rows).rename_axis(columns=["horizon", "approach"])
 
     def _measurable(self, label: str) -> Iterator[tuple[dict, Sample, OutcomesAtHorizon]]:
         """Each model and approach, in each sample that was followed to its horizon."""
@@ -222,12 +254,6 @@ def _transformed(table: pd.DataFrame, measures: Sequence[Measure]) -> pd.DataFra
             source, transform = measure.transforms
             table.loc[names == measure.name, numbers] = transform(table[numbers].to_numpy()[names == source])
     return table
-
-
-def observed_risks(table: RiskTable) -> dict[str, np.ndarray]:
-    """By approach, the risks (times, 2) of the event and of a competing one."""
-    alone = [table.censoring_others(cause).aalen_johansen()[:, 0] for cause in (1, 2)]
-    return {"ignoring": np.column_stack(alone), "accounting": table.aalen_johansen()}
 
 
 def _chosen(measures: Sequence[str] | None, has_admin_time: bool) -> tuple[Measure, ...]:

@@ -4,10 +4,15 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
+import numpy as np
+
+from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas, check_aligned, whole_number
 from subforest.core.limits import MAX_COMPARISONS, MAX_MEASURED, limit
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import CENSORED, COMPETING, Outcome
+from subforest.core.outcome_frames import as_outcome
+from subforest.validation.design_notes import note_design
 from subforest.validation.inputs import Inputs, check_inputs, why_not_risks, with_admin_time
 from subforest.validation.options import MeasureOptions
 from subforest.validation.recalibration import RECALIBRATED, fit_recalibrations
@@ -16,11 +21,13 @@ from subforest.validation.tables import Validation
 
 def validate(
     time: Any,
-    status: Any,
-    risk: Any,
-    horizon: Any,
+    status: Any = None,
+    risk: Any = None,
+    horizon: Any = None,
     admin_time: Any = None,
     *,
+    window: Any = None,
+    covariates: Any = None,
     subgroups: Any = None,
     imputation: Any = None,
     recalibrate: bool | str | Mapping[str, bool | str] = False,
@@ -31,17 +38,21 @@ def validate(
 ) -> Validation:
     """Measure how well predicted risks hold, both ignoring and accounting for competing events.
 
-    time, status: each subject's follow-up, and 0 (censored), 1 (event of interest) or 2 (competing).
+    time, status: each subject's follow-up, and 0 (censored), 1 (event of interest) or 2 (competing). A
+        table `y` may stand for both, as in `validate(y, risk, 5)`, and can hold entry, weight, cluster and id.
     risk: (subjects,) or (subjects, horizons); a dict of these by model; or, for one horizon, a DataFrame
-        with a column for each model. Rows are matched by position.
+        with a column for each model. Rows are matched by position. Under delayed entry, each risk is for
+        someone who is free of events at their entry.
     horizon: one or several, in the unit of `time` and within follow-up.
+    window: in place of `horizon`, one or several lengths of time from each subject's entry.
+    covariates: a table of what was known on entry, and censoring may depend on, as it may on the risks.
     admin_time: when follow-up would have ended without an event. Adds the censoring-complete C.
     subgroups: a dict of boolean masks by name, or each subject's label. "all" is always reported.
     imputation: for stacked imputed data sets, the set that each row belongs to. Pooled by Rubin's rules.
     recalibrate: True adds each model with level and slope refitted; "intercept", the level; or a dict.
     measures: the names of those wanted; by default all.
     verbose: whether work that takes more than a few seconds shows its progress.
-    options: thresholds, groups, bandwidth and bootstrap, which `MeasureOptions` describes.
+    options: censoring, thresholds, groups, bandwidth and bootstrap, which `MeasureOptions` describes.
 
     >>> from subforest.examples.small import small_cohort
     >>> X, y = small_cohort()
@@ -52,14 +63,36 @@ def validate(
     0    ignoring      1.08   0.94   1.24
     1  accounting      0.80   0.70   0.90
     """
+    if status is not None and _is_table(time):  # what follows y has come one place early
+        if risk is not None and horizon is not None:
+            raise InputError("After y come risk and horizon: give the rest by name.")
+        status, risk, horizon = None, status, horizon if risk is None else risk
+    if risk is None:
+        raise InputError("Give the risks, as in validate(y, risk, horizon).")
     risk, subgroups = as_pandas(risk), as_pandas(subgroups)
     inputs = {"time": time, "status": status, "admin_time": admin_time, "imputation": imputation}
-    check_aligned(inputs | {"risk": risk, "subgroups": subgroups})
-    outcome = Outcome.coded(time, status)
+    check_aligned(inputs | {"risk": risk, "subgroups": subgroups, "covariates": covariates})
+    outcome, spec = (
+        as_outcome(time) if status is None else Outcome.coded(time, status),
+        MeasureOptions.of(**options),
+    )
     outcome = outcome if admin_time is None else with_admin_time(outcome, admin_time)
-    data = check_inputs(outcome, risk, horizon, subgroups, imputation)
+    design = {"window": window is not None, "covariates": covariates, "censoring": spec.censoring}
+    data = check_inputs(outcome, risk, horizon_or_window(horizon, window), subgroups, imputation, **design)
     whole_number("random_state", random_state, 0)
-    return validate_inputs(data, MeasureOptions.of(**options), recalibrate, measures, random_state, verbose)
+    return validate_inputs(data, spec, recalibrate, measures, random_state, verbose)
+
+
+def _is_table(y: Any) -> bool:
+    return (
+        isinstance(y, Outcome) or np.ndim(y) == 2 or bool(getattr(getattr(y, "dtype", None), "names", None))
+    )
+
+
+def horizon_or_window(horizon: Any, window: Any) -> Any:
+    if (horizon is None) == (window is None):
+        raise InputError("Give a horizon, or in its place a window.")
+    return window if horizon is None else horizon
 
 
 def validate_inputs(
@@ -71,7 +104,9 @@ def validate_inputs(
         recalibrations = fit_recalibrations(data, recalibrate, verbose)
         pairs = [(second, first) for first, second in combinations(data.risks, 2)]
         pairs += [(RECALIBRATED.format(name), name) for name in recalibrations]
-        return Validation(data, spec, measures, pairs, seed, verbose, recalibrations, notes)
+        result = Validation(data, spec, measures, pairs, seed, verbose, recalibrations, notes)
+        note_design(data, result)
+    return result
 
 
 def check_size(models: int, horizons: int, subgroups: int, causes: int = 1, imputations: int = 1) -> None:
@@ -89,6 +124,6 @@ def _note_unusual_data(data: Inputs) -> None:
     if not (data.outcome.status == COMPETING).any():
         text = "Nobody had a competing event, so ignoring and accounting for them come to the same."
         note("no-competing", text, once=True)
-    for model, risk in data.risks.items():
-        if why := why_not_risks(model, risk, data.outcome, data.horizons):
+    for model in data.risks:
+        if why := why_not_risks(model, data):
             note(why.code, f"{why} If they are survival probabilities, give 1 minus them.", "caution")

@@ -15,11 +15,11 @@ from subforest.core.outcome import EVENT, check_horizons
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.threads import Workers
 from subforest.explain import dependence
-from subforest.explain.importance import HeldOut, Importance
+from subforest.explain.importance import Importance
 from subforest.explain.shapley import shapley_values
 from subforest.explain.walk import Walk
 from subforest.models.base.conditional import Span
-from subforest.models.base.folds import cross_fit
+from subforest.models.base.folds import as_held_out, cross_fit
 from subforest.models.base.predicting import Predictor, check_lengths
 from subforest.stats.resampling import assign_folds
 
@@ -189,8 +189,8 @@ class Explainer(Predictor):
             x, outcome = self.schema_.encode(X), as_outcome(y).among(self.causes_)
             check_lengths(x, outcome)
             check_horizons(horizons, outcome.time.max())
-            parts = iter([HeldOut(np.arange(len(x)), x, lambda x: self._risks(x, horizons))])
-        importance = Importance(outcome, horizons, [chosen], self.schema_.names, 0)
+            parts = iter([as_held_out(self, X, outcome.entry, horizons)])
+        importance = Importance(outcome, horizons, [chosen], self.schema_.names, 0, self.schema_.decode(x))
         for part in parts:
             importance.add(part)
         return importance.table()

@@ -10,15 +10,18 @@ from subforest.core.errors import InputError
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import Outcome, to_ten_digits
 from subforest.explain.importance import HeldOut
+from subforest.models.base.conditional import Span, from_risks
 
 Fit = Callable[[Any, Outcome], Any]  # from covariates and an outcome to a fitted model
 
 
-def cross_fit(fit: Fit, X: Any, outcome: Outcome, folds: np.ndarray, times: Any) -> Iterator[HeldOut]:
+def cross_fit(
+    fit: Fit, X: Any, outcome: Outcome, folds: np.ndarray, times: Any, window: bool = False
+) -> Iterator[HeldOut]:
     """Hold out each fold in turn. Subjects whose fold is negative are never held out."""
     for fold in np.unique(folds[folds >= 0]):
         try:
-            part = hold_out(fit, X, outcome, np.flatnonzero(folds == fold), times)
+            part = hold_out(fit, X, outcome, np.flatnonzero(folds == fold), times, window)
         except InputError as error:
             text = "A fold is left out of the cross-validation, as no model could be fitted to predict it."
             note("fold-left-out", text, "caution", once=True, aside=str(error))  # it may name a rare level
@@ -26,18 +29,64 @@ def cross_fit(fit: Fit, X: Any, outcome: Outcome, folds: np.ndarray, times: Any)
             yield part
 
 
-def hold_out(fit: Fit, X: Any, outcome: Outcome, rows: np.ndarray, times: Any) -> HeldOut:
+def hold_out(
+    fit: Fit, X: Any, outcome: Outcome, rows: np.ndarray, times: Any, window: bool = False
+) -> HeldOut:
     """These rows of the DataFrame X, with the model that `fit` makes of all the others."""
     rest = np.delete(np.arange(len(X)), rows)
-    times = np.minimum(to_ten_digits(times), outcome.time[rest].max(initial=0))
+    last, entry = outcome.time[rest].max(initial=0), None if outcome.entry is None else outcome.entry[rows]
+    times = np.minimum(to_ten_digits(times), last)
     with collecting(pass_on=False):  # what concerns the data was said of the whole cohort
         model = fit(X.iloc[rest], outcome.take(rest))
         if not hasattr(model, "schema_"):
-            return HeldOut(rows, X.iloc[rows], partial(_foreign_risks, model, times, len(outcome.causes)))
-        x = model.extrapolate(model.schema_.names).schema_.encode(X.iloc[rows])
-        predict = partial(model._risks, times=times)
-        predict(x[np.isnan(x).any(axis=1)][:1])  # a model may refuse missing values
-    return HeldOut(rows, x, predict, model.schema_.encode)
+            predict = partial(_foreign_on_entry, model, times, window, last, len(outcome.causes))
+            return HeldOut(rows, (X.iloc[rows], entry), predict, lambda X, entry: (X, entry))
+        part = as_held_out(model.extrapolate(model.schema_.names), X.iloc[rows], entry, times, window)
+        part.predict(part.x[np.isnan(part.x).any(axis=1)][:1])  # a model may refuse missing values
+    return part._replace(rows=rows)
+
+
+def as_held_out(
+    model: Any, X: Any, entry: np.ndarray | None, times: np.ndarray, window: bool = False
+) -> HeldOut:
+    """Subjects whom a `RiskModel` has not seen. Under delayed entry, that is the last column of their x."""
+
+    def encode(X: Any, entry: np.ndarray | None = None) -> np.ndarray:
+        x = model.schema_.encode(X)
+        return x if entry is None else np.column_stack([x, entry])
+
+    def predict(x: np.ndarray) -> np.ndarray:
+        if entry is None:
+            return model._risks(x, times)
+        return risks_on_entry(model, np.ascontiguousarray(x[:, :-1]), x[:, -1], times, window)
+
+    return HeldOut(np.arange(len(x := encode(X, entry))), x, predict, encode)
+
+
+def risks_on_entry(
+    model: Any, x: np.ndarray, entry: np.ndarray, times: np.ndarray, window: bool
+) -> np.ndarray:
+    """The risks that coded subjects could be told on entry, as far as the model's range of times goes."""
+    if not len(x):
+        return np.empty((0, len(times), len(model.causes_)))
+    return model._risks_given(x, _span(entry, times, window).clipped(model.first_time_, model.last_time_))
+
+
+def _span(entry: np.ndarray, times: np.ndarray, window: bool) -> Span:
+    return Span.of(len(entry), None if window else times, entry, times if window else None)
+
+
+def _foreign_on_entry(
+    model: Any, times: np.ndarray, window: bool, last: float, n_causes: int, subjects: Any
+) -> np.ndarray:
+    X, entry = subjects
+    if entry is None:
+        return _foreign_risks(model, times, n_causes, X)
+    if not hasattr(model, "predict_causes"):
+        raise InputError(f"Under delayed entry, {type(model).__name__} needs predict_causes(X, times).")
+    with collecting(pass_on=False):
+        span = _span(entry, times, window).clipped(0, last)
+        return from_risks(lambda rows, at: model.predict_causes(X.iloc[rows], at), np.arange(len(X)), span)
 
 
 def _foreign_risks(model: Any, times: np.ndarray, n_causes: int, X: Any) -> np.ndarray:

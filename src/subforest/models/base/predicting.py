@@ -18,11 +18,13 @@ from subforest.core.outcome import COMPETING, DESIGN, EVENT, Outcome, check_hori
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import listing, quoted
 from subforest.models.base.conditional import Span, from_risks, is_early
+from subforest.models.base.folds import risks_on_entry
 from subforest.models.covariates.flags import add_flag, among_all, flag_rows, where_possible
 from subforest.models.covariates.rare_values import rare_rows, with_distinct_outcomes
 from subforest.models.covariates.schema import Schema
+from subforest.stats.censoring_choice import Covariates
 from subforest.stats.risk_table import first_supported_time
-from subforest.stats.scores import mean_ipa
+from subforest.stats.scores import mean_brier
 
 RUN_TIME = ("n_jobs", "verbose")  # parameters that belong to a run, not to the model
 UNITS_APART = 5  # a factor that suggests another unit of time: the closest, days and weeks, differ by 7
@@ -77,7 +79,8 @@ class Predictor(Estimator, ABC):
         outcome = as_outcome(y)
         if refused := [DESIGN[field] for field in outcome.design if field not in self._supports]:
             raise InputError(
-                f"{type(self).__name__} cannot allow for {listing(refused)}: use the ensemble or a regression.",
+                f"{type(self).__name__} cannot allow for {listing(refused)}: use the ensemble, or one of "
+                "the regressions.",
                 code="unsupported-design",
             )
         schema, x = Schema.learn(X, self._keeps_rare_levels)
@@ -228,11 +231,19 @@ class Predictor(Estimator, ABC):
         outcome, horizons = as_outcome(y), self._horizons()
         if self.on_another_scale(outcome):
             raise InputError("The times of y are on another scale than those that the model was fitted on.")
-        risks = self.predict_cif(
-            X, check_horizons(horizons, outcome.time.max()), outcome.event_among(self.causes_)
+        horizons, cause = (
+            to_ten_digits(check_horizons(horizons, outcome.time.max())),
+            outcome.event_among(self.causes_),
         )
-        check_lengths(risks, outcome)
-        return mean_ipa(outcome, risks, to_ten_digits(horizons))
+        check_lengths(x := self._checked(X), outcome)
+        if outcome.entry is None:
+            risks = self.predict_cif(X, horizons, cause)
+        else:
+            risks = risks_on_entry(self, x, outcome.entry, self._times(horizons), False)[
+                ..., self._chosen(cause)[0]
+            ]
+        brier, null = mean_brier(outcome, risks, horizons, Covariates.of(self.schema_.decode(x), len(x)))
+        return float(1 - brier / null)
 
     def on_another_scale(self, outcome: Outcome) -> bool:
         """Whether both the end of follow-up and the typical event lie too far from the training cohort's.

@@ -24,6 +24,7 @@ from subforest.models.forest.growth import Fit, grow
 from subforest.models.forest.importance import permutation_importance, sampling_variance
 from subforest.models.forest.intervals import HalfWidths
 from subforest.models.forest.settings import Parameters, Settings
+from subforest.stats.censoring_choice import Covariates
 from subforest.stats.piecewise.timeline import Exposure
 from subforest.stats.scores import mean_brier
 
@@ -187,12 +188,13 @@ class SubdistributionForest(Parameters, RiskModel):
         }
         choices = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
         outcome, scores = fit.outcome, np.full(len(choices), np.nan)
+        covariates = Covariates.of(fit.x, len(outcome))
         for i, choice in enumerate(self._workers.track(choices, len(choices), "Tuning")):
             other = self._grow(fit.x, outcome, replace(fit.settings, **choice), like=fit)
             risks = other.out_of_bag_risks(horizons, Workers(self.n_jobs))[..., 0]
             known = ~np.isnan(risks[:, 0])
             if known.mean() >= 0.9:  # a score of a few subjects cannot be compared with the others
-                scores[i] = mean_brier(outcome.take(known), risks[known], horizons)
+                scores[i] = mean_brier(outcome.take(known), risks[known], horizons, covariates.take(known))[0]
         if np.isnan(scores).all():
             raise InputError("No setting leaves enough subjects out of bag to be scored: grow more trees.")
         self.set_params(**choices[int(np.nanargmin(scores))]).fit(X, y)

@@ -1,7 +1,6 @@
 """Internal-external cross-validation (Royston et al., Stat Med 2004;23:907): each centre, or period, is
 predicted by a model of all the others, and the centres' results are pooled."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from subforest.core.outcome import EVENT, Outcome, to_ten_digits
 from subforest.core.phrases import counted
 from subforest.stats.estimate import ratio
 from subforest.validation.cross_validation.meta_analysis import Pooled, pool
-from subforest.validation.inputs import check_inputs, label_codes
+from subforest.validation.inputs import Inputs, label_codes
 from subforest.validation.intervals import LOG, LOGIT, PLAIN, derivative, from_scale, to_scale
 from subforest.validation.measuring import FEW_EVENTS
 from subforest.validation.options import MeasureOptions
@@ -34,7 +33,9 @@ class Centres(NamedTuple):
     pooled: pd.DataFrame  # model, horizon, measure, centres, and the fields of `Pooled`
 
 
-def group_centres(labels: Any, outcome: Outcome, horizon: float) -> tuple[np.ndarray, list[str]]:
+def group_centres(
+    labels: Any, outcome: Outcome, horizon: float, window: bool = False
+) -> tuple[np.ndarray, list[str]]:
     """The number of each subject's centre, or -1 for one who is never left out, and the centres' names.
 
     Tiny centres are merged as in any table. Those with too few events to be judged are left out together.
@@ -60,13 +61,9 @@ def group_centres(labels: Any, outcome: Outcome, horizon: float) -> tuple[np.nda
     return groups, names
 
 
-def measure_centres(
-    outcome: Outcome, risks: dict[str, np.ndarray], horizons: np.ndarray, centres: dict, verbose: bool
-) -> Centres:
-    """`centres` are masks by name. `risks` are (subjects, horizons), from the models that were fitted without
-    each subject's centre, and NaN if there is none. A horizon that cannot be judged has rows that say why."""
-    data = check_inputs(outcome, {model: np.nan_to_num(risk) for model, risk in risks.items()}, horizons)
-    data = replace(data, subgroups=centres, approaches=("accounting",))
+def measure_centres(data: Inputs, unfitted: np.ndarray, verbose: bool) -> Centres:
+    """The subgroups are the centres. The risks are from the models that were fitted without each subject's
+    centre, unless that is marked as `unfitted`. A horizon that cannot be judged has rows that say why."""
     result = Validation(data, MeasureOptions.of(), ["mean_predicted", "observed", *POOLED], [], 0, verbose)
     table = result.counts.merge(result.measures).rename(columns={"subgroup": "centre"})
     # With so few events these errors come out far too small, and would pass for heterogeneity.
@@ -74,8 +71,8 @@ def measure_centres(
     unreliable = few & table["measure"].isin(POOLED.keys() - {"oe"})
     table.loc[unreliable, ["lower", "upper", "se"]] = np.nan
     table.loc[unreliable, "note"] = f"under {FEW_EVENTS} events, so only O/E is pooled"
-    time, unfitted = data.outcome.time, np.isnan(next(iter(risks.values()))).any(axis=1)
-    for name, inside in centres.items():
+    time = data.outcome.time
+    for name, inside in data.subgroups.items():
         own = table["centre"] == name
         unknown = own & (unfitted[inside].any() | (table["horizon"] > time[~inside].max()))
         table.loc[unknown, ["estimate", "lower", "upper", "se"]] = np.nan

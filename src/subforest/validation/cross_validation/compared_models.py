@@ -1,7 +1,6 @@
 """The models of a cross-validation: the user's, and the simple ones that they are compared with."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from subforest.models.covariates.schema import Schema
 from subforest.models.registry import METHODS
 from subforest.models.wrappers import opened
 from subforest.stats.curves import read_steps
-from subforest.stats.risk_table import RiskTable
+from subforest.stats.risk_table import RiskTable, first_supported_time
 
 NO_COVARIATES = "No covariates"
 REGRESSIONS = ("cause-specific", "fine-gray")
@@ -28,15 +27,16 @@ REGRESSIONS = ("cause-specific", "fine-gray")
 MOST_STEPS, FEW_TERMS = 4e9, 60
 
 
-@dataclass(frozen=True)
 class _NoCovariates:
     """The Aalen-Johansen estimate, for everyone alike."""
 
-    outcome: Outcome
+    def __init__(self, X: pd.DataFrame, outcome: Outcome) -> None:
+        if first := first_supported_time(outcome):
+            outcome = outcome.take(outcome.time > first).since(first)
+        self.times, self.risks = (table := RiskTable.of(outcome)).times, table.aalen_johansen().clip(0, 1)
 
     def predict_causes(self, X: pd.DataFrame, times: np.ndarray) -> np.ndarray:
-        table = RiskTable.of(self.outcome)
-        return np.tile(read_steps(table.times, table.aalen_johansen(), times).clip(0, 1), (len(X), 1, 1))
+        return np.tile(read_steps(self.times, self.risks, times), (len(X), 1, 1))
 
 
 def named_fits(models: Any, seed: int) -> dict[str, Fit]:
@@ -61,7 +61,7 @@ def simple_fits(X: pd.DataFrame, outcome: Outcome, taken: Iterable[str]) -> dict
         note("not-compared", f"There is no comparison with {names}: {terms:,} terms would take too long.")
         methods = []
     fits = {f"{m.label} (linear)" if m.label in taken else m.label: _fit_of(m.name, 0) for m in methods}
-    return fits | {NO_COVARIATES: lambda X, outcome: _NoCovariates(outcome)}
+    return fits | {NO_COVARIATES: _NoCovariates}
 
 
 def _name(model: Any) -> str:

@@ -10,11 +10,29 @@ import numpy as np
 from subforest.stats.sorted_risks import Ranking
 
 
-def align(risk: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def align(risk: np.ndarray, folds: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
     """The median, over all folds, of the risk at the quantile that a subject has in their own fold."""
-    quantile, curves = np.empty(len(risk)), []
+    quantile, rankings = np.empty(len(risk)), []
     for fold in np.unique(folds):
-        ranking = Ranking(risk[folds == fold])
-        quantile[folds == fold] = ranking.weight_below(np.ones(len(ranking.risk))) / len(ranking.risk)
-        curves.append(ranking.ascending)
-    return np.median([curve[(quantile * len(curve)).astype(np.intp)] for curve in curves], axis=0)
+        rankings.append(
+            own := Ranking(risk[folds == fold], None if weight is None else weight[folds == fold])
+        )
+        quantile[folds == fold] = own.sum_below(np.ones(len(own.risk))) / own.total
+    places = (np.cumsum(own.sizes)[:-1].searchsorted(quantile * own.total, "right") for own in rankings)
+    return np.median([own.values[at] for own, at in zip(rankings, places, strict=True)], axis=0)
+
+
+def widening(risks: np.ndarray) -> float:
+    """The factor for the standard error of a measure of rank, from each fold's model's risks of the same
+    subjects (folds, subjects).
+
+    Every outcome is used twice: to judge one fold's model, and to fit the others. Where the models have learnt
+    only noise, the second use adds as much variance as the first, and two of K models' risks correlate by
+    (K - 2) / (K - 1). Where they have learnt a stable signal they agree, and it adds nothing.
+    """
+    varied = risks[np.ptp(risks, axis=1) > 0]
+    if len(varied) < 2:
+        return 1.0
+    ranks = [Ranking(each).sum_below(np.ones(len(each))) for each in varied]
+    agreement = np.corrcoef(ranks)[np.triu_indices(len(ranks), 1)].mean()
+    return float(np.sqrt(1 + np.clip((len(risks) - 1) * (1 - agreement), 0, 1)))
