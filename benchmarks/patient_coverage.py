@@ -13,7 +13,7 @@ from designs import DESIGNS, TIMES
 from harness import report
 from subforest.core.outcome_frames import as_outcome
 from subforest.explain.instability import Instability
-from subforest.models.base.folds import cross_fit
+from subforest.models.base.folds import as_held_out, cross_fit
 from subforest.models.registry import METHODS
 from subforest.stats.resampling import assign_folds
 
@@ -45,7 +45,11 @@ def instability(method, name, seeds):
     for seed in seeds:
         X, y, _ = DESIGNS[name].draw(seed)
         outcome, unfitted = as_outcome(y), method.build(**method.for_cohorts, random_state=seed)
-        spread = Instability(new, TIMES, unfitted.fit(X, y).extrapolate(X.columns).predict_causes)
+        spread = Instability(
+            new,
+            TIMES,
+            as_held_out(unfitted.fit(X, y).extrapolate(X.columns), new, None, np.array(TIMES, float)),
+        )
         for part in cross_fit(unfitted.fit, X, outcome, assign_folds(outcome, seed), TIMES):
             spread.add(part)
         shown.append(spread.table().eval("(refitted - risk) ** 2").mean())

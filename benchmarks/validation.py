@@ -62,10 +62,10 @@ def tasks(d):
 
     def risk_groups():
         sample = fresh()
-        groups = (
-            calibration.risk_groups(o.follow, sample.rankings["m"], 10) for o in sample.outcomes.values()
-        )
-        return [[observed_risk(follow).value for *_, follow in each] for each in groups][-1][0]
+        groups = (members for _, members in calibration.risk_groups(outcome, sample.rankings["m"], 10))
+        return [[o.censoring.observed(each).value for o in sample.outcomes.values()] for each in groups][0][
+            -1
+        ]
 
     def curve_errors():
         ranking = fresh().rankings["m"]
@@ -142,7 +142,7 @@ def beside_comprisk(comprisk, d):
     def scores():
         follow = FollowUp.at(outcome, HORIZON)
         censoring = Censoring(follow)
-        return auc(follow, censoring, Ranking(risk)), brier_score(follow, censoring, risk)
+        return auc(censoring, Ranking(risk)), brier_score(censoring, risk)
 
     return {
         "fine_gray": (
@@ -150,9 +150,7 @@ def beside_comprisk(comprisk, d):
             lambda: comprisk.FineGrayRegression(robust_se=True).fit(X, time=time, event=status),
         ),
         "c_ipcw": (
-            lambda: weighted_concordance(
-                follow := FollowUp.at(outcome, HORIZON), Censoring(follow), Ranking(risk)
-            ),
+            lambda: weighted_concordance(Censoring(FollowUp.at(outcome, HORIZON)), Ranking(risk)),
             lambda: comprisk.concordance_index_ci(status, time, risk, tau=HORIZON),
         ),
         "auc_brier": (scores, lambda: comprisk.score_cr({"m": risk[:, None]}, time, status, [HORIZON])),

@@ -16,7 +16,7 @@ from subforest.core.outcome import Outcome
 from subforest.explain import shapley
 from subforest.explain.instability import Instability
 from subforest.explain.shapley import shapley_values
-from subforest.models.base.folds import cross_fit
+from subforest.models.base.folds import as_held_out, cross_fit
 from subforest.models.covariates.schema import Schema
 from subforest.models.registry import METHODS
 from subforest.reports.common.wording import Wording
@@ -225,7 +225,7 @@ def test_the_folds_show_the_instability_that_new_samples_would():
         latent = np.column_stack([rng.uniform(0, 8, 500), rng.exponential(5 / np.exp(x[[0, 1]] / 2))])
         y = Outcome.coded(latent.min(axis=1), latent.argmin(axis=1))
         model = CauseSpecificCox().fit(x, y)
-        shaky = Instability(new, [3], model.predict_causes)
+        shaky = Instability(new, [3], as_held_out(model, new, None, np.array([3.0])))
         for part in cross_fit(CauseSpecificCox().fit, x, y, assign_folds(y, seed), [3]):
             shaky.add(part)
         table = shaky.table()

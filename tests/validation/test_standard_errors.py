@@ -91,7 +91,9 @@ def test_the_spline_and_its_error_are_those_of_a_fit_without_bins():
         bread = np.linalg.inv((basis.T * mean * (1 - mean)) @ basis + penalty)
         coef += bread @ (basis.T @ (y - mean) - penalty @ coef)
     covariance = bread @ ((basis.T * (y - mean) ** 2) @ basis + penalty) @ bread
-    eta, error = spline_curve.spline_curve(Ranking(expit(x)), y, expit(x))
+    outcomes = Sample(1.0, outcome(np.ones(90), np.zeros(90)), {}).outcomes["accounting"]
+    vars(outcomes)["pseudo"] = y
+    eta, error = spline_curve.spline_curve(Ranking(expit(x)), outcomes, expit(x))
     np.testing.assert_allclose(eta, basis @ coef, atol=1e-6)
     np.testing.assert_allclose(error**2, np.diag(basis @ covariance @ basis.T), rtol=1e-6)
 

@@ -6,6 +6,7 @@ import pytest
 from outcomes import outcome
 from subforest import FineGray, validate
 from subforest.stats.censoring import Censoring
+from subforest.stats.censoring_choice import Covariates
 from subforest.stats.followup import FollowUp
 from subforest.stats.scores import mean_brier
 from subforest.stats.sorted_risks import Ranking
@@ -64,7 +65,9 @@ def test_scores_and_pseudo_values(simulate, seed):
         with np.errstate(all="ignore"):
             expected = naive_measures(time, status, risk, close, horizon)
         assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-12, nan_ok=True)
-        assert mean_brier(outcome(time, status), risk[:, None], [horizon]) == pytest.approx(expected["brier"])
+        assert mean_brier(outcome(time, status), risk[:, None], np.array([horizon]), Covariates.of(None, 40))[
+            0
+        ] == pytest.approx(expected["brier"])
         assert Censoring(FollowUp.at(outcome(time, status), horizon)).weights.sum() == pytest.approx(40)
         without = [incidence(np.delete(time, i), np.delete(status, i), horizon) for i in range(40)]
         pseudo = 40 * expected["observed"] - 39 * np.array(without)

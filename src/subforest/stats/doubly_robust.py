@@ -1,9 +1,9 @@
 """The doubly robust outcome, which stands in for each patient's when censoring depends on the patient.
 
-Let Q(u) be a patient's chance of the event by the horizon, given no event by u, and G(u) their chance of still
-being followed then. The outcome is Q at entry, plus each later revision of Q divided by G at that time; the
-last revision is to the event itself, if that is seen (Robins and Rotnitzky 1992; Rubin and van der Laan, Int J
-Biostat 2007;3:4). If nobody is censored, it is the outcome itself. Its mean is right if either Q or G is.
+Let Q(u) be a patient's chance of the event by the horizon, given no event by u, and G(u) their chance of
+still being followed then. The outcome is Q at entry, plus each later revision of Q divided by G at that time;
+the last revision is to the event itself, if that is seen (Robins and Rotnitzky 1992; Rubin and van der Laan,
+Int J Biostat 2007;3:4). If nobody is censored, it is the outcome itself. Its mean is right if Q or G is.
 
 G is the Kaplan-Meier curve of the patient's group (`censoring_groups.py`), by time since entry, and stops
 falling at FLOOR. Q comes from a `WorkingModel` of each cause. For a patient who could not have reached the
@@ -130,7 +130,7 @@ class DoublyRobust:
 
 
 def _passing(hazards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The chance of no event under these hazards (causes, subjects), and that of one per unit of its hazard."""
+    """The chance of no event under these hazards (causes, subjects), and of one per unit of its hazard."""
     total = hazards.sum(axis=0) + 1e-300
     ending = -np.expm1(-total)
     return 1 - ending, ending / total

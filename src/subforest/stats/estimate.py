@@ -78,7 +78,7 @@ def ratio(above: np.ndarray, below: np.ndarray, otherwise: float = 0.0) -> np.nd
 
 
 def quantiles(ascending: np.ndarray, shares: Any, sizes: np.ndarray | None = None) -> np.ndarray:
-    """numpy's default quantiles along a last axis that is already sorted, with `sizes` copies of each value."""
+    """numpy's default quantiles along a sorted last axis, with `sizes` copies of each value."""
     passed = None if sizes is None else np.cumsum(sizes)
     place = np.array(shares) * ((ascending.shape[-1] if passed is None else passed[-1]) - 1)
     below, above = (

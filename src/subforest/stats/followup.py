@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from subforest.core.cohort_design import joined
+from subforest.core.errors import InputError
 from subforest.core.outcome import CENSORED, COMPETING, EVENT, Outcome, to_ten_digits
+from subforest.core.phrases import option
 from subforest.stats.risk_table import RiskTable
 
 
@@ -60,7 +62,7 @@ class FollowUp(RiskTable):
         return (self.outcome.status != CENSORED) | (self.row == len(self.times) - 1)
 
     def until_known(self) -> RiskTable:
-        """The table of censoring: time runs from each subject's entry, and to reach the horizon is an event."""
+        """The table of censoring: time runs from each entry, and to reach the horizon is an event."""
         outcome = replace(self.outcome, status=self.known.astype(np.int8))
         if outcome.entry is None:
             return RiskTable(outcome, self.times, self.row)
@@ -83,10 +85,15 @@ def from_each_entry(
 
 
 def needs_risk(outcome: Outcome, times: np.ndarray, window: bool) -> np.ndarray:
-    """Marks the risks (rows, times) that `from_each_entry` judges."""
-    needed, (_, rows, told) = (
-        np.zeros((len(outcome), len(times)), bool),
-        from_each_entry(outcome, times, window),
-    )
+    """Marks the risks (rows, times) that `from_each_entry` judges. There must be some at each time."""
+    _, rows, told = from_each_entry(outcome, times, window)
+    for time in times[~told.any(axis=0)]:
+        if window:
+            raise InputError(f"Nobody entered early enough for a window of {time:g} to end within follow-up.")
+        raise InputError(
+            f"Nobody entered before the horizon {time:g}. A horizon is on the same scale as the entry: for a "
+            f"length of time from each patient's entry, give {option('window', f'{time:g}')} in its place."
+        )
+    needed = np.zeros((len(outcome), len(times)), bool)
     needed[rows] = told
     return needed

@@ -24,7 +24,7 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, x: np.ndarray, unordered: np.ndarray, curved: np.ndarray, weights: np.ndarray) -> "Terms":
-        """From the columns of x, which may be NaN. The masks mark categories, and numbers that get a spline."""
+        """From the columns of x, which may be NaN. The masks mark categories, and numbers for a spline."""
         lines, curves = [np.zeros(len(x))] * (not x.shape[1]), list[np.ndarray]()
         for values, is_category, is_curved in zip(x.T, unordered, curved, strict=True):
             known = values == values

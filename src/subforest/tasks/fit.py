@@ -19,9 +19,12 @@ from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.explain.importance import HeldOut, Importance
 from subforest.explain.instability import Instability
+from subforest.models.base.folds import as_held_out
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.registry import METHODS
+from subforest.stats.followup import from_each_entry, needs_risk
 from subforest.stats.risk_table import RiskTable
+from subforest.tasks.known_on_entry import known_on_entry
 from subforest.tasks.missing_values import complete_cases
 from subforest.tasks.predict import prediction_table
 from subforest.tasks.risk_times import RiskTimes
@@ -60,6 +63,11 @@ class Fitted(NamedTuple):
         return METHODS[self.spec.method].label
 
     @property
+    def window(self) -> bool:
+        """Whether the horizons count from each patient's entry."""
+        return bool(self.model.metadata_["windows"])
+
+    @property
     def centre(self) -> str | None:
         """The column whose values were left out in turn."""
         return self.cohort.table.find(self.spec.centre) if self.spec.centre and self.compared else None
@@ -73,26 +81,32 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
             cohort, centres = _with_centres(cohort, spec)
             with postponing_error():
                 subgroups = subgroup_masks(cohort.table, spec.subgroup)
-            horizons = cohort.checked_horizons(spec.horizon)
+            horizons = cohort.checked_horizons(spec.times)
         check_fit(cohort)
-        outcome = cohort.follow_up
+        outcome, window = cohort.follow_up, bool(spec.window) and cohort.follow_up.entry is not None
+        told, asked = (
+            needs_risk(outcome, horizons, window),
+            RiskTimes(horizons, "window" if window else "horizon"),
+        )
         check_size(2 + len(REGRESSIONS), len(horizons), 1 + len(subgroups), len(outcome.causes))
         announce(cohort)
-        _note_scarcity(outcome, horizons)
+        _note_scarcity(outcome, horizons, window)
         if centres is not None:  # any refusal comes before the work
-            places, names = group_centres(centres, outcome, horizons.max())
+            places, names = group_centres(centres, outcome, horizons.max(), window)
             subgroups = subgroup_masks(cohort.table, spec.subgroup, [places == k for k in range(len(names))])
         with naming_rows(cohort.table):
             model = _fit(spec, cohort.covariates, outcome, verbose=not spec.quiet)
         model.metadata_ |= {
-            "horizons": horizons.tolist(),
+            "horizons": [] if window else horizons.tolist(),
+            "windows": horizons.tolist() if window else [],
+            "entry": None if outcome.entry is None else cohort.roles.get("entry"),
             "id": cohort.roles.get("id"),
             "synthetic": cohort.synthetic,
         }
-        compared, causes, instability = _assess(spec, cohort, model, horizons, centres, subgroups)
+        compared, causes, instability = _assess(spec, cohort, model, asked, told, centres, subgroups)
     unknown = np.full((len(cohort), len(horizons), len(outcome.causes)), np.nan)
-    risks = next(iter(compared.risks.values())) if compared else unknown
-    table = prediction_table(cohort.table, model, [RiskTimes(horizons)], risks, cohort.roles.get("id"))
+    risks = np.where(told[..., None], next(iter(compared.risks.values())), np.nan) if compared else unknown
+    table = prediction_table(cohort.table, model, [asked], risks, cohort.roles.get("id"), given=outcome.entry)
     table = table.assign(fold=compared.folds + 1 if compared else np.nan)
     return Fitted(spec, cohort, model, horizons.tolist(), table, causes, compared, instability, notes)
 
@@ -114,18 +128,33 @@ def _fit(spec: FitSpec, X: Any, y: Outcome, verbose: bool = False) -> RiskModel:
     model = method.build(**method.for_cohorts | spec.settings | spec.parameters | {"verbose": verbose})
     if unused := listing(name for name in spec.settings if name not in [*model.get_params(), "random_state"]):
         note("unused-setting", f"The method {method.name} has no setting {unused}, so that is ignored.")
-    horizons = np.minimum(spec.horizon, y.time.max())
+    if "censoring" in model.get_params():
+        model.set_params(censoring=spec.censoring)
+    horizons = np.minimum(spec.times, y.time.max())
     return model.tune(X, y, horizons) if spec.tune else model.fit(X, y)
 
 
 def _assess(
-    spec: FitSpec, cohort: Cohort, model: RiskModel, horizons: np.ndarray, centres: Any, subgroups: Any
+    spec: FitSpec,
+    cohort: Cohort,
+    model: RiskModel,
+    asked: RiskTimes,
+    told: np.ndarray,
+    centres: Any,
+    subgroups: Any,
 ) -> tuple[CrossValidation | None, list[CauseResults], pd.DataFrame]:
     """Cross-validate. The same folds' models give the comparison, the importance and the instability."""
-    X, outcome = cohort.covariates, cohort.follow_up
+    X, outcome, horizons = cohort.covariates, cohort.follow_up, asked.times
     targets = [[k] for k in range(len(outcome.causes))]
-    importance = Importance(outcome, to_ten_digits(horizons), targets, model.schema_.names, spec.seed)
-    instability = Instability(X, horizons, model.predict_causes)
+    times, window, known = to_ten_digits(horizons), asked.kind == "window", known_on_entry(cohort)
+    importance = Importance(
+        outcome, times, targets, model.schema_.names, spec.seed, known, spec.censoring, window
+    )
+    everywhere = told.all(axis=1)
+    entry = outcome.take(everywhere).entry
+    with collecting(pass_on=False):
+        final = as_held_out(model, X[:1], entry if entry is None else entry[:1], times, window)
+    instability = Instability(X[everywhere], horizons, final, entry)
 
     def on_fold(part: HeldOut) -> None:
         importance.add(part)
@@ -134,8 +163,9 @@ def _assess(
     refit = {METHODS[spec.method].label: lambda X, y: _fit(spec, X, as_outcome(y))}
     options = spec.model_dump(include=set(MeasureOptions.model_fields))
     options |= {"centres": centres, "subgroups": subgroups, "random_state": spec.seed, "on_fold": on_fold}
+    options |= {asked.kind: horizons, "covariates": known}
     try:
-        compared = cross_validate(refit, X, outcome, horizons, verbose=not spec.quiet, **options)
+        compared = cross_validate(refit, X, outcome, verbose=not spec.quiet, **options)
     except InputError as error:
         if error.code != "no-folds":
             raise
@@ -143,9 +173,13 @@ def _assess(
     causes = []
     for k, label in enumerate(outcome.causes if model.predicts_competing else outcome.causes[:1]):
         table, exact = importance.table(k).reset_index(), compared.by_cause.get(label) if compared else None
-        if too_few(np.sum(outcome.status == k + 1)):  # what is learnt from a few events describes those few
+        if too_few(
+            np.array(outcome.take(outcome.status == k + 1).n_patients)
+        ):  # what is learnt from a few events describes those few
             table = table[:0]
-        curves = _dependence(model, table["covariate"][: spec.dependence], horizons, label)
+        curves = _dependence(
+            model, table["covariate"][: spec.dependence], horizons, label, _from(entry, window)
+        )
         causes.append(CauseResults(label, SharedValidation(exact) if exact else None, table, curves))
     return compared, causes, instability.table()
 
@@ -169,10 +203,10 @@ def _with_centres(cohort: Cohort, spec: FitSpec) -> tuple[Cohort, Any]:
     return cohort, table.labels(column)
 
 
-def _dependence(model: RiskModel, names: pd.Series, horizons: np.ndarray, cause: str) -> pd.DataFrame:
+def _dependence(model: RiskModel, names: pd.Series, asked: RiskTimes, cause: str) -> pd.DataFrame:
     columns, schema, curves = ["covariate", "value", "time", "risk"], model.schema_, []
     for name in names:
-        curve = model.partial_dependence(name, horizons, cause=cause).astype({"value": object})
+        curve = model.partial_dependence(name, cause=cause, **asked.keywords()).astype({"value": object})
         curve = curve[~curve["value"].isin(schema.rare.get(name, []))]  # a report names no rare level
         if name in schema.categories and name not in schema.ordered:  # the model's order is alphabetical
             keys = list(map(natural, curve["value"]))
@@ -181,10 +215,10 @@ def _dependence(model: RiskModel, names: pd.Series, horizons: np.ndarray, cause:
     return pd.concat(curves)[columns] if curves else pd.DataFrame(columns=columns)
 
 
-def _note_scarcity(outcome: Outcome, horizons: np.ndarray) -> None:
-    reasons, table = [], RiskTable.of(outcome)
+def _note_scarcity(outcome: Outcome, horizons: np.ndarray, window: bool) -> None:
+    reasons, table = [], RiskTable.of(from_each_entry(outcome, horizons, window)[0])
     for horizon in to_ten_digits(horizons):
-        events = int(np.sum((outcome.status == EVENT) & (outcome.time <= horizon)))
+        events = int(table.heads.events[table.times <= horizon, 0].sum())
         followed, when = int(table.at_risk_at(horizon)), f"{horizon:g} {outcome.unit or ''}".rstrip()
         if events < FEW_EVENTS:
             who = f"only {counted(events, 'subject')}" if events else "nobody"

@@ -11,16 +11,19 @@ import numpy as np
 from subforest.cohort.reader import Cohort
 from subforest.cohort.table import Table
 from subforest.core.causes import DEATH, KIDNEY_FAILURE, event_place, is_name, meaning, place_of
+from subforest.core.cohort_design import joined
 from subforest.core.disclosure import PATIENT_LEVEL
 from subforest.core.errors import InputError, raise_later
 from subforest.core.inputs import naming_rows
 from subforest.core.notes import collecting, note
-from subforest.core.outcome import DAYS, EVENT, Outcome, check_horizons
-from subforest.core.phrases import listing, option, quoted
+from subforest.core.outcome import DAYS, EVENT, Outcome, check_horizons, to_ten_digits
+from subforest.core.phrases import counted, listing, option, quoted
+from subforest.models.base.conditional import is_early
 from subforest.models.formulas.parser import spelled
 from subforest.models.registry import METHODS, method_of
 from subforest.papers.ramspek.cohort import REGIONS, equation_for, input_columns, risks_in, years_of
 from subforest.papers.ramspek.kfre import published
+from subforest.stats.followup import needs_risk
 from subforest.tasks.specs import ValidateSpec
 
 if TYPE_CHECKING:  # columns of risks need no models, which are slow to import
@@ -70,15 +73,20 @@ def risk_columns(table: Table, texts: Sequence[str], n_horizons: int) -> list[tu
 
 
 def from_columns(cohort: Cohort, name: str, columns: list[str], spec: ValidateSpec) -> Source:
-    pairs = list(zip(columns, spec.horizon, strict=True))
+    pairs, needed = list(zip(columns, spec.times, strict=True)), _needed(cohort, spec)
     for column, horizon in pairs:
         if column not in cohort.table.find_all(spec.extrapolate):
             _refuse_other_horizon(cohort, column, horizon)
-    origin = f"Risks from {' and '.join(f'the column {c} at horizon {h:g}' for c, h in pairs)}."
+    kind = "window" if spec.window else "horizon"
+    origin = f"Risks from {' and '.join(f'the column {c} at {kind} {h:g}' for c, h in pairs)}."
     if spec.risk_as == "survival":
         origin += " Each is 1 minus that."
-        return Source(name, origin, lambda table: 1 - _given_risks(columns, table), columns)
-    return Source(name, origin, partial(_given_risks, columns), columns)
+        return Source(name, origin, lambda table: 1 - _given_risks(columns, needed, table), columns)
+    return Source(name, origin, partial(_given_risks, columns, needed), columns)
+
+
+def _needed(cohort: Cohort, spec: ValidateSpec) -> np.ndarray:
+    return needs_risk(cohort.follow_up, np.array(spec.times), bool(spec.window))
 
 
 def _refuse_other_horizon(cohort: Cohort, column: str, horizon: float) -> None:
@@ -100,8 +108,8 @@ def _refuse_other_horizon(cohort: Cohort, column: str, horizon: float) -> None:
         raise_later(InputError(f"{problem}: {remedy}.", "other-horizon"))
 
 
-def _given_risks(columns: list[str], table: Table) -> np.ndarray:
-    risks = np.column_stack([table.numbers(column) for column in columns])
+def _given_risks(columns: list[str], needed: np.ndarray, table: Table) -> np.ndarray:
+    risks = np.where(needed, np.column_stack([table.numbers(column) for column in columns]), 0)
     for column, risk in zip(columns, risks.T, strict=True):
         hint = "divide percentages by 100" if (risk > 1).any() else ""
         table.refuse(np.isnan(risk), column, "is missing, so not a probability")
@@ -112,7 +120,11 @@ def _given_risks(columns: list[str], table: Table) -> np.ndarray:
 def from_kfre(cohort: Cohort, spec: ValidateSpec) -> list[Source]:
     if (options := spec.kfre) is None:
         return []
-    years, regions = years_of(spec.horizon, cohort.time_unit), list(dict.fromkeys(options.region or REGIONS))
+    if cohort.follow_up.entry is not None and not spec.window:
+        raise InputError(
+            f"The KFRE's years count from each patient's entry: give them as {option('window')}."
+        )
+    years, regions = years_of(spec.times, cohort.time_unit), list(dict.fromkeys(options.region or REGIONS))
     event, *competing = map(meaning, _named_causes(cohort))
     stated = KIDNEY_FAILURE in map(meaning, spec.model_event)
     if event != KIDNEY_FAILURE and (event == DEATH or KIDNEY_FAILURE in competing) and not stated:
@@ -131,18 +143,71 @@ def from_kfre(cohort: Cohort, spec: ValidateSpec) -> list[Source]:
     return found
 
 
-def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
-    from subforest.models.regression.equation import as_listed
+def within_saved(cohort: Cohort, spec: ValidateSpec) -> tuple[Cohort, dict[Path, "RiskModel"]]:
+    """The saved models, and the patients whose risks from entry lie within the times that these cover."""
+    if not spec.model:
+        return cohort, {}
     from subforest.tasks.predict import allow_extrapolation, open_model
 
-    model = allow_extrapolation(open_model(path, spec), cohort.table, spec.extrapolate)
-    method, unit = method_of(model), model.time_unit_ or spec.model_unit
+    models = {
+        path: allow_extrapolation(open_model(path, spec), cohort.table, spec.extrapolate)
+        for path in spec.model
+    }
+    for path, model in models.items():
+        factor = _time_factor(cohort, path, model, spec)
+        if cohort.follow_up.entry is None and is_early(0, model.first_time_, model.last_time_):
+            raise InputError(
+                f"{path.name} was fitted with delayed entry, and begins at time {model.first_time_:g}: name "
+                f"the column of each patient's time of entry, on that scale, with {option('entry')}."
+            )
+        if not _counts_from_entry(cohort, model, spec):
+            cohort = _within(cohort, model, factor, spec, f"Outside the times that {path.name} covers")
+    return cohort, models
+
+
+def _within(cohort: Cohort, model: "RiskModel", factor: float, spec: ValidateSpec, reason: str) -> Cohort:
+    if cohort.follow_up.entry is None:
+        return cohort
+    _, first, holder = joined(cohort.follow_up)
+    entry, needed = cohort.follow_up.entry[first] * factor, _needed(cohort, spec)[first]
+    ends = to_ten_digits(entry[:, None] + np.array(spec.times) * factor)
+    outside = is_early(entry, model.first_time_, model.last_time_)
+    outside |= bool(spec.window) & (needed & (ends > model.last_time_)).any(axis=1)
+    if outside.any():
+        note("outside-model", f"{reason}, and so left out: {counted(outside.sum(), 'patient')}.")
+    return cohort.without(outside[holder], reason)
+
+
+def _counts_from_entry(cohort: Cohort, model: "RiskModel", spec: ValidateSpec) -> bool:
+    """Whether the model's time 0 is each patient's entry, as that of a model of five years is in a cohort
+    whose time is age. It is so if the model knows no delayed entry, and ends before most have entered."""
+    entry, unit = cohort.follow_up.entries, model.time_unit_ or spec.model_unit
+    factor = DAYS[cohort.time_unit] / DAYS[unit] if cohort.time_unit and unit in DAYS else 1.0
+    return bool(
+        spec.window and not model.metadata_.get("entry") and np.median(entry) * factor > model.last_time_
+    )
+
+
+def _time_factor(cohort: Cohort, path: Path, model: "RiskModel", spec: ValidateSpec) -> float:
+    """What turns the cohort's times into the model's."""
+    unit = model.time_unit_ or spec.model_unit
     if unit and not cohort.time_unit:
         raise InputError(
             f"{path} counts time in {unit}: state this cohort's unit with {option('time_unit')}."
         )
-    factor = DAYS[str(cohort.time_unit)] / DAYS[unit] if unit in DAYS else 1.0
-    outcome = cohort.follow_up.scaled(factor)
+    return DAYS[str(cohort.time_unit)] / DAYS[unit] if unit in DAYS else 1.0
+
+
+def from_saved(cohort: Cohort, path: Path, model: "RiskModel", spec: ValidateSpec) -> Source:
+    from subforest.models.regression.equation import as_listed
+
+    method, unit, factor = (
+        method_of(model),
+        model.time_unit_ or spec.model_unit,
+        _time_factor(cohort, path, model, spec),
+    )
+    outcome = cohort.follow_up.from_entry() if _counts_from_entry(cohort, model, spec) else cohort.follow_up
+    outcome = outcome.scaled(factor)
     if model.on_another_scale(outcome):
         ends = f"Follow-up ends at {cohort.time.max():.5g} here and at {model.last_time_:.5g} in {path.name}"
         if not unit:
@@ -151,7 +216,7 @@ def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
                 f"{option('model_unit')}, and this cohort's with {option('time_unit')}."
             )
         _refuse_scale(f"{ends}: check that they are in {cohort.time_unit} and {unit}", cohort, spec)
-    horizons = as_listed(np.array(spec.horizon) * factor, getattr(model, "known_times_", None), unit)
+    horizons = as_listed(np.array(spec.times) * factor, getattr(model, "known_times_", None), unit)
     check_horizons(horizons, model.last_time_, str(path), unit)
     cause = _cause_of(model, cohort, spec, path.name)
     _note_origin(model, cohort, outcome, path.name)
@@ -160,18 +225,30 @@ def from_saved(cohort: Cohort, path: Path, spec: ValidateSpec) -> Source:
     origin = f"The saved model {path.name}. {method.description}"
     origin += "" if unit else " Its unit of time is not recorded."
     origin += "" if cause == EVENT else f" The risks are those of its cause {quoted(cause)}."
-    return _of_model(name, origin, model, horizons.tolist(), cause)
+    return _of_model(name, origin, model, horizons.tolist(), outcome, spec, cause)
 
 
 def _of_model(
-    name: str, origin: str, model: "RiskModel", horizons: list[float], cause: int | str = EVENT
+    name: str,
+    origin: str,
+    model: "RiskModel",
+    horizons: list[float],
+    outcome: Outcome,
+    spec: ValidateSpec,
+    cause: int | str = EVENT,
 ) -> Source:
+    from subforest.models.base.folds import risks_on_entry
     from subforest.models.covariates.flags import refuse_empty
 
     def predict(table: Table) -> np.ndarray:
         refuse_empty(model, (coded := model.schema_.read(table)).x)
         with naming_rows(table):
-            return model.predict_cif(coded, horizons, cause)
+            if outcome.entry is None:
+                return model.predict_cif(coded, horizons, cause)
+            x, times = model._checked(coded), to_ten_digits(horizons)
+            return risks_on_entry(model, x, outcome.entry, times, bool(spec.window))[
+                ..., model._chosen(cause)[0]
+            ]
 
     return Source(name, origin, predict, model.schema_.names, model, horizons, cause)
 
@@ -235,12 +312,14 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
     from subforest.models.covariates.imputation import imputed_once
 
     method, x = METHODS[name], training.covariates
-    check_horizons(spec.horizon, training.time.max(), "The training patients", training.time_unit)
+    check_horizons(spec.times, training.time.max(), "The training patients", training.time_unit)
     parameters = method.for_cohorts | spec.settings | spec.parameters
     if spec.log and method.is_linear:
         parameters["formula"] = _with_logarithms(cohort, training, training.table.find_all(spec.log))
     with collecting(pass_on=False) as notes:
         model = method.build(**parameters)
+        if "censoring" in model.get_params():
+            model.set_params(censoring=spec.censoring)
         if spec.impute and "imputations" not in model.get_params():
             x = imputed_once(x, training.follow_up, spec.seed)
         model.fit(x, training.follow_up)
@@ -252,8 +331,10 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
     if model.on_another_scale(cohort.follow_up):
         text = f"Follow-up in {training.name} is on another scale than here: check that the unit is the same"
         _refuse_scale(text, cohort, spec)
-    origin = f"Fitted to {len(training):,} other patients of {training.name}."
-    return _of_model(method.label, f"{method_of(model).description} {origin}", model, spec.horizon)
+    origin = f"Fitted to {training.n_patients:,} other patients of {training.name}."
+    return _of_model(
+        method.label, f"{method_of(model).description} {origin}", model, spec.times, cohort.follow_up, spec
+    )
 
 
 def _with_logarithms(cohort: Cohort, training: Cohort, logged: list[str]) -> str:

@@ -17,6 +17,7 @@ from subforest.core.phrases import listing, option
 from subforest.papers.ramspek.cohort import with_inputs
 from subforest.stats.resampling import held_out
 from subforest.tasks import risk_sources
+from subforest.tasks.known_on_entry import known_on_entry
 from subforest.tasks.missing_values import imputed_tables
 from subforest.tasks.specs import ValidateSpec
 from subforest.validation.inputs import check_inputs, why_not_risks
@@ -39,8 +40,8 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
             cohort = read_cohort(
                 spec.cohort, spec.read, strict=bool(spec.holdout), imputation=spec.imputation
             )
-            cohort.checked_horizons(spec.horizon)
-            columns = risk_sources.risk_columns(cohort.table, spec.risk, len(spec.horizon))
+            cohort.checked_horizons(spec.times)
+            columns = risk_sources.risk_columns(cohort.table, spec.risk, len(spec.times))
             cohort = _without_original(cohort, spec.imputation) if spec.imputation else cohort
             cohort = with_inputs(cohort, spec.kfre, bool(spec.impute)) if spec.kfre else cohort
             cohort, training = _split(cohort, spec, [column for _, each in columns for column in each])
@@ -48,12 +49,13 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
                 cohort = _with_admin_time(cohort, spec.admin_time) if spec.admin_time else cohort
             with postponing_error():
                 subgroup_masks(cohort.table, spec.subgroup)
+            cohort, saved = risk_sources.within_saved(cohort, spec)
             imputation = _imputed_sets(
                 cohort, spec.imputation, None if spec.read.allow_repeats else spec.read.id
             )
             found = [risk_sources.from_columns(cohort, name, each, spec) for name, each in columns]
             found += risk_sources.from_kfre(cohort, spec)
-            found += [risk_sources.from_saved(cohort, path, spec) for path in spec.model]
+            found += [risk_sources.from_saved(cohort, path, model, spec) for path, model in saved.items()]
             given, risks = [source.name for source in found], {}
             for place, source in enumerate(found[: len(columns)] if spec.impute else found):
                 with postponing_error():  # all is checked before any model is fitted, or any value imputed
@@ -73,7 +75,10 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
         how = "intercept" if spec.recalibrate_intercept else spec.recalibrate
         stacked = sets if len(tables) > 1 else imputation
         subgroups = _subgroups(tables, spec.subgroup)
-        data = check_inputs(cohort.follow_up.take(rows), risks, spec.horizon, subgroups, stacked)
+        unused = [spec.admin_time, spec.imputation, *(column for _, each in columns for column in each)]
+        known = known_on_entry(cohort, unused).iloc[rows]
+        design = {"window": bool(spec.window), "covariates": known, "censoring": spec.censoring}
+        data = check_inputs(cohort.follow_up.take(rows), risks, spec.times, subgroups, stacked, **design)
         recalibrate = dict.fromkeys(given or risks, how)
         result = validate_inputs(data, spec, recalibrate, None, spec.seed, not spec.quiet)
     if imputation is not None:
@@ -83,7 +88,10 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
 
 def _refuse_survival(name: str, risks: np.ndarray, cohort: Cohort, spec: ValidateSpec) -> None:
     """Columns that look like survival probabilities are used only once the user has said what they are."""
-    if why := why_not_risks(name, risks, cohort.follow_up, np.array(spec.horizon)):
+    data = check_inputs(
+        cohort.follow_up, {name: risks}, spec.times, window=bool(spec.window), censoring="independent"
+    )
+    if why := why_not_risks(name, data):
         raise InputError(
             f"{why} If they are survival probabilities say {option('risk_as', 'survival')}, or if "
             f"they are the risks that you mean, {option('risk_as', 'risk')}."

@@ -13,7 +13,7 @@ def note_design(data: Inputs, result: Validation) -> None:
         _note_entry(data)
     if found := data.dependence.found:
         text = f"Censoring depends on {listing(found)}, so the measures use a doubly robust outcome, which "
-        note("dependent-censoring", text + "allows for that.")
+        note("dependent-censoring", f"{text}allows for that.")
     elif data.is_robust:
         note("doubly-robust", "The measures use a doubly robust outcome in place of the classical weights.")
     for horizon, unreached, carried in result.censoring[["horizon", "unreached", "carried"]].to_numpy():
@@ -21,8 +21,8 @@ def note_design(data: Inputs, result: Validation) -> None:
             note(
                 "unreached",
                 f"{unreached:.0%} of the patients could not have been followed to {horizon:g}"
-                f"{' from entry' * data.window}. Their later course is inferred from that of others, and makes "
-                f"up {carried:.0%} of the observed risk.",
+                f"{' from entry' * data.window}. Their later course is inferred from that of others, and "
+                f"makes up {carried:.0%} of the observed risk.",
                 "caution" if carried > _MUCH else "remark",
             )
 

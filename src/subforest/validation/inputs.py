@@ -13,7 +13,7 @@ from subforest.core.inputs import as_floats, refuse_rows
 from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_MODELS, MAX_SUBGROUPS, limit
 from subforest.core.notes import Note
 from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, to_ten_digits
-from subforest.core.phrases import listing, option
+from subforest.core.phrases import listing
 from subforest.core.progress import Progress
 from subforest.stats.censoring import Censoring
 from subforest.stats.censoring_choice import (
@@ -72,7 +72,7 @@ class Inputs:
     from_entry: bool  # whether there is delayed entry
     window: bool  # whether the horizons then count from each entry
     approaches: tuple[str, ...] = APPROACHES
-    # Of cross-validated risks: these put on one scale across folds, and the factor of `fold_alignment.widening`.
+    # Of cross-validated risks: these on one scale across folds, and each model's `widening` of errors.
     aligned: dict[str, np.ndarray] | None = None
     widening: dict[str, float] = field(default_factory=dict)
 
@@ -123,21 +123,17 @@ def check_inputs(
     if len(set(horizons)) < len(horizons):
         raise InputError(f"A horizon is given twice: {listing(f'{h:g}' for h in horizons)}.")
     limit(len(horizons), MAX_HORIZONS, "horizons")
+    needed = needs_risk(given, horizons, window)
     outcome, rows, told = from_each_entry(given, horizons, window)
     from_entry = outcome.entry is not None or bool(window and given.entries[rows].any())
     sets = [np.flatnonzero(each[rows]) for each in _imputed_sets(imputation, n)]
     check_horizons(
         horizons, min(outcome.time[each].max() for each in sets), "From entry" * (window and from_entry)
     )
-    if not (anyone := told.any(axis=0)).all():
-        raise InputError(
-            f"Nobody entered before the horizon {horizons[~anyone][0]:g}: give a later one, or for a length of "
-            f"time from each patient's entry, give {option('window')}."
-        )
     outcome = replace(outcome, time=outcome.time.copy())
     for horizon in horizons:
         outcome.time[outcome.time == to_ten_digits(horizon)] = horizon
-    risks = {name: risk[rows] for name, risk in _risks(risk, needs_risk(given, horizons, window)).items()}
+    risks = {name: risk[rows] for name, risk in _risks(risk, needed).items()}
     masks = {name: mask[rows] for name, mask in check_subgroups(subgroups, n).items()}
     known = Covariates.of(covariates, n)
     known = (known.after(ENTRY, [given.entries]) if window and from_entry else known).take(rows)

@@ -113,9 +113,9 @@ class Validation:
         for column, horizon in enumerate(self.horizons):
             row = {"horizon": horizon, "method": "doubly robust" if data.is_robust else "classical"}
             row |= {"depends_on": listing(data.dependence.found), "unreached": np.nan, "carried": np.nan}
-            if data.is_robust and not (sample := data.sample(data.sets[0], column)).problem:
-                if isinstance(own := sample.censoring_of("accounting", sample.follow), DoublyRobust):
-                    row |= {"unreached": own.unreached, "carried": own.carried}
+            sample = data.sample(data.sets[0], column) if data.is_robust else None
+            if sample and isinstance(own := sample.censoring_of("accounting", sample.follow), DoublyRobust):
+                row |= {"unreached": own.unreached, "carried": own.carried}
             rows.append(row)
         return pd.DataFrame(rows)
 

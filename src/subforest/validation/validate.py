@@ -39,7 +39,7 @@ def validate(
     """Measure how well predicted risks hold, both ignoring and accounting for competing events.
 
     time, status: each subject's follow-up, and 0 (censored), 1 (event of interest) or 2 (competing). A
-        table `y` may stand for both, as in `validate(y, risk, 5)`, and can hold entry, weight, cluster and id.
+        table `y` may stand for both, as in `validate(y, risk, 5)`, and hold entry, weight, cluster and id.
     risk: (subjects,) or (subjects, horizons); a dict of these by model; or, for one horizon, a DataFrame
         with a column for each model. Rows are matched by position. Under delayed entry, each risk is for
         someone who is free of events at their entry.

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from subforest.validation.inputs import EVERYONE
@@ -25,13 +25,14 @@ class Wording:
     unit: str | None = None
     synthetic: bool = False
     labels: dict[str, str] = field(default_factory=dict)  # of the columns, where the file has any
+    window: bool = False  # whether time counts from each patient's delayed entry
 
     @classmethod
-    def of(cls, cohort: "Cohort") -> "Wording":
+    def of(cls, cohort: "Cohort", window: bool = False) -> "Wording":
         names = {"event": cohort.labels[1], "competing": cohort.labels[2]}
         own = {key: name.replace(", ", " or ") for key, name in names.items() if name not in _UNNAMED}
         labels = cohort.table.variable_labels
-        return cls(**own, unit=cohort.time_unit, synthetic=cohort.synthetic, labels=labels)
+        return cls(**own, unit=cohort.time_unit, synthetic=cohort.synthetic, labels=labels, window=window)
 
     def name(self, column: str) -> str:
         return self.labels.get(column, column)
@@ -43,13 +44,15 @@ class Wording:
 
     def at(self, horizon: float) -> str:
         """'5 years', '1 year', or 'time 5' where the unit is unknown."""
+        if self.window:
+            return f"{replace(self, window=False).at(horizon)} from entry"
         if self.unit is None:
             return f"time {horizon:.10g}"
         return f"{horizon:.10g} {self.unit.removesuffix('s') if horizon == 1 else self.unit}"
 
     @property
     def time_axis(self) -> str:
-        return f"Time ({self.unit})" if self.unit else "Time"
+        return "Time" + " from entry" * self.window + (f" ({self.unit})" if self.unit else "")
 
 
 def in_words(items: Sequence[str], joint: str = "and") -> str:

@@ -12,9 +12,10 @@ from subforest.reports.common.cohort import MAX_SHOWN
 from subforest.reports.common.page import Block, Section, TableBlock, settings_table, versions_table
 from subforest.reports.common.tables import significant
 from subforest.reports.common.wording import Wording, in_words
+from subforest.reports.validation.design import design_paragraph
 from subforest.stats.resampling import FOLDS
 from subforest.tasks.fit import Fitted
-from subforest.validation.cross_validation.centres import FEWEST_EVENTS
+from subforest.validation.cross_validation.centres import FEWEST_EXPECTED
 from subforest.validation.measuring import FEW_EVENTS
 
 _VALIDATION = (
@@ -28,13 +29,13 @@ _MEASURES = (
     "Calibration is judged by O/E, the slope and a smooth curve; discrimination by the AUC and the C-index; "
     "overall accuracy by the scaled Brier score; and usefulness by net benefit. All account for competing "
     "events and for censoring (Ramspek et al., Int J Epidemiol 2021, dyab256). The 95% intervals take the "
-    "folds' models as given."
+    "folds' models as given, but those of the AUC and the C-index are widened as far as these disagree."
 )
 _CENTRES = (
-    "Each value of {} was also left out in turn and predicted by a model of all the others; those with under "
-    f"{FEWEST_EVENTS} events were left out together. The results were pooled with random effects (REML, with "
-    "Hartung and Knapp's interval), O/E on the log scale and the AUC on the logit scale. Of one with under "
-    f"{FEW_EVENTS} events by the horizon, only O/E was pooled."
+    "Each value of {} was also left out in turn and predicted by a model of all the others; those too small "
+    f"to expect {FEWEST_EXPECTED} events were left out together. The results were pooled with random effects "
+    "(REML, with Hartung and Knapp's interval), O/E on the log scale and the AUC on the logit scale. Of one "
+    f"with under {FEW_EVENTS} events by the horizon, only O/E was pooled."
 )
 
 
@@ -137,4 +138,7 @@ def _analysis(fitted: Fitted, words: Wording) -> list[Block]:
             "the mean and an indicator. The model counts as no better than another unless, at some horizon, "
             "the 95% interval of its lead in the scaled Brier score lies above 0."
         )
-    return [*blocks, _MEASURES, *([_CENTRES.format(words.name(fitted.centre))] if fitted.centre else [])]
+    blocks.append(_MEASURES)
+    if result := fitted.causes[0].performance:
+        blocks.append(design_paragraph(result, fitted.cohort.follow_up, fitted.spec.censoring))
+    return [*blocks, *([_CENTRES.format(words.name(fitted.centre))] if fitted.centre else [])]

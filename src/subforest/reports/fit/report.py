@@ -39,7 +39,7 @@ def opening_lines(cohort: Cohort) -> list[str]:
 
 def write_fit(fitted: Fitted, folder: Path) -> list[str]:
     """Write everything but the model into the folder, and return the main findings as sentences."""
-    cohort, words, figures = fitted.cohort, Wording.of(fitted.cohort), folder / "figures"
+    cohort, words, figures = fitted.cohort, Wording.of(fitted.cohort, fitted.window), folder / "figures"
     tables, sentences = _tables(fitted), findings(fitted, words)
     for name, table in tables.items():
         write_csv(table, folder / f"{name}.csv", synthetic=cohort.synthetic)
@@ -99,6 +99,7 @@ def _tables(fitted: Fitted) -> dict[str, pd.DataFrame]:
         tables["comparison"] = pd.concat(own.measures.assign(cause=label) for label, own in measured)
         tables["differences"] = pd.concat(own.differences.assign(cause=label) for label, own in measured)
         tables["measures"] = select(tables["comparison"], model=fitted.label).assign(model=fitted.spec.method)
+        tables["censoring"] = result.censoring
         tables["curves/smooth_calibration"] = result.smooth_calibration
         tables["curves/decision_curves"] = result.decision_curves
     if compared and compared.centres:

@@ -35,7 +35,7 @@ from subforest.validation.measures import look_up
 from subforest.validation.tables import select
 
 MOST_FOREST_PLOTS = 4
-_COMPARED = ("ici", "c_wolbers", "auc", "brier", "ipa", "net_benefit")
+_COMPARED = ("ici", "c_ipcw", "auc", "brier", "ipa", "net_benefit")
 _IMPORTANCE = (
     "Importance is how much worse the model predicts the patients of a fold that it did not see once a "
     "covariate is shuffled. Correlated covariates share theirs, and it is no measure of causal effect."

@@ -117,10 +117,10 @@ def _top_group(groups: pd.DataFrame) -> str:
 
 
 def _concordance(accounting: Measures, ignoring: Measures) -> str:
-    actual, naive = accounting["c_wolbers"]["estimate"], ignoring["c_harrell"]["estimate"]
+    actual, naive = accounting["c_ipcw"]["estimate"], ignoring["c_ipcw"]["estimate"]
     if np.isnan(actual + naive):
         return ""
-    return f"Its C-index is {actual:.3f}, and would have seemed {naive:.3f}."
+    return f"Weighted for censoring, its C-index is {actual:.3f}, and would have seemed {naive:.3f}."
 
 
 def _recalibrated(before: Measures, after: Measures) -> str:

@@ -25,6 +25,7 @@ from subforest.reports.common.wording import Wording, capital, in_words
 from subforest.reports.plots.observed import incidence_curves, outcome_bars
 from subforest.reports.plots.panels import titled
 from subforest.reports.plots.performance import decision_plot
+from subforest.reports.validation.design import design_paragraph
 from subforest.reports.validation.development import (
     DEVELOPMENT_CAPTION,
     cohorts_table,
@@ -51,9 +52,7 @@ _APPROACHES = (
     "describes the risk that patients really face, and is the one to go by."
 )
 _ASSUMPTIONS = (
-    "The methods follow Ramspek et al., Int J Epidemiol 2021 (dyab256). They assume that censoring is "
-    "unrelated to a patient's risk and that everyone is followed from the moment of prediction. Intervals "
-    "take the models as given."
+    "The methods follow Ramspek et al., Int J Epidemiol 2021 (dyab256). Intervals take the models as given."
 )
 _SIGNS = {">=": " ge ", "<=": " le ", "!=": " not ", ">": " gt ", "<": " lt ", "≥": " ge ", "≤": " le "}
 
@@ -65,7 +64,7 @@ def write_validation(validated: Validated, folder: Path, figures: Path) -> list[
     report.write(result.measures, "measures.csv")
     if len(result.models) > 1:
         report.write(result.differences, "tables/differences.csv")
-    for name in ("counts", "risk_groups"):
+    for name in ("counts", "risk_groups", "censoring"):
         report.write(getattr(result, name), f"tables/{name}.csv")
     for name in ("incidence", "smooth_calibration", "calibration_curves", "decision_curves"):
         report.write(getattr(result, name), f"curves/{name}.csv")
@@ -95,7 +94,10 @@ class _Report:
 
     def __init__(self, validated: Validated, folder: Path, figures: Path) -> None:
         self.validated, self.folder, self.figures = validated, folder, figures
-        self.result, self.words = SharedValidation(validated.result), Wording.of(validated.cohort)
+        self.result, self.words = (
+            SharedValidation(validated.result),
+            Wording.of(validated.cohort, validated.result.window),
+        )
 
     @cached_property
     def slugs(self) -> dict[str, str]:
@@ -197,7 +199,8 @@ class _Report:
         if result.imputations > 1:
             settings["Imputed data sets"] = f"{result.imputations}, pooled by Rubin's rules; curves averaged"
         table = settings_table(settings, "Settings.")
-        return [_ASSUMPTIONS, glossary(result.measures, folded=False), table, versions_table()]
+        design = design_paragraph(result, self.validated.cohort.follow_up, spec.censoring)
+        return [_ASSUMPTIONS, design, glossary(result.measures, folded=False), table, versions_table()]
 
     def _outcomes(self, subgroup: str) -> list[Block]:
         words, who = self.words, self.words.patients(subgroup)

@@ -19,7 +19,7 @@ from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut
 from subforest.models.base.folds import Fit, cross_fit, hold_out
 from subforest.models.base.predicting import check_lengths
-from subforest.stats.followup import from_each_entry
+from subforest.stats.followup import from_each_entry, needs_risk
 from subforest.stats.resampling import FOLDS, assign_folds
 from subforest.validation.cross_validation.centres import Centres, group_centres, measure_centres
 from subforest.validation.cross_validation.compared_models import NO_COVARIATES, named_fits, simple_fits
@@ -133,6 +133,7 @@ def cross_validate(
     spec = spec.model_copy(update={"bootstrap": REPLICATES}) if spec.bootstrap is None else spec
     horizons = check_horizons(horizon_or_window(horizon, window), outcome.time.max())
     check_lengths(X, outcome)
+    needs_risk(outcome, horizons, window is not None)
     limit(len(horizons), MAX_HORIZONS, "horizons")
     whole_number("folds", folds, 2, max(outcome.n_clusters // 10, FOLDS))
     fits = named_fits(models, whole_number("random_state", random_state, 0))

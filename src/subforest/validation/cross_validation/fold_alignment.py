@@ -23,10 +23,10 @@ def align(risk: np.ndarray, folds: np.ndarray, weight: np.ndarray | None = None)
 
 
 def widening(risks: np.ndarray) -> float:
-    """The factor for the standard error of a measure of rank, from each fold's model's risks of the same
-    subjects (folds, subjects).
+    """The factor for the standard error of a measure of rank, from the risks that each fold's model gives to
+    the same subjects (folds, subjects).
 
-    Every outcome is used twice: to judge one fold's model, and to fit the others. Where the models have learnt
+    Every outcome is used twice: to judge one fold's model, and to fit the others. Where models have learnt
     only noise, the second use adds as much variance as the first, and two of K models' risks correlate by
     (K - 2) / (K - 1). Where they have learnt a stable signal they agree, and it adds nothing.
     """

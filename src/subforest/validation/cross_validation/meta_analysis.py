@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+_ROUNDS = 50
+
 
 class Pooled(NamedTuple):
     """The result of a meta-analysis, on the scale of the estimates that it was given."""
@@ -34,6 +36,25 @@ def pool(values: np.ndarray, errors: np.ndarray) -> Pooled:
     typical = (k - 1) * own.sum() / (own.sum() ** 2 - own @ own)  # the variance within centres, for I^2
     limits = (mean - half_width, mean + half_width, mean - prediction, mean + prediction)
     return Pooled(mean, *limits, np.sqrt(between), between / (between + typical))
+
+
+def pool_ratios(observed: np.ndarray, expected: np.ndarray, sizes: np.ndarray) -> Pooled:
+    """Pool the logarithm of observed / expected risk, where each observed one is a share of so many subjects.
+
+    A centre with more events by chance has both a higher ratio and a smaller error, so weights from its own
+    error would raise the mean. They come from the ratio that the pooled model expects of it instead: this is
+    penalised quasi-likelihood for a binomial model with a log link (Breslow and Clayton, JASA 1993;88:9).
+    """
+    fitted = np.log(((sizes * observed + 0.5) / (sizes + 1)) / expected)
+    for _ in range(_ROUNDS):
+        risk = np.minimum(expected * np.exp(fitted), 0.999)
+        values, variances = np.log(risk / expected) + observed / risk - 1, (1 - risk) / (risk * sizes)
+        pooled = pool(values, np.sqrt(variances))
+        own = pooled.tau**2 / (pooled.tau**2 + variances)
+        if np.abs(step := pooled.estimate + own * (values - pooled.estimate) - fitted).max() < 1e-6:
+            break
+        fitted += step.clip(-1, 1)
+    return pooled
 
 
 def _between_variance(values: np.ndarray, variances: np.ndarray) -> float:
