@@ -62,9 +62,9 @@ def tasks(d):
 
     def risk_groups():
         sample = fresh()
-        groups = (members for _, members in calibration.risk_groups(outcome, sample.rankings["m"], 10))
-        return [[o.censoring.observed(each).value for o in sample.outcomes.values()] for each in groups][0][
-            -1
+        groups = [members for _, members in calibration.risk_groups(outcome, sample.rankings["m"], 10)]
+        return [[o.censoring.observed(each).value for each in groups] for o in sample.outcomes.values()][-1][
+            0
         ]
 
     def curve_errors():

@@ -139,7 +139,7 @@ def _passing(hazards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _interval_ends(follow: FollowUp) -> np.ndarray:
     """The last row of each interval. About as many leave in each, by an event or by censoring."""
     left = np.cumsum(follow.counts[:-1].sum(axis=1))
-    count = min(np.count_nonzero(follow.row < len(left)) // _PER_INTERVAL, _INTERVALS)
+    count = min(int(np.count_nonzero(follow.row < len(left))) // _PER_INTERVAL, _INTERVALS)
     return np.union1d(
         np.searchsorted(left, left[-1:] * np.arange(1, count) / count if count else []), len(left)
     )

@@ -177,9 +177,7 @@ def _assess(
             np.array(outcome.take(outcome.status == k + 1).n_patients)
         ):  # what is learnt from a few events describes those few
             table = table[:0]
-        curves = _dependence(
-            model, table["covariate"][: spec.dependence], horizons, label, _from(entry, window)
-        )
+        curves = _dependence(model, table["covariate"][: spec.dependence], asked, label)
         causes.append(CauseResults(label, SharedValidation(exact) if exact else None, table, curves))
     return compared, causes, instability.table()
 

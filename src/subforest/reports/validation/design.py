@@ -19,13 +19,12 @@ def design_paragraph(result: SharedValidation, outcome: Outcome, choice: str) ->
     if outcome.weight is not None:
         parts.append("Every estimate and its error allow for the sampling weights; counts are of people.")
     if outcome.cluster is not None:
-        parts.append(
-            f"Errors and resampling go by {'cluster' if outcome.n_clusters < outcome.n_patients else 'patient'}."
-        )
+        unit = "cluster" if outcome.n_clusters < outcome.n_patients else "patient"
+        parts.append(f"Errors and resampling go by {unit}.")
     if choice != "independent":
         parts.append(
             "Censoring was tested for dependence on the predicted risk and on each covariate, by a trend and "
-            f"by any other difference. It {f'depends on {found}' if found else 'was not found to depend on any'}."
+            f"by any other difference. It {f'depends on {found}' if found else 'seems to depend on none'}."
         )
     if method == "classical":
         parts.append("The measures take censoring to be unrelated to a patient's risk.")
