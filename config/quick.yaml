@@ -24,6 +24,7 @@ included_studies:
     factors: [{n: 500, events: 0.3, competing: [0.1, 0.4], shared: [0, 1], censored: 0.25}]
     replicates: 3
     figures: [studies/ignoring/lookup.py]
+  ignoring_censoring: null
   comparison:
     replicates: 2
     factors: {scenario: [small-linear, fine-gray]}

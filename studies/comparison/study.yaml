@@ -17,6 +17,7 @@ included_studies:
       protocol: studies/comparison/protocol.md
       seed: 2027
       times: [24, 60]
+      censoring: independent  # the classical weights, as when the protocol was written
       reference: ensemble
       figures: [studies/comparison/figures.py]
       seconds_per_fit: 1.5

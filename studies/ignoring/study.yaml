@@ -39,6 +39,7 @@ included_studies:
       cox: studies/ignoring/cox.py
     reference: right
     measures: [oe, oe_ignoring, auc, auc_ignoring, brier, brier_ignoring, studies/ignoring/errors.py]
+    censoring: independent
     times: [5]
     replicates: 60
     precision:
@@ -49,4 +50,40 @@ included_studies:
     shown: [oe, oe_ignoring, auc, auc_ignoring, brier, brier_ignoring]
     figures: [studies/ignoring/lookup.py, studies/ignoring/details.py]
     seconds_per_fit: 0.03
+    memory_mb: 1500
+
+  ignoring_censoring:
+    title: When does censoring that depends on the patient mislead a validation?
+    aim: >-
+      To find the bias of a validation under five kinds of censoring, for subforest's validate and for
+      riskRegression's Score. It is the second part of the study on ignoring competing events. All data are
+      synthetic.
+    estimands: >-
+      O/E, the AUC, the Brier score and the IPA of the true risks at five years, in the population without
+      censoring. The method complete sees each cohort with nobody lost, so a paired contrast with it is a bias.
+      doubly_robust is 1 where validate found censoring to depend on the patient. Each method validates the
+      training set, and the test set is not used.
+    protocol: studies/ignoring/protocol.md
+    seed: 2021
+    generator: studies/ignoring/censored_cohort.py
+    factors:
+      n: 5000
+      kind: [independent, falling-risk, drifting-mix, sick-leave, healthy-leave]
+      strength: [0.4, 1]
+    methods:
+      complete: {use: &ours studies/ignoring/validated.py, censoring: independent, complete: true}
+      ignoring: {use: *ours, censoring: independent, approach: ignoring}
+      independent: {use: *ours, censoring: independent}
+      auto: {use: *ours}
+      auto-covariates: {use: *ours, covariates: true}
+      score-km: &score {use: studies/ignoring/score.R, optional: true}
+      score-cox: {<<: *score, weights: cox}
+      score-cox-covariates: {<<: *score, weights: cox, covariates: true}
+    reference: complete
+    measures: []
+    times: [5]
+    replicates: 100
+    precision: {oe: 0.003, auc: 0.0015}
+    figures: [studies/ignoring/censoring_figure.py]
+    seconds_per_fit: 0.1
     memory_mb: 1500

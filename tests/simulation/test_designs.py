@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from simulation.study_files import planned, results, study_of, write
+from subforest import validate
 from subforest.core.errors import InputError
 from subforest.simulation import measures
 from subforest.simulation.run.runner import Runner
@@ -55,6 +56,21 @@ def test_measures_against_the_truth_weigh_those_who_have_entered():
     assert found["true_slope"][0] == pytest.approx(np.polyfit(own, truth, 1, w=np.sqrt(weight))[0])
     with np.errstate(all="ignore"):
         assert np.isnan(measures.score(data, 0.3 * (risk > 0), ["true_slope"])["true_slope"]).all()
+
+
+def test_the_measures_of_validate_get_the_design_and_the_covariates():
+    factors = DESIGN | {"censoring": "uniform", "censored": 0.6, "trend": -2}
+    data = runner_of(["truth"], factors, times=[3]).draw(0, 0)
+    risk, y = data.truth.clip(0.05), data.y_new.drop(columns="censoring_time")
+    found = {}
+    for censoring in ("auto", "independent"):
+        runner = runner_of(["truth"], factors, times=[3], measures=["oe", "auc"], censoring=censoring)
+        found[censoring] = np.hstack([*runner.scored(data, {"risk": risk}).values()])
+        table = validate(
+            y, risk, 3, covariates=data.X_new, censoring=censoring, measures=["oe", "auc"]
+        ).measures
+        assert found[censoring] == pytest.approx(table.query("approach == 'accounting'").estimate)
+    assert found["auto"] != pytest.approx(found["independent"])
 
 
 def test_a_method_that_cannot_take_a_field_fails_plainly():

@@ -7,11 +7,17 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from subforest import Cox
+from subforest.core.errors import InputError
 from subforest.simulation import performance
+from subforest.simulation.options import StudyEntry
+from subforest.simulation.run.runner import Runner
+from subforest.tasks.studies import build_study
 
 FOLDER = Path(__file__).parents[2] / "studies" / "ignoring"
+MEASURES = ["oe", "auc", "brier", "ipa", "doubly_robust"]
 SCENARIO = {"events": 0.3, "competing": 0.4, "shared": 0.5, "censored": 0.25}
 cohort, errors = (SimpleNamespace(**runpy.run_path(FOLDER / f"{name}.py")) for name in ("cohort", "errors"))
 
@@ -79,3 +85,43 @@ def test_the_figures_draw_the_mean_errors(monkeypatch):
     drawn = [axes.lines[0].get_ydata()[0] for axes in figures["lookup_cox"].axes]
     assert drawn[0] == pytest.approx(found["error_observed_ignoring"] / found["true_observed"])
     assert drawn[3] == pytest.approx(found["error_auc_ignoring"])
+
+
+@pytest.fixture
+def estimates(monkeypatch):
+    """What the second part's methods give in one large cohort of one of its scenarios."""
+    monkeypatch.chdir(FOLDER.parents[1])
+    monkeypatch.syspath_prepend(FOLDER)
+    entry = yaml.safe_load((FOLDER / "study.yaml").read_text())["included_studies"]["ignoring_censoring"]
+    factors = {"n": 20_000, "kind": "falling-risk", "strength": 0.4}
+    runner = Runner(build_study("test", StudyEntry.of(**entry | {"factors": factors})))
+    data, names = runner.draw(0, 0), list(entry["methods"])
+
+    def of(*methods):
+        fits = {name: runner.fit(names.index(name), data) for name in methods}
+        assert not any(fit["failure"] for fit in fits.values())
+        return pd.DataFrame({name: pd.Series(fit).filter(MEASURES).str[0] for name, fit in fits.items()})
+
+    return of
+
+
+def test_the_second_part_draws_each_validators_error(estimates):
+    found = estimates("complete", "independent", "auto")
+    assert found.loc["doubly_robust"].tolist() == [0, 0, 1]
+    error = found.loc["auc"] - found.loc["auc", "complete"]
+    assert abs(error["auto"]) < 0.01 and error["independent"] < -0.02
+    rows = found.rename_axis(index="measure", columns="method").stack().rename("value").reset_index()
+    rows = rows.assign(kind="falling-risk", strength=0.4, replicate=0)
+    [(_, _, figure)] = runpy.run_path(FOLDER / "censoring_figure.py")["draw"](rows, None)
+    drawn = [bars.lines[0].get_xdata()[1] for bars in figure.axes[1].containers]
+    assert drawn == pytest.approx([error["auto"], error["independent"]])
+
+
+def test_score_with_kaplan_meier_weights_agrees_with_the_classical_measures(estimates):
+    try:
+        found = estimates("score-km", "independent").dropna()
+    except InputError as error:
+        if error.code != "not-installed":
+            raise
+        pytest.skip("R or riskRegression is not installed")
+    assert len(found) == 3 and found["score-km"].to_numpy() == pytest.approx(found["independent"], abs=1e-6)

@@ -9,7 +9,7 @@ import numpy as np
 
 from subforest.core.cohort_design import first_rows
 from subforest.core.errors import InputError
-from subforest.core.outcome import Outcome, to_ten_digits
+from subforest.core.outcome import to_ten_digits
 from subforest.simulation.data_sets import design_columns, outcome_of
 from subforest.simulation.replicate import Replicate
 
@@ -69,7 +69,9 @@ AGAINST_TRUTH = {
 }
 
 
-def score(replicate: Replicate, risk: np.ndarray, names: list[str]) -> dict[str, np.ndarray]:
+def score(
+    replicate: Replicate, risk: np.ndarray, names: list[str], censoring: str = "auto"
+) -> dict[str, np.ndarray]:
     """Each measure at each time. One that the test set cannot give is NaN."""
     scores, mean = {}, _mean_of(replicate)
     for name in filter(AGAINST_TRUTH.__contains__, names):
@@ -77,13 +79,7 @@ def score(replicate: Replicate, risk: np.ndarray, names: list[str]) -> dict[str,
             raise InputError(f"The measure {name} needs a generator with true_risk.")
         scores[name] = AGAINST_TRUTH[name].formula(risk, replicate.truth, mean)
     if others := [name for name in names if name not in scores]:
-        outcome = outcome_of(replicate.y_new)
-        outcome = replace(outcome, time=to_ten_digits(outcome.time))
-        if outcome.admin_time is None and any(_parsed(name).measure.needs_admin_time for name in others):
-            raise InputError("The measure c_wolbers_admin needs the column censoring_time in y.")
-        columns = zip(replicate.times, np.ascontiguousarray(risk.T), strict=True)
-        values = [_validated(others, horizon, outcome, risks) for horizon, risks in columns]
-        scores |= dict(zip(others, np.array(values).T, strict=True))
+        scores |= _validated(others, replicate, risk, censoring)
     return {name: scores[name] for name in names}
 
 
@@ -96,7 +92,7 @@ def _mean_of(replicate: Replicate) -> Mean:
     return lambda values: (weights * values).sum(axis=0) / weights.sum(axis=0)
 
 
-def check(names: list[str]) -> None:
+def check(names: list[str], **settings: Any) -> None:
     for name in names:
         if name not in AGAINST_TRUTH:
             _parsed(name)
@@ -111,19 +107,34 @@ def explained(name: str) -> tuple[str, str]:
     return (f"{label}, ignoring competing events" if approach == "ignoring" else label), measure.meaning
 
 
-def _validated(names: list[str], horizon: float, outcome: Outcome, risk: np.ndarray) -> list[float]:
-    """The estimates that `validate` gives, without its intervals and tables."""
+def _validated(
+    names: list[str], replicate: Replicate, risk: np.ndarray, censoring: str
+) -> dict[str, np.ndarray]:
+    """The estimates that `validate` gives with the test set's covariates, without intervals and tables."""
+    from subforest.validation.inputs import check_inputs
     from subforest.validation.measuring import estimates
-    from subforest.validation.sample import Sample
 
-    asked, found = [_parsed(name) for name in names], dict[tuple[str, str], float]()
-    for approach in {each.approach for each in asked}:
-        own = [each for each in asked if each.approach == approach]
-        sample = Sample(float(to_ten_digits(horizon)), outcome, {"": risk}, None, (approach,))
-        found |= estimates(
-            sample, {each.measure.name for each in own}, {t for each in own for t in each.thresholds}
-        )
-    return [found[each.name, each.approach] for each in asked]
+    asked, times = {name: _parsed(name) for name in names}, to_ten_digits(replicate.times)
+    outcome = outcome_of(replicate.y_new)
+    outcome = replace(outcome, time=to_ten_digits(outcome.time))
+    if outcome.admin_time is None and any(each.measure.needs_admin_time for each in asked.values()):
+        raise InputError("The measure c_wolbers_admin needs the column censoring_time in y.")
+    scores = {name: np.full(len(times), np.nan) for name in names}
+    followed = np.flatnonzero((outcome.entries.min() < times) & (times <= outcome.time.max()))
+    if not len(followed):
+        return scores
+    covariates = None if censoring == "independent" else replicate.X_new
+    data = check_inputs(
+        outcome, risk[:, followed], times[followed], covariates=covariates, censoring=censoring
+    )
+    for approach in {each.approach for each in asked.values()}:
+        own = {name: each for name, each in asked.items() if each.approach == approach}
+        wanted = {each.measure.name for each in own.values()}, {t for e in own.values() for t in e.thresholds}
+        for column, position in enumerate(followed):
+            found = estimates(replace(data, approaches=(approach,)).sample(data.sets[0], column), *wanted)
+            for name, each in own.items():
+                scores[name][position] = found[each.name, approach]
+    return scores
 
 
 @cache

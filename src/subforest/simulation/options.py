@@ -86,6 +86,7 @@ class StudyEntry(Spec):
     test: _Values = Field({})
     methods: Annotated[dict[str, MethodEntry | None], BeforeValidator(_named_by_use)]
     measures: Texts
+    censoring: Literal["auto", "independent", "covariates"] = "auto"  # for the measures of `validate`
     times: Annotated[list[_Positive], BeforeValidator(several)] = Field(min_length=1, max_length=MAX_HORIZONS)
     replicates: int = Field(ge=1, le=MAX_REPLICATES)
     seed: int = Field(0, ge=0)

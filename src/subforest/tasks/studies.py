@@ -48,7 +48,8 @@ def build_study(name: str, entry: StudyEntry) -> Study:
 def _study(name: str, entry: StudyEntry) -> Study:
     files = [measure for measure in dict.fromkeys(entry.measures) if Part(measure).is_file]
     names = [measure for measure in dict.fromkeys(entry.measures) if measure not in files]
-    measures = [Part("subforest.simulation.measures", {"names": names})] if names else []
+    settings = {"names": names, "censoring": entry.censoring}
+    measures = [Part("subforest.simulation.measures", settings)] if names else []
     return Study(
         name,
         f"studies/{name}/{{method}}_{{key}}",
