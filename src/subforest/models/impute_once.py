@@ -11,8 +11,9 @@ from subforest.core.errors import InputError
 from subforest.core.estimator import clone
 from subforest.core.inputs import whole_number
 from subforest.core.limits import MAX_COLUMNS, MAX_IMPUTATIONS
-from subforest.core.outcome import EVENT, Outcome
+from subforest.core.outcome import DESIGN, EVENT, Outcome
 from subforest.core.outcome_frames import as_outcome
+from subforest.core.phrases import listing
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.forest.imputation import impute_rows
 from subforest.models.formulas.design import Design
@@ -30,7 +31,7 @@ def impute_once(y: Any, *, censoring: str = "product-limit", random_state: Any =
     are followed longer. All others stay as they are. The result has the fields `event` and `time`, as
     scikit-survival takes them. Use it to train, and score the predictions against the real y.
 
-    y: the columns time and status, as for any model.
+    y: the columns time and status. Delayed entry, weights and clusters are refused.
     censoring: how that curve is estimated: "product-limit", or the paper's "life-table".
 
     >>> y = pd.DataFrame({"time": [1, 2, 3], "status": [2, 1, 0]})
@@ -40,6 +41,12 @@ def impute_once(y: Any, *, censoring: str = "product-limit", random_state: Any =
     if censoring not in ("product-limit", "life-table"):
         raise InputError(f"censoring must be one of product-limit, life-table, not {censoring!r}.")
     outcome, rng = as_outcome(y), np.random.default_rng(random_state)
+    if fields := [DESIGN[field] for field in outcome.design]:
+        raise InputError(
+            f"impute_once gives an event and a time alone, so it cannot allow for {listing(fields)}: use the "
+            "ensemble, or one of the regressions.",
+            code="unsupported-design",
+        )
     imputed = np.empty(len(outcome), [("event", bool), ("time", np.float64)])
     imputed["event"] = outcome.status == EVENT
     table = RiskTable.of(outcome.against_rest())

@@ -1,6 +1,6 @@
 """One cause's regression while it is being fitted."""
 
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -19,12 +19,13 @@ from subforest.models.additive.selection import (
     term_table,
 )
 from subforest.stats.estimate import ratio
-from subforest.stats.piecewise.design_effects import Clusters, discount
+from subforest.stats.piecewise.design_effects import discount
 from subforest.stats.piecewise.model_averaging import FIRST_SIZE, sample
 from subforest.stats.piecewise.timeline import MAX_LOG_RATIO, Exposure, hazard_ratios
 
 DRAWS = 80  # of the posterior, kept for the intervals
 _CHUNK = 1024  # subjects
+_MOST_OPTIMISM = 1.2  # more would rest on one or two rows, for which the approximation fails
 
 
 class CauseFit:
@@ -206,7 +207,7 @@ class CauseFit:
         A subject moves the posterior mean by its residual times the posterior variance, over 1 - leverage.
         """
         if self.exposure.clusters:
-            return self.log_ratios(self.parts - self._cluster_influence(self.exposure.clusters))
+            return self.log_ratios(self.parts - self._cluster_influence)
         effects, parts = self._effects, self.parts.copy()
         shares = self.exposure.observed(self.cause).sum(axis=1)
         centre = shares @ effects.offsets / max(shares.sum(), 1)
@@ -224,10 +225,22 @@ class CauseFit:
             parts[:, rows] -= influence / np.maximum(1 - leverage, 0.3)
         return self.log_ratios(parts)
 
-    def _cluster_influence(self, clusters: Clusters) -> np.ndarray:
-        """How far each row's `parts` are moved by its whole cluster. A cluster's leverage is taken along the
-        direction in which it moves the fit."""
-        effects, influence = self._effects, np.zeros(self.parts.shape)
+    def optimism(self) -> float:
+        """How many times more events the finished fit expects of new patients than of its own.
+
+        A fit makes its own controls look healthy. That matters once each of them stands for many.
+        """
+        if self.exposure.outcome.weight is None or not self.baseline.any():
+            return 1.0
+        expected = self.exposure.expected(self.cause, hazard_ratios(self.left_out()), self.baseline)
+        return float(np.clip(expected.sum() / self.moments[0].sum(), 1, _MOST_OPTIMISM))
+
+    @cached_property
+    def _cluster_influence(self) -> np.ndarray:
+        """How far each row's finished `parts` are moved by its whole cluster. A cluster's leverage is taken
+        along the direction in which it moves the fit."""
+        effects, influence, clusters = self._effects, np.zeros(self.parts.shape), self.exposure.clusters
+        assert clusters
         residuals, outcome = self.events - self.moments[:2], clusters.outcome
         cluster = np.arange(len(outcome)) if outcome.cluster is None else outcome.cluster
         if len(effects.terms):
@@ -247,7 +260,6 @@ class CauseFit:
             influence[0] += np.bincount(cell, residuals[0])[cell] * own[1, codes] / effect
         a, b = influence
         curvature = a * a * self.moments[0] + 2 * a * b * self.moments[1] + b * b * self.moments[2]
-        leverage = ratio(
-            *(np.bincount(cluster, own) for own in (curvature, (influence * residuals).sum(axis=0)))
-        )
+        gains = (influence * residuals).sum(axis=0)
+        leverage = ratio(np.bincount(cluster, curvature), np.bincount(cluster, gains))
         return influence / np.maximum(1 - leverage[cluster], 0.3)

@@ -51,7 +51,7 @@ def fit_additive(
 
 
 def _findings(fit: CauseFit, columns: np.ndarray, large: np.ndarray) -> list[list[Any]]:
-    """The rows of `Additive.findings`. Each effect has a sum of squares, and a chi-square for its evidence."""
+    """The rows of `Additive.findings`. Each effect has a sum of squares, and a chi-square of evidence."""
     squares: dict[tuple[tuple[int, ...], str], np.ndarray] = defaultdict(lambda: np.zeros(2))
     for block, chi_square in fit.search.chi_squares.items():
         key = tuple(columns[list(block.covariates)].tolist()), FORMS[block.family]

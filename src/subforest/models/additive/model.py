@@ -192,6 +192,7 @@ class Additive:
         require(len(line.ends) and line.starts.shape == line.ends.shape == line.period.shape, "timeline")
         require(indices(line.period, 0, len(line.lateness)) and np.all(np.diff(line.starts) >= 0), "timeline")
         require(np.all(line.starts <= line.ends) and np.all(line.ends[:-1] <= line.starts[1:]), "timeline")
+        require(abs(line.slope) * (line.ends[-1] - line.starts[0]) < 100, "timeline")
         require(self.baselines.shape == self.events.shape == shape and len(effects) == n_causes, "baselines")
         covariance = self.baseline_covariance
         require(covariance is None or covariance.shape == (self.events.size,) * 2, "baselines")

@@ -13,6 +13,7 @@ import scipy
 from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
 from subforest.core.outcome import Outcome
 from subforest.models.covariates.description import Description
+from subforest.stats.piecewise.design_effects import event_weight
 from subforest.stats.risk_table import RiskTable
 
 AnySchema = TypeVar("AnySchema", bound=Description)
@@ -41,19 +42,22 @@ def with_distinct_outcomes(schema: AnySchema, x: np.ndarray, outcome: Outcome) -
     """The schema, which now also says for which rare values the others' risk would be clearly wrong.
 
     This is the one-sample log-rank test with an exact Poisson tail: for each cause, the carriers' events are
-    set against the sum of the cohort's Nelson-Aalen estimate at their times. Under MIN_CATEGORY carriers are
-    not tested, since the answer would tell their outcomes.
+    set against the sum of the cohort's Nelson-Aalen estimate over their follow-up. Under MIN_CATEGORY
+    carriers are not tested, since the answer would tell their outcomes.
     """
     if not (rare := rare_rows(schema, x)):
         return schema
     table, found = RiskTable.of(outcome), dict[str, list[float]]()
-    hazards = table.nelson_aalen()
+    jumps = np.diff(table.nelson_aalen(), axis=0, prepend=0)
+    hazards = np.array([table.sum_while_at_risk(own) for own in jumps.T]) * outcome.weights
+    units = [event_weight(outcome.take(outcome.status == k + 1)) for k in range(len(hazards))]
 
     def differ(rows: np.ndarray) -> bool:
-        observed = RiskTable.of(outcome.take(rows)).events.sum(axis=0)
-        expected = hazards[table.row[rows]].sum(axis=0)
+        carriers = outcome.take(rows)
+        observed = RiskTable.of(carriers).events.sum(axis=0) / units
+        expected = hazards[:, rows].sum(axis=1) / units
         tails = scipy.special.gammainc(observed, expected), scipy.special.gammaincc(observed + 1, expected)
-        return bool(rows.sum() >= MIN_CATEGORY and np.any(np.fmin(*tails) < _CLEAR / 2))
+        return bool(carriers.n_patients >= MIN_CATEGORY and np.any(np.fmin(*tails) < _CLEAR / 2))
 
     for name, rows in rare.items():
         own = x[:, schema.columns.get_loc(name)]

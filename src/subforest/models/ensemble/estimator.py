@@ -39,7 +39,8 @@ class RiskEnsemble(RiskModel):
 
     It is a regression of each cause's hazard, blended with a forest. The regression finds which covariates
     matter, and takes up the curves, steps, interactions and changes with time that the data support. The
-    forest adds what those forms miss. docs/models.md explains both.
+    forest adds what those forms miss. Both allow for the columns `entry`, `weight`, `cluster` and `id` of y.
+    docs/models.md explains them.
 
     Parameters
     ----------
@@ -101,6 +102,7 @@ class RiskEnsemble(RiskModel):
                     x, columns, levels, fits, n_trees, min_leaf, seeds[1], self._workers(len(x))
                 )
             covariance = exposure.baseline_covariance(fitted, baselines)
+            baselines = baselines / [[fit.optimism()] for fit in fits]
             self._additive = replace(self._additive, baselines=baselines, baseline_covariance=covariance)
         self._blended = BlendedRisks(self._additive, self._blend)
 
@@ -128,7 +130,12 @@ class RiskEnsemble(RiskModel):
         )
 
     def _limits_given(self, x: np.ndarray, span: Span, cause: int = 0) -> np.ndarray:
-        return log_log_limits(self._risks_given(x, span)[..., cause], self._errors(x, span, cause))
+        """A late span may hold no event of this cause. The risk of any event then bounds its risk of 0."""
+        risks = self._risks_given(x, span)
+        limits = log_log_limits(risks[..., cause], self._errors(x, span, cause))
+        unseen = (risks[..., cause] == 0) & (span.start[:, None] > 0)
+        limits[unseen, 1] = risks[unseen].sum(axis=1)
+        return limits
 
     def _errors(self, x: np.ndarray, span: Span, cause: int) -> np.ndarray:
         def read(rows: slice) -> np.ndarray:
@@ -170,12 +177,16 @@ class RiskEnsemble(RiskModel):
 def _followed(x: np.ndarray, outcome: Outcome, first_time: float) -> tuple[np.ndarray, Outcome]:
     """The follow-up from the model's first time on, with each cluster's rows together."""
     order = in_cluster_order(outcome)
+    if outcome.weight is not None and not np.ptp(outcome.weight):  # only the weights' ratios matter
+        outcome = replace(outcome, weight=None)
     if first_time:
         order = np.arange(len(x))[order][outcome.time[order] > first_time]
         outcome = outcome.since(first_time)
     x, outcome = x[order], outcome.take(order)
     if not (outcome.status == EVENT).any():
-        raise InputError(f"Every event came before time {first_time:g}, when hardly anybody had entered.")
+        raise InputError(
+            f"Every event of interest came before time {first_time:g}, when hardly anybody had entered."
+        )
     return x, outcome
 
 

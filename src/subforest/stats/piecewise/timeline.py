@@ -2,6 +2,9 @@
 
 A time that many events share is an interval of no length, whose hazard comes all at once. Intervals are
 grouped into a few periods, and a subject's hazard ratios are constant within each period.
+
+With age as the time scale, the first interval may span twenty years, over which the hazard rises fivefold.
+So under delayed entry the baseline may have a Gompertz slope within the intervals.
 """
 
 from dataclasses import replace
@@ -10,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from subforest.core.disclosure import MIN_PATIENTS
-from subforest.core.outcome import Outcome
+from subforest.core.disclosure import MIN_PATIENTS, significant
+from subforest.core.outcome import EVENT, Outcome
 from subforest.stats.estimate import Z95, covariance, ratio
 from subforest.stats.piecewise.design_effects import Clusters, event_weight, person_shares
 from subforest.stats.risk_table import RiskTable
@@ -20,6 +23,7 @@ _INTERVALS = 24  # of equal numbers of events, before the first and last are cut
 _PERIODS = [0.08, 0.25, 0.5, 0.75]  # the shares of the events at which periods end
 _FEWEST_EVENTS = MIN_PATIENTS + 5  # in an interval
 _DWINDLED = 0.6  # a late cut is considered whenever those at risk have fallen to this share
+_CLEAR_SLOPE = 9.0  # the chi-square from which the baseline gets a slope
 MAX_LOG_RATIO = 25.0
 
 
@@ -28,12 +32,13 @@ def hazard_ratios(log_ratios: np.ndarray) -> np.ndarray:
 
 
 class Timeline(NamedTuple):
-    """Each field but the last has an element for each interval. Between intervals there is no hazard."""
+    """The first three fields have an element for each interval. Between intervals there is no hazard."""
 
     starts: np.ndarray
     ends: np.ndarray
     period: np.ndarray
     lateness: np.ndarray  # each period's midpoint in the share of all events, standardised over the events
+    slope: float = 0.0  # of the log baseline over time, within every interval
 
     @classmethod
     def of(cls, table: RiskTable) -> "Timeline":
@@ -52,13 +57,18 @@ class Timeline(NamedTuple):
         shares = np.bincount(period, events) / events.sum()
         lateness = np.cumsum(shares) - shares / 2
         lateness -= shares @ lateness
-        return cls(starts, ends, period, lateness / max(np.sqrt(shares @ lateness**2), 1e-9))
+        lateness /= max(np.sqrt(shares @ lateness**2), 1e-9)
+        fills_late = outcome.entry is not None and 2 * table.at_risk_after(origin) < table.heads.at_risk.max()
+        return cls(starts, ends, period, lateness, _gompertz_slope(outcome) if fills_late else 0.0)
 
     def elapsed(self, times: np.ndarray, interval: np.ndarray) -> np.ndarray:
-        """The share of an interval that has passed by a time, for arrays that broadcast."""
+        """The share of an interval's baseline that has passed by a time, for arrays that broadcast."""
         starts, ends = self.starts[interval], self.ends[interval]
-        lengths = np.where(ends > starts, ends - starts, 1)
-        return np.where(times >= ends, 1.0, (times - starts).clip(0) / lengths)
+        lengths = np.where(ends > starts, ends - starts, 1e-100)
+        shares = (times - starts).clip(0) / lengths
+        if self.slope:
+            shares = np.expm1(self.slope * lengths * shares.clip(max=1)) / np.expm1(self.slope * lengths)
+        return np.where(times >= ends, 1.0, shares)
 
     def before(self, starts: np.ndarray, interval: np.ndarray) -> np.ndarray:
         """As `elapsed`, for times at which follow-up starts. A start at 0 includes time 0 itself."""
@@ -73,6 +83,27 @@ class Timeline(NamedTuple):
         return interval - (
             (interval > 0) & (self.ends[interval - 1] == times) & (self.ends[interval] > times)
         )
+
+
+def _gompertz_slope(outcome: Outcome) -> float:
+    """The b of the hazard a exp(b t) that best fits the event of interest, or 0 if it is not clearly so."""
+    cases, weights, span = (
+        outcome.status == EVENT,
+        outcome.weights,
+        outcome.time.max() - outcome.entries.min(),
+    )
+    if not cases.any():
+        return 0.0
+    centre = np.average(outcome.time[cases], weights=weights[cases])
+    starts, lengths = (outcome.entries - centre) / span, (outcome.time - outcome.entries) / span
+
+    def loss(rise: float) -> float:
+        """Minus the profile log likelihood per event, if the log hazard rises by so much in all."""
+        return np.log(weights * lengths @ (np.exp(rise * starts) * scipy.special.exprel(rise * lengths)))
+
+    best = scipy.optimize.minimize_scalar(loss, bounds=(-20, 20), options={"xatol": 0.01})
+    chi_square = 2 * (loss(0) - best.fun) * weights[cases].sum() / event_weight(outcome.take(cases))
+    return significant(best.x / span, 2) if chi_square > _CLEAR_SLOPE else 0.0
 
 
 def _cut_points(times: np.ndarray, counts: np.ndarray, total: int, origin: float) -> np.ndarray:
