@@ -68,10 +68,8 @@ def test_every_causes_coefficients_are_recovered(model):
 def test_fits_are_pooled_by_rubins_rules(kind):
     d = GAPS[["age", "acr", "time", "status"]][:600]
     pooled = kind(formula="age + log(acr)", missing="impute", imputations=4).fit(d, Y[:600])
-    fits = [
-        kind(formula="age + log(acr)").fit(rows, Y[:600].set_axis(rows.index))
-        for _, rows in impute(d, Y[:600], 4).groupby("imputation")
-    ]
+    sets = (d.assign(acr=d.acr.to_numpy()[rows]) for rows in pooled._donors["acr"])
+    fits = [kind(formula="age + log(acr)").fit(each, Y[:600]) for each in sets]
     coefs, within = np.array([fit.coef_ for fit in fits]), np.mean([fit.se_**2 for fit in fits], axis=0)
     between = 1.25 * coefs.var(axis=0, ddof=1)
     t = stats.t(3 * (1 + within / between) ** 2, coefs.mean(axis=0), np.sqrt(within + between))

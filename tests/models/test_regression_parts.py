@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, stats
 
-from subforest import CauseSpecificCox, Cox, FineGray, impute
+from subforest import CauseSpecificCox, Cox, FineGray
 from subforest.models.regression import smoothing
 from subforest.models.regression.missing_values import averaged
 from subforest.models.regression.recoding import _minimax
@@ -134,8 +134,7 @@ def test_baselines_and_tests_of_proportional_hazards_are_pooled_over_each_impute
     X, y = cohort(200)
     incomplete = X.assign(x0=X.x0.mask(X.index % 3 == 0))
     pooled = Cox(missing="impute", imputations=3).fit(incomplete, y)
-    sets = impute(incomplete, y, 3).groupby("imputation")
-    fits = [Cox().fit(rows[X.columns].set_axis(y.index), y) for _, rows in sets]
+    fits = [Cox().fit(X.assign(x0=X.x0.to_numpy()[rows]), y) for rows in pooled._donors["x0"]]
     log_hazards = np.log(-np.log1p([-fit.predict_cif(X, 3) for fit in (pooled, *fits)]))
     np.testing.assert_allclose(log_hazards[0], log_hazards[1:].mean(axis=0))
     each = np.array([fit.proportional_hazards().chi_square for fit in fits])

@@ -67,6 +67,16 @@ def gathering_errors() -> Iterator[None]:
         raise gathered[0]
 
 
+@contextmanager
+def dropping_later_errors() -> Iterator[None]:
+    """Go on past all that `raise_later` is given. It is for made-up patients, once real ones are checked."""
+    token = _gathered.set([])
+    try:
+        yield
+    finally:
+        _gathered.reset(token)
+
+
 def require(holds: object, part: str) -> None:
     """For code that reads a model file: the file is damaged unless this holds."""
     if not holds:

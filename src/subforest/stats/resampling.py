@@ -47,6 +47,13 @@ def bootstrap(outcome: Outcome, replicates: int, rng: np.random.Generator) -> It
         yield np.bincount(rng.integers(len(clusters), size=len(clusters)), minlength=len(clusters))[own]
 
 
+def bayesian_bootstrap(outcome: Outcome, rng: np.random.Generator) -> np.ndarray:
+    """A random weight with mean 1 for each row, which is shared within a cluster."""
+    if outcome.cluster is None:
+        return rng.standard_exponential(len(outcome))
+    return rng.standard_exponential(outcome.cluster.max() + 1)[outcome.cluster]
+
+
 def _clusters(outcome: Outcome) -> tuple[Outcome, np.ndarray | slice]:
     """An outcome with a row that stands for each cluster, and the place in it of each old row.
 

@@ -14,11 +14,21 @@ from subforest.tasks.specs import FitSpec, ValidateSpec
 
 
 def complete_cases(cohort: Cohort, spec: FitSpec) -> Cohort:
-    """The patients who have every covariate of the model. The others are counted as left out."""
+    """The patients who have every covariate of the model that applies to them.
+
+    The others are counted as left out.
+    """
+    from subforest.models.covariates.imputation import Gaps
     from subforest.models.formulas.formula import Formula
 
     x, formula = cohort.covariates, (spec.settings | spec.parameters).get("formula")
-    incomplete = (x[Formula(formula, x.columns).variables] if formula else x).isna().any(axis=1).to_numpy()
+    used = Formula(formula, x.columns).variables if formula else x.columns
+    if not x[used].isna().any(axis=None):
+        return cohort
+    gaps = Gaps.of(x, cohort.follow_up, used, spec.impute_all)
+    if not formula:  # a regression with one says so itself
+        gaps.note_rules(", and nobody is left out for them")
+    incomplete = np.asarray(gaps.missing.any(axis=1))
     complete = cohort.without(incomplete, "A covariate of the model is missing")
     if incomplete.any():
         note(
@@ -31,7 +41,8 @@ def complete_cases(cohort: Cohort, spec: FitSpec) -> Cohort:
 
 def imputed_tables(cohort: Cohort, found: list[Source], spec: ValidateSpec) -> list[Table]:
     """The cohort's table in each imputed data set, with the missing values filled in that the models need."""
-    from subforest.models.covariates.imputation import donor_rows
+    from subforest.models.covariates.imputation import Gaps, risk_terms
+    from subforest.stats.imputation.terms import Block, Form
 
     table, frame = cohort.table, cohort.covariates.copy(deep=False)
     for source in found:
@@ -43,17 +54,24 @@ def imputed_tables(cohort: Cohort, found: list[Source], spec: ValidateSpec) -> l
         )
     count = spec.impute or 0
     limit(count * len(cohort), MAX_IMPUTED_ROWS, "rows in all imputed data sets")
-    outcome = cohort.follow_up
-    donors = donor_rows(frame, outcome, wanted, count, spec.seed, not spec.quiet) if wanted else {}
+    outcome, own, donors = cohort.follow_up, {name: table.column(name) for name in table.names}, {}
+
+    def filled(rows: np.ndarray, sources: dict[str, np.ndarray]) -> Table:
+        stored = {name: own[name].take(sources.get(name, rows)) for name in own}
+        declared = {name: cells[table.positions[rows]] for name, cells in table.declared_missing.items()}
+        moved = replace(cohort.table, positions=np.arange(len(rows)), rows=table.rows[rows])
+        return replace(moved, stored=stored, declared_missing=declared)
+
+    def terms_of(source: Source) -> Block:
+        names = table.find_all(name for name in source.columns if name in table)
+        return risk_terms(gaps, outcome, names, lambda *given: source.predict(filled(*given)))
+
+    if wanted:
+        gaps = Gaps.of(frame, outcome, wanted, spec.impute_all)
+        gaps.note_rules()
+        donors = gaps.donors(outcome, Form(tuple(map(terms_of, found))), count, spec.seed, not spec.quiet)
     if not donors:
         note("nothing-to-impute", "No covariate of the models has a missing value, so nothing was imputed.")
         return [cohort.table]
-    own = {name: table.column(name) for name in table.names}
-    return [
-        replace(
-            cohort.table,
-            stored=own | {name: own[name].take(rows[number]) for name, rows in donors.items()},
-            positions=np.arange(len(table)),
-        )
-        for number in range(count)
-    ]
+    everybody = np.arange(len(table))
+    return [filled(everybody, {name: rows[k] for name, rows in donors.items()}) for k in range(count)]

@@ -321,7 +321,7 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
         if "censoring" in model.get_params():
             model.set_params(censoring=spec.censoring)
         if spec.impute and "imputations" not in model.get_params():
-            x = imputed_once(x, training.follow_up, spec.seed)
+            x = imputed_once(x, training.follow_up, spec.seed, spec.impute_all)
         model.fit(x, training.follow_up)
     for each in notes:
         note(f"training-{each.code}", f"Training patients: {each}", each.severity)

@@ -81,6 +81,9 @@ class ModelOptions(Spec):
         ge=2,
         le=MAX_IMPUTATIONS,
     )
+    impute_all: bool = described(
+        "", "Impute even values that seem not to apply, as they are empty in a whole group.", False
+    )
     seed: int = described("N", "The same seed gives the same result.", 0, ge=0, lt=2**32)
 
     @property
@@ -93,6 +96,7 @@ class ModelOptions(Spec):
         }
         given |= {"formula": self.formula, "imputations": self.impute, "smooth": self.smooth or None}
         given |= {"missing": "impute"} if self.formula or self.impute else {}
+        given |= {"impute_all": True} if self.impute_all and (self.formula or self.impute) else {}
         given |= {"penalty": 0.0} if self.formula else {}
         return {name: value for name, value in given.items() if value is not None}
 

@@ -30,7 +30,7 @@ AS_NUMBER = ("as.numeric", "as.integer")
 class Component(NamedTuple):
     """One column of one variable. A term is a product of these: sex=male:log(acr) has two."""
 
-    label: str  # the variable, as the formula has it
+    label: str  # the variable, as the formula has it; empty in a condition of regression/nested_terms.py
     source: str  # an expression; with a `level`, a column's name
     level: int = -1
     part: int = 0  # of a spline or a polynomial, from 1

@@ -121,7 +121,7 @@ class Design:
     @cached_property
     def tests_for_missing(self) -> list[str]:
         """The columns that a term asks about even where they are missing."""
-        return [name for text in self._expressions for name in _may_be_missing(parse(text))]
+        return [name for text in self._expressions for name in may_be_missing(parse(text))]
 
     @cached_property
     def precision(self) -> np.ndarray:
@@ -160,7 +160,7 @@ class Design:
                 return f"{component.label}={component.value or categories[component.source][component.level]}"
             return f"{component.label}[{component.part}]" if component.part else component.label
 
-        return [":".join(map(name, term)) for term in self.products]
+        return [":".join(name(each) for each in term if each.label) for term in self.products]
 
     def expressions(self, schema: Schema | None = None) -> list[str]:
         """The terms as an equation writes them."""
@@ -178,7 +178,7 @@ class Design:
         """The terms that belong together, such as a spline's parts or a column's levels."""
         groups: dict[str, list[int]] = {}
         for i in self.tabulated.tolist():
-            groups.setdefault(":".join(component.label for component in self.products[i]), []).append(i)
+            groups.setdefault(":".join(each.label for each in self.products[i] if each.label), []).append(i)
         return groups
 
     def matrix(self, x: np.ndarray) -> np.ndarray:
@@ -226,11 +226,13 @@ def term_rows(expressions: list[str], schema: Schema, x: np.ndarray) -> np.ndarr
 def term_matrix(expressions: list[str], schema: Schema, x: np.ndarray, why_complete: str = "") -> np.ndarray:
     """(subjects, terms). A value that a term cannot take, as in log(0), is refused. A missing term is NaN,
     or is refused too if there is a reason `why_complete`."""
-    if why_complete and np.isnan(x).any():
-        trees = list(map(parse, expressions))
-        needed = {name for tree in trees for name in variables(tree)}.difference(*map(_may_be_missing, trees))
-        refuse_missing(schema, np.where(np.isin(schema.names, list(needed)), x, 0), why_complete)
     rows, columns = term_rows(expressions, schema, x), dict(zip(schema.names, x.T, strict=True))
+    if why_complete and np.isnan(x).any():
+        trees, needed = list(map(parse, expressions)), np.zeros(x.shape, bool)
+        for tree, row in zip(trees, rows, strict=True):  # a value that is multiplied by 0 is not needed
+            needed[np.ix_(np.isnan(row), np.isin(schema.names, variables(tree)))] = True
+        needed &= ~np.isin(schema.names, [name for tree in trees for name in may_be_missing(tree)])
+        refuse_missing(schema, np.where(needed, x, 0), why_complete)
     for term in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
         absent = np.any([np.isnan(columns[name]) for name in variables(parse(expressions[term]))], axis=0)
         undefined = np.isinf(rows[term]) | (np.isnan(rows[term]) & (~absent | bool(why_complete)))
@@ -238,7 +240,7 @@ def term_matrix(expressions: list[str], schema: Schema, x: np.ndarray, why_compl
     return rows.T
 
 
-def _may_be_missing(tree: ast.expr) -> list[str]:
+def may_be_missing(tree: ast.expr) -> list[str]:
     """The columns within is.na or %in%, which have a value in R even where the column has none."""
     nodes: list[Any] = list(ast.walk(tree))
     tests = (node for node in nodes if called(node) == "is.na" or isinstance(getattr(node, "op", None), In))

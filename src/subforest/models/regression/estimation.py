@@ -88,10 +88,11 @@ class RegressionFit(ImputingFit):
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         schema = self.schema_
-        terms = self._terms(schema, x, not self._keeps_rare_levels)
+        self._find_rules(x, outcome, self._whole)
+        terms = self._nested(self._terms(schema, x, not self._keeps_rare_levels))
         design, matrix = Design.learn(schema, terms, x, self.missing)
         self._comparison_values = contrasts.comparison_values(schema, x) if self._formula else {}
-        self._impute(design.with_aliased(matrix, self.penalty > 0), x, outcome, self._whole)
+        self._impute(design.with_aliased(matrix, self.penalty > 0), x, outcome)
         estimable.note_aliased(self._design)
         self._stored: PooledHazards | None = None  # the baselines, if they came from a file
         rare = RareTerms.of(self._design, x)
@@ -172,7 +173,7 @@ class RegressionFit(ImputingFit):
     ) -> tuple[Design, list[Hazard], RareTerms]:
         """The fit is first carried over to terms among which a rare level is never the reference."""
         candidates = (self._terms(self._design.schema, x, True, rounding) for rounding in roundings)
-        design, hazards = recoded(self._design, self._hazards, candidates, x)
+        design, hazards = recoded(self._design, self._hazards, map(self._nested, candidates), x)
         rare = RareTerms.of(design, x)
         return rare.from_design(design), [rare.from_hazard(hazard, design) for hazard in hazards], rare
 

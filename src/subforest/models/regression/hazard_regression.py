@@ -40,6 +40,7 @@ class HazardRegression(RegressionTables):
         term takes its mean and an incomplete covariate gains a term that marks it,
         which suits prediction alone.
     imputations, random_state: how many data sets to impute, and their seed.
+    impute_all: whether to impute even values that seem not to apply, as a non-smoker's cigarettes per day.
     penalty: ridge penalty on the standardised coefficients.
     horizon: the time that `predict` and `score` use; by default, the quartiles of the event times.
     verbose: whether work that takes more than a few seconds shows its progress.

@@ -7,14 +7,18 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from subforest.core.errors import InputError
 from subforest.core.limits import MAX_CELLS, limit
 from subforest.core.notes import note
 from subforest.core.outcome import Outcome
-from subforest.core.phrases import quoted
+from subforest.core.phrases import option, quoted
 from subforest.models.base.risk_model import RiskModel
-from subforest.models.covariates.imputation import IMPUTATIONS, donor_rows
-from subforest.models.formulas.design import Design
+from subforest.models.covariates.imputation import IMPUTATIONS, Gaps
+from subforest.models.formulas.coding import Term
+from subforest.models.formulas.design import Design, term_rows
+from subforest.models.regression.nested_terms import nested
 from subforest.models.regression.withholding import RareTerms, ordinary_rows
+from subforest.stats.imputation.terms import OWN, Block, Form, Sources, tabulated
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -29,24 +33,42 @@ class ImputingFit(RiskModel):
     formula: str | None = None
     missing: str = "refuse"
     imputations: int = IMPUTATIONS
+    impute_all: bool = False
     penalty: float = 0.0
     horizon: float | None = None
     random_state: int | None = 0
     verbose: bool = True
 
-    def _impute(self, design: Design, x: np.ndarray, outcome: Outcome, whole: pd.DataFrame) -> None:
-        """Set the donors and the design. The columns of the `whole` table that the model lacks may help."""
-        self._design, schema = design, design.schema
-        self._donors: dict[str, np.ndarray] = {}
+    def _find_rules(self, x: np.ndarray, outcome: Outcome, whole: pd.DataFrame) -> None:
+        """Find the values that do not apply. The columns of the `whole` table that the model lacks count."""
+        schema, self._rules = self.schema_, []
         if self.missing != "impute" or not np.isnan(x).any():
+            return
+        others = whole.drop(columns=schema.names, errors="ignore").reset_index(drop=True)
+        frame = pd.concat([schema.decode(x), others], axis=1)
+        self._gaps = Gaps.of(frame, outcome, schema.names, self.impute_all)
+        for rule in (rule for rule in self._gaps.rules if rule.gate not in schema.names):
+            raise InputError(
+                f"{rule.said(self._gaps.schema)}, so it seems not to apply there: add {quoted(rule.gate)} to "
+                "the formula, or if the values exist but were not recorded, say "
+                f"{option('impute_all', True)}."
+            )
+        self._rules = self._gaps.rules
+        self._gaps.note_rules(": their terms are 0")
+
+    def _nested(self, terms: list[Term]) -> list[Term]:
+        return nested(terms, self._rules, self.schema_)
+
+    def _impute(self, design: Design, x: np.ndarray, outcome: Outcome) -> None:
+        """Set the donors and the design."""
+        self._design, gaps = design, vars(self).pop("_gaps", None)  # no patient's values are kept
+        self._donors: dict[str, np.ndarray] = {}
+        if gaps is None:
             return
         cells = len(outcome.causes) * len(design.means) ** 2 * self.imputations
         limit(cells, MAX_CELLS, "covariances to pool (causes x terms x terms x imputations)")
-        others = whole.drop(columns=schema.names, errors="ignore").reset_index(drop=True)
-        frame = pd.concat([schema.decode(x), others], axis=1)
-        self._donors = donor_rows(
-            frame, outcome, schema.names, self.imputations, self.random_state, self.verbose
-        )
+        form = _form(design, x)
+        self._donors = gaps.donors(outcome, form, self.imputations, self.random_state, self.verbose)
         for name in (name for name in self._donors if name in design.tests_for_missing):
             note("not-imputed", f"As in R, is.na and %in% take {quoted(name)} as recorded, not as imputed.")
         if self._donors:  # a copy that is incomplete itself is one only where both are known
@@ -74,6 +96,27 @@ class ImputingFit(RiskModel):
         found = (_moments(each[ordinary]) for each in (self._completed(x) if self._donors else [matrix]))
         means, covariance = (np.mean(each, axis=0) for each in zip(*found, strict=True))
         self._design = replace(self._design, means=means, covariance=covariance)
+
+
+def _form(design: Design, x: np.ndarray) -> Form:
+    """The design's terms, grouped by the columns that they depend on. Complete columns are not told apart."""
+    schema, texts, incomplete = design.schema, design.expressions(), np.isnan(x).any(axis=0)
+    groups: dict[tuple[int, ...], list[str]] = {}
+    for term, text in enumerate(texts):
+        columns = tuple(sorted(map(schema.names.index, design.covariates(term))))
+        groups.setdefault(columns if incomplete[list(columns)].any() else (OWN,), []).append(text)
+
+    def block(columns: tuple[int, ...], own: list[str]) -> Block:
+        if len(columns) == 1:
+            return tabulated(columns[0], term_rows(own, schema, x).T)
+        part = replace(schema, names=[schema.names[column] for column in columns])
+
+        def values(sources: Sources) -> np.ndarray:
+            return term_rows(own, part, np.array([x[sources[c], c] for c in columns]).T).T
+
+        return Block(columns, values)
+
+    return Form(tuple(map(block, groups, groups.values())), is_complete=True)
 
 
 def _moments(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

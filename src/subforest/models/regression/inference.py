@@ -11,6 +11,7 @@ from subforest.core.phrases import listing, quoted
 from subforest.core.progress import Progress
 from subforest.models.regression import contrasts, estimable
 from subforest.models.regression.estimation import RegressionFit
+from subforest.models.regression.nested_terms import nested_within, without_conditions
 from subforest.stats.regression.hazard import Hazard
 from subforest.stats.regression.likelihood import Terms
 from subforest.stats.regression.proportionality import proportionality_statistics
@@ -55,7 +56,14 @@ class RegressionTables(RegressionFit):
         1      egfr    per doubling          0.21   0.16   0.28
         """
         hazard, shown = self._hazards[self._position(cause)], self.schema_.unnamed()
-        words, differences = contrasts.contrasts(self._design, self._comparison_values, shown)
+        words, differences = contrasts.contrasts(
+            without_conditions(self._design), self._comparison_values, shown
+        )
+        for gate, columns in nested_within(self._design).items():
+            rows, held = words["covariate"] == gate, f"terms of {listing(columns)} at 0"
+            words.loc[rows, "given"] = [
+                f"{given}, {held}" if given else held for given in words["given"][rows]
+            ]
         non_finite = estimable.non_finite_contrasts(self._design, hazard, words["covariate"], differences)
         return words.assign(**estimable.ratios(hazard, differences, non_finite)).drop(columns=["coef", "se"])
 
