@@ -16,11 +16,11 @@ from subforest.reports.common.wording import Wording, capital, percent
 from subforest.reports.plots.incidence_curves import incidence_plot, round_times
 from subforest.reports.plots.panels import titled
 from subforest.reports.plots.style import save
-from subforest.tasks.incidence import GRAYS, ROBUST, Described, Incidence
+from subforest.tasks.incidence import DOUBLY_ROBUST, GRAYS, ROBUST, Described, Incidence
 
 ALWAYS_WRITTEN = ["report.html", "incidence.csv", "tests.csv", "table.csv", "table.tex", "incidence.png"]
 _CURVES = (
-    "Curves are Aalen-Johansen estimates, so each is the real risk of its cause while the others compete. "
+    "Curves are {} estimates, so each is the real risk of its cause while the others compete. "
     "They are exact at the table's times, and otherwise run straight through periods of 10 events or more, "
     "so that they show no patient's day. A dash hides a count that is small, or would give one away. "
     "The 95% limits are pointwise."
@@ -35,8 +35,10 @@ _TESTS = {
     "anything.",
     ROBUST: "The robust score test sets Gray's scores against a variance that allows for this design. It "
     "compares the groups' curves over their whole length, and is not adjusted for anything.",
+    DOUBLY_ROBUST: "The test is Wald's, on each group's mean risk at up to eight times. It allows for censoring "
+    "as the curves do, but not for differences between the groups' patients.",
 }
-_P_NAMES = {GRAYS: "Gray's p", ROBUST: "robust p"}
+_P_NAMES = {GRAYS: "Gray's p", ROBUST: "robust p", DOUBLY_ROBUST: "robust p"}
 
 
 def write_incidence(described: Described, folder: Path) -> list[str]:
@@ -94,8 +96,10 @@ def _default_end(outcome: Outcome, start: float) -> float:
 
 def _methods(result: Incidence) -> str:
     test = [_TESTS[result.test]] if len(result.tests) else []
-    censoring = "Censoring must be unrelated to the outcome within each group."
-    return " ".join([_CURVES, *map(_DESIGNS.__getitem__, result.design), *test, censoring])
+    curves = _CURVES.format("doubly robust" if result.doubly_robust else "Aalen-Johansen")
+    alike = ", among patients with the same covariates" * result.doubly_robust
+    censoring = f"Censoring must be unrelated to the outcome within each group{alike}."
+    return " ".join([curves, *map(_DESIGNS.__getitem__, result.design), *test, censoring])
 
 
 def _journal_table(result: Incidence, horizons: list[float], words: Wording, tests: dict) -> pd.DataFrame:

@@ -22,29 +22,35 @@ from subforest.core.limits import MAX_GROUPS
 from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import EVENT, Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
-from subforest.core.phrases import counted, option, quoted
+from subforest.core.phrases import counted, listing, option, quoted
 from subforest.core.threads import Workers
 from subforest.models.base.conditional import is_early
+from subforest.stats.censoring_choice import Covariates, check_choice
+from subforest.stats.censoring_groups import censoring_groups
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import Z95, ratio
 from subforest.stats.gray import Test, gray_test
 from subforest.stats.observed_curve import observed_curve
 from subforest.stats.risk_table import RiskTable, first_supported_time
+from subforest.stats.robust_curves import robust_curves
 from subforest.stats.robust_gray import robust_test
 from subforest.tasks.specs import IncidenceSpec
 
 MOST_STEPS = 10_000  # of a curve in `Incidence.curves`
-GRAYS, ROBUST = "Gray's test", "Robust score test"
+GRAYS, ROBUST, DOUBLY_ROBUST = "Gray's test", "Robust score test", "Doubly robust test"
 
 
 def incidence(
-    y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool = True, *, given: float | None = None
+    y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool = True, *, given: float | None = None, covariates: Any = None, censoring: str = "auto"
 ) -> "Incidence":
     """Aalen-Johansen's estimate for each cause and group, with 95% limits, and a test of their difference.
 
     y is as for a model, with any entry, weights and clusters. `by` gives each row's group; those without one
     are left out. The curves are for those who are free of events at the time `given`, by default the first
     at which enough are at risk. With `verbose`, work that takes more than a few seconds shows its progress.
+
+    If censoring is found to depend on any `covariates`, the curves are doubly robust estimates. In place of
+    "auto", `censoring` may settle that as "independent" or "covariates".
 
     >>> from subforest.examples.small import small_cohort
     >>> X, y = small_cohort()
@@ -53,17 +59,20 @@ def incidence(
     0      1      11.38   1  0.00
     1      2       0.66   1  0.42
     """
-    check_aligned({"y": y, "by": by})
+    check_aligned({"y": y, "by": by, "covariates": covariates})
     outcome, workers = as_outcome(y), Workers(n_jobs, verbose)
-    codes, groups = _coded(by, len(outcome))
-    outcome, codes = _rejoined(outcome.take(codes >= 0), codes[codes >= 0])
-    start, supported = _start(outcome, codes, groups, given)
+    (codes, groups), known = _coded(by, len(outcome)), Covariates.of(covariates, len(outcome))
+    rows = np.flatnonzero(codes >= 0)
+    outcome, first = _rejoined(outcome.take(rows), codes[rows])
+    rows = rows[first]
+    start, supported = _start(outcome, codes[rows], groups, given)
     if supported:
         later = outcome.time > supported
-        outcome, codes = outcome.take(later), codes[later]
+        outcome, rows = outcome.take(later), rows[later]
         entry = np.where(outcome.entries > supported, outcome.entries, 0)  # the others are there at the start
         outcome = replace(outcome, entry=entry if entry.any() else None)
-    return Incidence(outcome, codes, groups, start, workers)
+    needed = _needed(outcome, codes[rows], known.take(rows), check_choice(censoring))
+    return Incidence(outcome, codes[rows], groups, start, needed, workers)
 
 
 def _coded(by: Any, size: int) -> tuple[np.ndarray, list[Any]]:
@@ -81,21 +90,48 @@ def _coded(by: Any, size: int) -> tuple[np.ndarray, list[Any]]:
 
 
 def _rejoined(outcome: Outcome, codes: np.ndarray) -> tuple[Outcome, np.ndarray]:
-    """Undo the cutting and the repeating of rows, unless a patient's rows differ in what matters here."""
-    whole, first, holder = joined(outcome)
-    if all(np.array_equal(values[first][holder], values) for values in (codes, outcome.weights)):
-        outcome, codes = whole, codes[first]
+    """Undo the cutting and the repeating of rows, unless a patient's rows differ in what matters here.
+
+    Returns the outcome, and the old rows with which its rows begin.
+    """
+    whole, rows, holder = joined(outcome)
+    if all(np.array_equal(values[rows][holder], values) for values in (codes, outcome.weights)):
+        outcome = whole
+    else:
+        rows = np.arange(len(outcome))
     original = original_rows(outcome)
     if outcome.patient is not None and all(
-        np.array_equal(values[original], values) for values in (codes, outcome.entries, outcome.status)
+        np.array_equal(values[original], values) for values in (codes[rows], outcome.entries, outcome.status)
     ):
         kept = np.unique(original)
-        weight = np.bincount(original, outcome.weights)[kept]
+        weight, rows = np.bincount(original, outcome.weights)[kept], rows[kept]
         outcome = replace(outcome.take(kept), weight=None if np.allclose(weight / weight[0], 1) else weight)
-        codes = codes[kept]
     if outcome.n_clusters == len(outcome):
         outcome = replace(outcome, cluster=None, patient=None)
-    return outcome, codes
+    return outcome, rows
+
+
+def _needed(outcome: Outcome, codes: np.ndarray, known: Covariates, censoring: str) -> Covariates | None:
+    """The covariates, if the curves must allow for censoring that depends on them within a group."""
+    if censoring == "covariates" and not known.names:
+        raise InputError(f"Name those on which censoring may depend, with {option('covariates')}.")
+    if censoring == "independent" or not known.names:
+        return None
+    found: list[int] = []
+    for rows in (np.flatnonzero(codes == code) for code in range(codes.max() + 1)):
+        found += censoring_groups(RiskTable.of(outcome.take(rows)), known.x[rows], np.inf).columns
+    names = listing(known.names[column] for column in dict.fromkeys(found))
+    if not found and censoring == "auto":
+        note("censoring", f"Censoring was not found to depend on {listing(known.names)}.")
+        return None
+    reason = f"Censoring depends on {names}" if found else "Censoring may depend on the covariates"
+    if outcome.entry is not None:
+        raise InputError(
+            f"{reason}, which curves with delayed entry cannot allow for: draw them for groups within which "
+            f"it does not, with {option('by')}, or to ignore it, say {option('censoring', 'independent')}."
+        )
+    note("censoring", f"{reason}, so the curves are doubly robust estimates, not Aalen-Johansen's.", "caution")
+    return known
 
 
 def _start(outcome: Outcome, codes: np.ndarray, groups: list[Any], given: Any) -> tuple[float, float]:
@@ -143,27 +179,35 @@ class Incidence:
 
     `events` are those so far. The limits are symmetric on the log scale, as in R's `survfit`. The
     curves run from `start`. `tests` has a statistic, df and p for each cause, or no row if there is one
-    group. `test` names it: Gray's, or with delayed entry, weights or clusters a robust score test.
+    group. `test` names it: Gray's; with delayed entry, weights or clusters, a robust score test; or, if
+    the curves are `doubly_robust`, a test that is so too.
 
     >>> incidence(y, by=X.sex)
     <Incidence of 2 causes in 2 groups>
     """
 
     def __init__(
-        self, outcome: Outcome, codes: np.ndarray, groups: list[Any], start: float, workers: Workers
+        self, outcome: Outcome, codes: np.ndarray, groups: list[Any], start: float, covariates: Covariates | None, workers: Workers
     ) -> None:
         self.causes, self.groups, self.design = outcome.causes, groups, outcome.design
         self.start, self.last_time = start, float(outcome.time.max())
-        self.test, compare = (ROBUST, robust_test) if outcome.design else (GRAYS, gray_test)
+        self.doubly_robust = covariates is not None
+        self.test = DOUBLY_ROBUST if self.doubly_robust else ROBUST if outcome.design else GRAYS
+        compare = robust_test if outcome.design else gray_test
         order = np.argsort(outcome.time)
         outcome, codes = outcome.take(order), codes[order]
         tables = [RiskTable.of(outcome.take(codes == code)) for code in range(len(groups))]
         self.sizes = [table.outcome.n_patients for table in tables]
 
         def describe(cause: int) -> tuple[list[_Curve], Test | None]:
-            curves = [_curve(table, cause) for table in tables]
-            test = compare(outcome.against_rest(cause), codes) if len(groups) > 1 else None
-            return curves, test
+            own = [table.against_rest(cause) for table in tables]
+            if covariates is None:
+                risks = list(map(observed_curve, own))
+                test = compare(outcome.against_rest(cause), codes) if len(groups) > 1 else None
+            else:
+                risks, test = robust_curves(outcome.against_rest(cause), codes, covariates.take(order))
+            events = [np.cumsum(table.heads.counts[:, EVENT]) for table in own]
+            return [_Curve(table, so_far, *risk) for table, so_far, risk in zip(tables, events, risks, strict=True)], test
 
         self._curves: dict[tuple[Any, Any], _Curve] = {}
         tests: list[tuple] = []
@@ -242,11 +286,6 @@ def _with_limits(estimate: np.ndarray, se: np.ndarray) -> dict[str, np.ndarray]:
     return {"estimate": estimate, "lower": lower, "upper": upper, "se": se}
 
 
-def _curve(table: RiskTable, cause: int) -> _Curve:
-    own = table.against_rest(cause)
-    return _Curve(table, np.cumsum(own.heads.counts[:, EVENT]), *observed_curve(own))
-
-
 class Described(NamedTuple):
     spec: IncidenceSpec
     cohort: Cohort
@@ -257,15 +296,17 @@ class Described(NamedTuple):
 def describe_cohort(spec: IncidenceSpec) -> Described:
     with collecting() as notes:
         with gathering_errors():
-            cohort, by = read_cohort(spec.cohort, spec.read, covariates=[]), None
-            cohort = replace(cohort, covariates=cohort.covariates[[]])  # those of `keep` are not described
+            unnamed = not spec.read.covariates or spec.censoring == "independent"
+            cohort, by = read_cohort(spec.cohort, spec.read, covariates=[] if unnamed else spec.read.covariates), None
+            if unnamed:  # those of `keep` are not described
+                cohort = replace(cohort, covariates=cohort.covariates[[]])
             if spec.by is not None:
                 cohort, by = _grouped(cohort, spec.by)
             if spec.horizon:
                 cohort.checked_horizons(spec.horizon)
-        return Described(
-            spec, cohort, incidence(cohort.follow_up, by, given=spec.given, **spec.parameters), notes
-        )
+        options = spec.parameters | {"given": spec.given, "censoring": spec.censoring}
+        result = incidence(cohort.follow_up, by, covariates=cohort.covariates, **options)
+    return Described(spec, cohort, result, notes)
 
 
 def _grouped(cohort: Cohort, column: str) -> tuple[Cohort, pd.Categorical]:
