@@ -14,7 +14,9 @@ def cohort(size, dropout=1.2, seed=0):
     """Synthetic. In group 1 the sick drop out. Returns y, the groups, the covariate and the complete y."""
     rng, group = np.random.default_rng(seed), np.arange(size) % 2
     sick = rng.normal(size=size)
-    times = rng.exponential(1 / np.array([0.2 * np.exp(dropout * sick * group), 0.15 * np.exp(sick), 0.1 + 0 * sick]))
+    times = rng.exponential(
+        1 / np.array([0.2 * np.exp(dropout * sick * group), 0.15 * np.exp(sick), 0.1 + 0 * sick])
+    )
     y = pd.DataFrame({"time": times.min(axis=0), "status": times.argmin(axis=0)})
     whole = pd.DataFrame({"time": times[1:].min(axis=0), "status": 1 + times[1:].argmin(axis=0)})
     return y, group, pd.DataFrame({"sick": sick}), whole
@@ -26,7 +28,9 @@ def test_curves_and_test_recover_what_complete_follow_up_shows():
         robust = incidence(y, group, covariates=X)
     naive = incidence(y, group, covariates=X, censoring="independent")
     truth, ours, theirs = (each.at([1, 3, 5]) for each in (incidence(whole, group), robust, naive))
-    assert (ours.estimate - truth.estimate).abs().max() < 0.02 < 0.06 < (truth.estimate - theirs.estimate).max()
+    assert (
+        (ours.estimate - truth.estimate).abs().max() < 0.02 < 0.06 < (truth.estimate - theirs.estimate).max()
+    )
     assert np.all(ours.se > 0.95 * truth.se) and np.all(ours.se < 2 * truth.se)
     assert naive.tests.p[0] < 0.001 and robust.tests.p.min() > 0.05
     assert robust.curves.groupby(["cause", "group"]).estimate.is_monotonic_increasing.all()

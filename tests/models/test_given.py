@@ -41,8 +41,8 @@ def test_by_default_each_risk_runs_from_the_patients_own_entry(predict):
     limits = saved.predict_interval(FEW, 80, given=AGES)[:, 0]
     np.testing.assert_allclose(table[["risk_80_lower", "risk_80_upper"]][:3], limits)
     assert table.risk_70.notna().tolist() == [True, True, False, False, False]
-    assert table.flag[2] == "no risk: the given time is not before the horizon"
-    assert table.flag[3].count("where the model begins") == 1 and "missing" in table.flag[4]
+    assert table.flag[2] == "no risk by 70: the given time is not before the horizon"
+    assert "before the model begins" in table.flag[3] and "missing" in table.flag[4]
     assert "free of events at their own 'age_in', and run by 70 and by 80." in words
 
 
@@ -76,9 +76,9 @@ def test_a_fits_windows_are_the_default_and_dates_count_from_its_start(predict):
     [
         ({"table": FEW}, "begins at time 5.*no column 'age_in'.*given"),
         ({"metadata": {"windows": [5]}}, "begins at time 5.*given"),
-        ({"given": 0}, "where the model begins"),
+        ({"given": 0}, "before the model begins"),
         ({"given": 85}, "not before the horizon"),
-        ({"given": 85, "window": [40]}, "where the model ends"),
+        ({"given": 85, "window": [40]}, "after the model ends"),
         ({"given": "agein"}, "age_in"),
     ],
 )

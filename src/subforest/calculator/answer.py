@@ -14,11 +14,11 @@ from subforest.core.limits import MAX_FIELDS, limit
 from subforest.core.notes import collecting
 from subforest.core.outcome import DAYS
 from subforest.core.phrases import listing
-from subforest.models.base.conditional import Span
+from subforest.models.base.conditional import Span, starts_late
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.schema import Coded
 from subforest.tasks.predict import limits_of
-from subforest.tasks.risk_times import OUTLIVES, RiskTimes, lifetime_of, outliving, risk_times, starts_late
+from subforest.tasks.risk_times import OUTLIVES, RiskTimes, lifetime_of, outliving, risk_times
 
 POINTS = 60  # of a curve
 

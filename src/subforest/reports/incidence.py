@@ -35,8 +35,8 @@ _TESTS = {
     "anything.",
     ROBUST: "The robust score test sets Gray's scores against a variance that allows for this design. It "
     "compares the groups' curves over their whole length, and is not adjusted for anything.",
-    DOUBLY_ROBUST: "The test is Wald's, on each group's mean risk at up to eight times. It allows for censoring "
-    "as the curves do, but not for differences between the groups' patients.",
+    DOUBLY_ROBUST: "The test is Wald's, on each group's mean risk at up to eight times. It allows for "
+    "censoring as the curves do, but not for differences between the groups' patients.",
 }
 _P_NAMES = {GRAYS: "Gray's p", ROBUST: "robust p", DOUBLY_ROBUST: "robust p"}
 

@@ -1,8 +1,8 @@
 """Cumulative incidence curves for censoring that depends on covariates, and a test of their difference.
 
-The doubly robust risk (`doubly_robust.py`) is worked out at a few times, between which the whole cohort's curve
-rises about equally. From one of them to the next, a group's curve rises in step with its Aalen-Johansen
-estimate. The test is Wald's, on each group's mean risk at those times, after Pepe (JASA 1991;86:770).
+The doubly robust risk (`doubly_robust.py`) is worked out at a few times, between which the whole cohort's
+curve rises about equally. From one of them to the next, a group's curve rises in step with its
+Aalen-Johansen estimate. The test is Wald's, on each group's mean risk at those times.
 """
 
 from collections.abc import Sequence
@@ -38,7 +38,8 @@ def robust_curves(
     for k, (table, rows) in enumerate(zip(tables, members, strict=True)):
         times, own = np.unique(knots.clip(max=table.times[-1])), covariates.take(rows)
         risks = [
-            censoring_model(FollowUp.at(table.outcome, time), [], own, "covariates").observed() for time in times
+            censoring_model(FollowUp.at(table.outcome, time), [], own, "covariates").observed()
+            for time in times
         ]
         curves.append(_through(table, times, risks))
         for risk in risks[: tested.sum()]:
@@ -54,4 +55,6 @@ def _through(table: RiskTable, times: np.ndarray, risks: Sequence[Estimate]) -> 
     shape = table.aalen_johansen()[:, 0]
     levels, kept = np.unique(np.append(0, read_steps(table.times, shape, times)), return_index=True)
     values, variances = np.array([(0, 0), *((risk.value, risk.se**2) for risk in risks)])[kept].T
-    return np.interp(shape, levels, np.maximum.accumulate(values)), np.sqrt(np.interp(shape, levels, variances))
+    return np.interp(shape, levels, np.maximum.accumulate(values)), np.sqrt(
+        np.interp(shape, levels, variances)
+    )

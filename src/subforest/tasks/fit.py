@@ -100,6 +100,7 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
             "horizons": [] if window else horizons.tolist(),
             "windows": horizons.tolist() if window else [],
             "entry": None if outcome.entry is None else cohort.roles.get("entry"),
+            "start": None if outcome.entry is None else cohort.roles.get("start"),
             "id": cohort.roles.get("id"),
             "synthetic": cohort.synthetic,
         }

@@ -41,7 +41,14 @@ GRAYS, ROBUST, DOUBLY_ROBUST = "Gray's test", "Robust score test", "Doubly robus
 
 
 def incidence(
-    y: Any, by: Any = None, n_jobs: int | None = None, verbose: bool = True, *, given: float | None = None, covariates: Any = None, censoring: str = "auto"
+    y: Any,
+    by: Any = None,
+    n_jobs: int | None = None,
+    verbose: bool = True,
+    *,
+    given: float | None = None,
+    covariates: Any = None,
+    censoring: str = "auto",
 ) -> "Incidence":
     """Aalen-Johansen's estimate for each cause and group, with 95% limits, and a test of their difference.
 
@@ -130,7 +137,9 @@ def _needed(outcome: Outcome, codes: np.ndarray, known: Covariates, censoring: s
             f"{reason}, which curves with delayed entry cannot allow for: draw them for groups within which "
             f"it does not, with {option('by')}, or to ignore it, say {option('censoring', 'independent')}."
         )
-    note("censoring", f"{reason}, so the curves are doubly robust estimates, not Aalen-Johansen's.", "caution")
+    note(
+        "censoring", f"{reason}, so the curves are doubly robust estimates, not Aalen-Johansen's.", "caution"
+    )
     return known
 
 
@@ -187,7 +196,13 @@ class Incidence:
     """
 
     def __init__(
-        self, outcome: Outcome, codes: np.ndarray, groups: list[Any], start: float, covariates: Covariates | None, workers: Workers
+        self,
+        outcome: Outcome,
+        codes: np.ndarray,
+        groups: list[Any],
+        start: float,
+        covariates: Covariates | None,
+        workers: Workers,
     ) -> None:
         self.causes, self.groups, self.design = outcome.causes, groups, outcome.design
         self.start, self.last_time = start, float(outcome.time.max())
@@ -207,7 +222,10 @@ class Incidence:
             else:
                 risks, test = robust_curves(outcome.against_rest(cause), codes, covariates.take(order))
             events = [np.cumsum(table.heads.counts[:, EVENT]) for table in own]
-            return [_Curve(table, so_far, *risk) for table, so_far, risk in zip(tables, events, risks, strict=True)], test
+            return [
+                _Curve(table, so_far, *risk)
+                for table, so_far, risk in zip(tables, events, risks, strict=True)
+            ], test
 
         self._curves: dict[tuple[Any, Any], _Curve] = {}
         tests: list[tuple] = []
@@ -297,14 +315,17 @@ def describe_cohort(spec: IncidenceSpec) -> Described:
     with collecting() as notes:
         with gathering_errors():
             unnamed = not spec.read.covariates or spec.censoring == "independent"
-            cohort, by = read_cohort(spec.cohort, spec.read, covariates=[] if unnamed else spec.read.covariates), None
+            cohort, by = (
+                read_cohort(spec.cohort, spec.read, covariates=[] if unnamed else spec.read.covariates),
+                None,
+            )
             if unnamed:  # those of `keep` are not described
                 cohort = replace(cohort, covariates=cohort.covariates[[]])
             if spec.by is not None:
                 cohort, by = _grouped(cohort, spec.by)
             if spec.horizon:
                 cohort.checked_horizons(spec.horizon)
-        options = spec.parameters | {"given": spec.given, "censoring": spec.censoring}
+        options = spec.parameters | spec.model_dump(include={"given", "censoring"})
         result = incidence(cohort.follow_up, by, covariates=cohort.covariates, **options)
     return Described(spec, cohort, result, notes)
 

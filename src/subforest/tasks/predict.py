@@ -78,7 +78,7 @@ def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str]:
             given, when = given_times(model, table, spec.given)
             asked = asked if given is None else one_by_one(model, asked, given, len(table))
             flagged = [(times, *model.predict_flagged(X, **times.keywords(given))) for times in asked]
-        found = _joined([_complete(model, X, given, spec, *each) for each in flagged])
+        found = _joined([_complete(model, X, given, spec, *each) for each in flagged], asked)
     risks, limits, points, flags = found
     for name, rows in rows_without_risk(model.schema_, X.x).items():
         for values in [risks, *points.values(), *([] if limits is None else [limits])]:
@@ -130,13 +130,13 @@ def _complete(
     return _Found(risks, None if limits is None else among_all(limits, known), points, flags)
 
 
-def _joined(parts: list[_Found]) -> _Found:
+def _joined(parts: list[_Found], asked: list[RiskTimes]) -> _Found:
     if len(parts) == 1:
         return parts[0]
     reasons: dict[int, list[str]] = {}
-    for part in parts:
+    for part, times in zip(parts, asked, strict=True):
         for row, flag in part.flags.items():
-            reasons.setdefault(row, []).extend(flag.split("; "))
+            reasons.setdefault(row, []).extend(flag.replace("no risk:", f"no risk {times}:").split("; "))
     limits = [part.limits for part in parts if part.limits is not None]
     return _Found(
         np.concatenate([part.risks for part in parts], axis=1),

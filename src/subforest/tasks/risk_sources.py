@@ -45,6 +45,7 @@ class Source(NamedTuple):
     model: "RiskModel | None" = None
     horizons: Sequence[float] = ()  # in the model's unit
     cause: int | str = EVENT  # the model's cause that is the cohort's event
+    given_entry: bool = False  # whether the model is told each entry, and does not take it for its time 0
 
     def risks(self, tables: list[Table]) -> np.ndarray:
         """The risks in each imputed data set, stacked. Only the first set gives notes, since they repeat."""
@@ -250,7 +251,9 @@ def _of_model(
                 ..., model._chosen(cause)[0]
             ]
 
-    return Source(name, origin, predict, model.schema_.names, model, horizons, cause)
+    return Source(
+        name, origin, predict, model.schema_.names, model, horizons, cause, outcome.entry is not None
+    )
 
 
 def _cause_of(model: "RiskModel", cohort: Cohort, spec: ValidateSpec, file: str) -> int | str:

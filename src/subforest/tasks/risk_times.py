@@ -13,7 +13,7 @@ from subforest.core.errors import InputError
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import check_horizons
 from subforest.core.phrases import listing, option, quoted
-from subforest.models.base.conditional import Span, is_early
+from subforest.models.base.conditional import Span, starts_late
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.schema import Coded
 
@@ -90,11 +90,6 @@ def lifetime_of(model: RiskModel) -> RiskTimes:
 def outliving(risks: np.ndarray) -> np.ndarray:
     """Whether these risks (..., causes) leave too many free of events to be those of a whole life."""
     return risks.sum(axis=-1) < 1 - _MOST_LEFT
-
-
-def starts_late(model: RiskModel) -> bool:
-    """Whether the model can give no risk from time 0."""
-    return bool(is_early(0, model.first_time_, model.last_time_))
 
 
 def given_times(model: RiskModel, table: Table, given: str | None) -> tuple[Any, str]:

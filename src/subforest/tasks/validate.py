@@ -1,6 +1,7 @@
 """Validation in a cohort file: who takes part, where the risks come from, and the result."""
 
 import re
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -111,7 +112,12 @@ def save_recalibrated(validated: Validated, folder: Path) -> list[Path]:
         if source.model is None:
             model = Recalibrated.of_columns(source.columns, own, cohort.causes[0], cohort.time_unit)
         else:
+            if not source.given_entry:  # the model's own time starts at each entry
+                own = copy(own)
+                own.from_entry = own.window = False
             model = Recalibrated.of(source.model, own, source.horizons, source.cause)
+            if own.from_entry:
+                model.metadata_ |= {role: cohort.roles.get(role) for role in ("entry", "start")}
             model.time_unit_ = model.time_unit_ or validated.spec.model_unit or cohort.time_unit
         model.metadata_["synthetic"] = bool(model.metadata_.get("synthetic") or cohort.synthetic)
         name = "-".join([*re.findall("[a-z0-9]+", source.name.lower()[:60]), "recalibrated"])

@@ -11,8 +11,13 @@ import pandas as pd
 from subforest.core.errors import InputError, require
 from subforest.core.files import StrPath
 from subforest.core.inputs import refuse_rows
+from subforest.core.notes import note
 from subforest.core.outcome import EVENT, Outcome, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
+from subforest.core.phrases import counted
+from subforest.models.base.conditional import Span, starts_late
+from subforest.models.base.folds import risks_on_entry
+from subforest.models.base.predicting import check_lengths
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.flags import refuse_empty
 from subforest.models.covariates.schema import Schema
@@ -22,17 +27,29 @@ from subforest.models.regression.equation import Equation, as_listed
 from subforest.models.regression.equation_file import EquationFile, rounded
 from subforest.models.wrappers import Chain, opened
 from subforest.stats.estimate import Z95, ratio
+from subforest.stats.followup import needs_risk
 from subforest.stats.regression.hazard import capped, risk_of
 from subforest.validation.calibration import cloglog
 from subforest.validation.inputs import check_inputs
 from subforest.validation.recalibration import Recalibration, Recalibrations, fit_recalibrations
 
 
-def recalibrate(model: Any, X: Any, y: Any, horizon: Any, *, slope: bool = True) -> Any:
+def recalibrate(
+    model: Any,
+    X: Any,
+    y: Any,
+    horizon: Any = None,
+    *,
+    slope: bool = True,
+    window: Any = None,
+    censoring: str = "auto",
+) -> Any:
     """The model with its level, and unless `slope` is false its slope, refitted to the patients X and y.
 
     `horizon` is one time or several, in the model's unit, as the times of y must be. The result is a
-    `Recalibrated`, which stands behind the steps of a pipeline if the model did.
+    `Recalibrated`, which stands behind the steps of a pipeline if the model did. Under delayed entry, what is
+    refitted is each patient's risk from their entry, to the `horizon` or in its place over the `window`.
+    `censoring` is as in `validate`, with the model's covariates.
 
     >>> from subforest.examples.small import small_cohort
     >>> X, y = small_cohort()
@@ -44,15 +61,44 @@ def recalibrate(model: Any, X: Any, y: Any, horizon: Any, *, slope: bool = True)
     chain = opened(model)
     model = chain.model
     if chain.steps:
-        return Chain(chain.steps, recalibrate(model, chain.prepare(X), y, horizon, slope=slope))
-    outcome = as_outcome(y)
+        inner = recalibrate(
+            model, chain.prepare(X), y, horizon, slope=slope, window=window, censoring=censoring
+        )
+        return Chain(chain.steps, inner)
+    if (horizon is None) == (window is None):
+        raise InputError("Give either the horizon to recalibrate at, or a window of time from entry.")
+    outcome, times = as_outcome(y), horizon if window is None else window
     if model.on_another_scale(outcome):
         raise InputError("The times of y are on another scale than the model's.")
-    refuse_empty(model, model.schema_.encode(X))
+    refuse_empty(model, x := model.schema_.encode(X))
     cause = outcome.event_among(model.causes_)
-    risks = {"the model": model.predict_cif(X, horizon, cause)}
-    data = check_inputs(outcome, risks, horizon)
-    return Recalibrated.of(model, fit_recalibrations(data, slope or "intercept")["the model"], horizon, cause)
+    check_lengths(x, outcome)
+    if outcome.entry is not None or starts_late(model):
+        rows = _covered(model, outcome, model._times(times), window is not None)
+        x, outcome = model._checked(X)[rows], outcome.take(rows)
+        risks = risks_on_entry(model, x, outcome.entries, model._times(times), window is not None)
+        risks = risks[..., model._chosen(cause)[0]]
+    else:
+        risks = model.predict_cif(X, times, cause)
+    options: dict[str, Any] = {
+        "window": window is not None,
+        "covariates": model.schema_.decode(x),
+        "censoring": censoring,
+    }
+    data = check_inputs(outcome, {"the model": risks}, times, **options)
+    return Recalibrated.of(model, fit_recalibrations(data, slope or "intercept")["the model"], times, cause)
+
+
+def _covered(model: RiskModel, outcome: Outcome, times: np.ndarray, window: bool) -> np.ndarray:
+    """Marks the rows whose risks from entry lie within the model's times."""
+    span = Span.of(len(outcome), None if window else times, outcome.entries, times if window else None)
+    lacking = needs_risk(outcome, times, window) & ~span.possible(model.first_time_, model.last_time_)
+    outside, text = lacking.any(axis=1), f"the model's times, {model.first_time_:g} to {model.last_time_:g}"
+    if outside.mean() > 0.5:
+        raise InputError(f"Most risks from the entry in y would lie outside {text}.")
+    if outside.any():
+        note("outside-model", f"Outside {text}, and so left out: {counted(outside.sum(), 'patient')}.")
+    return ~outside
 
 
 class Recalibrated(RiskModel):
@@ -62,6 +108,8 @@ class Recalibrated(RiskModel):
     one horizon to the next it rises in step with the original's. Competing risks are the original's, and stop
     where the sum would pass 1, unless they are Fine-Gray's, which are flagged there. If the original was
     columns of risks, it reads those, and `model_` is None.
+
+    Under delayed entry, all this holds for the risks from any given time, and the horizons may be windows.
 
     >>> model = recalibrate(Cox().fit(X, y), X, y, 5, slope=False)
     >>> round(model.recalibrations_[5].intercept, 2), model.model_
@@ -116,6 +164,8 @@ class Recalibrated(RiskModel):
         >>> recalibrate(Cox().fit(X, y), X, y, [2, 5]).equation().times
         [2.0, 5.0]
         """
+        if self.recalibrations_.from_entry:  # such a risk is no difference of two points on one curve
+            return None
         horizons = list(self.recalibrations_)
         original = self.model_.equation(horizons) if hasattr(self.model_, "equation") else None  # type: ignore[union-attr]
         if original is None or original.model == "cause-specific" or not {*horizons} <= {*original.times}:
@@ -144,13 +194,18 @@ class Recalibrated(RiskModel):
         [5.0]
         """
         if (content := self.equation()) is None:
-            raise InputError("Only a recalibrated Cox or Fine-Gray model is an equation; use `save`.")
+            raise InputError(
+                "Only a recalibrated Cox or Fine-Gray model is an equation, and not under delayed "
+                "entry; use `save`."
+            )
         why = "" if isinstance(self.model_, Equation) else self._shareable().patient_level_
         content.write(path, patient_level=why)
 
     def details(self) -> dict[str, tuple[pd.DataFrame, str]]:
         rows = [(horizon, *fit) for horizon, fit in self.recalibrations_.items()]
-        table = pd.DataFrame(rows, columns=["horizon", "intercept", "slope"])
+        table = pd.DataFrame(
+            rows, columns=["window" if self.recalibrations_.window else "horizon", "intercept", "slope"]
+        )
         own = {"earlier_recalibration": (table, "The recalibration that the saved model holds.")}
         return (self.model_.details() if self.model_ else {}) | own
 
@@ -170,10 +225,18 @@ class Recalibrated(RiskModel):
         self.recalibrations_ = Recalibrations((float(horizons[i]), list(fits.values())[i]) for i in order)
         self.recalibrations_.errors = fits.errors[order]
         listed = list(self.recalibrations_)
-        self.last_time_, self.event_quartiles_ = listed[-1], [listed[-1]] * 3  # where `predict` looks
-        self.metadata_ = self.metadata_ | {"horizons": listed}
+        # Columns of risks over windows are like those of a model whose time starts at entry.
+        window = self.recalibrations_.window = fits.window
+        from_entry = self.recalibrations_.from_entry = fits.from_entry and not (window and model is None)
+        self.first_time_ = model.first_time_ if model else 0.0
+        end = listed[-1] + self.first_time_ * window
+        self.last_time_ = model.last_time_ if model and window else end
+        self.event_quartiles_ = [end] * 3  # where `predict` looks
+        self.metadata_ = {key: value for key, value in self.metadata_.items() if key != "windows"}
+        self.metadata_ |= {"horizons": [], "windows": listed} if window else {"horizons": listed}
         self.predicts_competing = model is not None and model.predicts_competing
-        self.known_times_ = listed if model is None or getattr(model, "known_times_", None) else None
+        only_listed = model is None or (getattr(model, "known_times_", None) and not from_entry)
+        self.known_times_ = listed if only_listed else None
         self._training, self._is_fitted = None, True
         return self
 
@@ -181,6 +244,8 @@ class Recalibrated(RiskModel):
         return super()._times(as_listed(times, self.known_times_, self.time_unit_))
 
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
+        if self.model_ and self.recalibrations_.from_entry:
+            return self._risks_given(x, self._from_first(times))
         horizons = np.array(list(self.recalibrations_))
         asked = np.append(times, horizons)
         if self.model_ is None:
@@ -188,45 +253,88 @@ class Recalibrated(RiskModel):
             risks = x[:, self._columns][:, horizons.searchsorted(asked), None]
         else:
             risks = self.model_._risks(x, asked)[..., self._order]
-        old = np.pad(risks[:, len(times) :, 0], ((0, 0), (1, 0)))
+        return self._rescaled(risks, asked[None])
+
+    def _risks_given(self, x: np.ndarray, span: Span) -> np.ndarray:
+        if not self.recalibrations_.from_entry:
+            return super()._risks_given(x, span)
+        if self.model_ is None:  # the columns run from each patient's entry already
+            return self._risks(x, span.stop.min(axis=0))
+        ends = self._ends(span)
+        too_long = np.broadcast_to(span.stop.max(axis=1) > ends[:, -1], len(x))
+        if self.recalibrations_.window:
+            refuse_rows(
+                too_long, f"The window is over {max(self.recalibrations_):.10g}, the longest recalibrated"
+            )
+        asked = np.hstack([np.broadcast_to(span.stop, (len(ends), span.stop.shape[1])), ends])
+        within = Span(span.start, asked).clipped(self.first_time_, self.last_time_)
+        risks = self.model_._risks_given(x, within)[..., self._order]
+        return self._rescaled(risks, asked) * (span.stop > span.start[:, None])[..., None]
+
+    def _from_first(self, times: np.ndarray) -> Span:
+        return Span(np.array([self.first_time_]), times[None]).clipped(self.first_time_, self.last_time_)
+
+    def _ends(self, span: Span) -> np.ndarray:
+        """The times (subjects, horizons) for which risks from these starts were recalibrated."""
+        offset = span.start[:, None] * self.recalibrations_.window
+        return to_ten_digits(offset + list(self.recalibrations_))
+
+    def _rescaled(self, risks: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        """From the original's risks at the times `asked` (1 or subjects, times), of which the horizons are
+        the last, to the new risks at the others."""
+        first = asked.shape[1] - len(self.recalibrations_)
+        old = np.pad(risks[:, first:, 0], ((0, 0), (1, 0)))
         new = np.pad(self.recalibrations_.apply(old[:, 1:]), ((0, 0), (1, 0)))
-        start = horizons.searchsorted(asked)
-        share = ratio(risks[..., 0] - old[:, start], old[:, start + 1] - old[:, start]).clip(0, 1)
-        rising = new[:, start] + share * (new[:, start + 1] - new[:, start])
-        risks[..., 0] = np.where(
-            asked == horizons[start], new[:, start + 1], np.minimum(rising, new[:, start + 1])
+        place = _places(asked, asked[:, first:])
+        old_low, old_high, low, high = (
+            np.take_along_axis(each, place + k, 1) for each in (old, new) for k in (0, 1)
         )
+        rising = low + ratio(risks[..., 0] - old_low, old_high - old_low).clip(0, 1) * (high - low)
+        at_horizon = asked == np.take_along_axis(asked, first + place, 1)
+        risks[..., 0] = np.where(at_horizon, high, np.minimum(rising, high))
         # With Fine-Gray, each cause has a regression of its own, and keeps the risk that this gives.
         joint = self.predicts_competing and getattr(self.model_, "form", "") != "fine-gray"
-        return (capped(risks) if joint else risks)[:, : len(times)]
+        return (capped(risks) if joint else risks)[:, :first]
 
     def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
         return self.model_._own_flags(x, risks, times) if self.model_ else []
 
     def _limits(self, x: np.ndarray, times: np.ndarray, cause: int = 0) -> np.ndarray:
-        """The original's interval around the new risk, widened by the errors of the new level and slope."""
         if self.model_ is None:
             return super()._limits(x, times, cause)
-        own = self._order[cause]
-        limits, old = self.model_._limits(x, times, own), self.model_._risks(x, times)[..., own, None]
-        risk = self._risks(x, times)[..., cause, None]
-        half_width = np.abs(cloglog(limits) - cloglog(old))
-        if cause == 0:
-            nearest = np.searchsorted(list(self.recalibrations_), times)
-            level, slope, centre = self.recalibrations_.errors[nearest].T[..., None]
+        if self.recalibrations_.from_entry:
+            return self._limits_given(x, self._from_first(times), cause)
+        own, places = self._order[cause], np.searchsorted(list(self.recalibrations_), times)
+        limits, old = self.model_._limits(x, times, own), self.model_._risks(x, times)[..., own]
+        return self._widened(limits, old, self._risks(x, times)[..., cause], None if cause else places)
+
+    def _limits_given(self, x: np.ndarray, span: Span, cause: int = 0) -> np.ndarray:
+        if self.model_ is None:
+            return super()._limits_given(x, span, cause)
+        own, places = self._order[cause], _places(span.stop, self._ends(span))
+        limits, old = self.model_._limits_given(x, span, own), self.model_._risks_given(x, span)[..., own]
+        return self._widened(limits, old, self._risks_given(x, span)[..., cause], None if cause else places)
+
+    def _widened(self, limits: np.ndarray, old: np.ndarray, new: np.ndarray, places: Any) -> np.ndarray:
+        """The original's interval around the new risk, widened by the errors of the new level and slope at
+        the horizons in these `places`. They are None for a cause that was not recalibrated."""
+        risk, half_width = new[..., None], np.abs(cloglog(limits) - cloglog(old[..., None]))
+        if places is not None:
+            level, slope, centre = np.moveaxis(self.recalibrations_.errors[places], -1, 0)[..., None]
             common_slope = next(iter(self.recalibrations_.values())).slope
             error = np.hypot(level, slope * (cloglog(risk) - centre) / common_slope)
             half_width = np.hypot(common_slope * half_width, Z95 * error)
         lower, upper = np.moveaxis(risk_of(cloglog(risk) + half_width * [-1, 1]), 2, 0)
-        limits = np.stack([np.minimum(lower, risk[..., 0]), np.maximum(upper, risk[..., 0])], axis=2)
-        return limits * (risk > 0)
+        return np.stack([np.minimum(lower, new), np.maximum(upper, new)], axis=2) * (risk > 0)
 
     def _shareable(self, horizons: Any = None) -> Self:
         """Its own numbers are sums over a cohort. The original is protected, and kept at the horizons."""
         twin = copy(self)
         twin.schema_, twin._is_protected = self.schema_.unnamed(), True
         if self.model_ is not None:
-            twin.model_ = self.model_._shareable(list(self.recalibrations_))
+            window = self.recalibrations_.window
+            twin.model_ = self.model_._shareable(None if window else list(self.recalibrations_))
+            twin.last_time_ = twin.model_.last_time_ if window else self.last_time_
         twin.patient_level_ = twin.model_.patient_level_ if twin.model_ else ""
         return twin
 
@@ -236,6 +344,8 @@ class Recalibrated(RiskModel):
             "columns": self._columns,
             "fits": np.array([(horizon, *fit) for horizon, fit in self.recalibrations_.items()]),
             "errors": self.recalibrations_.errors,
+            "from_entry": self.recalibrations_.from_entry,
+            "window": self.recalibrations_.window,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -245,4 +355,10 @@ class Recalibrated(RiskModel):
             require(replace(model.schema_, trusted=self.schema_.trusted) == self.schema_, "schema")
         fits = Recalibrations((horizon, Recalibration(*fit)) for horizon, *fit in rows.tolist())
         fits.errors = state["errors"]
+        fits.from_entry, fits.window = (bool(state.get(key)) for key in ("from_entry", "window"))
         self._start(model, fits, rows[:, 0], state["columns"])
+
+
+def _places(times: np.ndarray, horizons: np.ndarray) -> np.ndarray:
+    """For each time, the place of the first horizon in its row that is not before it, or else of the last."""
+    return np.sum(times[..., None] > horizons[:, None, :-1], axis=2)

@@ -44,8 +44,8 @@ class Span(NamedTuple):
         """The span in a model's range of times. Subjects who are clearly outside that are refused."""
         problems = {
             "The given time is missing or negative": ~(self.start >= 0),
-            f"The given time is before {first:g}, where the model begins": is_early(self.start, first, last),
-            f"The risk would run past {last:.10g}, where the model ends": self.stop.max(axis=1) > last,
+            f"The given time is before the model begins at {first:g}": is_early(self.start, first, last),
+            f"The risk would run on after the model ends at {last:.10g}": self.stop.max(axis=1) > last,
             "The given time is not before the horizon": self.start >= self.stop.max(axis=1),
         }
         for problem, rows in problems.items():
@@ -65,6 +65,11 @@ class Span(NamedTuple):
 def is_early(start: Any, first: float, last: float) -> Any:
     """Whether a risk from `start` would lack a stretch that matters, before a model's `first` time."""
     return start < first - _SLIGHT * (last - first)
+
+
+def starts_late(model: Any) -> bool:
+    """Whether the model can give no risk from time 0."""
+    return bool(is_early(0, model.first_time_, model.last_time_))
 
 
 def from_risks(

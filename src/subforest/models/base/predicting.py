@@ -313,6 +313,8 @@ class Predictor(Estimator, ABC):
 
     def _asked(self, X: Any, size: int, times: Any, given: Any, window: Any) -> np.ndarray | Span:
         """The checked times, for risks from the model's beginning, or else each subject's span."""
+        if given is None and times is None and not self.first_time_:
+            times, window = window, None  # from time 0, a window is a horizon
         if given is None and window is None and times is not None:
             if is_early(0, self.first_time_, self.last_time_):
                 text = f"Hardly anybody had entered before time {self.first_time_:g}, so these risks are for"
