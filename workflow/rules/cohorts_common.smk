@@ -1,6 +1,6 @@
 # The cohorts in the config, and the functions that the rules on them use. Each such rule passes one spec.
 
-APPLIED = [name for name in CONFIG.active("cohorts") if CONFIG.cohorts[name].application]
+APPLIED = [name for name in CONFIG.active("cohorts") if CONFIG.cohorts[name].is_applied]
 COHORT_TABLES = [
     "participant_flow",
     "covariates",

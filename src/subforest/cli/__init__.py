@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 from subforest.cli import commands, jobs
-from subforest.cli.flags import with_flags
+from subforest.cli.flags import WithHeadings, with_flags
 from subforest.cli.init import init
 from subforest.core.errors import InputError
 from subforest.core.notes import NoteWarning
@@ -49,11 +49,13 @@ def _subforest(
     """Absolute risk when events compete: fit a model, predict from it, and validate any model's risks."""
 
 
-app.command("incidence", no_args_is_help=True)(with_flags(commands.incidence, "cohort"))
-app.command("fit", no_args_is_help=True)(with_flags(commands.fit, "cohort"))
-app.command("predict", no_args_is_help=True)(with_flags(commands.predict, "model", "cohort"))
+app.command("incidence", cls=WithHeadings, no_args_is_help=True)(with_flags(commands.incidence, "cohort"))
+app.command("fit", cls=WithHeadings, no_args_is_help=True)(with_flags(commands.fit, "cohort"))
+app.command("predict", cls=WithHeadings, no_args_is_help=True)(
+    with_flags(commands.predict, "model", "cohort")
+)
 app.command("serve", no_args_is_help=True)(with_flags(commands.serve, "model"))
-app.command("validate", no_args_is_help=True)(with_flags(commands.validate, "cohort"))
+app.command("validate", cls=WithHeadings, no_args_is_help=True)(with_flags(commands.validate, "cohort"))
 app.command("example", no_args_is_help=True)(with_flags(commands.example, "name"))
 app.command("init", no_args_is_help=True)(init)
 app.command("run", hidden=True)(jobs.run)

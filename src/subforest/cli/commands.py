@@ -47,6 +47,7 @@ def fit(spec: FitSpec) -> None:
     subforest fit registry.xlsx --start included --end last_seen --status outcome \\
         --event dialysis --event transplant --competing died --censored alive \\
         --horizon 2 --horizon 5 --out fitted
+    subforest fit biobank.csv --entry age_in --time age_out --window 10 --out fitted
     """
     from subforest.reports.fit.report import ALWAYS_WRITTEN, opening_lines, write_fit
     from subforest.tasks.fit import fit_cohort

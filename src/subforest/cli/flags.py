@@ -5,11 +5,38 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, get_args, get_origin
 
 import typer
+import typer.core
 from pydantic.fields import FieldInfo
 
+from subforest.cohort.options import DESIGN_ROLES, CohortOptions, TableOptions
 from subforest.core.errors import InputError
 from subforest.core.phrases import option
 from subforest.core.spec import Spec
+
+_DESIGN = (*DESIGN_ROLES, "cohort_size", "id", "allow_repeats")
+# The headings of the help, with the options under each. An option goes under the last that lists it.
+_HEADINGS = {
+    "Follow-up and outcome": CohortOptions.model_fields,
+    "Delayed entry, sampling and clusters": _DESIGN,
+    "Covariates": ("covariates", "exclude", "keep", "categorical"),
+    "How the file is written": TableOptions.model_fields,
+}
+
+
+class WithHeadings(typer.core.TyperCommand):
+    """A command whose help sets the options for reading a cohort apart from its own."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        heading_of = {name: heading for heading, names in _HEADINGS.items() for name in names}
+        if not any(parameter.name == "status" for parameter in self.params):
+            heading_of.pop("id")  # all that it does there is to label the results
+        sections: dict[str, list] = {heading: [] for heading in ("Arguments", "Options", *_HEADINGS)}
+        for parameter in self.get_params(ctx):
+            own = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            sections[heading_of.get(str(parameter.name), own)].append(parameter.get_help_record(ctx))
+        for heading in filter(sections.get, sections):
+            with formatter.section(heading):
+                formatter.write_dl(sections[heading])
 
 
 def with_flags(run: Callable[[Any], None], *arguments: str) -> Callable[..., None]:
@@ -26,11 +53,12 @@ def with_flags(run: Callable[[Any], None], *arguments: str) -> Callable[..., Non
 
 
 def _fields(spec: type[Spec]) -> list[tuple[str, FieldInfo]]:
-    """The fields in the order of the help: required ones first, and those that many specs share last."""
+    """The fields in the order of the help: required ones and the times first, and shared ones last."""
     sharing = {
         name: sum(name in getattr(base, "model_fields", ()) for base in spec.__mro__)
         for name in spec.model_fields
     }
+    sharing |= {"horizon": 0, "window": 0}
     return sorted(spec.model_fields.items(), key=lambda item: (not item[1].is_required(), sharing[item[0]]))
 
 

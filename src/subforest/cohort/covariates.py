@@ -28,7 +28,6 @@ from subforest.cohort.values.recoding import (
     second_spellings,
     tick_box,
 )
-from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError, postponing_error, raise_later
 from subforest.core.limits import MAX_CATEGORIES
 from subforest.core.notes import Note, collecting, note
@@ -202,7 +201,7 @@ def _reading(
     books = {}
     for name, book in table.value_labels.items():
         if isinstance(values := columns.get(name), pd.Categorical):
-            common = values.categories[values.value_counts().to_numpy() >= MIN_CATEGORY]
+            common = table.common_categories(values)
             books[name] = {code: label for code, label in book.items() if label in common}
     return {
         "missing": list(table.missing),

@@ -23,8 +23,6 @@ from subforest.core.outcome import CENSORED, DAYS, EVENT, Outcome, to_ten_digits
 from subforest.core.phrases import counted, option, quoted
 from subforest.core.vocabulary import NO, TICKS, YES
 
-ROLES = ("entry", "weights", "subcohort", "cluster")
-
 
 class Unusable(NamedTuple):
     """Rows to leave out. There is a `remedy` if they lack something, and none if they count for nothing."""
@@ -75,8 +73,7 @@ def checked_design(table: Table, roles: dict[str, str], spec: CohortOptions, out
     one_set = repeats.last_imputed_set(table, roles["imputation"]) if "imputation" in roles else slice(None)
     id = np.arange(len(table)) if {"id", "cluster"} <= roles.keys() else None
     if "id" in roles and table.subset(one_set).repeats(roles["id"]).any():
-        id = table.codes(roles["id"])
-        id = np.where(id < 0, -1 - np.arange(len(id)), id)  # a row without one is a patient of its own
+        id = replace(table, id=roles["id"]).patients()
     plain = replace(outcome, entry=None, weight=None, cluster=None)
     with naming_rows(table):
         outcome = with_design(plain, outcome.entry, outcome.weight, outcome.cluster, id)

@@ -9,6 +9,7 @@ from subforest.core.phrases import option
 from subforest.core.spec import Spec, Texts, described
 
 Unit = Literal["days", "weeks", "months", "years"]
+DESIGN_ROLES = ("entry", "weights", "subcohort", "cluster")  # the options that name a column of the design
 
 
 class TableOptions(Spec):
@@ -90,7 +91,8 @@ class CohortOptions(TableOptions):
     exclude: Texts = described("COLUMNS", "Do not use these as covariates.", [])
     keep: Texts = described(
         "COLUMNS",
-        "Use these as they are, although they look like identifiers or outcomes, or seem to hold codes.",
+        "Use these as they are, although they look like identifiers, outcomes, entries or weights, or seem "
+        "to hold codes.",
         [],
     )
     categorical: Texts = described("COLUMNS", "Numbers in these are unordered codes.", [])

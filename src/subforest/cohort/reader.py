@@ -16,7 +16,7 @@ from subforest.cohort.covariates import check_cells, choose_covariates
 from subforest.cohort.files.formats import from_frame, read_file
 from subforest.cohort.first_event import first_event, time_columns, with_event_time
 from subforest.cohort.incomplete_rows import why_not_left_out
-from subforest.cohort.options import CohortOptions, TableOptions
+from subforest.cohort.options import DESIGN_ROLES, CohortOptions, TableOptions
 from subforest.cohort.table import Table, note_left_out, row_list
 from subforest.cohort.values.recoding import EMPTY, Recoding
 from subforest.cohort.values.spelling import fold
@@ -139,7 +139,8 @@ class Cohort:
         [2.0, 5.0]
         """
         horizons = np.unique(check_horizons(horizons, self.time.max(), self.name, self.time_unit))
-        check_apart(horizons, self.time[self.status != CENSORED])
+        people = by_patient(self.follow_up)
+        check_apart(horizons, people.time[people.status != CENSORED])
         return horizons
 
     def time_until(self, end: str) -> np.ndarray:
@@ -229,7 +230,7 @@ def read_cohort(
     <Cohort 'cohort.csv': 1,000 subjects, 3 covariates>
     """
     spec = type(spec).of(**dict(spec) | options) if spec else CohortOptions.of(**options)
-    with_role = {"status", "time", "start", "end", "id", *design_columns.ROLES}
+    with_role = {"status", "time", "start", "end", "id", *DESIGN_ROLES}
     named = spec.model_dump(include=with_role, exclude_none=True)
     named |= {} if imputation is None else {"imputation": imputation}
     with collecting() as notes, gathering_errors():
@@ -309,9 +310,9 @@ def _with_design(cohort: Cohort, spec: CohortOptions) -> Cohort:
             note_left_out(reason, cohort.table.rows[rows[used]])
         cohort = cohort.without(rows[used], reason, tell=remedy is not None, remedy=remedy or "")
         used &= ~rows
-    return replace(
-        cohort, follow_up=design_columns.checked_design(cohort.table, roles, spec, cohort.follow_up)
-    )
+    follow_up = design_columns.checked_design(cohort.table, roles, spec, cohort.follow_up)
+    id = None if follow_up.patient is None else roles.get("id") or roles["cluster"]
+    return replace(cohort, table=replace(cohort.table, id=id), follow_up=follow_up)
 
 
 def _read_times(table: Table, roles: dict[str, str], spec: CohortOptions) -> tuple[np.ndarray, str | None]:

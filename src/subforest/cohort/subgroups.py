@@ -30,17 +30,25 @@ def subgroup_masks(
     No few patients may be singled out by these subgroups, the groups `beside` them in the same report, and
     the rows of the baseline table. A subgroup that would do so gains or loses those few, or else is left out.
     """
+    if (patient := table.patients()) is None or not texts:
+        return _safe_masks(table, texts, beside)
+    # Sizes count people, so of a patient's rows that are in the same groups one stands for all.
+    groups = [table.labels(x).codes if x in table else _meets_all(table, x) for x in texts]
+    _, first, same = np.unique([patient, *groups, *beside], return_index=True, return_inverse=True, axis=1)
+    stands = np.isin(np.arange(len(table)), first)
+    masks = _safe_masks(table.subset(stands), texts, [mask[stands] for mask in beside])
+    return {name: mask[(np.cumsum(stands) - 1)[first[same]]] for name, mask in masks.items()}
+
+
+def _safe_masks(table: Table, texts: Sequence[str], beside: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     wanted, columns = dict[str, np.ndarray](), list[str]()
     for text in texts:
         if text in table:
             wanted |= _by_level(table, text)
             columns.append(text)
         else:
-            parts = text.split("&")
-            parts = parts if all(_ANY_OPERATOR.search(part) for part in parts) else [text]
-            conditions = [_parse(table, part) for part in parts]
-            wanted[text.strip()] = np.all([_meets(table, *each) for each in conditions], axis=0)
-            columns += [column for column, _, _ in conditions if _is_tabulated(table, column)]
+            wanted[text.strip()] = _meets_all(table, text)
+            columns += [column for column, _, _ in _conditions(table, text) if _is_tabulated(table, column)]
     shown = list(beside)
     for column in sorted(set(columns)):
         labels = merge_rare(table.labels(column))
@@ -89,6 +97,16 @@ def _is_tabulated(table: Table, column: str) -> bool:
     """Whether the baseline table counts the patients with each of its values."""
     values = table.typed(column)
     return pd.Series(values).nunique() <= (MAX_LEVELS if isinstance(values, pd.Categorical) else 2)
+
+
+def _meets_all(table: Table, text: str) -> np.ndarray:
+    return np.all([_meets(table, *each) for each in _conditions(table, text)], axis=0)
+
+
+def _conditions(table: Table, text: str) -> list[tuple[str, str, str]]:
+    parts = text.split("&")
+    parts = parts if all(_ANY_OPERATOR.search(part) for part in parts) else [text]
+    return [_parse(table, part) for part in parts]
 
 
 def _parse(table: Table, condition: str) -> tuple[str, str, str]:

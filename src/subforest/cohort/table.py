@@ -20,7 +20,7 @@ from subforest.cohort.values.labels import read_labels
 from subforest.cohort.values.precision import as_doubles, without_widening
 from subforest.cohort.values.recoding import Recoding, empty_cells, note_merged, recoded
 from subforest.cohort.values.spelling import MISSING_WORDS, TRUTH, fold, tidy
-from subforest.core.disclosure import MIN_CATEGORY
+from subforest.core.disclosure import MIN_CATEGORY, patients_per_level
 from subforest.core.errors import InputError
 from subforest.core.notes import Severity, note
 from subforest.core.phrases import counted, listing, quoted
@@ -55,6 +55,7 @@ class Table:
     date_order: str | None = None
     missing: tuple[str, ...] = ()  # VALUE, or COLUMN=VALUE
     detection_limits: bool = False
+    id: str | None = None  # the column that tells whose each row is, if some patients fill several
 
     @classmethod
     def of(cls, name: str, titles: Sequence[str], columns: Sequence[Any], **fields: Any) -> "Table":
@@ -177,9 +178,23 @@ class Table:
                 self.column(column), self.value_labels.get(column, {}), self._missing(column), merge
             )
         if merged:
-            common = result.categories[result.value_counts().to_numpy() >= MIN_CATEGORY]
+            common = self.common_categories(result)
             note_merged(column, {rare: usual for rare, usual in merged.items() if usual in common})
         return result
+
+    def common_categories(self, values: pd.Categorical) -> pd.Index:
+        """Those of a column's categories that enough patients have for a report to name them."""
+        patient = self.patients()
+        return values.categories[
+            patients_per_level(values.codes, len(values.categories), patient) >= MIN_CATEGORY
+        ]
+
+    def patients(self) -> np.ndarray | None:
+        """A number for each row's patient, or None if each has one row. A row without an id is its own."""
+        if self.id is None:
+            return None
+        codes = self.codes(self.id)
+        return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
 
     def dates(self, column: str, beside: Sequence[str] = ()) -> np.ndarray:
         """The column as datetime64, with NaT where missing. Those `beside` help to tell days from months."""

@@ -37,6 +37,14 @@ def too_few(counts: Any) -> Any:
     return (counts > 0) & (counts < MIN_CATEGORY)
 
 
+def patients_per_level(codes: np.ndarray, levels: int, patient: np.ndarray | None) -> np.ndarray:
+    """How many people have each code in any of their rows. A negative code is missing."""
+    known = codes[codes >= 0]
+    if patient is not None:
+        known = np.unique(patient[codes >= 0].astype(np.int64) * levels + known) % levels
+    return np.bincount(known, minlength=levels)
+
+
 def merge_rare(values: pd.Categorical) -> pd.Categorical:
     """The categories as every table shows them. Tables that merged them differently could be subtracted.
 

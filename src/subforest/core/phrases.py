@@ -11,7 +11,7 @@ from typing import Literal
 
 Interface = Literal["library", "command", "config"]
 _interface: ContextVar[Interface] = ContextVar("interface", default="library")
-_PLURAL_KEYS = ("horizon", "model", "risk", "subgroup", "threshold")  # the config has a list of each
+_PLURAL_KEYS = ("horizon", "window", "model", "risk", "subgroup", "threshold")  # lists in the config
 _PLAIN_YAML = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z][\w/-]*", re.IGNORECASE)
 
 

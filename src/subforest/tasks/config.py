@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from subforest.cohort.options import CohortOptions, TableOptions
+from subforest.cohort.options import DESIGN_ROLES, CohortOptions, TableOptions
 from subforest.core.errors import InputError, gathering_errors, raise_later
 from subforest.core.phrases import entered_by
 from subforest.examples import KEYWORDS
@@ -36,7 +36,15 @@ class CohortEntry(Grouping):
     example: Literal["flchain", "kidney"] | None = None
     seed: int | None = Field(None, ge=0)
     read: CohortOptions
-    application: bool = True
+    application: bool | None = None  # by default, wherever the paper's forests can take the cohort
+
+    @property
+    def is_applied(self) -> bool:
+        return not self._design_keys if self.application is None else self.application
+
+    @property
+    def _design_keys(self) -> list[str]:
+        return [key for key in DESIGN_ROLES if getattr(self.read, key)]
 
     @model_validator(mode="before")
     @classmethod
@@ -57,6 +65,10 @@ class CohortEntry(Grouping):
             raise InputError(f"The file {self.file} does not exist.")
         if self.seed is not None and self.example != "kidney":
             raise InputError("`seed` is only for the kidney example.")
+        if self.application and self._design_keys:
+            raise InputError(
+                f"The paper's forests cannot take `{self._design_keys[0]}`: say `application: false`."
+            )
         return self
 
 
@@ -225,8 +237,8 @@ class Config(StudyOptions):
                         if not path.is_file() and path not in self._model_makers():
                             raise InputError(f"The model {path} does not exist.")
                     for risk in getattr(spec, "risk", ()):
-                        if risk.count(",") + 1 < len(spec.horizon):  # type: ignore[attr-defined]
-                            raise InputError("Each of `risks` needs one column per horizon.")
+                        if risk.count(",") + 1 < len(spec.times):  # type: ignore[attr-defined]
+                            raise InputError("Each of `risks` needs one column per horizon or window.")
                 except InputError as error:
                     raise_later(InputError(self._placed([section, name], str(error))))
 

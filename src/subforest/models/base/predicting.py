@@ -83,7 +83,7 @@ class Predictor(Estimator, ABC):
                 "the regressions.",
                 code="unsupported-design",
             )
-        schema, x = Schema.learn(X, self._keeps_rare_levels)
+        schema, x = Schema.learn(X, self._keeps_rare_levels, outcome)
         _check_training(x, outcome, schema.names)
         self._training: tuple[np.ndarray, Outcome] | None = None
         self._development: dict[str, Any] | None = None

@@ -20,16 +20,18 @@ from subforest.cohort.values.labels import matcher
 from subforest.cohort.values.numbers import among
 from subforest.cohort.values.recoding import note_tick_boxes, tick_box
 from subforest.cohort.values.spelling import loose
-from subforest.core.disclosure import MIN_CATEGORY
+from subforest.core.disclosure import MIN_CATEGORY, patients_per_level
 from subforest.core.errors import InputError, gathering_errors, raise_later
 from subforest.core.inputs import as_pandas
 from subforest.core.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS
 from subforest.core.notes import note
+from subforest.core.outcome import Outcome
 from subforest.core.phrases import counted, listing, quoted
 from subforest.models.covariates.description import Description
 from subforest.models.covariates.flags import add_flag, flag_rows, plausible
 from subforest.models.covariates.new_columns import read_levels, read_numbers, screen_file, with_tick_boxes
 from subforest.models.covariates.summaries import summarise
+from subforest.stats.piecewise.design_effects import one_row_each
 
 _FEW_CELLS = 500
 _PLAIN_TYPES = {type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]}
@@ -46,9 +48,16 @@ class Schema(Description):
     """A description of covariates that can be learnt from a table, and can code another in the same way."""
 
     @classmethod
-    def learn(cls, X: Any, keep_rare: bool = False) -> tuple[Self, np.ndarray]:
-        """The schema of training covariates, and those coded. Rare levels are missing, unless kept."""
+    def learn(
+        cls, X: Any, keep_rare: bool = False, outcome: Outcome | None = None
+    ) -> tuple[Self, np.ndarray]:
+        """The schema of training covariates, and those coded. Rare levels are missing, unless kept.
+
+        The `outcome` says which rows are one patient's, since what is rare or usual goes by people.
+        """
         frame, by_name = _as_frame(X)
+        outcome = outcome if outcome is not None and len(outcome) == len(frame) else None  # `fit` refuses it
+        patient = None if outcome is None else outcome.patient
         if not 0 < len(frame) <= MAX_ROWS or not 0 < frame.shape[1] <= MAX_COLUMNS:
             raise InputError(
                 f"X has {len(frame):,} rows and {frame.shape[1]:,} columns; a model takes up to "
@@ -67,8 +76,10 @@ class Schema(Description):
             labels = _training_labels(table, name, frame[name].dtype)
             if labels is not None and (name in from_text or not table.is_factor(name)):
                 labels = labels.reorder_categories(_as_r_sorts(labels.categories))
-            x[:, position] = table.numbers(name) if labels is None else self._levels(name, labels, keep_rare)
-        self._describe(x)
+            x[:, position] = (
+                table.numbers(name) if labels is None else self._levels(name, labels, keep_rare, patient)
+            )
+        self._describe(x if outcome is None else x[one_row_each(outcome)])
         return self, x
 
     def encode(self, X: Any) -> np.ndarray:
@@ -131,9 +142,12 @@ class Schema(Description):
         self.typical.update({name: value for name, value in values if not math.isnan(value)})
         self.codes.extend(self.names[i] for i in summary.codes if self.names[i] not in self.categories)
 
-    def _levels(self, name: str, labels: pd.Categorical, keep_rare: bool) -> np.ndarray:
+    def _levels(
+        self, name: str, labels: pd.Categorical, keep_rare: bool, patient: np.ndarray | None
+    ) -> np.ndarray:
         """Record the levels of a column, and give each row's."""
-        counts = dict(zip(labels.categories, np.bincount(labels.codes + 1)[1:].tolist(), strict=False))
+        heads = patients_per_level(labels.codes, len(labels.categories), patient)
+        counts = dict(zip(labels.categories, heads.tolist(), strict=True))
         levels = [level for level, count in counts.items() if count]
         if rare := [level for level in levels if counts[level] < MIN_CATEGORY]:
             if keep_rare:
