@@ -59,6 +59,40 @@ def test_a_bad_config_names_the_key_and_what_is_allowed(change, message):
         check_config(change)
 
 
+def test_a_design_and_its_times_reach_every_job(tmp_path):
+    (file := tmp_path / "biobank.csv").write_text("")
+    read = {"time": "age_out", "entry": "age_in", "weights": "w", "cluster": "family"}
+    change = {
+        "cohorts": {"bank": {"file": str(file), "read": read}, "flchain": {"example": "flchain"}},
+        "incidences": {"bank": {"given": 60, "censoring": "independent"}},
+        "fits": {"bank": {"windows": [10], "complete_cases": True, "censoring": "covariates"}},
+        "predictions": {"bank": {"given": "age_in", "windows": [5]}},
+        "validations": {"bank": {"windows": [5, 10], "risks": {"score": ["r5", "r10"]}}},
+    }
+    config = Config.checked(WHOLE | change)[0]
+    makers = (config.incidence_spec, config.fit_spec, config.validation_spec, config.prediction_spec)
+    # A job gets its spec as text.
+    specs = [make("bank") for make in makers]
+    incidence, fit, validation, prediction = (
+        type(spec).of(**spec.model_dump(mode="json", exclude_unset=True)) for spec in specs
+    )
+    assert all(spec.read.model_dump(exclude_unset=True) == read for spec in (incidence, fit, validation))
+    assert (incidence.given, incidence.censoring) == (60, "independent")
+    assert (fit.window, fit.complete_cases, fit.censoring) == ([10], True, "covariates")
+    assert (prediction.given, prediction.window, validation.window) == ("age_in", [5], [5, 10])
+    assert [entry.is_applied for entry in config.cohorts.values()] == [False, True]
+
+    for section, entry, message in [
+        ("cohorts", {"application": True}, "cohorts.bank: The paper's forests cannot take `entry`"),
+        ("fits", {"horizons": [70]}, "fits.bank: Give `horizons`, or in its place `windows`"),
+        ("fits", {"censoring": "ipcw"}, "fits.bank.censoring cannot be 'ipcw'"),
+        ("validations", {"risks": {"score": ["r5"]}}, "one column per horizon or window"),
+    ]:
+        wrong = change[section] | {"bank": change[section]["bank"] | entry}
+        with pytest.raises(InputError, match=message):
+            Config.checked(WHOLE | change | {section: wrong})
+
+
 def test_numbers_typed_on_the_command_line_are_numbers():
     # Snakemake hands over what is nested in --config as text.
     typed = {

@@ -94,6 +94,13 @@ def named_either_way(name: str) -> bool:
     return bool(_PERHAPS_OF_CENSORING.search(words(name)))
 
 
+def named_for_birth(name: str) -> bool:
+    """True of names such as 'dob', 'BRTHDT', 'born' and 'Geburtsdatum'."""
+    return bool(
+        re.search(r"bi?rth|\bdob\b|\bborn\b|geb(urt|oor)|naiss|nacim|nasci|f[öø]de?d?l?s", words(name))
+    )
+
+
 def named_as_probability(name: str) -> bool:
     """True of names such as 'sampling_prob' and 'p_incl', but not 'inverse_probability' or 'prob_weight'."""
     text = words(name)

@@ -160,7 +160,7 @@ class Cohort:
         until = (
             self.table.dates(end, both) if end in self.table else time_and_status.closing_day(self.table, end)
         )
-        began = self.table.dates(start, both[1:])
+        began = self.table.dates(start, both)
         return to_ten_digits(
             time_and_status.time_between(began, np.asarray(until), self.time_unit or "years")
         )

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from subforest.cohort.column_names import named_for_birth
 from subforest.cohort.missing_codes import means_unknown
 from subforest.cohort.values import cells, dates, numbers
 from subforest.cohort.values.cells import Unusable
@@ -197,13 +198,20 @@ class Table:
         return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
 
     def dates(self, column: str, beside: Sequence[str] = ()) -> np.ndarray:
-        """The column as datetime64, with NaT where missing. Those `beside` help to tell days from months."""
+        """The column as datetime64, with NaT where missing. Those `beside` help to tell days from months,
+        and the century of a birth."""
         values, missing = self.column(column), self._missing(column)
         if not missing and (plain := dates.plain_dates(values)) is not None:
             return plain
         with self._naming(column):
             order = self.date_order or dates.date_order([self.column(name) for name in (column, *beside)])
-            return dates.spelled_dates(self.find(column), values, order, missing)
+            later = [name for name in beside if named_for_birth(column) and not named_for_birth(name)]
+            serials = any(dates.are_serials(self.column(name)) for name in later)
+            found = dates.spelled_dates(self.find(column), values, order, missing, serials)
+        if not later:
+            return found
+        first = np.fmin.reduce([self.dates(name, beside) for name in later])
+        return dates.in_their_century(found, self.text(column), first)
 
     def typed(self, column: str) -> np.ndarray | pd.Categorical:
         """Numbers or labels, as the column is meant."""

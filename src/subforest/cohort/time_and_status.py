@@ -206,10 +206,20 @@ def unit_column(table: Table, time: str) -> str | None:
 
 def named_unit(table: Table, column: str, spec: CohortOptions) -> str | None:
     """The unit that only a column's name gives, as in 'fu_months', unless the user overrules the name."""
-    found, column = _IN_A_NAME.findall(names.words(column)), table.find(column)
-    if len(found) != 1 or column in (*table.units, *table.find_all(spec.keep)) or unit_column(table, column):
+    column = table.find(column)
+    if column in (*table.units, *table.find_all(spec.keep)) or unit_column(table, column):
         return None
-    return next(unit for unit in DAYS if unit[0] in found[0])
+    return _unit_in_name(column)
+
+
+def days_in_unit(table: Table, column: str) -> float | None:
+    """How many days the unit of a column that has been read lasts, if its cells or its name give one."""
+    return _WRITTEN.get(unit_key(table.units.get(column) or _unit_in_name(column) or "none"))
+
+
+def _unit_in_name(column: str) -> str | None:
+    found = _IN_A_NAME.findall(names.words(column))
+    return next(unit for unit in DAYS if unit[0] in found[0]) if len(found) == 1 else None
 
 
 def zeros_for_unknown(outcome: Outcome) -> np.ndarray:

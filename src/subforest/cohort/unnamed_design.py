@@ -17,10 +17,11 @@ from subforest.cohort.endpoints import SCALES, is_follow_up, named_for_an_event
 from subforest.cohort.incomplete_rows import FEW, SIGNIFICANT, rank_sum
 from subforest.cohort.screening_sample import Sample, peek
 from subforest.cohort.table import Table
+from subforest.cohort.time_and_status import days_in_unit
 from subforest.cohort.values.spelling import fold
 from subforest.core.cohort_design import clashing_rows
 from subforest.core.errors import raise_later
-from subforest.core.notes import note
+from subforest.core.notes import Severity, note
 from subforest.core.outcome import CENSORED, DAYS, EVENT, Outcome
 from subforest.core.phrases import option, quoted
 from subforest.core.vocabulary import NO, TICKS, YES
@@ -37,6 +38,8 @@ _ENTRY = re.compile(
 _OF_SAMPLING = re.compile(
     r"subco(h|$)|^(is|in)?(the)?(random)?(sub)?sampled?(flag|ind|yn)?$|phase(2|two|ii)$"
 )
+_AGE = re.compile(r"\bage|age\b(?<!stage)")
+_WHEN = re.compile(r"\b(age|t|time|date|dt|days?|weeks?|months?|years?|yrs)\b")
 _DURING = re.compile(r"\b(last|visits?|stay|los|duration|until|hosp\w*|icu)\b")
 
 
@@ -73,7 +76,7 @@ def ask_about(table: Table, found: list[Lookalike], used: Collection[str], exclu
             raise_later(error)
         elif named:
             text = f"Column {quoted(name)} {problem}, but is {'a covariate' if name in used else 'ignored'}"
-            severity = "remark" if name in used else "caution"
+            severity: Severity = "remark" if name in used else "caution"
             note("ignored-design", f"{text} as asked. If it is one, the risks are biased.", severity)
 
 
@@ -85,34 +88,45 @@ def _entries(
     before = np.mean(sample.matrix < sample.outcome.time[:, None], axis=0) >= 0.9
     by_values = {sample.names[j] for j in np.flatnonzero(before & ~sample.is_label & (sample.distinct > 3))}
     start = roles.get("start")
-    from_birth = bool(re.search(r"birth|\bdob\b|born|\bage", names.words(start or roles["time"])))
+    is_age = names.named_for_birth(start) if start else bool(_AGE.search(names.words(roles["time"])))
+    days = DAYS[outcome.unit] if outcome.unit else days_in_unit(table, roles["time"])
     for name in others:
         text = names.words(name)
-        plain = bool(_ENTRY.fullmatch(text.replace(" ", "")))
-        named = plain or bool(_ENTERING.search(text)) or (from_birth and bool(re.search(r"\bage", text)))
-        later = visits or _DURING.search(text) or named_for_an_event(name) or names.named_as_outcome(name)
-        if not named and (later or not (name in by_values or from_birth)):
+        entering, age = bool(_ENTERING.search(text)), is_age and bool(_AGE.search(text))
+        plain = bool(_ENTRY.fullmatch(text.replace(" ", ""))) or (age and entering)
+        named = plain or age or (entering and bool(_WHEN.search(text) or " " not in text))
+        if not (named or entering or is_age or name in by_values):
+            continue
+        if not named and (
+            visits or _DURING.search(text) or named_for_an_event(name) or names.named_as_outcome(name)
+        ):
             continue
         remedy = f"if patients were followed only from then on say {option('entry', name)}"
         if table.kind(name) != "dates":
             values = peek(table, name) if named or name in by_values else None
+            if named and days and (own := days_in_unit(table, name)) and isinstance(values, np.ndarray):
+                values = values * own / days
             if isinstance(values, np.ndarray) and _precedes(values, outcome.time, plain, named):
                 yield Lookalike(name, "looks like a time of entry", remedy, named, False)
-        elif start and (named or from_birth) and isinstance(days := peek(table, name, start), np.ndarray):
-            if _lies_within(days / DAYS[outcome.unit or "years"], outcome.time, 0.5 if named else 0.98):
+        elif start and (entering or plain or is_age):
+            values, named = peek(table, name, start), entering or plain
+            if isinstance(values, np.ndarray) and _lies_within(values / (days or 1), outcome.time, named):
                 yield Lookalike(name, "looks like a date of entry", remedy, named, False)
-        elif named and from_birth:
+        elif entering and is_age:
             remedy += f", with the date of birth as {option('start')} and the last date as {option('end')}"
             yield Lookalike(name, "looks like a date of entry, while time is an age", remedy, True, False)
 
 
-def _lies_within(values: np.ndarray, time: np.ndarray, least_filled: float) -> bool:
-    """Whether nearly all values come before their own end of follow-up, and more than a few after 0."""
-    filled = ~np.isnan(values)
-    values, time = values[filled], time[filled]
-    if filled.mean() < least_filled or np.sum(values > 0) < max(FEW, 0.02 * len(values)):
+def _lies_within(values: np.ndarray, time: np.ndarray, named: bool) -> bool:
+    """Whether the values come before their own end of follow-up, and more than a few after 0.
+
+    A column that is `named` for entry may be empty for those who were there from the start, and may come
+    too late in those who had their event before they entered.
+    """
+    positive = values > 0
+    if positive.sum() < max(FEW, 0.02 * len(values)) or (not named and np.isnan(values).mean() > 0.02):
         return False
-    return bool(np.mean(values > time) <= 0.02 and np.mean(values[values > 0] < time[values > 0]) >= 0.85)
+    return bool(np.mean(values[positive] < time[positive]) >= (0.75 if named else 0.9))
 
 
 def _precedes(values: np.ndarray, time: np.ndarray, plain: bool, named: bool) -> bool:
@@ -121,10 +135,7 @@ def _precedes(values: np.ndarray, time: np.ndarray, plain: bool, named: bool) ->
     An age is under most follow-ups in days by chance. So the values must come before their own follow-up's
     end far more often than before another patient's.
     """
-    if (
-        not _lies_within(values, time, 0.05 if plain else 0.5 if named else 0.98)
-        or np.mean(values < 0) > 0.02
-    ):
+    if not _lies_within(values, time, named) or (not plain and np.mean(values < 0) > 0.02):
         return False
     known = values[~np.isnan(values)]
     late, by_chance = np.sum(values > time), np.searchsorted(np.sort(time), known).sum() / len(time)
@@ -134,7 +145,7 @@ def _precedes(values: np.ndarray, time: np.ndarray, plain: bool, named: bool) ->
     if any(np.mean(np.abs(values * scale - time) < 0.03 * time) > 0.2 for scale in SCALES if scale > 1):
         return False
     if named:
-        return bool(by_chance >= 5 + 5 * late and not np.isin(known, (0, 1)).all())
+        return bool(by_chance >= 8 + 2 * late and not np.isin(known, (0, 1)).all())
     return bool(by_chance >= max(12, 0.03 * len(known), 30 * late)) and not is_follow_up(values, time)
 
 

@@ -156,7 +156,7 @@ class PredictOptions(Spec):
         described("TIME", "Risks for someone still free of events at this time: a number, or a column.")
     )
     lifetime: bool = described("", "The risk over the rest of life, from a model that runs so far.", False)
-    id: str | None = CohortOptions.model_fields["id"]  # type: ignore[assignment]
+    id: str | None = described("COLUMN", "Column that identifies patients, to copy into the result.")
     copy_: Texts = described("COLUMNS", "Copy these into the result.", [], alias="copy")
     extrapolate: Texts = _EXTRAPOLATE
     no_intervals: bool = described("", "Leave out the 95% limits, which take longer than the risks.", False)

@@ -44,14 +44,17 @@ def plain_dates(column: pa.ChunkedArray) -> np.ndarray | None:
 
 
 def spelled_dates(
-    name: str, column: pa.ChunkedArray, order: str | None, missing: frozenset[str]
+    name: str, column: pa.ChunkedArray, order: str | None, missing: frozenset[str], of_birth: bool = False
 ) -> np.ndarray:
-    """Read each distinct cell. The result is datetime64, with NaT where it is missing."""
+    """Read each distinct cell. The result is datetime64, with NaT where it is missing.
+
+    Serial numbers `of_birth` may lie before 1970, if the caller has seen that they are a spreadsheet's.
+    """
     cells, index = distinct(column)
     plain = [clean(cell) for cell in cells]
     missing |= {"0000-00-00", "00/00/0000", "00.00.0000"}  # how databases write no date
     absent = [cell in MISSING_WORDS or cell in missing or cell.split()[0] in missing for cell in plain]
-    dates = _parse(plain, order or "dmy")
+    dates = _parse(plain, order or "dmy", 366 if of_birth else _SERIALS[0])
 
     def refuse(which: np.ndarray, problem: str, remedy: str) -> None:
         which = which & ~np.array(absent, bool)
@@ -63,11 +66,28 @@ def spelled_dates(
     if_none = f", or if they stand for no date say {option('missing', strays)}" if len(strays) <= 5 else ""
     refuse(np.isnat(dates), "has cells that are not dates", f"write them as YYYY-MM-DD{if_none}")
     if order is None:
-        other = _parse(plain, "mdy")
+        other = _parse(plain, "mdy", _SERIALS[0])
         problem = "has dates that could have the day or the month first"
         remedy = f"say {option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
         refuse(~np.isnat(other) & (other != dates), problem, remedy)
     return np.where(absent, np.datetime64("NaT", "us"), dates)[index]
+
+
+def are_serials(column: pa.ChunkedArray) -> bool:
+    """Whether a column's first cells are mostly a spreadsheet's serial numbers."""
+    serials = pd.to_numeric(pd.Series(distinct(column.slice(0, 200))[0], dtype=object), errors="coerce")
+    return bool(serials.between(*_SERIALS).mean() > 0.5)
+
+
+def in_their_century(births: np.ndarray, text: pd.Series, later: np.ndarray) -> np.ndarray:
+    """Dates of birth whose year has two digits, a century earlier if they would come after a `later` date."""
+    rows = np.flatnonzero(births > later)
+    short = (
+        text.iloc[rows].str.contains(r"^\s*\d\d?[-/. a-zA-Z]+(?:\d\d?[-/. ]+)?\d\d(?![\d])").to_numpy(bool)
+    )
+    births = births.copy()
+    births[rows[short]] = (pd.DatetimeIndex(births[rows[short]]) - pd.DateOffset(years=100)).to_numpy()
+    return births
 
 
 def date_order(columns: Sequence[pa.ChunkedArray]) -> str | None:
@@ -80,7 +100,7 @@ def date_order(columns: Sequence[pa.ChunkedArray]) -> str | None:
     return "dmy" if all(m[2] == "." for m in found) else None
 
 
-def _parse(cells: list[str], order: str) -> np.ndarray:
+def _parse(cells: list[str], order: str, first_serial: int) -> np.ndarray:
     dates = np.full(len(cells), np.datetime64("NaT", "us"))
     text = pd.Series(cells, dtype=object)
     iso = np.array([bool(re.match(r"\d{4}-\d\d-\d\d|(19|20)\d{6}$", cell)) for cell in cells], bool)
@@ -96,7 +116,7 @@ def _parse(cells: list[str], order: str) -> np.ndarray:
         midnights = np.where(np.isnat(midnights), _datetimes(words, pattern), midnights)
     clocks = _datetimes("1970-01-01 " + parts["clock"].str.upper(), "mixed") - np.datetime64(0, "us")
     serials = pd.to_numeric(text[rest], errors="coerce").to_numpy(float)
-    is_serial = (serials >= _SERIALS[0]) & (serials <= _SERIALS[1])
+    is_serial = (serials >= first_serial) & (serials <= _SERIALS[1])
     seconds = np.round(np.where(is_serial, serials, 0) * 86_400).astype("timedelta64[s]")
     dates[rest] = np.where(is_serial, _SERIAL_ZERO + seconds, midnights[index] + clocks)
     return dates
