@@ -11,7 +11,7 @@ import numpy as np
 from subforest.cohort.reader import Cohort
 from subforest.cohort.table import Table
 from subforest.core.causes import DEATH, KIDNEY_FAILURE, event_place, is_name, meaning, place_of
-from subforest.core.cohort_design import joined
+from subforest.core.cohort_design import by_patient, joined
 from subforest.core.disclosure import PATIENT_LEVEL
 from subforest.core.errors import InputError, raise_later
 from subforest.core.inputs import naming_rows
@@ -300,6 +300,7 @@ def _refuse_scale(problem: str, cohort: Cohort, spec: ValidateSpec) -> None:
 def _note_origin(model: "RiskModel", cohort: Cohort, outcome: Outcome, file: str) -> None:
     if model.metadata_.get("synthetic") and not cohort.synthetic:
         note("synthetic-model", f"{file} was fitted to synthetic data.", "caution")
+    outcome = by_patient(outcome)
     known, events = model.development_, sorted(np.bincount(outcome.status)[1:].tolist())
     if known and known["patients"] == len(outcome) and sorted(known["events"]) == events:
         note(

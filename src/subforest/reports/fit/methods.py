@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.baseline_table import follow_up_sentence, outcome_name, statuses
+from subforest.cohort.baseline_table import follow_up_sentence, outcome_name, patients_of, statuses
 from subforest.cohort.reader import Cohort
-from subforest.core.outcome import EVENT
+from subforest.core.cohort_design import first_rows
+from subforest.core.outcome import DAYS, EVENT
 from subforest.core.phrases import counted, listing, option
 from subforest.models.registry import method_of
 from subforest.reports.common.cohort import MAX_SHOWN
@@ -40,7 +41,8 @@ _CENTRES = (
 
 
 def methods_section(fitted: Fitted, covariates: pd.DataFrame, words: Wording) -> Section:
-    cohort, events = fitted.cohort, int(np.sum(fitted.cohort.status == EVENT))
+    cohort = patients_of(fitted.cohort)
+    events = int(np.sum(cohort.status == EVENT))
     horizons = in_words([words.at(horizon) for horizon in fitted.horizons])
     endings = in_words([outcome_name(cohort, code) for code in statuses(cohort) if code in cohort.status])
     size = (
@@ -54,7 +56,7 @@ def methods_section(fitted: Fitted, covariates: pd.DataFrame, words: Wording) ->
         f"{words.event} by {horizons}, and sets no threshold."
     )
     sections = [
-        Section("Data and their preparation (5 and 7)", _data(cohort, covariates)),
+        Section("Data and their preparation (5 and 7)", _data(fitted.cohort, covariates)),
         Section("Outcome (8)", [f"{follow_up_sentence(cohort)} The endings are: {endings}."]),
         Section("Predictors (9)", _predictors(covariates, words)),
         Section("Sample size (10)", [size]),
@@ -85,9 +87,9 @@ def _data(cohort: Cohort, covariates: pd.DataFrame) -> list[Block]:
     text = f"The data are the file {cohort.name}."
     if "start" in cohort.roles:
         start, end = cohort.roles["start"], cohort.roles["end"]
-        first, last = (
-            pd.DatetimeIndex(cohort.table.dates(a, [b])).year for a, b in ((start, end), (end, start))
-        )
+        days = np.rint(cohort.follow_up.entries * DAYS[cohort.time_unit or "years"]).astype("m8[D]")
+        entered = (cohort.table.dates(start, [end]) + days)[first_rows(cohort.follow_up)]
+        first, last = (pd.DatetimeIndex(each).year for each in (entered, cohort.table.dates(end, [start])))
         text += f" Patients entered from {first.min():.0f} to {first.max():.0f}, "
         text += f"and the last follow-up was in {last.max():.0f}."
     aside = covariates.loc[covariates["Use"] != "covariate", ["Column", "Note"]]

@@ -6,7 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.baseline_table import baseline_table, covariate_table, left_out_table, participant_flow
+from subforest.cohort.baseline_table import (
+    baseline_table,
+    covariate_table,
+    left_out_table,
+    participant_flow,
+    patients_of,
+)
 from subforest.cohort.reader import Cohort
 from subforest.core.phrases import counted, listing
 from subforest.reports.common.cohort import cohort_sections, notices
@@ -28,10 +34,12 @@ ALWAYS_WRITTEN = ["report.html", *(f"{name}.csv" for name in _TABLES.split()), "
 
 
 def opening_lines(cohort: Cohort) -> list[str]:
+    who = "subject" if cohort.n_patients == len(cohort) else "patient"
+    cohort = patients_of(cohort)
     censored, events, competing = np.bincount(np.minimum(cohort.status, 2), minlength=3)
     name = f"{cohort.name} (synthetic data)" if cohort.synthetic else cohort.name
     return [
-        f"{name}: {counted(len(cohort), 'subject')}, of whom {events:,} had the event of interest, "
+        f"{name}: {counted(len(cohort), who)}, of whom {events:,} had the event of interest, "
         f"{competing:,} a competing event, and {censored:,} were censored.",
         f"{counted(cohort.covariates.shape[1], 'covariate')}: {listing(cohort.covariates.columns, 20)}.",
     ]

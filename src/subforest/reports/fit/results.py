@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from subforest.cohort.baseline_table import patients_of
 from subforest.core.outcome import EVENT
 from subforest.core.phrases import counted, listing
 from subforest.core.progress import Progress, advance
@@ -80,7 +81,8 @@ def sections(fitted: Fitted, figures: Path, words: Wording) -> list[Section]:
 
 
 def _model(fitted: Fitted, figures: Path, words: Wording) -> list[Block]:
-    cohort, events = fitted.cohort, fitted.cohort.status == EVENT
+    cohort = patients_of(fitted.cohort)
+    events = cohort.status == EVENT
     blocks: list[Block] = [
         f"The model was fitted to {counted(len(cohort), 'patient')}, of whom {events.sum():,} had the event "
         "of interest. It is whole in the file model.npz, from which subforest's command “predict” and its "

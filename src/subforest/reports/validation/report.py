@@ -69,7 +69,7 @@ def write_validation(validated: Validated, folder: Path, figures: Path) -> list[
     for name in ("incidence", "smooth_calibration", "calibration_curves", "decision_curves"):
         report.write(getattr(result, name), f"curves/{name}.csv")
     dropped = sum(map(len, cohort.left_out.values()))
-    who = f"{len(cohort):,} synthetic patients" if cohort.synthetic else f"{len(cohort):,} patients"
+    who = f"{cohort.n_patients:,} {'synthetic ' if cohort.synthetic else ''}patients"
     opening = f"{who}; {dropped:,} rows left out, as the report lists." if dropped else f"{who}."
     sentences = findings(result, EVERYONE, report.words)
     lead = [*notices(cohort, validated.notes), report.summary(opening, sentences)]
