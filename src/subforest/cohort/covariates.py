@@ -88,6 +88,8 @@ def choose_covariates(
     hidden = hidden_events(table, sample, endpoints)
     suspects = {each.column: "it tells of an event during follow-up" for each in hidden}
     suspects |= _suspects(sample, endpoints, list(columns))
+    if not strict:  # nobody is asked, and a model of censoring must not be given the outcome either
+        suspects = {name: f"it {why}" for name, why in leaks.doubtful_columns(sample).items()} | suspects
     for name in [name for name in columns if name in suspects and name not in choice.forced]:
         reasons[name] = f"it gives the outcome away, as {suspects[name]}"
         del columns[name]
