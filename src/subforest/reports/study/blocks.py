@@ -17,8 +17,8 @@ _HEADINGS = (
     *("Results", "Failures and run times", "Files"),
 )
 _ON_ERRORS = (
-    "Each is taken on the test set. The Monte Carlo error of a mean is the SD over replicates, divided by "
-    "the root of their number. That of a contrast uses the SD of the paired differences."
+    "Risks are measured on the test set. The Monte Carlo error of a mean is the SD over replicates, divided "
+    "by the root of their number. That of a contrast uses the SD of the paired differences."
 )
 
 

@@ -85,7 +85,9 @@ def measure_words(results: Results, name: str) -> tuple[str, str]:
     own = [part for part in files if Path(part.source).stem == name]
     if own:
         return name, _first_paragraph(own[0])
-    return name, f"From {' or '.join(Path(part.source).name for part in files)}: see below." if files else ""
+    if not files:
+        return name, "The methods estimate it, from the training set."
+    return name, f"From {' or '.join(Path(part.source).name for part in files)}: see below."
 
 
 def _results(results: Results, images: list[Image]) -> list[Block]:
