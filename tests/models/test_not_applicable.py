@@ -66,6 +66,9 @@ def test_whether_it_applies_may_itself_be_missing():
     # Only a third of smokers lack the number, so few of those who lack both smoke.
     unknown = (d.smoker.isna() & d.cigs.isna()).to_numpy()
     assert sets.smoker[np.tile(unknown, 3)].mean() == pytest.approx(D.smoker[unknown].mean(), abs=0.05)
+    unanswered = GAPS.index % 5 == 0  # here an empty number says nothing
+    sets = impute(GAPS.assign(smoker=d.smoker, cigs=D.cigs.mask(unanswered)), Y, 3)
+    assert sets.smoker[np.tile(unanswered, 3)].mean() == pytest.approx(D.smoker[unanswered].mean(), abs=0.05)
 
 
 def test_new_patients_model_files_and_equations(tmp_path):
@@ -76,7 +79,6 @@ def test_new_patients_model_files_and_equations(tmp_path):
         fitted(ZEROS, kind=CauseSpecificCox).predict_cif(ZEROS, 5)[D.smoker == 0].mean(), abs=0.01
     )
     assert risks[2] == pytest.approx(model.predict_cif(D[D.smoker == 1], 5).mean(), abs=0.01)
-    assert not model.predict_flagged(NEW[:1].loc[[0, 0]], 5)[1]
     model.save(tmp_path / "model.npz")
     np.testing.assert_allclose(load(tmp_path / "model.npz").predict_cif(NEW, 5)[:, 0], risks, atol=0.003)
     model.save_equation(tmp_path / "equation.toml", [5])

@@ -171,16 +171,16 @@ class _Chain:
     def _redraw_column(self, equation: _Equation, coefs: np.ndarray, cumulative: np.ndarray) -> None:
         """`cumulative` (endings, subjects) is kept at each subject's cumulative hazards under the coefs."""
         column, units, rows = equation.column, equation.units, equation.units.missing
-        chances, each = self._chances(equation), np.arange(len(units.lacking))
-        blocks = self.terms.of(column)
+        chances, blocks = self._chances(equation), self.terms.of(column)
 
         def predictor() -> np.ndarray:
             parts = (coefs[:, place] @ self.terms.values[place].take(rows, axis=1) for _, place in blocks)
             return sum(parts, np.zeros((len(coefs), len(rows))))
 
         present, ended, hazard = predictor(), self.ended[:, rows], cumulative[:, rows]
-        chosen, best = self.donors[column][units.heads[units.lacking]], self.rng.gumbel(size=len(each))
-        best[units.total(self._contradicts(column, rows, self.donors[column][rows])) > 0] = -np.inf
+        chosen = self.donors[column][units.heads[units.lacking]]
+        best = units.total(self._log_chance_of_gaps(column, rows, self.donors[column][rows]))
+        best = best + self.rng.gumbel(size=len(chosen))
         count = OFFERED if OFFERED * len(rows) <= _ROWS else 1
         for _ in range(OFFERED // count):
             offered = equation.model.draw(chances, count, self.rng)
@@ -192,7 +192,7 @@ class _Chain:
                     change += coefs[:, place] @ block.values(sources).T
                 change = change.reshape(len(coefs), count, len(rows)) - present[:, None]
                 log_ratio = (ended[:, None] * change - hazard[:, None] * np.expm1(change)).sum(axis=0)
-                log_ratio[self._contradicts(column, repeated, donors).reshape(count, -1)] = -np.inf
+                log_ratio += self._log_chance_of_gaps(column, repeated, donors).reshape(count, -1)
                 # The largest of log weights plus Gumbel noise is a draw in proportion to the weights.
                 keys = units.total(log_ratio) - np.log(self.rng.standard_exponential(offered.shape))
             for key, own in zip(keys, offered, strict=True):
@@ -217,12 +217,17 @@ class _Chain:
             own += before
         return cumulative
 
-    def _contradicts(self, column: int, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
-        """Marks the donors whose value would rule out another that is recorded for the subject."""
-        found, x = np.zeros(len(rows), bool), self.data.x
+    def _log_chance_of_gaps(self, gate: int, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        """For a column that rules others out: the log chance, given each donor's value, that those others
+        are recorded or empty as they are. A recorded one must apply, and an empty one may well not."""
+        found, x = np.zeros(len(rows)), self.data.x
         for other, rules in self.data.ruled_out.items():
-            for value in (value for gate, value in rules if gate == column):
-                found |= (x[donors, column] == value) & ~np.isnan(x[rows, other])
+            if values := [value for own, value in rules if own == gate]:
+                applies, empty, unknown = ~np.isin(x[:, gate], values), np.isnan(x[:, other]), np.isnan(x[:, gate])
+                # Where the gate is unknown too, the other is often lost with it.
+                lost = max(1 - np.mean(~empty[unknown]) / np.mean(applies[~unknown]), 0.02)
+                if_applies, otherwise = np.where(empty[rows], [[np.log(lost)], [0]], [[0], [-np.inf]])
+                found += np.where(applies[donors], if_applies, otherwise)
         return found
 
 
