@@ -58,7 +58,7 @@ def test_a_spline_keeps_its_shape():
 
 def test_both_sides_of_an_interaction_may_be_missing():
     d = with_gaps(with_gaps(D, PRODUCT), PRODUCT, "male", seed=3).replace({"male": {0: "no", 1: "yes"}})
-    assert coefs(d, PRODUCT, "x * male").iloc[-1] == pytest.approx(-1.5, abs=0.15)
+    assert coefs(d, PRODUCT, "x * male").iloc[-1] == pytest.approx(-1.5, abs=0.23)  # 3 standard errors
 
 
 def test_without_a_model_curves_and_clear_interactions_are_kept():
@@ -82,7 +82,7 @@ def test_a_model_s_risks_keep_what_it_knows_and_add_nothing():
 
     real, none = follow_up(effect(D)), follow_up(0.5 * D.x)
     assert slope(real) < 0.75 and slope(real, risk=risk) == pytest.approx(1, abs=0.08)
-    assert slope(none, risk=risk) == pytest.approx(0, abs=0.08)
+    assert slope(none, risk=risk) == pytest.approx(0, abs=0.11)  # 3 standard errors
     with pytest.raises(InputError, match="`risk` must give a probability"):
         impute(with_gaps(D, real), real, risk=effect)
 

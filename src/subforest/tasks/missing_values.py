@@ -64,7 +64,11 @@ def imputed_tables(cohort: Cohort, found: list[Source], spec: ValidateSpec) -> l
 
     def terms_of(source: Source) -> Block:
         names = table.find_all(name for name in source.columns if name in table)
-        return risk_terms(gaps, outcome, names, lambda *given: source.predict(filled(*given)))
+
+        def risks(rows: np.ndarray, sources: dict[str, np.ndarray]) -> np.ndarray:
+            return source.predict(filled(rows, sources), *([rows] if source.given_entry else []))
+
+        return risk_terms(gaps, outcome, names, risks)
 
     if wanted:
         gaps = Gaps.of(frame, outcome, wanted, spec.impute_all)

@@ -40,7 +40,7 @@ class Source(NamedTuple):
 
     name: str
     origin: str  # a sentence for the report
-    predict: Callable[[Table], np.ndarray]  # (subjects, horizons)
+    predict: Callable[..., np.ndarray]  # (subjects, horizons), from a Table
     columns: list[str]  # those of the cohort that it reads
     model: "RiskModel | None" = None
     horizons: Sequence[float] = ()  # in the model's unit
@@ -241,13 +241,14 @@ def _of_model(
     from subforest.models.base.folds import risks_on_entry
     from subforest.models.covariates.flags import refuse_empty
 
-    def predict(table: Table) -> np.ndarray:
+    def predict(table: Table, rows: Any = slice(None)) -> np.ndarray:
+        """Under delayed entry, the table's patients are these `rows` of the cohort."""
         refuse_empty(model, (coded := model.schema_.read(table)).x)
         with naming_rows(table):
             if outcome.entry is None:
                 return model.predict_cif(coded, horizons, cause)
             x, times = model._checked(coded), to_ten_digits(horizons)
-            return risks_on_entry(model, x, outcome.entry, times, bool(spec.window))[
+            return risks_on_entry(model, x, outcome.entry[rows], times, bool(spec.window))[
                 ..., model._chosen(cause)[0]
             ]
 
