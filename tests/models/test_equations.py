@@ -97,7 +97,7 @@ def test_a_typed_equation_is_a_model_like_any_other(typed, tmp_path):
     for each in model, load(tmp_path / "again.npz"), load(tmp_path / "again.toml"):
         np.testing.assert_allclose(each.predict_cif(D, [2, 5]), expected)
     np.testing.assert_allclose(model.explain(D[:5], 5).sum(axis=1), 100 * (expected[:5, 1] - 0.2), atol=1e-9)
-    assert np.isfinite(model.score(D, D))
+    assert np.isfinite(model.score(D, follow_up(D)))
     with pytest.raises(InputError, match=r"'age' \(900 of 900 outside 18 to 100"):
         model.predict(D.assign(age=12 * D.age))
     with pytest.raises(InputError, match="'age' must be complete"):
@@ -189,7 +189,7 @@ def test_a_recalibrated_model_is_saved_and_keeps_the_laws_of_risk(original, rate
     new = patients(1500, 1, rate).query("acr < @D.acr.max() and acr > @D.acr.min()")
     original.save(tmp_path / "original.npz", {"horizons": [2, 5]})
     original = load(tmp_path / "original.npz")
-    recalibrate(original, new, new, [5, 2]).save(tmp_path / "model.npz")
+    recalibrate(original, new, follow_up(new), [5, 2]).save(tmp_path / "model.npz")
     model, risks = load(tmp_path / "model.npz"), original.predict_cif(new, [5, 2])
     result = validate(new.time, new.status, risks, [5, 2], recalibrate=True, measures="oe")
     np.testing.assert_allclose(model.predict_cif(new, [5, 2]), result.recalibrations["risk"].apply(risks))
@@ -209,7 +209,7 @@ def test_a_recalibrated_model_is_saved_and_keeps_the_laws_of_risk(original, rate
 
 
 def test_a_recalibrated_equation_keeps_to_its_times(typed):
-    model = recalibrate(typed(TYPED), D, D, [2, 5], slope=False)
+    model = recalibrate(typed(TYPED), D, follow_up(D), [2, 5], slope=False)
     assert [fit.slope for fit in model.recalibrations_.values()] == [1, 1]
     with pytest.raises(InputError, match="known at 2, 5 years only"):
         model.predict_cif(D, 3)

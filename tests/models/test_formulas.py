@@ -24,7 +24,7 @@ def close(found, expected):
 @EACH
 @pytest.mark.parametrize("column", ["exact", "tied"])
 def test_cox_models_match_coxph_and_cox_zph(known, column):
-    y = D.assign(time=D[column])
+    y = follow_up(D.assign(time=D[column]))
     model = CauseSpecificCox(formula=known["formula"]).fit(D, y)
     for cause, r in enumerate(known[column]["cox"], 1):
         close(model.summary(cause)[["coef", "se"]].T, [r["coef"], r["se"]])
