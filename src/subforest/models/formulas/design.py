@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from subforest.core.errors import InputError
+from subforest.core.errors import InputError, require
 from subforest.core.inputs import refuse_rows
 from subforest.core.limits import MAX_CELLS, MAX_TERMS, limit
 from subforest.core.phrases import quoted
@@ -27,6 +27,7 @@ class Design:
     means: np.ndarray  # of each term in training, which a missing value takes
     aliased: dict[int, np.ndarray] = field(default_factory=dict)  # terms, as `relations` gives them
     covariance: np.ndarray = field(default_factory=lambda: np.empty(0))  # of the terms, if imputed
+    strata: str | None = None  # the column whose levels each have a baseline
 
     @classmethod
     def learn(
@@ -59,7 +60,10 @@ class Design:
                 for term in terms
             ]
         aliased = {term: np.reshape(weights, len(terms) + 1) for term, weights in state.get("aliased", [])}
-        self = cls(schema, terms, state["allows_missing"], state["means"], aliased, covariance)
+        self = cls(
+            schema, terms, state["allows_missing"], state["means"], aliased, covariance, state.get("strata")
+        )
+        require(not self.strata or self.strata in schema.categories, "strata")
         self.with_missing(np.empty((0, len(schema.names))))  # refuses what is no term
         return self
 
@@ -100,6 +104,7 @@ class Design:
     def state(self) -> dict[str, Any]:
         terms = [list(map(list, term)) for term in self.products]
         state = {"terms": terms, "allows_missing": self.allows_missing, "means": self.means}
+        state |= {"strata": self.strata} if self.strata else {}
         return state | ({"aliased": list(self.aliased.items())} if self.aliased else {})
 
     @cached_property
@@ -133,6 +138,12 @@ class Design:
         """A matrix's `estimated` terms, and each subject's offset."""
         offset = matrix[:, self.offsets].sum(axis=1) if self.offsets else 0.0
         return matrix if len(self.estimated) == matrix.shape[1] else matrix[:, self.estimated], offset
+
+    def strata_of(self, x: np.ndarray) -> np.ndarray:
+        """The code of each subject's stratum, which is -1 if that is missing, and 0 without strata."""
+        if not self.strata:
+            return np.zeros(len(x), np.intp)
+        return np.nan_to_num(x[:, self.schema.names.index(self.strata)], nan=-1).astype(np.intp)
 
     def smooth(self) -> list[list[int]]:
         """The terms of each spline that `smooth` made, the line first. No formula can name a function s."""

@@ -20,7 +20,7 @@ from subforest.core.errors import InputError
 from subforest.core.limits import MAX_TERMS, limit
 from subforest.core.phrases import listing, option, quoted
 from subforest.models.covariates.schema import Schema
-from subforest.models.formulas.coding import AS_NUMBER, FACTORS, Coder, Component, Term
+from subforest.models.formulas.coding import AS_NUMBER, FACTORS, Coder, Coding, Component, Term
 from subforest.models.formulas.expansion import expand
 from subforest.models.formulas.parser import (
     arguments,
@@ -33,11 +33,9 @@ from subforest.models.formulas.parser import (
 )
 
 _CONSTANTS = {"T": True, "F": False, "True": True, "False": False, "Inf": math.inf, "pi": math.pi}
+_STRATA = ("strata", "strat")
 _UNSUPPORTED = {
-    **dict.fromkeys(
-        ["strata", "strat"], "a cause has one baseline here; make it a term, or fit each stratum"
-    ),
-    "cluster": "errors here take the patients to be independent",
+    "cluster": "name the column as the cohort's cluster, which in the library is a column of y",
     "tt": "a coefficient here cannot change with time",
     **dict.fromkeys(["pspline", "s"], "use ns or rcs"),
     "lsp": "write the line and its changes of slope, as in age + pmax(age - 65, 0)",
@@ -81,6 +79,7 @@ class Formula:
         self.variables = list(dict.fromkeys(name for tree in self.trees for name in variables(tree)))
         if not self.variables:
             raise InputError("The formula has no terms that depend on a patient.")
+        self.strata = _strata_column(self.trees)
         self.logical: list[str] = []
         self.scores: dict[str, dict[str, float]] = {}  # by column, what as.numeric makes of each level
         for trees in self.products:
@@ -107,13 +106,17 @@ class Formula:
         logical = [name for name in self.logical if name not in schema.categories]
         coder = Coder(schema, x, logical, self.scores, common_reference, rounding)
         try:
-            codings = {id(tree): coder.of(tree) for tree in self.trees}
+            used = {id(tree): tree for trees in self.products if not _is_strata(trees) for tree in trees}
+            codings = {key: self._coding(coder, tree) for key, tree in used.items()}
         except RecursionError:
             raise InputError("A term of the formula is nested too deeply.") from None
         terms: list[Term] = []
         earlier: list[set[int]] = [set()]
         for trees in self.products:
             keys = set(map(id, trees))
+            if _is_strata(trees):
+                earlier.append(keys)
+                continue
             # A reference level is left out where the rest of the product is in the model already.
             kept = [
                 coding.full
@@ -125,6 +128,34 @@ class Formula:
             terms += [parts[::-1] for parts in product(*kept[::-1])]
             earlier.append(keys)
         return terms
+
+    def _coding(self, coder: Coder, tree: ast.expr) -> Coding:
+        """In an interaction, the strata are categories like any others."""
+        if called(tree) not in _STRATA:
+            return coder.of(tree)
+        if self.strata not in coder.schema.categories:
+            raise InputError(
+                f"The strata of {quoted(self.strata)} are too small or too many for an interaction."
+            )
+        return coder.of(ast.Name(str(self.strata)))
+
+
+def _is_strata(trees: list[ast.expr]) -> bool:
+    return len(trees) == 1 and called(trees[0]) in _STRATA
+
+
+def _strata_column(trees: list[ast.expr]) -> str | None:
+    """The column that `strata` names, if the formula has it."""
+    calls: list[Any] = [node for tree in trees for node in ast.walk(tree) if called(node) in _STRATA]
+    if not calls:
+        return None
+    first = calls[0]
+    if len(calls) > 1 or first not in trees or first.keywords or [*map(type, first.args)] != [ast.Name]:
+        raise InputError(
+            "A formula can have one strata(...), of one column, as in age + strata(centre). For several, or "
+            "for a calculation, make the strata a column."
+        )
+    return str(first.args[0].id)
 
 
 def _resolved(tree: ast.expr, columns: list[str], text: str) -> ast.expr:

@@ -12,12 +12,13 @@ from subforest.core.outcome import DAYS
 from subforest.core.phrases import listing
 from subforest.models.covariates.schema import Schema
 from subforest.models.regression.equation_file import EquationFile, rounded
-from subforest.models.regression.estimation import RegressionFit
+from subforest.models.regression.predicting import RegressionRisks
+from subforest.models.regression.stratum import Stratum
 from subforest.stats.curves import read_steps
 from subforest.stats.regression.hazard import Hazard
 
 
-def write_equation(model: RegressionFit, path: StrPath, times: Any) -> None:
+def write_equation(model: RegressionRisks, path: StrPath, times: Any) -> None:
     remarks = [model.specification]
     names = np.array(model._design.terms(model.schema_.unnamed()), object)
     for cause, hazard in zip(model.causes_, model._hazards, strict=False):
@@ -33,28 +34,47 @@ def write_equation(model: RegressionFit, path: StrPath, times: Any) -> None:
     equation_of(model, times).write(path, remarks, model.patient_level_)
 
 
-def equation_of(model: RegressionFit, times: Any) -> EquationFile:
-    horizons = [] if times is None else np.unique(model._times(times)).tolist()
-    listed, between, steps = _times(model, horizons)
+def equation_of(model: RegressionRisks, times: Any) -> EquationFile:
+    horizons = [] if times is None or not np.size(times) else np.unique(model._times(times)).tolist()
     schema, design = model.schema_.unnamed(), model._design
+    levels = schema.categories.get(design.strata or "", [""])
+    strata = {levels[code]: model._stratum(code) for code in model._codes()}
+    end = max(horizons, default=model.last_time_)
+    # Where it is enough, the baselines are given at the horizons alone, as a paper's table gives them.
+    brief = bool(horizons) and model.form != "cause-specific" and not model._has_entry
+    brief &= len(strata) == len(levels) and all(s.stored and s.followed[1] >= end for s in strata.values())
+    listed = {level: horizons if brief else _times(stratum, end) for level, stratum in strata.items()}
+    between = None if brief else _between(next(iter(strata.values())))
+    steps = {
+        level: _steps(stratum, listed[level]) for level, stratum in strata.items() if between == "equal steps"
+    }
+    own_times = bool(design.strata) and not brief
     terms, centres = design.expressions(schema), rounded(design.means)
     kept = [term for term in range(len(terms)) if term not in design.aliased]
     left_out = {k: w / w[k] for k, w in design.aliased.items() if w[k] and not design.marks_missing(k)}
-    used = {name for term in [*kept, *left_out] for name in design.covariates(term)}
-    causes = [
-        {"name": name, "terms": _terms(terms, hazard, centres, kept)}
-        | _baseline(_curve(model, cause, listed) * np.exp(hazard.coef @ (centres - design.means)), between)
-        for cause, (name, hazard) in enumerate(zip(model.causes_, model._hazards, strict=False))
-    ]
+    used = {name for term in [*kept, *left_out] for name in design.covariates(term)} | {design.strata}
+    causes = []
+    for cause, (name, hazard) in enumerate(zip(model.causes_, model._hazards, strict=False)):
+        scale = np.exp(hazard.coef @ (centres - design.means))
+        curves = {level: _curve(stratum, cause, listed[level]) * scale for level, stratum in strata.items()}
+        causes.append(
+            {"name": name, "terms": _terms(terms, hazard, centres, kept)} | _baseline(curves, between)
+        )
     return EquationFile.of(
         {
             "format": 2,
             "synthetic": bool(model.metadata_.get("synthetic")),
             "model": model.form,
             "time_unit": model.time_unit_ if model.time_unit_ in DAYS else None,
-            "times": listed,
+            "first_time": model.first_time_,
+            "times": [end] if own_times else listed[levels[0]],
             "between_times": between,
-            "steps": steps,
+            "steps": steps.get("", []),
+            "baseline_by": design.strata,
+            "times_by": listed if own_times else {},
+            "steps_by": steps if own_times else {},
+            "entry": model.metadata_.get("entry"),
+            "windows": [] if horizons else model.metadata_.get("windows") or [],
             "horizons": horizons,
             "missing": "centre" if model.missing == "indicator" else "refuse",
             "missing_codes": schema.reading.get("missing", []),
@@ -80,19 +100,26 @@ def _variable(schema: Schema, name: str) -> dict[str, Any]:
     }
 
 
-def _times(model: RegressionFit, horizons: list[float]) -> tuple[list[float], str | None, list[int]]:
-    """The times at which to give the baselines, what they do in between, and in how many steps."""
-    end = max(horizons, default=model.last_time_)
-    if model._stored is None:
-        steps = np.concatenate([hazard.times[hazard.times <= end] for hazard in model._hazards])
-        return np.union1d(steps, [end]).tolist(), "steps", []
-    if horizons and model.form != "cause-specific":
-        return horizons, None, []
-    times, _, steps = model._stored
-    kept = slice(np.searchsorted(times, end) + 1)
-    if model.form != "cause-specific":
-        return times[kept].tolist(), "constant hazard", []
-    return times[kept].tolist(), "equal steps", steps[kept].tolist()
+def _between(stratum: Stratum) -> str:
+    """What the baselines do between the times at which they are given."""
+    if not stratum.stored:
+        return "steps"
+    return "equal steps" if stratum.form == "cause-specific" else "constant hazard"
+
+
+def _times(stratum: Stratum, end: float) -> list[float]:
+    """The times at which to give a stratum's baselines. They begin where its follow-up does."""
+    first, last = stratum.followed
+    if stratum.stored:
+        times = stratum.stored.times
+        return times[np.searchsorted(times, first) : np.searchsorted(times, max(end, first)) + 1].tolist()
+    steps = np.concatenate([hazard.times[hazard.times <= end] for hazard in stratum.hazards])
+    return np.union1d(steps, [min(end, last), *[first] * (first > 0)]).tolist()
+
+
+def _steps(stratum: Stratum, times: list[float]) -> list[int]:
+    assert stratum.stored
+    return stratum.stored.steps[np.searchsorted(stratum.stored.times, times)].tolist()
 
 
 def _terms(texts: list[str], hazard: Hazard, centres: list[float], kept: list[int]) -> list[dict[str, Any]]:
@@ -108,15 +135,15 @@ def _relation(texts: list[str], term: int, weights: np.ndarray) -> dict[str, Any
     return {"term": texts[term], "equals": constant, "plus": plus}
 
 
-def _curve(model: RegressionFit, cause: int, times: list[float]) -> np.ndarray:
+def _curve(stratum: Stratum, cause: int, times: list[float]) -> np.ndarray:
     """The mean patient's cumulative hazard."""
-    if model._stored:
-        return model._stored.at(times)[:, cause]
-    hazard = model._hazards[cause]
-    return read_steps(hazard.times, hazard.cumulative(model._design.means), times)
+    if stratum.stored:
+        return stratum.stored.at(times)[:, cause]
+    hazard = stratum.hazards[cause]
+    return read_steps(hazard.times, hazard.cumulative(stratum.centre), times)
 
 
-def _baseline(curve: np.ndarray, between: str | None) -> dict[str, Any]:
-    if between or curve.max() > 10:
-        return {"cumulative_hazard": rounded(curve)}
-    return {"survival": rounded(np.exp(-curve), 10)}
+def _baseline(curves: dict[str, np.ndarray], between: str | None) -> dict[str, Any]:
+    if between or max(curve.max() for curve in curves.values()) > 10:
+        return {"cumulative_hazard": {level: rounded(curve) for level, curve in curves.items()}}
+    return {"survival": {level: rounded(np.exp(-curve), 10) for level, curve in curves.items()}}

@@ -1,5 +1,6 @@
 """A model from its equation: one that `fit` wrote, or a published one that was typed in."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -12,12 +13,13 @@ from subforest.core.files import StrPath
 from subforest.core.inputs import as_floats
 from subforest.core.outcome import Outcome, check_horizons, to_ten_digits
 from subforest.core.phrases import listing
-from subforest.models.base.risk_model import RiskModel
+from subforest.models.base.conditional import Span, from_risks
 from subforest.models.covariates.schema import Schema
-from subforest.models.formulas.design import refuse_missing, term_matrix, term_rows
+from subforest.models.formulas.design import term_matrix, term_rows
 from subforest.models.formulas.expressions import level_index, needing_both_sides
-from subforest.models.regression.equation_file import EquationFile, Variable
+from subforest.models.regression.equation_file import Baseline, EquationFile, Variable
 from subforest.models.regression.estimable import departure_flag, overfull
+from subforest.models.regression.limited_risks import LimitedRisks, check_strata
 from subforest.stats.curves import read_steps
 from subforest.stats.piecewise.risks import absolute_risks
 from subforest.stats.piecewise.timeline import Timeline
@@ -25,6 +27,7 @@ from subforest.stats.regression.collinearity import violates
 from subforest.stats.regression.hazard import risk_of
 from subforest.stats.regression.pooled_hazards import PooledHazards, between_steps
 from subforest.stats.regression.product_limit import Baselines
+from subforest.stats.regression.spans import between_steps_given, from_cumulative
 
 NEAR = 0.005  # so that 1,825 and 1,826 days are both 5 years
 _FORMS = {
@@ -34,7 +37,7 @@ _FORMS = {
 }
 
 
-class Equation(RiskModel):
+class Equation(LimitedRisks):
     """Read one with `subforest.load("model.toml")`. It predicts like any other model, but has no intervals.
 
     `known_times_` lists the only times at which it gives risks, or is None if it gives them at any.
@@ -64,6 +67,8 @@ class Equation(RiskModel):
         self.time_unit_, self.last_time_ = content.time_unit, content.times[-1]
         self.event_quartiles_ = [max(horizons)] * 3  # where `predict` and `score` look
         self.metadata_ = {"horizons": horizons, "synthetic": content.synthetic}
+        self.metadata_ |= {"horizons": [], "windows": content.windows} if content.windows else {}
+        self.metadata_ |= {"entry": content.entry} if content.entry else {}
         self._set_content(content)
         self._training, self._is_fitted = None, True
         return self
@@ -110,7 +115,7 @@ class Equation(RiskModel):
         self._content, self._baselines = content, content.baselines()
         self.predicts_competing = len(content.causes) > 1 or content.model == "cause-specific"
         self._is_protected, self.patient_level_ = True, content.patient_level  # it is as it was given
-        self.form = content.model
+        self.form, self.first_time_ = content.model, content.first_time
         self.known_times_ = None if content.between_times else content.times
 
     def _times(self, times: Any) -> np.ndarray:
@@ -119,20 +124,57 @@ class Equation(RiskModel):
     def _risks(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
         content, predictors = self._content, self._predictors(x)
         times = as_listed(times, self.known_times_, self.time_unit_) if len(times) else times
-        strata = np.zeros(len(x))
-        if by := content.baseline_by:
-            strata = x[:, self.schema_.names.index(by)]
-            refuse_missing(self.schema_.only(by), strata[:, None], "For the equation's baseline")
         risks = np.empty((len(x), len(times), len(self.causes_)))
-        for stratum in np.unique(strata):
-            rows, baseline = strata == stratum, self._baselines[int(stratum)]
+        for rows, baseline in self._by_stratum(x):
             if content.model == "cause-specific":
-                risks[rows] = self._combined(np.exp(np.minimum(predictors[rows], 200)), baseline, times)
+                risks[rows] = self._combined(baseline, np.exp(np.minimum(predictors[rows], 200)), times)
             else:
                 with np.errstate(divide="ignore"):
                     logs = np.log(self._read(baseline, times))
                 risks[rows] = risk_of(predictors[rows, None] + logs)
         return risks
+
+    def _risks_given(self, x: np.ndarray, span: Span) -> np.ndarray:
+        if self.form == "fine-gray" and len(self.causes_) == 1 and span.start.max() > self.first_time_:
+            raise InputError("This equation has one cause alone, so it cannot tell who is free of events.")
+        relative, times = (
+            np.exp(np.minimum(self._predictors(x), 200)),
+            np.empty((len(x), 1 + span.stop.shape[1])),
+        )
+        times[:, 0], times[:, 1:] = span
+        if (later := times > self.first_time_).any():
+            times[later] = as_listed(times[later], self.known_times_, self.time_unit_)
+        risks = np.empty((len(x), times.shape[1] - 1, len(self.causes_)))
+        for rows, baseline in self._by_stratum(x):
+            if self.form == "cause-specific":
+                risks[rows] = self._combined_given(
+                    baseline, relative[rows], Span(times[rows, 0], times[rows, 1:])
+                )
+            else:
+                cumulative = relative[rows, None] * self._read(baseline, times[rows])
+                risks[rows] = from_cumulative(cumulative, self.form == "fine-gray")
+        return risks
+
+    def _codes(self, x: np.ndarray) -> np.ndarray:
+        """The place of each subject's level of `baseline_by`, or -1."""
+        by = self._content.baseline_by
+        return np.nan_to_num(x[:, self.schema_.names.index(by)] if by else np.zeros(len(x)), nan=-1).astype(
+            int
+        )
+
+    def _by_stratum(self, x: np.ndarray) -> Iterator[tuple[np.ndarray, Baseline]]:
+        codes = self._codes(x)
+        if by := self._content.baseline_by:
+            check_strata(by, codes, list(self._baselines))
+        return ((codes == code, self._baselines[code]) for code in np.unique(codes).tolist())
+
+    def _followed(self, x: np.ndarray) -> np.ndarray | None:
+        if not self._content.times_by:
+            return None
+        spans = np.tile([0.0, np.inf], (len(self.schema_.categories[str(self._content.baseline_by)]) + 1, 1))
+        for code, (times, hazards, _) in self._baselines.items():
+            spans[code] = 0 if hazards[0].any() else times[0], times[-1]
+        return spans[self._codes(x)]
 
     def _own_flags(self, x: np.ndarray, risks: np.ndarray, times: np.ndarray) -> list[tuple[np.ndarray, str]]:
         flags = overfull(risks) if self._content.model == "fine-gray" else []
@@ -160,26 +202,49 @@ class Equation(RiskModel):
             predictors[:, k] = np.nan_to_num(centred, copy=False) @ [t.weight for t in cause.terms]
         return predictors
 
-    def _read(self, baseline: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """The cumulative hazards (times, causes)."""
-        listed = to_ten_digits(self._content.times)
+    def _read(self, baseline: Baseline, times: np.ndarray) -> np.ndarray:
+        """The cumulative hazards (..., causes) at times of any shape."""
+        listed, hazards = to_ten_digits(baseline.times), baseline.hazards
         if self._content.between_times != "constant hazard":
-            return read_steps(listed, baseline, to_ten_digits(times))
-        listed, baseline = _from_zero(listed, baseline)
-        return np.column_stack([np.interp(times, listed, curve) for curve in baseline.T])
+            return read_steps(listed, hazards, to_ten_digits(times))
+        listed, hazards = self._from_start(listed, hazards)
+        return np.stack([np.interp(times, listed, curve) for curve in hazards.T], axis=-1)
 
-    def _combined(self, relative: np.ndarray, baseline: np.ndarray, times: np.ndarray) -> np.ndarray:
+    def _combined(self, baseline: Baseline, relative: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Absolute risks from cause-specific hazards."""
-        listed = to_ten_digits(self._content.times)
         if self._content.between_times == "steps":
-            return Baselines.of([(listed, curve) for curve in baseline.T]).risks(relative, times)
+            return self._stepping(baseline).risks(relative, times)
         if self._content.between_times == "equal steps":
-            steps = np.array([1] * (listed[0] > 0).item() + self._content.steps)
-            each = PooledHazards(*_from_zero(listed, baseline), steps).baselines()
+            each = self._stepping(baseline)
             return between_steps(partial(each.risks, relative), each.times, times)
+        listed, hazards = to_ten_digits(baseline.times), baseline.hazards
+        if self.first_time_:
+            listed, hazards = self._from_start(listed, hazards)
         timeline = Timeline(np.append(0.0, listed[:-1]), listed, np.zeros(len(listed), np.intp), np.zeros(1))
-        within = np.diff(baseline, axis=0, prepend=0).T
-        return absolute_risks(timeline, within, relative.T[:, None], times)
+        within = np.diff(hazards, axis=0, prepend=0).T
+        return absolute_risks(timeline, within, relative.T[:, None], np.minimum(times, listed[-1]))
+
+    def _combined_given(self, baseline: Baseline, relative: np.ndarray, span: Span) -> np.ndarray:
+        if self._content.between_times == "constant hazard":
+            return from_risks(partial(self._combined, baseline), relative, span)
+        each = self._stepping(baseline)
+        if self._content.between_times == "steps":
+            return each.risks_given(relative, *span)
+        return between_steps_given(partial(each.risks_given, relative), each.times, *span)
+
+    def _stepping(self, baseline: Baseline) -> Baselines:
+        listed = to_ten_digits(baseline.times)
+        if self._content.between_times == "steps":
+            return Baselines.of([(listed, curve) for curve in baseline.hazards.T])
+        listed, hazards = self._from_start(listed, baseline.hazards)
+        steps = np.array([1] * (len(listed) - len(baseline.steps)) + baseline.steps)
+        return PooledHazards(listed, hazards, steps).baselines()
+
+    def _from_start(self, times: np.ndarray, hazards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Times and cumulative hazards that begin no later than the equation does."""
+        if times[0] <= self.first_time_:
+            return times, hazards
+        return np.append(self.first_time_, times), np.pad(hazards, ((1, 0), (0, 0)))
 
     def _state(self) -> dict[str, Any]:
         return {"equation": [self._content.model_dump(exclude_defaults=True)]}  # a list is stored as it is
@@ -205,11 +270,6 @@ def as_listed(times: Any, known: list[float] | None, unit: str | None) -> Any:
             code="unlisted-time",
         )
     return nearest
-
-
-def _from_zero(times: np.ndarray, baseline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Times and cumulative hazards that start at time 0."""
-    return (np.append(0.0, times), np.pad(baseline, ((1, 0), (0, 0)))) if times[0] > 0 else (times, baseline)
 
 
 def _typical(name: str, variable: Variable) -> float | None:

@@ -4,12 +4,11 @@ docs/regression.md describes the keys. Reading one runs no code.
 """
 
 import difflib
-import json
 import textwrap
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -23,6 +22,7 @@ from subforest.core.phrases import counted, listing, quoted
 from subforest.core.spec import Texts
 from subforest.models.formulas.expressions import Values, level_index
 from subforest.models.formulas.parser import parse, variables
+from subforest.models.regression.toml_lines import assignments, printable, rows_of
 
 PUBLISHED = Path(__file__).with_name("published")  # the equations that come with the package
 _PREDICTOR = "LP is the sum over a cause's terms of coefficient x (term - centre)."
@@ -39,12 +39,25 @@ _LEFT_OUT = (
     "The terms that are `left_out` have no estimate, or one that rests on a few patients. The risk ignores "
     "them, so it holds only for a patient in whom each has the value that is given."
 )
+_GIVEN = {
+    "cox": "For someone who is free of events at a given time, count only the hazard from then on.",
+    "fine-gray": "For someone who is free of events at a given time, divide the rise in their risk from then "
+    "on by 1 - the sum of all causes' risks then.",
+}
+_GIVEN["cause-specific"] = _GIVEN["cox"]
 _HOW["fine-gray"] = _HOW["cox"]
 _Number = Annotated[float, Field(strict=True)]
 _Numbers = Annotated[list[_Number], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
+_Steps = list[Annotated[int, Field(strict=True, ge=1)]]
 _Pair = Annotated[list[_Number], Field(min_length=2, max_length=2)]
 # A baseline is one list, which is kept under the name "", or a list for each level of a variable.
 _Curves = Annotated[dict[str, _Numbers], BeforeValidator(lambda v: v if isinstance(v, dict) else {"": v})]
+
+
+class Baseline(NamedTuple):
+    times: list[float]
+    hazards: np.ndarray  # (times, causes): cumulative
+    steps: list[int]
 
 
 class _Part(BaseModel):
@@ -131,11 +144,16 @@ class EquationFile(_Part):
     synthetic: bool = False
     model: Literal["cox", "fine-gray", "cause-specific"]
     time_unit: Unit | None = None
+    first_time: _Number = Field(0.0, ge=0)  # the baselines are for someone who is free of events then
     times: _Numbers = Field(min_length=1)
     between_times: Literal["steps", "equal steps", "constant hazard"] | None = None
-    steps: list[Annotated[int, Field(strict=True, ge=1)]] = Field([])  # that are equal, up to each time
+    steps: _Steps = Field([])  # that are equal, up to each time
     horizons: _Numbers = Field([])
+    windows: _Numbers = Field([])
+    entry: str | None = None  # the column that says from when a patient's risk runs
     baseline_by: str | None = None
+    times_by: dict[str, _Numbers] = Field({})  # if the levels' baselines are given at times of their own
+    steps_by: dict[str, _Steps] = Field({})
     missing: Literal["refuse", "centre"] = "refuse"
     missing_codes: Texts = Field([])
     detection_limits: bool = False
@@ -171,36 +189,47 @@ class EquationFile(_Part):
         """Why it may give patients away, if it may."""
         return "Its baseline steps on the days of events." if self.between_times == "steps" else ""
 
-    def baselines(self) -> np.ndarray:
-        """The cumulative hazards (levels of `baseline_by`, times, causes)."""
-        levels = self.categories[self.baseline_by] if self.baseline_by else [""]
-        curves = [cause.hazards for cause in self.causes]
-        return np.array([[curve[level] for curve in curves] for level in levels]).transpose(0, 2, 1)
+    def baselines(self) -> dict[int, Baseline]:
+        """By the place of each level of `baseline_by` that has one, or under 0."""
+        curves, levels = [cause.hazards for cause in self.causes], self._levels()
+        return {
+            levels.index(level): Baseline(times, np.array([curve[level] for curve in curves]).T, steps)
+            for level, (times, steps) in self._listed().items()
+        }
+
+    def _levels(self) -> list[str]:
+        return self.categories[self.baseline_by] if self.baseline_by else [""]
+
+    def _listed(self) -> dict[str, tuple[list[float], list[int]]]:
+        """The times and the steps of each level that has a baseline."""
+        if self.times_by:
+            return {level: (times, self.steps_by.get(level, [])) for level, times in self.times_by.items()}
+        return dict.fromkeys(self._levels(), (self.times, self.steps))
 
     def write(self, path: StrPath, remarks: Iterable[str] = (), patient_level: str = "") -> None:
         """The file begins with comments: any reason not to share it, how to work out a risk, the remarks."""
         why = self.patient_level or patient_level
         caution = [f"{PATIENT_LEVEL}: do not share this file. {why}"] if why else []
         caution += ["Fitted to synthetic data: not for patients."] if self.synthetic else []
-        remarks = [_EQUAL_STEPS, *remarks] if self.steps else remarks
+        remarks = [_EQUAL_STEPS, *remarks] if self.between_times == "equal steps" else remarks
+        remarks = [_GIVEN[self.model], *remarks] if self.first_time or self.entry else remarks
         remarks = [*remarks, _LEFT_OUT] if self.left_out else remarks
         remarks = [*caution, f"{_PREDICTOR} {_HOW[self.model]}", *remarks]
         content = self.model_dump(exclude_defaults=True)
         variables, causes = content.pop("variables"), content.pop("causes")
-        left_out = _rows("left_out", content.pop("left_out", []))
-        lines = [f"# {line}" for remark in remarks for line in textwrap.wrap(_printable(remark), 108)]
-        lines += [*_assignments(content), *left_out, "", "[variables]", *_assignments(variables)]
+        left_out = rows_of("left_out", content.pop("left_out", []))
+        lines = [f"# {line}" for remark in remarks for line in textwrap.wrap(printable(remark), 108)]
+        lines += [*assignments(content), *left_out, "", "[variables]", *assignments(variables)]
         for cause in causes:
             terms = cause.pop("terms")
             cause = {key: v.get("", v) if isinstance(v, dict) else v for key, v in cause.items()}
-            lines += ["", "[[causes]]", *_assignments(cause), *_rows("terms", terms)]
+            lines += ["", "[[causes]]", *assignments(cause), *rows_of("terms", terms)]
         with atomic(path) as temporary:
             temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.times[0] < 0 or np.any(np.diff(self.times) <= 0):
-            raise InputError("`times` must rise, from 0 or more.")
+        _check_times(self.times)
         if self.model == "cox" and len(self.causes) > 1:
             raise InputError("a `cox` model has one cause; for several, say `cause-specific` or `fine-gray`.")
         if self.model == "cause-specific" and not self.between_times:
@@ -208,11 +237,10 @@ class EquationFile(_Part):
                 "cause-specific risks depend on the whole of each baseline, so say what it does between the "
                 '`times`: between_times = "steps" or "constant hazard".'
             )
-        if len(self.steps) != (len(self.times) if self.between_times == "equal steps" else 0):
-            raise InputError('between_times = "equal steps" goes with a number of `steps` for each time.')
-        if self.steps and self.model != "cause-specific":
+        if self.between_times == "equal steps" and self.model != "cause-specific":
             raise InputError('"equal steps" are for a `cause-specific` model; say "constant hazard".')
-        limit(sum(self.steps), 2 * MAX_ROWS, "steps in the baseline")
+        if self.first_time >= self.times[-1] > 0:
+            raise InputError("`first_time` must come before the last of the `times`.")
         if len({str(cause.name) for cause in self.causes}) < len(self.causes):
             raise InputError("each cause needs a name of its own.")
         known = (0 <= h <= self.times[-1] if self.between_times else h in self.times for h in self.horizons)
@@ -227,18 +255,26 @@ class EquationFile(_Part):
             raise InputError(
                 f"`baseline_by` must name a variable with `levels`, not {quoted(self.baseline_by)}."
             )
-        levels = self.categories[self.baseline_by] if self.baseline_by else [""]
+        if self.times_by and not (self.between_times and self.times_by.keys() <= {*self._levels()}):
+            raise InputError("`times_by` goes with `between_times`, and names levels of `baseline_by`.")
+        listed = self._listed()
+        for times, steps in listed.values():
+            _check_times(times)
+            if len(steps) != (len(times) if self.between_times == "equal steps" else 0):
+                raise InputError('between_times = "equal steps" goes with a number of `steps` for each time.')
+            limit(sum(steps), 2 * MAX_ROWS, "steps in the baseline")
         for cause in self.causes:
             start, curves = f"the baseline of {quoted(cause.name)}", cause.hazards
-            if set(curves) != set(levels):
-                each = f"a list for each of {listing(map(quoted, levels), 20)}"
+            if set(curves) != set(listed):
+                each = f"a list for each of {listing(map(quoted, listed), 20)}"
                 raise InputError(
                     f"{start} needs {each if self.baseline_by else 'one list, or `baseline_by`'}."
                 )
-            for count in {len(curve) for curve in curves.values()} - {len(self.times)}:
-                raise InputError(
-                    f"{start} has {counted(count, 'value')} for {counted(len(self.times), 'time')}."
-                )
+            for level, (times, _) in listed.items():
+                if (count := len(curves[level])) != len(times):
+                    raise InputError(
+                        f"{start} has {counted(count, 'value')} for {counted(len(times), 'time')}."
+                    )
 
     def _check_terms(self) -> None:
         values = Values(dict.fromkeys(self.variables, np.empty(0)), self.categories)
@@ -265,6 +301,11 @@ class EquationFile(_Part):
         for name, variable in self.variables.items():
             if variable.levels and variable.typical is not None:
                 level_index(name, variable.levels, variable.typical)
+
+
+def _check_times(times: list[float]) -> None:
+    if not times or times[0] < 0 or np.any(np.diff(times) <= 0):
+        raise InputError("`times` must rise, from 0 or more.")
 
 
 def rounded(values: Iterable[float], digits: int = 8) -> list[float]:
@@ -295,37 +336,3 @@ def _in_words(fault: Any) -> str:
 def _hint(word: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, list(known), 1)
     return f"; did you mean {quoted(close[0])}?" if close else f"; there are {listing(known, 20)}."
-
-
-def _assignments(content: Mapping[str, Any]) -> list[str]:
-    lines = []
-    for key, value in content.items():
-        line = f"{_key(key)} = {_toml(value)}"
-        is_numbers = isinstance(value, list) and isinstance(value[0], float | int)
-        wrapped = is_numbers and textwrap.wrap(line, 110, subsequent_indent="  ", break_on_hyphens=False)
-        lines += wrapped or [line]
-    return lines
-
-
-def _rows(key: str, rows: list[Any]) -> list[str]:
-    return [f"{key} = [", *(f"  {_toml(row)}," for row in rows), "]"] if rows else []
-
-
-def _key(key: str) -> str:
-    return key if key.isascii() and key.replace("-", "_").isidentifier() else _toml(key)
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(key)} = {_toml(part)}" for key, part in value.items()) + " }"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    if isinstance(value, float):
-        return f"{value + 0.0:.15g}"
-    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
-        return f"'{value}'"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -31,6 +31,7 @@ def non_finite_contrasts(
     for term, weights in design.aliased.items():
         parts = contrasts * weights[:-1]
         apart = np.abs(parts.sum(axis=1)) > 1e-5 * np.abs(parts).sum(axis=1)
+        apart |= (contrasts[:, term] != 0) & ~weights.any()
         non_finite[apart & covariates.isin(design.covariates(term)).to_numpy()] = np.nan
     return non_finite
 
@@ -73,6 +74,25 @@ def note_aliased(design: Design) -> None:
             said.append(f"{quoted(names[term])} ({why})")
     if said:
         note("aliased", f"There is no estimate for {listing(said)}; the model is fitted without, as in R.")
+
+
+def without_absorbed(
+    design: Design, matrix: np.ndarray, strata: np.ndarray | None, penalised: bool
+) -> Design:
+    """The design without the terms that the strata's baselines absorb, as they do a centre's own features."""
+    if strata is None:
+        return design
+    one_each = np.zeros(strata.max() + 1, np.intp)
+    one_each[strata] = np.arange(len(strata))
+    within = design.with_aliased(matrix - matrix[one_each[strata]], penalised)
+    if absorbed := sorted(within.aliased.keys() - design.aliased.keys()):
+        names = design.terms(design.schema.unnamed())
+        terms = listing(quoted(names[k]) for k in absorbed)
+        note(
+            "aliased",
+            f"There is no estimate for {terms}: within a stratum, it is constant or follows from others.",
+        )
+    return design.without(absorbed)
 
 
 def check_unbounded(design: Design, hazard: Hazard, outcome: Outcome, cause: int, matrix: np.ndarray) -> None:

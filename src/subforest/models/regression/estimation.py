@@ -2,25 +2,26 @@
 
 from collections.abc import Callable, Iterable
 from copy import copy
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from subforest.core.cohort_design import original_rows
 from subforest.core.disclosure import MIN_CATEGORY, too_few
 from subforest.core.errors import InputError
-from subforest.core.inputs import as_pandas
+from subforest.core.inputs import as_pandas, refuse_rows
 from subforest.core.notes import note
-from subforest.core.outcome import Outcome
-from subforest.core.phrases import listing, quoted
+from subforest.core.outcome import CENSORED, EVENT, Outcome
+from subforest.core.phrases import counted, listing, quoted
 from subforest.core.progress import Progress
 from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.coding import Term
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.formula import Formula, plain_terms
 from subforest.models.regression import contrasts, estimable
+from subforest.models.regression.grouping import Grouping, as_strata
 from subforest.models.regression.imputing import ImputingFit
 from subforest.models.regression.recoding import recoded
 from subforest.models.regression.withholding import (
@@ -32,7 +33,6 @@ from subforest.models.regression.withholding import (
 from subforest.stats.regression.hazard import Hazard
 from subforest.stats.regression.likelihood import Terms
 from subforest.stats.regression.monotone_likelihood import fit_to_limit
-from subforest.stats.regression.pooled_hazards import PooledHazards
 from subforest.stats.regression.risk_sets import RiskSets
 
 _NO_TABLE = pd.DataFrame()
@@ -41,6 +41,8 @@ _NO_TABLE = pd.DataFrame()
 @dataclass(kw_only=True, eq=False, repr=False)
 class RegressionFit(ImputingFit):
     """`HazardRegression` describes the parameters."""
+
+    _supports = ("entry", "weight", "cluster")
 
     @property
     def _keeps_rare_levels(self) -> bool:  # type: ignore[override]
@@ -63,6 +65,8 @@ class RegressionFit(ImputingFit):
                     raise InputError("A formula needs X as a table with named columns.")
                 self._formula = Formula(self.formula, self._whole.columns)
                 X = self._formula.columns_of(self._whole)
+                if name := self._formula.strata:
+                    X[name] = as_strata(X[name])
             return super().fit(X, y)
         finally:
             del self._whole
@@ -88,14 +92,18 @@ class RegressionFit(ImputingFit):
 
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         schema = self.schema_
+        self._grouping: Grouping | None = self._group(x, outcome)
         self._find_rules(x, outcome, self._whole)
         terms = self._nested(self._terms(schema, x, not self._keeps_rare_levels))
         design, matrix = Design.learn(schema, terms, x, self.missing)
+        design = replace(design, strata=self._strata_name)
         self._comparison_values = contrasts.comparison_values(schema, x) if self._formula else {}
         self._impute(design.with_aliased(matrix, self.penalty > 0), x, outcome)
         estimable.note_aliased(self._design)
-        self._stored: PooledHazards | None = None  # the baselines, if they came from a file
-        rare = RareTerms.of(self._design, x)
+        self._design = estimable.without_absorbed(
+            self._design, matrix, self._grouping.strata, self.penalty > 0
+        )
+        rare = RareTerms.of(self._design, x, outcome)
         if not self._keeps_rare_levels:  # it need not match R, so it is fitted as its file will hold it
             self._design = rare.from_design(self._design)
         matrices = self._completed(x) if self._donors else [matrix]
@@ -104,12 +112,39 @@ class RegressionFit(ImputingFit):
         self._note_terms(x, outcome, rare, scarce)
         self._hazards = list(map(without_estimates, self._hazards, scarce))
 
+    @property
+    def _strata_name(self) -> str | None:
+        return self._formula.strata if self._formula else None
+
+    @property
+    def _is_matched(self) -> bool:
+        return bool(self._strata_name) and self._strata_name not in self.schema_.categories
+
+    def _group(self, x: np.ndarray, outcome: Outcome) -> Grouping:
+        strata = None
+        if name := self._strata_name:
+            column = x[:, self.schema_.names.index(name)]
+            rare = "" if self._keeps_rare_levels else f", or is that of under {MIN_CATEGORY} patients"
+            refuse_rows(np.isnan(column), f"The stratum {quoted(name)} is missing{rare}")
+            strata = column.astype(np.intp)
+        if self._is_matched and strata is not None:
+            return Grouping(strata, np.full(strata.max() + 1, -np.inf))
+        grouping = Grouping.of(outcome, strata, self.first_time_)
+        late = grouping.counts(outcome)
+        if not np.any(late & (outcome.status == EVENT)):
+            raise InputError("Every event comes while hardly anybody is at risk, so there is no baseline.")
+        if (early := ~late & (outcome.status != CENSORED)).any():
+            text = "Some events came while hardly anybody had entered. The baselines start after them."
+            note("early-events", text, aside=f"That concerns {counted(early.sum(), 'row')}.")
+        return grouping
+
     def _scarce_terms(self, x: np.ndarray, outcome: Outcome) -> list[list[int]]:
         """For each cause that is fitted, the terms that it leaves out, as too few of its cases have them."""
         causes = range(1, len(outcome.causes) + 1 if self.predicts_competing else 2)
         if self._keeps_rare_levels:
             return [[] for _ in causes]
-        return [known_in_few_cases(self._design, x, outcome.status == cause) for cause in causes]
+        people = original_rows(outcome) == np.arange(len(x))
+        return [known_in_few_cases(self._design, x, people & (outcome.status == cause)) for cause in causes]
 
     def _estimate(
         self, matrices: Iterable[np.ndarray], outcome: Outcome, scarce: list[list[int]]
@@ -128,20 +163,24 @@ class RegressionFit(ImputingFit):
         return list(map(Hazard.pooled, fits))
 
     def _risk_sets(self, outcome: Outcome, cause: int) -> RiskSets:
-        if self.form == "fine-gray":
-            return RiskSets(outcome.against_rest(cause))
-        return RiskSets(outcome.censoring_others(cause), efron=True)
+        assert self._grouping
+        return self._grouping.risk_sets(outcome, cause, self.form)
+
+    def _has_events(self, outcome: Outcome, cause: int) -> bool:
+        assert self._grouping
+        return bool(np.any((outcome.status == cause) & self._grouping.counts(outcome)))
 
     def _fitter(self, design: Design, matrix: np.ndarray) -> Callable[[RiskSets], Hazard]:
         """What fits this matrix's `estimated` terms, to the risk sets of any cause."""
-        # Under a penalty, robust errors would make a level without events look certain.
-        robust = self.form == "fine-gray" and not self.penalty
-        return partial(fit_to_limit, Terms.of(*design.split(matrix)), penalty=self.penalty, robust=robust)
+        terms, robust = Terms.of(*design.split(matrix)), self.form == "fine-gray" and not self.penalty
+        return lambda sets: fit_to_limit(
+            terms, sets, terms.penalties(self.penalty, sets.outcome), robust or sets.needs_robust
+        )
 
     def _hazard(self, design: Design, fitter: Callable[..., Hazard], outcome: Outcome, cause: int) -> Hazard:
         """The fit in all the design's terms: an aliased one has the coefficient 0, and an offset 1."""
         size = len(design.means)
-        if not np.any(outcome.status == cause):
+        if not self._has_events(outcome, cause):
             return Hazard(np.zeros(size), np.full((size, size), np.nan), np.empty(0), np.empty(0), 0.0)
         hazard = fitter(self._risk_sets(outcome, cause))._replace(penalty=self.penalty)
         if len(design.estimated) < size:
@@ -154,7 +193,7 @@ class RegressionFit(ImputingFit):
         """Names the terms that are rare, left out for a cause, or without a finite estimate."""
         design, hazards = self._design, self._hazards
         if rare.related and self._keeps_rare_levels:
-            design, hazards, rare = self._with_rare_terms_withheld(x)
+            design, hazards, rare = self._with_rare_terms_withheld(x, outcome)
         names = list(map(quoted, design.terms(self.schema_.unnamed())))
         if terms := listing(names[k] for k in rare.related if not design.marks_missing(k)):
             how = "fitted as in R, but left out of files and reports"
@@ -169,20 +208,20 @@ class RegressionFit(ImputingFit):
                 estimable.check_unbounded(design, hazard, outcome, cause, design.matrix(x))
 
     def _with_rare_terms_withheld(
-        self, x: np.ndarray, roundings: Iterable[float] = (0.0,)
+        self, x: np.ndarray, outcome: Outcome, roundings: Iterable[float] = (0.0,)
     ) -> tuple[Design, list[Hazard], RareTerms]:
         """The fit is first carried over to terms among which a rare level is never the reference."""
         candidates = (self._terms(self._design.schema, x, True, rounding) for rounding in roundings)
         design, hazards = recoded(self._design, self._hazards, map(self._nested, candidates), x)
-        rare = RareTerms.of(design, x)
+        rare = RareTerms.of(design, x, outcome)
         return rare.from_design(design), [rare.from_hazard(hazard, design) for hazard in hazards], rare
 
     def _without_rare(self, roundings: Iterable[float] = (0.0,)) -> Self:
         """A copy without the coefficients that rest on a few patients, on terms of one of the `roundings`."""
         if not self._training:
             return self
-        shown, x = copy(self), self._training[0]
-        shown._design, shown._hazards, _ = self._with_rare_terms_withheld(x, roundings)
+        shown, (x, outcome) = copy(self), self._training
+        shown._design, shown._hazards, _ = self._with_rare_terms_withheld(x, outcome, roundings)
         for cause, hazard in enumerate(shown._hazards):
             if too_few(hazard.events.sum()):
                 shown._hazards[cause] = without_coefficients(hazard, shown._design.matrix(x))

@@ -1,14 +1,32 @@
 """Fine-Gray regression."""
 
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from subforest.core.errors import InputError
+from subforest.core.notes import note
+from subforest.core.outcome import Outcome
+from subforest.core.phrases import listing, quoted
+from subforest.models.regression.censoring_weights import weight_groups
+from subforest.models.regression.grouping import Grouping
 from subforest.models.regression.hazard_regression import HazardRegression
+from subforest.stats.censoring_groups import CHOICES
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class FineGray(HazardRegression):
     """Regression of each cause's subdistribution hazard, with robust errors, as R's `cmprsk::crr`.
 
     The regressions are separate, so a patient's risks can add up to more than 1. Each stays as its own
     regression gives it, and `predict_flagged` flags the patient.
-    `HazardRegression` describes the parameters.
+
+    censoring: "auto" tests whether censoring or entry depends on the covariates. If so, each group that it
+        finds has weights of its own, as with `crr(cengroup=)`. "independent" takes one group, and
+        "covariates" forms groups however weak the evidence.
+
+    `HazardRegression` describes the other parameters.
 
     >>> from subforest.examples.small import small_cohort
     >>> X, y = small_cohort()
@@ -19,3 +37,44 @@ class FineGray(HazardRegression):
 
     kind = "fine-gray"
     form = "fine-gray"
+    censoring: str = "auto"
+
+    @property
+    def specification(self) -> str:
+        return f"{super().specification} {self._grouped}".rstrip()
+
+    def _group(self, x: np.ndarray, outcome: Outcome) -> Grouping:
+        if self.censoring not in CHOICES:
+            raise InputError(
+                f"censoring must be one of {listing(map(quoted, CHOICES))}, not {self.censoring!r}."
+            )
+        grouping, self._grouped = super()._group(x, outcome), ""
+        outcome, forced = grouping.from_start(outcome), self.censoring == "covariates"
+        if self.censoring == "independent" or np.count_nonzero(np.bincount(outcome.status)[1:]) < 2:
+            return grouping
+        names = self.schema_.names
+        if self._is_matched:  # the codes of the sets say nothing
+            x = np.where([name == self._strata_name for name in names], 0, x)
+        found = weight_groups(x, outcome, forced)
+        reasons = {"censoring": found.by_censoring, "the time of entry": found.by_entry}
+        verb = "is taken to depend" if forced else "depends"
+        said = [
+            f"{what} {verb} on {listing(quoted(names[k]) for k in own)}"
+            for what, own in reasons.items()
+            if own
+        ]
+        if not said:
+            return grouping
+        because = " and ".join(said)
+        self._grouped = (
+            f"Since {because}, Fine-Gray's weights are estimated within {found.group.max() + 1} groups."
+        )
+        note("censoring-groups", self._grouped)
+        return grouping._replace(censoring_groups=found.group)
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"grouped": self._grouped}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._grouped = str(state.get("grouped", ""))

@@ -92,7 +92,7 @@ class ImputingFit(RiskModel):
         """Give the design its terms' means and covariance, which serve new patients who lack a value."""
         if self.missing != "impute":
             return
-        ordinary = ordinary_rows(rare.from_design(self._design), matrix, self._donors.values())
+        ordinary = ordinary_rows(rare.from_design(self._design), matrix, self._donors.values(), outcome)
         found = (_moments(each[ordinary]) for each in (self._completed(x) if self._donors else [matrix]))
         means, covariance = (np.mean(each, axis=0) for each in zip(*found, strict=True))
         self._design = replace(self._design, means=means, covariance=covariance)

@@ -84,6 +84,8 @@ class RegressionTables(RegressionFit):
             block = np.ix_(terms, terms)
             if not terms or not np.all(np.abs(hazard.covariance[terms, terms]) > 0):
                 return np.nan, np.nan
+            if len(hazard.naive) and _is_singular(hazard.covariance[block], hazard.naive[block]):
+                return np.nan, np.nan
             return wald_test(hazard.coef[terms], hazard.covariance[block], between[block], hazard.imputations)
 
         return self._tests(hazard, *np.transpose(list(map(test, self._groups().values()))))
@@ -179,3 +181,8 @@ class RegressionTables(RegressionFit):
         columns = {"df": wald["df"], "chi_square_wald": wald["chi_square"], "p_wald": wald["p_value"]}
         columns |= {"chi_square_proportional": score["chi_square"], "p_proportional": score["p_value"]}
         return pd.DataFrame(columns).reset_index()
+
+
+def _is_singular(robust: np.ndarray, naive: np.ndarray) -> bool:
+    """Whether a robust covariance lacks a direction, as it does with no more clusters than terms."""
+    return bool(np.abs(np.linalg.eigvals(np.linalg.lstsq(naive, robust)[0])).min() < 1e-9)

@@ -11,10 +11,10 @@ from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.coding import Component, Term
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.parser import spelled
-from subforest.stats.estimate import quantiles
+from subforest.stats.estimate import covariance, quantiles
 from subforest.stats.piecewise.model_averaging import FIRST_SIZE, Kinds, sample
 from subforest.stats.regression.hazard import Hazard
-from subforest.stats.regression.likelihood import Likelihood, Terms
+from subforest.stats.regression.likelihood import Likelihood, Point, Terms
 from subforest.stats.regression.monotone_likelihood import fit_to_limit
 from subforest.stats.regression.risk_sets import RiskSets
 
@@ -80,11 +80,21 @@ class Smoother:
         information = likelihood.curvature(point).information
         shared = information[self.free[:, None], nonlinear]
         net = information[nonlinear[:, None], nonlinear] - shared.T @ linear.covariance @ shared
-        variances = _variances(net * np.outer(scale, scale), point.score[nonlinear] * scale, self.widths)
+        inflation = _design_effect(likelihood, point, nonlinear, information) if sets.needs_robust else 1.0
+        net, score = net / inflation, point.score[nonlinear] / inflation
+        variances = _variances(net * np.outer(scale, scale), score * scale, self.widths)
         penalties = np.full(len(coef), float(self.penalty))
-        penalties[nonlinear] = 1 / (np.repeat(variances, self.widths) * scale**2 + 1e-10)
-        fit = fit_to_limit(self.terms, sets, penalties, guess=(coef, information + np.diag(penalties)))
+        penalties[nonlinear] = inflation / (np.repeat(variances, self.widths) * scale**2 + 1e-10)
+        fit = fit_to_limit(
+            self.terms, sets, penalties, sets.needs_robust, guess=(coef, information + np.diag(penalties))
+        )
         return fit.reparametrised(self.rotation, np.linalg.inv(self.rotation))
+
+
+def _design_effect(likelihood: Likelihood, point: Point, terms: np.ndarray, information: np.ndarray) -> float:
+    """By how much weights and clusters inflate the variance of these terms' scores (Rao and Scott, 1981)."""
+    shares = likelihood.sets.by_cluster(likelihood.residuals(point, likelihood.means(point))[terms])
+    return max(float(np.trace(covariance(shares)) / information.diagonal()[terms].sum()), 1.0)
 
 
 def _prior_curves(x: np.ndarray) -> Iterator[np.ndarray]:

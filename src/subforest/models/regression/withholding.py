@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subforest.core.disclosure import MIN_CATEGORY, too_few
+from subforest.core.outcome import Outcome
 from subforest.models.formulas.design import Design
 from subforest.stats.regression.collinearity import high_leverage, relations
 from subforest.stats.regression.hazard import Hazard
@@ -25,17 +26,23 @@ class RareTerms(NamedTuple):
     unknown: tuple[int, ...]  # those of them that are missing in all but a few
 
     @classmethod
-    def of(cls, design: Design, x: np.ndarray) -> "RareTerms":
+    def of(cls, design: Design, x: np.ndarray, outcome: Outcome) -> "RareTerms":
         """Finds them in the coded covariates x of the training set."""
+        if outcome.patient is not None:
+            rows = np.unique(_first_alike(x, outcome.patient))
+            x, outcome = x[rows], outcome.take(rows)
         matrix, size = design.with_missing(x), len(design.means)
+        most_rows = 1 if outcome.patient is None else np.bincount(outcome.patient).max()
         few, related, unknown = _set_apart(design, x, matrix), {}, []
-        for term in np.intersect1d(design.estimated, _nearly_constant(matrix)).tolist():
+        for term in np.intersect1d(design.estimated, _nearly_constant(matrix, most_rows)).tolist():
             known = ~np.isnan(matrix[:, term])
             values, counts = np.unique(matrix[known, term], return_counts=True)
-            if too_few(known.sum()):
+            if too_few(outcome.take(known).n_patients):
                 unknown.append(term)
                 related[term] = np.eye(1, size + 1, term)[0]
-            elif len(values) and too_few(known.sum() - counts.max()):
+            elif len(values) and too_few(
+                outcome.take(known & (matrix[:, term] != values[counts.argmax()])).n_patients
+            ):
                 related[term] = np.append(np.eye(1, size, term), -values[counts.argmax()])
         if few.any():  # a combination of terms may then set them apart, though no single term does
             curves = [k for terms in design.smooth() for k in terms[1:]]
@@ -102,27 +109,45 @@ def without_coefficients(hazard: Hazard, matrix: np.ndarray) -> Hazard:
     """For a cause of a few events: the mean hazard of the patients in the matrix, and no estimates."""
     size, mean = len(hazard.coef), np.logaddexp.reduce(matrix @ hazard.coef) - np.log(len(matrix))
     bare = Hazard(np.zeros(size), np.zeros((size, size)), hazard.times, hazard.log_baseline + mean, 0.0)
-    bare = bare._replace(events=hazard.events, means=0 * hazard.means).with_sums()
+    kept = {name: getattr(hazard, name) for name in ("events", "effective", "strata", "pool_strata")}
+    bare = bare._replace(**kept, means=0 * hazard.means).with_sums()
     return without_estimates(bare, list(range(size)))
 
 
-def ordinary_rows(design: Design, matrix: np.ndarray, donors: Iterable[np.ndarray]) -> np.ndarray:
+def ordinary_rows(
+    design: Design, matrix: np.ndarray, donors: Iterable[np.ndarray], outcome: Outcome
+) -> np.ndarray:
     """Marks the patients who do not stand out in the terms, and who were given no value of one who does.
 
     A mean or a covariance of the terms gives away the whole row of a patient who stands out, as by an
     extreme laboratory value. All such sums that are stored are therefore those of the other patients.
     """
-    ordinary = ~high_leverage(np.delete(matrix, list(design.aliased), axis=1))
+    matrix = np.delete(matrix, list(design.aliased), axis=1)
+    if outcome.patient is None:
+        ordinary = ~high_leverage(matrix)
+    else:
+        rows, place = np.unique_inverse(_first_alike(matrix, outcome.patient))
+        ordinary = ~high_leverage(matrix[rows])[place]
     return np.all([ordinary, *(ordinary[rows].all(axis=0) for rows in donors)], axis=0)
 
 
-def _nearly_constant(matrix: np.ndarray) -> np.ndarray:
+def _first_alike(values: np.ndarray, patient: np.ndarray) -> np.ndarray:
+    """For each row, the first of the same patient with the same values. Copies hide nobody."""
+    order = np.argsort(patient, kind="stable")
+    before, after = values[order[:-1]], values[order[1:]]
+    same = np.all((before == after) | ((before != before) & (after != after)), axis=1)
+    new, first = np.append(True, ~same | (np.diff(patient[order]) != 0)), np.empty(len(order), np.intp)
+    first[order] = order[new][np.cumsum(new) - 1]
+    return first
+
+
+def _nearly_constant(matrix: np.ndarray, most_rows: int) -> np.ndarray:
     """The columns that may be the same in all but a few. The first rows rule nearly all others out."""
-    first = np.sort(matrix[:100].T)
+    first = np.sort(matrix[: 100 * most_rows].T)
     known = np.count_nonzero(first == first, axis=1)
     middle = first[np.arange(len(first)), known // 2, None]
     others = np.count_nonzero((first != middle) & (first == first), axis=1)
-    return np.flatnonzero((others < MIN_CATEGORY) | (known < 2 * MIN_CATEGORY))
+    return np.flatnonzero((others < MIN_CATEGORY * most_rows) | (known < 2 * MIN_CATEGORY * most_rows))
 
 
 def _set_apart(design: Design, x: np.ndarray, matrix: np.ndarray) -> np.ndarray:

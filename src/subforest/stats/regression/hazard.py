@@ -125,18 +125,26 @@ class Hazard(NamedTuple):
         return np.exp(self.log_baseline + terms @ self.coef)
 
     def log_cumulative(self, matrix: np.ndarray, times: Any) -> np.ndarray:
-        """The logarithm of the cumulative hazard: (subjects, times)."""
+        """The logarithm of the cumulative hazard: (subjects, times). Subjects may have their own times."""
         return (matrix @ self.coef)[:, None] + read_steps(self.times, self.log_baseline, times, -np.inf)
 
     def running_sums(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Sums over the jumps up to these times, in the baseline scaled to end at 1: of the jumps, of their
         variances if the coefficients were known, and of each jump times the mean terms of those at risk."""
-        curve = read_steps(self.times, np.exp(self.log_baseline - self.log_baseline[-1]), times)
-        ends = np.append(0.0, self.pools)
-        by_pool = (curve[..., None] - ends[:-1]).clip(0, np.diff(ends))
+        curve, variance = self.curve_and_variance(times)
+        return curve, variance, self.by_pool(curve) @ self.means
+
+    def curve_and_variance(self, times: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The first two of the `running_sums`."""
+        passed = np.searchsorted(self.times, times, side="right")
+        curve = np.exp(np.where(passed, self.log_baseline[passed - 1] - self.log_baseline[-1], -np.inf))
         # A pooled curve can stand for a fraction of an event, and then varies no more than one event does.
-        variance = np.minimum(np.interp(curve, self.variance[0], self.variance[1], left=0), curve**2)
-        return curve, variance, by_pool @ self.means
+        return curve, np.minimum(np.interp(curve, self.variance[0], self.variance[1], left=0), curve**2)
+
+    def by_pool(self, curve: np.ndarray) -> np.ndarray:
+        """How much of each value of the scaled baseline comes from each pool: (..., pools)."""
+        ends = np.append(0.0, self.pools)
+        return (curve[..., None] - ends[:-1]).clip(0, np.diff(ends))
 
     def risk_limits(self, matrix: np.ndarray, times: np.ndarray) -> np.ndarray:
         """95% limits (subjects, times, 2) of the risk 1 - exp(-H), as R's `survfit` with "log-log"."""
@@ -170,6 +178,14 @@ def pooled_ends(events: np.ndarray, strata: np.ndarray | None = None) -> np.ndar
 def risk_of(log_hazard: np.ndarray) -> np.ndarray:
     """The risk 1 - exp(-H), from ln(H)."""
     return -np.expm1(-np.exp(np.minimum(log_hazard, 50.0)))
+
+
+def limits_of(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """95% limits (..., 2) from a risk's standard error, on the scale of ln(H) as `Hazard.risk_limits` has."""
+    hazard = -np.log1p(-risk.clip(0, 1 - 1e-15))
+    margin = np.minimum(Z95 * ratio(error, hazard * np.exp(-hazard)), 30)
+    lower, upper = (-np.expm1(-hazard * np.exp(side * margin)) for side in (-1, 1))
+    return np.stack([np.minimum(lower, risk), np.maximum(upper, risk)], axis=-1)
 
 
 def capped(risks: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subforest.core.cohort_design import joined
+from subforest.core.outcome import Outcome
 from subforest.core.progress import advance
 from subforest.stats.regression.risk_sets import RiskSets
 
@@ -36,6 +38,18 @@ class Terms(NamedTuple):
         scale = np.where(varies, np.sqrt(np.vecdot(Z, Z) / len(X)), 1.0)
         Z *= 1 / scale[:, None]
         return cls(Z, centre, scale, offset - np.mean(offset), np.mean(offset))
+
+    def penalties(self, penalty: float, outcome: Outcome) -> Any:
+        """The ridge penalty of each term that is `penalty` for terms standardised in the population.
+
+        There, a row counts for its weight, times its share of its patient's follow-up.
+        """
+        if not penalty or (outcome.weight is None and outcome.patient is None):
+            return penalty
+        holder, length = joined(outcome)[2], np.maximum(outcome.time - outcome.entries, 1e-300)
+        shares = outcome.weights * (length / np.bincount(holder, length)[holder])
+        shares /= shares.sum()
+        return penalty * np.maximum(self.Z**2 @ shares - (self.Z @ shares) ** 2, 1e-12)
 
 
 class Point(NamedTuple):
@@ -77,9 +91,14 @@ class Likelihood:
         advance(_SCORE_SHARE)
         return Point(coef, float(loglik + self._event_offsets), score, relative, expected, hazard[0])
 
-    def curvature(self, point: Point) -> Curvature:
+    def means(self, point: Point) -> np.ndarray:
+        """As in `Curvature`."""
         means = self.sets.over_subjects(self.Z, point.relative)
         means *= point.hazard / self.sets.factor_events
+        return means
+
+    def curvature(self, point: Point) -> Curvature:
+        means = self.means(point)
         information = _weighted_squares(self.Z, point.expected)
         information -= _weighted_squares(means, self.sets.factor_events)
         information.flat[:: len(information) + 1] += self.penalty

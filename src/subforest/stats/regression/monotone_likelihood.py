@@ -67,7 +67,7 @@ def _fit_at_limit(
     # If the limit only takes some patients out of the risk sets, the others keep its baseline.
     keeps_baseline = np.ptp(event_shifts) < 1e-3
     point = likelihood.at(at_limit if keeps_baseline else coef)
-    fit, influence = hazard_at(likelihood, terms, point, likelihood.curvature(point).means, inverse, robust)
+    fit, influence = hazard_at(likelihood, terms, point, likelihood.means(point), inverse, robust)
     root = root / terms.scale[:, None]
     anchor = np.median(event_shifts) + to_limit / terms.scale @ terms.centre
     return fit._replace(

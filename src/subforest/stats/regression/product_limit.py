@@ -48,12 +48,39 @@ class Baselines(NamedTuple):
         """(subjects, times, causes), from the subjects' hazard ratios (subjects, causes)."""
         stops, order = np.unique(np.searchsorted(self.times, times, side="right"), return_inverse=True)
         relative = np.ascontiguousarray(relative)
-        powers = np.frexp(reduce(np.maximum, relative.T))[1].astype(np.int16)
-        subjects, n_causes = np.argsort(powers, kind="stable"), relative.shape[1]
-        risks, lanes = np.zeros((len(relative), len(stops), n_causes)), min(len(relative), LANES)
-        block = _Block(*np.empty((3, n_causes, lanes)), *np.empty((3, lanes)))
-        _integrate(self, relative, subjects, np.ldexp(1.0, powers[subjects]), stops, block, risks)
+        powers = _powers(relative)
+        subjects = np.argsort(powers, kind="stable")
+        risks = np.zeros((len(relative), len(stops), relative.shape[1]))
+        _integrate(self, relative, subjects, np.ldexp(1.0, powers[subjects]), stops, _block(relative), risks)
         return risks[:, order]
+
+    def risks_given(self, relative: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        """As `risks`, from each subject's `start` (subjects,) to their own times `stop` (subjects, times).
+
+        Each subject joins their block at their start, so nothing is divided by a small chance of reaching it.
+        """
+        places = np.searchsorted(self.times, np.column_stack([start, stop]), side="right")
+        relative, powers = np.ascontiguousarray(relative), _powers(relative)
+        subjects = np.lexsort([places[:, 0], powers])
+        powers, places = powers[subjects], places[subjects].ravel()
+        is_first = (np.arange(len(powers)) - np.searchsorted(powers, powers)) % LANES == 0
+        visits = np.lexsort([places, np.cumsum(is_first).repeat(stop.shape[1] + 1)])
+        firsts, risks = (
+            np.append(np.flatnonzero(is_first), len(powers)),
+            np.zeros((*stop.shape, relative.shape[1])),
+        )
+        route = subjects, np.ldexp(1.0, powers), firsts, visits, places
+        _integrate_spans(self, relative, route, _block(relative), risks)
+        return risks
+
+
+def _powers(relative: np.ndarray) -> np.ndarray:
+    return np.frexp(reduce(np.maximum, relative.T))[1].astype(np.int16)
+
+
+def _block(relative: np.ndarray) -> "_Block":
+    lanes = min(len(relative), LANES)
+    return _Block(*np.empty((3, relative.shape[1], lanes)), *np.empty((3, lanes)))
 
 
 class _Block(NamedTuple):
@@ -182,3 +209,26 @@ def _integrate(
                 for k in range(len(weights)):
                     risks[subjects[start + i], column, k] = block.so_far[k, i]
         start += size
+
+
+@kernel
+def _integrate_spans(
+    baselines: Baselines, relative: np.ndarray, route: Any, block: _Block, risks: np.ndarray
+) -> None:
+    """Each block, from one of the `firsts` to the next, `visits` its subjects' `places` in turn."""
+    subjects, bounds, firsts, visits, places = route
+    weights, width = np.empty(relative.shape[1]), risks.shape[1] + 1
+    for number in range(len(firsts) - 1):
+        first, size = firsts[number], firsts[number + 1] - firsts[number]
+        for i in range(size):
+            block.free[i] = 0.0
+            for k in range(len(weights)):
+                block.ratios[k, i], block.so_far[k, i] = relative[subjects[first + i], k], 0.0
+        at = places[visits[first * width]]
+        for visit in visits[first * width : (first + size) * width]:
+            _take_times(baselines, at, places[visit], bounds[first], block, size, weights)
+            at, subject, column = places[visit], visit // width, visit % width
+            if column == 0:
+                block.free[subject - first] = CERTAIN
+            for k in range(len(weights) if column else 0):
+                risks[subjects[subject], column - 1, k] = block.so_far[k, subject - first]

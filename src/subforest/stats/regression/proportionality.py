@@ -21,7 +21,7 @@ def proportionality_statistics(
 ) -> np.ndarray:
     """Chi-square for each group of the terms. `coef` is what `fit_hazards` finds with these arguments."""
     (Z, _, scale, offset, _), outcome = terms, sets.outcome
-    likelihood = Likelihood(Z, sets, penalty, offset)
+    likelihood = Likelihood(Z, sets, penalty := terms.penalties(penalty, outcome), offset)
     point = likelihood.at(coef * scale)
     known, means = likelihood.curvature(point)
     staying = RiskTable.of(replace(outcome, time=np.where(outcome.status == COMPETING, np.inf, outcome.time)))
@@ -44,4 +44,5 @@ def proportionality_statistics(
     else:
         variance = information(by_factor**2) - shared @ explained
     variance += penalty * np.mean(g**2) * np.eye(len(coef))
-    return np.array([score[k] @ np.linalg.lstsq(variance[np.ix_(k, k)], score[k])[0] for k in groups])
+    found = np.array([score[k] @ np.linalg.lstsq(variance[np.ix_(k, k)], score[k])[0] for k in groups])
+    return np.where([len(k) < outcome.n_clusters for k in groups], found, np.nan)
