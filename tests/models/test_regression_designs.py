@@ -9,6 +9,7 @@ import pytest
 
 from subforest import CauseSpecificCox, Cox, FineGray, InputError, load
 from subforest.core.notes import collecting
+from subforest.stats.regression.hazard import pooled_ends
 
 DATA = Path(__file__).with_name("data")
 D = pd.read_csv(DATA / "designs.csv").eval("time = exact")
@@ -43,7 +44,7 @@ def errors(model):
 def codes(work):
     with collecting(pass_on=False) as notes:
         work()
-    return {each.code: each.text for each in notes}
+    return {each.code: each for each in notes}
 
 
 @pytest.mark.parametrize("r", R["cox"], ids=named)
@@ -90,7 +91,7 @@ def test_fine_gray_allows_for_entry_that_depends_on_a_covariate():
     rng, n = np.random.default_rng(0), 12_000
     arm, latent = rng.integers(2, size=n), rng.exponential([[4], [2]], (2, n))
     d = pd.DataFrame({"arm": arm, "time": latent.min(axis=0), "status": 1 + latent.argmin(axis=0)})
-    d = d.assign(entry=rng.uniform(0, 0.1 + 4 * arm) * (rng.random(n) < 0.8)).query("entry < time")
+    d = d.assign(entry=rng.uniform(0, 0.1 + 4 * arm) * (rng.random(n) < 0.9)).query("entry < time")
     assert abs(fit(FineGray, d, "entry", formula="arm").coef_[0]) < 0.1
     assert abs(fit(FineGray, d, "entry", formula="arm", censoring="independent").coef_[0]) > 0.2
 
@@ -110,7 +111,10 @@ class TestWhatMustChangeNothing:
         """Efron's handling of ties tells a doubled event from a heavier one, so Cox's events stay single."""
         d = D.assign(weight=1 + (D.x > 0) * ((D.status == 0) | (kind is FineGray)), id=D.index)
         weighted = fit(kind, d, "weight", *fields, penalty=3)
-        close(estimates(weighted), estimates(fit(kind, d.loc[d.index.repeat(d.weight)], "id", *fields, penalty=3)))
+        close(
+            estimates(weighted),
+            estimates(fit(kind, d.loc[d.index.repeat(d.weight)], "id", *fields, penalty=3)),
+        )
 
     def test_the_scale_of_the_weights(self, kind, fields):
         few, many = (fit(kind, D.assign(weight=D.weight * k), "weight", *fields) for k in (1e-4, 1e4))
@@ -118,7 +122,10 @@ class TestWhatMustChangeNothing:
 
     def test_cutting_rows_in_two(self, kind, fields):
         d = D if fields else D.assign(entry=0.0)
-        whole, parts = fit(kind, d, *EVERYTHING, *fields[1:]), fit(kind, cut(d), *EVERYTHING, "id", *fields[1:])
+        whole, parts = (
+            fit(kind, d, *EVERYTHING, *fields[1:]),
+            fit(kind, cut(d), *EVERYTHING, "id", *fields[1:]),
+        )
         close([*estimates(parts), *errors(parts)], [*estimates(whole), *errors(whole)])
         close(parts.proportional_hazards(), whole.proportional_hazards())
 
@@ -139,26 +146,32 @@ def test_entry_at_0_changes_nothing(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_intervals_are_those_of_the_infinitesimal_jackknife(kind):
-    """Each cluster's weight is nudged, and the model refitted. Without censoring Fine-Gray's is exact too."""
+    """Each cluster's weight is nudged, and the model refitted. Without censoring Fine-Gray's is exact too.
+
+    Intervals interpolate within pools of events, so the times are ends of the event's pools.
+    """
     d = D[D.status > 0].assign(cluster=lambda d: d.cluster % 21)
+    hazard = (model := fit(kind, d, "weight", "cluster"))._hazards[0]
+    start, stop = hazard.times[pooled_ends(hazard.events)[[2, 7]]]
 
-    def risks(model):
-        return np.hstack([model.predict_cif(NEW, 6), model.predict_cif(NEW, 6, given=2)])
+    def both(predict):
+        return np.hstack([predict(NEW, stop), predict(NEW, stop, given=start)])
 
-    risk = risks(model := fit(kind, d, "weight", "cluster"))
+    risk, limits = both(model.predict_cif), both(model.predict_interval)
     nudged = (d.assign(weight=d.weight * (1 + 1e-4 * (d.cluster == c))) for c in range(21))
-    error = np.linalg.norm([risks(fit(kind, each, "weight")) - risk for each in nudged], axis=0) / 1e-4
-    limits = np.hstack([model.predict_interval(NEW, 6), model.predict_interval(NEW, 6, given=2)])
+    changes = [both(fit(kind, each, "weight").predict_cif) - risk for each in nudged]
+    error = np.linalg.norm(changes, axis=0) / 1e-4
     if kind is not CauseSpecificCox:
         limits, risk = 1 - limits, 1 - risk
     ours = np.ptp(np.log(-np.log(limits)), axis=2) / (2 * 1.96) * -risk * np.log(risk)
-    np.testing.assert_allclose(ours, error, rtol=0.1)
+    np.testing.assert_allclose(ours, error, rtol=0.01 if kind is Cox else 0.05)
 
 
 def test_strata_that_are_the_clusters_keep_their_baselines_error():
     d = D.assign(centre=D.cluster % 4, cluster=D.cluster % 4)
-    widths = [np.ptp(fit(Cox, d, "strata", *more).predict_interval(d[:9], 4), axis=2) for more in ([], ["cluster"])]
-    assert np.all(widths[1] > 0.6 * widths[0])
+    typical = {"x": [0.1] * 4, "arm": [0.5] * 4, "centre": [0, 1, 2, 3]}
+    plain, robust = (fit(Cox, d, "strata", *more).predict_interval(typical, 4) for more in ([], ["cluster"]))
+    close(robust, plain, 0.02)
 
 
 def test_a_test_of_more_terms_than_clusters_is_not_given():
@@ -181,9 +194,9 @@ AGES = D.assign(entry=D.entry + 50, time=D.time + 50)
 def test_a_lone_early_event_ruins_no_curve(kind, fields):
     early = pd.concat([AGES, AGES[:1].assign(entry=40, time=41, status=1)], ignore_index=True)
     if fields:  # the other strata are under way by then
-        early.loc[early.centre != early.centre[0], "entry"] -= 20 * (early.entry == 50)
+        early.loc[(early.centre != early.centre[0]) & (early.entry == 50), "entry"] = 30
     models = fit(kind, early, "entry", *fields), fit(kind, early[:-1], "entry", *fields)
-    close(*(model.predict_cif(early[:1], 56, given=30 if fields else 50) for model in models))
+    close(*(model.predict_cif(early[:1], 56) for model in models))
 
 
 @pytest.mark.parametrize("kind", KINDS)

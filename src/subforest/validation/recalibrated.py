@@ -170,6 +170,8 @@ class Recalibrated(RiskModel):
         original = self.model_.equation(horizons) if hasattr(self.model_, "equation") else None  # type: ignore[union-attr]
         if original is None or original.model == "cause-specific" or not {*horizons} <= {*original.times}:
             return None
+        if original.times_by:  # its strata have no times in common
+            return None
         intercepts, slopes = np.array(list(self.recalibrations_.values())).T
         cause, places = original.causes[self._order[0]], np.searchsorted(original.times, horizons)
         curves = {

@@ -13,8 +13,6 @@ from subforest.models.covariates.flags import add_flag
 
 
 class LimitedRisks(RiskModel):
-    form: Any  # how its hazards make risks
-
     def _followed(self, x: np.ndarray) -> np.ndarray | None:
         """In a model with strata, the times (subjects, 2) between which each subject's was followed."""
         return None
@@ -52,7 +50,7 @@ class LimitedRisks(RiskModel):
 
     def _risks_for(self, x: np.ndarray, asked: np.ndarray | Span) -> np.ndarray:
         risks = super()._risks_for(x, asked)
-        if self.form == "fine-gray" and isinstance(asked, Span):
+        if getattr(self, "form", "") == "fine-gray" and isinstance(asked, Span):
             impossible = (risks[..., 0] == 1).any(axis=1) & (asked.start > self.first_time_)
             refuse_rows(
                 impossible, "Fine-Gray's separate risks leave too small a chance of being free of events"

@@ -101,6 +101,9 @@ def dependence_by_stratum(
         known = [_padded(each.independent[stratum : stratum + 1].ravel(), count) for each, count in parts]
         pools = pools if outcome.cluster is None else by_cluster(pools, own)
         excess = covariance(pools) - np.diag(np.concatenate(known))
+        # So too the last few at risk, who decide a cause's last pool, show less error than there is.
+        last = np.cumsum(counts)[np.flatnonzero(counts)] - 1
+        excess[last, last] = np.maximum(excess[last, last], 0)
         found[stratum] = Dependence(excess, pools @ with_coefs.T, coefs)
     return found
 
