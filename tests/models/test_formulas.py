@@ -116,7 +116,7 @@ def test_a_dot_stands_for_every_column():
         ("age + (sex", "cannot be read"),
         ("age sex", "cannot be read"),
         ("", "no terms"),
-        ("strata(sex)", "not supported"),
+        ("age + cluster(sex)", "not supported"),
         ("log(sex)", "holds categories"),
         ("log(nodes)", r"'log\(nodes\)' has no finite value at positions"),
         ("ns(age, 3, degree=2)", "not of the form"),
