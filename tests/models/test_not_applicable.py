@@ -84,7 +84,7 @@ def test_new_patients_model_files_and_equations(tmp_path):
     model.save_equation(tmp_path / "equation.toml", [5])
     equation = load(tmp_path / "equation.toml")
     np.testing.assert_allclose(equation.predict_cif(NEW[:2], 5)[:, 0], risks[:2], atol=0.003)
-    with pytest.raises(InputError, match="'cigs' must be complete, but is missing at positions? 2 "):
+    with pytest.raises(InputError, match=r"'cigs' must be complete, but is missing at positions? 2 "):
         equation.predict_cif(NEW, 5)
 
 
