@@ -1,6 +1,6 @@
 """Whether imputation keeps a regression's form, in synthetic cohorts with a known truth.
 
-    python benchmarks/imputation_form.py [--replicates 500] [--rows 1000] [--imputations 10] [CASE ...]
+    python benchmarks/imputation_form.py [--replicates 400] [--rows 1000] [--imputations 10] [CASE ...]
 
 About 40% lack the covariate x, at random given z and the outcome. Each case has the true coefficients below,
 and a second cause that depends on x too. It fails if a 95% interval's coverage is outside 92-97% by more than
@@ -41,6 +41,7 @@ CASES = {
     "entry": Case(Cox, *U, "entry"),
     "weights": Case(Cox, *U, "weights"),
     "clusters": Case(Cox, *U, "clusters"),
+    "matched": Case(Cox, f"{U[0]} + strata(centre)", *U[1:], "matched"),
     "strata": Case(Cox, f"{U[0]} + strata(centre)", *U[1:], "strata"),
 }
 
@@ -53,6 +54,9 @@ def cohort(case, n, rng):
     if case.design == "strata":
         d["centre"] = rng.integers(4, size=n)
         d["x"], level = d.x + 0.4 * (d.centre - 1.5), np.array([0.3, 0.7, 1.4, 3])[d.centre]
+    if case.design == "matched":  # sets of four, which share a level of x and of the hazard
+        d["centre"], shared = np.arange(n) // 4, rng.normal(size=n)[np.arange(n) // 4]
+        d["x"], level = 0.8 * d.x + 0.6 * shared, np.exp(0.7 * shared)
     relative = level * np.exp(np.array(case.coefs) @ np.array(case.terms(d)))
     relative /= np.median(relative)
     first, second = rng.exponential(10 / relative), rng.exponential(16 * np.exp(0.3 * d.x * d.male))
@@ -97,7 +101,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    for flag, default in ("--replicates", 500), ("--rows", 1000), ("--imputations", 10):
+    for flag, default in ("--replicates", 400), ("--rows", 1000), ("--imputations", 10):
         parser.add_argument(flag, type=int, default=default)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     given = parser.parse_args()

@@ -118,3 +118,37 @@ def test_a_cluster_s_own_covariate_gets_one_value_and_a_patient_s_follows_the_cl
     first = impute(gaps, U[:1200].assign(cluster=clinic), 2)[:1200]
     assert (first.groupby(clinic).beds.nunique() == 1).all()
     assert np.corrcoef(first.x[::2], level[::2])[0, 1] > 0.75
+
+
+def share_kept(d, y, formula="x"):
+    """The coefficient of x after imputation, over that in the complete data."""
+    return coefs(with_gaps(d, y), y, formula).x / coefs(d, y, formula).x
+
+
+def test_time_before_entry_is_no_evidence_of_a_low_hazard():
+    y = follow_up(D.x).assign(entry=np.random.default_rng(5).exponential(4, len(D)) * (D.index % 3 > 0))
+    entered = y.entry < y.time
+    assert share_kept(D[entered], y[entered]) == pytest.approx(1, abs=0.06)
+
+
+def test_a_covariate_that_rises_with_the_age_at_entry_still_does():
+    y = U.assign(entry=60 + 5 * D.x + np.random.default_rng(5).normal(0, 5, len(D)))
+    gaps = with_gaps(D[["x"]], y)
+    first, lost = impute(gaps, y.assign(time=y.entry + y.time), 2)[: len(D)], gaps.x.isna()
+    assert first.x[lost].corr(y.entry[lost]) == pytest.approx(D.x.corr(y.entry), abs=0.06)
+
+
+def test_a_sample_is_imputed_as_its_population():
+    """Those with a high x are five times as likely to be sampled, and are weighted down."""
+    y = follow_up(D.x).assign(weight=np.where(D.x > 0, 1, 5))
+    sampled = np.random.default_rng(5).random(len(D)) < 1 / y.weight
+    d, y = D[sampled], y[sampled]
+
+    assert share_kept(d, y) == pytest.approx(1, abs=0.1)
+
+
+def test_each_stratum_has_its_own_baseline():
+    d = D.assign(centre=np.where(D.z > 0, "north", "south"))
+    assert share_kept(d, follow_up(D.x - 3 * (D.z > 0) + 1.5), "x + strata(centre)") == pytest.approx(
+        1, abs=0.06
+    )

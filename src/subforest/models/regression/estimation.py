@@ -98,7 +98,7 @@ class RegressionFit(ImputingFit):
         design, matrix = Design.learn(schema, terms, x, self.missing)
         design = replace(design, strata=self._strata_name)
         self._comparison_values = contrasts.comparison_values(schema, x) if self._formula else {}
-        self._impute(design.with_aliased(matrix, self.penalty > 0), x, outcome)
+        self._impute(design.with_aliased(matrix, self.penalty > 0), x, outcome, self._grouping.strata)
         estimable.note_aliased(self._design)
         self._design = estimable.without_absorbed(
             self._design, matrix, self._grouping.strata, self.penalty > 0

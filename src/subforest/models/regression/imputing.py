@@ -59,7 +59,7 @@ class ImputingFit(RiskModel):
     def _nested(self, terms: list[Term]) -> list[Term]:
         return nested(terms, self._rules, self.schema_)
 
-    def _impute(self, design: Design, x: np.ndarray, outcome: Outcome) -> None:
+    def _impute(self, design: Design, x: np.ndarray, outcome: Outcome, strata: np.ndarray | None) -> None:
         """Set the donors and the design."""
         self._design, gaps = design, vars(self).pop("_gaps", None)  # no patient's values are kept
         self._donors: dict[str, np.ndarray] = {}
@@ -68,7 +68,7 @@ class ImputingFit(RiskModel):
         cells = len(outcome.causes) * len(design.means) ** 2 * self.imputations
         limit(cells, MAX_CELLS, "covariances to pool (causes x terms x terms x imputations)")
         form = _form(design, x)
-        self._donors = gaps.donors(outcome, form, self.imputations, self.random_state, self.verbose)
+        self._donors = gaps.donors(outcome, form, self.imputations, self.random_state, self.verbose, strata)
         for name in (name for name in self._donors if name in design.tests_for_missing):
             note("not-imputed", f"As in R, is.na and %in% take {quoted(name)} as recorded, not as imputed.")
         if self._donors:  # a copy that is incomplete itself is one only where both are known

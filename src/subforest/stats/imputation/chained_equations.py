@@ -76,7 +76,7 @@ class _Equation(NamedTuple):
     units: Units
     model: CovariateModel
     others: np.ndarray  # its predictors, among the linear terms
-    context: np.ndarray  # (terms, subjects): further predictors, from the other rows of the cluster
+    context: np.ndarray  # (terms, subjects): further predictors, from the entry and the rest of the cluster
 
 
 class _Table:
@@ -116,12 +116,14 @@ class _Chain:
         linear = {c: terms.linear_terms(scores[:, c], has_levels[c]) for c in columns}
         self.predictors = _Table(self, map(terms.tabulated, linear, linear.values()))
         owner = np.repeat(columns, [own.shape[1] for own in linear.values()])
-        self.equations = []
+        self.equations, entries = [], terms.entry_terms(outcome)
         for c in sorted(units, key=lambda c: len(units[c].missing)):
             gated = [other for other in columns if c in self.with_gates([other])]  # itself too
             others = np.flatnonzero(~np.isin(owner, gated))
-            context = among_others(linear[c], units[c], outcome)
-            model = CovariateModel(scores[:, c], has_levels[c], units[c].known, len(others) + len(context))
+            context = np.vstack([among_others(linear[c], units[c], outcome, strata), entries])
+            size = len(others) + len(context)
+            # Those who enter late have survived, which under a U takes away both ends of a distribution.
+            model = CovariateModel(scores[:, c], has_levels[c], units[c].known, size, len(entries) > 0)
             self.equations.append(_Equation(c, units[c], model, others, context))
 
         blocks = list(form.blocks)

@@ -68,8 +68,11 @@ class CovariateModel(_Refitted):
     multinomial regression.
     """
 
-    def __init__(self, scores: np.ndarray, has_levels: bool, known: np.ndarray, predictors: int) -> None:
-        """Values are taken from the `known` rows."""
+    def __init__(
+        self, scores: np.ndarray, has_levels: bool, known: np.ndarray, predictors: int, spreads: bool = False
+    ) -> None:
+        """Values are taken from the `known` rows. With `spreads`, s_k holds the score's square too, so that
+        the other covariates also bear on the variance."""
         own = scores[known]
         if not has_levels and len(np.unique(own)) > _LAST_BIN:
             own = np.round(own / _BIN).clip(-_LAST_BIN, _LAST_BIN)
@@ -81,6 +84,8 @@ class CovariateModel(_Refitted):
         self._bin = np.zeros(len(scores), np.intp)
         self._bin[known] = bins
         self._scores = linear_terms(np.bincount(bins, scores[known]) / self._sizes, has_levels)
+        if spreads and not has_levels and len(self._sizes) > 3:
+            self._scores = np.column_stack([self._scores, self._scores**2 / 2])
         slopes = np.zeros(self._scores.shape[1] * predictors)
         self.coef = np.append(np.log(self._sizes / self._sizes.max()), slopes)
         self._ridge = np.append(np.full(len(self._sizes), 1e-5), slopes + _RIDGE)
@@ -142,5 +147,6 @@ class HazardModel(_Refitted):
 
         self._refit(likelihood.at, information)
         coef = self.coef + self._noise @ rng.standard_normal(len(self.coef))
-        level = rng.gamma(events := self._sets.tied.sum()) / events
-        return coef, level * likelihood.at(coef).expected / self._sets.outcome.weights
+        point = likelihood.at(coef)
+        jumps = point.hazard * rng.standard_exponential(len(point.hazard))  # the baseline's own posterior
+        return coef, self._sets.over_factors(jumps[None], point.relative)[0] / self._sets.outcome.weights

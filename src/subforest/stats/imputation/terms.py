@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from subforest.core.cohort_design import first_rows
 from subforest.core.outcome import Outcome
 from subforest.stats.risk_table import RiskTable
 from subforest.stats.splines import harrell_knots, restricted_basis
@@ -60,6 +61,16 @@ def linear_terms(scores: np.ndarray, has_levels: bool) -> np.ndarray:
         return scores[:, None]
     levels = np.arange(1, min(np.nanmax(scores) + 1, DUMMIES))
     return np.where(np.isnan(scores[:, None]), np.nan, scores[:, None] == levels)
+
+
+def entry_terms(outcome: Outcome) -> np.ndarray:
+    """(1 or 0, subjects): the normal score of each patient's first time of entry, if that varies."""
+    entry, first = outcome.entries, first_rows(outcome)
+    if outcome.patient is not None:
+        by_patient = np.empty(outcome.patient.max() + 1)
+        by_patient[outcome.patient[first]] = entry[first]
+        entry = by_patient[outcome.patient]
+    return scores_of(entry, False)[None] if np.ptp(entry) else np.empty((0, len(entry)))
 
 
 def with_auxiliaries(scores: np.ndarray, wanted: np.ndarray) -> list[int]:

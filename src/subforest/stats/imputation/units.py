@@ -9,6 +9,7 @@ import scipy
 
 from subforest.core.cohort_design import original_rows
 from subforest.core.outcome import Outcome
+from subforest.stats.imputation.terms import DUMMIES
 
 _SLIPS = 0.02  # the share of patients whose rows may disagree in a covariate that is fixed all the same
 _EVIDENCE = 20  # pairs of recorded values that would differ by chance, and do not, in a cluster's covariate
@@ -86,14 +87,22 @@ class Units:
         return scipy.sparse.csc_array(cells, (len(self.missing), len(self.lacking)))
 
 
-def among_others(terms: np.ndarray, units: Units, outcome: Outcome) -> np.ndarray:
-    """Predictors (terms, rows) of a column: the means of its `terms` in the other units of the patient, and
-    in those of the cluster. Each is drawn towards 0, the mean of all, as if by one more unit."""
+def among_others(terms: np.ndarray, units: Units, outcome: Outcome, strata: np.ndarray | None) -> np.ndarray:
+    """Predictors (terms, rows) of a column: the means of its `terms` in the other units of the patient, of
+    the cluster, and of the stratum if those are too many for indicators.
+
+    Each is drawn towards the mean of all, as if by one more unit.
+    """
     counted, found = np.zeros(len(terms)), [np.empty((0, len(terms)))]
     counted[units.known] = 1
     centred = np.nan_to_num(terms - terms[units.known].mean(axis=0)).T * counted
     own = np.where(units.unit < 0, np.arange(len(terms)), units.heads[units.unit])
-    for groups in (outcome.patient, None if outcome.n_clusters == outcome.n_patients else outcome.cluster):
+    clusters = None if outcome.n_clusters == outcome.n_patients else outcome.cluster
+    for groups in (
+        outcome.patient,
+        clusters,
+        strata if strata is not None and strata.max() >= DUMMIES else None,
+    ):
         if groups is not None and (others := np.bincount(groups, counted)[groups] - counted[own]).any():
             sums = np.array([np.bincount(groups, each)[groups] - each[own] for each in centred])
             found.append(sums / (others + 1))
