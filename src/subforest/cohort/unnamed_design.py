@@ -85,8 +85,13 @@ def _entries(
 ) -> Iterator[Lookalike]:
     # Among rows that repeat a patient's follow-up, a time before its end is that of a visit.
     visits = outcome.patient is not None and not clashing_rows(outcome, outcome.patient).any()
-    before = np.mean(sample.matrix < sample.outcome.time[:, None], axis=0) >= 0.9
-    by_values = {sample.names[j] for j in np.flatnonzero(before & ~sample.is_label & (sample.distinct > 3))}
+    # A first look: columns that pass another patient's end far more often than their own.
+    ends = sample.outcome.time[:, None]
+    late, by_chance = (
+        np.sum(sample.matrix > each, axis=0) for each in (ends, np.random.default_rng(0).permutation(ends))
+    )
+    likely = (by_chance > 3 + 5 * late) & ~sample.is_label & (sample.distinct > 3)
+    by_values = {sample.names[j] for j in np.flatnonzero(likely)}
     start = roles.get("start")
     is_age = names.named_for_birth(start) if start else bool(_AGE.search(names.words(roles["time"])))
     days = DAYS[outcome.unit] if outcome.unit else days_in_unit(table, roles["time"])
