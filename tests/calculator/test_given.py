@@ -2,11 +2,12 @@
 
 from copy import copy
 
+import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 
-from age_cohort import model_by_age
-from subforest import CauseSpecificCox, InputError
+from age_cohort import by_age, model_by_age
+from subforest import CauseSpecificCox, Cox, FineGray, InputError
 from subforest.calculator.answer import Calculator
 from subforest.calculator.page import Page, percent
 
@@ -60,3 +61,16 @@ def test_any_model_can_ask_for_a_landmark(cohort):
     assert answer.select_one("#risk").text == percent(risk.item())
     with pytest.raises(InputError, match="not before the horizon"):
         Calculator(model, [730], given=1000)
+
+
+@pytest.mark.parametrize("kind", [CauseSpecificCox, FineGray, Cox])
+def test_a_stratum_is_chosen_like_any_category(kind):
+    X, y = by_age(800)
+    X = X.assign(centre=np.where(y.time - y.entry < 8, "north", "south"))  # so their baselines differ
+    page = Page(Calculator(kind(formula="marker + strata(centre)").fit(X[["marker", "centre"]], y), [80]), "")
+    risks = []
+    for place, centre in enumerate(["north", "south"]):
+        risk = page.model.predict_cif({"marker": 1, "centre": centre}, 80, given=70).item()
+        risks.append(shown(page, ["70", "1", str(place)]).select_one("#risk").text)
+        assert risks[-1] == percent(risk)
+    assert risks[0] != risks[1] and "centre" in shown(page, ["70", "1", ""]).text

@@ -101,6 +101,8 @@ def _rejoined(outcome: Outcome, codes: np.ndarray) -> tuple[Outcome, np.ndarray]
 
     Returns the outcome, and the old rows with which its rows begin.
     """
+    if outcome.cluster is None:
+        return outcome, np.arange(len(outcome))
     whole, rows, holder = joined(outcome)
     if all(np.array_equal(values[rows][holder], values) for values in (codes, outcome.weights)):
         outcome = whole
