@@ -189,6 +189,17 @@ def test_a_patients_rows_count_as_one_patient():
         assert described[0] == described[1]
 
 
+def test_the_report_of_a_fit_counts_people(command, tmp_path):
+    periods(patients()).assign(marker=np.sin(np.arange(2 * N))).to_csv(
+        file := tmp_path / "rows.csv", index=False
+    )
+    options = "--time time --entry begin --id id --horizon 5 --method cox --dependence 0 --bootstrap 0"
+    code, said = command("fit", file, *options.split(), "--out", tmp_path / "fit")
+    assert code == 0 and "400 patients, of whom" in said
+    page = (tmp_path / "fit" / "report.html").read_text(encoding="utf-8")
+    assert "fitted to 400 patients" in page and "800 patients" not in page
+
+
 @pytest.mark.parametrize(
     ("frame", "options", "message"),
     [

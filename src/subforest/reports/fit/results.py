@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.baseline_table import patients_of
+from subforest.core.cohort_design import first_rows
 from subforest.core.outcome import EVENT
 from subforest.core.phrases import counted, listing
 from subforest.core.progress import Progress, advance
@@ -92,8 +93,8 @@ def _model(fitted: Fitted, figures: Path, words: Wording) -> list[Block]:
         blocks.append("Its equation, with the coefficients and the baseline, is the text file equation.toml.")
     blocks += detail_tables(fitted.model.details(), words, fold=False)
     if fitted.compared:
-        sizes = np.bincount(fitted.compared.folds)
-        cases = np.bincount(fitted.compared.folds, events).astype(int)
+        folds = fitted.compared.folds[first_rows(fitted.cohort.follow_up)]
+        sizes, cases = np.bincount(folds), np.bincount(folds, events).astype(int)
         numbers = {"Fold": np.arange(len(sizes)) + 1, "Patients predicted": sizes, "Events in them": cases}
         numbers |= {"Patients fitted to": sizes.sum() - sizes, "Events in those": cases.sum() - cases}
         blocks.append(TableBlock(pd.DataFrame(numbers), "The numbers in each fold.", folded=True))
