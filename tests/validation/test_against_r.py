@@ -35,7 +35,8 @@ def approach(request):
 
 def run(rows, horizon, **options):
     risk = rows[f"risk_{horizon}"]
-    return validate(rows.time, rows.status, risk, float(horizon), rows.admin_time, bootstrap=0, **options)
+    options |= {"bootstrap": 0, "censoring": "independent"}  # in mgus2, it depends on the risk
+    return validate(rows.time, rows.status, risk, float(horizon), rows.admin_time, **options)
 
 
 def under(table, approach):

@@ -114,7 +114,9 @@ def test_the_band_of_imputed_data_sets_follows_rubins_rules(simulate):
 
 def test_centres_pool_the_auc_on_the_logit_scale(simulate):
     d = simulate(450)
-    found = cross_validate(FineGray(), d[["x"]], d, 5, centres=d.index % 3, simple=False, bootstrap=0).centres
+    found = cross_validate(
+        FineGray(), d[["x"]], d[["time", "status"]], 5, centres=d.index % 3, simple=False, bootstrap=0
+    ).centres
     auc, se = found.measures.query("measure == 'auc'")[["estimate", "se"]].to_numpy().T
     lower = pool(logit(auc), se / (auc * (1 - auc))).lower
     assert found.pooled.query("measure == 'auc'").lower.item() == pytest.approx(expit(lower))
@@ -137,10 +139,10 @@ def test_horizons_share_a_slope_that_is_weighted_by_precision(simulate):
 def test_a_recalibrated_models_limits_match_the_spread_between_cohorts(simulate):
     """The original is all but certain. The level matters for one patient, and the slope for the other."""
     large, patients = simulate(20_000), pd.DataFrame({"x": [0.4, -2.5]})
-    original, risks, errors = FineGray().fit(large[["x"]], large), [], []
+    original, risks, errors = FineGray().fit(large[["x"]], large[["time", "status"]]), [], []
     for seed in range(1, 61):
         d = simulate(400, seed)
-        model = recalibrate(original, d[["x"]], d, 5)
+        model = recalibrate(original, d[["x"]], d[["time", "status"]], 5)
         risks.append(cloglog(model.predict_cif(patients, 5)[:, 0]))
         errors.append(np.ptp(cloglog(model.predict_interval(patients, 5)[:, 0]), axis=1) / 3.92)
     np.testing.assert_allclose(np.mean(errors, axis=0), np.std(risks, axis=0), rtol=0.3)

@@ -29,7 +29,7 @@ from subforest.tasks.missing_values import complete_cases
 from subforest.tasks.predict import prediction_table
 from subforest.tasks.risk_times import RiskTimes
 from subforest.tasks.specs import FitSpec
-from subforest.validation.cross_validation.centres import group_centres
+from subforest.validation.cross_validation.centres import group_centres, why_unlearnable
 from subforest.validation.cross_validation.compared_models import REGRESSIONS
 from subforest.validation.cross_validation.cross_validate import CrossValidation, cross_validate
 from subforest.validation.for_sharing import SharedValidation
@@ -93,6 +93,11 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
         _note_scarcity(outcome, horizons, window)
         if centres is not None:  # any refusal comes before the work
             places, names = group_centres(centres, outcome, horizons.max(), window)
+            kept = cohort.table.find_all([*spec.read.keep, spec.centre or ""])
+            if why := why_unlearnable(cohort.covariates.drop(columns=kept, errors="ignore"), places):
+                raise InputError(
+                    f"{why} Use {option('exclude')}, or to go on all the same, {option('keep')}."
+                )
             subgroups = subgroup_masks(cohort.table, spec.subgroup, [places == k for k in range(len(names))])
         with naming_rows(cohort.table):
             model = _fit(spec, cohort.covariates, outcome, verbose=not spec.quiet)

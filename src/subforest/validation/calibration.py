@@ -97,11 +97,13 @@ def _last_coefficient(outcomes: OutcomesAtHorizon, ranking: Ranking, design: np.
         residual, derivative = target - 1 + survival, hazard * survival
         weighted = design * (sizes * derivative)
         bread = (weighted * derivative) @ design.T
-        if np.linalg.eigvalsh(bread / np.outer(spread, spread))[0] < 1e-14:
+        least, most = np.linalg.eigvalsh(bread / np.outer(spread, spread))[[0, -1]]
+        if least < 1e-14 * max(most, 1):
             return coef * np.nan
         hessian = bread - (weighted * (residual * (1 - hazard))) @ design.T
+        convex = np.linalg.eigvalsh(hessian / np.outer(spread, spread))[0] > 1e-6 * least
         # Where the sum of squares is not convex, the step is Gauss-Newton's.
-        step = np.linalg.solve(hessian if np.linalg.eigvalsh(hessian)[0] > 0 else bread, weighted @ residual)
+        step = np.linalg.solve(hessian if convex else bread, weighted @ residual)
         length = np.abs(step * spread).max()
         return None if length < 1e-9 else step / max(1.0, length)
 

@@ -191,7 +191,8 @@ _RECORDS = [
         "D statistic",
         lambda case: case.d,
         "The log hazard ratio between the halves with higher and lower risks: by Cox when ignoring competing "
-        "events, and by Fine-Gray when accounting for them.",
+        "events, and by Fine-Gray when accounting for them. Under heavy censoring it describes mostly the "
+        "early events, and so tends to be too high.",
         _ANY,
         decimals=2,
     ),

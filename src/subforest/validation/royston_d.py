@@ -22,9 +22,10 @@ def royston_d(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:
     follow, cox = outcomes.follow, outcomes.approach == "ignoring"
     if not follow.case.any() or len(ranking.values) == 1:
         return undefined(SAME_RISK if follow.case.any() else NO_EVENTS)
+    groups = outcomes.robust.group if outcomes.robust else None
     try:
         terms = Terms.of(_mean_rankits(ranking)[ranking.rank, None] / np.sqrt(8 / np.pi))
-        fit, (influence,) = fit_hazards(terms, RiskSets(follow.outcome, cox), robust=True)
+        fit, (influence,) = fit_hazards(terms, RiskSets(follow.outcome, cox, None, groups), robust=True)
     except NoMaximum:
         return undefined("the risks order the events perfectly, so D has no finite value")
     variance = fit.covariance[0, 0] if cox and not follow.outcome.design else covariance(influence)

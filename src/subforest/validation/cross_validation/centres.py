@@ -12,7 +12,7 @@ from subforest.core.errors import InputError
 from subforest.core.limits import MAX_CENTRES, limit
 from subforest.core.notes import note
 from subforest.core.outcome import EVENT, Outcome, to_ten_digits
-from subforest.core.phrases import counted
+from subforest.core.phrases import counted, listing, quoted
 from subforest.stats.estimate import ratio
 from subforest.validation.cross_validation.meta_analysis import Pooled, pool, pool_ratios
 from subforest.validation.inputs import Inputs, label_codes
@@ -22,6 +22,7 @@ from subforest.validation.options import MeasureOptions
 from subforest.validation.tables import Validation
 
 FEWEST_EXPECTED = 2  # events of a centre that is left out by itself, at the whole cohort's rate
+_CENTRES_EACH = 10  # for each covariate that describes the centre itself
 # On these scales, true values vary nearly normally (Snell et al., Stat Methods Med Res 2018;27:3505).
 POOLED = {"oe": LOG, "calibration_slope": PLAIN, "auc": LOGIT, "ipa": PLAIN}
 _COLUMNS = "model horizon centre n events measure estimate lower upper se note"
@@ -64,6 +65,24 @@ def group_centres(
     if never := int(np.sum(groups < 0)):
         note("no-centre", f"{counted(never, 'subject')} of no centre or period are never left out.")
     return groups, names
+
+
+def why_unlearnable(X: pd.DataFrame, groups: np.ndarray) -> str:
+    """A sentence if covariates describe the centres themselves, and these are too few to show their effects.
+
+    A model counts each patient as evidence on such a covariate, though only each centre is. It then takes
+    whatever sets a centre apart for that covariate's effect, and carries it far into the next centre.
+    """
+    first = np.zeros(groups.max() + 2, np.intp)
+    first[groups] = np.arange(len(groups))
+    alike = (X.iloc[first[groups]].set_axis(X.index) == X) | X.isna()
+    names = X.columns[alike[groups >= 0].all() & (X.nunique() > 1)].tolist()
+    if (count := groups.max() + 1) >= _CENTRES_EACH * len(names):
+        return ""
+    return (
+        f"Every patient of a centre or period has the same {listing(map(quoted, names))}. With only {count} of "
+        "these, the effect cannot be learnt from all but one, whose risks may then be far off."
+    )
 
 
 def measure_centres(data: Inputs, unfitted: np.ndarray, verbose: bool) -> Centres:

@@ -21,7 +21,12 @@ from subforest.models.base.folds import Fit, cross_fit, hold_out
 from subforest.models.base.predicting import check_lengths
 from subforest.stats.followup import from_each_entry, needs_risk
 from subforest.stats.resampling import FOLDS, assign_folds
-from subforest.validation.cross_validation.centres import Centres, group_centres, measure_centres
+from subforest.validation.cross_validation.centres import (
+    Centres,
+    group_centres,
+    measure_centres,
+    why_unlearnable,
+)
 from subforest.validation.cross_validation.compared_models import NO_COVARIATES, named_fits, simple_fits
 from subforest.validation.cross_validation.fold_alignment import align, widening
 from subforest.validation.design_notes import note_design
@@ -142,6 +147,8 @@ def cross_validate(
         grouping = (
             None if centres is None else group_centres(centres, outcome, horizons.max(), window is not None)
         )
+        if grouping and (why := why_unlearnable(X, grouping[0])):
+            note("centre-covariate", why, "caution")
         added = simple_fits(X, outcome, fits) if simple else {}
         added = {name: fit for name, fit in added.items() if name not in fits}
         limit(len(fits) + len(added), MAX_MODELS, "models")
