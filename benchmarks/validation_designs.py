@@ -80,7 +80,9 @@ def measured(*data, **options):
 def one_design(name, n, replicates):
     features, rng = DESIGNS[name], np.random.default_rng(list(DESIGNS).index(name))
     truth = measured(*cohort(rng, 500_000, features, True), features, censoring="independent")[0]["estimate"]
-    tables, classical = zip(*(measured(*cohort(rng, n, features), features) for _ in range(replicates)))
+    tables, classical = zip(
+        *(measured(*cohort(rng, n, features), features) for _ in range(replicates)), strict=True
+    )
     estimate, lower, upper = np.array(tables).T
     true = truth.to_numpy()[:, None]
     bias = pd.Series((estimate - true).mean(axis=1), truth.index)

@@ -153,7 +153,7 @@ def test_refusals(changes, message):
 
 def test_memory_does_not_grow_with_subjects_times_distinct_times(simulate):
     d = simulate(50_000)
-    validate(TIME, STATUS, RISK, 4.5)
+    validate(d.time[:200], d.status[:200], d.good[:200], 4.5)  # loads the kernels
     tracemalloc.start()
     try:
         result = validate(d.time, d.status, d[["poor", "good"]], [2, 5], d.close, bootstrap=3)

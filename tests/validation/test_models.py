@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import cross_val_score
 
+from outcomes import follow_up
 from subforest import Cox, FineGray, InputError, kfre
 
 
@@ -15,8 +16,8 @@ def d(simulate):
 
 
 def test_columns_go_by_name_and_text_becomes_terms(d):
-    fit = FineGray().fit(d[["x", "sex"]], d)
-    by_hand = FineGray().fit(np.column_stack([d.x, d.sex == "male"]), d)
+    fit = FineGray().fit(d[["x", "sex"]], follow_up(d))
+    by_hand = FineGray().fit(np.column_stack([d.x, d.sex == "male"]), follow_up(d))
     assert fit.summary().index.tolist() == ["x", "sex=male"]
     np.testing.assert_allclose(fit.summary(), by_hand.summary())
     risks = fit.predict_cif(d[["x", "sex"]], [2, 5])
@@ -37,7 +38,7 @@ def test_curves_are_probabilities_that_never_fall(d):
 def test_cox_overstates_the_risk_that_fine_gray_gets_right(simulate):
     d = simulate(20_000)
     hazard = 0.08 * np.exp(0.8 * d.x)
-    means = [model().fit(d[["x"]], d).predict_cif(d, 5).mean() for model in (FineGray, Cox)]
+    means = [model().fit(d[["x"]], follow_up(d)).predict_cif(d, 5).mean() for model in (FineGray, Cox)]
     actual, net = (-hazard / (hazard + 0.1) * np.expm1(-5 * (hazard + 0.1))).mean(), d.good.mean()
     assert means == pytest.approx([actual, net], abs=0.01)
 
@@ -45,8 +46,8 @@ def test_cox_overstates_the_risk_that_fine_gray_gets_right(simulate):
 def test_missing_values_and_unseen_categories(d):
     X = d[["x", "sex"]].assign(x=d.x.where(d.index % 5 > 0))
     with pytest.raises(InputError, match=r"'x' must be complete.* 0, 5, 10"):
-        FineGray().fit(X, d)
-    fit = FineGray(missing="indicator").fit(X, d)
+        FineGray().fit(X, follow_up(d))
+    fit = FineGray(missing="indicator").fit(X, follow_up(d))
     assert fit.terms_ == ["x", "sex=male", "x missing"]
     with pytest.warns(UserWarning, match="'sex' has 1 value"):
         risks = fit.predict_cif(X[1:4].assign(x=0.0, sex=["female", "other", "male"]), 5)[:, 0]
@@ -58,13 +59,15 @@ def test_missing_values_and_unseen_categories(d):
 def test_no_finite_estimate_is_named(d, column):
     X = d[["x", "poor"]].assign(odd=d.eval(column))
     with pytest.warns(UserWarning, match="no estimate for 'odd'|'odd' has no finite coefficient"):
-        assert np.isfinite(FineGray().fit(X, d).coef_).tolist() == [True, True, False]
-    assert np.isfinite(FineGray(penalty=1).fit(X, d).predict_cif(X, 5)).all()
+        assert np.isfinite(FineGray().fit(X, follow_up(d)).coef_).tolist() == [True, True, False]
+    assert np.isfinite(FineGray(penalty=1).fit(X, follow_up(d)).predict_cif(X, 5)).all()
 
 
 def test_a_penalised_level_without_events_is_not_certain(d):
     X = d[["x"]].assign(spared=(d.status != 1) & (d.index < 20))
-    fine_gray, cox = (kind(penalty=1).fit(X, d).summary().loc["spared"] for kind in (FineGray, Cox))
+    fine_gray, cox = (
+        kind(penalty=1).fit(X, follow_up(d)).summary().loc["spared"] for kind in (FineGray, Cox)
+    )
     assert fine_gray.se == pytest.approx(cox.se, rel=0.5) and fine_gray.p_value > 0.05
 
 

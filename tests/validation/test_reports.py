@@ -11,6 +11,7 @@ import pytest
 import yaml
 from scipy.special import expit, logit
 
+from outcomes import follow_up
 from subforest import CauseSpecificCox, FineGray, read_cohort, validate
 from subforest.cli import app
 from subforest.core.level_order import natural
@@ -125,7 +126,7 @@ def test_variable_labels_are_read(tmp_path, simulate, kind):
 
 def test_the_development_cohort_has_the_events_of_the_cause_that_is_validated(simulate):
     d = simulate(200)
-    model, (_, first, second) = CauseSpecificCox().fit(d[["x"]], d), np.bincount(d.status)
+    model, (_, first, second) = CauseSpecificCox().fit(d[["x"]], follow_up(d)), np.bincount(d.status)
     assert f"with {second} events of interest and {first} competing" in training_sentence(model, 2, Wording())
     assert first != second
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from outcomes import follow_up
 from subforest import CauseSpecificCox, FineGray, InputError, NoteWarning, validate
 from subforest.models.registry import METHODS
 from subforest.validation.cross_validation import compared_models
@@ -38,12 +39,12 @@ def quick(method):
 def test_the_measures_are_those_of_models_fitted_by_hand(simulate):
     d = simulate(500)
     X, given = d[["x", "sex"]], {"mine": FineGray(), "other": CauseSpecificCox()}
-    result = cross_validate(given, X, d, [2, 5], simple=False, subgroups=d.sex, **QUICK)
+    result = cross_validate(given, X, follow_up(d), [2, 5], simple=False, subgroups=d.sex, **QUICK)
     risks = {name: np.empty((500, 2)) for name in ("other", "mine")}
     for fold in range(5):
         out = result.folds == fold
         for name, risk in risks.items():
-            risk[out] = type(given[name])().fit(X[~out], d[~out]).predict_cif(X[out], [2, 5])
+            risk[out] = type(given[name])().fit(X[~out], follow_up(d[~out])).predict_cif(X[out], [2, 5])
     expected = validate(d.time, d.status, risks, [2, 5], subgroups=d.sex, measures=["oe", "ipa", "brier"])
     for table in ("measures", "differences"):
         known = getattr(expected, table).query("approach == 'accounting'")
@@ -56,7 +57,7 @@ def test_the_measures_are_those_of_models_fitted_by_hand(simulate):
 
 def test_no_model_sees_the_patients_that_it_is_judged_on(simulate):
     d = simulate(300).assign(centre=np.arange(300) % 3)
-    result = cross_validate(Memory(), d[["x", "centre"]], d, 5, centres="centre", **QUICK)
+    result = cross_validate(Memory(), d[["x", "centre"]], follow_up(d), 5, centres="centre", **QUICK)
     assert (result.risks["Memory"][..., 0] == 0.3).all() and list(result.by_cause) == [1]
     assert np.allclose(result.centres.measures.query("model == 'Memory' and measure == 'auc'").estimate, 0.5)
 
@@ -64,7 +65,7 @@ def test_no_model_sees_the_patients_that_it_is_judged_on(simulate):
 @pytest.mark.parametrize("method", METHODS)
 def test_one_binary_covariate_keeps_its_auc_and_has_no_sawtooth(simulate, method):
     d = simulate(1000).assign(high=lambda d: 1.0 * (d.x > 0))
-    result = cross_validate(quick(method), d[["high"]], d, 4, simple=False, **QUICK).by_cause[1]
+    result = cross_validate(quick(method), d[["high"]], follow_up(d), 4, simple=False, **QUICK).by_cause[1]
     truth = validate(d.time, d.status, d.high, 4, measures="auc").measures.estimate.iloc[-1]
     assert estimates(result.measures, subgroup="all")["auc"] == pytest.approx(truth, abs=1e-9)
     assert len(result.risk_groups) == 2 and result.smooth_calibration.observed.is_monotonic_increasing
@@ -74,7 +75,7 @@ def test_noise_has_an_auc_of_one_half_and_no_covariates_are_as_good(simulate):
     aucs, admitted = [], 0
     for seed in range(20):
         d, X = simulate(300, seed), np.random.default_rng(seed + 99).integers(2, size=(300, 3))
-        result = cross_validate("cause-specific", X, d, 5, random_state=seed, **QUICK)
+        result = cross_validate("cause-specific", X, follow_up(d), 5, random_state=seed, **QUICK)
         aucs.append(estimates(result.measures, model="Cause-specific Cox", cause=1)["auc"])
         admitted += "No covariates" in result.as_good
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.025) and admitted >= 19
@@ -86,21 +87,24 @@ def test_noise_has_an_auc_of_one_half_and_no_covariates_are_as_good(simulate):
 
 def test_a_simpler_model_is_as_good_only_where_it_is(simulate):
     d = simulate(1500)
-    linear = cross_validate(quick("forest"), d[["x"]], d, 5, **QUICK)
+    linear = cross_validate(quick("forest"), d[["x"]], follow_up(d), 5, **QUICK)
     assert linear.as_good == ["Cause-specific Cox", "Fine-Gray"] and "As good as Forest" in repr(linear)
     folded = np.where(d.sex == "male", 1, -1) * (d.x + 4)  # the same information, in the shape of a V
-    assert cross_validate(quick("forest"), folded.to_frame(), d, 5, **QUICK).as_good == []
+    assert cross_validate(quick("forest"), folded.to_frame(), follow_up(d), 5, **QUICK).as_good == []
 
 
 def test_a_model_is_not_set_beside_itself(simulate):
     d = simulate(200)
-    assert cross_validate("fine-gray", d[["x"]], d, 5, **QUICK).simple == [
+    assert cross_validate("fine-gray", d[["x"]], follow_up(d), 5, **QUICK).simple == [
         "Cause-specific Cox",
         "No covariates",
     ]
-    assert "Fine-Gray (linear)" in cross_validate(FineGray(penalty=50), d[["x"]], d, 5, **QUICK).simple
+    assert (
+        "Fine-Gray (linear)"
+        in cross_validate(FineGray(penalty=50), d[["x"]], follow_up(d), 5, **QUICK).simple
+    )
     single = d.assign(status=d.status % 2)
-    assert "Fine-Gray" not in cross_validate(Memory(), d[["x"]], single, 5, **QUICK).simple
+    assert "Fine-Gray" not in cross_validate(Memory(), d[["x"]], follow_up(single), 5, **QUICK).simple
 
 
 def test_a_comparator_that_cannot_be_fitted_is_left_out_with_a_note(simulate, monkeypatch):
@@ -110,7 +114,7 @@ def test_a_comparator_that_cannot_be_fitted_is_left_out_with_a_note(simulate, mo
         assert cross_validate(Memory(), wide, d, 5, **QUICK).simple == ["No covariates"]
     monkeypatch.setattr(FineGray, "_fit", lambda *_: np.linalg.inv(np.zeros((1, 1))))
     with pytest.warns(NoteWarning, match="Fine-Gray is left out"):
-        result = cross_validate(Memory(), d[["x"]], d, 5, **QUICK)
+        result = cross_validate(Memory(), d[["x"]], follow_up(d), 5, **QUICK)
     assert result.simple == ["Cause-specific Cox", compared_models.NO_COVARIATES]
 
 
@@ -122,7 +126,7 @@ def test_each_centre_is_predicted_by_the_others(simulate):
     d.loc[centre == "late", "time"] = d.time.clip(upper=3)
     with pytest.warns(NoteWarning, match="5 subjects of no centre"):
         centres = cross_validate(
-            FineGray(), d[["x"]], d, [2, 5], centres=centre, simple=False, **QUICK
+            FineGray(), d[["x"]], follow_up(d), [2, 5], centres=centre, simple=False, **QUICK
         ).centres
     assert centres.measures.centre.unique().tolist() == ["a", "b", "late", "(3 with few events)"]
     own, rest = d[centre == "a"], d[centre != "a"]
@@ -143,7 +147,9 @@ def test_a_period_is_not_judged_beyond_the_follow_up_of_the_others(simulate):
     d, late = simulate(400), np.arange(400) % 2 == 1
     d.loc[late, "status"] *= d.time <= 3
     d.loc[late, "time"] = d.time.clip(upper=3)
-    measures = cross_validate(FineGray(), d[["x"]], d, [2, 5], centres=late, **QUICK).centres.measures
+    measures = cross_validate(
+        FineGray(), d[["x"]], follow_up(d), [2, 5], centres=late, **QUICK
+    ).centres.measures
     assert measures.estimate.isna().equals(measures.horizon == 5)
 
 
@@ -174,4 +180,4 @@ def test_pooling_is_that_of_metafor(case):
 def test_bad_arguments(simulate, arguments, message):
     d = simulate(100)
     with pytest.raises(InputError, match=message):
-        cross_validate(**{"models": "fine-gray", "X": d[["x"]], "y": d, "horizon": 5} | arguments)
+        cross_validate(**{"models": "fine-gray", "X": d[["x"]], "y": follow_up(d), "horizon": 5} | arguments)

@@ -73,9 +73,9 @@ def intercept(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:
 
 def slope(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:
     """The b in the least-squares fit of the pseudo-values to 1 - exp(-exp(a + b cloglog(risk)))."""
-    if reason := no_cases_or_controls(outcomes.follow) or (SAME_RISK if len(ranking.values) == 1 else ""):
-        return undefined(reason)
     x = cloglog(ranking.values)
+    if reason := no_cases_or_controls(outcomes.follow) or (SAME_RISK if x[0] == x[-1] else ""):
+        return undefined(reason)
     design = np.stack([np.ones(len(x)), x - np.average(x, weights=ranking.sizes)])
     change = _last_coefficient(outcomes, ranking, design)
     return change._replace(value=1 + change.value)

@@ -80,8 +80,8 @@ def why_unlearnable(X: pd.DataFrame, groups: np.ndarray) -> str:
     if (count := groups.max() + 1) >= _CENTRES_EACH * len(names):
         return ""
     return (
-        f"Every patient of a centre or period has the same {listing(map(quoted, names))}. With only {count} of "
-        "these, the effect cannot be learnt from all but one, whose risks may then be far off."
+        f"Every patient of a centre or period has the same {listing(map(quoted, names))}. With only {count} "
+        "of these, the effect cannot be learnt from all but one, whose risks may then be far off."
     )
 
 
