@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from outcomes import follow_up
 from subforest import Cox, FineGray, SubdistributionForest, kfre, load, validate
 from subforest.cli import app, plain_errors
 from subforest.examples.kidney import kidney_registry
@@ -195,7 +196,7 @@ def test_the_report_of_a_fit_is_not_overwritten(run, simulate):
 
 def test_a_saved_forest_in_another_unit_of_time(run, simulate, undrawn):
     old, d = simulate(400, seed=1), simulate(300)
-    forest = SubdistributionForest(20, random_state=0).fit(old[["x", "sex"]], old)
+    forest = SubdistributionForest(20, random_state=0).fit(old[["x", "sex"]], follow_up(old))
     forest.save("model.npz", {"time_unit": "years"})
     options = "--time time --status status --horizon 60 --model model.npz"
     assert "--time-unit" in run(d.assign(time=12 * d.time), options, fails=True)
@@ -226,7 +227,7 @@ def test_rows_left_out_of_either_file_are_counted(run, simulate, undrawn):
     found = run(
         d.assign(status=d.status.where(d.index > 1)), f"{PLAIN} --compare cox --train old.csv --quiet"
     )
-    risk = Cox(penalty=1).fit(old[3:][["x"]], old[3:]).predict_cif(d[2:], 5)
+    risk = Cox(penalty=1).fit(old[3:][["x"]], follow_up(old[3:])).predict_cif(d[2:], 5)
     assert_same(found, validate(d.time[2:], d.status[2:], risk, 5))
     for text in ("2 rows left out", "old.csv: 3 rows left out"):
         assert text in run.printed and text in page()
@@ -289,7 +290,7 @@ def test_a_formula_from_fit_to_equation_to_validation(run, simulate, undrawn, mo
         standalone_mode=False,
     )
     found = run(d, f"{PLAIN} --model fit/equation.toml --compare fine-gray --train old.csv {formula}")
-    risk = FineGray(formula="ns(x, 2) + sex").fit(old, old).predict_cif(d, 5)
+    risk = FineGray(formula="ns(x, 2) + sex").fit(old, follow_up(old)).predict_cif(d, 5)
     expected = validate(d.time, d.status, risk, 5).measures.query("measure == 'brier'").estimate
     np.testing.assert_allclose(found.query("measure == 'brier'").estimate, [*expected, *expected], atol=1e-7)
     assert "p_proportional" in pd.read_csv("out/tables/term_tests.csv")

@@ -28,7 +28,7 @@ def test_columns_go_by_name_and_text_becomes_terms(d):
 
 
 def test_curves_are_probabilities_that_never_fall(d):
-    fit = FineGray().fit(d[["x"]] * 1e-4 + 2000, d)
+    fit = FineGray().fit(d[["x"]] * 1e-4 + 2000, follow_up(d))
     risks = fit.predict_cif(np.array([[1000], [2000], [3000]]), np.linspace(0, d.time.max(), 50))
     assert (np.diff(risks) >= 0).all() and risks.min() == 0 and risks.max() <= 1 and 0.2 < risks[1, -1] < 0.6
     with pytest.raises(InputError, match="past the last follow-up"):
@@ -73,7 +73,7 @@ def test_a_penalised_level_without_events_is_not_certain(d):
 
 def test_no_events_is_refused(d):
     with pytest.raises(InputError, match="Nobody has the event"):
-        FineGray().fit(d[["x"]], d.assign(status=2))
+        FineGray().fit(d[["x"]], follow_up(d).assign(status=2))
 
 
 def test_cross_validation(d):

@@ -102,7 +102,7 @@ def test_an_entry_of_the_pipeline_takes_the_same_options():
 
 def test_the_report_of_validate(run, simulate):
     old, new = cohort(simulate, 500, 1), cohort(simulate).assign(x=lambda d: d.x + 0.5)
-    FineGray(missing="indicator", penalty=1).fit(old.iloc[:, 2:], old).save("mine.npz")
+    FineGray(missing="indicator", penalty=1).fit(old.iloc[:, 2:], follow_up(old)).save("mine.npz")
     new.to_csv("c.csv", index=False)
     page = run("validate", "c.csv", "--model mine.npz --subgroup sex --threshold 0.2")
     opening = page[: page.index("<details")]

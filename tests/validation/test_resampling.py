@@ -12,7 +12,7 @@ from subforest import CauseSpecificCox, FineGray, InputError, NoteWarning, valid
 from subforest.models.registry import METHODS
 from subforest.validation.cross_validation import compared_models
 from subforest.validation.cross_validation.cross_validate import cross_validate
-from subforest.validation.cross_validation.meta_analysis import pool
+from subforest.validation.cross_validation.meta_analysis import pool, pool_ratios
 
 QUICK = {"bootstrap": 0}
 
@@ -111,7 +111,7 @@ def test_a_comparator_that_cannot_be_fitted_is_left_out_with_a_note(simulate, mo
     d = simulate(100)
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 900))).add_prefix("v").assign(x=d.x)
     with pytest.warns(NoteWarning, match="901 terms would take too long"):
-        assert cross_validate(Memory(), wide, d, 5, **QUICK).simple == ["No covariates"]
+        assert cross_validate(Memory(), wide, follow_up(d), 5, **QUICK).simple == ["No covariates"]
     monkeypatch.setattr(FineGray, "_fit", lambda *_: np.linalg.inv(np.zeros((1, 1))))
     with pytest.warns(NoteWarning, match="Fine-Gray is left out"):
         result = cross_validate(Memory(), d[["x"]], follow_up(d), 5, **QUICK)
@@ -128,19 +128,47 @@ def test_each_centre_is_predicted_by_the_others(simulate):
         centres = cross_validate(
             FineGray(), d[["x"]], follow_up(d), [2, 5], centres=centre, simple=False, **QUICK
         ).centres
-    assert centres.measures.centre.unique().tolist() == ["a", "b", "late", "(3 with few events)"]
+    assert centres.measures.centre.unique().tolist() == ["a", "b", "late", "(3 small ones)"]
     own, rest = d[centre == "a"], d[centre != "a"]
-    risk = FineGray().fit(rest[["x"]], rest).predict_cif(own, 5)
+    risk = FineGray().fit(rest[["x"]], follow_up(rest)).predict_cif(own, 5)
     expected = estimates(validate(own.time, own.status, risk, 5, **QUICK).measures, approach="accounting")
     found = estimates(centres.measures, centre="a", horizon=5)
     np.testing.assert_allclose(found, expected[found.index])
     assert estimates(centres.measures, centre="late", horizon=5).isna().all()
-    few = centres.measures.query("centre.str.contains('few') and measure == 'auc'")
+    few = centres.measures.query("centre.str.contains('small') and measure == 'auc'")
     assert few.se.isna().all() and centres.pooled.query("measure == 'auc'").centres.tolist() == [3, 2]
-    ratios = centres.measures.query("measure == 'oe' and horizon == 2 and estimate > 0")
+    ratios = centres.measures.query("measure == 'oe' and horizon == 2")
     pooled = centres.pooled.query("measure == 'oe' and horizon == 2").iloc[0]
-    by_hand = pool(np.log(ratios.estimate.to_numpy()), (ratios.se / ratios.estimate).to_numpy())
-    assert (pooled.centres, pooled.lower) == (len(ratios), pytest.approx(np.exp(by_hand.lower)))
+    assert (
+        pooled.centres == len(ratios) == 4 and ratios.estimate.min() < pooled.estimate < ratios.estimate.max()
+    )
+
+
+def test_many_small_centres_that_are_alike_pool_to_one(simulate):
+    """Each expects four events. Weights from each centre's own error would give 1.2."""
+    d = simulate(4000, rate=0.016)
+    result = cross_validate(Memory(), d[["x"]], follow_up(d), 5, centres=d.index % 50, simple=False, **QUICK)
+    (whole,), (pooled,) = (
+        t.query("measure == 'oe'").itertuples() for t in (result.measures, result.centres.pooled)
+    )
+    assert (
+        pooled.centres == 50
+        and pooled.estimate == pytest.approx(whole.estimate, rel=0.04)
+        and pooled.i2 < 0.3
+    )
+
+
+def test_pooled_ratios_of_large_centres_are_the_usual_ones():
+    observed, sizes = np.array([0.20, 0.26, 0.23, 0.31]), np.array([4e4, 2e4, 3e4, 5e4])
+    usual = pool(np.log(observed / 0.25), np.sqrt((1 - observed) / (observed * sizes)))
+    np.testing.assert_allclose(pool_ratios(observed, np.full(4, 0.25), sizes), usual, atol=1e-4)
+
+
+def test_a_covariate_of_the_centre_itself_is_named_where_centres_are_few(simulate):
+    d = simulate(300)
+    X = d[["x"]].assign(beds=np.array([30, 40, 45, 900])[d.index % 4])
+    with pytest.warns(NoteWarning, match="has the same 'beds'. With only 4"):
+        cross_validate("cox", X, follow_up(d), 5, centres=d.index % 4, simple=False, **QUICK)
 
 
 def test_a_period_is_not_judged_beyond_the_follow_up_of_the_others(simulate):

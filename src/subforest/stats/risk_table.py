@@ -52,11 +52,13 @@ class RiskTable:
         entry = self.outcome.entries
         return np.minimum(np.searchsorted(self.times, entry, side="right") * (entry > 0), self.row)
 
-    @cached_property
+    @property
     def heads(self) -> "RiskTable":
         """The table of people, for whatever must not describe a few: without weights or repeated rows."""
-        if self.outcome.weight is None and self.outcome.patient is None:
-            return self
+        return self if self.outcome.weight is None and self.outcome.patient is None else self._heads
+
+    @cached_property
+    def _heads(self) -> "RiskTable":
         own = original_rows(self.outcome) == np.arange(len(self.row))
         return RiskTable(
             replace(self.outcome.take(own), weight=None, patient=None), self.times, self.row[own]

@@ -131,11 +131,9 @@ def check_fit(cohort: Cohort) -> None:
 def _fit(spec: FitSpec, X: Any, y: Outcome, verbose: bool = False) -> RiskModel:
     """All that is learnt from the data, tuning included, is learnt here, so each fold learns it anew."""
     method = METHODS[spec.method]
-    model = method.build(**method.for_cohorts | spec.settings | spec.parameters | {"verbose": verbose})
+    model = method.build(**spec.settings_of(method.name) | spec.parameters | {"verbose": verbose})
     if unused := listing(name for name in spec.settings if name not in [*model.get_params(), "random_state"]):
         note("unused-setting", f"The method {method.name} has no setting {unused}, so that is ignored.")
-    if "censoring" in model.get_params():
-        model.set_params(censoring=spec.censoring)
     horizons = np.minimum(spec.times, y.time.max())
     return model.tune(X, y, horizons) if spec.tune else model.fit(X, y)
 

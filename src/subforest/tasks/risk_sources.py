@@ -318,13 +318,11 @@ def from_training(cohort: Cohort, training: Cohort, name: str, spec: ValidateSpe
 
     method, x = METHODS[name], training.covariates
     check_horizons(spec.times, training.time.max(), "The training patients", training.time_unit)
-    parameters = method.for_cohorts | spec.settings | spec.parameters
+    parameters = spec.settings_of(name) | spec.parameters
     if spec.log and method.is_linear:
         parameters["formula"] = _with_logarithms(cohort, training, training.table.find_all(spec.log))
     with collecting(pass_on=False) as notes:
         model = method.build(**parameters)
-        if "censoring" in model.get_params():
-            model.set_params(censoring=spec.censoring)
         if spec.impute and "imputations" not in model.get_params():
             x = imputed_once(x, training.follow_up, spec.seed, spec.impute_all)
         model.fit(x, training.follow_up)

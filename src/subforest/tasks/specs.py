@@ -118,7 +118,14 @@ class TimeOptions(Spec):
         return self
 
 
-class FitOptions(ModelOptions, MeasureOptions, TimeOptions):
+class _Analysis(ModelOptions, MeasureOptions, TimeOptions):
+    def settings_of(self, method: str) -> dict[str, Any]:
+        """A method's parameters for this cohort. Of the models, only Fine-Gray's has weights for censoring."""
+        censoring = {"censoring": self.censoring} if method == "fine-gray" else {}
+        return METHODS[method].for_cohorts | self.settings | censoring
+
+
+class FitOptions(_Analysis):
     method: MethodName = described("NAME", f"{', '.join(METHODS)} (default {DEFAULT}).", DEFAULT)
     complete_cases: bool = described("", "Leave out the patients who lack a covariate of the model.", False)
     tune: bool = described("", "Choose a forest's leaf size and covariates per node. Slower.", False)
@@ -190,7 +197,7 @@ def _named_columns(risks: Any) -> Any:
     return several(risks)
 
 
-class ValidationOptions(ModelOptions, MeasureOptions, TimeOptions):
+class ValidationOptions(_Analysis):
     risk: Annotated[list[str], BeforeValidator(_named_columns)] = described(
         "COLUMNS",
         "Predicted risks, from 0 to 1: a column per horizon, as [NAME=]r2,r5. Repeat per model.",
