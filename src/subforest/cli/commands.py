@@ -57,7 +57,8 @@ def fit(spec: FitSpec) -> None:
         fitted.model.save(draft / "model.npz", exact=spec.exact_baseline)
         written = [f"Wrote {spec.out / 'report.html'} and {spec.out / 'model.npz'}."]
         if hasattr(fitted.model, "save_equation"):
-            fitted.model.save_equation(draft / "equation.toml", fitted.horizons, exact=spec.exact_baseline)
+            horizons = None if fitted.window else fitted.horizons
+            fitted.model.save_equation(draft / "equation.toml", horizons, exact=spec.exact_baseline)
             written.append(f"Its equation is in {spec.out / 'equation.toml'}.")
         findings = write_fit(fitted, draft)
     if not spec.quiet:
