@@ -120,7 +120,7 @@ class TimeOptions(Spec):
 
 class _Analysis(ModelOptions, MeasureOptions, TimeOptions):
     def settings_of(self, method: str) -> dict[str, Any]:
-        """A method's parameters for this cohort. Of the models, only Fine-Gray's has weights for censoring."""
+        """A method's parameters for this cohort. Only Fine-Gray's regression has weights for censoring."""
         censoring = {"censoring": self.censoring} if method == "fine-gray" else {}
         return METHODS[method].for_cohorts | self.settings | censoring
 
