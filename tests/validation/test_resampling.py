@@ -126,7 +126,14 @@ def test_each_centre_is_predicted_by_the_others(simulate):
     d.loc[centre == "late", "time"] = d.time.clip(upper=3)
     with pytest.warns(NoteWarning, match="5 subjects of no centre"):
         centres = cross_validate(
-            FineGray(), d[["x"]], follow_up(d), [2, 5], centres=centre, simple=False, **QUICK
+            FineGray(),
+            d[["x"]],
+            follow_up(d),
+            [2, 5],
+            centres=centre,
+            simple=False,
+            censoring="independent",
+            **QUICK,
         ).centres
     assert centres.measures.centre.unique().tolist() == ["a", "b", "late", "(3 small ones)"]
     own, rest = d[centre == "a"], d[centre != "a"]
