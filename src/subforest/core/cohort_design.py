@@ -41,7 +41,7 @@ def with_design(
         theirs = np.empty(patient.max() + 1, np.intp)
         theirs[patient] = cluster
         refuse_rows(np.isin(patient, patient[theirs[patient] != cluster]), "One id lies in several clusters")
-    elif id is None and not clashing_rows(outcome, cluster).any():
+    elif id is None and _could_be_patients(outcome, cluster):
         patient = _repeated(cluster)
     _check_count(cluster.max() + 1)
     return replace(outcome, cluster=cluster, patient=patient)
@@ -99,6 +99,12 @@ def clashing_rows(outcome: Outcome, group: np.ndarray) -> np.ndarray:
     clash, marks = ~(alike | in_turn) & (group[before] == group[after]), np.zeros(len(outcome), bool)
     marks[before[clash]] = marks[after[clash]] = True
     return marks
+
+
+def _could_be_patients(outcome: Outcome, cluster: np.ndarray) -> bool:
+    """The first few rows of the first few clusters mostly show that they cannot."""
+    tried = np.flatnonzero(cluster < FEW_CLUSTERS)[:200], slice(None)
+    return not any(clashing_rows(outcome.take(rows), cluster[rows]).any() for rows in tried)
 
 
 def highest_of_each(values: np.ndarray, outcome: Outcome) -> np.ndarray:

@@ -113,7 +113,9 @@ class Coder:
 
     def _fixed(self, tree: ast.expr) -> ast.expr:
         """A number or a condition, with numbers in place of all that it learns from the cohort."""
-        self.learner.known(tree := self.learner.learnt(_Numbering(self).numbered(tree)))
+        if not isinstance(tree, ast.Name):
+            tree = self.learner.learnt(_Numbering(self).numbered(tree))
+        self.learner.known(tree)
         return tree
 
     def _is_logical(self, tree: Any) -> bool:

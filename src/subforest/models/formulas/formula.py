@@ -16,8 +16,9 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.values.labels import matcher
+from subforest.core.disclosure import MIN_CATEGORY
 from subforest.core.errors import InputError
-from subforest.core.limits import MAX_TERMS, limit
+from subforest.core.limits import MAX_CATEGORIES, MAX_TERMS, limit
 from subforest.core.phrases import listing, option, quoted
 from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.coding import AS_NUMBER, FACTORS, Coder, Coding, Component, Term
@@ -87,17 +88,26 @@ class Formula:
 
     def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The columns that the formula names. Numbers that it uses only in `factor` become categories."""
-        listed = frame.attrs.get("reading", {}).get("logical", [])
-        self.logical = [name for name in self.variables if name in listed or _is_logical(frame[name])]
+        listed, frame = frame.attrs.get("reading", {}).get("logical", []), frame[self.variables]
+        kinds = {
+            name: dtype.kind
+            for name, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
+        }
+        self.logical = [
+            n for n in self.variables if n in listed or (kinds[n] in "bO" and _is_logical(frame[n]))
+        ]
         calls = (node for tree in self.trees for node in ast.walk(tree) if called(node) in AS_NUMBER)
         converted = {name for node in calls for name in variables(node)}  # type: ignore[arg-type]
         self.scores = {name: _scores(frame, name) for name in converted if frame[name].dtype == "category"}
         uses = Counter(node.id for tree in self.trees for node in names_in(tree))
         as_factor = Counter(filter(None, map(_factor_column, self.trees)))
-        numeric = [n for n, count in as_factor.items() if count == uses[n] and frame[n].dtype.kind in "iuf"]
-        return frame[self.variables].astype(
-            {name: "category" for name in numeric if name not in self.logical}
-        )
+        numeric = [name for name, count in as_factor.items() if count == uses[name] and kinds[name] in "iuf"]
+        changed = {name: frame[name].astype("category") for name in numeric if name not in self.logical}
+        changed |= {self.strata: _as_strata(frame[self.strata])} if self.strata else {}
+        frame = frame.copy(deep=False) if changed else frame
+        for name, column in changed.items():
+            frame[name] = column
+        return frame
 
     def terms(
         self, schema: Schema, x: np.ndarray, common_reference: bool = False, rounding: float = 0.0
@@ -163,14 +173,14 @@ def _resolved(tree: ast.expr, columns: list[str], text: str) -> ast.expr:
     for node in ast.walk(tree):
         if why := _UNSUPPORTED.get(called(node)):
             raise InputError(f"{called(node)}(...) is not supported in a formula: {why}.")
-    find, own = matcher(columns), {*columns, "."}
+    own = {*columns, "."}
 
     def resolve(node: Any) -> Any:
         if not isinstance(node, ast.Name) or node.id in own:
             return node
         if node.id in _CONSTANTS:
             return ast.Constant(_CONSTANTS[node.id])
-        if node.id == "NA" or (name := find(node.id)) is None:
+        if node.id == "NA" or (name := matcher(columns)(node.id)) is None:
             raise InputError(_no_such_column(node.id, columns, text))
         return ast.Name(name)
 
@@ -194,6 +204,15 @@ def _no_such_column(name: str, columns: list[str], text: str) -> str:
     return f"{start} ({listing(map(quoted, columns), 12)}); if it was set aside, use {option('keep')}."
 
 
+def _as_strata(column: pd.Series) -> Any:
+    """The column as categories; or as codes, if its strata are matched sets, too small or many for risks."""
+    is_plain = column.dtype.kind in "iufb"
+    codes, levels = pd.factorize(column, sort=is_plain)
+    if len(levels) > min(MAX_CATEGORIES, len(column) / MIN_CATEGORY):
+        return np.where(codes < 0, np.nan, codes)
+    return pd.Categorical.from_codes(codes, levels, validate=False) if is_plain else column
+
+
 def _check_offsets(trees: list[ast.expr]) -> None:
     for tree in trees:
         for node in ast.walk(tree):
@@ -202,7 +221,7 @@ def _check_offsets(trees: list[ast.expr]) -> None:
 
 
 def _is_logical(column: pd.Series) -> bool:
-    return column.dtype.kind in "bO" and pd.api.types.infer_dtype(column) == "boolean"
+    return pd.api.types.infer_dtype(column) == "boolean"
 
 
 def _factor_column(tree: ast.expr) -> str:

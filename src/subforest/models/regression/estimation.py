@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from subforest.core.cohort_design import original_rows
+from subforest.core.cohort_design import first_rows, original_rows
 from subforest.core.disclosure import MIN_CATEGORY, too_few
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas, refuse_rows
@@ -21,7 +21,7 @@ from subforest.models.formulas.coding import Term
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.formula import Formula, plain_terms
 from subforest.models.regression import contrasts, estimable
-from subforest.models.regression.grouping import Grouping, as_strata
+from subforest.models.regression.grouping import Grouping
 from subforest.models.regression.imputing import ImputingFit
 from subforest.models.regression.recoding import recoded
 from subforest.models.regression.withholding import (
@@ -58,15 +58,15 @@ class RegressionFit(ImputingFit):
             raise InputError("missing must be 'refuse', 'impute' or 'indicator', and penalty 0 or more.")
         X, self._formula = as_pandas(X), None
         needed = isinstance(X, pd.DataFrame) and (self.formula is not None or self.missing == "impute")
-        self._whole = X.rename(columns=str) if needed else _NO_TABLE
+        self._whole = X if needed else _NO_TABLE
+        if not all(isinstance(name, str) for name in self._whole.columns.tolist()):
+            self._whole = X.rename(columns=str)
         try:
             if self.formula is not None:
                 if not isinstance(X, pd.DataFrame):
                     raise InputError("A formula needs X as a table with named columns.")
-                self._formula = Formula(self.formula, self._whole.columns)
+                self._formula = Formula(self.formula, self._whole.columns.tolist())
                 X = self._formula.columns_of(self._whole)
-                if name := self._formula.strata:
-                    X[name] = as_strata(X[name])
             return super().fit(X, y)
         finally:
             del self._whole
@@ -97,9 +97,10 @@ class RegressionFit(ImputingFit):
         terms = self._nested(self._terms(schema, x, not self._keeps_rare_levels))
         design, matrix = Design.learn(schema, terms, x, self.missing)
         design = replace(design, strata=self._strata_name)
-        self._comparison_values = contrasts.comparison_values(schema, x) if self._formula else {}
+        self._compared_at: dict[str, list[float]] | None = None if self._formula else {}
         self._impute(design.with_aliased(matrix, self.penalty > 0), x, outcome, self._grouping.strata)
         estimable.note_aliased(self._design)
+        self._grouping = self._with_censoring_groups(self._grouping, x, outcome)
         self._design = estimable.without_absorbed(
             self._design, matrix, self._grouping.strata, self.penalty > 0
         )
@@ -111,6 +112,13 @@ class RegressionFit(ImputingFit):
         self._learn_moments(x, outcome, matrix, rare)
         self._note_terms(x, outcome, rare, scarce)
         self._hazards = list(map(without_estimates, self._hazards, scarce))
+
+    @property
+    def _comparison_values(self) -> dict[str, list[float]]:
+        if self._compared_at is None:
+            x, outcome = self._kept()
+            self._compared_at = contrasts.comparison_values(self.schema_, x[first_rows(outcome)])
+        return self._compared_at
 
     @property
     def _strata_name(self) -> str | None:
@@ -136,6 +144,10 @@ class RegressionFit(ImputingFit):
         if (early := ~late & (outcome.status != CENSORED)).any():
             text = "Some events came while hardly anybody had entered. The baselines start after them."
             note("early-events", text, aside=f"That concerns {counted(early.sum(), 'row')}.")
+        return grouping
+
+    def _with_censoring_groups(self, grouping: Grouping, x: np.ndarray, outcome: Outcome) -> Grouping:
+        """Only Fine and Gray's risk sets need any."""
         return grouping
 
     def _scarce_terms(self, x: np.ndarray, outcome: Outcome) -> list[list[int]]:

@@ -43,16 +43,17 @@ class FineGray(HazardRegression):
     def specification(self) -> str:
         return f"{super().specification} {self._grouped}".rstrip()
 
-    def _group(self, x: np.ndarray, outcome: Outcome) -> Grouping:
+    def _with_censoring_groups(self, grouping: Grouping, x: np.ndarray, outcome: Outcome) -> Grouping:
         if self.censoring not in CHOICES:
             raise InputError(
                 f"censoring must be one of {listing(map(quoted, CHOICES))}, not {self.censoring!r}."
             )
-        grouping, self._grouped = super()._group(x, outcome), ""
+        self._grouped = ""
         outcome, forced = grouping.from_start(outcome), self.censoring == "covariates"
         if self.censoring == "independent" or np.count_nonzero(np.bincount(outcome.status)[1:]) < 2:
             return grouping
-        names = self.schema_.names
+        # Who lacks a value may depend on the outcome, so that must not define a group.
+        names, x = self.schema_.names, self._filled(x, 0) if self._donors else x
         if self._is_matched:  # the codes of the sets say nothing
             x = np.where([name == self._strata_name for name in names], 0, x)
         found = weight_groups(x, outcome, forced)

@@ -4,11 +4,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from subforest.core.cohort_design import joined, original_rows
-from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS
-from subforest.core.limits import MAX_CATEGORIES
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.outcome import CENSORED, Outcome
 from subforest.stats.regression.risk_sets import RiskSets
 from subforest.stats.risk_table import first_supported_time
@@ -71,11 +69,3 @@ def _thin_at_first(outcome: Outcome, strata: np.ndarray) -> np.ndarray:
     present = (outcome.entries < first_event[strata]) & (outcome.time >= first_event[strata])
     people = np.bincount(strata, present & (original_rows(outcome) == np.arange(len(outcome))))
     return np.flatnonzero((people < MIN_PATIENTS) & (first_event < np.inf))
-
-
-def as_strata(column: pd.Series) -> pd.Series:
-    """The column as categories; or as codes, if its strata are matched sets, too small or many for risks."""
-    codes, levels = pd.factorize(column)
-    if len(levels) > min(MAX_CATEGORIES, len(column) / MIN_CATEGORY):
-        return pd.Series(np.where(codes < 0, np.nan, codes), column.index)
-    return column.astype("category") if column.dtype.kind in "iufb" else column

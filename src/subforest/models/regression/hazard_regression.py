@@ -195,7 +195,7 @@ class HazardRegression(RegressionRisks):
         self._design = design = Design.restored(self.schema_, state["design"], state["spread"])
         empty = dict.fromkeys(["times", "log_baseline"], np.empty(0))
         self._hazards = [Hazard(**empty | hazard) for hazard in state["hazards"].values()]
-        self._comparison_values = dict(state["landmarks"])
+        self._compared_at = dict(state["landmarks"])
         self._formula, self._donors, self._grouping = None, {}, None
         self._is_robust, self._has_entry = bool(state.get("robust")), bool(state.get("delayed_entry"))
         size = len(design.products)

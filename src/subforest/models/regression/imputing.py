@@ -81,12 +81,16 @@ class ImputingFit(RiskModel):
         """
         known = self._design.with_missing(x) if self._donors and self._design.tests_for_missing else None
         for number in range(self.imputations if self._donors else 1):
-            filled = x.copy()
-            for name, rows in self._donors.items():
-                column = self.schema_.names.index(name)
-                filled[:, column] = x[rows[number], column]
-            matrix = self._design.matrix(filled)
+            matrix = self._design.matrix(self._filled(x, number))
             yield matrix if known is None else np.where(np.isnan(known), matrix, known)
+
+    def _filled(self, x: np.ndarray, number: int) -> np.ndarray:
+        """The coded covariates of one imputed training set."""
+        filled = x.copy()
+        for name, rows in self._donors.items():
+            column = self.schema_.names.index(name)
+            filled[:, column] = x[rows[number], column]
+        return filled
 
     def _learn_moments(self, x: np.ndarray, outcome: Outcome, matrix: np.ndarray, rare: RareTerms) -> None:
         """Give the design its terms' means and covariance, which serve new patients who lack a value."""

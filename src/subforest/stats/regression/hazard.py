@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subforest.core.compilation import kernel
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import Z95, ratio
@@ -161,18 +162,22 @@ class Hazard(NamedTuple):
 def pooled_ends(events: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
     """The last event time in each of up to 32 pools of enough events, in each stratum. Means at single times
     would give patients away: the difference of two is the patient who left in between."""
-    if strata is not None and strata[0] != strata[-1]:
-        starts = np.flatnonzero(np.diff(strata, prepend=-1))
-        stops, large = np.append(starts[1:], len(events)), np.add.reduceat(events, starts) >= 2 * MIN_PATIENTS
-        within = [a + pooled_ends(events[a:b]) for a, b in zip(starts[large], stops[large], strict=True)]
-        return np.unique(np.concatenate([stops - 1, *within]))
-    so_far = np.cumsum(events)
-    size, ends = max(so_far[-1] / 32, MIN_PATIENTS), []
-    end = so_far.searchsorted(size)
-    while end < len(events) and so_far[-1] - so_far[end] >= size:
-        ends.append(end)
-        end = so_far.searchsorted(so_far[end] + size)
-    return np.array([*ends, len(events) - 1])
+    firsts = np.arange(min(len(events), 1)) if strata is None else np.flatnonzero(np.diff(strata, prepend=-1))
+    is_end = np.zeros(len(events), bool)
+    _mark_ends(np.array(events, np.float64), np.append(firsts, len(events)), is_end)
+    return np.flatnonzero(is_end)
+
+
+@kernel
+def _mark_ends(events: np.ndarray, firsts: np.ndarray, is_end: np.ndarray) -> None:
+    for stratum in range(len(firsts) - 1):
+        left, pooled = events[firsts[stratum] : firsts[stratum + 1]].sum(), 0.0
+        size = max(left / 32, MIN_PATIENTS)
+        for t in range(firsts[stratum], firsts[stratum + 1]):
+            left, pooled = left - events[t], pooled + events[t]
+            if pooled >= size and left >= size:
+                is_end[t], pooled = True, 0.0
+        is_end[firsts[stratum + 1] - 1] = True
 
 
 def risk_of(log_hazard: np.ndarray) -> np.ndarray:
