@@ -7,8 +7,10 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 from subforest import ImputeOnce, InputError, RiskEnsemble, SubdistributionForest, impute_once, load
 from subforest.core.outcome_frames import as_outcome
+from subforest.models.additive.basis import learn_shapes
 from subforest.models.additive.cause_fit import CauseFit
 from subforest.models.base.conditional import Span, from_risks
+from subforest.models.ensemble import blend
 from subforest.models.trees.residual import grow_on_residuals
 from subforest.stats.estimate import Z95
 from subforest.stats.piecewise.design_effects import Clusters
@@ -92,11 +94,28 @@ def test_copies_of_a_patient_add_no_evidence(cohort):
     assert len(fitted(many_x, many_y.drop(columns="id")).details()["effects"][0]) > 2 * len(found[0])
 
 
-def test_copies_do_not_make_a_large_category_of_noise_matter():
+@pytest.fixture(scope="module")
+def wards():
+    """Wards differ greatly, and by chance alone. Each has its own values of ten covariates."""
     rng = np.random.default_rng(0)
-    codes, y = repeated(np.arange(800) % 50, draw(rng, np.full(800, 0.1)), 5)
-    X = pd.DataFrame({"site": pd.Categorical(codes)})
-    assert fitted(X, y, 0).predict_cif(X, 5).std() < 0.02  # 0.09 if each row were a patient
+    ward = np.arange(4000) % 200
+    y = draw(rng, 0.1 * rng.lognormal(0, 1, 200)[ward]).assign(cluster=ward)
+    return rng.standard_normal((200, 10))[ward], y
+
+
+def test_a_large_category_is_judged_by_its_clusters(wards):
+    y = wards[1]
+    X = pd.DataFrame({"site": pd.Categorical(y.cluster % 40)})
+    clustered, by_row = (fitted(X, own, 0).predict_cif(X, 5).std() for own in (y, y.drop(columns="cluster")))
+    assert clustered < by_row / 3
+
+
+def test_what_clusters_share_is_weighed_by_clusters(wards, monkeypatch):
+    counted, weigh = [], blend.stacking_weights
+    monkeypatch.setattr(blend, "stacking_weights", lambda *given: counted.append(given[1]) or weigh(*given))
+    x, y = wards
+    assert not fitted(x, y).details()
+    assert counted[0].sum() < y.status.sum() / 3
 
 
 def test_a_patient_is_left_out_with_all_their_rows(monkeypatch):
@@ -187,8 +206,16 @@ def test_three_patients_leave_no_trace_however_much_they_count(cohort, design):
     model = fitted(*((x, y.assign(weight=count)) if design == "weight" else repeated(x, y, count)))
     risks = model._risks(np.array([[0.0, 0], [0, 1]]), np.array([3.0]))
     np.testing.assert_allclose(risks[0], risks[1], atol=1e-12)
+    assert list(model.schema_.common_values.values()) == [[0]]
     assert model._additive.knots[0][model._additive.knots[0] < np.inf].max() < 3
     assert model._additive.timeline.ends[0] > np.sort(y.time[y.status > 0])[9]
+
+
+@pytest.mark.parametrize(("patients", "terms"), [(3, 0), (12, 1)])
+def test_a_term_for_being_missing_needs_enough_people(cohort, patients, terms):
+    x = np.where(np.arange(100)[:, None] < patients, np.nan, cohort[0][:100, :1])
+    x, y = repeated(x, cohort[1][:100], 10)
+    assert len(learn_shapes(x, np.arange(1), np.zeros(1, int), as_outcome(y))[2][0].missing) == terms
 
 
 def gompertz(age, x):

@@ -9,15 +9,7 @@ import scipy
 from subforest.models.additive.basis import Places
 from subforest.models.additive.high_dimensional import level_design_effect, level_effects
 from subforest.models.additive.model import Effects
-from subforest.models.additive.selection import (
-    LINEAR,
-    VARYING,
-    Block,
-    Candidates,
-    Residuals,
-    Search,
-    term_table,
-)
+from subforest.models.additive.selection import VARYING, Block, Candidates, Residuals, Search, term_table
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise.design_effects import discount
 from subforest.stats.piecewise.model_averaging import FIRST_SIZE, sample
@@ -114,11 +106,8 @@ class CauseFit:
         evidence = information, score + information @ coef
         if clusters := self.exposure.clusters:
             scores = clusters.sums(partial(self._scores, effects, score, sums))
-            self._discount, design_effects = discount(information, coef, scores)
+            self._discount = discount(information, coef, scores)
             evidence = self._discount @ evidence[0], self._discount @ evidence[1]
-            for block, start in reversed(list(zip(blocks, starts, strict=False))):  # a line comes first
-                if block.family == LINEAR:
-                    self.search.design_effects[block.covariates[0]] = design_effects[start]
         sizes = np.array([self._sizes.get(block, FIRST_SIZE) for block in blocks])
         posterior = sample(*evidence, starts, *self.search.kinds(), sizes, sweeps, self.rng, n_draws)
         step = posterior.mean - coef

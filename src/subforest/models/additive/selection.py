@@ -120,7 +120,6 @@ class Search:
         self, candidates: Candidates, places: Places, chunks: list[slice], people: np.ndarray
     ) -> None:
         self.candidates, self.places, self.chunks, self.people = candidates, places, chunks, people
-        self.design_effects = [1.0] * len(candidates.steps)  # of each covariate's straight line
         self.blocks = list(candidates.linear)
         self.coef: dict[Block, np.ndarray] = {}
         self.chi_squares: dict[Block, float] = {}
@@ -176,19 +175,12 @@ class Search:
         """Add the new blocks of highest posterior odds, and return the best one's log odds."""
         present, prior = set(self.blocks), (-np.log(1 / _PRIOR[:, 0] + self._tried / _ASSUMED_IN)).tolist()
         new = {block: value for block, value in log_bf.items() if value > -0.3 and block not in present}
-        odds = {
-            block: value / self._design_effect(block) + prior[self.kind(block)]
-            for block, value in new.items()
-        }
+        odds = {block: value + prior[self.kind(block)] for block, value in new.items()}
         odds = {block: value for block, value in odds.items() if value > _LEAST_LOG_ODDS}
         best = sorted(odds, key=lambda block: -odds[block])[:most]
         admitted = list(filter(self._has_enough_patients, best))
         self.blocks += admitted
         return odds[admitted[0]] if admitted else -np.inf
-
-    def _design_effect(self, block: Block) -> float:
-        """A guess, until the block is fitted: a product varies within clusters if any of its factors does."""
-        return min(map(self.design_effects.__getitem__, block.covariates))
 
     def _has_enough_patients(self, block: Block) -> bool:
         """Whether no combination of a product's factors, each high or low, singles out a few patients."""

@@ -92,10 +92,8 @@ class Clusters:
         return max(float(covariance(by_cluster(scores, self.outcome))) / max(information, 1e-300), 1.0)
 
 
-def discount(
-    information: np.ndarray, coef: np.ndarray, scores: Iterable[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix by which to multiply a likelihood's score and information, and each term's design effect.
+def discount(information: np.ndarray, coef: np.ndarray, scores: Iterable[np.ndarray]) -> np.ndarray:
+    """The matrix by which to multiply a likelihood's score and information, to allow for the design.
 
     `scores` are those of the clusters (terms, clusters), in batches. The whole sandwich would be too noisy to
     invert where terms are many and clusters few. So the terms are first made uncorrelated, with the least
@@ -117,4 +115,4 @@ def discount(
     effects = ratio(robust[:-1], np.square(directions).sum(axis=1).round(6)).clip(1)
     along = effects * fitted
     excess = max(robust[-1] - along @ fitted, 0) / max(along @ fitted, 1) ** 2
-    return root @ np.linalg.solve(np.diag(effects) + excess * np.outer(along, along), inverse), effects
+    return root @ np.linalg.solve(np.diag(effects) + excess * np.outer(along, along), inverse)
