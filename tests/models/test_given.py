@@ -6,8 +6,9 @@ import pytest
 
 from age_cohort import by_age, model_by_age
 from subforest import InputError, NoteWarning, load
+from subforest.cli import commands
 from subforest.tasks.predict import predict_cohort
-from subforest.tasks.specs import PredictSpec
+from subforest.tasks.specs import FitSpec, PredictSpec
 
 X, Y = by_age()
 NEW = pd.DataFrame(
@@ -115,3 +116,16 @@ def test_partial_dependence_is_over_the_population_that_can_have_the_risk(model)
         assert risk == pytest.approx(np.average(risks, weights=y.weight[rows]))
     found = model.partial_dependence("marker", X=FEW, values=[1], given=60, window=10).risk.item()
     assert found == pytest.approx(model.predict_cif(FEW.assign(marker=1), 70, given=60).mean())
+
+
+def test_a_fit_over_windows_leaves_a_model_and_an_equation_that_agree(tmp_path):
+    X.assign(age_in=Y.entry, age_out=Y.time, status=Y.status)[:400].to_csv(tmp_path / "c.csv", index=False)
+    options = {"window": [10], "method": "cox", "bootstrap": 0, "dependence": 0, "quiet": True}
+    cohort, out = tmp_path / "c.csv", tmp_path / "fitted"
+    commands.fit(FitSpec.of(cohort=cohort, out=out, read={"time": "age_out", "entry": "age_in"}, **options))
+    saved, typed = (
+        predict_cohort(PredictSpec.of(model=model, cohort=cohort, out="o.csv", read={}))[0]
+        for model in (out, out / "equation.toml")
+    )
+    np.testing.assert_allclose(saved.given, Y.entry[:400])
+    np.testing.assert_allclose(saved.risk_next_10, typed.risk_next_10, atol=1e-6)
