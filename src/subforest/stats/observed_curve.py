@@ -61,7 +61,7 @@ def _jackknife(table: RiskTable, risk: np.ndarray, share: np.ndarray) -> np.ndar
     before = np.cumsum(steps, axis=1) - steps
     before -= before[:, is_first][:, np.cumsum(is_first) - 1]  # a, b and W before each step
 
-    factors, variance = [1, risk, -so_far[0, 1:] - so_far[1, 1:] * risk], np.zeros(size)
+    factors, variance = [np.ones(size), risk, -so_far[0, 1:] - so_far[1, 1:] * risk], np.zeros(size)
     for j, k in combinations_with_replacement(range(3), 2):
         growth = steps[j] * (before[k] + steps[k]) + before[j] * steps[k]
         variance += (1 + (j != k)) * factors[j] * factors[k] * np.cumsum(np.bincount(when, growth, size))

@@ -181,7 +181,8 @@ def risk_terms(gaps: Gaps, outcome: Outcome, columns: Iterable[str], risks: Call
     `risks` is given some rows, and for each of the `columns` the rows that their values come from. The
     spline's coefficients are estimated, so the risks count for as much as the data say, and no more.
     """
-    places, everybody, spline = {name: gaps.schema.names.index(name) for name in columns}, {}, None
+    places, spline = {name: gaps.schema.names.index(name) for name in columns}, None
+    everybody: Sources = {}
 
     def values(sources: Sources) -> np.ndarray:
         nonlocal everybody, spline

@@ -232,8 +232,8 @@ class _Chain:
                 )
                 # Where the gate is unknown too, the other is often lost with it.
                 lost = max(1 - np.mean(~empty[unknown]) / np.mean(applies[~unknown]), 0.02)
-                if_applies, otherwise = np.where(empty[rows], [[np.log(lost)], [0]], [[0], [-np.inf]])
-                found += np.where(applies[donors], if_applies, otherwise)
+                otherwise = np.where(empty[rows], 0, -np.inf)
+                found += np.where(applies[donors], empty[rows] * np.log(lost), otherwise)
         return found
 
 
