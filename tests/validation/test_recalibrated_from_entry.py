@@ -1,10 +1,11 @@
 """Recalibrated models under delayed entry: to horizons, and over windows."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from age_cohort import by_age, model_by_age
-from subforest import CauseSpecificCox, InputError, load, recalibrate
+from subforest import CauseSpecificCox, InputError, NoteWarning, load, recalibrate
 from subforest.tasks.predict import predict_cohort
 from subforest.tasks.specs import PredictSpec, ValidateSpec
 from subforest.tasks.validate import save_recalibrated, validate_cohort
@@ -60,3 +61,14 @@ def test_the_command_saves_a_model_that_predicts_what_it_validated(by_entry, tmp
     expected = fits.apply(source.risks([validated.cohort.table]))[:, 0]
     np.testing.assert_allclose(table["risk_10" if by_entry else "risk_next_10"], expected, atol=1e-6)
     assert ("given" in table) != by_entry
+
+
+def test_a_patient_who_enters_before_the_model_begins_is_left_out_with_all_their_rows():
+    y = Y.assign(entry=Y.entry.mask(Y.index < 500, 30))
+    cut = (y.entry < 60) & (y.time > 60)
+    before = y.assign(time=y.time.mask(cut, 60), status=y.status.mask(cut, 0))
+    rows = pd.concat([before, y[cut].assign(entry=60)]).reset_index(names="id")
+    with pytest.warns(NoteWarning, match="left out: 500 patients"):
+        whole = recalibrate(model_by_age(), X, y, 82)
+        in_parts = recalibrate(model_by_age(), X.iloc[rows.id].reset_index(drop=True), rows, 82)
+    np.testing.assert_allclose(in_parts.recalibrations_[82], whole.recalibrations_[82])

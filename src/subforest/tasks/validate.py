@@ -17,7 +17,7 @@ from subforest.core.outcome import COMPETING
 from subforest.core.phrases import listing, option
 from subforest.papers.ramspek.cohort import with_inputs
 from subforest.stats.resampling import held_out
-from subforest.tasks import risk_sources
+from subforest.tasks import model_sources, risk_sources
 from subforest.tasks.known_on_entry import known_on_entry
 from subforest.tasks.missing_values import imputed_tables
 from subforest.tasks.specs import ValidateSpec
@@ -50,13 +50,13 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
                 cohort = _with_admin_time(cohort, spec.admin_time) if spec.admin_time else cohort
             with postponing_error():
                 subgroup_masks(cohort.table, spec.subgroup)
-            cohort, saved = risk_sources.within_saved(cohort, spec)
+            cohort, saved = model_sources.within_saved(cohort, spec)
             imputation = _imputed_sets(
                 cohort, spec.imputation, None if spec.read.allow_repeats else spec.read.id
             )
             found = [risk_sources.from_columns(cohort, name, each, spec) for name, each in columns]
             found += risk_sources.from_kfre(cohort, spec)
-            found += [risk_sources.from_saved(cohort, path, model, spec) for path, model in saved.items()]
+            found += [model_sources.from_saved(cohort, path, model, spec) for path, model in saved.items()]
             given, risks = [source.name for source in found], {}
             for place, source in enumerate(found[: len(columns)] if spec.impute else found):
                 with postponing_error():  # all is checked before any model is fitted, or any value imputed
@@ -65,7 +65,7 @@ def validate_cohort(spec: ValidateSpec) -> Validated:
                         _refuse_survival(source.name, risks[source.name], cohort, spec)
         if training is not None:
             methods = dict.fromkeys(spec.compare)
-            found += [risk_sources.from_training(cohort, training, name, spec) for name in methods]
+            found += [model_sources.from_training(cohort, training, name, spec) for name in methods]
         tables = imputed_tables(cohort, found[len(columns) :], spec) if spec.impute else [cohort.table]
         with gathering_errors():
             risks |= {s.name: s.risks(tables) for s in found if s.name not in risks or len(tables) > 1}

@@ -11,12 +11,9 @@ import pandas as pd
 from subforest.core.errors import InputError, require
 from subforest.core.files import StrPath
 from subforest.core.inputs import refuse_rows
-from subforest.core.notes import note
 from subforest.core.outcome import EVENT, Outcome, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
-from subforest.core.phrases import counted
-from subforest.models.base.conditional import Span, starts_late
-from subforest.models.base.folds import risks_on_entry
+from subforest.models.base.conditional import Span, cif_on_entry, outside_model, starts_late
 from subforest.models.base.predicting import check_lengths
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.covariates.flags import refuse_empty
@@ -27,11 +24,11 @@ from subforest.models.regression.equation import Equation, as_listed
 from subforest.models.regression.equation_file import EquationFile, rounded
 from subforest.models.wrappers import Chain, opened
 from subforest.stats.estimate import Z95, ratio
-from subforest.stats.followup import needs_risk
 from subforest.stats.regression.hazard import capped, risk_of
 from subforest.validation.calibration import cloglog
 from subforest.validation.inputs import check_inputs
 from subforest.validation.recalibration import Recalibration, Recalibrations, fit_recalibrations
+from subforest.validation.validate import horizon_or_window
 
 
 def recalibrate(
@@ -65,39 +62,30 @@ def recalibrate(
             model, chain.prepare(X), y, horizon, slope=slope, window=window, censoring=censoring
         )
         return Chain(chain.steps, inner)
-    if (horizon is None) == (window is None):
-        raise InputError("Give either the horizon to recalibrate at, or a window of time from entry.")
-    outcome, times = as_outcome(y), horizon if window is None else window
+    outcome, times = as_outcome(y), horizon_or_window(horizon, window)
     if model.on_another_scale(outcome):
         raise InputError("The times of y are on another scale than the model's.")
     refuse_empty(model, x := model.schema_.encode(X))
     cause = outcome.event_among(model.causes_)
     check_lengths(x, outcome)
+    is_window = window is not None
+    risks = cif_on_entry(model, X, outcome.entry, times, is_window, cause)
     if outcome.entry is not None or starts_late(model):
-        rows = _covered(model, outcome, model._times(times), window is not None)
-        x, outcome = model._checked(X)[rows], outcome.take(rows)
-        risks = risks_on_entry(model, x, outcome.entries, model._times(times), window is not None)
-        risks = risks[..., model._chosen(cause)[0]]
-    else:
-        risks = model.predict_cif(X, times, cause)
-    options: dict[str, Any] = {
-        "window": window is not None,
-        "covariates": model.schema_.decode(x),
-        "censoring": censoring,
-    }
-    data = check_inputs(outcome, {"the model": risks}, times, **options)
+        rows = _within_model(model, outcome, model._times(times), is_window)
+        x, outcome, risks = x[rows], outcome.take(rows), risks[rows]
+    known = model.schema_.decode(x)
+    data = check_inputs(
+        outcome, {"the model": risks}, times, window=is_window, covariates=known, censoring=censoring
+    )
     return Recalibrated.of(model, fit_recalibrations(data, slope or "intercept")["the model"], times, cause)
 
 
-def _covered(model: RiskModel, outcome: Outcome, times: np.ndarray, window: bool) -> np.ndarray:
-    """Marks the rows whose risks from entry lie within the model's times."""
-    span = Span.of(len(outcome), None if window else times, outcome.entries, times if window else None)
-    lacking = needs_risk(outcome, times, window) & ~span.possible(model.first_time_, model.last_time_)
-    outside, text = lacking.any(axis=1), f"the model's times, {model.first_time_:g} to {model.last_time_:g}"
-    if outside.mean() > 0.5:
+def _within_model(model: RiskModel, outcome: Outcome, times: np.ndarray, window: bool) -> np.ndarray:
+    """Marks the rows of the patients whose risks from entry lie within the model's times."""
+    text = f"the model's times, {model.first_time_:g} to {model.last_time_:g}"
+    outside = outside_model(model, outcome, times, window, f"Outside {text}")
+    if outcome.take(outside).n_patients > outcome.n_patients / 2:
         raise InputError(f"Most risks from the entry in y would lie outside {text}.")
-    if outside.any():
-        note("outside-model", f"Outside {text}, and so left out: {counted(outside.sum(), 'patient')}.")
     return ~outside
 
 

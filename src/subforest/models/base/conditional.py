@@ -5,10 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subforest.core.cohort_design import joined
 from subforest.core.errors import InputError
 from subforest.core.inputs import refuse_rows
-from subforest.core.outcome import check_horizons, to_ten_digits
+from subforest.core.notes import note
+from subforest.core.outcome import Outcome, check_horizons, to_ten_digits
+from subforest.core.phrases import counted
 from subforest.stats.estimate import ratio
+from subforest.stats.followup import needs_risk
 
 _SLIGHT = 0.02  # a start that is early by no more than this share of a model's range is taken as its first
 _BLOCK = 128  # subjects whose own times are worked out together
@@ -36,6 +40,11 @@ class Span(NamedTuple):
         if window is None:
             return cls(start, to_ten_digits(check_horizons(times, np.inf))[None])
         return cls(start, to_ten_digits(start[:, None] + check_horizons(window, np.inf)))
+
+    @classmethod
+    def from_entry(cls, entry: np.ndarray, times: np.ndarray, window: bool) -> "Span":
+        """From each subject's entry, to the `times` or, with `window`, for such lengths of time."""
+        return cls.of(len(entry), None if window else times, entry, times if window else None)
 
     def take(self, rows: Any) -> "Span":
         return Span(*(each if len(each) == 1 else each[rows] for each in self))
@@ -70,6 +79,44 @@ def is_early(start: Any, first: float, last: float) -> Any:
 def starts_late(model: Any) -> bool:
     """Whether the model can give no risk from time 0."""
     return bool(is_early(0, model.first_time_, model.last_time_))
+
+
+def risks_on_entry(
+    model: Any, x: np.ndarray, entry: np.ndarray, times: np.ndarray, window: bool
+) -> np.ndarray:
+    """The risks that coded subjects could be told on entry, as far as the model's range of times goes."""
+    if not len(x):
+        return np.empty((0, len(times), len(model.causes_)))
+    span = Span.from_entry(entry, times, window)
+    return model._risks_given(x, span.clipped(model.first_time_, model.last_time_))
+
+
+def cif_on_entry(
+    model: Any, X: Any, entry: np.ndarray | None, times: Any, window: bool, cause: int | str
+) -> np.ndarray:
+    """One cause's `risks_on_entry` (subjects, times) for the user's X, or without entries `predict_cif`."""
+    if entry is None:
+        return model.predict_cif(X, times, cause)
+    risks = risks_on_entry(model, model._checked(X), entry, model._times(times), window)
+    return risks[..., model._chosen(cause)[0]]
+
+
+def outside_model(
+    model: Any, outcome: Outcome, times: np.ndarray, window: bool, reason: str, factor: float = 1.0
+) -> np.ndarray:
+    """Marks all rows of the patients who enter before the model begins, or whose window ends after it does.
+
+    A note gives the `reason` for leaving them out. The `factor` turns the outcome's times into the model's.
+    """
+    span = Span.from_entry(outcome.entries * factor, times * factor, window)
+    lacking = is_early(span.start[:, None], model.first_time_, model.last_time_)
+    lacking = lacking | (window & (span.stop > model.last_time_))
+    _, first, holder = joined(outcome)
+    outside = (lacking & needs_risk(outcome, times, window)).any(axis=1)[first][holder]
+    if outside.any():
+        left_out = counted(outcome.take(outside).n_patients, "patient")
+        note("outside-model", f"{reason}, and so left out: {left_out}.")
+    return outside
 
 
 def from_risks(

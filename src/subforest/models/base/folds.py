@@ -10,7 +10,7 @@ from subforest.core.errors import InputError
 from subforest.core.notes import collecting, note
 from subforest.core.outcome import Outcome, to_ten_digits
 from subforest.explain.importance import HeldOut
-from subforest.models.base.conditional import Span, from_risks
+from subforest.models.base.conditional import Span, from_risks, risks_on_entry
 
 Fit = Callable[[Any, Outcome], Any]  # from covariates and an outcome to a fitted model
 
@@ -63,19 +63,6 @@ def as_held_out(
     return HeldOut(np.arange(len(x := encode(X, entry))), x, predict, encode)
 
 
-def risks_on_entry(
-    model: Any, x: np.ndarray, entry: np.ndarray, times: np.ndarray, window: bool
-) -> np.ndarray:
-    """The risks that coded subjects could be told on entry, as far as the model's range of times goes."""
-    if not len(x):
-        return np.empty((0, len(times), len(model.causes_)))
-    return model._risks_given(x, _span(entry, times, window).clipped(model.first_time_, model.last_time_))
-
-
-def _span(entry: np.ndarray, times: np.ndarray, window: bool) -> Span:
-    return Span.of(len(entry), None if window else times, entry, times if window else None)
-
-
 def _foreign_on_entry(
     model: Any, times: np.ndarray, window: bool, last: float, n_causes: int, subjects: Any
 ) -> np.ndarray:
@@ -85,7 +72,7 @@ def _foreign_on_entry(
     if not hasattr(model, "predict_causes"):
         raise InputError(f"Under delayed entry, {type(model).__name__} needs predict_causes(X, times).")
     with collecting(pass_on=False):
-        span = _span(entry, times, window).clipped(0, last)
+        span = Span.from_entry(entry, times, window).clipped(0, last)
         return from_risks(lambda rows, at: model.predict_causes(X.iloc[rows], at), np.arange(len(X)), span)
 
 

@@ -17,8 +17,7 @@ from subforest.core.notes import note
 from subforest.core.outcome import COMPETING, DESIGN, EVENT, Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import listing, quoted
-from subforest.models.base.conditional import Span, from_risks, is_early
-from subforest.models.base.folds import risks_on_entry
+from subforest.models.base.conditional import Span, cif_on_entry, from_risks, starts_late
 from subforest.models.covariates.flags import add_flag, among_all, flag_rows, where_possible
 from subforest.models.covariates.rare_values import rare_rows, with_distinct_outcomes
 from subforest.models.covariates.schema import Schema
@@ -231,17 +230,9 @@ class Predictor(Estimator, ABC):
         outcome, horizons = as_outcome(y), self._horizons()
         if self.on_another_scale(outcome):
             raise InputError("The times of y are on another scale than those that the model was fitted on.")
-        horizons, cause = (
-            to_ten_digits(check_horizons(horizons, outcome.time.max())),
-            outcome.event_among(self.causes_),
-        )
-        check_lengths(x := self._checked(X), outcome)
-        if outcome.entry is None:
-            risks = self.predict_cif(X, horizons, cause)
-        else:
-            risks = risks_on_entry(self, x, outcome.entry, self._times(horizons), False)[
-                ..., self._chosen(cause)[0]
-            ]
+        horizons = to_ten_digits(check_horizons(horizons, outcome.time.max()))
+        check_lengths(x := self.schema_.encode(X), outcome)
+        risks = cif_on_entry(self, X, outcome.entry, horizons, False, outcome.event_among(self.causes_))
         brier, null = mean_brier(outcome, risks, horizons, Covariates.of(self.schema_.decode(x), len(x)))
         return float(1 - brier / null)
 
@@ -316,7 +307,7 @@ class Predictor(Estimator, ABC):
         if given is None and times is None and not self.first_time_:
             times, window = window, None  # from time 0, a window is a horizon
         if given is None and window is None and times is not None:
-            if is_early(0, self.first_time_, self.last_time_):
+            if starts_late(self):
                 text = f"Hardly anybody had entered before time {self.first_time_:g}, so these risks are for"
                 text += " someone who is free of events then. Say from when they should run with `given`."
                 note("from-first-time", text, "caution")
