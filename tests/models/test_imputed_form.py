@@ -152,3 +152,21 @@ def test_each_stratum_has_its_own_baseline():
     assert share_kept(d, follow_up(D.x - 3 * (D.z > 0) + 1.5), "x + strata(centre)") == pytest.approx(
         1, abs=0.06
     )
+
+
+@pytest.mark.parametrize("missing", ["impute", "indicator"])
+def test_a_new_patient_who_lacks_a_value_is_averaged_over_the_population_and_not_the_sample(missing):
+    y = follow_up(1.2 * D.x - 3)
+    drawn = (y.status == 1) | (D.index % 10 == 0)
+    weighted = y[drawn].assign(weight=np.where(y.status[drawn] == 1, 1, 10))
+    copies = weighted.index.repeat(weighted.weight)
+    cut = pd.concat([y.assign(entry=0), y[y.time > 3].assign(entry=3)]).reset_index(names="id")
+    cut.loc[(cut.entry == 0) & (cut.time > 3), ["time", "status"]] = 3, 0
+
+    def risk(rows, y):
+        model = FineGray(missing=missing, censoring="independent")
+        model.fit(D.loc[rows].reset_index(drop=True), y.reset_index(drop=True))
+        return model.predict_cif({"z": 0, "male": 1, "x": np.nan}, 5).item()
+
+    assert risk(weighted.index, weighted) == pytest.approx(risk(copies, y.loc[copies]), rel=0.005)
+    assert risk(cut.id, cut) == pytest.approx(risk(D.index, y), rel=0.001)

@@ -157,6 +157,18 @@ def joined(outcome: Outcome) -> tuple[Outcome, np.ndarray, np.ndarray]:
     return replace(whole, entry=entry if entry.any() else None, weight=weight), first, holder
 
 
+def population_shares(outcome: Outcome) -> np.ndarray | None:
+    """Each row's share of the population, or None if all have the same.
+
+    It is in proportion to the row's weight, times its share of the follow-up that it was cut from.
+    """
+    if outcome.weight is None and outcome.patient is None:
+        return None
+    holder, length = joined(outcome)[2], np.maximum(outcome.time - outcome.entries, 1e-300)
+    shares = outcome.weights * (length / np.bincount(holder, length)[holder])
+    return shares / shares.sum()
+
+
 def _codes(labels: Any, name: str) -> np.ndarray:
     import pandas as pd
 

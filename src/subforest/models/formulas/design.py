@@ -16,6 +16,7 @@ from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.coding import Component, Term
 from subforest.models.formulas.expressions import Values, needing_both_sides
 from subforest.models.formulas.parser import In, called, is_level, parse, spelled, variables
+from subforest.stats.estimate import ratio
 from subforest.stats.regression.collinearity import relations, violates
 
 
@@ -31,9 +32,18 @@ class Design:
 
     @classmethod
     def learn(
-        cls, schema: Schema, terms: list[Term], x: np.ndarray, missing: str, most_terms: int = MAX_TERMS
+        cls,
+        schema: Schema,
+        terms: list[Term],
+        x: np.ndarray,
+        missing: str,
+        most_terms: int = MAX_TERMS,
+        shares: np.ndarray | None = None,
     ) -> tuple[Self, np.ndarray]:
-        """The design and its training matrix. Under "indicator", each incomplete column gains a term."""
+        """The design and its training matrix. Under "indicator", each incomplete column gains a term.
+
+        The terms' means, which stand in for missing ones, weigh the rows by any `shares` of the population.
+        """
         flagged = np.isnan(x).any(axis=0) & (missing == "indicator")
         names = [schema.names[column] for column in np.flatnonzero(flagged)]
         terms = terms + [(Component(f"{name} missing", f"missing({spelled(name)})"),) for name in names]
@@ -45,10 +55,9 @@ class Design:
         rows = self.with_missing(x, "Without missing='impute' or 'indicator'").T
         if self._is_identity and np.isnan(x).any():  # then these are x itself, which must keep its NaN
             rows = rows.copy()
-        means = rows.mean(axis=1)
+        means = np.average(rows, axis=1, weights=shares)
         for term in np.flatnonzero(np.isnan(means)):
-            absent = np.isnan(rows[term])
-            means[term] = rows[term, absent] = np.nansum(rows[term]) / max(np.sum(~absent), 1)
+            means[term] = rows[term, np.isnan(rows[term])] = _known_means(rows[term], shares)
         return replace(self, means=means), rows.T
 
     @classmethod
@@ -80,10 +89,9 @@ class Design:
         unrelated = dict.fromkeys(terms, np.zeros(len(self.means) + 1))
         return replace(self, aliased=self.aliased | unrelated) if terms else self
 
-    def means_among(self, x: np.ndarray) -> np.ndarray:
+    def means_among(self, x: np.ndarray, shares: np.ndarray | None = None) -> np.ndarray:
         """Each term's mean in the subjects who have it, or 0 if none does."""
-        matrix = self.with_missing(x)
-        return np.nansum(matrix, axis=0) / np.sum(matrix == matrix, axis=0).clip(1)
+        return _known_means(self.with_missing(x), shares)
 
     def with_aliased(self, matrix: np.ndarray, penalised: bool = False) -> Self:
         """The design that leaves out the terms which repeat earlier ones in this matrix of it.
@@ -256,3 +264,9 @@ def may_be_missing(tree: ast.expr) -> list[str]:
     nodes: list[Any] = list(ast.walk(tree))
     tests = (node for node in nodes if called(node) == "is.na" or isinstance(getattr(node, "op", None), In))
     return [name for node in tests for name in variables(node)]
+
+
+def _known_means(values: np.ndarray, shares: np.ndarray | None) -> Any:
+    """The means of values (subjects, ...) that are not NaN, or 0 if all are."""
+    shares, known = np.ones(len(values)) if shares is None else shares, values == values
+    return ratio(shares @ np.where(known, values, 0), shares @ known)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from subforest.core.cohort_design import first_rows, original_rows
+from subforest.core.cohort_design import first_rows, original_rows, population_shares
 from subforest.core.disclosure import MIN_CATEGORY, too_few
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas, refuse_rows
@@ -95,7 +95,7 @@ class RegressionFit(ImputingFit):
         self._grouping: Grouping | None = self._group(x, outcome)
         self._find_rules(x, outcome, self._whole)
         terms = self._nested(self._terms(schema, x, not self._keeps_rare_levels))
-        design, matrix = Design.learn(schema, terms, x, self.missing)
+        design, matrix = Design.learn(schema, terms, x, self.missing, shares=self._shares(outcome))
         design = replace(design, strata=self._strata_name)
         self._compared_at: dict[str, list[float]] | None = None if self._formula else {}
         self._impute(design.with_aliased(matrix, self.penalty > 0), x, outcome, self._grouping.strata)
@@ -127,6 +127,10 @@ class RegressionFit(ImputingFit):
     @property
     def _is_matched(self) -> bool:
         return bool(self._strata_name) and self._strata_name not in self.schema_.categories
+
+    def _shares(self, outcome: Outcome) -> np.ndarray | None:
+        """How the rows weigh in the terms' means. That matters only if these stand in for missing terms."""
+        return population_shares(outcome) if self.missing == "indicator" else None
 
     def _group(self, x: np.ndarray, outcome: Outcome) -> Grouping:
         strata = None

@@ -148,7 +148,7 @@ class HazardRegression(RegressionRisks):
             "without them.",
         )
         if self.missing != "impute":  # which leaves them out of the means from the start
-            means = design.means_among(x[ordinary])
+            means = design.means_among(x[ordinary], self._shares(outcome.take(ordinary)))
             centred = replace(design, means=means).with_implied_means(design.aliased)
             self._design, self._hazards, _ = carried_over(design, self._hazards, centred, x)
         matrices, rest = (completed[ordinary] for completed in self._completed(x)), copy(self)

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from subforest.core.cohort_design import population_shares
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_CELLS, limit
 from subforest.core.notes import note
@@ -93,11 +94,12 @@ class ImputingFit(RiskModel):
         return filled
 
     def _learn_moments(self, x: np.ndarray, outcome: Outcome, matrix: np.ndarray, rare: RareTerms) -> None:
-        """Give the design its terms' means and covariance, which serve new patients who lack a value."""
+        """Give the design its terms' means and covariance in the population, for incomplete patients."""
         if self.missing != "impute":
             return
         ordinary = ordinary_rows(rare.from_design(self._design), matrix, self._donors.values(), outcome)
-        found = (_moments(each[ordinary]) for each in (self._completed(x) if self._donors else [matrix]))
+        shares, matrices = population_shares(outcome), self._completed(x) if self._donors else [matrix]
+        found = (_moments(each[ordinary], None if shares is None else shares[ordinary]) for each in matrices)
         means, covariance = (np.mean(each, axis=0) for each in zip(*found, strict=True))
         self._design = replace(self._design, means=means, covariance=covariance)
 
@@ -123,6 +125,7 @@ def _form(design: Design, x: np.ndarray) -> Form:
     return Form(tuple(map(block, groups, groups.values())), is_complete=True)
 
 
-def _moments(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _moments(matrix: np.ndarray, shares: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The means and the covariance of the columns. Taking a row off makes that of a constant exactly 0."""
-    return matrix.mean(axis=0), np.atleast_2d(np.cov(matrix - matrix[0], rowvar=False))
+    covariance = np.cov(matrix - matrix[0], rowvar=False, aweights=shares)
+    return np.average(matrix, axis=0, weights=shares), np.atleast_2d(covariance)

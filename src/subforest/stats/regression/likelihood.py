@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from subforest.core.cohort_design import joined
+from subforest.core.cohort_design import population_shares
 from subforest.core.outcome import Outcome
 from subforest.core.progress import advance
 from subforest.stats.regression.risk_sets import RiskSets
@@ -40,15 +40,9 @@ class Terms(NamedTuple):
         return cls(Z, centre, scale, offset - np.mean(offset), np.mean(offset))
 
     def penalties(self, penalty: float, outcome: Outcome) -> Any:
-        """The ridge penalty of each term that is `penalty` for terms standardised in the population.
-
-        There, a row counts for its weight, times its share of its patient's follow-up.
-        """
-        if not penalty or (outcome.weight is None and outcome.patient is None):
+        """The ridge penalty of each term that is `penalty` for terms standardised in the population."""
+        if not penalty or (shares := population_shares(outcome)) is None:
             return penalty
-        holder, length = joined(outcome)[2], np.maximum(outcome.time - outcome.entries, 1e-300)
-        shares = outcome.weights * (length / np.bincount(holder, length)[holder])
-        shares /= shares.sum()
         return penalty * np.maximum(self.Z**2 @ shares - (self.Z @ shares) ** 2, 1e-12)
 
 
