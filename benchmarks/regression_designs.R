@@ -21,7 +21,7 @@ cox <- list(
 fine_gray <- function(cause) cifregFG(model("Event(%s, status)"), d, cause = cause, weights = d$w)
 timed <- function(fit, causes) {
   seconds <- c()
-  while (length(seconds) < 5 && sum(seconds) < 1) {
+  while (length(seconds) < 30 && sum(seconds) < 1) {
     used <- system.time(fits <- lapply(causes, fit), gcFirst = FALSE)
     seconds <- c(seconds, used[[1]] + used[[2]])
   }

@@ -1,8 +1,8 @@
 """The regressions with delayed entry, weights, clusters and strata, on synthetic cohorts.
 
 speed: CPU time of a fit with its errors, on one core, beside survival's `coxph` and mets. Cause-specific Cox
-    and Fine-Gray fit both causes. Each time is the best of several runs. `gap` is the largest difference
-    between our coefficients and the peer's, which handle ties and weighted censoring in their own ways.
+    and Fine-Gray fit both causes. Each time is the best of up to 30 runs, within a second. `gap` is the
+    largest difference between our coefficients and the peer's, whose Fine-Gray weights are its own.
 memory: a million patients with all four fields: fitting, intervals and saving.
 coverage: how often 95% intervals hold the true coefficients, and the true risks of new patients, from the
     start and from a later time.
@@ -61,10 +61,10 @@ def cohort(fields, n, seed, fine_gray=False, columns=2, centres=3):
     return d[(d.entry < d.time) & (rng.random(size) * d.weight < 1)].reset_index(drop=True)
 
 
-def fit(kind, d, fields):
+def fitter(kind, d, fields):
     terms = [*d.filter(regex="^x"), *["strata(centre)"] * ("strata" in fields)]
     y = d[["time", "status", *(field for field in fields if field != "strata")]]
-    return kind(formula=" + ".join(terms), verbose=False).fit(d, y)
+    return lambda: kind(formula=" + ".join(terms), verbose=False).fit(d, y)
 
 
 def speed(arguments):
@@ -76,8 +76,8 @@ def speed(arguments):
                 d.to_csv(file := Path(folder, "cohort.csv"), index=False)
                 theirs = run_r("regression_designs.R", file, *fields)
             for kind in Cox, CauseSpecificCox, FineGray:
-                coef = fit(kind, d, fields).coef_
-                ours = best_seconds(lambda: fit(kind, d, fields), 7, 1, time.process_time)  # noqa: B023
+                coef = (fit := fitter(kind, d, fields))().coef_
+                ours = best_seconds(fit, 30, 1, time.process_time)
                 row = {"rows": len(d), "design": name, "model": kind.kind, "ours, ms": 1000 * ours}
                 for peer, found in theirs[kind.kind].items():
                     row[f"times {peer}"] = found["seconds"] / ours
@@ -90,7 +90,7 @@ def memory(_):
     d, rows = cohort(FIELDS, 1_080_000, 0, columns=10, centres=20), []
     for kind in Cox, CauseSpecificCox, FineGray:
         clock = [time.process_time()]
-        model = fit(kind, d, FIELDS)
+        model = fitter(kind, d, FIELDS)()
         clock.append(time.process_time())
         model.predict_interval(d[:1000], STOP, given=d.entry[:1000])
         clock.append(time.process_time())
@@ -107,7 +107,7 @@ def memory(_):
 def covered(kind, fields, seed):
     """The shares of the coefficients, and of the risks from 0 and from START, that their intervals hold."""
     d = cohort(fields, 1200, seed, kind is FineGray)
-    model, new = fit(kind, d, fields), d[:12]
+    model, new = fitter(kind, d, fields)(), d[:12]
     early, late = (true_risks(new, at, kind is FineGray) for at in (START, STOP))
     truths = [late[0], (late[0] - early[0]) / (1 - early.sum(axis=0))]
     if kind is Cox:  # its risks are those without the competing cause

@@ -158,7 +158,7 @@ def first_supported_time(outcome: Outcome) -> float:
         return 0.0
     table = RiskTable.of(outcome)
     entries = np.unique(outcome.entry)
-    before, after = table.at_risk_at(entries), table.at_risk_after(entries)
+    before, after = table.at_risk_at([entries, np.nextafter(entries, np.inf)])
     enough, peak = min(MIN_PATIENTS, after.max() / 5), after.argmax()
     start = np.flatnonzero(np.append(True, before[1 : peak + 1] < enough))[-1]
     later = [*table.times[(table.times > entries[start]) & (table.all_events > 0)][:1]]

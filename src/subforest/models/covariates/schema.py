@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -63,14 +64,14 @@ class Schema(Description):
                 f"X has {len(frame):,} rows and {frame.shape[1]:,} columns; a model takes up to "
                 f"{MAX_ROWS:,} rows and from 1 to {MAX_COLUMNS:,} columns."
             )
-        _refuse_repeats(frame.columns.tolist())
+        _refuse_repeats(names := frame.columns.tolist())
         reading = dict(frame.attrs.get("reading", {}))
         from_text = set(reading.pop("text", ()))
-        incomplete = frame.columns[frame.isna().to_numpy().any(axis=0)]
+        incomplete = compress(names, frame.isna().to_numpy().any(axis=0))
         if ticks := {name: box for name in incomplete if (box := tick_box(as_column(frame[name])))}:
             note_tick_boxes(sorted(ticks.keys() - reading.get("recode", {}).keys()))
             reading["recode"] = reading.get("recode", {}) | ticks
-        self = cls(frame.columns.tolist(), by_name, {}, [], reading)
+        self = cls(names, by_name, {}, [], reading)
         x, unread = self._split(frame)
         for position, name, table in unread:
             labels = _training_labels(table, name, frame[name].dtype)
@@ -242,7 +243,8 @@ class Schema(Description):
             filled = self._fill_plain(source, x)
             if filled.all() or not len(source):
                 return x, []
-            source = replace(read_table(source.loc[:, ~filled]), name="X", rows=source.index.to_numpy())
+            rest = source.take(np.flatnonzero(~filled), axis=1)
+            source = replace(read_table(rest), name="X", rows=source.index.to_numpy())
         table = source.read_like(self.reading)
         return x, [(i, name, table) for i, name in enumerate(self.names) if name in table]
 
@@ -257,13 +259,13 @@ class Schema(Description):
         else:
             x[:, ~plain] = 0
             if plain.any():
-                x[:, plain] = frame.iloc[:, plain].to_numpy(np.float64)
+                x[:, plain] = frame.take(np.flatnonzero(plain), axis=1).to_numpy(np.float64)
         if np.isinf(x).any():
             plain &= ~np.isinf(x).any(axis=0)  # the table refuses these, naming the rows
         for i in labelled:
             if (codes := self._clean_labels(self.names[i], frame[self.names[i]])) is not None:
                 x[:, i], plain[i] = codes, True
-        for name in self.reading.get("recode", {}).keys() & self.columns:  # an empty cell may mean no
+        for name in self.reading.get("recode", {}).keys() & self.names:  # an empty cell may mean no
             i = self.columns.get_loc(name)
             plain[i] &= not np.isnan(x[:, i]).any()
         return plain

@@ -88,7 +88,10 @@ class Formula:
 
     def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The columns that the formula names. Numbers that it uses only in `factor` become categories."""
-        listed, frame = frame.attrs.get("reading", {}).get("logical", []), frame[self.variables]
+        listed = frame.attrs.get("reading", {}).get("logical", [])
+        order = {name: rank for rank, name in enumerate(self.variables)}
+        named = sorted((order[name], i) for i, name in enumerate(frame.columns.tolist()) if name in order)
+        frame = frame.take([i for _, i in named], axis=1)  # far quicker than by their names
         kinds = {
             name: dtype.kind
             for name, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
@@ -104,7 +107,6 @@ class Formula:
         numeric = [name for name, count in as_factor.items() if count == uses[name] and kinds[name] in "iuf"]
         changed = {name: frame[name].astype("category") for name in numeric if name not in self.logical}
         changed |= {self.strata: _as_strata(frame[self.strata])} if self.strata else {}
-        frame = frame.copy(deep=False) if changed else frame
         for name, column in changed.items():
             frame[name] = column
         return frame
