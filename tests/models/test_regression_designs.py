@@ -16,7 +16,7 @@ D = pd.read_csv(DATA / "designs.csv").eval("time = exact")
 R = json.loads((DATA / "designs_expected.json").read_text())
 NEW = pd.DataFrame({"x": [-1, 0.5, 1.5], "arm": [0, 1, 0], "centre": ["a", "b", "c"]})
 KINDS, PLAIN, STRATA = (Cox, CauseSpecificCox, FineGray), "x + arm", "x + arm + strata(centre)"
-EVERYTHING = ("entry", "weight", "cluster")
+EVERYTHING, TIMES = ("entry", "weight", "cluster"), np.arange(1, 8)
 
 
 def fit(kind, d, *fields, formula=PLAIN, **options):
@@ -54,8 +54,8 @@ def test_cox_models_match_coxph_and_survfit(r):
     close([cox.coef_, cox.se_], [r["cox"]["coef"], r["cox"]["se"]])
     close(both.summary(2)[["coef", "se"]].T, [r["competing"]["coef"], r["competing"]["se"]])
     close(cox.loglik_, r["loglik"])
-    close(cox.predict_cif(NEW, [2, 6]), risks := np.array(r["cox"]["risks"]))
-    close(cox.predict_cif(NEW, 6, given=2)[:, 0], 1 - (1 - risks[:, 1]) / (1 - risks[:, 0]))
+    close(cox.predict_cif(NEW, TIMES), risks := np.array(r["cox"]["risks"]))
+    close(cox.predict_cif(NEW, 6, given=2)[:, 0], 1 - (1 - risks[:, 5]) / (1 - risks[:, 1]))
     close(both.predict_cif(NEW, 6)[:, 0], r["combined"])
     close(both.predict_cif(NEW, given=2, window=4)[:, 0], r["given"])
     if "zph" in r:
@@ -63,10 +63,13 @@ def test_cox_models_match_coxph_and_survfit(r):
 
 
 @pytest.mark.parametrize("r", R["fine_gray"], ids=named)
-def test_fine_gray_matches_finegray_under_delayed_entry(r):
+def test_fine_gray_matches_finegray(r):
+    """Without delayed entry the errors are those of `crr`, which unlike these allow for the weights' own."""
     model = fit(FineGray, D.assign(time=D[r["time"]]), *r["fields"], censoring="independent")
-    close([model.coef_, model.se_], [r["coef"], r["se"]])
-    close(model.predict_cif(NEW, [2, 6]), r["risks"])
+    close(model.coef_, r["coef"])
+    close(model.predict_cif(NEW, TIMES), r["risks"])
+    if "entry" in r["fields"]:
+        close(model.se_, r["se"])
 
 
 @pytest.mark.parametrize("column", R["grouped"])
@@ -74,7 +77,7 @@ def test_fine_gray_finds_the_groups_of_censoring_and_matches_crr(column):
     d, r = D.assign(time=D[column]), R["grouped"][column]
     model = fit(FineGray, d)
     close([model.coef_, model.se_], [r["coef"], r["se"]])
-    close(model.predict_cif(NEW, [2, 6]), r["risks"])
+    close(model.predict_cif(NEW, TIMES), r["risks"])
     assert "censoring depends on 'arm'" in codes(lambda: fit(FineGray, d))["censoring-groups"]
     assert abs(fit(FineGray, d, censoring="independent").coef_[1] - r["coef"][1]) > 0.01
 
@@ -142,6 +145,7 @@ def test_entry_at_0_changes_nothing(kind):
     plain = fit(kind, D)
     for entry in 0.0, 1e-9:  # the second takes the way of delayed entry
         close(estimates(fit(kind, D.assign(entry=entry), "entry")), estimates(plain))
+    close(errors(fit(kind, D.assign(entry=0.0), "entry")), errors(plain))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -21,7 +21,7 @@ stopifnot(!anyDuplicated(d$exact))
 write.csv(d[names(d) != "id"], "designs.csv", row.names = FALSE)
 
 new <- data.frame(x = c(-1, 0.5, 1.5), arm = c(0, 1, 0), centre = c("a", "b", "c"))
-times <- c(2, 6)
+times <- 1:7
 control <- coxph.control(eps = 1e-12, toler.chol = 1e-13, iter.max = 50)
 hazards <- function(fit) t(sapply(1:3, function(i) summary(survfit(fit, new[i, ], se.fit = FALSE), times)$cumhaz))
 described <- function(fit) list(coef = coef(fit), se = sqrt(diag(vcov(fit))), risks = 1 - exp(-hazards(fit)))
@@ -56,9 +56,12 @@ for (column in c("exact", "tied")) for (used in c(as.list(fields), list(fields[c
 
 # finegray() leaves sampling weights out of its censoring curve, so those are checked by repeating rows.
 fine_gray <- list()
-for (column in c("exact", "tied")) for (used in list("entry", c("entry", "cluster", "strata"))) {
+delayed <- c(list("entry"), lapply(fields[-1], c, "entry"), list(fields))
+for (column in c("exact", "tied")) for (used in c(delayed, if (column == "exact") c(as.list(fields[-1]), list(fields[-1])))) {
   e <- transform(d, time = d[[column]], unit = if ("cluster" %in% used) cluster else id)
-  long <- finegray(Surv(entry, time, factor(status)) ~ x + arm + centre + unit, e, id = id)
+  if ("weight" %in% used) e <- e[rep(1:n, 2 * e$weight), ]
+  e <- transform(e, id = seq_along(id), start = entry * ("entry" %in% used))
+  long <- finegray(Surv(start, time, factor(status)) ~ x + arm + centre + unit, e, id = id)
   terms <- if ("strata" %in% used) "x + arm + strata(centre)" else "x + arm"
   formula <- as.formula(paste("Surv(fgstart, fgstop, fgstatus) ~", terms))
   fit <- coxph(formula, long, weights = fgwt, cluster = unit, ties = "breslow", control = control, model = TRUE)
