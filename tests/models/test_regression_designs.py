@@ -72,6 +72,10 @@ def test_fine_gray_matches_finegray(r):
         close(model.se_, r["se"])
 
 
+def test_fine_grays_errors_by_cluster_match_mets():
+    close(fit(FineGray, D, "cluster", censoring="independent").se_, R["clustered"])
+
+
 @pytest.mark.parametrize("column", R["grouped"])
 def test_fine_gray_finds_the_groups_of_censoring_and_matches_crr(column):
     d, r = D.assign(time=D[column]), R["grouped"][column]

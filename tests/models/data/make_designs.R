@@ -1,7 +1,7 @@
-# Makes designs.csv, a synthetic cohort, and what survival and cmprsk find in it with delayed entry, weights,
-# clusters and strata. Run it in this folder: Rscript make_designs.R
+# Makes designs.csv, a synthetic cohort, and what survival, cmprsk and mets find in it with delayed entry,
+# weights, clusters and strata. Run it in this folder: Rscript make_designs.R
 suppressMessages({
-  library(survival); library(cmprsk); library(jsonlite)
+  library(survival); library(cmprsk); library(mets); library(jsonlite)
 })
 set.seed(2011)
 n <- 360
@@ -72,7 +72,8 @@ grouped <- lapply(c(exact = "exact", tied = "tied"), function(column) {
   risks <- predict(fit, as.matrix(new[c("x", "arm")]))
   list(coef = fit$coef, se = sqrt(diag(fit$var)), risks = t(risks[findInterval(times, risks[, 1]), -1]))
 })
+clustered <- sqrt(diag(vcov(cifregFG(Event(exact, status) ~ x + arm + cluster(cluster), d, cause = 1))))
 write_json(
-  list(cox = expected, fine_gray = fine_gray, grouped = grouped), "designs_expected.json",
+  list(cox = expected, fine_gray = fine_gray, grouped = grouped, clustered = clustered), "designs_expected.json",
   digits = 10, auto_unbox = TRUE
 )
