@@ -46,10 +46,13 @@ def replicate(seed, patients, effect):
     result = cross_validate(models, x, y, HORIZON, random_state=seed, bootstrap=0)
     gain = result.gains.set_index("versus").loc["Cox"]
     true_gain = (np.mean(errors["Cox"]) - np.mean(errors["Ensemble"])) / (truth.mean() * (1 - truth.mean()))
-    aucs = result.measures.query("cause == 1 and measure == 'auc'").set_index("model")["estimate"]
+    aucs = result.measures.query("cause == 1 and measure == 'auc'").set_index("model")
+    excludes = (aucs.lower > 0.5) | (aucs.upper < 0.5)
     return {
-        "AUC, ensemble": aucs["Ensemble"],
-        "AUC, Cox": aucs["Cox"],
+        "AUC, ensemble": aucs.estimate["Ensemble"],
+        "AUC, Cox": aucs.estimate["Cox"],
+        "its interval excludes 0.5, ensemble": excludes["Ensemble"],
+        "its interval excludes 0.5, Cox": excludes["Cox"],
         "covers the lead over Cox": gain["lower"] <= true_gain <= gain["upper"],
         "said to beat no covariates": "No covariates" not in result.as_good,
     }
