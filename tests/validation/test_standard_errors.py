@@ -7,10 +7,10 @@ from scipy.special import expit, logit
 
 from outcomes import outcome
 from subforest import FineGray, cross_validate, recalibrate, validate
+from subforest.stats.estimate import cloglog
 from subforest.stats.sorted_risks import Ranking
 from subforest.stats.splines import equally_spaced_basis
 from subforest.validation import neighbour_curve, spline_curve
-from subforest.validation.calibration import cloglog
 from subforest.validation.cross_validation.fold_alignment import align
 from subforest.validation.cross_validation.meta_analysis import pool
 from subforest.validation.measures import MEASURES, Case

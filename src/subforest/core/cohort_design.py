@@ -1,5 +1,6 @@
 """Delayed entry, sampling weights and clusters: their checks, and the patients behind several rows."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_floats, refuse_rows
 from subforest.core.notes import note
-from subforest.core.outcome import CENSORED, Outcome, to_ten_digits
+from subforest.core.outcome import CENSORED, DESIGN, Outcome, to_ten_digits
+from subforest.core.phrases import listing
 
 FEW_CLUSTERS = 20  # with fewer, robust errors come out too small
 _WIDEST_WEIGHTS = 1e9  # the most by which one weight may exceed another
@@ -26,7 +28,7 @@ def with_design(
         entry = to_ten_digits(entry, "entry")
         refuse_rows(~(entry >= 0), "entry is missing or negative")
         refuse_rows((entry > 0) & (entry >= outcome.time), "entry is not before time, so nobody is at risk")
-        outcome = replace(outcome, entry=entry if entry.any() else None)
+        outcome = outcome.entering_at(entry)
     if weight is not None:
         weight = as_floats(weight, "weight")
         refuse_rows(~(np.isfinite(weight) & (weight > 0)), "weight is missing, infinite or not above 0")
@@ -45,6 +47,12 @@ def with_design(
         patient = _repeated(cluster)
     _check_count(cluster.max() + 1)
     return replace(outcome, cluster=cluster, patient=patient)
+
+
+def refuse_design(outcome: Outcome, who: str, remedy: str, supported: Collection[str] = ()) -> None:
+    """Stop if the outcome has entry, weights or clusters that a method cannot allow for."""
+    if refused := [DESIGN[field] for field in outcome.design if field not in supported]:
+        raise InputError(f"{who} cannot allow for {listing(refused)}: {remedy}.", code="unsupported-design")
 
 
 def first_rows(outcome: Outcome) -> np.ndarray:
@@ -73,9 +81,8 @@ def by_patient(outcome: Outcome) -> Outcome:
     if outcome.patient is None:
         return outcome
     first, last = first_rows(outcome), outcome.take(last_rows(outcome))
-    entry = outcome.entries[first]
     weight = None if outcome.weight is None else (outcome.weight * copies_of(outcome))[first]
-    return replace(last, entry=entry if entry.any() else None, weight=weight, patient=None)
+    return replace(last, weight=weight, patient=None).entering_at(outcome.entries[first])
 
 
 def copies_of(outcome: Outcome) -> np.ndarray:
@@ -128,6 +135,11 @@ def original_rows(outcome: Outcome) -> np.ndarray:
     return original
 
 
+def distinct_rows(outcome: Outcome) -> np.ndarray:
+    """Marks the rows that repeat no other. Those at risk, or with an event, are then counted once each."""
+    return original_rows(outcome) == np.arange(len(outcome))
+
+
 def joined(outcome: Outcome) -> tuple[Outcome, np.ndarray, np.ndarray]:
     """Follow-up in which a patient's row that starts where their last one stopped is joined to that one.
 
@@ -152,9 +164,8 @@ def joined(outcome: Outcome) -> tuple[Outcome, np.ndarray, np.ndarray]:
     ascending, holder = np.argsort(first), np.empty(len(rows), np.intp)
     holder[order] = np.argsort(ascending)[np.cumsum(np.append(0, ~goes_on))]
     first, whole = first[ascending], outcome.take(last[ascending])
-    entry = outcome.entry[first]
     weight = None if outcome.weight is None else outcome.weight[first]
-    return replace(whole, entry=entry if entry.any() else None, weight=weight), first, holder
+    return replace(whole, weight=weight).entering_at(outcome.entry[first]), first, holder
 
 
 def population_shares(outcome: Outcome) -> np.ndarray | None:

@@ -110,6 +110,16 @@ class Outcome:
         return np.zeros(len(self)) if self.entry is None else self.entry
 
     @property
+    def clusters(self) -> np.ndarray:
+        """Each row's cluster. Without any, each row is one."""
+        return np.arange(len(self)) if self.cluster is None else self.cluster
+
+    @property
+    def needs_robust(self) -> bool:
+        """Whether a likelihood's own variance would be wrong, so that errors must be robust ones."""
+        return self.weight is not None or self.cluster is not None
+
+    @property
     def n_patients(self) -> int:
         """People, and not rows or weights."""
         return len(self) if self.patient is None else int(np.count_nonzero(np.bincount(self.patient)))
@@ -118,6 +128,10 @@ class Outcome:
     def n_clusters(self) -> int:
         """How many independent units there are."""
         return len(self) if self.cluster is None else int(np.count_nonzero(np.bincount(self.cluster)))
+
+    def entering_at(self, entry: np.ndarray) -> Self:
+        """With these times of entry. If all are 0, there is no delayed entry."""
+        return replace(self, entry=entry if entry.any() else None)
 
     def since(self, start: float) -> Self:
         """Follow-up from `start` on. Take the rows with a later time first."""

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subforest.core.cohort_design import refuse_design
 from subforest.core.errors import InputError
 from subforest.core.estimator import clone
 from subforest.core.inputs import whole_number
 from subforest.core.limits import MAX_COLUMNS, MAX_IMPUTATIONS
-from subforest.core.outcome import DESIGN, EVENT, Outcome
+from subforest.core.outcome import EVENT, Outcome
 from subforest.core.outcome_frames import as_outcome
-from subforest.core.phrases import listing
+from subforest.models.base.predicting import OTHER_MODELS
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.forest.imputation import impute_rows
 from subforest.models.formulas.design import Design
@@ -41,12 +42,7 @@ def impute_once(y: Any, *, censoring: str = "product-limit", random_state: Any =
     if censoring not in ("product-limit", "life-table"):
         raise InputError(f"censoring must be one of product-limit, life-table, not {censoring!r}.")
     outcome, rng = as_outcome(y), np.random.default_rng(random_state)
-    if fields := [DESIGN[field] for field in outcome.design]:
-        raise InputError(
-            f"impute_once gives an event and a time alone, so it cannot allow for {listing(fields)}: use the "
-            "ensemble, or one of the regressions.",
-            code="unsupported-design",
-        )
+    refuse_design(outcome, "impute_once gives an event and a time alone, so it", OTHER_MODELS)
     imputed = np.empty(len(outcome), [("event", bool), ("time", np.float64)])
     imputed["event"] = outcome.status == EVENT
     table = RiskTable.of(outcome.against_rest())

@@ -6,7 +6,7 @@ from textwrap import shorten
 import numpy as np
 import pandas as pd
 
-from subforest.core.cohort_design import original_rows
+from subforest.core.cohort_design import distinct_rows
 from subforest.core.disclosure import HIDDEN, hidden_cells, roundest
 from subforest.core.outcome import Outcome
 from subforest.reports.common.cohort import cohort_sections, notices
@@ -88,7 +88,7 @@ def write_incidence(described: Described, folder: Path) -> list[str]:
 
 def _default_end(outcome: Outcome, start: float) -> float:
     """The figure ends before it rests on the last few patients alone."""
-    ends = np.sort(outcome.time[np.unique(original_rows(outcome))])
+    ends = np.sort(outcome.time[distinct_rows(outcome)])
     ends = ends[ends >= start]
     last = ends[-1 - min(10, len(ends) // 10)]
     return roundest(start + 0.9 * (last - start), last)

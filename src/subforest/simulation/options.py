@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from subforest.core.censoring_option import CensoringChoice
 from subforest.core.limits import MAX_HORIZONS, MAX_REPLICATES
 from subforest.core.spec import Spec, Texts, several
 
@@ -86,7 +87,7 @@ class StudyEntry(Spec):
     test: _Values = Field({})
     methods: Annotated[dict[str, MethodEntry | None], BeforeValidator(_named_by_use)]
     measures: Texts
-    censoring: Literal["auto", "independent", "covariates"] = "auto"  # for the measures of `validate`
+    censoring: CensoringChoice = "auto"  # for the measures of `validate`
     times: Annotated[list[_Positive], BeforeValidator(several)] = Field(min_length=1, max_length=MAX_HORIZONS)
     replicates: int = Field(ge=1, le=MAX_REPLICATES)
     seed: int = Field(0, ge=0)

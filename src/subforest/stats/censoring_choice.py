@@ -8,10 +8,10 @@ import pandas as pd
 
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas
-from subforest.core.phrases import listing
 from subforest.stats.censoring import Censoring
-from subforest.stats.censoring_groups import CHOICES, CensoringGroups, censoring_groups
+from subforest.stats.censoring_groups import CensoringGroups, censoring_groups
 from subforest.stats.doubly_robust import DoublyRobust
+from subforest.stats.estimate import cloglog
 from subforest.stats.followup import FollowUp
 from subforest.stats.working_model import Terms
 
@@ -61,12 +61,6 @@ class Covariates:
         return type(self)(np.vstack([*columns, self.x.T]).T, unordered, [name] * len(columns) + self.names)
 
 
-def check_choice(censoring: str) -> str:
-    if censoring not in CHOICES:
-        raise InputError(f"censoring must be one of {listing(CHOICES)}, not {censoring!r}.")
-    return censoring
-
-
 def depends_on(follow: FollowUp, risks: list[np.ndarray], covariates: Covariates) -> list[str]:
     """The names of what censoring before the horizon is found to depend on."""
     known, groups = _groups(follow, risks, covariates)
@@ -76,7 +70,7 @@ def depends_on(follow: FollowUp, risks: list[np.ndarray], covariates: Covariates
 def censoring_model(
     follow: FollowUp, risks: list[np.ndarray], covariates: Covariates, choice: str = "auto"
 ) -> CensoringModel:
-    """The model for one of the `CHOICES`. `risks` are predictions for this horizon, if there are any.
+    """The model for a `CensoringChoice`. `risks` are predictions for this horizon, if there are any.
 
     Under delayed entry, patients need different lengths of follow-up to reach the horizon, and many cannot.
     No weights make up for that, so the outcome is then doubly robust whatever the choice.
@@ -101,9 +95,7 @@ def _groups(
 ) -> tuple[Covariates, CensoringGroups]:
     """All that is known of the patients, and the groups that it puts them in."""
     # On this scale, a risk under proportional hazards is the log hazard ratio plus a constant.
-    scores = [np.log(-np.log1p(-risk.clip(1e-9, 1 - 1e-9))) for risk in risks if np.ptp(risk) > 0][
-        :_MOST_RISKS
-    ]
+    scores = [cloglog(risk, 1e-9) for risk in risks if np.ptp(risk) > 0][:_MOST_RISKS]
     if (entry := follow.outcome.entry) is not None:
         # That constant depends on how much of the hazard is still to come at the patient's entry.
         jumps = follow.events[:, 0] / np.maximum(follow.at_risk, follow.at_risk.max() / 20)

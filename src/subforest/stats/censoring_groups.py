@@ -19,7 +19,6 @@ from subforest.core.outcome import CENSORED
 from subforest.stats.estimate import ratio
 from subforest.stats.risk_table import RiskTable
 
-CHOICES = ("auto", "independent", "covariates")  # of the option `censoring`
 LEVEL, _LEADING_LEVEL = 0.01, 0.015  # of all the tests of one group together
 _SHARES = np.array([0.6, 0.15, 0.25])  # of a column's level, for its three tests
 _BINS, _FIFTHS, _PERIODS = 32, 5, 3  # and one more bin, for missing values

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from subforest.core.compilation import kernel, step
+from subforest.stats.estimate import ratio
 
 
 def censoring_survival(counts: np.ndarray, life_table: bool = False) -> np.ndarray:
@@ -24,6 +25,15 @@ def aalen_johansen(counts: np.ndarray) -> np.ndarray:
     risks = np.zeros((len(counts) + 1, counts.shape[1] - 1))
     _aalen_johansen(np.array(counts, np.float64, order="C"), risks)
     return np.minimum(risks[1:], 1)
+
+
+def given_event_free(risks: np.ndarray, otherwise: float) -> np.ndarray:
+    """(F(stop) - F(start)) / S(start), from every cause's risk (subjects, start and then stops, causes).
+
+    It is `otherwise` where nobody is free of events at the start.
+    """
+    free = 1 - risks[:, :1].sum(axis=2, keepdims=True)
+    return ratio(risks[:, 1:] - risks[:, :1], free, otherwise).clip(0, 1)
 
 
 def read_steps(times: np.ndarray, values: np.ndarray, at: Any, before: float = 0.0) -> np.ndarray:

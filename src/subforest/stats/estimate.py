@@ -77,6 +77,11 @@ def ratio(above: np.ndarray, below: np.ndarray, otherwise: float = 0.0) -> np.nd
     return np.divide(above, below, out=np.full(shape, otherwise), where=below > 0)
 
 
+def cloglog(risk: np.ndarray | float, edge: float = 1e-15) -> np.ndarray:
+    """log(-log(1 - risk)), the scale of a log hazard. Risks are first kept `edge` away from 0 and 1."""
+    return np.log(-np.log1p(-np.clip(risk, edge, 1 - edge)))
+
+
 def quantiles(ascending: np.ndarray, shares: Any, sizes: np.ndarray | None = None) -> np.ndarray:
     """numpy's default quantiles along a sorted last axis, with `sizes` copies of each value."""
     passed = None if sizes is None else np.cumsum(sizes)

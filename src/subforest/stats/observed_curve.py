@@ -55,7 +55,7 @@ def _jackknife(table: RiskTable, risk: np.ndarray, share: np.ndarray) -> np.ndar
     steps = np.block([[so_far[:, table.first_row], own], [ones, -ones]]) * np.tile(outcome.weights, 2)
 
     when = np.append(table.first_row, row)
-    cluster = np.tile(np.arange(len(row)) if outcome.cluster is None else outcome.cluster, 2)
+    cluster = np.tile(outcome.clusters, 2)
     order = np.argsort(cluster * size + when, kind="stable")
     steps, when, is_first = steps[:, order], when[order], np.diff(cluster[order], prepend=-1) != 0
     before = np.cumsum(steps, axis=1) - steps

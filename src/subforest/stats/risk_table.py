@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from subforest.core.cohort_design import original_rows
+from subforest.core.cohort_design import distinct_rows
 from subforest.core.disclosure import MIN_PATIENTS, roundest
 from subforest.core.outcome import Outcome
 from subforest.stats import curves
@@ -59,7 +59,7 @@ class RiskTable:
 
     @cached_property
     def _heads(self) -> "RiskTable":
-        own = original_rows(self.outcome) == np.arange(len(self.row))
+        own = distinct_rows(self.outcome)
         return RiskTable(
             replace(self.outcome.take(own), weight=None, patient=None), self.times, self.row[own]
         )
@@ -147,6 +147,11 @@ class RiskTable:
         return curves.censoring_survival(two_causes.counts, life_table)
 
 
+def enough_at_risk(most: float) -> float:
+    """How many people must be at risk to carry a curve, in a cohort in which at `most` so many ever are."""
+    return min(MIN_PATIENTS, most / 5)
+
+
 def first_supported_time(outcome: Outcome) -> float:
     """The time from which enough are at risk for a curve to start. It is 0 without delayed entry.
 
@@ -159,10 +164,17 @@ def first_supported_time(outcome: Outcome) -> float:
     table = RiskTable.of(outcome)
     entries = np.unique(outcome.entry)
     before, after = table.at_risk_at([entries, np.nextafter(entries, np.inf)])
-    enough, peak = min(MIN_PATIENTS, after.max() / 5), after.argmax()
+    enough, peak = enough_at_risk(after.max()), after.argmax()
     start = np.flatnonzero(np.append(True, before[1 : peak + 1] < enough))[-1]
     later = [*table.times[(table.times > entries[start]) & (table.all_events > 0)][:1]]
     return roundest(entries[start], min([*later, entries[min(start + MIN_PATIENTS, peak)]]))
+
+
+def supported_table(outcome: Outcome) -> RiskTable:
+    """The table of those who are free of events at the `first_supported_time`, from then on."""
+    if first := first_supported_time(outcome):
+        outcome = outcome.take(outcome.time > first).since(first)
+    return RiskTable.of(outcome)
 
 
 def number_at_risk(leaving: np.ndarray) -> np.ndarray:

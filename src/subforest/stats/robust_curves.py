@@ -33,7 +33,7 @@ def robust_curves(
     pooled = whole.aalen_johansen()[:, 0]
     knots = np.unique(whole.times[np.searchsorted(pooled, np.linspace(0, pooled[-1], _KNOTS + 1)[1:])])
     tested = np.min([table.at_risk_at(knots) for table in tables], axis=0) >= MIN_PATIENTS
-    units = np.arange(len(outcome)) if outcome.cluster is None else outcome.cluster
+    units = outcome.clusters
     curves, sums, influence = [], np.zeros(len(tables)), np.zeros((len(tables), units.max() + 1))
     for k, (table, rows) in enumerate(zip(tables, members, strict=True)):
         times, own = np.unique(knots.clip(max=table.times[-1])), covariates.take(rows)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from subforest.cohort.reader import Cohort, read_cohort
+from subforest.core.censoring_option import check_censoring
 from subforest.core.cohort_design import joined, original_rows
 from subforest.core.disclosure import (
     MIN_CATEGORY,
@@ -25,7 +26,7 @@ from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.core.threads import Workers
 from subforest.models.base.conditional import is_early
-from subforest.stats.censoring_choice import Covariates, check_choice
+from subforest.stats.censoring_choice import Covariates
 from subforest.stats.censoring_groups import censoring_groups
 from subforest.stats.curves import read_steps
 from subforest.stats.estimate import Z95, ratio
@@ -77,8 +78,8 @@ def incidence(
         later = outcome.time > supported
         outcome, rows = outcome.take(later), rows[later]
         entry = np.where(outcome.entries > supported, outcome.entries, 0)  # the others are there at the start
-        outcome = replace(outcome, entry=entry if entry.any() else None)
-    needed = _needed(outcome, codes[rows], known.take(rows), check_choice(censoring))
+        outcome = outcome.entering_at(entry)
+    needed = _needed(outcome, codes[rows], known.take(rows), check_censoring(censoring))
     return Incidence(outcome, codes[rows], groups, start, needed, workers)
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, field_validator, model_validator
 
 from subforest.cohort.options import CohortOptions, TableOptions, Unit
+from subforest.core.censoring_option import CensoringChoice
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_ROWS, MAX_TREES
 from subforest.core.phrases import option
@@ -16,7 +17,7 @@ from subforest.core.spec import Spec, Texts, described, several
 from subforest.models.registry import DEFAULT, METHODS
 from subforest.papers.behning.options import Plan
 from subforest.papers.ramspek.options import KfreOptions
-from subforest.validation.options import CensoringChoice, MeasureOptions
+from subforest.validation.options import MeasureOptions
 
 MethodName: Any = Literal[tuple(METHODS)]
 _REGRESSIONS = [name for name, method in METHODS.items() if method.is_linear]

@@ -8,17 +8,12 @@ from subforest.core.cohort_design import first_rows
 from subforest.core.disclosure import MIN_PATIENTS, merged_ends
 from subforest.core.outcome import Outcome
 from subforest.stats import newton
-from subforest.stats.estimate import Estimate, from_influence, from_terms, undefined
+from subforest.stats.estimate import Estimate, cloglog, from_influence, from_terms, undefined
 from subforest.stats.scores import no_cases_or_controls
 from subforest.stats.sorted_risks import Ranking
 from subforest.validation.sample import OutcomesAtHorizon
 
 SAME_RISK = "everyone has the same predicted risk"
-_EDGE = 1e-15  # risks of exactly 0 and 1 are moved in by this much, for the logarithms only
-
-
-def cloglog(risk: np.ndarray | float) -> np.ndarray:
-    return np.log(-np.log1p(-np.clip(risk, _EDGE, 1 - _EDGE)))
 
 
 def mean_predicted(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:

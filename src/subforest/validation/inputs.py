@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subforest.core.censoring_option import check_censoring
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_floats, refuse_rows
 from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_MODELS, MAX_SUBGROUPS, limit
@@ -21,7 +22,6 @@ from subforest.stats.censoring_choice import (
     CensoringModel,
     Covariates,
     censoring_model,
-    check_choice,
     depends_on,
 )
 from subforest.stats.followup import FollowUp, from_each_entry, needs_risk
@@ -137,7 +137,7 @@ def check_inputs(
     masks = {name: mask[rows] for name, mask in check_subgroups(subgroups, n).items()}
     known = Covariates.of(covariates, n)
     known = (known.after(ENTRY, [given.entries]) if window and from_entry else known).take(rows)
-    dependence = Dependence(check_choice(censoring), [], known, list(risks.values()))
+    dependence = Dependence(check_censoring(censoring), [], known, list(risks.values()))
     data = Inputs(
         outcome, horizons, risks, masks, sets, rows, told, dependence, from_entry, window and from_entry
     )

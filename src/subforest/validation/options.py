@@ -1,13 +1,12 @@
 """How the measures are taken: keywords of `validate`, flags of its command, and keys of the config."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from subforest.core.censoring_option import CensoringChoice
 from subforest.core.limits import MAX_REPLICATES
 from subforest.core.spec import Spec, described, several
-
-CensoringChoice = Literal["auto", "independent", "covariates"]
 
 
 class MeasureOptions(Spec):

@@ -23,9 +23,8 @@ from subforest.models.registry import method_of
 from subforest.models.regression.equation import Equation, as_listed
 from subforest.models.regression.equation_file import EquationFile, rounded
 from subforest.models.wrappers import Chain, opened
-from subforest.stats.estimate import Z95, ratio
+from subforest.stats.estimate import Z95, cloglog, ratio
 from subforest.stats.regression.hazard import capped, risk_of
-from subforest.validation.calibration import cloglog
 from subforest.validation.inputs import check_inputs
 from subforest.validation.recalibration import Recalibration, Recalibrations, fit_recalibrations
 from subforest.validation.validate import horizon_or_window

@@ -17,9 +17,10 @@ from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import listing
 from subforest.core.progress import Progress, advance
+from subforest.stats.estimate import cloglog
 from subforest.stats.regression.hazard import risk_of
 from subforest.stats.sorted_risks import Ranking
-from subforest.validation.calibration import cloglog, observed_over_expected, slope
+from subforest.validation.calibration import observed_over_expected, slope
 from subforest.validation.inputs import Inputs
 from subforest.validation.sample import OutcomesAtHorizon
 

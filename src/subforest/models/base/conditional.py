@@ -11,7 +11,7 @@ from subforest.core.inputs import refuse_rows
 from subforest.core.notes import note
 from subforest.core.outcome import Outcome, check_horizons, to_ten_digits
 from subforest.core.phrases import counted
-from subforest.stats.estimate import ratio
+from subforest.stats.curves import given_event_free
 from subforest.stats.followup import needs_risk
 
 _SLIGHT = 0.02  # a start that is early by no more than this share of a model's range is taken as its first
@@ -124,9 +124,7 @@ def from_risks(
 ) -> np.ndarray:
     """(F(stop) - F(start)) / S(start), from a function that gives every cause's risk F of x by some times."""
     times = np.column_stack([span.start, np.broadcast_to(span.stop, (len(span.start), span.stop.shape[1]))])
-    risks = at_own_times(risks_by, x, times)
-    free = 1 - risks[:, :1].sum(axis=2, keepdims=True)
-    return ratio(risks[:, 1:] - risks[:, :1], free, np.nan).clip(0, 1)
+    return given_event_free(at_own_times(risks_by, x, times), np.nan)
 
 
 def at_own_times(

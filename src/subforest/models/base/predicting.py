@@ -9,12 +9,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from subforest.core.cohort_design import refuse_design
 from subforest.core.disclosure import roundest, shared_quantiles
 from subforest.core.errors import InputError
 from subforest.core.estimator import Estimator
 from subforest.core.inputs import check_aligned, naming_rows
 from subforest.core.notes import note
-from subforest.core.outcome import COMPETING, DESIGN, EVENT, Outcome, check_horizons, to_ten_digits
+from subforest.core.outcome import COMPETING, EVENT, Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import listing, quoted
 from subforest.models.base.conditional import Span, cif_on_entry, from_risks, starts_late
@@ -26,6 +27,7 @@ from subforest.stats.risk_table import first_supported_time
 from subforest.stats.scores import mean_brier
 
 RUN_TIME = ("n_jobs", "verbose")  # parameters that belong to a run, not to the model
+OTHER_MODELS = "use the ensemble, or one of the regressions"  # which allow for any design
 UNITS_APART = 5  # a factor that suggests another unit of time: the closest, days and weeks, differ by 7
 
 
@@ -76,12 +78,7 @@ class Predictor(Estimator, ABC):
         """
         check_aligned({"X": X, "y": y})
         outcome = as_outcome(y)
-        if refused := [DESIGN[field] for field in outcome.design if field not in self._supports]:
-            raise InputError(
-                f"{type(self).__name__} cannot allow for {listing(refused)}: use the ensemble, or one of "
-                "the regressions.",
-                code="unsupported-design",
-            )
+        refuse_design(outcome, type(self).__name__, OTHER_MODELS, self._supports)
         schema, x = Schema.learn(X, self._keeps_rare_levels, outcome)
         _check_training(x, outcome, schema.names)
         self._training: tuple[np.ndarray, Outcome] | None = None

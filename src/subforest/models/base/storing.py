@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from subforest.core.cohort_design import original_rows
+from subforest.core.cohort_design import distinct_rows
 from subforest.core.disclosure import PATIENT_LEVEL, check_apart, roundest, shared_end, spaced
 from subforest.core.errors import InputError, require
 from subforest.core.files import StrPath
@@ -154,7 +154,7 @@ class Storable(Predictor):
     def _people(self) -> Outcome:
         """The training outcome without the rows that only repeat a patient."""
         outcome = self._kept()[1]
-        return outcome.take(original_rows(outcome) == np.arange(len(outcome)))
+        return outcome.take(distinct_rows(outcome))
 
     def _kept_horizons(self, named: Any) -> np.ndarray:
         """The times at which storing must not change the risks: the model's horizons, or else usual ones."""

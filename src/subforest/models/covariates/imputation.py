@@ -17,6 +17,7 @@ from subforest.core.outcome_frames import as_outcome
 from subforest.core.phrases import counted, listing, option, quoted
 from subforest.models.covariates.not_applicable import Rule, find_rules, not_applicable
 from subforest.models.covariates.schema import Schema
+from subforest.stats.estimate import cloglog
 from subforest.stats.imputation.chained_equations import Incomplete, draw_donors
 from subforest.stats.imputation.terms import OWN, Block, Form, Sources, curve
 
@@ -194,7 +195,7 @@ def risk_terms(gaps: Gaps, outcome: Outcome, columns: Iterable[str], risks: Call
             found = np.asarray(risks(sources[OWN], {name: sources[c] for name, c in places.items()}), float)
         if found.shape[:1] != sources[OWN].shape or not np.all((found >= 0) & (found <= 1)):
             raise InputError("`risk` must give a probability for each row of the table that it is given.")
-        log_hazard = np.log(-np.log1p(-found.reshape(len(found), -1)[:size, -1].clip(1e-8, 1 - 1e-8)))
+        log_hazard = cloglog(found.reshape(len(found), -1)[:size, -1], 1e-8)
         spline = spline or curve(log_hazard, outcome, 4)
         return spline(log_hazard)
 

@@ -148,10 +148,7 @@ class Design:
         return matrix if len(self.estimated) == matrix.shape[1] else matrix[:, self.estimated], offset
 
     def strata_of(self, x: np.ndarray) -> np.ndarray:
-        """The code of each subject's stratum, which is -1 if that is missing, and 0 without strata."""
-        if not self.strata:
-            return np.zeros(len(x), np.intp)
-        return np.nan_to_num(x[:, self.schema.names.index(self.strata)], nan=-1).astype(np.intp)
+        return stratum_codes(self.schema, self.strata, x)
 
     def smooth(self) -> list[list[int]]:
         """The terms of each spline that `smooth` made, the line first. No formula can name a function s."""
@@ -257,6 +254,13 @@ def term_matrix(expressions: list[str], schema: Schema, x: np.ndarray, why_compl
         undefined = np.isinf(rows[term]) | (np.isnan(rows[term]) & (~absent | bool(why_complete)))
         refuse_rows(undefined, f"The term {quoted(expressions[term])} has no finite value")
     return rows.T
+
+
+def stratum_codes(schema: Schema, column: str | None, x: np.ndarray) -> np.ndarray:
+    """The code of each subject's stratum, which is -1 if that is missing, and 0 without a `column`."""
+    if not column:
+        return np.zeros(len(x), np.intp)
+    return np.nan_to_num(x[:, schema.names.index(column)], nan=-1).astype(np.intp)
 
 
 def may_be_missing(tree: ast.expr) -> list[str]:

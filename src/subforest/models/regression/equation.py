@@ -15,7 +15,7 @@ from subforest.core.outcome import Outcome, check_horizons, to_ten_digits
 from subforest.core.phrases import listing
 from subforest.models.base.conditional import Span, from_risks
 from subforest.models.covariates.schema import Schema
-from subforest.models.formulas.design import term_matrix, term_rows
+from subforest.models.formulas.design import stratum_codes, term_matrix, term_rows
 from subforest.models.formulas.expressions import level_index, needing_both_sides
 from subforest.models.regression.equation_file import Baseline, EquationFile, Variable
 from subforest.models.regression.estimable import departure_flag, overfull
@@ -156,11 +156,7 @@ class Equation(LimitedRisks):
         return risks
 
     def _codes(self, x: np.ndarray) -> np.ndarray:
-        """The place of each subject's level of `baseline_by`, or -1."""
-        by = self._content.baseline_by
-        return np.nan_to_num(x[:, self.schema_.names.index(by)] if by else np.zeros(len(x)), nan=-1).astype(
-            int
-        )
+        return stratum_codes(self.schema_, self._content.baseline_by, x)
 
     def _by_stratum(self, x: np.ndarray) -> Iterator[tuple[np.ndarray, Baseline]]:
         codes = self._codes(x)

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from subforest.core.cohort_design import first_rows, original_rows, population_shares
+from subforest.core.cohort_design import distinct_rows, first_rows, population_shares
 from subforest.core.disclosure import MIN_CATEGORY, too_few
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas, refuse_rows
 from subforest.core.notes import note
-from subforest.core.outcome import CENSORED, EVENT, Outcome
+from subforest.core.outcome import CENSORED, DESIGN, EVENT, Outcome
 from subforest.core.phrases import counted, listing, quoted
 from subforest.core.progress import Progress
 from subforest.models.covariates.schema import Schema
@@ -42,7 +42,7 @@ _NO_TABLE = pd.DataFrame()
 class RegressionFit(ImputingFit):
     """`HazardRegression` describes the parameters."""
 
-    _supports = ("entry", "weight", "cluster")
+    _supports = tuple(DESIGN)
 
     @property
     def _keeps_rare_levels(self) -> bool:  # type: ignore[override]
@@ -159,7 +159,7 @@ class RegressionFit(ImputingFit):
         causes = range(1, len(outcome.causes) + 1 if self.predicts_competing else 2)
         if self._keeps_rare_levels:
             return [[] for _ in causes]
-        people = original_rows(outcome) == np.arange(len(x))
+        people = distinct_rows(outcome)
         return [known_in_few_cases(self._design, x, people & (outcome.status == cause)) for cause in causes]
 
     def _estimate(

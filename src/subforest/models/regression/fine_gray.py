@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from subforest.core.errors import InputError
+from subforest.core.censoring_option import check_censoring
 from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import listing, quoted
 from subforest.models.regression.censoring_weights import weight_groups
 from subforest.models.regression.grouping import Grouping
 from subforest.models.regression.hazard_regression import HazardRegression
-from subforest.stats.censoring_groups import CHOICES
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -44,10 +43,7 @@ class FineGray(HazardRegression):
         return f"{super().specification} {self._grouped}".rstrip()
 
     def _with_censoring_groups(self, grouping: Grouping, x: np.ndarray, outcome: Outcome) -> Grouping:
-        if self.censoring not in CHOICES:
-            raise InputError(
-                f"censoring must be one of {listing(map(quoted, CHOICES))}, not {self.censoring!r}."
-            )
+        check_censoring(self.censoring)
         self._grouped = ""
         outcome, forced = grouping.from_start(outcome), self.censoring == "covariates"
         if self.censoring == "independent" or np.count_nonzero(np.bincount(outcome.status)[1:]) < 2:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subforest.core.cohort_design import joined, original_rows
+from subforest.core.cohort_design import distinct_rows, joined
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.outcome import CENSORED, Outcome
 from subforest.stats.regression.risk_sets import RiskSets
@@ -67,5 +67,5 @@ def _thin_at_first(outcome: Outcome, strata: np.ndarray) -> np.ndarray:
     first_event, ended = np.full(strata.max() + 1, np.inf), outcome.status != CENSORED
     np.minimum.at(first_event, strata[ended], outcome.time[ended])
     present = (outcome.entries < first_event[strata]) & (outcome.time >= first_event[strata])
-    people = np.bincount(strata, present & (original_rows(outcome) == np.arange(len(outcome))))
+    people = np.bincount(strata, present & distinct_rows(outcome))
     return np.flatnonzero((people < MIN_PATIENTS) & (first_event < np.inf))

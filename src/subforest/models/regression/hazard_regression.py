@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from subforest.core.cohort_design import original_rows
+from subforest.core.cohort_design import distinct_rows
 from subforest.core.disclosure import MIN_CATEGORY, MIN_PATIENTS, shared_end, too_few
 from subforest.core.errors import InputError, require
 from subforest.core.files import StrPath
@@ -116,7 +116,7 @@ class HazardRegression(RegressionRisks):
                 (m[ordinary] for m in self._completed(x)),
             )
             self._dependence = self._find_dependence(matrices, outcome.take(ordinary), strata)
-        is_alone, is_person = not self._design.strata, original_rows(outcome) == np.arange(len(x))
+        is_alone, is_person = not self._design.strata, distinct_rows(outcome)
         matrix, own_strata = self._design.matrix(x), self._design.strata_of(x)
         for code, stratum in strata.items():
             stratum, dependence = baseline_file.without_small_sums(

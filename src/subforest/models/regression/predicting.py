@@ -32,7 +32,7 @@ class RegressionRisks(LimitedRisks, RegressionTables):  # type: ignore[misc]
     def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
         self._strata: dict[int, Stratum] = {}
         self._dependence: dict[int, Dependence] = {}
-        self._is_robust = outcome.weight is not None or outcome.cluster is not None
+        self._is_robust = outcome.needs_robust
         self._has_entry = outcome.entry is not None
         super()._fit(x, outcome)
 

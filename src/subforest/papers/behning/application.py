@@ -8,11 +8,12 @@ import pandas as pd
 
 from subforest.cohort.baseline_table import baseline_table, covariate_table, participant_flow
 from subforest.cohort.reader import Cohort
+from subforest.core.cohort_design import refuse_design
 from subforest.core.disclosure import MIN_CATEGORY, merged_ends
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_INTERVALS
-from subforest.core.outcome import CENSORED, COMPETING, DESIGN, EVENT, Outcome
-from subforest.core.phrases import listing, quoted
+from subforest.core.outcome import CENSORED, COMPETING, EVENT, Outcome
+from subforest.core.phrases import quoted
 from subforest.models.forest.estimator import SubdistributionForest
 from subforest.papers.behning.options import Plan
 from subforest.stats.curves import read_steps
@@ -33,12 +34,8 @@ def group_follow_up(outcome: Outcome, width: float, most: int | None = None) -> 
 
 
 def select_subjects(cohort: Cohort, plan: Plan) -> Cohort:
-    if design := cohort.follow_up.design:
-        raise InputError(
-            f"{cohort.name}: the paper's forests cannot allow for {listing(map(DESIGN.get, design))}; "
-            "say `application: false` for this cohort.",
-            code="unsupported-design",
-        )
+    remedy = "say `application: false` for this cohort"
+    refuse_design(cohort.follow_up, f"{cohort.name}: the paper's forests", remedy)
     if plan.complete_cases:
         return replace(cohort, drops_incomplete=True).without(
             cohort.covariates.isna().any(axis=1).to_numpy(), "A covariate is missing", tell=True

@@ -87,7 +87,7 @@ def dependence_by_stratum(
     by_row = np.concatenate([each.coefs for each in influences])
     shares, cause = by_cluster(by_row, outcome), np.arange(len(by_row)) // n_terms
     coefs, found = covariance(shares) * (cause != cause[:, None]), {}
-    clusters = np.arange(len(outcome)) if outcome.cluster is None else np.unique_inverse(outcome.cluster)[1]
+    clusters = np.unique_inverse(outcome.clusters)[1]
     for stratum, counts in sizes.items():
         rows = np.flatnonzero(strata == stratum)
         present, units = np.unique_inverse(clusters[rows])

@@ -46,7 +46,7 @@ class RiskSets:
         """
         self.is_event = outcome.status == EVENT
         self.events, self.unit = np.flatnonzero(self.is_event), 1.0
-        self.needs_robust = outcome.weight is not None or outcome.cluster is not None
+        self.needs_robust = outcome.needs_robust
         if outcome.weight is not None or outcome.patient is not None:
             self.unit = outcome.weights[self.events].sum() / len(np.unique(_people(outcome, self.events)))
             outcome = outcome if self.unit == 1 else replace(outcome, weight=outcome.weights / self.unit)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from subforest.stats.estimate import ratio
+from subforest.stats.curves import given_event_free
 
 
 def from_cumulative(cumulative: np.ndarray, competing: bool) -> np.ndarray:
@@ -32,6 +32,4 @@ def between_steps_given(
     below = np.floor(place).astype(np.intp)
     ends = steps[np.hstack([below, np.minimum(below + 1, len(steps) - 1)])]
     low, high = np.split(read(ends[:, 0], ends), 2, axis=1)
-    risks = low + (place - below)[..., None] * (high - low)
-    free = 1 - risks[:, :1].sum(axis=2, keepdims=True)
-    return ratio(risks[:, 1:] - risks[:, :1], free, 1.0).clip(0, 1)
+    return given_event_free(low + (place - below)[..., None] * (high - low), 1.0)

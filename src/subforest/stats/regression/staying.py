@@ -15,10 +15,9 @@ import numpy as np
 
 from subforest.core.cohort_design import joined
 from subforest.core.compilation import kernel
-from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.outcome import COMPETING, EVENT
 from subforest.stats.censoring import add_censoring_term
-from subforest.stats.risk_table import RiskTable, kaplan_meier
+from subforest.stats.risk_table import RiskTable, enough_at_risk, kaplan_meier
 
 
 class _Weights(NamedTuple):
@@ -108,12 +107,12 @@ def _under_delayed_entry(table: RiskTable, row: np.ndarray, times: np.ndarray) -
     """K at these rows of the table, and at these times.
 
     An event among the first few to enter would stand for a large share of the group from then on. So until
-    their number peaks, those at risk count as at least as many as `first_supported_time` asks for.
+    their number peaks, those at risk count as no fewer than `enough_at_risk`.
     """
     outcome = table.outcome
     grid = RiskTable.of(outcome, np.union1d(table.times, times))
     heads, at_risk, events = grid.at_risk_at(grid.times), grid.at_risk, grid.all_events
-    enough = np.where(np.arange(len(heads)) < heads.argmax(), min(MIN_PATIENTS, heads.max() / 5), 1)
+    enough = np.where(np.arange(len(heads)) < heads.argmax(), enough_at_risk(heads.max()), 1)
     guarded = at_risk * np.maximum(enough / heads.clip(1), 1)
     # If all who are at risk have an event, those who enter later must still be able to be free of one.
     free = kaplan_meier(np.where(events < guarded * (1 - 1e-9), events, guarded / 2), guarded)

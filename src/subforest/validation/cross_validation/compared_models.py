@@ -18,7 +18,7 @@ from subforest.models.covariates.schema import Schema
 from subforest.models.registry import METHODS
 from subforest.models.wrappers import opened
 from subforest.stats.curves import read_steps
-from subforest.stats.risk_table import RiskTable, first_supported_time
+from subforest.stats.risk_table import supported_table
 
 NO_COVARIATES = "No covariates"
 REGRESSIONS = ("cause-specific", "fine-gray")
@@ -31,9 +31,8 @@ class _NoCovariates:
     """The Aalen-Johansen estimate, for everyone alike."""
 
     def __init__(self, X: pd.DataFrame, outcome: Outcome) -> None:
-        if first := first_supported_time(outcome):
-            outcome = outcome.take(outcome.time > first).since(first)
-        self.times, self.risks = (table := RiskTable.of(outcome)).times, table.aalen_johansen().clip(0, 1)
+        table = supported_table(outcome)
+        self.times, self.risks = table.times, table.aalen_johansen().clip(0, 1)
 
     def predict_causes(self, X: pd.DataFrame, times: np.ndarray) -> np.ndarray:
         return np.tile(read_steps(self.times, self.risks, times), (len(X), 1, 1))
