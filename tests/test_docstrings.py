@@ -17,7 +17,7 @@ from subforest.cohort.reader import Cohort
 from subforest.examples.flchain import flchain
 from subforest.examples.kidney import kidney_registry
 from subforest.examples.small import small_cohort
-from subforest.tasks.incidence import Incidence
+from subforest.tasks.cumulative_incidence import Incidence
 from subforest.validation.cross_validation.cross_validate import CrossValidation
 from subforest.validation.tables import Validation
 

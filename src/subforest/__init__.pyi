@@ -12,7 +12,7 @@ from .models.regression.cox import Cox as Cox
 from .models.regression.equation import Equation as Equation
 from .models.regression.fine_gray import FineGray as FineGray
 from .papers.ramspek.kfre import kfre as kfre
-from .tasks.incidence import incidence as incidence
+from .tasks.cumulative_incidence import incidence as incidence
 from .validation.cross_validation.cross_validate import cross_validate as cross_validate
 from .validation.recalibrated import Recalibrated as Recalibrated
 from .validation.recalibrated import recalibrate as recalibrate

@@ -6,7 +6,8 @@ import pytest
 
 from subforest import InputError, NoteWarning
 from subforest.reports.incidence import write_incidence
-from subforest.tasks.incidence import describe_cohort, incidence
+from subforest.tasks.cumulative_incidence import incidence
+from subforest.tasks.incidence import describe_cohort
 from subforest.tasks.specs import IncidenceSpec
 
 

@@ -10,7 +10,7 @@ from subforest import InputError, NoteWarning
 from subforest.core.outcome_frames import as_outcome
 from subforest.stats.gray import gray_test
 from subforest.stats.robust_gray import robust_test
-from subforest.tasks.incidence import incidence
+from subforest.tasks.cumulative_incidence import incidence
 
 HERE = Path(__file__).parent
 Y = pd.read_csv(HERE / "synthetic_designs.csv")

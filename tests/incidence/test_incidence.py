@@ -11,7 +11,7 @@ import pytest
 
 from subforest import InputError, NoteWarning
 from subforest.cli import app, plain_errors
-from subforest.tasks.incidence import incidence
+from subforest.tasks.cumulative_incidence import incidence
 
 HERE = Path(__file__).parent
 COHORTS = dict(list(pd.read_csv(HERE / "synthetic.csv").groupby("cohort")))

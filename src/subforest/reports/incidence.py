@@ -16,7 +16,8 @@ from subforest.reports.common.wording import Wording, capital, percent
 from subforest.reports.plots.incidence_curves import incidence_plot, round_times
 from subforest.reports.plots.panels import titled
 from subforest.reports.plots.style import save
-from subforest.tasks.incidence import DOUBLY_ROBUST, GRAYS, ROBUST, Described, Incidence
+from subforest.tasks.cumulative_incidence import DOUBLY_ROBUST, GRAYS, ROBUST, Incidence
+from subforest.tasks.incidence import Described
 
 ALWAYS_WRITTEN = ["report.html", "incidence.csv", "tests.csv", "table.csv", "table.tex", "incidence.png"]
 _CURVES = (

@@ -14,7 +14,7 @@ from subforest.stats.risk_table import RiskTable
 
 
 class Censoring:
-    """Censoring that is the same for everyone, with the Kaplan-Meier curve G. It answers by subject.
+    """Inverse probability of censoring weights, from one Kaplan-Meier curve G for everyone.
 
     `DoublyRobust` has the same members, but for `weights`, `survival` and `influence`.
     """

@@ -13,7 +13,7 @@ from subforest.stats.censoring_groups import CensoringGroups, censoring_groups
 from subforest.stats.doubly_robust import DoublyRobust
 from subforest.stats.estimate import cloglog
 from subforest.stats.followup import FollowUp
-from subforest.stats.working_model import Terms
+from subforest.stats.working_model import WorkingTerms
 
 RISK, ENTRY = "the predicted risk", "the time of entry"  # among the names of what censoring depends on
 _ALL_LINEAR = 20  # up to so many covariates, all are in the working model, and not only those of censoring
@@ -86,7 +86,7 @@ def censoring_model(
     columns = np.arange(len(known.names))
     curved = np.isin(columns, [0, *groups.columns])
     used = curved | (columns < len(columns) - len(covariates.names)) | (len(covariates.names) <= _ALL_LINEAR)
-    terms = Terms.of(known.x[:, used], known.unordered[used], curved[used], follow.outcome.weights)
+    terms = WorkingTerms.of(known.x[:, used], known.unordered[used], curved[used], follow.outcome.weights)
     return DoublyRobust(follow, groups.group, terms)
 
 

@@ -19,7 +19,7 @@ from subforest.core.outcome import CENSORED
 from subforest.stats.estimate import Estimate, from_influence, mean, ratio
 from subforest.stats.followup import FollowUp
 from subforest.stats.risk_table import RiskTable
-from subforest.stats.working_model import Terms, WorkingModel
+from subforest.stats.working_model import WorkingModel, WorkingTerms
 
 FLOOR = 0.2
 UNREACHABLE = 0.05  # with a lower chance of being followed so long, a patient could not have reached a time
@@ -27,7 +27,7 @@ _INTERVALS, _PER_INTERVAL = 12, 20  # the most intervals, and the fewest patient
 
 
 class DoublyRobust:
-    """It has the members of `Censoring` that the measures use, and these besides.
+    """The outcomes at one horizon. It answers the measures as `Censoring` does, and also has:
 
     by_interval: (intervals, subjects), the outcome if the horizon were the end of each interval.
     group: each subject's, for censoring.
@@ -35,7 +35,7 @@ class DoublyRobust:
     carried: the share of the observed risk that falls in time which its patient could not have reached.
     """
 
-    def __init__(self, follow: FollowUp, group: np.ndarray, terms: Terms) -> None:
+    def __init__(self, follow: FollowUp, group: np.ndarray, terms: WorkingTerms) -> None:
         self.follow, self.group, outcome = follow, group, follow.outcome
         self._ends = ends = _interval_ends(follow)
         in_interval = np.searchsorted(ends, follow.row) == np.arange(len(ends))[:, None]

@@ -72,10 +72,11 @@ class FollowUp(RiskTable):
 def from_each_entry(
     outcome: Outcome, times: np.ndarray, window: bool
 ) -> tuple[Outcome, np.ndarray, np.ndarray]:
-    """Follow-up as a risk that was told on entry is judged by it: to each horizon, or over each `window`.
+    """The follow-up that judges the risks predicted at entry: to each horizon, or over each `window`.
 
     Returns the outcome, with a patient's successive rows joined and, for windows, time counted from entry;
-    the rows that its rows begin with; and a mask (its rows, times) of those who can be told such a risk.
+    the rows that its rows begin with; and a mask (its rows, times) of those eligible: who entered
+    before the horizon, or early enough for the window to end within follow-up.
     """
     outcome, rows, _ = joined(outcome)
     entry = outcome.entries[:, None]
@@ -86,8 +87,8 @@ def from_each_entry(
 
 def needs_risk(outcome: Outcome, times: np.ndarray, window: bool) -> np.ndarray:
     """Marks the risks (rows, times) that `from_each_entry` judges. There must be some at each time."""
-    _, rows, told = from_each_entry(outcome, times, window)
-    for time in times[~told.any(axis=0)]:
+    _, rows, eligible = from_each_entry(outcome, times, window)
+    for time in times[~eligible.any(axis=0)]:
         if window:
             raise InputError(f"Nobody entered early enough for a window of {time:g} to end within follow-up.")
         raise InputError(
@@ -95,5 +96,5 @@ def needs_risk(outcome: Outcome, times: np.ndarray, window: bool) -> np.ndarray:
             f"length of time from each patient's entry, give {option('window', f'{time:g}')} in its place."
         )
     needed = np.zeros((len(outcome), len(times)), bool)
-    needed[rows] = told
+    needed[rows] = eligible
     return needed

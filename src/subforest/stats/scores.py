@@ -29,9 +29,9 @@ def at_each_horizon(
     """The place of each horizon by which anyone can be judged, the rows of those, and their censoring."""
     if window and outcome.entry is not None:
         covariates = covariates.after(ENTRY, [outcome.entry])
-    outcome, first, told = from_each_entry(outcome, horizons, window)
+    outcome, first, eligible = from_each_entry(outcome, horizons, window)
     for column in range(len(horizons)):
-        judged, rows = outcome.take(told[:, column]), first[told[:, column]]
+        judged, rows = outcome.take(eligible[:, column]), first[eligible[:, column]]
         if judged.time.max(initial=-1) < horizons[column]:
             continue
         follow = FollowUp.at(judged, horizons[column])

@@ -18,12 +18,14 @@ _KNOTS = (0.05, 0.35, 0.65, 0.95)  # quantiles
 _LEVELS = 30  # the commonest of a category, which get a term each
 
 
-class Terms(NamedTuple):
+class WorkingTerms(NamedTuple):
     z: np.ndarray  # (terms, subjects), centred
     sd: np.ndarray  # of each coefficient's prior
 
     @classmethod
-    def of(cls, x: np.ndarray, unordered: np.ndarray, curved: np.ndarray, weights: np.ndarray) -> "Terms":
+    def of(
+        cls, x: np.ndarray, unordered: np.ndarray, curved: np.ndarray, weights: np.ndarray
+    ) -> "WorkingTerms":
         """From the columns of x, which may be NaN. The masks mark categories, and numbers for a spline."""
         lines, curves = [np.zeros(len(x))] * (not x.shape[1]), list[np.ndarray]()
         for values, is_category, is_curved in zip(x.T, unordered, curved, strict=True):
@@ -53,7 +55,9 @@ def _standardised(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 class WorkingModel:
     """`exposure` and `events` are (intervals, subjects), and so are the fitted hazard `ratios`."""
 
-    def __init__(self, terms: Terms, exposure: np.ndarray, events: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(
+        self, terms: WorkingTerms, exposure: np.ndarray, events: np.ndarray, weights: np.ndarray
+    ) -> None:
         self._z, self._lateness = terms.z, np.linspace(-1, 1, len(exposure) + 2)[1:-1]
         # The priors weigh against the events that were really seen, whatever the scale of the weights.
         cases = weights[events.any(axis=0)]

@@ -84,7 +84,7 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
             horizons = cohort.checked_horizons(spec.times)
         check_fit(cohort)
         outcome, window = cohort.follow_up, bool(spec.window) and cohort.follow_up.entry is not None
-        told, asked = (
+        eligible, asked = (
             needs_risk(outcome, horizons, window),
             RiskTimes(horizons, "window" if window else "horizon"),
         )
@@ -109,9 +109,11 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
             "id": cohort.roles.get("id"),
             "synthetic": cohort.synthetic,
         }
-        compared, causes, instability = _assess(spec, cohort, model, asked, told, centres, subgroups)
+        compared, causes, instability = _assess(spec, cohort, model, asked, eligible, centres, subgroups)
     unknown = np.full((len(cohort), len(horizons), len(outcome.causes)), np.nan)
-    risks = np.where(told[..., None], next(iter(compared.risks.values())), np.nan) if compared else unknown
+    risks = (
+        np.where(eligible[..., None], next(iter(compared.risks.values())), np.nan) if compared else unknown
+    )
     table = prediction_table(cohort.table, model, [asked], risks, cohort.roles.get("id"), given=outcome.entry)
     table = table.assign(fold=compared.folds + 1 if compared else np.nan)
     return Fitted(spec, cohort, model, horizons.tolist(), table, causes, compared, instability, notes)
@@ -143,7 +145,7 @@ def _assess(
     cohort: Cohort,
     model: RiskModel,
     asked: RiskTimes,
-    told: np.ndarray,
+    eligible: np.ndarray,
     centres: Any,
     subgroups: Any,
 ) -> tuple[CrossValidation | None, list[CauseResults], pd.DataFrame]:
@@ -154,7 +156,7 @@ def _assess(
     importance = Importance(
         outcome, times, targets, model.schema_.names, spec.seed, known, spec.censoring, window
     )
-    everywhere = told.all(axis=1)
+    everywhere = eligible.all(axis=1)
     entry = outcome.take(everywhere).entry
     with collecting(pass_on=False):
         final = as_held_out(model, X[:1], entry if entry is None else entry[:1], times, window)

@@ -18,17 +18,17 @@ def complete_cases(cohort: Cohort, spec: FitSpec) -> Cohort:
 
     The others are counted as left out.
     """
-    from subforest.models.covariates.imputation import Gaps
+    from subforest.models.covariates.imputation import MissingData
     from subforest.models.formulas.formula import Formula
 
     x, formula = cohort.covariates, (spec.settings | spec.parameters).get("formula")
     used = Formula(formula, x.columns).variables if formula else x.columns
     if not x[used].isna().any(axis=None):
         return cohort
-    gaps = Gaps.of(x, cohort.follow_up, used, spec.impute_all)
+    missing_data = MissingData.of(x, cohort.follow_up, used, spec.impute_all)
     if not formula:  # a regression with one says so itself
-        gaps.note_rules(", and nobody is left out for them")
-    incomplete = np.asarray(gaps.missing.any(axis=1))
+        missing_data.note_rules(", and nobody is left out for them")
+    incomplete = np.asarray(missing_data.missing.any(axis=1))
     complete = cohort.without(incomplete, "A covariate of the model is missing")
     if incomplete.any():
         note(
@@ -41,7 +41,7 @@ def complete_cases(cohort: Cohort, spec: FitSpec) -> Cohort:
 
 def imputed_tables(cohort: Cohort, found: list[Source], spec: ValidateSpec) -> list[Table]:
     """The cohort's table in each imputed data set, with the missing values filled in that the models need."""
-    from subforest.models.covariates.imputation import Gaps, risk_terms
+    from subforest.models.covariates.imputation import MissingData, risk_terms
     from subforest.stats.imputation.terms import Block, Form
 
     table, frame = cohort.table, cohort.covariates.copy(deep=False)
@@ -68,12 +68,14 @@ def imputed_tables(cohort: Cohort, found: list[Source], spec: ValidateSpec) -> l
         def risks(rows: np.ndarray, sources: dict[str, np.ndarray]) -> np.ndarray:
             return source.predict(filled(rows, sources), *([rows] if source.given_entry else []))
 
-        return risk_terms(gaps, outcome, names, risks)
+        return risk_terms(missing_data, outcome, names, risks)
 
     if wanted:
-        gaps = Gaps.of(frame, outcome, wanted, spec.impute_all)
-        gaps.note_rules()
-        donors = gaps.donors(outcome, Form(tuple(map(terms_of, found))), count, spec.seed, not spec.quiet)
+        missing_data = MissingData.of(frame, outcome, wanted, spec.impute_all)
+        missing_data.note_rules()
+        donors = missing_data.donors(
+            outcome, Form(tuple(map(terms_of, found))), count, spec.seed, not spec.quiet
+        )
     if not donors:
         note("nothing-to-impute", "No covariate of the models has a missing value, so nothing was imputed.")
         return [cohort.table]

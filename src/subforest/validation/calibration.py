@@ -31,7 +31,9 @@ def observed_over_expected(outcomes: OutcomesAtHorizon, ranking: Ranking, paired
     if not expected:
         return undefined("every predicted risk is 0")
     value, classical = outcomes.observed.value / expected, outcomes.observed.se / expected
-    varies = bool(outcomes.robust or outcome.weight is not None or outcome.n_clusters < outcome.n_patients)
+    varies = bool(
+        outcomes.doubly_robust or outcome.weight is not None or outcome.n_clusters < outcome.n_patients
+    )
     if not (paired or varies):
         return Estimate(value, classical)
     terms = outcomes.pseudo - value * ranking.risk + outcomes.censoring.correction(np.ones(len(outcome)))

@@ -14,7 +14,7 @@ def note_design(data: Inputs, result: Validation) -> None:
     if found := data.dependence.found:
         text = f"Censoring depends on {listing(found)}, so the measures use a doubly robust outcome, which "
         note("dependent-censoring", f"{text}allows for that.")
-    elif data.is_robust:
+    elif data.is_doubly_robust:
         note("doubly-robust", "The measures use a doubly robust outcome in place of the classical weights.")
     for horizon, unreached, carried in result.censoring[["horizon", "unreached", "carried"]].to_numpy():
         if unreached >= _SLIGHT:
@@ -33,6 +33,6 @@ def _note_entry(data: Inputs) -> None:
     )
     why = "too late for {:g} to end within follow-up" if data.window else "at or after {:g}"
     for column, horizon in enumerate(data.horizons):
-        if late := data.outcome.take(data.sets[0][~data.told[data.sets[0], column]]).n_patients:
+        if late := data.outcome.take(data.sets[0][~data.eligible[data.sets[0], column]]).n_patients:
             text += f" {counted(late, 'patient')} entered {why.format(horizon)}, and cannot be judged there."
     note("from-entry", text)

@@ -32,7 +32,7 @@ _KEPT_SUBJECTS = 2_000_000  # in all the doubly robust outcomes that are kept fo
 
 
 @dataclass(frozen=True)
-class Dependence:
+class CensoringDependence:
     """What censoring may depend on, and whether it does. That is settled once, so that all tables agree."""
 
     choice: str  # "independent" or "covariates"
@@ -57,7 +57,7 @@ class Dependence:
 class Inputs:
     """`risks` are (subjects, horizons); `subgroups` are masks; `sets` are each imputed data set's rows.
 
-    The subjects are those of `from_each_entry`: `first_rows` are their rows in what the user gave, and `told`
+    The subjects are those of `from_each_entry`: `first_rows` are their rows in what the user gave, and `eligible`
     marks the risks that can be judged. The others are 0.
     """
 
@@ -67,8 +67,8 @@ class Inputs:
     subgroups: dict[str, np.ndarray]
     sets: list[np.ndarray]
     first_rows: np.ndarray
-    told: np.ndarray
-    dependence: Dependence
+    eligible: np.ndarray
+    dependence: CensoringDependence
     from_entry: bool  # whether there is delayed entry
     window: bool  # whether the horizons then count from each entry
     approaches: tuple[str, ...] = APPROACHES
@@ -77,7 +77,7 @@ class Inputs:
     widening: dict[str, float] = field(default_factory=dict)
 
     @property
-    def is_robust(self) -> bool:
+    def is_doubly_robust(self) -> bool:
         """Whether the measures use the doubly robust outcome."""
         return self.dependence.choice == "covariates" or self.outcome.entry is not None
 
@@ -87,7 +87,7 @@ class Inputs:
 
     def judged(self, rows: np.ndarray, column: int) -> np.ndarray:
         """Those of the rows that have a risk for this horizon."""
-        return rows[self.told[rows, column]] if self.from_entry else rows
+        return rows[self.eligible[rows, column]] if self.from_entry else rows
 
     def sample(self, rows: np.ndarray, column: int) -> Sample:
         rows = self.judged(rows, column)
@@ -124,7 +124,7 @@ def check_inputs(
         raise InputError(f"A horizon is given twice: {listing(f'{h:g}' for h in horizons)}.")
     limit(len(horizons), MAX_HORIZONS, "horizons")
     needed = needs_risk(given, horizons, window)
-    outcome, rows, told = from_each_entry(given, horizons, window)
+    outcome, rows, eligible = from_each_entry(given, horizons, window)
     from_entry = outcome.entry is not None or bool(window and given.entries[rows].any())
     sets = [np.flatnonzero(each[rows]) for each in _imputed_sets(imputation, n)]
     check_horizons(
@@ -137,9 +137,9 @@ def check_inputs(
     masks = {name: mask[rows] for name, mask in check_subgroups(subgroups, n).items()}
     known = Covariates.of(covariates, n)
     known = (known.after(ENTRY, [given.entries]) if window and from_entry else known).take(rows)
-    dependence = Dependence(check_censoring(censoring), [], known, list(risks.values()))
+    dependence = CensoringDependence(check_censoring(censoring), [], known, list(risks.values()))
     data = Inputs(
-        outcome, horizons, risks, masks, sets, rows, told, dependence, from_entry, window and from_entry
+        outcome, horizons, risks, masks, sets, rows, eligible, dependence, from_entry, window and from_entry
     )
     return data if censoring == "independent" else _with_test_of_censoring(data)
 
@@ -165,7 +165,7 @@ def with_admin_time(outcome: Outcome, admin_time: Any) -> Outcome:
 
 def why_not_risks(name: str, data: Inputs) -> Note | None:
     """A note if this model's values look like survival probabilities, and otherwise None."""
-    if not (rows := data.told.all(axis=1)).any():
+    if not (rows := data.eligible.all(axis=1)).any():
         return None
     risk, outcome, horizons = data.risks[name][rows], data.outcome.take(rows), data.horizons
     means = risk.mean(axis=0)[np.argsort(horizons)]

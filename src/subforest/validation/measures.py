@@ -50,13 +50,13 @@ class Case:
     def concordance(self, weighted: bool = False, censoring_complete: bool = False) -> Estimate:
         """The classical forms all lean on censoring that is alike. Where it is not, there is one form."""
         if not isinstance(censoring := self.censoring, Censoring):
-            return self._robust_concordance
+            return self._doubly_robust_concordance
         if weighted:
             return weighted_concordance(censoring, self.order)
         return concordance(self.follow, self.order, censoring_complete)
 
     @cached_property
-    def _robust_concordance(self) -> Estimate:
+    def _doubly_robust_concordance(self) -> Estimate:
         return doubly_robust_concordance(self.censoring, self.order)  # type: ignore[arg-type]
 
 

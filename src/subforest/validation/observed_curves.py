@@ -21,15 +21,15 @@ def observed_curves(data: Inputs, rows: np.ndarray) -> tuple[RiskTable, dict[str
     table = RiskTable.of(data.outcome.take(rows))
     alone = [table.censoring_others(cause).aalen_johansen()[:, 0] for cause in (1, 2)]
     curves = {"ignoring": np.column_stack(alone), "accounting": table.aalen_johansen()}
-    for column in reversed(order) if data.is_robust else ():
+    for column in reversed(order) if data.is_doubly_robust else ():
         if len((sample := data.sample(rows, column)).outcome):
             within = table.times <= sample.horizon
-            for approach, risks in _robust_curves(sample, table.times[within]).items():
+            for approach, risks in _doubly_robust_curves(sample, table.times[within]).items():
                 curves[approach][within] = risks
     return table, curves
 
 
-def _robust_curves(sample: Sample, times: np.ndarray) -> dict[str, np.ndarray]:
+def _doubly_robust_curves(sample: Sample, times: np.ndarray) -> dict[str, np.ndarray]:
     def curves(view: str, follow: FollowUp) -> np.ndarray:
         return sample.censoring_of(view, follow).curves(times)
 

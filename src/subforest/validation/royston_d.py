@@ -22,7 +22,7 @@ def royston_d(outcomes: OutcomesAtHorizon, ranking: Ranking) -> Estimate:
     follow, cox = outcomes.follow, outcomes.approach == "ignoring"
     if not follow.case.any() or len(ranking.values) == 1:
         return undefined(SAME_RISK if follow.case.any() else NO_EVENTS)
-    groups = outcomes.robust.group if outcomes.robust else None
+    groups = outcomes.doubly_robust.group if outcomes.doubly_robust else None
     try:
         terms = Terms.of(_mean_rankits(ranking)[ranking.rank, None] / np.sqrt(8 / np.pi))
         fit, (influence,) = fit_hazards(terms, RiskSets(follow.outcome, cox, None, groups), robust=True)

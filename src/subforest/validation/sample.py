@@ -28,7 +28,7 @@ class OutcomesAtHorizon:
         return self.censoring.follow
 
     @property
-    def robust(self) -> DoublyRobust | None:
+    def doubly_robust(self) -> DoublyRobust | None:
         """The doubly robust outcome, if that is what the measures use."""
         return self.censoring if isinstance(self.censoring, DoublyRobust) else None
 
@@ -45,8 +45,8 @@ class OutcomesAtHorizon:
 class Sample:
     """`risks` holds each model's predictions for this horizon. Cross-validated ones also come `aligned`.
 
-    `censoring` gives the model of censoring for a named view of the follow-up. Without it, censoring is taken
-    to be independent.
+    `censoring` gives the model of censoring for a `FollowUp`, which comes with a name to cache it under.
+    Without it, censoring is taken to be independent.
     """
 
     horizon: float

@@ -111,9 +111,9 @@ class Validation:
         over to them from others."""
         data, rows = self._data, []
         for column, horizon in enumerate(self.horizons):
-            row = {"horizon": horizon, "method": "doubly robust" if data.is_robust else "classical"}
+            row = {"horizon": horizon, "method": "doubly robust" if data.is_doubly_robust else "classical"}
             row |= {"depends_on": listing(data.dependence.found), "unreached": np.nan, "carried": np.nan}
-            sample = data.sample(data.sets[0], column) if data.is_robust else None
+            sample = data.sample(data.sets[0], column) if data.is_doubly_robust else None
             if sample and isinstance(own := sample.censoring_of("accounting", sample.follow), DoublyRobust):
                 row |= {"unreached": own.unreached, "carried": own.carried}
             rows.append(row)

@@ -62,10 +62,10 @@ def impute(
     imputations = whole_number("imputations", imputations, 2, MAX_IMPUTATIONS)
     limit(imputations * len(frame), MAX_IMPUTED_ROWS, "rows in all the imputed data sets")
     limit(imputations * frame.size, MAX_CELLS, "cells in all the imputed data sets")
-    gaps = Gaps.of(frame, outcome, wanted, impute_all)
-    gaps.note_rules()
-    form = Form((_terms_of(risk, frame, gaps, outcome),) if risk else ())
-    sources, labels = gaps.donors(outcome, form, imputations, random_state, verbose), _labels(frame)
+    missing_data = MissingData.of(frame, outcome, wanted, impute_all)
+    missing_data.note_rules()
+    form = Form((_terms_of(risk, frame, missing_data, outcome),) if risk else ())
+    sources, labels = missing_data.donors(outcome, form, imputations, random_state, verbose), _labels(frame)
     stacked = frame.iloc[np.tile(np.arange(len(frame)), imputations)].reset_index(drop=True)
     for name, rows in sources.items():
         stacked[labels[name]] = frame[labels[name]].iloc[rows.ravel()].reset_index(drop=True)
@@ -78,7 +78,7 @@ def _labels(frame: pd.DataFrame) -> dict[str, Any]:
 
 
 def _terms_of(
-    risk: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, gaps: "Gaps", outcome: Outcome
+    risk: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, missing_data: "MissingData", outcome: Outcome
 ) -> Block:
     def risks(own: np.ndarray, sources: dict[str, np.ndarray]) -> Any:
         table = frame.iloc[own].reset_index(drop=True)
@@ -87,7 +87,7 @@ def _terms_of(
         return risk(table)
 
     labels = _labels(frame)
-    return risk_terms(gaps, outcome, gaps.wanted, risks)
+    return risk_terms(missing_data, outcome, missing_data.wanted, risks)
 
 
 def imputed_once(frame: pd.DataFrame, outcome: Outcome, seed: int, impute_all: bool = False) -> pd.DataFrame:
@@ -95,8 +95,8 @@ def imputed_once(frame: pd.DataFrame, outcome: Outcome, seed: int, impute_all: b
     cohort."""
     frame = frame.copy()
     with collecting(pass_on=False):
-        gaps = Gaps.of(frame, outcome, frame, impute_all)
-        donors = gaps.donors(outcome, Form(), 2, seed, False)  # two are the fewest
+        missing_data = MissingData.of(frame, outcome, frame, impute_all)
+        donors = missing_data.donors(outcome, Form(), 2, seed, False)  # two are the fewest
     for name, rows in donors.items():
         frame[name] = frame[name].array.take(rows[0])
     if donors:
@@ -104,7 +104,7 @@ def imputed_once(frame: pd.DataFrame, outcome: Outcome, seed: int, impute_all: b
     return frame
 
 
-class Gaps(NamedTuple):
+class MissingData(NamedTuple):
     """A table with missing values, coded. The `wanted` columns come first, and the others may help."""
 
     schema: Schema
@@ -176,13 +176,15 @@ class Gaps(NamedTuple):
         return {names[column]: rows for column, rows in donors.items()}
 
 
-def risk_terms(gaps: Gaps, outcome: Outcome, columns: Iterable[str], risks: Callable[..., Any]) -> Block:
+def risk_terms(
+    missing_data: MissingData, outcome: Outcome, columns: Iterable[str], risks: Callable[..., Any]
+) -> Block:
     """A spline of a model's risk, on the scale of a log hazard, as terms for the model of the outcome.
 
     `risks` is given some rows, and for each of the `columns` the rows that their values come from. The
     spline's coefficients are estimated, so the risks count for as much as the data say, and no more.
     """
-    places, spline = {name: gaps.schema.names.index(name) for name in columns}, None
+    places, spline = {name: missing_data.schema.names.index(name) for name in columns}, None
     everybody: Sources = {}
 
     def values(sources: Sources) -> np.ndarray:

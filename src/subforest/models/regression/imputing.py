@@ -14,7 +14,7 @@ from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import option, quoted
 from subforest.models.base.risk_model import RiskModel
-from subforest.models.covariates.imputation import IMPUTATIONS, Gaps
+from subforest.models.covariates.imputation import IMPUTATIONS, MissingData
 from subforest.models.formulas.coding import Term
 from subforest.models.formulas.design import Design, term_rows
 from subforest.models.regression.nested_terms import nested
@@ -47,29 +47,34 @@ class ImputingFit(RiskModel):
             return
         others = whole.drop(columns=schema.names, errors="ignore").reset_index(drop=True)
         frame = pd.concat([schema.decode(x), others], axis=1)
-        self._gaps = Gaps.of(frame, outcome, schema.names, self.impute_all)
-        for rule in (rule for rule in self._gaps.rules if rule.gate not in schema.names):
+        self._missing_data = MissingData.of(frame, outcome, schema.names, self.impute_all)
+        for rule in (rule for rule in self._missing_data.rules if rule.gate not in schema.names):
             raise InputError(
                 f"{rule.said(self._gaps.schema)}, so it seems not to apply there: add {quoted(rule.gate)} to "
                 "the formula, or if the values exist but were not recorded, say "
                 f"{option('impute_all', True)}."
             )
-        self._rules = self._gaps.rules
-        self._gaps.note_rules(": their terms are 0")
+        self._rules = self._missing_data.rules
+        self._missing_data.note_rules(": their terms are 0")
 
     def _nested(self, terms: list[Term]) -> list[Term]:
         return nested(terms, self._rules, self.schema_)
 
     def _impute(self, design: Design, x: np.ndarray, outcome: Outcome, strata: np.ndarray | None) -> None:
         """Set the donors and the design."""
-        self._design, gaps = design, vars(self).pop("_gaps", None)  # no patient's values are kept
+        self._design, missing_data = (
+            design,
+            vars(self).pop("_missing_data", None),
+        )  # no patient's values are kept
         self._donors: dict[str, np.ndarray] = {}
-        if gaps is None:
+        if missing_data is None:
             return
         cells = len(outcome.causes) * len(design.means) ** 2 * self.imputations
         limit(cells, MAX_CELLS, "covariances to pool (causes x terms x terms x imputations)")
         form = _form(design, x)
-        self._donors = gaps.donors(outcome, form, self.imputations, self.random_state, self.verbose, strata)
+        self._donors = missing_data.donors(
+            outcome, form, self.imputations, self.random_state, self.verbose, strata
+        )
         for name in (name for name in self._donors if name in design.tests_for_missing):
             note("not-imputed", f"As in R, is.na and %in% take {quoted(name)} as recorded, not as imputed.")
         if self._donors:  # a copy that is incomplete itself is one only where both are known

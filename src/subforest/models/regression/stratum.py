@@ -8,7 +8,7 @@ import numpy as np
 
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise.risks import log_log_error, log_log_limits, risk_gradient
-from subforest.stats.regression.hazard import Hazard, limits_of, risk_of
+from subforest.stats.regression.hazard import Hazard, cloglog_limits, risk_of
 from subforest.stats.regression.pooled_hazards import PooledHazards, between_steps
 from subforest.stats.regression.product_limit import Baselines
 from subforest.stats.regression.risk_errors import Dependence, RiskErrors
@@ -107,7 +107,7 @@ class Stratum:
     def _around(self, risks: np.ndarray, errors: np.ndarray) -> np.ndarray:
         if self.form == "cause-specific":
             return log_log_limits(risks, log_log_error(risks, errors))
-        return limits_of(risks, errors)
+        return cloglog_limits(risks, errors)
 
     def _joint_errors(self, matrix: np.ndarray, times: np.ndarray, cause: int) -> np.ndarray:
         """The textbook's case of `RiskErrors`, which is quicker since all subjects share their times."""

@@ -139,7 +139,7 @@ class _Chain:
         self.ended = np.reshape([hazard.ended for hazard in self.hazards], (-1, len(outcome)))
 
     def with_gates(self, columns: Iterable[int]) -> tuple[int, ...]:
-        """The columns, and those that say whether they apply."""
+        """The columns, and their gates: those that say whether they apply, as smoking does of cigarettes."""
         columns = list(columns)
         gates = (gate for column in columns for gate, _ in self.data.ruled_out.get(column, ()))
         return tuple(dict.fromkeys([*columns, *gates]))
@@ -181,7 +181,7 @@ class _Chain:
 
         present, ended, hazard = predictor(), self.ended[:, rows], cumulative[:, rows]
         chosen = self.donors[column][units.heads[units.lacking]]
-        best = units.total(self._log_chance_of_gaps(column, rows, self.donors[column][rows]))
+        best = units.total(self._log_chance_of_empty_cells(column, rows, self.donors[column][rows]))
         best = best + self.rng.gumbel(size=len(chosen))
         count = OFFERED if OFFERED * len(rows) <= _ROWS else 1
         for _ in range(OFFERED // count):
@@ -194,7 +194,7 @@ class _Chain:
                     change += coefs[:, place] @ block.values(sources).T
                 change = change.reshape(len(coefs), count, len(rows)) - present[:, None]
                 log_ratio = (ended[:, None] * change - hazard[:, None] * np.expm1(change)).sum(axis=0)
-                log_ratio += self._log_chance_of_gaps(column, repeated, donors).reshape(count, -1)
+                log_ratio += self._log_chance_of_empty_cells(column, repeated, donors).reshape(count, -1)
                 # The largest of log weights plus Gumbel noise is a draw in proportion to the weights.
                 keys = units.total(log_ratio) - np.log(self.rng.standard_exponential(offered.shape))
             for key, own in zip(keys, offered, strict=True):
@@ -219,7 +219,7 @@ class _Chain:
             own += before
         return cumulative
 
-    def _log_chance_of_gaps(self, gate: int, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
+    def _log_chance_of_empty_cells(self, gate: int, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
         """For a column that rules others out: the log chance, given each donor's value, that those others
         are recorded or empty as they are. A recorded one must apply, and an empty one may well not."""
         found, x = np.zeros(len(rows)), self.data.x

@@ -185,7 +185,7 @@ def risk_of(log_hazard: np.ndarray) -> np.ndarray:
     return -np.expm1(-np.exp(np.minimum(log_hazard, 50.0)))
 
 
-def limits_of(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
+def cloglog_limits(risk: np.ndarray, error: np.ndarray) -> np.ndarray:
     """95% limits (..., 2) from a risk's standard error, on the scale of ln(H) as `Hazard.risk_limits` has."""
     hazard = -np.log1p(-risk.clip(0, 1 - 1e-15))
     margin = np.minimum(Z95 * ratio(error, hazard * np.exp(-hazard)), 30)

@@ -273,16 +273,16 @@ def _reached(outcome: Outcome, horizons: np.ndarray, window: bool) -> np.ndarray
     """Marks the horizons to which someone who can be told a risk was followed."""
     if not len(outcome):
         return np.zeros(len(horizons), bool)
-    outcome, _, told = from_each_entry(outcome, horizons, window)
-    return np.asarray((told & (outcome.time[:, None] >= to_ten_digits(horizons))).any(axis=0))
+    outcome, _, eligible = from_each_entry(outcome, horizons, window)
+    return np.asarray((eligible & (outcome.time[:, None] >= to_ten_digits(horizons))).any(axis=0))
 
 
 def _aligned(data: Inputs, folds: np.ndarray) -> dict[str, np.ndarray]:
     aligned = {model: np.zeros(risk.shape) for model, risk in data.risks.items()}
-    for column, told in enumerate(data.told.T):
-        weight = data.outcome.take(told).weight
+    for column, eligible in enumerate(data.eligible.T):
+        weight = data.outcome.take(eligible).weight
         for model, risk in data.risks.items():
-            aligned[model][told, column] = align(risk[told, column], folds[told], weight)
+            aligned[model][eligible, column] = align(risk[eligible, column], folds[eligible], weight)
     return aligned
 
 

@@ -21,7 +21,7 @@ from subforest.stats.risk_table import RiskTable
 _KNOTS = 8
 
 
-def robust_curves(
+def doubly_robust_curves(
     outcome: Outcome, groups: np.ndarray, covariates: Covariates
 ) -> tuple[list[tuple[np.ndarray, np.ndarray]], Test | None]:
     """Each group's risk and its error after each of its distinct times, and the test, if there are several.
