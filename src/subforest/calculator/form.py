@@ -85,10 +85,8 @@ def fields_of(schema: Schema) -> list[Field]:
     labels, units = (schema.reading.get(key, {}) for key in ("variable_labels", "units"))
     fields = []
     for name, coded in zip(schema.names, schema.typical_row().tolist(), strict=True):
-        about, typical = (
-            (name, labels.get(name) or name, units.get(name, "")),
-            None if math.isnan(coded) else coded,
-        )
+        about = (name, labels.get(name) or name, units.get(name, ""))
+        typical = None if math.isnan(coded) else coded
         if name in schema.categories:
             level = None if typical is None else schema.categories[name][int(typical)]
             fields.append(Field(*about, [*schema.named_levels(name)], level))

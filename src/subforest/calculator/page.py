@@ -93,10 +93,8 @@ class Page:
         start = risks.given or 0.0
         length = risks.times[-1] * self.scale - start or 1.0
         ticks = MaxNLocator(6, steps=[1, 2, 5, 10], integer=length > 2).tick_values(start, start + length)
-        across, places = (
-            100 * (risks.times * self.scale - start) / length,
-            100 * np.subtract(ticks, start) / length,
-        )
+        across = 100 * (risks.times * self.scale - start) / length
+        places = 100 * np.subtract(ticks, start) / length
 
         def path(x: np.ndarray, risk: np.ndarray) -> str:
             return " ".join(map("{:.2f},{:.2f}".format, x, 100 - 100 * risk / levels[-1]))

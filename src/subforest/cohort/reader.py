@@ -256,10 +256,8 @@ def _found(table: Table, named: dict[str, str]) -> dict[str, str]:
             table.find(column)
     roles = {role: table.find(column) for role, column in named.items()}
     for column in roles.values():
-        if len(sharing := [role for role in roles if roles[role] == column]) > 1 and {*sharing} != {
-            "id",
-            "cluster",
-        }:
+        sharing = [role for role in roles if roles[role] == column]
+        if len(sharing) > 1 and set(sharing) != {"id", "cluster"}:
             raise InputError(f"{table.name}: {' and '.join(map(option, sharing))} must be different columns.")
     return roles
 

@@ -45,10 +45,8 @@ class Covariates:
                 x[:, j] = column.to_numpy(np.float64, na_value=np.nan)
             else:
                 codes, levels = pd.factorize(column, sort=True)
-                x[:, j], unordered[j] = (
-                    np.where((codes < 0) | (len(levels) > _MOST_LEVELS), np.nan, codes),
-                    True,
-                )
+                x[:, j] = np.where((codes < 0) | (len(levels) > _MOST_LEVELS), np.nan, codes)
+                unordered[j] = True
         x[np.isinf(x)] = np.nan
         return cls(x, unordered, [f"'{name}'" for name in frame])
 

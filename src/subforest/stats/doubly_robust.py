@@ -62,10 +62,8 @@ class DoublyRobust:
         """
         outcome, size = self.follow.outcome, events.shape[2]
         free, risks, carried = np.ones(size), np.zeros((2, size)), 0.0
-        self.by_interval, self._means = (
-            np.empty(events.shape[1:], np.float32),
-            np.zeros((len(followed) + 1, 2)),
-        )
+        self.by_interval = np.empty(events.shape[1:], np.float32)
+        self._means = np.zeros((len(followed) + 1, 2))
         modelled = np.empty((2, *events.shape[1:]), np.float32)
         for k, chance in enumerate(followed):
             weight, before = 1 / np.maximum(chance, FLOOR), risks[0].copy()
@@ -120,10 +118,8 @@ class DoublyRobust:
     def curves(self, times: np.ndarray) -> np.ndarray:
         """Both causes' risks (times, 2). Within an interval, each rises in step with its number of events."""
         so_far = np.cumsum(np.pad(self.follow.events, ((1, 0), (0, 0))), axis=0)
-        at, edges = (
-            so_far[np.searchsorted(self.follow.times, times, side="right")],
-            so_far[[0, *self._ends + 1]],
-        )
+        at = so_far[np.searchsorted(self.follow.times, times, side="right")]
+        edges = so_far[[0, *self._ends + 1]]
         return np.column_stack([np.interp(at[:, k], edges[:, k], self._means[:, k]) for k in (0, 1)]).clip(
             0, 1
         )

@@ -14,10 +14,8 @@ def assign_folds(outcome: Outcome, seed: int, count: int = FOLDS) -> np.ndarray:
     (clusters, own), rng = _clusters(outcome), np.random.default_rng(seed)
     size, count = len(clusters), min(count, len(clusters))
     order = np.lexsort([rng.random(size), clusters.time, clusters.status])
-    deals, folds = (
-        rng.permuted(np.tile(np.arange(count), (-(-size // count), 1)), axis=1),
-        np.empty(size, np.intp),
-    )
+    deals = rng.permuted(np.tile(np.arange(count), (-(-size // count), 1)), axis=1)
+    folds = np.empty(size, np.intp)
     folds[order] = deals.ravel()[:size]
     return folds[own]
 

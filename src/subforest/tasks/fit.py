@@ -84,10 +84,8 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
             horizons = cohort.checked_horizons(spec.times)
         check_fit(cohort)
         outcome, window = cohort.follow_up, bool(spec.window) and cohort.follow_up.entry is not None
-        eligible, asked = (
-            needs_risk(outcome, horizons, window),
-            RiskTimes(horizons, "window" if window else "horizon"),
-        )
+        eligible = needs_risk(outcome, horizons, window)
+        asked = RiskTimes(horizons, "window" if window else "horizon")
         check_size(2 + len(REGRESSIONS), len(horizons), 1 + len(subgroups), len(outcome.causes))
         announce(cohort)
         _note_scarcity(outcome, horizons, window)
@@ -179,9 +177,8 @@ def _assess(
     causes = []
     for k, label in enumerate(outcome.causes if model.predicts_competing else outcome.causes[:1]):
         table, exact = importance.table(k).reset_index(), compared.by_cause.get(label) if compared else None
-        if too_few(
-            np.array(outcome.take(outcome.status == k + 1).n_patients)
-        ):  # what is learnt from a few events describes those few
+        cases = outcome.take(outcome.status == k + 1).n_patients
+        if too_few(cases):  # what is learnt from a few events describes those few
             table = table[:0]
         curves = _dependence(model, table["covariate"][: spec.dependence], asked, label)
         causes.append(CauseResults(label, SharedValidation(exact) if exact else None, table, curves))

@@ -78,9 +78,7 @@ class SharedValidation:
         parts, weights = [], self._data.outcome.weights
         for key, curve in self._exact.calibration_curves.groupby(KEYS, sort=False):
             risks = self._risks(*key[:3])
-            people = (
-                len(risks) * weights.mean() / weights.max()
-            )  # a percentile holds at least its share of these
+            people = len(risks) * weights.mean() / weights.max()  # a percentile holds its share, or more
             stride = int(np.ceil(MIN_PATIENTS * (len(curve) - 1) / people))
             parts.append(_at_shared_risks(curve.iloc[stride:-stride:stride], risks))
         return pd.concat(parts, ignore_index=True).round({"observed": 3})

@@ -57,8 +57,8 @@ class CensoringDependence:
 class Inputs:
     """`risks` are (subjects, horizons); `subgroups` are masks; `sets` are each imputed data set's rows.
 
-    The subjects are those of `from_each_entry`: `first_rows` are their rows in what the user gave, and `eligible`
-    marks the risks that can be judged. The others are 0.
+    The subjects are those of `from_each_entry`: `first_rows` are their rows in what the user gave, and
+    `eligible` marks the risks that can be judged. The others are 0.
     """
 
     outcome: Outcome

@@ -212,10 +212,8 @@ class Validation:
         for keys, sample, outcomes in self._measurable("Decision curves"):
             grid, risk = grids[sample.horizon], sample.risks[keys["model"]]
             people = np.sort(highest_of_each(risk, sample.outcome))
-            positives, net = (
-                len(people) - people.searchsorted(grid, "right"),
-                decision_curve(outcomes.censoring, risk, grid),
-            )
+            positives = len(people) - people.searchsorted(grid, "right")
+            net = decision_curve(outcomes.censoring, risk, grid)
             found = {"threshold": grid, "n_positive": positives, "net_benefit": net}
             parts.append(keys | found | {"treat_all": benefit(outcomes.observed.value, grid)})
         return _averaged(parts, [*KEYS, "threshold"])

@@ -72,10 +72,8 @@ def validate(
     risk, subgroups = as_pandas(risk), as_pandas(subgroups)
     inputs = {"time": time, "status": status, "admin_time": admin_time, "imputation": imputation}
     check_aligned(inputs | {"risk": risk, "subgroups": subgroups, "covariates": covariates})
-    outcome, spec = (
-        as_outcome(time) if status is None else Outcome.coded(time, status),
-        MeasureOptions.of(**options),
-    )
+    outcome = as_outcome(time) if status is None else Outcome.coded(time, status)
+    spec = MeasureOptions.of(**options)
     outcome = outcome if admin_time is None else with_admin_time(outcome, admin_time)
     design = {"window": window is not None, "covariates": covariates, "censoring": spec.censoring}
     data = check_inputs(outcome, risk, horizon_or_window(horizon, window), subgroups, imputation, **design)

@@ -28,10 +28,8 @@ def pooled(stratum: Stratum, horizons: np.ndarray, matrix: np.ndarray) -> Stratu
     poolings = [Pooling.of(hazard.times, hazard.events, [start, *horizons], end) for hazard in hazards]
     stored = unmatched = PooledHazards.of(poolings, curves).rounded()
     if stratum.form == "cause-specific" and len(horizons):
-        exact, relative = (
-            Baselines.of([(h.times, curve) for h, curve in zip(hazards, curves, strict=True)]),
-            stratum.ratios(matrix),
-        )
+        exact = Baselines.of([(h.times, curve) for h, curve in zip(hazards, curves, strict=True)])
+        relative = stratum.ratios(matrix)
         stored = stored.matched(relative, horizons, exact.risks(relative, horizons))
     variances = [h.variance[1] * curve.max(initial=0) ** 2 for h, curve in zip(hazards, curves, strict=True)]
     shown, rounded = _two_digits(pooled_sums(poolings, variances, stored.times)), []
@@ -100,10 +98,8 @@ def restored_stratum(form: str, shared: list[Hazard], centre: np.ndarray, state:
 
 def restored_dependence(stratum: Stratum, state: dict[str, Any], coefs: np.ndarray) -> Dependence:
     dependence = Dependence(**state["dependence"], coefs=coefs)
-    pools, terms = (
-        sum(len(hazard.pools) for hazard in stratum.hazards),
-        len(stratum.hazards) * len(stratum.centre),
-    )
+    pools = sum(len(hazard.pools) for hazard in stratum.hazards)
+    terms = len(stratum.hazards) * len(stratum.centre)
     require(
         [part.shape for part in dependence] == [(pools, pools), (pools, terms), (terms, terms)], "covariances"
     )

@@ -137,10 +137,8 @@ class Equation(LimitedRisks):
     def _risks_given(self, x: np.ndarray, span: Span) -> np.ndarray:
         if self.form == "fine-gray" and len(self.causes_) == 1 and span.start.max() > self.first_time_:
             raise InputError("This equation has one cause alone, so it cannot tell who is free of events.")
-        relative, times = (
-            np.exp(np.minimum(self._predictors(x), 200)),
-            np.empty((len(x), 1 + span.stop.shape[1])),
-        )
+        relative = np.exp(np.minimum(self._predictors(x), 200))
+        times = np.empty((len(x), 1 + span.stop.shape[1]))
         times[:, 0], times[:, 1:] = span
         if (later := times > self.first_time_).any():
             times[later] = as_listed(times[later], self.known_times_, self.time_unit_)

@@ -111,10 +111,8 @@ class HazardRegression(RegressionRisks):
         strata = {code: self._with_means(self._new_stratum(code), refits, code) for code in codes}
         self._strata, self._dependence = {}, {}
         if self._has_dependence and self._grouping:
-            self._grouping, matrices = (
-                self._grouping.take(ordinary),
-                (m[ordinary] for m in self._completed(x)),
-            )
+            self._grouping = self._grouping.take(ordinary)
+            matrices = (matrix[ordinary] for matrix in self._completed(x))
             self._dependence = self._find_dependence(matrices, outcome.take(ordinary), strata)
         is_alone, is_person = not self._design.strata, distinct_rows(outcome)
         matrix, own_strata = self._design.matrix(x), self._design.strata_of(x)

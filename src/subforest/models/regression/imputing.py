@@ -50,8 +50,8 @@ class ImputingFit(RiskModel):
         self._missing_data = MissingData.of(frame, outcome, schema.names, self.impute_all)
         for rule in (rule for rule in self._missing_data.rules if rule.gate not in schema.names):
             raise InputError(
-                f"{rule.said(self._gaps.schema)}, so it seems not to apply there: add {quoted(rule.gate)} to "
-                "the formula, or if the values exist but were not recorded, say "
+                f"{rule.said(self._missing_data.schema)}, so it seems not to apply there: add "
+                f"{quoted(rule.gate)} to the formula, or if the values exist but were not recorded, say "
                 f"{option('impute_all', True)}."
             )
         self._rules = self._missing_data.rules

@@ -94,10 +94,8 @@ class _Report:
 
     def __init__(self, validated: Validated, folder: Path, figures: Path) -> None:
         self.validated, self.folder, self.figures = validated, folder, figures
-        self.result, self.words = (
-            SharedValidation(validated.result),
-            Wording.of(validated.cohort, validated.result.window),
-        )
+        self.result = SharedValidation(validated.result)
+        self.words = Wording.of(validated.cohort, validated.result.window)
 
     @cached_property
     def slugs(self) -> dict[str, str]:

@@ -225,11 +225,9 @@ class _Chain:
         found, x = np.zeros(len(rows)), self.data.x
         for other, rules in self.data.ruled_out.items():
             if values := [value for own, value in rules if own == gate]:
-                applies, empty, unknown = (
-                    ~np.isin(x[:, gate], values),
-                    np.isnan(x[:, other]),
-                    np.isnan(x[:, gate]),
-                )
+                applies = ~np.isin(x[:, gate], values)
+                empty = np.isnan(x[:, other])
+                unknown = np.isnan(x[:, gate])
                 # Where the gate is unknown too, the other is often lost with it.
                 lost = max(1 - np.mean(~empty[unknown]) / np.mean(applies[~unknown]), 0.02)
                 otherwise = np.where(empty[rows], 0, -np.inf)

@@ -77,10 +77,8 @@ class CovariateModel(_Refitted):
         if not has_levels and len(np.unique(own)) > _LAST_BIN:
             own = np.round(own / _BIN).clip(-_LAST_BIN, _LAST_BIN)
         _, bins, self._sizes = np.unique(own, return_inverse=True, return_counts=True)
-        self._donors, self._starts = (
-            known[np.argsort(bins, kind="stable")],
-            self._sizes.cumsum() - self._sizes,
-        )
+        self._donors = known[np.argsort(bins, kind="stable")]
+        self._starts = self._sizes.cumsum() - self._sizes
         self._bin = np.zeros(len(scores), np.intp)
         self._bin[known] = bins
         self._scores = linear_terms(np.bincount(bins, scores[known]) / self._sizes, has_levels)

@@ -65,10 +65,8 @@ class Baselines(NamedTuple):
         powers, places = powers[subjects], places[subjects].ravel()
         is_first = (np.arange(len(powers)) - np.searchsorted(powers, powers)) % LANES == 0
         visits = np.lexsort([places, np.cumsum(is_first).repeat(stop.shape[1] + 1)])
-        firsts, risks = (
-            np.append(np.flatnonzero(is_first), len(powers)),
-            np.zeros((*stop.shape, relative.shape[1])),
-        )
+        firsts = np.append(np.flatnonzero(is_first), len(powers))
+        risks = np.zeros((*stop.shape, relative.shape[1]))
         route = subjects, np.ldexp(1.0, powers), firsts, visits, places
         _integrate_spans(self, relative, route, _block(relative), risks)
         return risks

@@ -109,15 +109,10 @@ def measure_centres(data: Inputs, unfitted: np.ndarray, verbose: bool) -> Centre
         .set_index(["model", "horizon", "centre"])["estimate"]
         .sort_index()
     )
-    rows = [
-        (
-            model,
-            horizon,
-            name,
-            *(_pooled_oe(part, means[model, horizon]) if name == "oe" else _pooled(part, POOLED[str(name)])),
-        )
-        for (model, horizon, name), part in parts
-    ]
+    rows = []
+    for (model, horizon, name), part in parts:
+        found = _pooled_oe(part, means[model, horizon]) if name == "oe" else _pooled(part, POOLED[str(name)])
+        rows.append((model, horizon, name, *found))
     return Centres(table[_COLUMNS.split()], pd.DataFrame(rows, columns=[*keys, "centres", *Pooled._fields]))
 
 

@@ -257,10 +257,8 @@ class _Comparison:
                     outcome.against_rest(k + 1), own, self.horizons[reached], known, masks, choice
                 )
                 aligned = _aligned(data, folds[known][data.first_rows])
-                data, choice = (
-                    replace(data, aligned=aligned, widening=dict(self.widenings)),
-                    data.dependence.choice,
-                )
+                data = replace(data, aligned=aligned, widening=dict(self.widenings))
+                choice = data.dependence.choice  # the first cause settles it for the others
                 pairs = [(first, other) for other in own if other != first]
                 measures = _FOR_EVERY_CAUSE if k else _FOR_THE_EVENT
                 by_cause[cause] = Validation(data, self.spec, measures, pairs, seed, self.verbose)
