@@ -217,3 +217,11 @@ def test_shared_tables_count_people_and_not_weights():
 def test_bad_arguments(options, message):
     with pytest.raises(InputError, match=message):
         run(cohort(50, entry=True), "entry", **options)
+
+
+def test_the_default_thresholds_suit_the_population_and_not_the_sample():
+    status = np.arange(200) % 2
+    y = pd.DataFrame({"time": 2.0 - status, "status": status, "weight": np.where(status, 1, 100)})
+    risk = np.where(status, 0.2, 0.01)
+    table = validate(y, risk, 1.5, measures=["net_benefit"], censoring="independent").measures
+    assert sorted(set(table["measure"])) == ["net_benefit_0.01", "net_benefit_0.02", "net_benefit_0.04"]

@@ -269,7 +269,8 @@ def _chosen(measures: Sequence[str] | None, has_admin_time: bool) -> tuple[Measu
 
 def _thresholds(thresholds: Sequence[float], data: Inputs) -> tuple[float, ...]:
     if not thresholds:  # the usual ones, divided by 10 for each power of ten that the risks are lower
-        typical = max(risk.mean(axis=0).max() for risk in data.risks.values())
+        weights = data.outcome.weights[:, None] * data.eligible
+        typical = max(np.average(risk, 0, weights).max() for risk in data.risks.values())
         thresholds = [value / 10 ** sum(typical < 0.03 / 10**k for k in range(3)) for value in THRESHOLDS]
     return tuple(sorted(set(map(significant, thresholds))))
 
