@@ -62,7 +62,7 @@ def test_sizes_that_are_allowed_alone_are_refused_together():
 def test_blocks_of_patients_change_neither_risks_nor_the_rows_that_are_named(monkeypatch):
     model = CauseSpecificCox(formula="log(a) + b").fit(X, Y).extrapolate("a")
     whole = model.predict_causes(X, [1, 3])
-    monkeypatch.setattr("subforest.models.regression.hazard_regression._BLOCK_CELLS", 600)
+    monkeypatch.setattr("subforest.models.regression.predicting._BLOCK_CELLS", 600)
     assert np.array_equal(model.predict_causes(X, [1, 3]), whole)
     with pytest.raises(InputError, match="positions 250 "):
         model.predict_causes(X.assign(a=X.a.mask(X.index == 250, 0)), [1, 3])

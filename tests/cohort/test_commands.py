@@ -82,7 +82,8 @@ def contents(folder):
 def test_fit_gives_the_librarys_forest(fitted, predict):
     frame = patients()
     covariates = frame[["ward", "grade", "sex", "smoker", "lab"]].astype({"ward": "category", "grade": str})
-    forest = SubdistributionForest(30, random_state=0).fit(covariates.astype({"grade": "category"}), frame)
+    forest = SubdistributionForest(30, random_state=0)
+    forest.fit(covariates.astype({"grade": "category"}), frame[["time", "status"]])
     stored = forest._shareable([0.5, 1.25])
     risks, errors = predict(frame)
     assert errors == ""

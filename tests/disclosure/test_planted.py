@@ -127,7 +127,7 @@ def test_fit_writes_nobodys_value(cohort, drawn, tmp_path, options):
 def test_validate_and_predict_write_nobodys_value(cohort, drawn, tmp_path):
     used = cohort.dropna(subset="days")
     model = CauseSpecificCox(formula="age + ns(lab, 2)", horizon=1826).fit(
-        used, used.rename(columns={"days": "time"})
+        used, used[["days", "status"]].rename(columns={"days": "time"})
     )
     model.save("model.npz")
     run(
@@ -200,9 +200,9 @@ def test_the_application_writes_nobodys_value(cohort, drawn, tmp_path):
 )
 def test_a_pickle_holds_nobodys_value_and_the_search_would_find_one(cohort, model, tmp_path):
     used = cohort.dropna(subset="days").rename(columns={"days": "time"})
-    X = used[["age", "lab", "disease", "hiv"]]
-    assert not leaks(parts_of_pickle(model.fit(X, used)), cohort)
-    assert not leaks(parts_of_pickle(recalibrate(model, X[1:], used[1:], 1826)), cohort)
+    X, y = used[["age", "lab", "disease", "hiv"]], used[["time", "status"]]
+    assert not leaks(parts_of_pickle(model.fit(X, y)), cohort)
+    assert not leaks(parts_of_pickle(recalibrate(model, X[1:], y[1:], 1826)), cohort)
     assert len(leaks(parts_of_pickle(vars(model)), cohort)) > 500
     model.save("exact.npz", exact=True)
     assert len(leaks([*np.load("exact.npz").values()], cohort)) > 100

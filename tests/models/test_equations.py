@@ -166,10 +166,10 @@ def test_a_typing_mistake_is_named(typed, right, wrong, message):
 def test_the_examples_in_the_manual(typed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     manual = (Path(__file__).parents[2] / "docs" / "regression.md").read_text(encoding="utf-8")
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL))
+    blocks = {kind: re.findall(f"```{kind}\n(.*?)```", manual, re.DOTALL) for kind in ("toml", "python")}
     patient = {"age": 70, "sex": "male", "acr": np.exp(5)}
-    assert typed(blocks["toml"]).predict(patient).item() == pytest.approx(1 - 0.91**1.25)
-    exec(blocks["python"], {})
+    assert typed(blocks["toml"][0]).predict(patient).item() == pytest.approx(1 - 0.91**1.25)
+    exec("\n".join(blocks["python"]), {})
     assert load("equation.toml").metadata_["horizons"] == [1826, 3652]
 
 

@@ -128,4 +128,6 @@ def test_a_fit_over_windows_leaves_a_model_and_an_equation_that_agree(tmp_path):
         for model in (out, out / "equation.toml")
     )
     np.testing.assert_allclose(saved.given, Y.entry[:400])
-    np.testing.assert_allclose(saved.risk_next_10, typed.risk_next_10, atol=1e-6)
+    # Both hold the same steps. Between two, the file has a straight risk and the equation a constant hazard.
+    differences = (saved.risk_next_10 - typed.risk_next_10).abs()
+    assert differences.median() < 0.0005 and differences.max() < 0.01

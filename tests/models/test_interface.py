@@ -8,9 +8,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn.base import clone
 
 from subforest import FineGray, InputError, NoteWarning, cross_validate, load, read_cohort, validate
 from subforest.cli import app, plain_errors
+from subforest.core.outcome import DESIGN
 from subforest.models.registry import METHODS
 
 
@@ -149,10 +151,15 @@ def test_the_same_labels_in_another_order_are_refused(model):
             attempt()
 
 
-@pytest.mark.parametrize("column", ["entry", "Entry_Time", "tstart"])
-def test_delayed_entry_is_refused(model, column):
-    with pytest.raises(InputError, match="no delayed entry"):
-        type(model)().fit(X, Y.assign(**{column: Y.time / 2}))
+@pytest.mark.parametrize("column", ["entry", "Entry_Time", "tstart", "t_in", "weight", "sampwt", "cluster"])
+def test_a_column_of_y_is_used_or_refused(model, column):
+    y = Y.assign(**{column: np.arange(len(Y)) // 3 if column == "cluster" else Y.time / 2})
+    if column in DESIGN and model.kind != "forest":
+        fitted = clone(model).fit(X, y)
+        assert not np.allclose(fitted.predict_interval(X, TIMES), model.predict_interval(X, TIMES))
+    else:
+        with pytest.raises(InputError, match=DESIGN.get(column, "would not be used")):
+            clone(model).fit(X, y)
 
 
 def test_another_unit_or_coding_is_refused_by_name(model):

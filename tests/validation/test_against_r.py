@@ -120,11 +120,13 @@ def test_decision_curve(cohort, approach):
     assert compared >= 2
 
 
-@pytest.mark.parametrize(("model", "key"), [(FineGray, "fine_gray"), (Cox, "cox_efron")])
+@pytest.mark.parametrize(
+    ("model", "key"), [(FineGray(censoring="independent"), "fine_gray"), (Cox(), "cox_efron")], ids=str
+)
 def test_regression(cohort, model, key):
     rows, _, expected = cohort
     known = expected[key]
-    fit = model().fit(rows[known["covariates"]], rows[["time", "status"]])
+    fit = model.fit(rows[known["covariates"]], rows[["time", "status"]])
     found = [*fit.coef_, *fit.se_, fit.loglik_]
     assert found == pytest.approx([*known["coef"], *known["se"], known["loglik"]], abs=ITERATED, rel=0)
     for horizon, risks in known.get("cif", {}).items():

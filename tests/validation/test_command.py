@@ -263,7 +263,7 @@ def test_imputation_recovers_the_kfres_performance_in_everyone(run, undrawn):
 
 def test_a_subgroup_that_is_too_small_in_some_imputed_sets_is_left_out(run, undrawn):
     d = kidney_registry(600, acr_gaps=True)
-    rules = [f"acr_mg_mmol>{cut}" for cut in (30, d.acr_mg_mmol.nlargest(4).iloc[-1])]
+    rules = [f"acr_mg_mmol>{cut}" for cut in (30, d.acr_mg_mmol.nlargest(5).iloc[-1])]
     options = f"{KFRE} --horizon 5 --region north-america --bootstrap 0 --impute 10"
     found = run(d, f"{options} --subgroup {rules[0]} --subgroup {rules[1]}")
     assert set(found.subgroup) == {"all", rules[0]}

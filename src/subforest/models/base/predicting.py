@@ -116,7 +116,7 @@ class Predictor(Estimator, ABC):
         >>> CauseSpecificCox().fit(X, y).predict_causes(patient, [2, 5]).round(2).tolist()
         [[[0.31, 0.17], [0.59, 0.29]]]
         >>> CauseSpecificCox().fit(X, y).predict_causes(patient, given=2, window=3).round(2).tolist()
-        [[[0.54, 0.22]]]
+        [[[0.54, 0.23]]]
         """
         risks, flags = self.predict_flagged(X, times, given=given, window=window)
         if flags and np.isnan(risks[..., 0]).any():

@@ -17,7 +17,7 @@ from subforest.stats.regression.likelihood import Likelihood
 from subforest.stats.regression.risk_sets import RiskSets
 
 _BIN, _LAST_BIN = 0.3, 9  # the width of a bin in normal scores, and how many lie on each side of the median
-_RIDGE = 0.05  # on a covariate's slopes, which keeps them finite where another column determines it
+_RIDGE = 0.005  # on a covariate's slopes, which keeps them finite where another column determines it
 _MOST_STEPS = 12  # in one round; the next goes on from there
 
 
