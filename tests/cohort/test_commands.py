@@ -82,8 +82,8 @@ def contents(folder):
 def test_fit_gives_the_librarys_forest(fitted, predict):
     frame = patients()
     covariates = frame[["ward", "grade", "sex", "smoker", "lab"]].astype({"ward": "category", "grade": str})
-    forest = SubdistributionForest(30, random_state=0)
-    forest.fit(covariates.astype({"grade": "category"}), frame[["time", "status"]])
+    forest, y = SubdistributionForest(30, random_state=0), frame[["time", "status"]]
+    forest.fit(covariates.astype({"grade": "category"}), y)
     stored = forest._shareable([0.5, 1.25])
     risks, errors = predict(frame)
     assert errors == ""
@@ -96,7 +96,7 @@ def test_fit_gives_the_librarys_forest(fitted, predict):
     np.testing.assert_allclose(risks.iloc[:, 4:6], stored.predict_cif(covariates, [0.5, 1.25], 2), atol=1e-12)
     held_out = pd.read_csv(fitted / "out_of_bag_risks.csv")
     rest, covariates = held_out["fold"] != 1, covariates.astype({"grade": "category"})
-    expected = forest.fit(covariates[rest], frame[rest]).predict_cif(covariates[~rest], 0.5)[:, 0]
+    expected = forest.fit(covariates[rest], y[rest]).predict_cif(covariates[~rest], 0.5)[:, 0]
     np.testing.assert_allclose(held_out["risk_0.5"][~rest], expected, atol=1e-12)
 
 
