@@ -264,6 +264,9 @@ def late_entry(name):
 SAMPLE = case_cohort().query("w > 0")
 UNNAMED = {
     **{f"--entry {name}": late_entry(name) for name in ("entry", "left", "t_in", "tstart", "v7")},
+    "--entry dx_to_enrol": late_entry("dx_to_enrol").assign(
+        dx_to_enrol=lambda d: d.dx_to_enrol.mask(d.index % 2 > 0)
+    ),
     **{f"--entry {name}": by_age(name) for name in ("age_entry", "age")},
     "--entry age_at_recruitment": by_age("age_at_recruitment").assign(
         time=lambda d: d.time.mask(d.index < 12, 39)
@@ -401,3 +404,23 @@ def test_the_options_that_the_stops_offer_give_the_clean_answer(mess, tmp_path):
             break
     assert not lines
     np.testing.assert_allclose(found, expected, 1e-6)
+
+
+def test_a_subcohort_weights_each_cause_as_it_was_sampled():
+    whole = case_cohort()
+    sample, given = (
+        whole[whole.w > 0].drop(columns="w"),
+        {"subcohort": "subcohort", "cohort_size": len(whole)},
+    )
+    stray = sample.index[sample.subcohort == 0][0]
+
+    def totals(frame, **options):
+        cohort = read(frame, **given, **options)
+        return np.bincount(cohort.status, cohort.follow_up.weights)
+
+    for status in 0, 2:  # one case was judged anew
+        judged = sample.assign(status=sample.status.mask(sample.index == stray, status))
+        np.testing.assert_allclose(totals(judged), totals(sample), rtol=0.01)
+    np.testing.assert_allclose(totals(sample, event=2, competing=1), totals(sample)[[0, 2, 1]])
+    with pytest.raises(InputError, match="neither all sampled nor all left to chance"):
+        totals(sample, event=[1, 2])

@@ -35,8 +35,12 @@ def test_the_fit_is_that_with_zeros_and_the_user_is_told(kind):
     zeros = fitted(ZEROS, kind=kind)
     pd.testing.assert_frame_equal(model.summary(), zeros.summary())
     ratios = model.hazard_ratios()
-    np.testing.assert_allclose(ratios.hazard_ratio, zeros.hazard_ratios().hazard_ratio)
-    assert ratios.given.tolist() == ["", "terms of cigs at 0", ""] and "imputed" not in model.specification
+    age, smoker, cigs = zeros.hazard_ratios().hazard_ratio
+    np.testing.assert_allclose(ratios.hazard_ratio, [age, smoker, smoker * cigs ** D.cigs.median(), cigs])
+    assert (
+        ratios.given.tolist() == ["", "terms of cigs at 0", "typical cigs", ""]
+        and "imputed" not in model.specification
+    )
 
 
 def test_curves_sums_and_categories_are_0_where_they_do_not_apply():

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from subforest.cohort import column_names as names
 from subforest.cohort import repeats, time_and_status
@@ -22,6 +23,8 @@ from subforest.core.notes import note
 from subforest.core.outcome import CENSORED, DAYS, EVENT, Outcome, to_ten_digits
 from subforest.core.phrases import counted, option, quoted
 from subforest.core.vocabulary import NO, TICKS, YES
+
+_STRAYS = 0.05  # of an outcome's rows may lie outside a subcohort by mistake, as when a case is judged anew
 
 
 class Unusable(NamedTuple):
@@ -141,7 +144,7 @@ def _time_to_entry(table: Table, roles: dict[str, str], spec: CohortOptions, uni
 
 
 def _refuse_late_entries(table: Table, roles: dict[str, str], spec: CohortOptions, outcome: Outcome) -> None:
-    """Stop if follow-up ends before entry, or if so many events tie with it that the risks would suffer."""
+    """Stop if follow-up ends before entry, if an empty entry may mean 0, or if many events tie with entry."""
     column, end, entry = roles["entry"], quoted(roles.get("time") or roles["end"]), outcome.entries
     late, anyway = entry > outcome.time, option("drop_incomplete", True)
     if late.mean() > 0.5:
@@ -154,6 +157,10 @@ def _refuse_late_entries(table: Table, roles: dict[str, str], spec: CohortOption
         return
     remedy = f"correct it, or to leave out those who were never at risk say {anyway}"
     table.refuse(late, column, f"is after {end}", remedy)
+    if (empty := np.isnan(entry)).sum() >= max(FEW, 0.02 * len(entry)) and not np.any(entry == 0):
+        zero = option("recode", f"{column}:{EMPTY}=0")
+        remedy = f"if that means followed from the start say {zero}, or to leave them out say {anyway}"
+        table.refuse(empty, column, "is never 0, but empty", remedy)
     events = outcome.status != CENSORED
     tied = events & (entry > 0) & (entry == outcome.time)
     if tied.sum() >= max(FEW, 0.05 * events.sum()):
@@ -181,8 +188,8 @@ def _case_cohort_weights(
     """Cases count once, and the subcohort's other members share the rest of the cohort between them.
 
     That is estimator II of Borgan et al. (Lifetime Data Analysis, 2000), with one stratum. In a file of the
-    sample alone, any cause that occurs outside the subcohort was sampled in full. A file that has censored
-    patients outside it holds the whole cohort, and its cases are those with the event of interest.
+    sample alone, the cases are those of each cause that was sampled in full. A file with many censored
+    patients outside the subcohort holds the whole cohort, and its cases are those with the event of interest.
     """
     column = roles["subcohort"]
     if "imputation" in roles or ("id" in roles and table.repeats(roles["id"]).any()):
@@ -191,16 +198,35 @@ def _case_cohort_weights(
     yes, no = ([x for x in labels.categories if fold(x) in words] for words in (YES | TICKS, NO))
     table.refuse(~labels.isin(yes + no) & ~table.empty(column), column, "is neither 1 nor 0, yes nor no,")
     member = np.asarray(labels.isin(yes))
-    whole = np.any(~member & (outcome.status == CENSORED))
-    case = np.isin(outcome.status, EVENT if whole else np.append(outcome.status[~member], EVENT))
-    if not np.any(member & ~case):
-        raise table.error(column, "marks nobody but cases, so it is no subcohort")
+    censored = outcome.status == CENSORED
+    whole = np.sum(~member & censored) > _STRAYS * censored.sum()
     if size is None and not whole:
         remedy = f"say how many were in the cohort that it was drawn from, with {option('cohort_size')}"
         raise table.error(column, "gives the sample, but not what it stands for", remedy)
     if size is not None and size < len(table):
         raise InputError(f"{option('cohort_size', size)} is less than the {len(table):,} in {table.name}.")
+    in_full = [EVENT] if whole or size is None else _sampled_in_full(table, column, member, outcome, size)
+    case = np.isin(outcome.status, in_full)
+    if not np.any(member & ~case):
+        raise table.error(column, "marks nobody but cases, so it is no subcohort")
     return np.where(case, 1.0, member * ((size or len(table)) - case.sum()) / np.sum(member & ~case))
+
+
+def _sampled_in_full(table: Table, column: str, member: np.ndarray, outcome: Outcome, size: int) -> list[int]:
+    """The causes of which the subcohort holds no more than its share. Any other must lie within it."""
+    found, share = [], member.sum() / size
+    for code, label in enumerate(outcome.causes, 1):
+        inside, outside = (int(np.sum((outcome.status == code) & each)) for each in (member, ~member))
+        by_chance = scipy.special.bdtrc(inside - 1, inside + outside, share)
+        if (outside or code == EVENT) and by_chance > 1e-4:
+            found.append(code)
+        elif outside > max(_STRAYS * inside, FEW):
+            problem = (
+                f"marks {share:.0%} of the cohort but {inside / (inside + outside):.0%} of those with "
+                f"{quoted(str(label))}, so these were neither all sampled nor all left to chance"
+            )
+            raise table.error(column, problem, f"check {option('cohort_size')}, or give {option('weights')}")
+    return found
 
 
 def _read_clusters(table: Table, column: str) -> np.ndarray:

@@ -39,7 +39,7 @@ _OF_SAMPLING = re.compile(
     r"subco(h|$)|^(is|in)?(the)?(random)?(sub)?sampled?(flag|ind|yn)?$|phase(2|two|ii)$"
 )
 _AGE = re.compile(r"\bage|age\b(?<!stage)")
-_WHEN = re.compile(r"\b(age|t|time|date|dt|days?|weeks?|months?|years?|yrs)\b")
+_WHEN = re.compile(r"\b(age|t|time|date|dt|days?|weeks?|months?|years?|yrs|to|lag|delay)\b")
 _DURING = re.compile(r"\b(last|visits?|stay|los|duration|until|hosp\w*|icu)\b")
 
 

@@ -9,9 +9,10 @@ import pandas as pd
 
 from subforest.cohort.reader import Cohort, read_cohort
 from subforest.cohort.subgroups import subgroup_masks
+from subforest.core.cohort_design import joined
 from subforest.core.disclosure import too_few
 from subforest.core.errors import InputError, gathering_errors, postponing_error
-from subforest.core.inputs import naming_rows
+from subforest.core.inputs import BadRows, naming_rows
 from subforest.core.level_order import natural
 from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import EVENT, Outcome, to_ten_digits
@@ -89,6 +90,7 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
         check_size(2 + len(REGRESSIONS), len(horizons), 1 + len(subgroups), len(outcome.causes))
         announce(cohort)
         _note_scarcity(outcome, horizons, window)
+        _note_changing_covariates(cohort)
         if centres is not None:  # any refusal comes before the work
             places, names = group_centres(centres, outcome, horizons.max(), window)
             kept = cohort.table.find_all([*spec.read.keep, spec.centre or ""])
@@ -207,13 +209,32 @@ def _with_centres(cohort: Cohort, spec: FitSpec) -> tuple[Cohort, Any]:
 def _dependence(model: RiskModel, names: pd.Series, asked: RiskTimes, cause: str) -> pd.DataFrame:
     columns, schema, curves = ["covariate", "value", "time", "risk"], model.schema_, []
     for name in names:
-        curve = model.partial_dependence(name, cause=cause, **asked.keywords()).astype({"value": object})
+        try:
+            curve = model.partial_dependence(name, cause=cause, **asked.keywords()).astype({"value": object})
+        except BadRows:
+            note("no-dependence", f"There is no curve for {quoted(name)}: at some values, some have no risk.")
+            continue
         curve = curve[~curve["value"].isin(schema.rare.get(name, []))]  # a report names no rare level
         if name in schema.categories and name not in schema.ordered:  # the model's order is alphabetical
             keys = list(map(natural, curve["value"]))
             curve = curve.iloc[sorted(range(len(keys)), key=keys.__getitem__)]
         curves.append(curve.assign(covariate=name))
     return pd.concat(curves)[columns] if curves else pd.DataFrame(columns=columns)
+
+
+def _note_changing_covariates(cohort: Cohort) -> None:
+    _, first, holder = joined(cohort.follow_up)
+    if len(first) < len(cohort):
+        x = cohort.covariates.reset_index(drop=True)
+        at_entry = x.iloc[first[holder]].reset_index(drop=True)
+        if changing := listing(
+            map(quoted, x.columns[((x != at_entry) & x.notna() & at_entry.notna()).any()])
+        ):
+            text = (
+                f"The values of {changing} change between a patient's periods. Hazard ratios allow for that. "
+                "But a risk takes them to stay as they are, so it is too low if patients tend to worsen."
+            )
+            note("changing-covariates", text, "caution")
 
 
 def _note_scarcity(outcome: Outcome, horizons: np.ndarray, window: bool) -> None:

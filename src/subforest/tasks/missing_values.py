@@ -30,6 +30,8 @@ def complete_cases(cohort: Cohort, spec: FitSpec) -> Cohort:
         missing_data.note_rules(", and nobody is left out for them")
     incomplete = np.asarray(missing_data.missing.any(axis=1))
     complete = cohort.without(incomplete, "A covariate of the model is missing")
+    if "subcohort" in cohort.roles:
+        complete = _standing_for(cohort, complete)
     if incomplete.any():
         note(
             "complete-cases",
@@ -37,6 +39,13 @@ def complete_cases(cohort: Cohort, spec: FitSpec) -> Cohort:
             "are biased if, among patients with the same covariates, those left out fared differently.",
         )
     return complete
+
+
+def _standing_for(sample: Cohort, part: Cohort) -> Cohort:
+    """The part of a case-cohort sample, weighted anew so that each outcome keeps its number in the cohort."""
+    before, after = (np.bincount(each.status, each.follow_up.weights) for each in (sample, part))
+    weight = part.follow_up.weights * before[part.status] / after[part.status]
+    return replace(part, follow_up=replace(part.follow_up, weight=weight))
 
 
 def imputed_tables(cohort: Cohort, found: list[Source], spec: ValidateSpec) -> list[Table]:

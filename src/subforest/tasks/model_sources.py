@@ -1,5 +1,6 @@
 """A cohort's predicted risks from a model: a saved one, or one that is fitted to other patients."""
 
+from os.path import commonpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -85,8 +86,14 @@ def from_saved(cohort: Cohort, path: Path, model: "RiskModel", spec: ValidateSpe
     check_horizons(horizons, model.last_time_, str(path), unit)
     cause = _cause_of(model, cohort, spec, path.name)
     _note_origin(model, cohort, outcome, path.name)
-    several = sum(other.stem == path.stem for other in spec.model) > 1
-    name = str(path.with_suffix("")) if several else method.name if path.stem == "model" else path.stem
+    name = method.name if path.stem == "model" else path.stem
+    if len(alike := [other.absolute() for other in spec.model if other.stem == path.stem]) > 1:
+        name = (
+            path.absolute()
+            .with_suffix("")
+            .relative_to(commonpath([each.parent for each in alike]))
+            .as_posix()
+        )
     origin = f"The saved model {path.name}. {method.description}"
     origin += "" if unit else " Its unit of time is not recorded."
     origin += "" if cause == EVENT else f" The risks are those of its cause {quoted(cause)}."

@@ -203,7 +203,8 @@ def _no_such_column(name: str, columns: list[str], text: str) -> str:
         return f"{start}: put a name with spaces or symbols in backticks, as in {spelled(whole[0])}."
     if close := difflib.get_close_matches(name, columns, 1):
         return f"{start}; did you mean {quoted(close[0])}?"
-    return f"{start} ({listing(map(quoted, columns), 12)}); if it was set aside, use {option('keep')}."
+    remedy = f"if it was set aside, use {option('keep')}; an entry, a weight or a cluster cannot be one"
+    return f"{start} ({listing(map(quoted, columns), 12)}); {remedy}."
 
 
 def _as_strata(column: pd.Series) -> Any:

@@ -15,7 +15,8 @@ from subforest.models.covariates.schema import Schema
 from subforest.models.formulas.coding import Component
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.expressions import Values, is_condition
-from subforest.models.formulas.parser import parse, spelled, variables
+from subforest.models.formulas.parser import parse, spelled
+from subforest.models.regression.nested_terms import columns_of, without_conditions
 from subforest.stats.estimate import quantiles
 
 Patient = dict[str, Any]  # a number or a level's index for each column, and a name for each condition
@@ -58,7 +59,9 @@ def contrasts(
         is_category = name in shown.categories or categories[name]
         return categories[name].get(value, "") if is_category else f"{value:g}"
 
-    columns = {name: name if name in shown.names else _columns(own[0])[0] for name, own in components.items()}
+    columns = {
+        name: name if name in shown.names else columns_of(own[0])[0] for name, own in components.items()
+    }
     estimated = {name for term in design.tabulated for name in design.covariates(term)}
     for name in sorted(components, key=lambda name: shown.names.index(columns[name])):
         if columns[name] not in estimated or (name in shown.categories and not categories[name]):
@@ -88,22 +91,22 @@ def contrasts(
     return pd.DataFrame(words, columns=["covariate", "contrast", "given"]), differences
 
 
-def _columns(component: Component) -> list[str]:
-    return [component.source] if component.level >= 0 else variables(parse(component.source))
-
-
 def _is_condition(component: Component) -> bool:
     """A logical column is none, since it can be set to 0 and 1 like any other."""
     is_test = component.level < 0 and is_condition(parse(component.source))
-    return is_test and _columns(component) != [component.label]
+    return is_test and columns_of(component) != [component.label]
 
 
 def _roles(design: Design) -> tuple[dict[str, list[Component]], dict[str, set[str]]]:
     """For each covariate or condition, the components that hold it, and the others in their terms."""
     components: dict[str, dict[Component, None]] = defaultdict(dict)
     partners: dict[str, set[str]] = defaultdict(set)
-    for term in (term for k, term in enumerate(design.products) if not design.marks_missing(k)):
-        held = [[component.label] if _is_condition(component) else _columns(component) for component in term]
+    for term in (
+        term for k, term in enumerate(without_conditions(design).products) if not design.marks_missing(k)
+    ):
+        held = [
+            [component.label] if _is_condition(component) else columns_of(component) for component in term
+        ]
         for component, names in zip(term, held, strict=True):
             for name in names:
                 components[name][component] = None
@@ -135,7 +138,7 @@ def _terms_of(design: Design, patients: list[Patient]) -> np.ndarray:
     values, matrix = Values(columns, schema.categories), np.ones((len(patients), len(design.products)))
     for column, term in zip(matrix.T, design.products, strict=True):
         for component in term:
-            if _is_condition(component):
+            if component.label and _is_condition(component):
                 own = np.array([each[component.label] == (component.value or "TRUE") for each in patients])
             else:
                 own = component.of(values)

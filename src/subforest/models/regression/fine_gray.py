@@ -9,6 +9,7 @@ from subforest.core.censoring_option import check_censoring
 from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import listing, quoted
+from subforest.models.base.conditional import starts_late
 from subforest.models.regression.censoring_weights import weight_groups
 from subforest.models.regression.grouping import Grouping
 from subforest.models.regression.hazard_regression import HazardRegression
@@ -41,6 +42,15 @@ class FineGray(HazardRegression):
     @property
     def specification(self) -> str:
         return f"{super().specification} {self._grouped}".rstrip()
+
+    def _fit(self, x: np.ndarray, outcome: Outcome) -> None:
+        super()._fit(x, outcome)
+        if starts_late(self):
+            text = (
+                f"Fine-Gray describes the risks from time {self.first_time_:.3g}, and those from a later "
+                "entry can be far off. Where time is age, prefer the ensemble or cause-specific Cox."
+            )
+            note("fine-gray-by-age", text, "caution")
 
     def _with_censoring_groups(self, grouping: Grouping, x: np.ndarray, outcome: Outcome) -> Grouping:
         check_censoring(self.censoring)

@@ -13,6 +13,7 @@ from subforest.core.files import StrPath
 from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import counted, quoted
+from subforest.models.base.conditional import risks_on_entry
 from subforest.models.formulas.design import Design
 from subforest.models.formulas.learnt_constants import ROUNDINGS
 from subforest.models.regression import baseline_file
@@ -77,7 +78,15 @@ class HazardRegression(RegressionRisks):
             return "It comes from a file with exact baselines, which cannot be pooled safely. Fit it again."
         x, outcome = self._training
         codes, rows = self._shareable_strata(x, outcome)
-        exact, shown = self._risks(x[rows], horizons), self._without_rare(ROUNDINGS)
+        windows = np.array(self.metadata_.get("windows") or [], float)
+
+        def risks() -> np.ndarray:
+            if outcome.entry is None:
+                return self._risks(x[rows], horizons)
+            times = windows if len(windows) else horizons
+            return risks_on_entry(self, x[rows], outcome.entry[rows], times, bool(len(windows)))
+
+        exact, shown = risks(), self._without_rare(ROUNDINGS)
         shown._pool_strata(codes, x, outcome, horizons)
         self._restore(shown._state())
         for label, hazard in zip(self.causes_, shown._hazards, strict=False):
@@ -85,7 +94,7 @@ class HazardRegression(RegressionRisks):
                 few = f"Under {MIN_CATEGORY} patients had the cause {quoted(label)}"
                 note("few-cases", f"{few}, so the file gives everyone the mean hazard of it.")
         unflagged = ~np.any([np.zeros(len(exact), bool), *self._design.departures(x[rows]).values()], axis=0)
-        change = np.nan_to_num(self._risks(x[rows], horizons) - exact)[unflagged]
+        change = np.nan_to_num(risks() - exact)[unflagged]
         if (most := np.abs(change).max(initial=0)) > _PROMISED:
             note("stored-risks", f"The file's risks at the horizons differ by up to {100 * most:.2g} points.")
         return ""

@@ -60,10 +60,14 @@ class RegressionTables(RegressionFit):
             without_conditions(self._design), self._comparison_values, shown
         )
         for gate, columns in nested_within(self._design).items():
-            rows, held = words["covariate"] == gate, f"terms of {listing(columns)} at 0"
-            words.loc[rows, "given"] = [
-                f"{given}, {held}" if given else held for given in words["given"][rows]
-            ]
+            # No woman has her menopause at 0, so each such ratio is also given at a usual value.
+            rows = np.flatnonzero(words["covariate"] == gate)
+            words.loc[rows, "given"] = _also(words["given"][rows], f"terms of {listing(columns)} at 0")
+            usual, further = contrasts.contrasts(self._design, self._comparison_values, shown)
+            own, after = (usual["covariate"] == gate).to_numpy(), rows.max(initial=-1) + 1
+            usual = usual[own].assign(given=_also(usual["given"][own], f"typical {listing(columns)}"))
+            words = pd.concat([words[:after], usual, words[after:]], ignore_index=True)
+            differences = np.insert(differences, after, further[own], axis=0)
         non_finite = estimable.non_finite_contrasts(self._design, hazard, words["covariate"], differences)
         return words.assign(**estimable.ratios(hazard, differences, non_finite)).drop(columns=["coef", "se"])
 
@@ -186,3 +190,7 @@ class RegressionTables(RegressionFit):
 def _is_singular(robust: np.ndarray, naive: np.ndarray) -> bool:
     """Whether a robust covariance lacks a direction, as it does with no more clusters than terms."""
     return bool(np.abs(np.linalg.eigvals(np.linalg.lstsq(naive, robust)[0])).min() < 1e-9)
+
+
+def _also(given: pd.Series, held: str) -> list[str]:
+    return [f"{each}, {held}" if each else held for each in given]

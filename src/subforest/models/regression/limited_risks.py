@@ -30,13 +30,15 @@ class LimitedRisks(RiskModel):
         self, X: Any, times: Any = None, *, given: Any = None, window: Any = None
     ) -> tuple[np.ndarray, dict[int, str]]:
         risks, flags = super().predict_flagged(X, times, given=given, window=window)
-        if self._followed(np.empty((0, len(self.schema_.names)))) is None:
-            return risks, flags
         asked = (
             self._times(times)
             if given is None and window is None
             else Span.of(len(risks), times, given, window)
         )
+        if getattr(self, "form", "") == "fine-gray" and isinstance(asked, Span):
+            self._flag_late_starts(self.schema_.encode(X), asked, risks, flags)
+        if self._followed(np.empty((0, len(self.schema_.names)))) is None:
+            return risks, flags
         rows = self._uncovered(self.schema_.encode(X), asked).any(axis=1) & ~np.isnan(risks[:, 0, 0])
         if rows.any():
             add_flag(
@@ -47,6 +49,23 @@ class LimitedRisks(RiskModel):
             )
             note("stratum-not-followed", f"{whose}, so their risks are too low.", "caution")
         return risks, flags
+
+    def _flag_late_starts(self, x: np.ndarray, span: Span, risks: np.ndarray, flags: dict[int, str]) -> None:
+        """Fine-Gray divides by 1 less the sum of its separate risks, which magnifies each one's misfit."""
+        rows = ~np.isnan(risks[:, 0, 0]) & (span.start > self.first_time_)
+        if rows.any():
+            before = Span(np.array([self.first_time_]), span.take(rows).start[:, None])
+            rows[rows] = self._risks_given(x[rows], before)[:, 0].sum(axis=1) > 0.5
+        if rows.any():
+            add_flag(
+                flags, rows, "Fine-Gray is unreliable from a time by which most such patients had an event"
+            )
+            text = (
+                f"For {counted(rows.sum(), 'subject')}, Fine-Gray's risks from so late a time may be far off."
+            )
+            note(
+                "late-fine-gray", f"{text} The ensemble and cause-specific Cox are made for them.", "caution"
+            )
 
     def _risks_for(self, x: np.ndarray, asked: np.ndarray | Span) -> np.ndarray:
         risks = super()._risks_for(x, asked)

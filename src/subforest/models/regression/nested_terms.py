@@ -34,19 +34,19 @@ def nested_within(design: Design) -> dict[str, list[str]]:
     found: dict[str, dict[str, None]] = {}
     for term in design.products:
         for condition in (component for component in term if not component.label):
-            found.setdefault(_columns(condition)[0], {})[condition.reference] = None
+            found.setdefault(columns_of(condition)[0], {})[condition.reference] = None
     return {gate: list(columns) for gate, columns in found.items()}
 
 
-def _columns(component: Component) -> list[str]:
+def columns_of(component: Component) -> list[str]:
     return [component.source] if component.level >= 0 else variables(parse(component.source))
 
 
 def _nested(term: Term, column: str, test: ast.expr) -> Term:
-    own = [component for component in term if component.label and column in _columns(component)]
+    own = [component for component in term if component.label and column in columns_of(component)]
     if any(each.level < 0 and column in may_be_missing(parse(each.source)) for each in own):
         return term  # the formula itself says what to do with an empty cell
-    if any(_columns(each) == [column] for each in own):
+    if any(columns_of(each) == [column] for each in own):
         return (*term, Component("", written(test), reference=column))
 
     def within(node: Any) -> Any:

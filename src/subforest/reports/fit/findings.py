@@ -27,7 +27,13 @@ def findings(fitted: Fitted, words: Wording) -> list[str]:
         assert compared.centres
         pooled = select(compared.centres.pooled, model=event.performance.models[0], horizon=horizon)
         lines.append(_across_centres(pooled, horizon, words.name(fitted.centre or ""), words))
-    return [*lines, importance_sentence(event, words)]
+    lines.append(importance_sentence(event, words))
+    if event.performance.from_entry:
+        lines.append(
+            "Every model here, even the one without covariates, also knows when each patient entered, such "
+            "as at what age. That counts in the AUC, and has no importance of its own."
+        )
+    return lines
 
 
 def importance_sentence(cause: CauseResults, words: Wording) -> str:

@@ -3,9 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.baseline_table import follow_up_sentence, outcome_name, patients_of, statuses
+from subforest.cohort.baseline_table import (
+    follow_up_sentence,
+    is_weighted,
+    outcome_name,
+    patients_of,
+    statuses,
+)
 from subforest.cohort.reader import Cohort
 from subforest.core.cohort_design import first_rows
+from subforest.core.notes import Note
 from subforest.core.outcome import DAYS, EVENT
 from subforest.core.phrases import counted, listing, option
 from subforest.models.registry import method_of
@@ -51,8 +58,11 @@ def methods_section(fitted: Fitted, covariates: pd.DataFrame, words: Wording) ->
     )
     asked = fitted.spec.subgroup
     groups = f"Performance is also given for {in_words(asked)}." if asked else "No subgroup was examined."
+    sampling = (
+        "The weights undo the sampling" if is_weighted(cohort) else "No outcome was over- or undersampled"
+    )
     output = (
-        f"No outcome was over- or undersampled. {groups} The model gives a probability, that of "
+        f"{sampling}. {groups} The model gives a probability, that of "
         f"{words.event} by {horizons}, and sets no threshold."
     )
     sections = [
@@ -60,7 +70,7 @@ def methods_section(fitted: Fitted, covariates: pd.DataFrame, words: Wording) ->
         Section("Outcome (8)", [f"{follow_up_sentence(cohort)} The endings are: {endings}."]),
         Section("Predictors (9)", _predictors(covariates, words)),
         Section("Sample size (10)", [size]),
-        Section("Missing data (11)", [_missing(cohort, words)]),
+        Section("Missing data (11)", [_missing(cohort, fitted.notes, words)]),
         Section("Analysis (12)", _analysis(fitted, words)),
         Section("Class imbalance, fairness and output (13 to 15)", [output]),
     ]
@@ -112,7 +122,7 @@ def _predictors(covariates: pd.DataFrame, words: Wording) -> list[Block]:
     ]
 
 
-def _missing(cohort: Cohort, words: Wording) -> str:
+def _missing(cohort: Cohort, notes: list[Note], words: Wording) -> str:
     missing = cohort.covariates.isna()
     shares = missing.mean().sort_values(ascending=False, kind="stable")
     if not shares.any():
@@ -121,9 +131,11 @@ def _missing(cohort: Cohort, words: Wording) -> str:
         (f"{words.name(str(name))} ({share:.1%})" for name, share in shares[shares > 0].items()), 8
     )
     incomplete = missing.any(axis=1)
+    nested = " That counts the values which do not apply." * any(n.code == "not-applicable" for n in notes)
     return (
         f"{counted(int(incomplete.sum()), 'patient')} ({incomplete.mean():.1%}) had a missing value: "
-        f"{which}. They were kept, and the model treats them as it does new patients with missing values."
+        f"{which}.{nested} They were kept, and the model treats them as it does new patients with missing "
+        "values."
     )
 
 

@@ -15,7 +15,7 @@ from subforest.cohort.baseline_table import (
 )
 from subforest.cohort.reader import Cohort
 from subforest.core.phrases import counted, listing
-from subforest.reports.common.cohort import cohort_sections, notices
+from subforest.reports.common.cohort import cohort_sections, design_sentences, notices
 from subforest.reports.common.page import Block, Bullets, Section, TableBlock, write_page
 from subforest.reports.common.tables import write_csv
 from subforest.reports.common.wording import Wording
@@ -76,7 +76,7 @@ def write_fit(fitted: Fitted, folder: Path) -> list[str]:
 def _opening_paragraph(fitted: Fitted) -> str:
     cohort = fitted.cohort
     predictors = counted(fitted.model.n_features_in_, "predictor")
-    parts = [opening_lines(cohort)[0], f"Model: {fitted.label}, on {predictors}."]
+    parts = [opening_lines(cohort)[0], *design_sentences(cohort), f"Model: {fitted.label}, on {predictors}."]
     if dropped := sum(map(len, cohort.left_out.values())):
         parts.append(f"Rows left out: {dropped:,} (see Participants).")
     if cohort.set_aside:

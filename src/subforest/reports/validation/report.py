@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from subforest.core.progress import Progress, advance
-from subforest.reports.common.cohort import cohort_sections, notices
+from subforest.reports.common.cohort import cohort_sections, design_sentences, notices
 from subforest.reports.common.page import (
     Block,
     Bullets,
@@ -72,7 +72,10 @@ def write_validation(validated: Validated, folder: Path, figures: Path) -> list[
     who = f"{cohort.n_patients:,} {'synthetic ' if cohort.synthetic else ''}patients"
     opening = f"{who}; {dropped:,} rows left out, as the report lists." if dropped else f"{who}."
     sentences = findings(result, EVERYONE, report.words)
-    lead = [*notices(cohort, validated.notes), report.summary(opening, sentences)]
+    lead = [
+        *notices(cohort, validated.notes),
+        report.summary(" ".join([opening, *design_sentences(cohort)]), sentences),
+    ]
     results = []
     with Progress("Drawing", len(result.subgroups), not validated.spec.quiet) as progress:
         for subgroup in result.subgroups:

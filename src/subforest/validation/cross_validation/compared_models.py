@@ -32,7 +32,8 @@ class _NoCovariates:
 
     def __init__(self, X: pd.DataFrame, outcome: Outcome) -> None:
         table = supported_table(outcome)
-        self.times, self.risks = table.times, table.aalen_johansen().clip(0, 1)
+        # Somebody may enter after all who were at risk here have had an event, so survival stays above 0.
+        self.times, self.risks = table.times, table.aalen_johansen().clip(0, 1) * (1 - 1e-9)
 
     def predict_causes(self, X: pd.DataFrame, times: np.ndarray) -> np.ndarray:
         return np.tile(read_steps(self.times, self.risks, times), (len(X), 1, 1))
