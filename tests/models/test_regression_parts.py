@@ -45,6 +45,14 @@ def test_an_outlier_s_value_does_not_return_through_those_who_were_imputed_with_
     assert stored(Cox(missing="impute").fit(X, y))._design.covariance.max() < 5
 
 
+def test_outliers_without_events_do_not_make_a_finite_estimate_look_infinite():
+    X, y = cohort(100)
+    far = y.index[y.status == 0][:8]
+    without = Cox().fit(X.drop(far), y.drop(far))
+    X.loc[far, "x0"] = -99999 * np.sign(without.coef_[0])
+    np.testing.assert_allclose(Cox().fit(X, y).coef_, without.coef_, atol=1e-5)
+
+
 def test_a_term_that_differs_from_another_in_one_patient_is_withheld():
     X, y = cohort(200)
     X.loc[y.query("status == 1").time.idxmax(), "x0"] = 4.3

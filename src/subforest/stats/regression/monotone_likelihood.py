@@ -21,6 +21,7 @@ from subforest.stats.regression.likelihood import Likelihood, Point, Terms
 from subforest.stats.regression.risk_sets import RiskSets
 
 _VANISHING, _FLAT = 1e-8, 1e-5  # the penalty, and the information below which a direction is flat
+_OUTLYING = 20.0  # median distances from the median
 _PRIOR_SD = 2.0  # of the log hazard ratio over a term's range
 
 
@@ -35,12 +36,23 @@ def fit_to_limit(
     try:
         fit, influence = fit_hazards(terms, sets, penalty, robust, guess)
     except NoMaximum:
-        fit, influence = _fit_at_limit(terms, sets, np.broadcast_to(penalty, len(terms.Z)), robust)
+        typical = _by_medians(terms)
+        fit, influence = _fit_at_limit(typical, sets, penalty * (terms.scale / typical.scale) ** 2, robust)
     if not robust:
         return fit
     # The penalty counts as a prior. Without its share, a level that has no events would look certain.
     prior = fit.covariance * (penalty * terms.scale**2) @ fit.covariance if np.any(penalty) else 0
     return fit._replace(covariance=covariance(influence) + prior, naive=fit.covariance)
+
+
+def _by_medians(terms: Terms) -> Terms:
+    """Standardised by medians. Beside a few values such as 9999, the others' differences would look flat."""
+    centre = np.median(terms.Z, axis=1)
+    Z = terms.Z - centre[:, None]
+    scale = np.array([np.median(np.abs(own[own != 0])) if own.any() else 1.0 for own in Z]).clip(1e-6, 1)
+    return terms._replace(
+        Z=Z / scale[:, None], centre=terms.centre + centre * terms.scale, scale=terms.scale * scale
+    )
 
 
 def _fit_at_limit(
@@ -80,9 +92,10 @@ def _fit_at_limit(
 
 
 def _uncorrelating(Z: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """A matrix whose transpose makes the `chosen` terms uncorrelated, and leaves the others."""
-    rotation = np.eye(len(Z))
-    sizes, directions = np.linalg.eigh(Z[chosen] @ Z[chosen].T / Z.shape[1])
+    """A matrix whose transpose makes the `chosen` terms uncorrelated, and leaves the others. A patient with
+    an outlying value counts less."""
+    rotation, own = np.eye(len(Z)), Z[chosen] / np.abs(Z[chosen] / _OUTLYING).max(axis=0, initial=1)
+    sizes, directions = np.linalg.eigh(own @ own.T / Z.shape[1])
     rotation[np.ix_(chosen, chosen)] = directions / np.sqrt(np.where(sizes > 1e-14, sizes, 1))
     return rotation
 
