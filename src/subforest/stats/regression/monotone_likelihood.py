@@ -36,8 +36,11 @@ def fit_to_limit(
     try:
         fit, influence = fit_hazards(terms, sets, penalty, robust, guess)
     except NoMaximum:
+        fit, influence = _fit_at_limit(terms, sets, np.broadcast_to(penalty, len(terms.Z)), robust)
         typical = _by_medians(terms)
-        fit, influence = _fit_at_limit(typical, sets, penalty * (terms.scale / typical.scale) ** 2, robust)
+        if len(fit.divergent) and (shrunk := terms.scale / typical.scale).max() > _OUTLYING:
+            again = _fit_at_limit(typical, sets, penalty * shrunk**2, robust)
+            fit, influence = min((fit, influence), again, key=lambda found: len(found[0].divergent))
     if not robust:
         return fit
     # The penalty counts as a prior. Without its share, a level that has no events would look certain.
