@@ -59,13 +59,14 @@ class RegressionTables(RegressionFit):
         words, differences = contrasts.contrasts(
             without_conditions(self._design), self._comparison_values, shown
         )
-        for gate, columns in nested_within(self._design).items():
+        if nested := nested_within(self._design):
+            typical, further = contrasts.contrasts(self._design, self._comparison_values, shown)
+        for gate, columns in nested.items():
             # No woman has her menopause at 0, so each such ratio is also given at a usual value.
             rows = np.flatnonzero(words["covariate"] == gate)
             words.loc[rows, "given"] = _also(words["given"][rows], f"terms of {listing(columns)} at 0")
-            usual, further = contrasts.contrasts(self._design, self._comparison_values, shown)
-            own, after = (usual["covariate"] == gate).to_numpy(), rows.max(initial=-1) + 1
-            usual = usual[own].assign(given=_also(usual["given"][own], f"typical {listing(columns)}"))
+            own, after = (typical["covariate"] == gate).to_numpy(), rows.max(initial=-1) + 1
+            usual = typical[own].assign(given=_also(typical["given"][own], f"typical {listing(columns)}"))
             words = pd.concat([words[:after], usual, words[after:]], ignore_index=True)
             differences = np.insert(differences, after, further[own], axis=0)
         non_finite = estimable.non_finite_contrasts(self._design, hazard, words["covariate"], differences)

@@ -37,8 +37,8 @@ def fit_to_limit(
         fit, influence = fit_hazards(terms, sets, penalty, robust, guess)
     except NoMaximum:
         fit, influence = _fit_at_limit(terms, sets, np.broadcast_to(penalty, len(terms.Z)), robust)
-        typical = _by_medians(terms)
-        if len(fit.divergent) and (shrunk := terms.scale / typical.scale).max() > _OUTLYING:
+        typical = _by_medians(terms) if len(fit.divergent) else terms
+        if (shrunk := terms.scale / typical.scale).max() > _OUTLYING:
             again = _fit_at_limit(typical, sets, penalty * shrunk**2, robust)
             fit, influence = min((fit, influence), again, key=lambda found: len(found[0].divergent))
     if not robust:
