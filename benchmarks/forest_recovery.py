@@ -32,10 +32,10 @@ class Leaves:
             def cell(outcome):
                 return width * line.group_of(outcome.time) + outcome.status
         else:
-            tree_sets, line = [model._blend.trees.grown], model._additive.timeline
+            tree_sets, line = [model._hazards.blend.trees.grown], model._hazards.additive.timeline
 
             def inputs(x):
-                return model._blend.inputs(x, model._additive.log_ratios(x))
+                return model._hazards.blend.inputs(x, model._hazards.additive.log_ratios(x))
 
             def cell(outcome):
                 return line.period[line.locate(outcome.time)] * len(model.causes_) + outcome.status - 1

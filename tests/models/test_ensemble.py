@@ -5,10 +5,10 @@ from threadpoolctl import threadpool_limits
 
 from subforest import InputError, NoteWarning, RiskEnsemble, SubdistributionForest, load, recalibrate
 from subforest.core.outcome_frames import as_outcome
-from subforest.explain.walk import Walk
 from subforest.models.ensemble import estimator
 from subforest.stats.curves import read_steps
 from subforest.stats.risk_table import RiskTable
+from walks import assert_walks_as_it_predicts
 
 
 def draw(rng, rates, end=8.0):
@@ -229,7 +229,7 @@ def test_no_interaction_rests_on_a_few_patients(both, is_found):
     rng, place = np.random.default_rng(0), np.arange(2000)
     X = pd.DataFrame({"a": place < 200, "b": (place < both) | (place >= 1800)})
     model = fitted(X, draw(rng, np.where(X.a & X.b, 50, 0.1)[:, None]))
-    assert any(own.terms[:, 1].max() >= 0 for own in model._additive.effects) == is_found
+    assert any(own.terms[:, 1].max() >= 0 for own in model._hazards.additive.effects) == is_found
 
 
 def test_progress_and_bad_settings(capsys, monkeypatch):
@@ -245,17 +245,6 @@ def test_progress_and_bad_settings(capsys, monkeypatch):
             fitted(X, y, **{name: value})
 
 
-def assert_walks_as_it_predicts(model, X, rng):
-    x, times = model.schema_.encode(X[:20]), np.array([0.5, 0.1])
-    x[rng.random(x.shape) < 0.1] = np.nan
-    walk = Walk(x, rng.integers(x.shape[1], size=9000), rng.integers(20, size=9000))
-    rows = x[[-1] * 9000]
-    for step, (column, source) in enumerate(zip(walk.column, walk.source, strict=True)):
-        rows[step:, column] = x[source, column]
-    np.testing.assert_array_equal(np.concatenate(list(walk.mixtures())), rows)
-    np.testing.assert_allclose(model._risks_along(walk, times), model._risks(rows, times), rtol=0, atol=1e-12)
-
-
 @pytest.mark.parametrize(("trees", "digits"), [(0, 5), (10, 5), (10, 0)])
 def test_changing_one_covariate_at_a_time_gives_the_risks_of_whole_rows(trees, digits):
     """With 0 digits, many patients share each value of the score that the trees cut."""
@@ -264,8 +253,8 @@ def test_changing_one_covariate_at_a_time_gives_the_risks_of_whole_rows(trees, d
     log_ratios = np.column_stack([0 * x[:, 0], x[:, 0] + 2 * x.prod(axis=1), x[:, 1] * (1 + x[:, 2])])
     waits = rng.exponential(np.exp(-log_ratios))
     model = RiskEnsemble(trees, random_state=0).fit(x, np.column_stack([waits.min(1), waits.argmin(1)]))
-    assert (model._additive.effects[0].terms >= 0).all(axis=1).any() and (
-        not trees or len(model._blend.scored)
+    assert (model._hazards.additive.effects[0].terms >= 0).all(axis=1).any() and (
+        not trees or len(model._hazards.blend.scored)
     )
     assert_walks_as_it_predicts(model, x, rng)
 

@@ -120,18 +120,18 @@ def test_what_clusters_share_is_weighed_by_clusters(wards, monkeypatch):
 
 def test_a_patient_is_left_out_with_all_their_rows(monkeypatch):
     """Otherwise the other rows would vouch for the fit's own noise, in the choice of the forest's weight."""
-    seen, left_out = [], CauseFit.left_out
-    monkeypatch.setattr(CauseFit, "left_out", lambda fit: seen.append(left_out(fit)) or seen[-1])
+    seen, left_out = [], CauseFit.left_out.func
+    monkeypatch.setattr(CauseFit, "left_out", property(lambda fit: seen.append(left_out(fit)) or seen[-1]))
     rng = np.random.default_rng(0)
     x = rng.standard_normal((500, 30))
     truth = 0.2 * x.sum(axis=1)
     y = draw(rng, 0.1 * np.exp(truth))
     rows = np.repeat(np.arange(500), 4)
     model = fitted(x[rows], y.iloc[rows].assign(id=rows))
-    luck, own = y.status - 0.1 * np.exp(truth) * y.time, model._additive.log_ratios(x)[0].mean(axis=0)
-    unseen = seen[0].mean(axis=0)[::4]
+    luck, own = y.status - 0.1 * np.exp(truth) * y.time, model._hazards.additive.log_ratios(x)[0].mean(axis=0)
+    unseen = seen[0][0, ::4]
     assert luck @ (own - truth) > 15 and abs(luck @ (unseen - truth)) < luck @ (own - truth) / 2
-    assert model._blend.weights[0, 0] < 0.4
+    assert model._hazards.blend.weights[0, 0] < 0.4
 
 
 def test_trees_draw_whole_clusters_and_their_leaves_count_people():
@@ -207,8 +207,8 @@ def test_three_patients_leave_no_trace_however_much_they_count(cohort, design):
     risks = model._risks(np.array([[0.0, 0], [0, 1]]), np.array([3.0]))
     np.testing.assert_allclose(risks[0], risks[1], atol=1e-12)
     assert list(model.schema_.common_values.values()) == [[0]]
-    assert model._additive.knots[0][model._additive.knots[0] < np.inf].max() < 3
-    assert model._additive.timeline.ends[0] > np.sort(y.time[y.status > 0])[9]
+    assert model._hazards.additive.knots[0][model._hazards.additive.knots[0] < np.inf].max() < 3
+    assert model._hazards.additive.timeline.ends[0] > np.sort(y.time[y.status > 0])[9]
 
 
 @pytest.mark.parametrize(("patients", "terms"), [(3, 0), (12, 1)])
@@ -250,7 +250,7 @@ def test_risks_by_age_are_the_true_ones(by_age, start, stop):
 
 def test_the_hazard_rises_within_the_long_first_interval(by_age):
     model = by_age[2]
-    start, end = model._additive.timeline.starts[0], model._additive.timeline.ends[0]
+    start, end = model._hazards.additive.timeline.starts[0], model._hazards.additive.timeline.ends[0]
     early, late = model.predict_cif([[0], [0]], given=[start, end - 1], window=1)[:, 0]
     assert end - start > 8 and np.log(late / early) / (end - 1 - start) == pytest.approx(0.09, abs=0.02)
 

@@ -7,7 +7,7 @@ import pytest
 from subforest import CauseSpecificCox, InputError, RiskEnsemble, load
 from subforest.core.outcome_frames import as_outcome
 from subforest.models.additive.high_dimensional import level_effects, screen
-from subforest.models.ensemble import blend
+from subforest.models.ensemble import blend, fitting
 from subforest.stats.piecewise.timeline import Timeline
 from subforest.stats.risk_table import RiskTable
 
@@ -35,15 +35,18 @@ def latin_square():
     return pd.DataFrame(codes).astype("category"), draw(rng, rates), -np.expm1(-3 * rates)
 
 
-def test_the_trees_find_what_the_regression_cannot(latin_square):
+def test_the_forest_finds_what_the_regression_cannot(latin_square, monkeypatch):
     X, y, truth = latin_square
+    monkeypatch.setattr(fitting, "_BOOSTING_FROM", np.inf)
+    monkeypatch.setattr(fitting, "find_patterns", lambda *_: [])
     risks = (fitted(X, y, trees).predict_cif(X, 3)[:, 0] for trees in (100, 0))
     blended, alone = (np.abs(own - truth).mean() for own in risks)
     assert blended < 0.04 and alone > 0.2
 
 
-def test_intervals_allow_for_how_far_the_trees_moved_a_risk(latin_square):
+def test_intervals_allow_for_how_far_the_forest_moved_a_risk(latin_square, monkeypatch):
     X, y, truth = latin_square
+    monkeypatch.setattr(fitting, "_BOOSTING_FROM", np.inf)
     lower, upper = fitted(X, y).predict_interval(X[:200], 3)[:, 0].T
     assert np.all((lower < truth[:200]) & (truth[:200] < upper)) and np.min(upper - lower) > 0.1
 
@@ -58,10 +61,12 @@ def test_the_blend_expects_as_many_events_as_there_were(latin_square):
 
 def test_trees_and_a_right_regression_agree_in_every_period():
     rng = np.random.default_rng(0)
-    x = 1.0 * (rng.random((6000, 1)) < 0.5)
+    x = 1.0 * (rng.random((4000, 1)) < 0.5)
     model = fitted(x, draw(rng, 0.05 * 10 ** x[:, 0], 4.0))
-    regression, mixed = model._additive.log_ratios(x), model._blend
-    constant, varying = mixed._differences(mixed.trees.log_ratios(mixed.inputs(x, regression)), regression, 0)
+    regression, mixed = model._hazards.additive.log_ratios(x), model._hazards.blend
+    constant, varying = mixed._differences(
+        mixed.trees.log_ratios(mixed.inputs(x, regression))[0], regression[0], 0
+    )
     assert np.abs(constant + varying)[:, x[:, 0] == 1].max() < 0.15
 
 
@@ -73,7 +78,7 @@ def test_weights_are_fitted_to_predictions_that_have_not_seen_the_patient(monkey
     x = rng.standard_normal((600, 40))
     truth = 0.2 * x.sum(axis=1)
     y = draw(rng, 0.1 * np.exp(truth))
-    own = fitted(x, y, 10)._additive.log_ratios(x)
+    own = fitted(x, y, 10)._hazards.additive.log_ratios(x)
     luck = y.status - 0.1 * np.exp(truth) * y.time
     in_sample, left_out = (luck @ (log_ratios[0].mean(axis=0) - truth) for log_ratios in (own, asked[0]))
     assert in_sample > 20 and abs(left_out) < in_sample / 2
@@ -85,7 +90,7 @@ def test_a_noisy_regression_is_expected_to_need_the_trees_more(effect, share, mo
     rng = np.random.default_rng(0)
     x = rng.standard_normal((1000, 3))
     model = fitted(x, draw(rng, 0.1 * np.exp(effect * x[:, 0])), 5)
-    np.testing.assert_allclose(model._blend.weights, share, atol=0.02)
+    np.testing.assert_allclose(model._hazards.blend.weights, share, atol=0.02)
 
 
 def test_the_regression_alone_lets_hazards_cross():
@@ -119,7 +124,7 @@ def test_what_matters_for_one_cause_helps_to_find_weak_effects_on_another():
         truth = 0.15 * x[:, :6].sum(axis=1)
         y = draw(rng, 0.1 * np.exp(np.column_stack([truth, 3 * truth])))
         for i, own in enumerate([y, y.assign(status=y.status % 2)]):
-            errors[i] += np.var(fitted(x, own, 0)._additive.log_ratios(x)[0].mean(axis=0) - truth)
+            errors[i] += np.var(fitted(x, own, 0)._hazards.additive.log_ratios(x)[0].mean(axis=0) - truth)
     assert errors[0] < 0.7 * errors[1]
 
 
@@ -155,7 +160,7 @@ def test_the_screen_keeps_a_v_shape_and_a_category():
     x, levels = rng.standard_normal((500, 2500)), np.zeros(2500, np.int64)
     x[:250, 0], x[:, 1], levels[1] = -x[250:, 0], np.arange(500) % 10, 10
     residuals = np.abs(x[:, 0]) + np.isin(x[:, 1], [0, 4, 5, 9])
-    assert list(screen(x, levels, residuals[None])[:2]) == [0, 1]
+    assert list(screen(x, levels, residuals[None], [])[:2]) == [0, 1]
 
 
 def test_intervals_of_time_are_short_at_first_and_where_those_at_risk_dwindle():

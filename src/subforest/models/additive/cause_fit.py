@@ -13,6 +13,7 @@ from subforest.models.additive.selection import VARYING, Block, Candidates, Resi
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise.design_effects import discount
 from subforest.stats.piecewise.model_averaging import FIRST_SIZE, sample
+from subforest.stats.piecewise.stacking import log_likelihood
 from subforest.stats.piecewise.timeline import MAX_LOG_RATIO, Exposure, hazard_ratios
 
 DRAWS = 80  # of the posterior, kept for the intervals
@@ -190,13 +191,14 @@ class CauseFit:
         centred = self.parts[0] - self.parts[0] @ self.moments[0] / max(self.moments[0].sum(), 1e-9)
         return (self._degrees + 1) / (centred**2 @ self.moments[0] + 1e-9)
 
+    @cached_property
     def left_out(self) -> np.ndarray:
-        """The log ratios (periods, subjects) by approximate leave-one-out cross-validation.
+        """The finished `parts`, by approximate leave-one-out cross-validation.
 
         A subject moves the posterior mean by its residual times the posterior variance, over 1 - leverage.
         """
         if self.exposure.clusters:
-            return self.log_ratios(self.parts - self._cluster_influence)
+            return self.parts - self._cluster_influence
         effects, parts = self._effects, self.parts.copy()
         shares = self.exposure.observed(self.cause).sum(axis=1)
         centre = shares @ effects.offsets / max(shares.sum(), 1)
@@ -212,7 +214,21 @@ class CauseFit:
             leverage = a * moments[0] + 2 * b * moments[1] + c * moments[2]
             influence = np.array([a * first + b * second, b * first + c * second])
             parts[:, rows] -= influence / np.maximum(1 - leverage, 0.3)
-        return self.log_ratios(parts)
+        return parts
+
+    def by_period(self, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The observed events (periods, subjects), and those that other `parts` expect."""
+        relative = hazard_ratios(self.log_ratios(parts))
+        return self.exposure.observed(self.cause), self.exposure.expected(self.cause, relative)
+
+    def residuals(self, parts: np.ndarray) -> Residuals:
+        """Those that other `parts` leave."""
+        expected = self.powers @ self.by_period(parts)[1]
+        return Residuals(self.events - expected[:2], expected[::2])
+
+    def gain(self, held_out: np.ndarray) -> float:
+        """By how much other held-out log ratios (periods, subjects) beat `left_out`, in log likelihood."""
+        return log_likelihood(held_out - self.log_ratios(self.left_out), *self.by_period(self.left_out))
 
     def optimism(self) -> float:
         """How many times more events the finished fit expects of new patients than of its own.
@@ -221,7 +237,8 @@ class CauseFit:
         """
         if self.exposure.outcome.weight is None or not self.baseline.any():
             return 1.0
-        expected = self.exposure.expected(self.cause, hazard_ratios(self.left_out()), self.baseline)
+        relative = hazard_ratios(self.log_ratios(self.left_out))
+        expected = self.exposure.expected(self.cause, relative, self.baseline)
         return float(np.clip(expected.sum() / self.moments[0].sum(), 1, _MOST_OPTIMISM))
 
     @cached_property

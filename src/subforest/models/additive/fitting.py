@@ -21,12 +21,18 @@ _CONVERGED = 8.0  # a step of a smaller chi-square is within the noise of the sa
 
 
 def fit_additive(
-    x: np.ndarray, levels: np.ndarray, exposure: Exposure, seed: np.random.SeedSequence, workers: Workers
+    x: np.ndarray,
+    levels: np.ndarray,
+    exposure: Exposure,
+    sure: list[int],
+    seed: np.random.SeedSequence,
+    workers: Workers,
 ) -> tuple[Additive, list[CauseFit]]:
-    """The model, and each cause's fit to its training rows. Call it within `ONE_BLAS_THREAD`."""
+    """The model, and each cause's fit to its training rows. No screen drops the `sure` columns.
+    Call it within `ONE_BLAS_THREAD`."""
     causes, alike = range(len(exposure.events)), np.ones((exposure.n_periods, len(x)))
-    residuals = [(exposure.observed(k) - exposure.expected(k, alike)).sum(axis=0) for k in causes]
-    columns, large = split_large(screen(x, levels, np.array(residuals)), levels)
+    residuals = [np.subtract(*exposure.counts(k, alike)) for k in causes]
+    columns, large = split_large(screen(x, levels, np.array(residuals), sure), levels)
     knots, places, shapes = learn_shapes(x, columns, levels, exposure.outcome)
     candidates = Candidates(shapes, len(levels) - len(columns) - len(large))
     codes = [(level_codes(x[:, column], levels[column]), levels[column]) for column in large]
@@ -76,9 +82,7 @@ def _converge(fits: list[CauseFit], exposure: Exposure, workers: Workers) -> Non
     for number in workers.track(range(_ROUNDS), _ROUNDS, "Fitting the regression"):
         if moving:
             moving = list(compress(moving, workers.map(partial(advance, number), moving)))
-            last = [
-                fit.baseline[exposure.exit.interval] * exposure.exit.in_period(fit.relative) for fit in fits
-            ]
+            last = [exposure.last_hazard(fit.cause, fit.relative, fit.baseline) for fit in fits]
             exposure.place_events(np.sum(last, axis=0))
             strengths = np.array([fit.search.strength for fit in fits])
             for fit in fits:

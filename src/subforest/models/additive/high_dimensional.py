@@ -16,8 +16,8 @@ _SHAPES = np.append(2.0 ** np.arange(-1, 9), 1e6)
 _OUTLIER = 1.0, 0.2  # its shape and rate for a level that is unlike all the others
 
 
-def screen(x: np.ndarray, levels: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """Marginal screening: the columns most related to any row of `residuals` (any, subjects), each alone."""
+def screen(x: np.ndarray, levels: np.ndarray, residuals: np.ndarray, sure: list[int]) -> np.ndarray:
+    """The `sure` columns, and those most related to any row of `residuals` (any, subjects), each alone."""
     columns = np.arange(x.shape[1])
     if len(columns) <= MAX_COVARIATES:
         return columns
@@ -33,6 +33,7 @@ def screen(x: np.ndarray, levels: np.ndarray, residuals: np.ndarray) -> np.ndarr
         counts = np.bincount(codes)
         squares = max(ratio(np.bincount(codes, row) ** 2, counts).sum() for row in residuals)
         chi_square[column] = squares - 1.5 * (np.count_nonzero(counts) - 2)
+    chi_square[sure] = np.inf
     return np.sort(np.argsort(-chi_square, kind="stable")[:MAX_COVARIATES])
 
 

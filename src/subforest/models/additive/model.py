@@ -105,16 +105,20 @@ class Additive:
         return curves, terms, coef, np.searchsorted(side[order], np.arange(len(counts) + 1))
 
     def errors(
-        self, x: np.ndarray, log_ratios: np.ndarray, span: Span, cause: int, extra_sd: np.ndarray
+        self, x: np.ndarray, log_ratios: np.ndarray, span: Span, cause: int, extra_sd: list[np.ndarray]
     ) -> np.ndarray:
         """Standard errors (subjects, times) of a cause's ln(-ln(risk)), by the delta method over the draws.
 
-        `extra_sd`, shaped like `log_ratios`, is the standard deviation of any further error in them.
+        `log_ratios` is (causes, intervals, subjects). `extra_sd` has that shape for each further source of
+        error in them, with its standard deviation.
         """
         line, order = self.timeline, np.roll(np.arange(len(self.effects)), -cause)
-        used = np.arange(line.locate_starts(span.start).min(), line.locate(span.stop).max() + 1)
-        hazards = (hazard_ratios(log_ratios)[:, line.period[used]] * self.baselines[:, used, None])[order]
-        shares = line.elapsed(span.stop.T, used[:, None, None]) - line.before(span.start, used[:, None, None])
+        used = slice(line.locate_starts(span.start).min(), line.locate(span.stop).max() + 1)
+        hazards = (hazard_ratios(log_ratios[:, used]) * self.baselines[:, used, None])[order]
+        cells = np.arange(len(line.ends))[used]
+        shares = line.elapsed(span.stop.T, cells[:, None, None]) - line.before(
+            span.start, cells[:, None, None]
+        )
         risk, slopes = risk_gradient(hazards[:, :, None] * shares.clip(0))
         places, codes = Places.of(x, self.columns, self.knots), self._codes(x)
         in_period, variance = np.eye(len(line.lateness))[:, line.period[used]], np.zeros(risk.shape)
@@ -126,10 +130,10 @@ class Additive:
             departures -= np.tensordot(effects.offsets.T, by_period, 1)
             variance += np.einsum("dti,dti->ti", departures, departures) / len(departures)
             variance += sums[0] ** 2 * effects.levels[1, codes].sum(axis=0)
-            variance += np.einsum("pti,pi->ti", by_period, extra_sd[k]) ** 2
+            variance += sum(np.einsum("gti,gi->ti", slope, sd[k, used]) ** 2 for sd in extra_sd)
         of_baselines = np.tensordot(1 / np.maximum(self.events[order][:, used], 1), slopes**2, 2)
         if self.baseline_covariance is not None:  # a sandwich of few clusters may be too small by chance
-            cells = (order[:, None] * len(line.ends) + used).ravel()
+            cells = (order[:, None] * len(line.ends) + cells).ravel()
             slopes = slopes.reshape(len(cells), *risk.shape)
             robust = slopes * np.tensordot(self.baseline_covariance[np.ix_(cells, cells)], slopes, 1)
             of_baselines = np.maximum(of_baselines, robust.sum(axis=0))

@@ -54,6 +54,7 @@ _TRIAL_SIZES = np.array([0.05, 0.2, 0.6])  # prior standard deviations of a coef
 _STEP_FROM = 15.0  # the chi-square from which an effect is also tried as a step
 _NEARLY = 0.83  # the share of that effect which a step must explain
 _LEADERS = 12  # effects that are tried as steps, or multiplied further, in a round
+_MOST_STEPPED = 12  # a regression with more strong terms of steps mimics a tree, which boosting does better
 _STEPS_TRIED = 6  # the steps of a covariate are so alike that they count as this many
 
 Term = tuple[int, ...]  # its curves
@@ -91,6 +92,7 @@ class Candidates:
             self.steps.append(slice(steps.start, steps.stop))
             factors += factor
             self.lines.update(factor[:1])
+        self.step_curves = {curve for own in self.steps for curve in range(own.start, own.stop)}
         self.factors = np.array(factors, np.int64)
         self.curves = Curves(
             np.concatenate([np.empty((0, WIDTH)), *(table for own in shapes for table in own)]),
@@ -164,6 +166,9 @@ class Search:
 
     def admit_blocks(self, residuals: Residuals) -> bool:
         """Admit the most promising blocks. Returns whether any is more likely in than out."""
+        stepped = [b for b in self._strongest(_STEP_FROM) if self.candidates.step_curves & set(b.terms[0])]
+        if len(stepped) > _MOST_STEPPED:
+            return False
         odds = [self._admit(log_bf) for log_bf in self._splines_and_changes(residuals)]
         if len(self.candidates.factors):
             odds.append(self._admit(self._products(residuals)))

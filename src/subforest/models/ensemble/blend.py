@@ -15,11 +15,9 @@ from subforest.models.additive.cause_fit import CauseFit
 from subforest.models.trees.building import Seed
 from subforest.models.trees.residual import ResidualTrees, grow_on_residuals
 from subforest.stats.estimate import ratio
-from subforest.stats.piecewise.design_effects import Clusters
 from subforest.stats.piecewise.stacking import stacking_weights
-from subforest.stats.piecewise.timeline import hazard_ratios
 
-_MOST_NOISE = 0.1  # of a score's variance. A noisier score would pass its noise on to the trees
+MOST_NOISE = 0.1  # of a score's variance. A noisier score would pass its noise on to the trees
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,9 @@ class Blend:
         min_leaf: int | None,
         seed: Seed,
         workers: Workers,
-    ) -> tuple[Self, np.ndarray, np.ndarray]:
+    ) -> tuple[Self, np.ndarray]:
         """Grow the trees, and fit the weights to out-of-bag and leave-one-out predictions. Returns the blend,
-        its baselines, and the training patients' blended log ratios."""
+        and the forest's out-of-bag log ratios of the training patients."""
         exposure, shape = fits[0].exposure, (len(fits), *fits[0].relative.shape)
         observed, expected = np.empty(shape, np.float32), np.empty(shape, np.float32)
         centres = np.empty(shape[:2])
@@ -51,9 +49,9 @@ class Blend:
             observed[k], expected[k] = exposure.observed(k), exposure.expected(k, np.ones(shape[1:]))
             centres[k] = np.log(ratio(np.vecdot(expected[k], fit.relative), expected[k].sum(axis=1), 1.0))
         fitted = np.array([fit.log_ratios(fit.parts) for fit in fits])
-        left_out = np.array([fit.left_out() for fit in fits])
+        left_out = np.array([fit.log_ratios(fit.left_out) for fit in fits])
         noise = np.array([fit.noise() for fit in fits])
-        scored = np.flatnonzero(noise < _MOST_NOISE)
+        scored = np.flatnonzero(noise < MOST_NOISE)
         inputs = np.hstack([x[:, columns], as_scores(fitted[scored])])
         levels = _input_levels(levels, columns, scored)
         trees, in_bag = grow_on_residuals(
@@ -61,33 +59,27 @@ class Blend:
         )
         self = cls(columns, scored, trees, centres, np.zeros((len(fits), 2)))
         forest = trees.log_ratios(self.inputs(x, left_out), None, Workers(workers.n_jobs), in_bag)
-        baselines = np.zeros(exposure.events.shape)
 
         def weigh(k: int) -> None:
             if exposure.events[k].any():
-                offset = exposure.expected(k, hazard_ratios(left_out[k]))
-                differences = np.array(np.broadcast_arrays(*self._differences(forest, left_out, k)))
-                counts = observed[k], offset
-                if exposure.clusters:
-                    effect = _design_effect(differences[0], *counts, exposure.clusters)
-                    counts = observed[k] / effect, offset / effect
-                self.weights[k] = stacking_weights(differences, *counts, *_prior(noise[k]))
-                fitted[k] += self.shift(forest, fitted, k)
-                baselines[k] = exposure.baseline(k, hazard_ratios(fitted[k]))
+                differences = np.array(np.broadcast_arrays(*self._differences(forest[k], left_out[k], k)))
+                self.weights[k] = stacked(differences, fits[k], fits[k].left_out, _prior(noise[k]))
 
         workers.map(weigh, range(len(fits)))
-        return self, baselines, fitted
+        return self, forest
+
+    def without(self, causes: list[int]) -> Self | None:
+        """With no weight for these causes; None if no other has any."""
+        weights = self.weights.copy()
+        weights[causes] = 0
+        return replace(self, weights=weights) if weights.any() else None
 
     def inputs(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
         """The trees' covariates: some columns of x, and the scores of the regression's `log_ratios`."""
         return np.hstack([x[:, self.columns], as_scores(log_ratios[self.scored])])
 
-    def added(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
-        """What to add to the regression's `log_ratios` (causes, periods, subjects) of x."""
-        return self.shift(self.trees.log_ratios(self.inputs(x, log_ratios)), log_ratios)
-
     def shift(self, forest: np.ndarray, log_ratios: np.ndarray, causes: Any = slice(None)) -> np.ndarray:
-        """As `added`, when the `forest`'s log ratios are already known."""
+        """What the `forest`'s log ratios add to the regression's, for all causes or for one."""
         constant, varying = self._differences(forest, log_ratios, causes)
         return self.weights[causes, 0, None, None] * constant + self.weights[causes, 1, None, None] * varying
 
@@ -96,9 +88,9 @@ class Blend:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The forest's log hazard ratios less the regression's, for one cause or a slice of them: over the
         whole of follow-up, and in how each period departs from that."""
-        regression = log_ratios[causes] - self.centres[causes, :, None]
-        constant = forest[causes, -1:] - regression.sum(axis=-2, keepdims=True) / regression.shape[-2]
-        return constant, forest[causes, :-1] - regression - constant
+        regression = log_ratios - self.centres[causes, :, None]
+        constant = forest[..., -1:, :] - regression.sum(axis=-2, keepdims=True) / regression.shape[-2]
+        return constant, forest[..., :-1, :] - regression - constant
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"trees": self.trees.state()}
@@ -111,14 +103,11 @@ class Blend:
         return replace(cls(**state), trees=ResidualTrees.from_state(state["trees"], levels, shape[::-1]))
 
 
-def _design_effect(
-    predictor: np.ndarray, observed: np.ndarray, expected: np.ndarray, clusters: Clusters
-) -> float:
-    """The design effect of a predictor's weight in the stack. All three arrays are (periods, subjects)."""
-    centred = predictor - ratio(np.vecdot(predictor, expected), expected.sum(axis=1))[:, None]
-    scores, information = (centred * (observed - expected)).sum(axis=0), (centred**2 * expected).sum(axis=0)
-    scores -= information * (scores.sum() / max(information.sum(), 1e-300))
-    return clusters.design_effect(scores, information.sum())
+def stacked(differences: np.ndarray, fit: CauseFit, parts: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """The weights of the `differences` (weights, periods, subjects) of trees from the held-out `parts`."""
+    (observed, expected), clusters = fit.by_period(parts), fit.exposure.clusters
+    effect = clusters.slope_effect(differences[0], observed, expected) if clusters else 1.0
+    return stacking_weights(differences, observed / effect, expected / effect, *prior)
 
 
 def _prior(noise: float) -> np.ndarray:

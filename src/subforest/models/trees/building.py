@@ -1,6 +1,7 @@
 """Runs the tree builder on threads, for any criterion."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,18 +120,17 @@ def build(
     return _joined(list(workers.run(grow_batch, len(seeds), batch, allocate, "Growing trees")))
 
 
+def joined_trees(parts: Sequence[Trees]) -> Trees:
+    """End to end, with the leaves numbered on."""
+    firsts = np.cumsum([0] + [np.count_nonzero(part.column < 0) for part in parts], dtype=np.int32)
+    renumbered = (part._replace(leaf=part.leaf + first) for part, first in zip(parts, firsts, strict=False))
+    starts, *others = zip(*renumbered, strict=True)
+    return Trees(np.cumsum(np.concatenate([[0], *map(np.diff, starts)])), *map(np.concatenate, others))
+
+
 def _joined(batches: list[Built]) -> Built:
     trees, found, depths = zip(*batches, strict=True)
-    n_leaves = 0
-    for part, findings in zip(trees, found, strict=True):
-        part.leaf[:] += n_leaves
-        n_leaves += len(findings.size)
-    starts, *others = zip(*trees, strict=True)
-    return Built(
-        Trees(np.cumsum(np.concatenate([[0], *map(np.diff, starts)])), *map(np.concatenate, others)),
-        Findings(*map(_end_to_end, zip(*found, strict=True))),
-        max(depths),
-    )
+    return Built(joined_trees(trees), Findings(*map(_end_to_end, zip(*found, strict=True))), max(depths))
 
 
 def _end_to_end(parts: tuple[np.ndarray, ...]) -> np.ndarray:

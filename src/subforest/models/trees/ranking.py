@@ -17,7 +17,12 @@ _CELLS_PER_BATCH = 200_000
 
 
 def training_set(
-    x: np.ndarray, levels: np.ndarray | None, banded: bool, workers: Workers, people: np.ndarray | None = None
+    x: np.ndarray,
+    levels: np.ndarray | None,
+    banded: bool,
+    workers: Workers,
+    people: np.ndarray | None = None,
+    n_bands: int = BANDS,
 ) -> TrainingSet:
     """The builder's view of x, with nothing for leaves to hold yet.
 
@@ -27,7 +32,7 @@ def training_set(
     """
     levels = np.zeros(x.shape[1], np.int64) if levels is None else levels
     people = np.ones(len(x)) if people is None else people
-    ranks, values = _rank_columns(x, levels, banded, workers, people)
+    ranks, values = _rank_columns(x, levels, banded, workers, people, n_bands)
     codes = np.nan_to_num(x[:, levels > 0].T + 1).astype(np.uint16, order="C")
     common = [np.zeros(0, bool)]
     for column, own in zip(np.flatnonzero(levels), codes, strict=True):
@@ -67,13 +72,13 @@ def vector_rows(n_rows: int, n_cells: int) -> np.ndarray:
 
 
 def _rank_columns(
-    x: np.ndarray, levels: np.ndarray, banded: bool, workers: Workers, people: np.ndarray
+    x: np.ndarray, levels: np.ndarray, banded: bool, workers: Workers, people: np.ndarray, n_bands: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ranks (columns, rows) and their values. A categorical column's ranks stand for themselves."""
     n_rows, n_columns = x.shape
     ranks = np.empty((n_columns, n_rows), np.uint16)
-    values = np.empty((n_columns, max(min(n_rows, BANDS if banded else MAX_RANK), levels.max()) + 1))
-    assign = partial(_assign_bands, people) if banded else _assign_ranks
+    values = np.empty((n_columns, max(min(n_rows, n_bands if banded else MAX_RANK), levels.max()) + 1))
+    assign = partial(_assign_bands, n_bands, people) if banded else _assign_ranks
 
     def rank(columns: range, _: None) -> None:
         part = slice(columns.start, columns.stop)
@@ -105,9 +110,14 @@ def _assign_ranks(block: np.ndarray, order: np.ndarray, ranks: np.ndarray, value
 
 @kernel
 def _assign_bands(
-    people: np.ndarray, block: np.ndarray, order: np.ndarray, ranks: np.ndarray, edges: np.ndarray
+    n_bands: int,
+    people: np.ndarray,
+    block: np.ndarray,
+    order: np.ndarray,
+    ranks: np.ndarray,
+    edges: np.ndarray,
 ) -> None:
-    """Up to BANDS bands of MIN_PATIENTS or more, narrowest in the tails, where markers stand out."""
+    """Up to `n_bands` bands of MIN_PATIENTS or more, narrowest in the tails, where markers stand out."""
     values, below = np.empty(block.shape[1]), np.zeros(block.shape[1] + 1)
     for column in range(len(block)):
         n_known, n_distinct = 0, 0
@@ -121,12 +131,12 @@ def _assign_bands(
             stop = start + 1
             while stop < n_known and values[stop] == values[start]:
                 stop += 1
-            due = n_distinct <= BANDS or start + stop > 2 * target
+            due = n_distinct <= n_bands or start + stop > 2 * target
             fewest = min(below[start] - below[first], below[n_known] - below[start])
-            if due and band < BANDS and fewest >= MIN_PATIENTS:
+            if due and band < n_bands and fewest >= MIN_PATIENTS:
                 edges[column, band] = _round_between(values[start - 1], values[start])
                 band, first = band + 1, start
-                angle = math.acos(1 - 2 * start / n_known) + math.pi / (BANDS - 1)
+                angle = math.acos(1 - 2 * start / n_known) + math.pi / (n_bands - 1)
                 target = n_known * (1 - math.cos(min(angle, math.pi))) / 2
             for i in range(start, stop):
                 ranks[column, order[column, i]] = band

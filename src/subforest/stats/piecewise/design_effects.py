@@ -87,9 +87,16 @@ class Clusters:
     def sums(self, read: Callable[[slice], np.ndarray]) -> Iterator[np.ndarray]:
         return (batch.sums(read) for batch in self.batches)
 
-    def design_effect(self, scores: np.ndarray, information: float) -> float:
-        """That of one score, from the rows' weighted shares of it. It is at least 1."""
-        return max(float(covariance(by_cluster(scores, self.outcome))) / max(information, 1e-300), 1.0)
+    def slope_effect(self, predictor: np.ndarray, observed: np.ndarray, expected: np.ndarray) -> float:
+        """The design effect of a predictor's slope, at least 1, from weighted arrays (periods, subjects)."""
+        centred = predictor - ratio(np.vecdot(predictor, expected), expected.sum(axis=1))[:, None]
+        scores, information = (
+            (centred * (observed - expected)).sum(axis=0),
+            (centred**2 * expected).sum(axis=0),
+        )
+        total = max(information.sum(), 1e-300)
+        scores -= information * (scores.sum() / total)
+        return max(float(covariance(by_cluster(scores, self.outcome))) / total, 1.0)
 
 
 def discount(information: np.ndarray, coef: np.ndarray, scores: Iterable[np.ndarray]) -> np.ndarray:

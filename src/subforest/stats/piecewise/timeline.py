@@ -24,6 +24,7 @@ _PERIODS = [0.08, 0.25, 0.5, 0.75]  # the shares of the events at which periods 
 _FEWEST_EVENTS = MIN_PATIENTS + 5  # in an interval
 _DWINDLED = 0.6  # a late cut is considered whenever those at risk have fallen to this share
 _CLEAR_SLOPE = 9.0  # the chi-square from which the baseline gets a slope
+_CLEAR_JUMP = 10.0  # and that from which a cut moves to a jump in the hazard
 MAX_LOG_RATIO = 25.0
 
 
@@ -47,7 +48,8 @@ class Timeline(NamedTuple):
         events = np.bincount(table.row[cases], person_shares(outcome.take(cases)), len(table.times))
         times, counts, total = table.times[events > 0], events[events > 0], events.sum()
         tied, origin = counts >= max(MIN_PATIENTS, total / (4 * _INTERVALS)), outcome.entries.min()
-        cuts = np.union1d(_cut_points(times[~tied], counts[~tied], total, origin), times[tied])
+        cuts = _cut_points(times[~tied], counts[~tied], total, origin)
+        cuts = np.union1d(cuts if tied.any() else _at_change_points(cuts, table, events, origin), times[tied])
         ends = np.sort(np.concatenate([_with_late_cuts(cuts, table, origin), times[tied]]))
         starts = np.append(origin, ends[:-1])
         events = np.bincount(np.searchsorted(ends, times) + tied, counts, len(ends))
@@ -122,6 +124,31 @@ def _cut_points(times: np.ndarray, counts: np.ndarray, total: int, origin: float
             return rounded[last[[*chosen, -1]]]
         chosen.append(int(end))
         done = cumulative[end]
+
+
+def _at_change_points(cuts: np.ndarray, table: RiskTable, events: np.ndarray, origin: float) -> np.ndarray:
+    """Move each cut to where the hazard clearly jumps, if it does so between the cuts on either side."""
+    rounded = _rounded_up(table.times, table.times[events > 0][0], origin)
+    places = np.append(origin, np.unique(rounded))
+    rows = np.searchsorted(table.times, places[1:], "right") - 1
+    time_at_risk = np.cumsum(table.heads.at_risk * np.diff(table.times, prepend=origin))[rows]
+    time_at_risk += (places[1:] - table.times[rows]) * table.heads.at_risk.take(rows + 1, mode="clip")
+    so_far = np.pad([np.cumsum(events)[rows], time_at_risk], [(0, 0), (1, 0)])
+    at = np.append(0, np.searchsorted(places, cuts).clip(max=len(places) - 1))
+    for k in range(1, len(cuts)):
+        between = so_far[:, at[k - 1] : at[k + 1] + 1]
+        before, after = between - between[:, :1], between[:, -1:] - between
+        chi_square = deviance(*before, *after) * (np.minimum(before[0], after[0]) >= MIN_PATIENTS)
+        if chi_square.max() > _CLEAR_JUMP:
+            at[k] = at[k - 1] + chi_square.argmax()
+    return np.append(places[at[1:-1]], cuts[-1])
+
+
+def deviance(a: np.ndarray, expected_a: np.ndarray, b: np.ndarray, expected_b: np.ndarray) -> np.ndarray:
+    """The likelihood-ratio chi-square for a difference in rate between two Poisson counts."""
+    counts = (a, expected_a), (b, expected_b), (a + b, expected_a + expected_b)
+    first, second, both = (count * np.log((count + 1e-9) / (expected + 1e-9)) for count, expected in counts)
+    return 2 * (first + second - both)
 
 
 def _with_late_cuts(cuts: np.ndarray, table: RiskTable, origin: float) -> np.ndarray:
@@ -214,6 +241,7 @@ class Exposure:
             self.clusters = Clusters(outcome)
             self._scales /= [event_weight(self.cases_of(k)) for k in range(len(outcome.causes))]
         self.events = self.exit.table.events.T * self._scales[:, None]
+        self.known_ratios: np.ndarray | None = None  # (causes, subjects), which multiply all that are given
 
     def cases_of(self, cause: int) -> Outcome:
         return self.outcome.take(self.outcome.status == cause + 1)
@@ -223,8 +251,16 @@ class Exposure:
             return values
         return values * (self._scales[cause] * (1 if (own := self.outcome.weight) is None else own[rows]))
 
+    def _with_known(self, cause: int, relative: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        return (
+            relative[:, rows]
+            if self.known_ratios is None
+            else relative[:, rows] * self.known_ratios[cause, rows]
+        )
+
     def baseline(self, cause: int, relative: np.ndarray) -> np.ndarray:
         """The cause's hazard in each interval, from hazard ratios (periods, subjects)."""
+        relative = self._with_known(cause, relative)
         exposure = self.exit.exposure(relative, self.timeline.period)
         if self.entry:
             exposure -= self.entry.exposure(relative, self.timeline.period)
@@ -244,12 +280,26 @@ class Exposure:
         if self.entry:
             cumulative -= self.entry.cumulative(jumps)
             cumulative.clip(0, out=cumulative)
-        return self._weighted(cause, np.multiply(cumulative, relative, out=cumulative))
+        return self._weighted(
+            cause, np.multiply(cumulative, self._with_known(cause, relative), out=cumulative)
+        )
+
+    def counts(self, cause: int, relative: np.ndarray, baseline: np.ndarray | None = None) -> np.ndarray:
+        """The observed and the expected events (2, subjects) in the whole of follow-up."""
+        return np.array(
+            [self.observed(cause).sum(axis=0), self.expected(cause, relative, baseline).sum(axis=0)]
+        )
+
+    def last_hazard(self, cause: int, relative: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+        """Each subject's hazard in the interval in which their follow-up ends."""
+        return baseline[self.exit.interval] * self.exit.in_period(self._with_known(cause, relative))
 
     def at_risk(self, cause: int, relative: np.ndarray, rows: slice) -> np.ndarray:
         """The events (intervals, subjects) that these rows expect of a baseline of 1."""
         shares = self.exit.passed(rows) - self.entry.passed(rows) if self.entry else self.exit.passed(rows)
-        return self._weighted(cause, shares * relative[:, rows][self.timeline.period], rows)
+        return self._weighted(
+            cause, shares * self._with_known(cause, relative, rows)[self.timeline.period], rows
+        )
 
     def residuals(self, cause: int, relative: np.ndarray, baseline: np.ndarray, rows: slice) -> np.ndarray:
         """Observed less expected events (intervals, subjects)."""
@@ -263,12 +313,13 @@ class Exposure:
         rate = (hazard[self.cases] * self._window).clip(1e-4, 500)
         self.exit.share[self.cases] = self._earliest + self._window * (1 / rate - 1 / np.expm1(rate))
 
-    def baseline_covariance(self, log_ratios: np.ndarray, baselines: np.ndarray) -> np.ndarray | None:
-        """The sandwich of all log baselines (causes x intervals, the same) at given log ratios (causes,
-        periods, subjects), widened as Student's t is for few clusters. None without weights and clusters."""
+    def baseline_covariance(self, log_ratios: list[np.ndarray]) -> np.ndarray | None:
+        """The sandwich of all log baselines (causes x intervals, the same) at each cause's log ratios
+        (periods, subjects), widened as Student's t is for few clusters. None without weights and clusters."""
         if not self.clusters:
             return None
-        relative = hazard_ratios(log_ratios)
+        relative = list(map(hazard_ratios, log_ratios))
+        baselines = [self.baseline(k, own) for k, own in enumerate(relative)]
 
         def influence(rows: slice) -> np.ndarray:
             residuals = [self.residuals(k, relative[k], own, rows) for k, own in enumerate(baselines)]

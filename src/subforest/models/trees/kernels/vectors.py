@@ -357,3 +357,13 @@ def network(pairs: list[tuple[int, int]]) -> Any:
         return context.get_dummy_value()
 
     return instruction(lambda pointer: types.none)(emit)
+
+
+@instruction(lambda sums, amounts: types.none)
+def add_four(context: Any, builder: Any, signature: Any, sums: Any, amounts: Any) -> Any:
+    """sums[:4] += amounts[:4], for two pointers to floats."""
+    to, source = (
+        builder.bitcast(each, ir.VectorType(ir.FloatType(), 4).as_pointer()) for each in (sums, amounts)
+    )
+    builder.store(builder.fadd(builder.load(to, align=4), builder.load(source, align=4)), to, align=4)
+    return context.get_dummy_value()

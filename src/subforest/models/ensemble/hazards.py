@@ -1,0 +1,208 @@
+"""The fitted ensemble: how its parts make a patient's hazards, and so their risks and errors.
+
+The regression comes first. A forest or boosted trees draw it toward themselves. The ridge regression of a
+wide table and any patterns over time are then added. Most cohorts need only some of these parts.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from subforest.core.compilation import kernel
+from subforest.core.errors import require
+from subforest.core.threads import SERIAL, Workers
+from subforest.explain.walk import Walk
+from subforest.models.additive.model import Additive
+from subforest.models.additive.ridge import Ridge
+from subforest.models.base.conditional import Span
+from subforest.models.ensemble.blend import Blend, as_scores
+from subforest.models.ensemble.boosted import BoostedTrees
+from subforest.models.ensemble.time_patterns import PARTS, Pattern
+from subforest.stats.exp_log import exp_minus
+from subforest.stats.piecewise.risks import absolute_risks, conditional_risks
+from subforest.stats.piecewise.timeline import MAX_LOG_RATIO
+
+
+class _Inputs(NamedTuple):
+    parts: np.ndarray  # the regression's (causes, 2, subjects)
+    ridge: np.ndarray  # its log ratios (causes, subjects)
+    x: np.ndarray  # the columns that trees and patterns read
+    row: np.ndarray  # each subject's in x, which several may share
+
+
+@dataclass(frozen=True)
+class Hazards:
+    additive: Additive
+    ridge: Ridge | None = None
+    blend: Blend | None = None
+    boosted: BoostedTrees | None = None
+    patterns: tuple[Pattern, ...] = ()
+    misfit: np.ndarray | None = None  # (causes,): the variance of log ratios that no part has caught
+
+    def risks(self, x: np.ndarray, times: np.ndarray | Span) -> np.ndarray:
+        """The risks (subjects, times, causes)."""
+        return self._risks(self._inputs(x), times, SERIAL)
+
+    def risks_along(self, walk: Walk, times: np.ndarray, workers: Workers) -> np.ndarray:
+        """The risks (steps, times, causes)."""
+        parts = self.additive.parts_along(walk)
+        ridge = self.ridge.log_ratios_along(walk) if self.ridge else np.zeros(parts[:, 0].shape)
+        return self._risks(_Inputs(parts, ridge, *walk.seen_in(self._columns)), times, workers)
+
+    def errors(self, x: np.ndarray, span: Span, cause: int) -> np.ndarray:
+        """Standard errors (subjects, times) of a cause's ln(-ln(risk))."""
+        inputs, line = self._inputs(x), self.additive.timeline
+        parts = self._with_boosted(inputs, SERIAL)
+        log_ratios = np.log(self._by_period(inputs, parts, len(line.lateness), SERIAL))
+        by_forest = (log_ratios - self.additive.by_period(parts) - inputs.ridge[:, None])[:, line.period]
+        log_ratios = log_ratios[:, line.period]
+        variance = (0 if self.misfit is None else self.misfit) + (self.ridge.variance if self.ridge else 0)
+        extra = [by_forest, np.broadcast_to(np.sqrt(variance), log_ratios.T.shape).T]
+        if self.patterns:
+            extra.append(np.zeros(log_ratios.shape))
+        for pattern in self.patterns:
+            own, errors = pattern.table[..., self._bands(pattern, inputs, parts)]
+            log_ratios[pattern.cause] += own
+            extra[-1][pattern.cause] = np.hypot(extra[-1][pattern.cause], errors)
+        return self.additive.errors(x, log_ratios, span, cause, extra)
+
+    def used_columns(self) -> np.ndarray:
+        wide = np.flatnonzero(self.ridge.coef.any(axis=0) if self.ridge else False)
+        return np.unique([*self.additive.columns, *self.additive.large[:, 0], *wide]).astype(np.int64)
+
+    def details(self, names: list[str], causes: list[Any]) -> dict[str, tuple[pd.DataFrame, str]]:
+        by_ridge = np.flatnonzero(self.ridge.coef.any(axis=1) if self.ridge else False).tolist()
+        rows = [(k, "ridge regression", "all numbers") for k in by_ridge]
+        rows += [(k, "boosted trees", "any") for k in (self.boosted.causes if self.boosted else [])]
+        for own in self.patterns:
+            covariate = "the model's own score" if own.column in PARTS else names[own.column]
+            rows.append((own.cause, "pattern over time", covariate))
+        table = pd.DataFrame(
+            sorted({(str(causes[k]), *rest) for k, *rest in rows}), columns=["cause", "part", "covariates"]
+        )
+        caption = (
+            "What the model uses beyond the regression's effects. Boosted trees replace a share of those."
+        )
+        return self.additive.details(names, causes) | ({"further_parts": (table, caption)} if rows else {})
+
+    def _inputs(self, x: np.ndarray) -> _Inputs:
+        parts = self.additive.parts(x)
+        ridge = self.ridge.log_ratios(x) if self.ridge else np.zeros(parts[:, 0].shape)
+        return _Inputs(parts, ridge, x[:, self._columns], np.arange(len(x)))
+
+    def _risks(self, inputs: _Inputs, times: np.ndarray | Span, workers: Workers) -> np.ndarray:
+        """Periods after the last time are left out."""
+        timeline, parts = self.additive.timeline, self._with_boosted(inputs, workers)
+        latest = (times.stop if isinstance(times, Span) else times).max(initial=0)
+        reached = max(int(np.sum(timeline.starts <= latest)), 1)
+        relative = self._by_period(inputs, parts, timeline.period[reached - 1] + 1, workers)
+        if self.patterns:  # then each interval is a period of its own
+            relative = relative[:, timeline.period[:reached]]
+            timeline = timeline._replace(period=np.arange(len(timeline.period)))
+        for pattern in self.patterns:
+            relative[pattern.cause] *= np.exp(pattern.table[0, :reached])[
+                :, self._bands(pattern, inputs, parts)
+            ]
+        if isinstance(times, Span):
+            return conditional_risks(timeline, self.additive.baselines, relative, *times)
+        return absolute_risks(timeline, self.additive.baselines, relative, times)
+
+    def _with_boosted(self, inputs: _Inputs, workers: Workers) -> np.ndarray:
+        """The parts (causes, 2, subjects) that the regression and the boosted trees make together."""
+        if not (boosted := self.boosted):
+            return inputs.parts
+        added = boosted.parts(self._own(inputs, boosted.columns), workers)
+        return boosted.kept * inputs.parts + added[..., inputs.row]
+
+    def _by_period(self, inputs: _Inputs, parts: np.ndarray, n_periods: int, workers: Workers) -> np.ndarray:
+        """The hazard ratios (causes, periods, subjects) without patterns.
+
+        Subjects who share a row of x go through the forest once, unless it also splits on a score.
+        """
+        forest, row = np.zeros((len(parts), n_periods, len(inputs.x))), inputs.row
+        if blend := self.blend:
+            x = self._own(inputs, blend.columns)
+            if len(blend.scored):
+                scores = as_scores(self.additive.by_period(inputs.parts[blend.scored]))
+                x, row = np.hstack([x.take(row, axis=0), scores]), np.arange(len(row))
+            forest = blend.trees.log_ratios(x, n_periods, workers)
+        relative = np.empty((len(parts), n_periods, len(row)))
+        _blend_ratios(self._slopes, parts, inputs.ridge, forest, row.view(np.uintp), relative)
+        return relative
+
+    def _bands(self, pattern: Pattern, inputs: _Inputs, parts: np.ndarray) -> np.ndarray:
+        if pattern.column in PARTS:
+            return pattern.bands(parts[pattern.cause, pattern.column])
+        return pattern.bands(self._own(inputs, pattern.column))[inputs.row]
+
+    def _own(self, inputs: _Inputs, columns: np.ndarray | int) -> np.ndarray:
+        return inputs.x[:, np.searchsorted(self._columns, columns)]
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        """Those that trees or patterns read, ascending."""
+        own = [column for trees in (self.blend, self.boosted) if trees for column in trees.columns]
+        return np.setdiff1d(own + [pattern.column for pattern in self.patterns], PARTS).astype(np.int64)
+
+    @cached_property
+    def _slopes(self) -> np.ndarray:
+        """A blended log ratio is linear in five numbers: 1, the regression's two parts, and the forest's log
+        ratios for the period and overall. Trying each alone gives its slope: (causes, periods, 5)."""
+        alone = np.eye(5)[None].repeat(len(self.additive.effects), axis=0)
+        slopes = self.additive.by_period(alone[:, 1:3])
+        if self.blend:
+            slopes += self.blend.shift(alone[:, [3] * slopes.shape[1] + [4]], slopes)
+        slopes[..., 1:] -= slopes[..., :1]
+        return np.ascontiguousarray(slopes)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "additive": self.additive.state(),
+            "blend": self.blend and self.blend.state(),
+            "boosted": self.boosted and self.boosted.state(),
+            "ridge": self.ridge and self.ridge._asdict(),
+            "patterns": {str(number): own._asdict() for number, own in enumerate(self.patterns)},
+            "misfit": self.misfit,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], levels: np.ndarray, n_causes: int) -> Self:
+        additive = Additive.from_state(state["additive"], len(levels), n_causes)
+        blend, boosted, ridge, misfit = map(state.get, ("blend", "boosted", "ridge", "misfit"))
+        patterns = state.get("patterns", {}).values()
+        require(misfit is None or (misfit.shape == (n_causes,) and np.all(misfit >= 0)), "misfit")
+        return cls(
+            additive,
+            ridge and Ridge.from_state(ridge, (n_causes, len(levels))),
+            blend and Blend.from_state(blend, levels, (n_causes, len(additive.timeline.lateness))),
+            boosted and BoostedTrees.from_state(boosted, levels, n_causes),
+            tuple(Pattern.from_state(own, len(levels), additive.baselines.shape) for own in patterns),
+            misfit,
+        )
+
+
+@kernel
+def _blend_ratios(
+    slopes: np.ndarray,
+    parts: np.ndarray,
+    ridge: np.ndarray,
+    forest: np.ndarray,
+    row: np.ndarray,
+    relative: np.ndarray,
+) -> None:
+    """Fill `relative` (causes, periods, subjects) with the blended hazard ratios, in one pass."""
+    overall = forest.shape[1] - 1
+    for k in range(relative.shape[0]):
+        for p in range(relative.shape[1]):
+            one, constant, varying = slopes[k, p, 0], slopes[k, p, 1], slopes[k, p, 2]
+            own, whole = slopes[k, p, 3], slopes[k, p, 4]
+            for i in range(len(row)):
+                relative[k, p, i] = own * forest[k, p, row[i]] + whole * forest[k, overall, row[i]]
+            for i in range(len(row)):
+                total = one + constant * parts[k, 0, i] + varying * parts[k, 1, i] + relative[k, p, i]
+                total += ridge[k, i]
+                total = total if total < MAX_LOG_RATIO else MAX_LOG_RATIO
+                relative[k, p, i] = exp_minus(total if total > -MAX_LOG_RATIO else -MAX_LOG_RATIO, 0.0)

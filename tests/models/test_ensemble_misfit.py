@@ -1,0 +1,203 @@
+"""What the ensemble adds where the regression's forms are wrong, on synthetic cohorts with a known truth."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy
+
+from subforest import InputError, RiskEnsemble, load
+from subforest.models.additive import ridge
+from subforest.models.ensemble import fitting, misfit
+from subforest.models.trees.boosting import Banded
+from walks import assert_walks_as_it_predicts
+
+
+class Cohort:
+    """The hazard is 0.1 exp(early) until the `change`, and 0.1 exp(late) after it. Follow-up ends at 6."""
+
+    def __init__(self, n, early, late=None, change=2.0, p=4, covariates=None):
+        rng = np.random.default_rng(0)
+        x = (covariates or (lambda rng, size: rng.normal(size=size)))(rng, (n + 1000, p))
+        first, second = (0.1 * np.exp(own(x.T)) for own in (early, late or early))
+        wait = rng.exponential(size=len(x))
+        time = np.where(wait < first * change, wait / first, change + (wait - first * change) / second)[:n]
+        self.x, self.new, self.rates, self.change = x[:n], x[n:], (first[n:], second[n:]), change
+        self.y = pd.DataFrame({"time": np.minimum(time, 6), "status": 1 * (time < 6)})
+
+    def fit(self, **settings):
+        return RiskEnsemble(random_state=0, **settings).fit(self.x, self.y).extrapolate(self.names)
+
+    @property
+    def names(self):
+        return [f"x{j}" for j in range(self.x.shape[1])]
+
+    def truth(self, time):
+        return -np.expm1(-self.rates[0] * min(time, self.change) - self.rates[1] * max(time - self.change, 0))
+
+    def error(self, model, time=4):
+        return np.mean((model.predict_cif(self.new, time)[:, 0] - self.truth(time)) ** 2)
+
+    def coverage(self, model, time=4):
+        lower, upper = model.predict_interval(self.new[:300], time)[:, 0].T
+        return np.mean((lower < self.truth(time)[:300]) & (self.truth(time)[:300] < upper))
+
+
+def correlated(rng, size):
+    return 0.7 * rng.normal(size=(size[0], 20)).repeat(size[1] // 20, axis=1) + 0.7 * rng.normal(size=size)
+
+
+COHORTS = {
+    "wave": Cohort(8000, lambda x: np.sin(2 * x[0] + 2 * x[1])),
+    "switch": Cohort(12_000, lambda x: 1.5 * (x[0] * x[1] > 0), lambda x: 1.5 * (x[2] * x[3] > 0), 2.0),
+    "operation": Cohort(9000, lambda x: 2.6 * (x[1] > 0.8), lambda x: -0.7 * (x[1] > 0.8), 0.085),
+    "genes": Cohort(300, lambda x: 0.012 * x.sum(axis=0) + 0.8 * x[0], p=400, covariates=correlated),
+}
+
+
+@pytest.fixture(scope="module")
+def models():
+    return {name: cohort.fit() for name, cohort in COHORTS.items()}
+
+
+def parts(model):
+    return set(model.details()["further_parts"][0].part) if "further_parts" in model.details() else set()
+
+
+def test_boosted_trees_follow_a_wave_and_the_intervals_cover_it(models, monkeypatch):
+    wave, model = COHORTS["wave"], models["wave"]
+    monkeypatch.setattr(fitting, "_BOOSTING_FROM", np.inf)
+    without = wave.fit()
+    assert parts(model) == {"boosted trees"} and wave.error(model) < wave.error(without) / 4
+    without._hazards = replace(model._hazards, misfit=None)
+    assert wave.coverage(model) > 0.9 and wave.coverage(without) < 0.7
+    assert model.predict_cif(wave.new, 4).mean() == pytest.approx(wave.truth(4).mean(), abs=0.015)
+
+
+def test_trees_and_a_pattern_follow_one_interaction_that_gives_way_to_another(models, monkeypatch):
+    switch = COHORTS["switch"]
+    monkeypatch.setattr(misfit.Misfit, "in_varying_part", False)
+    assert switch.error(models["switch"], 2) < switch.error(switch.fit(), 2) / 2
+
+
+def test_the_operated_get_their_risk_in_the_first_month(models):
+    cohort, operated = COHORTS["operation"], COHORTS["operation"].new[:, 1] > 0.8
+    risks = (
+        own.predict_cif(cohort.new[operated], 0.08)
+        for own in (models["operation"], cohort.fit(n_estimators=0))
+    )
+    found, alone = (own.mean() / cohort.truth(0.08)[operated].mean() for own in risks)
+    assert parts(models["operation"]) == {"pattern over time"}
+    assert found == pytest.approx(1, abs=0.2) and alone < 0.6
+    assert np.abs(models["operation"]._hazards.additive.timeline.ends - 0.085).min() < 0.004
+    assert cohort.coverage(models["operation"], 0.08) > 0.85
+
+
+def test_a_short_burst_in_many_covariates_is_found_in_the_models_own_score():
+    cohort = Cohort(8000, lambda x: 0.7 * x.sum(axis=0), lambda x: 0.1 * x.sum(axis=0), 0.2, p=10)
+    model = cohort.fit()
+    assert "the model's own score" in list(model.details()["further_parts"][0].covariates)
+    assert cohort.error(model, 0.2) < cohort.error(cohort.fit(n_estimators=0), 0.2) / 3
+
+
+def test_the_ridge_pools_many_small_effects_and_leaves_a_clear_one_to_the_regression(models, monkeypatch):
+    genes, model = COHORTS["genes"], models["genes"]
+    monkeypatch.setattr(ridge, "WIDE", np.inf)
+    assert genes.error(model) < 0.75 * genes.error(genes.fit()) and genes.coverage(model) > 0.9
+    assert parts(model) == {"ridge regression"} and len(model._used_columns()) == 400
+
+
+def test_a_covariate_that_matters_only_beside_another_passes_the_screen():
+    def covariates(rng, size):
+        x = rng.normal(size=size)
+        x[:, 0] += x[:, 1]
+        return x
+
+    model = Cohort(1000, lambda x: x[0] - x[1], p=1500, covariates=covariates).fit(n_estimators=0)
+    assert set(model.details()["effects"][0].covariates) == {"x0", "x1"}
+
+
+def test_a_linear_cohort_gets_nothing_more():
+    model = Cohort(10_000, lambda x: 0.6 * x[0] - 0.4 * x[1], p=12).fit()
+    assert not parts(model) and not model._hazards.misfit.any() and not model._hazards.blend
+
+
+def test_a_bend_along_the_score_widens_the_intervals(monkeypatch):
+    cohort = Cohort(2500, lambda x: 1.3 * np.tanh(x.sum(axis=0)), p=6)
+    widened = cohort.fit()._hazards.misfit[0]
+    monkeypatch.setattr(misfit, "_CLEAR_LINK", np.inf)
+    assert widened > 0.05 and cohort.fit()._hazards.misfit[0] < widened / 2
+
+
+def test_the_variance_of_a_misfit_is_limited_by_its_size():
+    trees = type("Trees", (), {"gain": 1.0, "variance": 0.3})
+    assert misfit.Misfit(20.0, (0, 0), [], 500).variance(trees) == 0.3
+    assert misfit.Misfit(20.0, (0, 0), [], 500_000).variance(trees) < 0.001
+    assert misfit.Misfit(2.0, (0, 0), [5.0, 10.0, 200.0], 500).variance(trees) == 0.03
+
+
+def test_the_tests_of_fit_hold_their_levels():
+    rng, links, tables = np.random.default_rng(0), [], []
+    x = rng.normal(size=(2000, 3))
+    expected, banded = 0.3 * np.exp(0.7 * x[:, 0]), Banded.of(x[:, :1], np.zeros(1, int), np.ones(2000))
+    for residuals in rng.poisson(expected, (300, 2000)) - expected:
+        links.append(misfit.link_test(x[:, 0], residuals, expected))
+        tables.append(misfit.table_tests(banded, np.array([residuals] * 2), np.array([expected] * 2))[0])
+    assert scipy.stats.kstest(links, scipy.stats.chi2(2).cdf).pvalue > 0.01
+    assert abs(np.mean(tables)) < 0.2 and 0.8 < np.std(tables) < 1.15
+
+
+@pytest.mark.parametrize("name", COHORTS)
+def test_each_part_is_saved_whole_and_explained_rightly(name, models, tmp_path):
+    model, new = models[name], COHORTS[name].new[:50]
+    model.save(tmp_path / "model.npz")
+    loaded = load(tmp_path / "model.npz").extrapolate(COHORTS[name].names)
+    np.testing.assert_array_equal(
+        loaded.predict_interval(new, [0.05, 4]), model.predict_interval(new, [0.05, 4])
+    )
+    assert parts(loaded) == parts(model)
+    early, late = model.predict_cif(new, [0.05, 4]).T
+    np.testing.assert_allclose(model.predict_cif(new, 4, given=0.05)[:, 0], (late - early) / (1 - early))
+    assert_walks_as_it_predicts(model, new, np.random.default_rng(0), 600)
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("wave", "boosted.kept"), ("operation", "patterns.0.table"), ("genes", "ridge.coef")]
+)
+def test_a_file_with_a_cut_part_is_refused(name, key, models, tmp_path):
+    models[name].save(path := tmp_path / "model.npz")
+    arrays = dict(np.load(path))
+    np.savez(path, **arrays | {key: arrays[key][:, :-1]})
+    with pytest.raises(InputError, match="damaged"):
+        load(path)
+
+
+def test_threads_change_nothing(models):
+    wave = COHORTS["wave"]
+    np.testing.assert_array_equal(
+        wave.fit(n_jobs=2).predict_cif(wave.new, 4), models["wave"].predict_cif(wave.new, 4)
+    )
+
+
+@pytest.mark.parametrize(("name", "time"), [("wave", 4), ("operation", 0.08)])
+@pytest.mark.parametrize("design", ["copies", "case-cohort", "cut rows"])
+def test_designs_leave_the_parts_as_accurate(name, time, design, models):
+    cohort, rng = COHORTS[name], np.random.default_rng(0)
+    y, everyone = cohort.y, np.arange(len(cohort.y))
+    if design == "copies":
+        rows = everyone.repeat(3)
+        y = y.iloc[rows].assign(cluster=rows)
+    elif design == "case-cohort":
+        rows = everyone[(y.status == 1) | (rng.random(len(y)) < 0.5)]
+        y = y.assign(weight=2 - y.status).iloc[rows]
+    else:
+        rows, cut = np.tile(everyone, 2), np.minimum(y.time * 0.9, rng.uniform(0, 3, len(y)))
+        y = pd.concat([y.assign(entry=0.0, time=cut, status=0), y.assign(entry=cut)]).assign(id=rows)
+    model = (
+        RiskEnsemble(random_state=0).fit(cohort.x[rows], y.reset_index(drop=True)).extrapolate(cohort.names)
+    )
+    assert parts(model) == parts(models[name])
+    assert cohort.error(model, time) < 1.6 * cohort.error(models[name], time)
+    means = [own.predict_cif(cohort.new, time).mean() for own in (model, models[name])]
+    assert means[0] == pytest.approx(means[1], rel=0.04)
