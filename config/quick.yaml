@@ -43,3 +43,4 @@ included_studies:
     factors: {cohort: [melanoma]}
     methods: {once: null, root: null, node: null, src: null, src-tuned: null, sksurv-forest: null,
               sksurv-boosting: null, sksurv-elastic-net: null}
+  comparison_large: null

@@ -3,19 +3,19 @@ included_studies:
   comparison:
     title: A neutral comparison, against a known truth
     aim: >-
-      Which method predicts absolute risk best when events compete? These scenarios played no part in choosing
-      any method's settings, and several were made for subforest's default model to lose.
+      Which method predicts absolute risk best when events compete? Several scenarios were made for subforest's
+      default model to lose. Four are of kinds on which it was later developed: the protocol says which.
     generator: studies/comparison/scenarios.py
     factors:
       scenario: [small-linear, fine-gray, weak-signal, wide-sparse, wide-dense, unshared, registry,
-                 yearly-crossing, deep-tree, worst-organ, two-profiles, wave]
+                 yearly-crossing, deep-tree, worst-organ, two-profiles, wave, hospitals, ordered-tests, cured]
     test: {n: 1000}
     measures: [mse, bias, true_slope, auc, ipa]
     precision: {mse: 0.001}
-    replicates: 20
+    replicates: 10
     <<: &shared
       protocol: studies/comparison/protocol.md
-      seed: 2027
+      seed: 2028
       times: [24, 60]
       censoring: independent  # the classical weights, as when the protocol was written
       reference: ensemble
@@ -25,6 +25,8 @@ included_studies:
         ensemble: ensemble
         forest: forest
         cause-specific: cause-specific
+        splines: {use: cause-specific, smooth: true}
+        ridge: studies/comparison/ridge.py
         fine-gray: fine-gray
         once: once
         root: root
@@ -34,6 +36,7 @@ included_studies:
         sksurv-forest: studies/comparison/once_forest.py
         sksurv-boosting: studies/comparison/once_boosting.py
         sksurv-elastic-net: studies/comparison/once_elastic_net.py
+        lightgbm: {use: studies/comparison/plain_boosting.py, optional: true}
         no-covariates: no-covariates
 
   comparison_cohorts:
@@ -46,5 +49,33 @@ included_studies:
       cohort: [marrow, melanoma, mgus, colon, ebmt1, ebmt4, jobless, nafld]
     measures: [ipa, auc, oe]
     precision: {ipa: 0.005}
-    replicates: 20
+    replicates: 10
     <<: *shared
+
+  comparison_large:
+    title: A neutral comparison, with 20,000 subjects to train on
+    aim: >-
+      Which method predicts absolute risk best in a registry? Three scenarios are of kinds on which subforest's
+      default model was developed, and three are new: the protocol says which.
+    generator: studies/comparison/scenarios.py
+    factors:
+      scenario: [fine-gray, weak-signal, registry, yearly-crossing, deep-tree, worst-organ, two-profiles, wave,
+                 hospitals, ordered-tests, cured]
+      n: 20000
+    test: {n: 2000}
+    measures: [mse, bias, true_slope, auc, ipa]
+    precision: {mse: 0.0001}
+    replicates: 5
+    <<: *shared
+    seconds_per_fit: 4
+    memory_mb: 1500
+    methods:
+      ensemble: ensemble
+      forest: forest
+      cause-specific: cause-specific
+      splines: {use: cause-specific, smooth: true}
+      ridge: studies/comparison/ridge.py
+      fine-gray: fine-gray
+      src-cheap: {use: studies/comparison/src.R, trees: 100, sampsize: 2500, nodesize: 30, nsplit: 2, optional: true}
+      lightgbm: {use: studies/comparison/plain_boosting.py, optional: true}
+      no-covariates: no-covariates

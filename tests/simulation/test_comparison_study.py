@@ -35,9 +35,9 @@ def test_the_fine_gray_scenario_is_a_fine_gray_model(load):
 
 def test_the_protocol_lists_what_runs(load):
     rows = set(re.findall(r"[\w-]+", " ".join(re.findall(r"^\| ([^|]+)", PROTOCOL, re.M))))
-    study = STUDIES["comparison"]
-    assert study["factors"]["scenario"] == list(load("scenarios").SCENARIOS)
-    assert {*study["factors"]["scenario"], *study["methods"]} <= rows
+    assert STUDIES["comparison"]["factors"]["scenario"] == list(load("scenarios").SCENARIOS)
+    for study in STUDIES["comparison"], STUDIES["comparison_large"]:
+        assert {*study["factors"]["scenario"], *study["methods"]} <= rows
 
 
 @pytest.mark.parametrize("cohort", STUDIES["comparison_cohorts"]["factors"]["cohort"])
