@@ -139,3 +139,13 @@ def test_smooth_terms_take_gaps_formulas_and_few_rows(missing):
     assert (
         CauseSpecificCox(smooth=True, missing="indicator", penalty=1).fit(X[:15], y[:15]).terms_[0] == "age"
     )
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_smooth_term_bends_among_the_few_who_are_off_a_heap(sign):
+    rng = np.random.default_rng(0)
+    dose = rng.lognormal(2, 1.2, 4000) * (rng.random(4000) < 0.15)
+    X, rate = pd.DataFrame({"dose": sign * dose}), 0.05 * np.sqrt(1 + dose)
+    y, truth = np.column_stack([rng.exponential(1 / rate), np.ones(4000)]), -np.expm1(-4 * rate)
+    smooth, line = (CauseSpecificCox(smooth=how).fit(X, y).predict_cif(X, 4)[:, 0] for how in (True, False))
+    assert np.mean((smooth - truth) ** 2) < np.mean((line - truth) ** 2) / 10

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from subforest.core.disclosure import MIN_PATIENTS
 from subforest.models.additive.basis import Curves, learn_knots, learn_shapes
 from subforest.models.additive.selection import term_table
 from subforest.models.covariates.schema import Schema
@@ -19,6 +20,7 @@ from subforest.stats.regression.monotone_likelihood import fit_to_limit
 from subforest.stats.regression.risk_sets import RiskSets
 
 _SHARES = [0.02, 0.15, 0.38, 0.62, 0.85, 0.98]  # of the patients, below each knot
+_HEAP = 0.15  # a value that over this share of the patients have is a heap, such as a dose of 0
 _CHANCE, _SIZE = 0.3, 0.15  # before the data: that a number's effect is not linear, and by how much
 _SWEEPS = 400
 _SAMPLE = 5000  # patients of a larger cohort, on whom the prior is worked out
@@ -27,23 +29,37 @@ _SAMPLE = 5000  # patients of a larger cohort, on whom the prior is worked out
 def with_splines(given: list[Term], schema: Schema, x: np.ndarray) -> list[Term]:
     """The terms, with the parts of a spline `s(name)` in place of each number that is a term by itself."""
     numbers = {(Component(name, spelled(name)),): j for j, name in enumerate(schema.names)}
-    allowed = learn_knots(x, np.arange(len(numbers)), np.zeros(len(numbers), np.int64))
     terms: list[Term] = []
     for term in given:
-        knots = _knots(x[:, numbers[term]], allowed[numbers[term]]) if term in numbers else []
+        knots = spline_knots(x[:, numbers[term]]) if term in numbers else []
         label, source = f"s({term[0].label})", f"rcs({term[0].source}, c({', '.join(knots)}))"
         spline = [(Component(label, f"{source}[{part}]", part=part),) for part in range(1, len(knots))]
         terms += spline if len(knots) > 2 else [term]
     return terms
 
 
-def _knots(values: np.ndarray, allowed: np.ndarray) -> list[str]:
+def spline_knots(values: np.ndarray) -> list[str]:
+    """Those of the additive model's knots that lie nearest to the quantiles. A curve needs three."""
+    if not len(values := _without_heaps(np.sort(values[values == values]))):
+        return []
+    (allowed,) = learn_knots(values[:, None], np.arange(1), np.zeros(1, np.int64))
     allowed = allowed[allowed < np.inf]
     if len(allowed) < 3:
         return []
-    wanted = quantiles(np.sort(values[values == values]), _SHARES)
+    wanted = quantiles(values, _SHARES)
     nearest = np.abs(allowed - wanted[:, None]).argmin(axis=1)
     return [f"{knot:.12g}" for knot in allowed[np.unique(nearest)]]
+
+
+def _without_heaps(values: np.ndarray) -> np.ndarray:
+    """The sorted values, with each heap cut down to a tenth of the rest.
+
+    Where 85% are 0, so are most quantiles, and no knots would be left for the other values.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    is_heap = counts > _HEAP * len(values)
+    most = max(counts[~is_heap].sum() // 10, 2 * MIN_PATIENTS)
+    return np.repeat(distinct, np.where(is_heap, counts.clip(max=most), counts))
 
 
 def smooth_splines(design: Design) -> list[list[int]]:
