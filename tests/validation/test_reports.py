@@ -59,6 +59,7 @@ def test_the_report_of_fit(run, simulate):
     assert all(f"At time {h}, the mean" in opening for h in (2, 5))
     items = [int(item) for item in re.findall(r"<span>TRIPOD\+AI (\d+)", page)[:-1]]
     assert items == sorted(items) and len(items) == 6 and "The approving committee" in page
+    assert "Cox with splines" in opening and "restricted cubic spline with up to six knots" in page
     assert "Hamlet" not in page and not re.search(r"\bnan\b|\d\.\d{7}", page)
     assert "site" not in pd.read_csv("fit/importance.csv").covariate.tolist()
     measures, comparison = pd.read_csv("fit/measures.csv"), pd.read_csv("fit/comparison.csv")
@@ -67,6 +68,7 @@ def test_the_report_of_fit(run, simulate):
         "Forest",
         "Cause-specific Cox",
         "Fine-Gray",
+        "Cox with splines",
         "No covariates",
     ]
     centres = pd.read_csv("fit/centres.csv").centre.unique().tolist()

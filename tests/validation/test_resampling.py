@@ -11,6 +11,7 @@ from outcomes import follow_up
 from subforest import CauseSpecificCox, FineGray, InputError, NoteWarning, validate
 from subforest.models.registry import METHODS
 from subforest.validation.cross_validation import compared_models
+from subforest.validation.cross_validation.compared_models import SPLINES
 from subforest.validation.cross_validation.cross_validate import cross_validate
 from subforest.validation.cross_validation.meta_analysis import pool, pool_ratios
 
@@ -88,17 +89,22 @@ def test_noise_has_an_auc_of_one_half_and_no_covariates_are_as_good(simulate):
 def test_a_simpler_model_is_as_good_only_where_it_is(simulate):
     d = simulate(1500)
     linear = cross_validate(quick("forest"), d[["x"]], follow_up(d), 5, **QUICK)
-    assert linear.as_good == ["Cause-specific Cox", "Fine-Gray"] and "As good as Forest" in repr(linear)
+    assert linear.as_good == ["Cause-specific Cox", "Fine-Gray", SPLINES] and "As good as Forest" in repr(
+        linear
+    )
     folded = np.where(d.sex == "male", 1, -1) * (d.x + 4)  # the same information, in the shape of a V
-    assert cross_validate(quick("forest"), folded.to_frame(), follow_up(d), 5, **QUICK).as_good == []
+    assert cross_validate(quick("forest"), folded.to_frame(), follow_up(d), 5, **QUICK).as_good == [SPLINES]
 
 
 def test_a_model_is_not_set_beside_itself(simulate):
     d = simulate(200)
     assert cross_validate("fine-gray", d[["x"]], follow_up(d), 5, **QUICK).simple == [
         "Cause-specific Cox",
+        SPLINES,
         "No covariates",
     ]
+    smooth = CauseSpecificCox(smooth=True, penalty=1)
+    assert SPLINES not in cross_validate(smooth, d[["x"]], follow_up(d), 5, **QUICK).simple
     assert (
         "Fine-Gray (linear)"
         in cross_validate(FineGray(penalty=50), d[["x"]], follow_up(d), 5, **QUICK).simple
@@ -115,7 +121,33 @@ def test_a_comparator_that_cannot_be_fitted_is_left_out_with_a_note(simulate, mo
     monkeypatch.setattr(FineGray, "_fit", lambda *_: np.linalg.inv(np.zeros((1, 1))))
     with pytest.warns(NoteWarning, match="Fine-Gray is left out"):
         result = cross_validate(Memory(), d[["x"]], follow_up(d), 5, **QUICK)
-    assert result.simple == ["Cause-specific Cox", compared_models.NO_COVARIATES]
+    assert result.simple == ["Cause-specific Cox", SPLINES, compared_models.NO_COVARIATES]
+
+
+def test_splines_are_left_out_where_nobody_would_fit_them(simulate, monkeypatch):
+    def compared(X):
+        result = cross_validate("cox", X, follow_up(d), 5, **QUICK)
+        return SPLINES in result.simple, [note for note in result.notes if note.code == "not-compared"]
+
+    d = simulate(200)
+    X = pd.DataFrame(np.random.default_rng(1).normal(size=(200, (d.status == 1).sum() // 5 + 1)))
+    assert compared(X.iloc[:, 1:]) == (True, [])
+    kept, (why,) = compared(X)
+    assert not kept and f"curves need {5 * X.shape[1]} events" in why
+    assert compared(d[["sex"]].assign(high=1 * (d.x > 0))) == (False, [])  # it would be the linear model
+    monkeypatch.setattr(compared_models, "MOST_STEPS", 1000)
+    kept, (why,) = compared(d[["x"]])
+    assert not kept and "would take too long" in why
+
+
+@pytest.mark.parametrize("design", ["entry", "weight", "cluster"])
+def test_splines_find_a_curve_despite_gaps_and_the_design(simulate, design):
+    d, rng = simulate(1200), np.random.default_rng(1)
+    X = pd.DataFrame({"v": np.where(d.sex == "male", 1, -1) * np.exp(d.x / 2)}).mask(d.close < 1)
+    columns = {"entry": rng.uniform(0, 0.5, 1200), "weight": rng.uniform(1, 3, 1200), "cluster": d.index // 4}
+    y = d[["time", "status"]].assign(**{design: columns[design]})[d.time > 0.5]
+    gains = cross_validate("cause-specific", X.loc[y.index], y, 5, **QUICK).gains.set_index("versus")
+    assert gains.upper[SPLINES] < 0
 
 
 def test_each_centre_is_predicted_by_the_others(simulate):

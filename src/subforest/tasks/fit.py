@@ -31,7 +31,7 @@ from subforest.tasks.predict import prediction_table
 from subforest.tasks.risk_times import RiskTimes
 from subforest.tasks.specs import FitSpec
 from subforest.validation.cross_validation.centres import group_centres, why_unlearnable
-from subforest.validation.cross_validation.compared_models import REGRESSIONS
+from subforest.validation.cross_validation.compared_models import MOST_ADDED
 from subforest.validation.cross_validation.cross_validate import CrossValidation, cross_validate
 from subforest.validation.for_sharing import SharedValidation
 from subforest.validation.measuring import FEW_AT_RISK
@@ -87,7 +87,7 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
         outcome, window = cohort.follow_up, bool(spec.window) and cohort.follow_up.entry is not None
         eligible = needs_risk(outcome, horizons, window)
         asked = RiskTimes(horizons, "window" if window else "horizon")
-        check_size(2 + len(REGRESSIONS), len(horizons), 1 + len(subgroups), len(outcome.causes))
+        check_size(1 + MOST_ADDED, len(horizons), 1 + len(subgroups), len(outcome.causes))
         announce(cohort)
         _note_scarcity(outcome, horizons, window)
         _note_changing_covariates(cohort)

@@ -24,8 +24,13 @@ from subforest.reports.validation.design import design_paragraph
 from subforest.stats.resampling import FOLDS
 from subforest.tasks.fit import Fitted
 from subforest.validation.cross_validation.centres import FEWEST_EXPECTED
+from subforest.validation.cross_validation.compared_models import SPLINES
 from subforest.validation.measuring import FEW_EVENTS
 
+_SPLINES = (
+    f"{SPLINES} is the cause-specific one, but that each continuous predictor is a restricted cubic spline "
+    "with up to six knots, shrunk towards a straight line. "
+)
 _VALIDATION = (
     f"The model was fitted to all patients. To validate it, the cohort was cut into {FOLDS} folds with a "
     "like share of each outcome, and each patient's risk comes from a model that was fitted anew to the "
@@ -146,11 +151,12 @@ def _analysis(fitted: Fitted, words: Wording) -> list[Block]:
         _VALIDATION,
     ]
     if fitted.compared:
+        splines = _SPLINES if SPLINES in fitted.compared.simple else ""
         blocks.append(
             f"On the same folds it was set beside these: {', '.join(fitted.compared.simple)}. A regression "
             "among them is linear in every predictor, with a slight ridge penalty, and a missing value takes "
-            "the mean and an indicator. The model counts as no better than another unless, at some horizon, "
-            "the 95% interval of its lead in the scaled Brier score lies above 0."
+            f"the mean and an indicator. {splines}The model counts as no better than another unless, at some "
+            "horizon, the 95% interval of its lead in the scaled Brier score lies above 0."
         )
     blocks.append(_MEASURES)
     if result := fitted.causes[0].performance:

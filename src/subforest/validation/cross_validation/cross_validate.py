@@ -48,7 +48,7 @@ class CrossValidation:
 
     >>> result = cross_validate(FineGray(formula="age"), X, y, 5)
     >>> result.risks["Fine-Gray"].shape, result.as_good
-    ((1000, 1, 2), ['Cause-specific Cox', 'Fine-Gray (linear)'])
+    ((1000, 1, 2), ['Cause-specific Cox', 'Fine-Gray (linear)', 'Cox with splines'])
     """
 
     by_cause: dict[Any, Validation]  # the event of interest first; each has the tables behind the figures
@@ -118,7 +118,8 @@ def cross_validate(
     horizon: one or several, in the unit of y's times.
     window: in its place, lengths of time from each subject's entry.
     covariates: what censoring may depend on, if that is more than X.
-    simple: add cause-specific Cox, Fine-Gray and no covariates. One that cannot be fitted gets a note.
+    simple: add cause-specific Cox, both linear and with splines, Fine-Gray and no covariates. One that
+        cannot be fitted gets a note.
     centres: each subject's centre or period, or the column of X that holds it, which is then no covariate.
         Each is also left out in turn.
     subgroups, verbose, options: as for `validate`.
