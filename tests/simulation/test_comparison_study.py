@@ -11,7 +11,10 @@ import pandas as pd
 import pytest
 import yaml
 
-from subforest import FineGray
+from subforest import CauseSpecificCox, FineGray
+from subforest.core.outcome_frames import as_outcome
+from subforest.stats.curves import read_steps
+from subforest.stats.risk_table import supported_table
 
 FOLDER = Path(__file__).parents[2] / "studies" / "comparison"
 STUDIES = yaml.safe_load((FOLDER / "study.yaml").read_text())["included_studies"]
@@ -31,6 +34,17 @@ def test_the_fine_gray_scenario_is_a_fine_gray_model(load):
     model, truth = FineGray().fit(X, y), scenarios.true_risk(X, TIMES, "fine-gray")
     assert model.coef_ == pytest.approx([*load("fine_gray_model").EFFECTS, 0, 0, 0, 0], abs=0.035)
     assert model.predict_cif(X, TIMES).mean(axis=0) == pytest.approx(truth.mean(axis=0), abs=0.007)
+
+
+@pytest.mark.parametrize("scenario", ["hospitals", "ordered-tests", "cured"])
+def test_the_records_have_their_true_risks(load, scenario):
+    scenarios = load("scenarios")
+    X, y = scenarios.simulate(np.random.default_rng(0), scenario, n=30_000)
+    truth = scenarios.true_risk(X, TIMES, scenario)
+    for _, own in y.groupby(pd.qcut(truth[:, 1], 3), observed=True):
+        table = supported_table(as_outcome(own))
+        observed = read_steps(table.times, table.aalen_johansen(), TIMES)[:, 0]
+        assert observed == pytest.approx(truth[own.index].mean(axis=0), abs=0.015)
 
 
 def test_the_protocol_lists_what_runs(load):
@@ -60,6 +74,37 @@ def test_a_single_event_peer_learns(load, file, settings):
     risks = load(file).fit_predict(X[:300], y[:300], X[300:], TIMES, 0, **settings)
     truth = scenarios.true_risk(X[300:], TIMES, "fine-gray")
     assert np.mean((risks - truth) ** 2) < truth.var(axis=0).mean()
+
+
+def yearly_cohort(n, noise=0):
+    """Synthetic. The event's hazard rises with x, in two of four wards, and where lab is missing."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n, 2 + noise))).rename(columns={0: "x", 1: "lab"}).rename(columns=str)
+    X = X.assign(ward=rng.choice(list("abcd"), n), lab=X.lab.mask(rng.random(n) < 0.3))
+    rate = 0.008 * np.exp(0.5 * X.x + X.ward.isin(["a", "c"]) + X.lab.isna()).to_numpy()
+    ends = np.column_stack([np.full(n, 72), rng.exponential(1 / rate), rng.exponential(60, n)])
+    y = pd.DataFrame({"time": 12 * np.ceil(ends.min(axis=1) / 12), "status": ends.argmin(axis=1)})
+    return X, y, (rate / (rate + 1 / 60))[:, None] * -np.expm1(-np.outer(rate + 1 / 60, TIMES))
+
+
+def test_ridge_is_cox_where_subjects_are_many_and_beats_it_where_they_are_few(load):
+    X, y, truth = yearly_cohort(5000)
+    assert np.abs(load("ridge").fit_predict(X, y, X[::-1], TIMES, 0) - truth[::-1]).mean() < 0.015
+    X, y, truth = yearly_cohort(600, noise=60)
+    ridge = load("ridge").fit_predict(X[:200], y[:200], X[200:], TIMES, 0)
+    cox = CauseSpecificCox(missing="indicator", penalty=1).fit(X[:200], y[:200]).predict_cif(X[200:], TIMES)
+    assert np.mean((ridge - truth[200:]) ** 2) < np.mean((cox - truth[200:]) ** 2) / 2
+
+
+def test_plain_boosting_learns_from_categories_and_gaps(load):
+    pytest.importorskip("lightgbm")
+    X, y, truth = yearly_cohort(8000)
+    model = load("plain_boosting").Boosting().fit(X, y)
+    risks = model.predict_causes(X.astype({"ward": "category"})[::-1], TIMES)[::-1, 1, 0]
+    means = pd.DataFrame({"error": risks - truth[:, 1]}).groupby([X.ward, X.lab.isna()]).error.mean()
+    assert means.abs().max() < 0.06
+    unseen, missing = (model.predict_causes(X[:9].assign(ward=ward), TIMES) for ward in ("e", None))
+    np.testing.assert_array_equal(unseen, missing)
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
