@@ -41,12 +41,13 @@ RIVALS = {
     "lightgbm": (style.BLACK, "d"),
 }
 
+NEW = ["hospitals", "ordered-tests", "cured"]
 FAMILIES = {
     "A linear model is right": ["small-linear", "fine-gray", "weak-signal"],
     "More covariates\nthan subjects": ["wide-sparse", "wide-dense"],
     "Forms that the ensemble's\nregression has": ["unshared", "registry", "yearly-crossing"],
     "Forms that it lacks": ["deep-tree", "worst-organ", "two-profiles", "wave"],
-    "Like health records": ["hospitals", "ordered-tests", "cured"],
+    "Like health records": NEW,
 }
 NOT_NEUTRAL = ["wide-dense", "deep-tree", "worst-organ", "wave"]
 # The axis of ratios ends at the first of these tops that most lie under. Higher ones are written out.
@@ -138,10 +139,14 @@ def _ratio_axes(axes, ratios):
 
 def grid(table, scale):
     worse, half_width, decided = (_wide(table, column) for column in ("worse", "half_width", "decided"))
-    overall = "Geometric mean" if scale.is_ratio else "Mean"
-    worse.loc[overall] = worse.mean(skipna=False)
-    decided.loc[overall] = worse.loc[overall].abs() > np.sqrt((half_width**2).sum()) / len(half_width)
-    figure, most = style.new_figure(8, max(4.4, 0.33 * worse.shape[1])), np.log(8) if scale.is_ratio else 10
+    for overall, names in _averages(half_width.index, scale).items():
+        worse.loc[overall] = worse.loc[names].mean(skipna=False)
+        limit = np.sqrt((half_width.loc[names] ** 2).sum()) / len(names)
+        decided.loc[overall] = worse.loc[overall].abs() > limit
+    figure, most = (
+        style.new_figure(max(8, 0.5 * len(worse)), max(4.4, 0.33 * worse.shape[1])),
+        np.log(8) if scale.is_ratio else 10,
+    )
     axes = figure.subplots()
     axes.imshow(worse.T, cmap="RdBu", vmin=-most, vmax=most, aspect="auto", alpha=0.5)
     for (column, row), value in np.ndenumerate(worse):
@@ -150,7 +155,7 @@ def grid(table, scale):
         axes.text(
             column, row, "" if np.isnan(value) else text, ha="center", va="center", size=7, weight=weight
         )
-    axes.axvline(len(worse) - 1.5, color="white", linewidth=3)
+    axes.axvline(len(half_width) - 0.5, color="white", linewidth=3)
     axes.set_xticks(
         range(len(worse)), worse.index.map(_starred), rotation=30, ha="right", rotation_mode="anchor"
     )
@@ -158,6 +163,13 @@ def grid(table, scale):
     axes.set_title(f"{scale.label}. Red beats the ensemble. {scale.data}.", loc="right")
     axes.spines[:].set_visible(False)
     return figure
+
+
+def _averages(scenarios, scale):
+    """The scenarios of each average that the protocol promises."""
+    parts = {"Of the unstarred": scenarios.difference(NOT_NEUTRAL), "Of the new": scenarios.intersection(NEW)}
+    parts = {title: names for title, names in parts.items() if 0 < len(names) < len(scenarios)}
+    return {"Geometric mean" if scale.is_ratio else "Mean": scenarios} | parts
 
 
 def _starred(scenario):

@@ -127,3 +127,14 @@ def test_the_figures_set_each_method_against_the_ensemble(load):
     table = figures.against_reference(long.assign(cohort="a", measure="ipa", time=60), figures.REAL)
     assert table.loc[("a", "once"), ["worse", "error"]].tolist() == pytest.approx([-20, 10])
     assert [name for name, *_ in figures.draw(errors, None)] == ["rivals", "all_methods"]
+
+
+def test_the_grid_also_averages_over_the_neutral_scenarios(load):
+    figures, errors = load("figures"), {"wave": 8.0, "registry": 4.0, "cured": 0.25}
+    rows = [(name, "ensemble", 1.0) for name in errors] + [(name, "ridge", errors[name]) for name in errors]
+    long = pd.DataFrame(rows, columns=["scenario", "method", "value"]).assign(
+        measure="mse", time=60, replicate=0
+    )
+    (axes,) = figures.grid(figures.against_reference(long, figures.SYNTHETIC), figures.SYNTHETIC).axes
+    assert [text.get_text() for text in axes.texts[3:]] == ["2.00", "1.00", "0.25"]
+    assert axes.get_xticklabels()[0].get_text() == "wave*"
