@@ -1,8 +1,22 @@
+import gc
 import os
 import signal
 from pathlib import Path
 
 import pytest
+
+# These have the longest tests, or share a slow run. Near the end, they would leave the other workers idle.
+FIRST = ("test_reruns.py", "test_pipeline.py", "test_manual.py", "test_findings.py", "test_tutorial.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in FIRST)
+
+
+def pytest_collection_finish():
+    """As in the commands, garbage is collected seldom, and never among what the imports made."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.hookimpl(trylast=True)

@@ -1,7 +1,5 @@
 """The paper's application: its numbers, and its rules on a user's own file."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +8,7 @@ import pytest
 import yaml
 from sksurv.nonparametric import cumulative_incidence_competing_risks
 
+from launching import run_snakemake
 from outcomes import outcome
 from subforest.cohort.reader import read_cohort
 from subforest.core.errors import InputError
@@ -90,19 +89,8 @@ def test_the_authors_synthetic_cohort(reference):
 def snakemake(folder, mine, *arguments):
     config = {"application": {"trees": 20, "imputations": 2}, "cohorts": {"mine": mine}}
     (folder / "mine.yaml").write_text(yaml.safe_dump(config))
-    command = [
-        sys.executable,
-        "-m",
-        "snakemake",
-        *arguments,
-        "-c1",
-        "-d",
-        folder,
-        "-s",
-        PROJECT / "Snakefile",
-    ]
-    command += ["--configfile", folder / "mine.yaml"]
-    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    where = ["-d", folder, "-s", PROJECT / "Snakefile", "--configfile", folder / "mine.yaml"]
+    return run_snakemake(".", *arguments, "-c1", *where)
 
 
 def test_the_rules_take_a_users_file_whatever_its_names(tmp_path):

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from subforest import load
+from subforest.reports.plots import style
 
 TUTORIAL = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
 
@@ -30,7 +31,11 @@ def served_page(arguments):
 
 def test_the_tutorial(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
+    # Every figure is drawn, but once and small. The tests of each command check its files.
+    names, render = {}, style.render
+    monkeypatch.setattr(
+        style, "render", lambda figure, kind, _: render(figure, dpi=30) if kind == "png" else b""
+    )
     for language, block in re.findall(r"```(\w+)\n(.*?)```", TUTORIAL, re.DOTALL):
         if language == "python":
             exec(block, names)

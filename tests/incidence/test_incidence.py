@@ -1,14 +1,13 @@
 """Cumulative incidence and Gray's test, against R's survival and cmprsk, and as a user runs them."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from launching import run_snakemake
 from subforest import InputError, NoteWarning
 from subforest.cli import app, plain_errors
 from subforest.tasks.cumulative_incidence import incidence
@@ -105,10 +104,9 @@ def test_the_rules_describe_and_fit_a_cohort_of_the_config(tmp_path):
         "fits": {"linear": {"cohort": "mine", "method": "cause-specific", "horizons": [2], "dependence": 0}},
     }
     (tmp_path / "own.yaml").write_text(json.dumps(config))
-    command = [sys.executable, "-m", "snakemake", "incidences", "fits", "-s", HERE.parents[1] / "Snakefile"]
-    command += ["--cores", "1", "--configfile", "own.yaml"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    where = ["-s", HERE.parents[1] / "Snakefile", "--configfile", "own.yaml"]
+    done = run_snakemake(tmp_path, "incidences", "fits", "-c1", *where)
+    assert done.returncode == 0, done.stdout
     tests = pd.read_csv(tmp_path / "results/incidence/mine/tests.csv")
     np.testing.assert_allclose(tests.p, from_r("tests", "continuous").pv)
     assert "group=b" in (tmp_path / "results/fits/linear/coefficients.csv").read_text()

@@ -1,14 +1,13 @@
 """The pipeline's predictions, from a fit of the config and from a saved model."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from launching import mark_compiled, run_snakemake
 from subforest import CauseSpecificCox, load
 
 pytest.importorskip("snakemake")
@@ -26,9 +25,9 @@ def snakemake(folder, predictions):
         "predictions": predictions,
     }
     (folder / "own.yaml").write_text(json.dumps(config))
-    command = [sys.executable, "-m", "snakemake", "predictions", "-s", SNAKEFILE, "--cores", "1"]
-    done = subprocess.run([*command, "--configfile", "own.yaml"], cwd=folder, capture_output=True, text=True)
-    return done.returncode, done.stdout + done.stderr
+    mark_compiled(folder)
+    done = run_snakemake(folder, "predictions", "-s", SNAKEFILE, "-c1", "--configfile", "own.yaml")
+    return done.returncode, done.stdout
 
 
 def test_a_fit_and_a_saved_model_predict_and_explain(tmp_path):

@@ -2,13 +2,12 @@
 
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 
+from launching import run_snakemake
 from subforest.cli import app, plain_errors
 from subforest.cli.init import init
 from subforest.core.errors import InputError
@@ -25,8 +24,7 @@ incidences: {good: {}, bad: {}, flchain: null}
 
 
 def snakemake(folder, *arguments):
-    command = [sys.executable, "-m", "snakemake", "--cores", "2", *map(str, arguments)]
-    return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return run_snakemake(folder, "--cores", 2, *arguments)
 
 
 def links(page):

@@ -2,14 +2,12 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from launching import mark_compiled, run_snakemake
 from subforest.core.errors import InputError
-from subforest.core.fingerprint import source_hash
 from subforest.reports.pipeline.outputs import Outputs, Written
 from subforest.reports.pipeline.snapshot import write_cohort_snapshot
 
@@ -50,11 +48,10 @@ def test_no_rule_has_a_folder_as_its_output():
 
 def test_a_rerun_keeps_the_users_files_and_stops_before_one_is_replaced():
     def snakemake():
-        command = [sys.executable, "-m", "snakemake", "-s", PROJECT / "Snakefile", "--configfile", "own.yaml"]
-        command += ["-c1", "results/validation/own/report.html", "--allowed-rules", "validate_cohort"]
-        return subprocess.run(command, capture_output=True, text=True)
+        target = ["results/validation/own/report.html", "--allowed-rules", "validate_cohort"]
+        return run_snakemake(".", "-s", PROJECT / "Snakefile", "--configfile", "own.yaml", "-c1", *target)
 
-    put([f"results/chunks/compiled_{source_hash('subforest.papers.behning.warm_up')}"], "")
+    mark_compiled(".")
     put(["own.yaml"], json.dumps(CONFIG))
     rows = [f"{1 + i % 7},{i % 3},{0.1 + i % 5 / 10}" for i in range(150)]
     put(["cohort.csv"], "\n".join(["time,status,p", *rows]))
@@ -63,11 +60,11 @@ def test_a_rerun_keeps_the_users_files_and_stops_before_one_is_replaced():
     put([*theirs, results / "measures.csv"])
 
     done = snakemake()
-    assert done.returncode and f"would replace {results / 'measures.csv'}, which" in done.stderr
-    assert (results / "measures.csv").read_text() == "mine" and "Traceback" not in done.stderr
+    assert done.returncode and f"would replace {results / 'measures.csv'}, which" in done.stdout
+    assert (results / "measures.csv").read_text() == "mine" and "Traceback" not in done.stdout
     (results / "measures.csv").unlink()
     done = snakemake()
-    assert done.stderr.splitlines()[-1] == "All reports: results/index-2.html", done.stderr
+    assert done.stdout.splitlines()[-1] == "All reports: results/index-2.html", done.stdout
     assert [file.read_text() for file in theirs] == ["mine"] * 4
 
     write_cohort_snapshot({}, Path("results"), Path("figures"), [results / "tables", figures])

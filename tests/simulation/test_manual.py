@@ -3,8 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 from base64 import b64decode
 from io import BytesIO
 from pathlib import Path
@@ -14,6 +12,7 @@ import pytest
 import yaml
 from PIL import Image
 
+from launching import mark_compiled, run_snakemake
 from simulation.study_files import manual_files, write
 from subforest.cli.init import init
 
@@ -21,9 +20,8 @@ FEWER = {"replicates": 3, "figure": {"dpi": 50, "width": 6, "formats": ["png"]}}
 HAS_R = bool(shutil.which("Rscript"))
 
 
-def snakemake(folder, *arguments, fails=False):
-    command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "2"]
-    done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+def snakemake(folder, *arguments, cores=1, fails=False):
+    done = run_snakemake(folder, *arguments, "--cores", cores)
     assert bool(done.returncode) == fails, done.stdout
     return done.stdout
 
@@ -88,7 +86,8 @@ def test_the_examples_run_and_a_snapshot_gives_the_same_results_elsewhere(projec
     init(Path("again"))
     shutil.copytree(snapshot / "files", "again", dirs_exist_ok=True)
     assert list(yaml.safe_load(Path("again/snapshot.yaml").read_text())["studies"]) == ["mine"]
-    snakemake("again", "studies", "--configfile", "snapshot.yaml")
+    mark_compiled("again")
+    snakemake("again", "studies", "--configfile", "snapshot.yaml", cores=2)
     assert (
         Path("again/results/studies/mine/replicates.csv").read_text()
         == (snapshot / "replicates.csv").read_text()

@@ -26,7 +26,7 @@ def shared(tmp_path_factory):
 @pytest.fixture
 def finished(shared):
     """A folder in which the tiny design has run as far as its tables."""
-    return shared("finished", lambda folder: snakemake(folder, "study_tables"))
+    return shared("finished", lambda folder: snakemake(folder, "study_tables", cores=2))
 
 
 @pytest.fixture

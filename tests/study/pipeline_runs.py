@@ -1,10 +1,8 @@
 """Runs the real Snakefile on a tiny design in a scratch folder."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import numpy as np
 import yaml
 
 import subforest
+from launching import run_snakemake
 from subforest.papers.behning.catalogue import GATHERED
 from subforest.papers.behning.design import Design
 from subforest.simulation.run.runner import Runner
@@ -53,23 +52,20 @@ def fit_here(design, folder):
     return folder
 
 
-def command(folder, *arguments, cores=2, **changes):
+def options(folder, *arguments, cores=1, **changes):
     folder.mkdir(exist_ok=True)
     (folder / "test.yaml").write_text(json.dumps(TINY | NO_OTHER_STUDIES | changes))
     where = ["--snakefile", PROJECT / "Snakefile", "--configfile", folder / "test.yaml"]
-    return list(map(str, [sys.executable, "-m", "snakemake", *where, "-p", "--cores", cores, *arguments]))
+    return list(map(str, [*where, "-p", "--cores", cores, *arguments]))
+
+
+def command(folder, *arguments, **changes):
+    return [sys.executable, "-m", "snakemake", *options(folder, *arguments, **changes)]
 
 
 def snakemake(folder, *arguments, source=None, fails=False, **changes):
     """What Snakemake printed. `source` is a folder with another copy of the package."""
-    done = subprocess.run(
-        command(folder, *arguments, **changes),
-        cwd=folder,
-        env=os.environ | ({"PYTHONPATH": str(source)} if source else {}),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
+    done = run_snakemake(folder, *options(folder, *arguments, **changes), source=source)
     assert bool(done.returncode) == fails, done.stdout
     return done.stdout
 

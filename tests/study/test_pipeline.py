@@ -12,6 +12,7 @@ import pytest
 import yaml
 from matplotlib.image import imread
 
+from launching import mark_compiled
 from study.pipeline_runs import PROJECT, edited, jobs, snakemake
 
 SETTINGS = {
@@ -28,7 +29,8 @@ def whole(shared):
         shutil.copytree(PROJECT / "config/setups", folder / "my setups")
         (folder / "results/snapshot").mkdir(parents=True)
         (folder / "results/snapshot/notes.md").write_text("mine")
-        snakemake(folder, "snapshot_study", **SETTINGS)
+        mark_compiled(folder)
+        snakemake(folder, "snapshot_study", cores=2, **SETTINGS)
 
     return shared("whole", fill)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import subforest
+from launching import mark_compiled
 from study.pipeline_runs import chunk_files, command, design_of, edited, jobs, snakemake, tables
 from subforest.simulation.run.plan import make_plan, plan_path
 from subforest.simulation.store import Store
@@ -73,6 +74,7 @@ def test_truncated_and_foreign_chunks_are_named_and_redone(rerun, finished):
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_run_resumes_to_the_tables_of_other_cores_and_chunks(finished, tmp_path, ending):
     settings = {"cores": 1, "chunk_size": 1}
+    mark_compiled(tmp_path)
     with subprocess.Popen(
         command(tmp_path, GATHER, **settings),
         cwd=tmp_path,

@@ -11,7 +11,7 @@ def requests(folder, attempt):
     settings["methods"] = ["reference", "root", "node", "root_published", "node_published"]
     mine = {"generator": "behning", "methods": ["truth"], "measures": ["mse"], "times": [5], "replicates": 1}
     settings["studies"] = {"mine": mine}
-    printed = snakemake(folder, "snapshot", "snapshot_study", "-n", "--attempt", attempt, **settings)
+    printed = snakemake(folder, "snapshot", "snapshot_study", "-n", "--attempt", attempt, cores=2, **settings)
     found = {}
     for rule, text in re.findall(r"^(?:local)?rule (\w+):\n((?: +.*\n)+)", printed, re.MULTILINE):
         if log := re.search("    log: (.*)", text):  # the others only name targets

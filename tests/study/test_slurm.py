@@ -15,7 +15,9 @@ from study.pipeline_runs import PROJECT, command, jobs, tables
 def test_a_run_on_slurm_gives_the_tables_of_a_local_run(finished, tmp_path):
     # This cluster keeps no accounts, so sacct cannot report on jobs.
     polling = ["--slurm-status-command", "squeue", "--slurm-init-seconds-before-status-checks", 3]
-    run = command(tmp_path, "study_tables", "--profile", PROJECT / "profiles/slurm", *polling, chunk_size=3)
+    run = command(
+        tmp_path, "study_tables", "--profile", PROJECT / "profiles/slurm", *polling, cores=2, chunk_size=3
+    )
     with tempfile.TemporaryDirectory() as scratch:
         os.chmod(scratch, 0o755)  # munge wants the way to its socket open to all
         cluster = ["unshare", "-n", "-m", Path(__file__).with_name("with_slurm.sh"), scratch]

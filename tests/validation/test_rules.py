@@ -1,14 +1,13 @@
 """The validation rules, on a cohort of the user's own."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from launching import mark_compiled, run_snakemake
 from subforest import FineGray, load, validate
 
 pytest.importorskip("snakemake")
@@ -19,9 +18,11 @@ def snakemake(folder, entry, *arguments, **sections):
     cohort = {"file": "my cohort.csv", "read": {"time": "time"}, "application": False}
     config = {"cohorts": {"mine": cohort, "kidney": None, "flchain": None}, "validations": {"mine": entry}}
     (folder / "own.yaml").write_text(json.dumps(config | sections))
-    command = [sys.executable, "-m", "snakemake", "validations", "-s", SNAKEFILE, "--cores", "1", *arguments]
-    done = subprocess.run([*command, "--configfile", "own.yaml"], cwd=folder, capture_output=True, text=True)
-    return done.returncode, done.stdout + done.stderr
+    mark_compiled(folder)
+    done = run_snakemake(
+        folder, "validations", "-s", SNAKEFILE, "-c1", *arguments, "--configfile", "own.yaml"
+    )
+    return done.returncode, done.stdout
 
 
 def test_own_cohort_with_awkward_names(simulate, tmp_path):
