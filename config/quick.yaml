@@ -38,9 +38,10 @@ included_studies:
       src-tuned: {trees: 100}
       sksurv-forest: null
       sksurv-boosting: null
+      lightgbm: null
   comparison_cohorts:
     replicates: 2
     factors: {cohort: [melanoma]}
     methods: {once: null, root: null, node: null, src: null, src-tuned: null, sksurv-forest: null,
-              sksurv-boosting: null, sksurv-elastic-net: null}
+              sksurv-boosting: null, sksurv-elastic-net: null, ridge: null, lightgbm: null}
   comparison_large: null

@@ -13,7 +13,7 @@ from pathlib import Path
 from subprocess import CompletedProcess
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["snakemake.cli", "snakemake.workflow", "snakemake_executor_plugin_slurm"])
+_FORKS.set_forkserver_preload(["snakemake.cli", "numba", "pydantic", "scipy.special"])
 
 
 def run_snakemake(folder, *arguments, source=None):

@@ -41,6 +41,7 @@ def test_the_examples_run_and_a_snapshot_gives_the_same_results_elsewhere(projec
     fewer["mine"]["methods"] = {"mine": {"use": "studies/my_method.py", "replicates": 2}}
     (project / "fewer.yaml").write_text(json.dumps({"studies": fewer}))
     configs = ["--configfile", *(f"config/{name}.yaml" for name in names), "fewer.yaml"]
+    mark_compiled(project)
     printed = snakemake(project, "studies", "snapshot_mine", *configs)
     out = project / "results/studies"
 
@@ -87,6 +88,8 @@ def test_the_examples_run_and_a_snapshot_gives_the_same_results_elsewhere(projec
     shutil.copytree(snapshot / "files", "again", dirs_exist_ok=True)
     assert list(yaml.safe_load(Path("again/snapshot.yaml").read_text())["studies"]) == ["mine"]
     mark_compiled("again")
+    Path("again/results/chunks/plans").mkdir()  # the same files need no second trial
+    shutil.copy(project / "results/chunks/plans/mine.checked", "again/results/chunks/plans")
     snakemake("again", "studies", "--configfile", "snapshot.yaml", cores=2)
     assert (
         Path("again/results/studies/mine/replicates.csv").read_text()
