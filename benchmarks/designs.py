@@ -169,3 +169,32 @@ DESIGNS = {
         clinical,
     ),
 }
+
+
+def _tree(x, t, depth=6, node=1):
+    """Each node adds an effect of its own, and splits on a covariate of its own."""
+    rng = np.random.default_rng(node)
+    effect, column, cut = rng.normal(0, 0.4) * (node > 1), rng.integers(10), rng.normal(0, 0.4)
+    if not depth:
+        return effect
+    return effect + np.where(x[column] > cut, *(_tree(x, t, depth - 1, 2 * node + side) for side in (0, 1)))
+
+
+def _of_any_size(interest, p=15):
+    return Design(0, p, interest, lambda x, t: 0.5 * x[0] + 0.3 * x[9])
+
+
+# Forms that the ensemble's regression lacks, and one that it has.
+HARD_DESIGNS = {
+    "deep tree": _of_any_size(_tree),
+    "rules": _of_any_size(lambda x, t: 2 * ((x[:4] > -0.3).all(axis=0) | (x[4:8] < 0.2).all(axis=0)) - 0.5),
+    "saturating": _of_any_size(lambda x, t: np.tanh(x[:4].sum(axis=0)) + np.tanh(x[2] - x[3] + x[4] - x[5])),
+    "worst organ": _of_any_size(lambda x, t: 1.3 * x[:5].max(axis=0) - 1.5),
+    "wave": _of_any_size(lambda x, t: np.cos(2 * x[1] - 1.5 * x[2]) + 0.3 * x[0]),
+    "operation": _of_any_size(lambda x, t: 0.4 * x[0] + (x[1] > 0.8) * np.where(t < 0.2, 2.4, -0.6)),
+    "moving peak": _of_any_size(lambda x, t: np.log(0.3 + 6 * np.exp(-((t - 4 - 1.5 * x[1]) ** 2)))),
+    "changing rules": _of_any_size(
+        lambda x, t: 1.6 * np.where(t < 2, *(x[:4] > 0).reshape(2, 2, -1, 1).all(1))
+    ),
+    "linear": _of_any_size(lambda x, t: 0.6 * x[0] - 0.5 * x[1] + 0.3 * (x[2] + x[3]) - 0.1 * x[4]),
+}

@@ -15,15 +15,12 @@ from subforest.core.errors import require
 from subforest.models.ensemble.boosted import BoostedFit
 from subforest.models.trees.boosting import Banded, Boosting
 from subforest.stats.estimate import ratio
-from subforest.stats.piecewise.stacking import stacking_weights
 from subforest.stats.piecewise.timeline import Exposure, deviance, hazard_ratios
 
 PARTS = [-2, -1]  # in place of a column: the constant and the varying part of the model's own log ratio
 _BANDS, _SCANNED_BANDS = 32, 8  # the most of a number
 _CLEAR = 23.0  # the scan's chi-square from which a table is tried
 _MOST = 4  # tried for one cause
-_LEAST_GAIN = 2.0  # in the folds' log likelihood, for which it is kept
-_STRETCH = np.array([[0.0], [0.4]])  # the prior mean and SD of the share by which a table is then enlarged
 _CHUNK = 4096
 
 
@@ -133,7 +130,8 @@ def _fill_tables(boosting: Boosting, n_levels: int, counts: np.ndarray) -> np.nd
     """Each fold's log ratios (folds, bands, intervals), from the cells' observed events, expected events and
     people (3, folds, bands, intervals). None if they do not predict the other folds.
 
-    Stopping early leaves a burst at about 0.8 of its size, so the tables are then enlarged.
+    Stopping early leaves a burst too faint, the more so the less the gain. The tables are enlarged to undo
+    that: by 43% at a gain of 7, and by 13% at 100.
     """
     fold, band, interval = np.indices(counts.shape[1:]).reshape(3, -1)
     sides, (observed, expected, people) = np.column_stack([band, interval + 1]), counts
@@ -142,13 +140,11 @@ def _fill_tables(boosting: Boosting, n_levels: int, counts: np.ndarray) -> np.nd
     people = np.where(is_enough, boosting.settings.min_leaf, people / people.shape[2]).ravel()
     cells = boosting.x._replace(bands=sides.astype(np.uint8), levels=np.array([n_levels, 0]), people=people)
     # Neither side has an effect alone, so even the weakest first split must be made.
-    settings = boosting.settings._replace(ridge=1.0, habit=0.0, least=0.0)
+    settings = boosting.settings._replace(ridge=1.0, habit=0.0, least=0.0, half_kept=30.0)
     boosted = Boosting(cells, fold, settings, boosting.seed).run(observed.ravel(), expected.ravel())
-    if boosted.gain <= _LEAST_GAIN:
+    if boosted.gain <= 0:
         return None
-    tables = boosted.held_out.reshape(counts.shape[1:])
-    mean, observed, expected = tables.mean(axis=0).T, observed.sum(axis=0).T, expected.sum(axis=0).T
-    return tables * (1 + stacking_weights(mean[None], observed, expected * np.exp(mean), *_STRETCH)[0])
+    return boosted.held_out.reshape(counts.shape[1:]) * (1 + 1.3 / np.sqrt(boosted.gain + 2))
 
 
 def _edges_and_bands(x: Banded, j: int) -> tuple[np.ndarray, np.ndarray]:
