@@ -49,7 +49,7 @@ FAMILIES = {
     "Forms that it lacks": ["deep-tree", "worst-organ", "two-profiles", "wave"],
     "Like health records": NEW,
 }
-NOT_NEUTRAL = ["wide-dense", "deep-tree", "worst-organ", "wave"]
+NOT_NEUTRAL = ["wide-dense", "deep-tree", "worst-organ", "two-profiles", "wave"]
 # The axis of ratios ends at the first of these tops that most lie under. Higher ones are written out.
 TICKS = {3.6: [0.5, 0.75, 1, 1.5, 2, 3], 25: [0.2, 0.5, 1, 2, 5, 10, 20], 250: [0.3, 1, 3, 10, 30, 100]}
 

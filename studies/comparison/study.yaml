@@ -4,7 +4,7 @@ included_studies:
     title: A neutral comparison, against a known truth
     aim: >-
       Which method predicts absolute risk best when events compete? Several scenarios were made for subforest's
-      default model to lose. Four are of kinds on which it was later developed: the protocol says which.
+      default model to lose. Five are of kinds on which it was later developed: the protocol says which.
     generator: studies/comparison/scenarios.py
     factors:
       scenario: [small-linear, fine-gray, weak-signal, wide-sparse, wide-dense, unshared, registry,
@@ -55,7 +55,7 @@ included_studies:
   comparison_large:
     title: A neutral comparison, with 20,000 subjects to train on
     aim: >-
-      Which method predicts absolute risk best in a registry? Three scenarios are of kinds on which subforest's
+      Which method predicts absolute risk best in a registry? Four scenarios are of kinds on which subforest's
       default model was developed, and three are new: the protocol says which.
     generator: studies/comparison/scenarios.py
     factors:

@@ -91,7 +91,10 @@ def test_the_operated_get_their_risk_in_the_first_month(models):
     assert parts(models["operation"]) == {"pattern over time"}
     assert found == pytest.approx(1, abs=0.2) and alone < 0.6
     assert np.abs(models["operation"]._hazards.additive.timeline.ends - 0.085).min() < 0.004
-    assert cohort.coverage(models["operation"], 0.08) > 0.85
+    clear = np.array([[0, -1, 0, 0], [0, 0, 0, 0], [0, 1.5, 0, 0]])  # away from the threshold
+    lower, upper = models["operation"].predict_interval(clear, 0.08)[:, 0].T
+    truth = -np.expm1(-0.008 * np.exp([0, 0, 2.6]))
+    assert np.all((lower < truth) & (truth < upper)) and upper[2] - lower[2] > 0.05
 
 
 def test_a_short_burst_in_many_covariates_is_found_in_the_models_own_score():

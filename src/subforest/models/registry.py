@@ -33,7 +33,7 @@ _RECORDS = [
         "RiskEnsemble",
         "Ensemble",
         "A Bayesian regression of each cause's hazard, with whatever curves, interactions and changes over "
-        "time the data support, blended with a random forest.",
+        "time the data support, blended with a random forest or boosted trees.",
     ),
     Method(
         "forest",

@@ -50,6 +50,7 @@ _ASSUMED_IN = 3  # blocks of a kind that are taken to be in, for those odds
 _ADMITTED = 8  # the most blocks of a family that a round admits
 _PAIRED = 120  # the most factors whose pairs are tried
 _TRIPLE_WORK = 1e8  # triples are tried among as many covariates as keep subjects x covariates^3 below this
+_PRODUCT_WORK = 4e7  # no more products are admitted once they number this many, times the subjects
 _TRIAL_SIZES = np.array([0.05, 0.2, 0.6])  # prior standard deviations of a coefficient, for the score tests
 _STEP_FROM = 15.0  # the chi-square from which an effect is also tried as a step
 _NEARLY = 0.83  # the share of that effect which a step must explain
@@ -170,7 +171,8 @@ class Search:
         if len(stepped) > _MOST_STEPPED:
             return False
         odds = [self._admit(log_bf) for log_bf in self._splines_and_changes(residuals)]
-        if len(self.candidates.factors):
+        products = sum(block.family >= PAIR for block in self.blocks)
+        if len(self.candidates.factors) and products * len(self.people) < _PRODUCT_WORK:
             odds.append(self._admit(self._products(residuals)))
             odds.append(self._admit(self._steps(residuals), 2 * _ADMITTED))
         self.blocks.sort(key=lambda block: block.family == VARYING)

@@ -28,6 +28,7 @@ from subforest.stats.piecewise.stacking import degrees_of_freedom, log_likelihoo
 _ROUNDS = 4  # between two looks at the folds
 _PATIENCE = 2  # looks without a gain
 _FEWEST_LOOKS, _MOST_LOOKS = 5, 100  # an effect of two covariates together may take a while to show
+_MOST_WORK = 2e7  # looks times rows, which keeps a million patients within a minute
 _GAIN = 2e-5  # the least, in log likelihood per event
 _FIRST_USE = 5.0  # of every column; see `Settings.habit`
 
@@ -111,7 +112,8 @@ class Boosting(NamedTuple):
                 add_rounds(rows, self.settings, boosters[k], rooms[thread], rounds[k])
 
         best, kept, n_kept = -np.inf, ratios, 0
-        for look in self.workers.track(range(1, _MOST_LOOKS + 1), _MOST_LOOKS, "Boosting"):
+        n_looks = int(np.clip(_MOST_WORK / n, 4 * _FEWEST_LOOKS, _MOST_LOOKS))
+        for look in self.workers.track(range(1, n_looks + 1), n_looks, "Boosting"):
             grown += [Rounds.allocate(_ROUNDS, rows) for _ in boosters]
             quiet.map(partial(go_on, grown[-n_folds:]), range(len(rooms)))
             gain = log_likelihood(np.log(ratios.take(own))[None], rows.observed[None], rows.expected[None])
