@@ -43,6 +43,18 @@ def clinical(rng, n, p):
     )
 
 
+def genes(rng, n, p):
+    """Blocks of 30 that correlate by 0.5."""
+    blocks = rng.standard_normal((n, p // 30), np.float32).repeat(30, axis=1)
+    return pd.DataFrame((blocks + rng.standard_normal((n, p), np.float32)) * np.float32(0.5**0.5)).add_prefix(
+        "x"
+    )
+
+
+def small_effects(x, t):
+    return np.tensordot(np.random.default_rng(0).normal(0, 1, len(x)) / np.sqrt(len(x)), x, 1)
+
+
 @dataclass(frozen=True)
 class Design:
     """`interest` and `competing` take the covariates (covariates, subjects, 1) and the times (steps,)."""

@@ -9,6 +9,7 @@ To see that the recoveries work, pass the tutorial's model.npz from a release th
 
 import argparse
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 
 import subforest
 from cohorts import synthetic
+from designs import HARD_DESIGNS, Design, genes, small_effects
 from forest_recovery import Leaves, lone_days, peaks, returned
 from harness import report
 from subforest.core.outcome_frames import as_outcome
@@ -110,6 +112,35 @@ def small_cohorts():
     report("Peaks in eight synthetic cohorts of 600 x 4", rows)
 
 
+def other_components():
+    """A reader of the file knows a person's covariates, and has a like model of another cohort."""
+    designs = {
+        "boosted trees": replace(HARD_DESIGNS["rules"], n=4000),
+        "a pattern over time": replace(HARD_DESIGNS["operation"], n=10_000),
+        "a ridge, 4 patients to a column": Design(1200, 300, small_effects, lambda x, t: 0.0, genes),
+        "a ridge, 15 columns to a patient": Design(
+            200, 3000, lambda x, t: x.mean(0) * 8, lambda x, t: 0.0, genes
+        ),
+    }
+    rows = []
+    for name, design in designs.items():
+        (X, y, _), (X_other, y_other, _) = design.draw(0), design.draw(1)
+        model, twin = (subforest.RiskEnsemble(random_state=0).fit(*design.draw(seed)[:2]) for seed in (0, 2))
+        clues, events = [], []
+        for rows_x, outcome in ((X, y), (X_other, y_other)):
+            own, usual = (
+                np.log(m.extrapolate(X.columns).predict_cif(rows_x, 4)[:, 0]) for m in (model, twin)
+            )
+            clues.append(np.column_stack([own, usual]))
+            events.append(((outcome.status == 1) & (outcome.time <= 4)).to_numpy())
+        known = np.concatenate([clue[event] for clue, event in zip(clues, events, strict=True)])
+        row = {"model with": name, "is used": model.details()["further_components"][0].component[0]}
+        row["member, given the event: AUC"] = best_auc(known, np.repeat([1, 0], list(map(sum, events))))
+        row["outcome in members: AUC"], row["in strangers"] = map(best_auc, clues, events)
+        rows.append(row)
+    report("From the risks of an ensemble's other components, in synthetic cohorts", rows)
+
+
 def main(old):
     members, strangers, population = registry(PATIENTS, 0), registry(PATIENTS, 1), registry(POPULATION, 2)
     files = {"format 1": old} if old else {}
@@ -135,3 +166,4 @@ if __name__ == "__main__":
     parser.add_argument("--old", type=Path, help="the tutorial's model file in format 1")
     main(parser.parse_args().old)
     small_cohorts()
+    other_components()

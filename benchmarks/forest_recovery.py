@@ -17,7 +17,7 @@ CLOSE = 0.1  # a guess returns a patient if it is within this many standard devi
 
 @dataclass
 class Leaves:
-    """A model's trees, as a reader of its file sees them."""
+    """A model's forest, as a reader of its file sees them."""
 
     tree_sets: list[GrownTrees]
     inputs: Callable  # from coded covariates to what the trees split on
@@ -32,10 +32,11 @@ class Leaves:
             def cell(outcome):
                 return width * line.group_of(outcome.time) + outcome.status
         else:
-            tree_sets, line = [model._hazards.blend.trees.grown], model._hazards.additive.timeline
+            additive, blend = model._hazards.additive, model._hazards.blend
+            tree_sets, line = [blend.trees.grown], additive.timeline
 
             def inputs(x):
-                return model._hazards.blend.inputs(x, model._hazards.additive.log_ratios(x))
+                return blend.inputs(x[:, blend.columns], additive.by_period(additive.parts(x)))
 
             def cell(outcome):
                 return line.period[line.locate(outcome.time)] * len(model.causes_) + outcome.status - 1

@@ -16,23 +16,11 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from designs import HARD_DESIGNS, TIMES, Design
+from designs import HARD_DESIGNS, TIMES, Design, genes, small_effects
 from harness import HERE, report
 from subforest import RiskEnsemble
 
 REPLICATES = {2000: 10, 20_000: 3, 100_000: 2}
-
-
-def genes(rng, n, p):
-    """Blocks of 30 that correlate by 0.5."""
-    blocks = rng.standard_normal((n, p // 30), np.float32).repeat(30, axis=1)
-    return pd.DataFrame((blocks + rng.standard_normal((n, p), np.float32)) * np.float32(0.5**0.5)).add_prefix(
-        "x"
-    )
-
-
-def small_effects(x, t):
-    return np.tensordot(np.random.default_rng(0).normal(0, 1, len(x)) / np.sqrt(len(x)), x, 1)
 
 
 def timed(work):

@@ -23,10 +23,12 @@ def rows():
     return x, rng.poisson(expected * np.exp(truth)) * 1.0, expected, truth
 
 
-def boost(rows, people=1.0, **settings):
+def boost(rows, people=1.0, seed=0, **settings):
     x, observed, expected, _ = rows
     banded = Banded.of(x, LEVELS, np.full(len(x), people))
-    boosting = Boosting(banded, np.arange(len(x)) % 5, Settings(20.0, **settings), np.random.SeedSequence(0))
+    boosting = Boosting(
+        banded, np.arange(len(x)) % 5, Settings(20.0, **settings), np.random.SeedSequence(seed)
+    )
     return banded, boosting.run(observed, expected)
 
 
@@ -50,11 +52,12 @@ def test_stored_trees_give_the_log_ratios_of_training_and_those_are_near_the_tru
     assert np.mean((values[leaves].sum(axis=0) - rows[3]) ** 2) < 0.05 * np.var(rows[3])
 
 
-@pytest.mark.parametrize("people", [1.0, 0.25])
-def test_no_leaf_rests_on_few_people(rows, people):
+@pytest.mark.parametrize("rows_each", [1, 3])
+def test_no_leaf_rests_on_few_people(rows, rows_each):
+    people = 1.0 * (np.arange(3000) % rows_each == 0)
     leaves, values, fold = leaves_of(rows[0], *boost(rows, people))
-    seen = fold[:, None] != np.arange(3000) % 5
-    assert 20 <= people * np.bincount(leaves[seen], minlength=len(values)).min() < 25
+    counted = (fold[:, None] != np.arange(3000) % 5) & (people > 0)
+    assert np.bincount(leaves[counted], minlength=len(values)).min() == 20
 
 
 def test_the_first_split_is_the_best_and_takes_a_shrunken_newton_step(rows):
@@ -72,8 +75,11 @@ def test_the_first_split_is_the_best_and_takes_a_shrunken_newton_step(rows):
 
 
 def test_noise_hides_one_event_in_each_split(rows):
-    values = [boost(rows, noise=noise)[1].rounds.value[0, :3] for noise in (0.0, 1.0)]
-    assert values[0][0] == values[1][0] and 0 < abs(values[0][1] - values[1][1]) < 0.002
+    banded, exact = boost(rows, noise=0.0)
+    left = rows[2] @ (banded.bands[:, 0] <= exact.rounds.cut[0, 0]) * 0.8
+    noisy = [boost(rows, seed=seed)[1].rounds for seed in range(12)]
+    steps = [own.value[0, 1] for own in noisy if own.cut[0, 0] == exact.rounds.cut[0, 0]]
+    assert 0.5 < np.std(steps) / 0.25 * left < 1.5
 
 
 def test_boosting_stops_soon_on_noise(rows):
@@ -91,3 +97,9 @@ def test_merged_bands_keep_their_edges(rows, most):
     np.testing.assert_array_equal(
         merged.bands[:, 1], (np.searchsorted(edges, x[:, 1]) + 1) * (x[:, 1] < np.inf)
     )
+
+
+def test_trees_that_each_see_a_third_of_a_sorted_cohort_still_learn_from_all_of_it(rows):
+    ordered = [each[np.argsort(rows[1])] for each in rows]
+    whole, sampled = (boost(ordered, most_rows=most)[1] for most in (10**6, 1200))
+    assert sampled.gain == pytest.approx(whole.gain, rel=0.02) and sampled.gain != whole.gain

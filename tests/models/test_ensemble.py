@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_limits
 
+from ensembles import assert_walks_as_it_predicts
 from subforest import InputError, NoteWarning, RiskEnsemble, SubdistributionForest, load, recalibrate
 from subforest.core.outcome_frames import as_outcome
 from subforest.models.ensemble import estimator
 from subforest.stats.curves import read_steps
 from subforest.stats.risk_table import RiskTable
-from walks import assert_walks_as_it_predicts
 
 
 def draw(rng, rates, end=8.0):

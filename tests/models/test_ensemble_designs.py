@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
+from ensembles import regression_of
 from subforest import ImputeOnce, InputError, RiskEnsemble, SubdistributionForest, impute_once, load
 from subforest.core.outcome_frames import as_outcome
 from subforest.models.additive.basis import learn_shapes
@@ -128,7 +129,7 @@ def test_a_patient_is_left_out_with_all_their_rows(monkeypatch):
     y = draw(rng, 0.1 * np.exp(truth))
     rows = np.repeat(np.arange(500), 4)
     model = fitted(x[rows], y.iloc[rows].assign(id=rows))
-    luck, own = y.status - 0.1 * np.exp(truth) * y.time, model._hazards.additive.log_ratios(x)[0].mean(axis=0)
+    luck, own = y.status - 0.1 * np.exp(truth) * y.time, regression_of(model, x)[0].mean(axis=0)
     unseen = seen[0][0, ::4]
     assert luck @ (own - truth) > 15 and abs(luck @ (unseen - truth)) < luck @ (own - truth) / 2
     assert model._hazards.blend.weights[0, 0] < 0.4

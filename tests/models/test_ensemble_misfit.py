@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 import scipy
 
+from ensembles import assert_walks_as_it_predicts
 from subforest import InputError, RiskEnsemble, load
-from subforest.models.additive import ridge
-from subforest.models.ensemble import fitting, misfit
-from subforest.models.trees.boosting import Banded
-from walks import assert_walks_as_it_predicts
+from subforest.models.additive import ridge, selection
+from subforest.models.ensemble import fitting, misfit, time_patterns
+from subforest.models.trees.boosting import Banded, Boosting
+from subforest.models.trees.kernels.boosting import Settings
 
 
 class Cohort:
@@ -61,15 +62,19 @@ def models():
     return {name: cohort.fit() for name, cohort in COHORTS.items()}
 
 
-def parts(model):
-    return set(model.details()["further_parts"][0].part) if "further_parts" in model.details() else set()
+def components(model):
+    return (
+        set(model.details()["further_components"][0].component)
+        if "further_components" in model.details()
+        else set()
+    )
 
 
 def test_boosted_trees_follow_a_wave_and_the_intervals_cover_it(models, monkeypatch):
     wave, model = COHORTS["wave"], models["wave"]
     monkeypatch.setattr(fitting, "_BOOSTING_FROM", np.inf)
     without = wave.fit()
-    assert parts(model) == {"boosted trees"} and wave.error(model) < wave.error(without) / 4
+    assert components(model) == {"boosted trees"} and wave.error(model) < wave.error(without) / 4
     without._hazards = replace(model._hazards, misfit=None)
     assert wave.coverage(model) > 0.9 and wave.coverage(without) < 0.7
     assert model.predict_cif(wave.new, 4).mean() == pytest.approx(wave.truth(4).mean(), abs=0.015)
@@ -77,6 +82,7 @@ def test_boosted_trees_follow_a_wave_and_the_intervals_cover_it(models, monkeypa
 
 def test_trees_and_a_pattern_follow_one_interaction_that_gives_way_to_another(models, monkeypatch):
     switch = COHORTS["switch"]
+    assert components(models["switch"]) == {"boosted trees", "pattern over time"}
     monkeypatch.setattr(misfit.Misfit, "in_varying_part", False)
     assert switch.error(models["switch"], 2) < switch.error(switch.fit(), 2) / 2
 
@@ -88,7 +94,7 @@ def test_the_operated_get_their_risk_in_the_first_month(models):
         for own in (models["operation"], cohort.fit(n_estimators=0))
     )
     found, alone = (own.mean() / cohort.truth(0.08)[operated].mean() for own in risks)
-    assert parts(models["operation"]) == {"pattern over time"}
+    assert components(models["operation"]) == {"pattern over time"}
     assert found == pytest.approx(1, abs=0.2) and alone < 0.6
     assert np.abs(models["operation"]._hazards.additive.timeline.ends - 0.085).min() < 0.004
     clear = np.array([[0, -1, 0, 0], [0, 0, 0, 0], [0, 1.5, 0, 0]])  # away from the threshold
@@ -100,7 +106,7 @@ def test_the_operated_get_their_risk_in_the_first_month(models):
 def test_a_short_burst_in_many_covariates_is_found_in_the_models_own_score():
     cohort = Cohort(8000, lambda x: 0.7 * x.sum(axis=0), lambda x: 0.1 * x.sum(axis=0), 0.2, p=10)
     model = cohort.fit()
-    assert "the model's own score" in list(model.details()["further_parts"][0].covariates)
+    assert "the model's own score" in list(model.details()["further_components"][0].covariates)
     assert cohort.error(model, 0.2) < cohort.error(cohort.fit(n_estimators=0), 0.2) / 3
 
 
@@ -108,7 +114,55 @@ def test_the_ridge_pools_many_small_effects_and_leaves_a_clear_one_to_the_regres
     genes, model = COHORTS["genes"], models["genes"]
     monkeypatch.setattr(ridge, "WIDE", np.inf)
     assert genes.error(model) < 0.75 * genes.error(genes.fit()) and genes.coverage(model) > 0.9
-    assert parts(model) == {"ridge regression"} and len(model._used_columns()) == 400
+    assert components(model) == {"ridge regression"} and len(model._used_columns()) == 400
+    assert model._hazards.ridge.coef[0, 0] == 0 and model.details()["effects"][0].covariates[0] == "x0"
+
+
+def test_a_ridge_with_few_patients_to_a_column_is_not_to_be_shared(models, tmp_path):
+    for name in ("genes", "wave"):
+        models[name].save(tmp_path / "model.npz")
+        assert bool(load(tmp_path / "model.npz").patient_level_) == (name == "genes")
+    assert len(np.unique(models["genes"]._hazards.ridge.centre)) < 10
+
+
+def test_a_second_cause_with_categories_and_gaps_gets_its_own_components():
+    """Its hazard has a wave, and a burst in one ward and where that is unknown."""
+    rng, n = np.random.default_rng(0), 7000
+    X = pd.DataFrame(rng.normal(size=(n, 2)), columns=["a", "b"]).assign(ward=rng.choice([*"uvwx", None], n))
+    wave, burst = 0.15 * np.exp(np.sin(2 * X.a + 2 * X.b)), ~X.ward.isin([*"uvw"])
+    waits = rng.exponential(1 / np.column_stack([np.full(n, 0.1), 0.05 * np.exp(0.5 * X.a), wave]))
+    waits[:, 2] = np.where(burst & (rng.random(n) < 0.1), rng.uniform(0, 0.05, n), waits[:, 2])
+    model = RiskEnsemble(random_state=0).fit(X, np.column_stack([waits.min(axis=1), waits.argmin(axis=1)]))
+    found = model.details()["further_components"][0]
+    assert set(found.cause) == {"2"} and {"any", "ward"} <= set(found.covariates)
+    assert model._hazards.blend.weights[0].any() and not model._hazards.blend.weights[1].any()
+    early = pd.Series(model.predict_causes(X, 0.05)[:, 0, 1]).groupby(X.ward.fillna("unknown")).mean()
+    np.testing.assert_allclose(early, [0.009, 0.108, 0.009, 0.009, 0.108], atol=0.025)
+    assert_walks_as_it_predicts(model, X, rng, 600)
+
+
+def test_a_pattern_sets_no_few_patients_apart():
+    """Twelve patients of one level die at once. Over all intervals they make far more than 20 cells."""
+    counts = np.zeros((3, 5, 3, 30), np.float32)
+    counts[:, :, 1], counts[1:, :, 2] = (
+        np.array([1, 1, 100])[:, None, None],
+        np.array([0.02, 2.4])[:, None, None],
+    )
+    counts[0, :, 2, 0] = 2.4
+    x = Banded.of(np.zeros((50, 1)), np.array([2]), np.ones(50))
+    boosting = Boosting(x, np.zeros(0), Settings(20.0), np.random.SeedSequence(0))
+    tables = time_patterns._fill_tables(boosting, 2, counts)
+    assert tables is None or np.array_equal(tables[:, 1], tables[:, 2])
+    counts[2, :, 2] = 8
+    assert np.all(np.diff(time_patterns._fill_tables(boosting, 2, counts)[:, 1:, 0]) > 1)
+
+
+@pytest.mark.parametrize("limit", ["_MOST_STEPPED", "_PRODUCT_WORK"])
+def test_a_full_regression_admits_no_more_steps_and_products(limit, monkeypatch):
+    cohort = Cohort(4000, lambda x: 2 * (x[:3] > 0).all(axis=0) + 2 * (x[3:] < 0).all(axis=0), p=6)
+    unlimited = len(cohort.fit(n_estimators=0)._hazards.additive.effects[0].coef)
+    monkeypatch.setattr(selection, limit, 1)
+    assert len(cohort.fit(n_estimators=0)._hazards.additive.effects[0].coef) < 0.8 * unlimited
 
 
 def test_a_covariate_that_matters_only_beside_another_passes_the_screen():
@@ -123,7 +177,7 @@ def test_a_covariate_that_matters_only_beside_another_passes_the_screen():
 
 def test_a_linear_cohort_gets_nothing_more():
     model = Cohort(10_000, lambda x: 0.6 * x[0] - 0.4 * x[1], p=12).fit()
-    assert not parts(model) and not model._hazards.misfit.any() and not model._hazards.blend
+    assert not components(model) and not model._hazards.misfit.any() and not model._hazards.blend
 
 
 def test_a_bend_along_the_score_widens_the_intervals(monkeypatch):
@@ -159,19 +213,35 @@ def test_each_part_is_saved_whole_and_explained_rightly(name, models, tmp_path):
     np.testing.assert_array_equal(
         loaded.predict_interval(new, [0.05, 4]), model.predict_interval(new, [0.05, 4])
     )
-    assert parts(loaded) == parts(model)
+    assert components(loaded) == components(model)
     early, late = model.predict_cif(new, [0.05, 4]).T
     np.testing.assert_allclose(model.predict_cif(new, 4, given=0.05)[:, 0], (late - early) / (1 - early))
     assert_walks_as_it_predicts(model, new, np.random.default_rng(0), 600)
 
 
 @pytest.mark.parametrize(
-    ("name", "key"), [("wave", "boosted.kept"), ("operation", "patterns.0.table"), ("genes", "ridge.coef")]
+    ("name", "key"),
+    [
+        ("wave", "boosted.kept"),
+        ("wave", "misfit"),
+        ("operation", "patterns.0.table"),
+        ("genes", "ridge.coef"),
+    ],
 )
-def test_a_file_with_a_cut_part_is_refused(name, key, models, tmp_path):
-    models[name].save(path := tmp_path / "model.npz")
+@pytest.mark.parametrize("damage", [lambda array: array[..., :-1], lambda array: array * np.nan])
+def test_a_damaged_file_is_refused(name, key, damage, models, tmp_path):
+    assert_refused(models[name], key, damage, tmp_path / "model.npz")
+
+
+@pytest.mark.parametrize(("name", "key"), [("wave", "boosted.columns"), ("genes", "blend.columns")])
+def test_a_file_with_a_negative_column_is_refused(name, key, models, tmp_path):
+    assert_refused(models[name], key, lambda columns: np.append(-1, columns[1:]), tmp_path / "model.npz")
+
+
+def assert_refused(model, key, damage, path):
+    model.save(path)
     arrays = dict(np.load(path))
-    np.savez(path, **arrays | {key: arrays[key][:, :-1]})
+    np.savez(path, **arrays | {key: damage(arrays[key])})
     with pytest.raises(InputError, match="damaged"):
         load(path)
 
@@ -200,7 +270,7 @@ def test_designs_leave_the_parts_as_accurate(name, time, design, models):
     model = (
         RiskEnsemble(random_state=0).fit(cohort.x[rows], y.reset_index(drop=True)).extrapolate(cohort.names)
     )
-    assert parts(model) == parts(models[name])
+    assert components(model) == components(models[name])
     assert cohort.error(model, time) < 1.6 * cohort.error(models[name], time)
     means = [own.predict_cif(cohort.new, time).mean() for own in (model, models[name])]
     assert means[0] == pytest.approx(means[1], rel=0.04)

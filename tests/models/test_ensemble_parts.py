@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ensembles import regression_of
 from subforest import CauseSpecificCox, InputError, RiskEnsemble, load
 from subforest.core.outcome_frames import as_outcome
 from subforest.models.additive.high_dimensional import level_effects, screen
@@ -63,7 +64,7 @@ def test_trees_and_a_right_regression_agree_in_every_period():
     rng = np.random.default_rng(0)
     x = 1.0 * (rng.random((4000, 1)) < 0.5)
     model = fitted(x, draw(rng, 0.05 * 10 ** x[:, 0], 4.0))
-    regression, mixed = model._hazards.additive.log_ratios(x), model._hazards.blend
+    regression, mixed = regression_of(model, x), model._hazards.blend
     constant, varying = mixed._differences(
         mixed.trees.log_ratios(mixed.inputs(x, regression))[0], regression[0], 0
     )
@@ -78,7 +79,7 @@ def test_weights_are_fitted_to_predictions_that_have_not_seen_the_patient(monkey
     x = rng.standard_normal((600, 40))
     truth = 0.2 * x.sum(axis=1)
     y = draw(rng, 0.1 * np.exp(truth))
-    own = fitted(x, y, 10)._hazards.additive.log_ratios(x)
+    own = regression_of(fitted(x, y, 10), x)
     luck = y.status - 0.1 * np.exp(truth) * y.time
     in_sample, left_out = (luck @ (log_ratios[0].mean(axis=0) - truth) for log_ratios in (own, asked[0]))
     assert in_sample > 20 and abs(left_out) < in_sample / 2
@@ -124,7 +125,7 @@ def test_what_matters_for_one_cause_helps_to_find_weak_effects_on_another():
         truth = 0.15 * x[:, :6].sum(axis=1)
         y = draw(rng, 0.1 * np.exp(np.column_stack([truth, 3 * truth])))
         for i, own in enumerate([y, y.assign(status=y.status % 2)]):
-            errors[i] += np.var(fitted(x, own, 0)._hazards.additive.log_ratios(x)[0].mean(axis=0) - truth)
+            errors[i] += np.var(regression_of(fitted(x, own, 0), x)[0].mean(axis=0) - truth)
     assert errors[0] < 0.7 * errors[1]
 
 

@@ -51,10 +51,6 @@ class Additive:
     findings: list[list[Any]]  # for each effect that matters: its cause, columns, form and spread
     baseline_covariance: np.ndarray | None = None  # of the flat log baselines, under weights or clusters
 
-    def log_ratios(self, x: np.ndarray) -> np.ndarray:
-        """The log hazard ratios (causes, periods, subjects)."""
-        return self.by_period(self.parts(x))
-
     def by_period(self, parts: np.ndarray) -> np.ndarray:
         """The log hazard ratios (causes, periods, subjects) that these `parts` make."""
         return parts[:, :1] + self.timeline.lateness[:, None] * parts[:, 1:]

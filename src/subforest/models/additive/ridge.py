@@ -33,7 +33,7 @@ class Ridge(NamedTuple):
 
     def log_ratios(self, x: np.ndarray) -> np.ndarray:
         """(causes, subjects)"""
-        return self.coef @ self.standardised(x).T
+        return np.vecdot(self.coef[:, None], self.standardised(x))  # each row alone, whoever else is in x
 
     def log_ratios_along(self, walk: Walk) -> np.ndarray:
         """(causes, steps). A step changes one column, from the value that its last step there left."""
@@ -56,6 +56,7 @@ class Ridge(NamedTuple):
         """`shape` is (causes, columns)."""
         self = cls(**state)
         require([part.shape for part in self] == [shape[1:], shape[1:], shape, shape[:1]], "ridge")
+        require(all(np.isfinite(part).all() for part in self) and np.all(self.variance >= 0), "ridge")
         return self
 
 
@@ -83,7 +84,8 @@ def fit_ridge(
 
 @np.errstate(all="ignore")
 def _scales(x: np.ndarray, usable: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """Each column's mean and 1 / SD. Both are 0 if few lie on one side of the mean, which would show them."""
+    """Each column's mean and 1 / SD, or 0 for both if few lie on one side of the mean. They are rounded: the
+    exact means of thousands of columns would show who was in the cohort."""
     found, size = np.zeros((2, x.shape[1])), max(_CELLS // len(x), 8)
     for start in range(0, x.shape[1], size):
         block = np.array(x[:, (own := slice(start, start + size))])
@@ -91,6 +93,8 @@ def _scales(x: np.ndarray, usable: np.ndarray, people: np.ndarray) -> np.ndarray
         centre = np.sum(block, axis=0, where=known) / known.sum(axis=0)
         block = np.where(known, block - centre, 0)
         scale = np.sqrt(known.sum(axis=0) / np.einsum("ij,ij->j", block, block))
+        scale = 2 ** (np.round(4 * np.log2(scale)) / 4)
+        centre = np.round(4 * centre * scale) / (4 * scale)
         enough = np.minimum(people @ (block > 0), people @ (block < 0)) >= MIN_PATIENTS
         found[:, own] = np.where(enough & usable[own] & (scale > 0) & (scale < np.inf), [centre, scale], 0)
     return found

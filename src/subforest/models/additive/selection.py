@@ -50,12 +50,12 @@ _ASSUMED_IN = 3  # blocks of a kind that are taken to be in, for those odds
 _ADMITTED = 8  # the most blocks of a family that a round admits
 _PAIRED = 120  # the most factors whose pairs are tried
 _TRIPLE_WORK = 1e8  # triples are tried among as many covariates as keep subjects x covariates^3 below this
-_PRODUCT_WORK = 4e7  # no more products are admitted once they number this many, times the subjects
+_PRODUCT_WORK = 4e7  # the most products times subjects: 40 products in a million, or 400 in 100,000
 _TRIAL_SIZES = np.array([0.05, 0.2, 0.6])  # prior standard deviations of a coefficient, for the score tests
 _STEP_FROM = 15.0  # the chi-square from which an effect is also tried as a step
 _NEARLY = 0.83  # the share of that effect which a step must explain
 _LEADERS = 12  # effects that are tried as steps, or multiplied further, in a round
-_MOST_STEPPED = 12  # a regression with more strong terms of steps mimics a tree, which boosting does better
+_MOST_STEPPED = 12  # strong terms with a step in them. A regression with more only mimics a tree
 _STEPS_TRIED = 6  # the steps of a covariate are so alike that they count as this many
 
 Term = tuple[int, ...]  # its curves
@@ -167,16 +167,18 @@ class Search:
 
     def admit_blocks(self, residuals: Residuals) -> bool:
         """Admit the most promising blocks. Returns whether any is more likely in than out."""
-        stepped = [b for b in self._strongest(_STEP_FROM) if self.candidates.step_curves & set(b.terms[0])]
-        if len(stepped) > _MOST_STEPPED:
-            return False
         odds = [self._admit(log_bf) for log_bf in self._splines_and_changes(residuals)]
-        products = sum(block.family >= PAIR for block in self.blocks)
-        if len(self.candidates.factors) and products * len(self.people) < _PRODUCT_WORK:
+        if len(self.candidates.factors) and not self._is_full():
             odds.append(self._admit(self._products(residuals)))
             odds.append(self._admit(self._steps(residuals), 2 * _ADMITTED))
         self.blocks.sort(key=lambda block: block.family == VARYING)
         return max(odds) > 0
+
+    def _is_full(self) -> bool:
+        """Whether further steps and products would take long, and leave less than boosted trees do."""
+        stepped = [b for b in self._strongest(_STEP_FROM) if self.candidates.step_curves & set(b.terms[0])]
+        products = sum(block.family >= PAIR for block in self.blocks)
+        return len(stepped) > _MOST_STEPPED or products * len(self.people) >= _PRODUCT_WORK
 
     def _admit(self, log_bf: dict[Block, float], most: int = _ADMITTED) -> float:
         """Add the new blocks of highest posterior odds, and return the best one's log odds."""

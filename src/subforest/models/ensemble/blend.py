@@ -14,6 +14,7 @@ from subforest.core.threads import Workers
 from subforest.models.additive.cause_fit import CauseFit
 from subforest.models.trees.building import Seed
 from subforest.models.trees.residual import ResidualTrees, grow_on_residuals
+from subforest.models.trees.storage import within
 from subforest.stats.estimate import ratio
 from subforest.stats.piecewise.stacking import stacking_weights
 
@@ -52,13 +53,13 @@ class Blend:
         left_out = np.array([fit.log_ratios(fit.left_out) for fit in fits])
         noise = np.array([fit.noise() for fit in fits])
         scored = np.flatnonzero(noise < MOST_NOISE)
-        inputs = np.hstack([x[:, columns], as_scores(fitted[scored])])
+        inputs = np.hstack([x[:, columns], _scores(fitted[scored])])
         levels = _input_levels(levels, columns, scored)
         trees, in_bag = grow_on_residuals(
             inputs, observed.T, expected.T, n_trees, seed, levels, workers, min_leaf, exposure.outcome
         )
         self = cls(columns, scored, trees, centres, np.zeros((len(fits), 2)))
-        forest = trees.log_ratios(self.inputs(x, left_out), None, Workers(workers.n_jobs), in_bag)
+        forest = trees.log_ratios(self.inputs(x[:, columns], left_out), None, Workers(workers.n_jobs), in_bag)
 
         def weigh(k: int) -> None:
             if exposure.events[k].any():
@@ -75,8 +76,8 @@ class Blend:
         return replace(self, weights=weights) if weights.any() else None
 
     def inputs(self, x: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
-        """The trees' covariates: some columns of x, and the scores of the regression's `log_ratios`."""
-        return np.hstack([x[:, self.columns], as_scores(log_ratios[self.scored])])
+        """The trees' covariates: their own columns x, and the scores of the regression's `log_ratios`."""
+        return np.hstack([x, _scores(log_ratios[self.scored])])
 
     def shift(self, forest: np.ndarray, log_ratios: np.ndarray, causes: Any = slice(None)) -> np.ndarray:
         """What the `forest`'s log ratios add to the regression's, for all causes or for one."""
@@ -99,6 +100,7 @@ class Blend:
     def from_state(cls, state: dict[str, Any], levels: np.ndarray, shape: tuple[int, int]) -> Self:
         """`shape` is (causes, periods)."""
         require(state["centres"].shape == shape and state["weights"].shape == (shape[0], 2), "weights")
+        require(within(state["columns"], len(levels)), "columns")
         levels = _input_levels(levels, state["columns"], np.arange(shape[0])[state["scored"]])
         return replace(cls(**state), trees=ResidualTrees.from_state(state["trees"], levels, shape[::-1]))
 
@@ -115,7 +117,7 @@ def _prior(noise: float) -> np.ndarray:
     return np.array([[min(0.15 + 1.5 * noise, 0.45)] * 2, [0.25] * 2])
 
 
-def as_scores(log_ratios: np.ndarray) -> np.ndarray:
+def _scores(log_ratios: np.ndarray) -> np.ndarray:
     """The scores (subjects, causes), rounded so that no tree parts two that differ only by rounding error."""
     return log_ratios.mean(axis=1).round(9).T
 

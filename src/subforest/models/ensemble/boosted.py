@@ -19,7 +19,7 @@ from subforest.models.trees.building import joined_trees
 from subforest.models.trees.grown_trees import GrownTrees
 from subforest.models.trees.kernels.layout import Trees
 from subforest.models.trees.kernels.leaves import SparseLeaves
-from subforest.models.trees.storage import restore_trees, trees_state
+from subforest.models.trees.storage import restore_trees, trees_state, within
 
 _PRIORS = np.array([[0.5, 0.0], [0.5, 0.5]])  # the means and SDs of the two shares
 # The mean squared error of a blend is the trees' share of the trees' own. With their bias, that is about
@@ -110,6 +110,7 @@ class BoostedTrees:
 
     @classmethod
     def from_state(cls, state: dict[str, Any], levels: np.ndarray, n_causes: int) -> Self:
+        require(within(state["columns"], len(levels)) and within(state["kept"], 1 + 1e-9), "columns")
         require(
             state["kept"].shape == (n_causes, 2, 1) and set(state["causes"]) <= {*range(n_causes)}, "causes"
         )

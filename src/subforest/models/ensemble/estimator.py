@@ -25,6 +25,7 @@ from subforest.stats.piecewise.design_effects import in_cluster_order, one_row_e
 from subforest.stats.piecewise.risks import log_log_limits
 from subforest.stats.piecewise.timeline import Exposure
 
+_PATIENTS_PER_COLUMN = 4  # with fewer, a ridge regression's file is not to be shared
 _QUIET_ROWS = 10_000  # for no more rows than this, no progress bar is prepared
 
 
@@ -39,7 +40,7 @@ class RiskEnsemble(RiskModel):
 
     Parameters
     ----------
-    n_estimators : the trees of the forest; 0 leaves the regression alone, without trees of any kind.
+    n_estimators : the trees of the forest; 0 for no trees of any kind, which leaves the regressions.
     min_samples_leaf : the fewest patients in a leaf, 10 or more; "auto" grows with the cohort.
     horizon : the time that `predict` and `score` use; by default, the quartiles of the event times.
     random_state : results depend on this, and not on `n_jobs`.
@@ -141,6 +142,12 @@ class RiskEnsemble(RiskModel):
 
     def _workers(self, n_rows: int) -> Workers:
         return Workers(self.n_jobs, self.verbose and n_rows > _QUIET_ROWS)
+
+    def _protect(self, horizons: np.ndarray) -> str:
+        ridge = self._hazards.ridge
+        if ridge and np.count_nonzero(ridge.scale) * _PATIENTS_PER_COLUMN > self._kept()[1].n_patients:
+            return "It has so many coefficients that a patient's covariates would give away their outcome."
+        return ""
 
     def _state(self) -> dict[str, Any]:
         return self._hazards.state() | {"reach": self._short_follow_up.times}

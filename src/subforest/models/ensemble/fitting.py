@@ -1,4 +1,4 @@
-"""Fits the ensemble's parts in turn. Each is kept if it helps patients whom it has not seen."""
+"""Fits the ensemble's components in turn. Each is kept if it helps patients whom it has not seen."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,12 +20,13 @@ from subforest.models.ensemble.misfit import Misfit
 from subforest.models.ensemble.time_patterns import PARTS, Pattern, baseline_with, find_patterns
 from subforest.models.trees.boosting import Banded, Boosting
 from subforest.models.trees.kernels.boosting import MAX_BANDS, Settings
+from subforest.stats.piecewise.design_effects import one_row_each
 from subforest.stats.piecewise.timeline import Exposure, hazard_ratios
 from subforest.stats.resampling import assign_folds
 
 _EXTRA_COVARIATES = 12  # the trees get so many besides those that matter to the regression
 _BOOSTED_COVARIATES = 30  # and boosting at least so many in all
-_FOREST_BELOW = 3000  # events of interest. With more, the other parts leave a forest nothing to add
+_FOREST_BELOW = 3000  # events of interest. With more, the other components leave a forest nothing
 _BOOSTING_FROM = 100  # events of a cause
 _BOOSTING_LEAD = 2.0  # in the held-out log likelihood, from which boosted trees take the forest's place
 
@@ -50,7 +51,9 @@ def fit_hazards(
             hazards = replace(hazards, blend=blend)
             for cause, own in zip(causes, forest, strict=True):
                 cause.add_forest(blend, own)
-        banded = Banded.of(x[:, columns], levels[columns], exposure.people)
+        people = np.zeros(len(x))
+        people[one_row_each(exposure.outcome)] = 1
+        banded = Banded.of(x[:, columns], levels[columns], people)
         boosting = Boosting(
             banded, fold, Settings(float(sizes.min_leaf or 2 * MIN_PATIENTS)), seeds[2], workers
         )
@@ -75,7 +78,7 @@ def fit_hazards(
 
 
 class _Cause:
-    """One cause's parts so far, and the training patients' log ratios (periods, subjects) under them."""
+    """One cause's components so far, and the training patients' log ratios (periods, subjects) under them."""
 
     def __init__(self, fit: CauseFit) -> None:
         self.fit, self.fitted = fit, fit.log_ratios(fit.parts)
@@ -111,12 +114,13 @@ class _Cause:
         self.patterns += find_patterns(trees, x.beside(parts), np.append(columns, PARTS), self.by_forest)
 
     def baseline(self, x: np.ndarray) -> np.ndarray:
-        """That under which all the parts together expect the events that were seen."""
+        """That under which all the components together expect the events that were seen."""
         fit = self.fit
         if self.patterns:
             baseline = baseline_with(self.patterns, x, (self.trees or fit).parts, fit.exposure, self.fitted)
         else:
             baseline = fit.exposure.baseline(fit.cause, hazard_ratios(self.fitted))
+        # Only the regression's share needs this, since the trees' ratios are held out already.
         return baseline / fit.optimism() ** (self.trees.kept[0, 0] if self.trees else 1)
 
 

@@ -1,7 +1,7 @@
-"""The fitted ensemble: how its parts make a patient's hazards, and so their risks and errors.
+"""The fitted ensemble: how its components make a patient's hazards, and so their risks and errors.
 
 The regression comes first. A forest or boosted trees draw it toward themselves. The ridge regression of a
-wide table and any patterns over time are then added. Most cohorts need only some of these parts.
+wide table and any patterns over time are then added. Most cohorts need only some of these.
 """
 
 from dataclasses import dataclass
@@ -18,9 +18,10 @@ from subforest.explain.walk import Walk
 from subforest.models.additive.model import Additive
 from subforest.models.additive.ridge import Ridge
 from subforest.models.base.conditional import Span
-from subforest.models.ensemble.blend import Blend, as_scores
+from subforest.models.ensemble.blend import Blend
 from subforest.models.ensemble.boosted import BoostedTrees
 from subforest.models.ensemble.time_patterns import PARTS, Pattern
+from subforest.models.trees.storage import within
 from subforest.stats.exp_log import exp_minus
 from subforest.stats.piecewise.risks import absolute_risks, conditional_risks
 from subforest.stats.piecewise.timeline import MAX_LOG_RATIO
@@ -81,12 +82,16 @@ class Hazards:
             covariate = "the model's own score" if own.column in PARTS else names[own.column]
             rows.append((own.cause, "pattern over time", covariate))
         table = pd.DataFrame(
-            sorted({(str(causes[k]), *rest) for k, *rest in rows}), columns=["cause", "part", "covariates"]
+            sorted({(str(causes[k]), *rest) for k, *rest in rows}),
+            columns=["cause", "component", "covariates"],
         )
         caption = (
-            "What the model uses beyond the regression's effects. Boosted trees replace a share of those."
+            "What the model uses beyond the regression's effects. Boosted trees replace a share of those. A "
+            "pattern is a table of hazard ratios by time and one covariate, and may also correct their level."
         )
-        return self.additive.details(names, causes) | ({"further_parts": (table, caption)} if rows else {})
+        return self.additive.details(names, causes) | (
+            {"further_components": (table, caption)} if rows else {}
+        )
 
     def _inputs(self, x: np.ndarray) -> _Inputs:
         parts = self.additive.parts(x)
@@ -126,8 +131,8 @@ class Hazards:
         if blend := self.blend:
             x = self._own(inputs, blend.columns)
             if len(blend.scored):
-                scores = as_scores(self.additive.by_period(inputs.parts[blend.scored]))
-                x, row = np.hstack([x.take(row, axis=0), scores]), np.arange(len(row))
+                x = blend.inputs(x.take(row, axis=0), self.additive.by_period(inputs.parts))
+                row = np.arange(len(row))
             forest = blend.trees.log_ratios(x, n_periods, workers)
         relative = np.empty((len(parts), n_periods, len(row)))
         _blend_ratios(self._slopes, parts, inputs.ridge, forest, row.view(np.uintp), relative)
@@ -173,7 +178,7 @@ class Hazards:
         additive = Additive.from_state(state["additive"], len(levels), n_causes)
         blend, boosted, ridge, misfit = map(state.get, ("blend", "boosted", "ridge", "misfit"))
         patterns = state.get("patterns", {}).values()
-        require(misfit is None or (misfit.shape == (n_causes,) and np.all(misfit >= 0)), "misfit")
+        require(misfit is None or (misfit.shape == (n_causes,) and within(misfit, np.inf)), "misfit")
         return cls(
             additive,
             ridge and Ridge.from_state(ridge, (n_causes, len(levels))),

@@ -28,9 +28,7 @@ class Misfit(NamedTuple):
     tables: tuple[
         float, float
     ]  # the largest lack of fit in any table, for the constant part and for the varying one
-    patches: list[
-        float
-    ]  # the chi-squares of the steps and interactions, with which a regression mimics a tree
+    term_chi_squares: list[float]  # of the steps and interactions, with which a regression mimics a tree
     events: float
 
     @classmethod
@@ -50,7 +48,7 @@ class Misfit(NamedTuple):
 
     @property
     def in_constant_part(self) -> bool:
-        return self.link > _CLEAR_LINK or self.tables[0] > _CLEAR_TABLE or len(self.patches) >= 2
+        return self.link > _CLEAR_LINK or self.tables[0] > _CLEAR_TABLE or len(self.term_chi_squares) >= 2
 
     @property
     def in_varying_part(self) -> bool:
@@ -63,7 +61,7 @@ class Misfit(NamedTuple):
         clearly wrong, the ratio is as uncertain as boosted trees find it, which assume no form. But a large
         cohort makes even a trifle clear, so the variance is limited by the size of what was seen.
         """
-        missed = sum(own for own in self.patches if own < _FAINT) / self.events
+        missed = sum(own for own in self.term_chi_squares if own < _FAINT) / self.events
         if not (self.is_clear or trees.gain > _CLEAR_GAIN):
             return missed
         shown = max(2 * trees.gain, self.link, max(self.tables) * _SIDE * 2**0.5)  # chi-squares

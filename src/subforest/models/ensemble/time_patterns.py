@@ -39,14 +39,15 @@ class Pattern(NamedTuple):
         self = cls(**state)
         require(self.cause in range(shape[0]) and self.column in range(-2, n_columns), "patterns")
         require(self.table.shape == (2, shape[1], len(self.edges) + 2), "patterns")
+        require(np.isfinite(self.table).all() and np.all(np.diff(self.edges) >= 0), "patterns")
         return self
 
 
 def find_patterns(
     trees: BoostedFit, x: Banded, columns: np.ndarray, by_forest: np.ndarray | float
 ) -> Iterator[Pattern]:
-    """Each pattern that the other parts miss, in these `columns`, which x has. `by_forest` is what a forest
-    adds to the held-out log ratios (periods, subjects)."""
+    """Each pattern that the other components miss, in these `columns`, which x has. `by_forest` is what a
+    forest adds to the held-out log ratios (periods, subjects)."""
     fit, boosting, design_effect = trees.fit, trees.boosting, trees.design_effect
     exposure, cases = fit.exposure, np.flatnonzero(fit.exposure.outcome.status == fit.cause + 1)
     observed = np.zeros((len(cases), exposure.n_intervals), np.float32)
@@ -140,7 +141,7 @@ def _fill_tables(boosting: Boosting, n_levels: int, counts: np.ndarray) -> np.nd
     people = np.where(is_enough, boosting.settings.min_leaf, people / people.shape[2]).ravel()
     cells = boosting.x._replace(bands=sides.astype(np.uint8), levels=np.array([n_levels, 0]), people=people)
     # Neither side has an effect alone, so even the weakest first split must be made.
-    settings = boosting.settings._replace(ridge=1.0, habit=0.0, least=0.0, half_kept=30.0)
+    settings = boosting.settings._replace(ridge=1.0, rarity=0.0, min_chi_square=0.0, half_kept=30.0)
     boosted = Boosting(cells, fold, settings, boosting.seed).run(observed.ravel(), expected.ravel())
     if boosted.gain <= 0:
         return None

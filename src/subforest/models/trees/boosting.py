@@ -15,22 +15,22 @@ from subforest.models.trees.kernels.boosting import (
     MAX_BANDS,
     NODES,
     Booster,
-    Room,
     Rounds,
     Rows,
     Settings,
+    Workspace,
     add_rounds,
 )
 from subforest.models.trees.kernels.layout import Trees
 from subforest.models.trees.ranking import training_set
 from subforest.stats.piecewise.stacking import degrees_of_freedom, log_likelihood
 
-_ROUNDS = 4  # between two looks at the folds
-_PATIENCE = 2  # looks without a gain
-_FEWEST_LOOKS, _MOST_LOOKS = 5, 100  # an effect of two covariates together may take a while to show
-_MOST_WORK = 2e7  # looks times rows, which keeps a million patients within a minute
+_ROUNDS = 4  # between two checks of the folds
+_PATIENCE = 2  # checks without a gain
+_FEWEST_CHECKS, _MOST_CHECKS = 5, 100  # an effect of two covariates together may take a while to show
+_MOST_WORK = 2.5e7  # checks times rows, which keeps a million patients within a minute
 _GAIN = 2e-5  # the least, in log likelihood per event
-_FIRST_USE = 5.0  # of every column; see `Settings.habit`
+_FIRST_USE = 5.0  # of every column; see `Settings.rarity`
 
 
 class Banded(NamedTuple):
@@ -40,7 +40,7 @@ class Banded(NamedTuple):
     edges: np.ndarray  # (columns, bands): the upper ones
     levels: np.ndarray  # (columns,): 0 for a number
     common: np.ndarray  # (levels,): any other level counts as missing
-    people: np.ndarray  # (rows,)
+    people: np.ndarray  # (rows,): as in `Rows`
 
     @classmethod
     def of(cls, x: np.ndarray, levels: np.ndarray, people: np.ndarray) -> Self:
@@ -104,7 +104,7 @@ class Boosting(NamedTuple):
         seeds = tree_seeds(self.seed, n_folds, np.packbits(observed > expected))
         ratios, use = np.ones((n_folds, n), np.float32), np.full((n_folds, rows.n_columns), _FIRST_USE)
         boosters = [Booster(k, seeds[k : k + 1], ratios[k], use[k]) for k in range(n_folds)]
-        rooms = [Room.allocate(rows) for _ in range(min(self.workers.threads(), n_folds))]
+        rooms = [Workspace.allocate(rows) for _ in range(min(self.workers.threads(), n_folds))]
         own, grown, quiet = self.fold * n + np.arange(n), list[Rounds](), Workers(self.workers.n_jobs)
 
         def go_on(rounds: list[Rounds], thread: int) -> None:
@@ -112,14 +112,14 @@ class Boosting(NamedTuple):
                 add_rounds(rows, self.settings, boosters[k], rooms[thread], rounds[k])
 
         best, kept, n_kept = -np.inf, ratios, 0
-        n_looks = int(np.clip(_MOST_WORK / n, 4 * _FEWEST_LOOKS, _MOST_LOOKS))
-        for look in self.workers.track(range(1, n_looks + 1), n_looks, "Boosting"):
+        n_checks = int(np.clip(_MOST_WORK / n, 4 * _FEWEST_CHECKS, _MOST_CHECKS))
+        for check in self.workers.track(range(1, n_checks + 1), n_checks, "Boosting"):
             grown += [Rounds.allocate(_ROUNDS, rows) for _ in boosters]
             quiet.map(partial(go_on, grown[-n_folds:]), range(len(rooms)))
             gain = log_likelihood(np.log(ratios.take(own))[None], rows.observed[None], rows.expected[None])
             if gain > best + _GAIN * observed.sum():
-                best, kept, n_kept = gain, ratios.copy(), look
-            if look >= max(n_kept + _PATIENCE, _FEWEST_LOOKS):
+                best, kept, n_kept = gain, ratios.copy(), check
+            if check >= max(n_kept + _PATIENCE, _FEWEST_CHECKS):
                 break
         rounds = Rounds(*map(np.concatenate, zip(*grown[: n_kept * n_folds], strict=True)))
         log_ratios = np.log(kept)

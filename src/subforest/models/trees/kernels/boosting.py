@@ -28,6 +28,7 @@ RESIDUAL, EXPECTED, PEOPLE, SUMS = 0, 1, 2, 4  # the places of the sums, and a s
 MAX_BANDS = 254
 DEPTH = 7
 NODES = 2 ** (DEPTH + 1)
+_RUN = 64  # neighbouring rows that are in a tree's sample, or out of it, together
 _BLOCK = 256  # rows that go down a tree side by side
 # With this noise on its chi-square, a split is drawn with a chance that grows as exp(chi-square).
 _GUMBEL = np.random.default_rng(0).gumbel(size=1024 + MAX_BANDS).astype(np.float32)
@@ -42,7 +43,7 @@ class Rows(NamedTuple):
     levels: Any  # (columns,) int64: 0 for a number
     observed: Any  # (rows,) float32
     expected: Any  # before boosting
-    people: Any  # each row's share of its patient
+    people: Any  # 1 for one row of each patient, and 0 for their others. Fractions would not add up exactly
     fold: Any  # (rows,) uint8
 
 
@@ -51,9 +52,12 @@ class Settings(NamedTuple):
     rate: float = 0.25  # the share of each tree's Newton step that is taken
     ridge: float = 5.0  # expected events that are added to each child, which shrinks small ones
     half_kept: float = 10.0  # the chi-square at which a split keeps half of its effect
-    least: float = 2.0  # that below which a node is a leaf
-    habit: float = 3.0  # a column's chi-squares lose this times ln(the most used column's use / its own)
+    min_chi_square: float = 2.0  # that below which a node is a leaf
+    rarity: float = (
+        3.0  # a penalty on a column's chi-squares: this times ln(the most used one's use / its own)
+    )
     noise: float = 1.0  # the SD, in events, of what is added to each split for privacy
+    most_rows: int = 250_000  # of a larger cohort, each tree sees a sample of under so many
 
 
 class Booster(NamedTuple):
@@ -83,7 +87,7 @@ class Rounds(NamedTuple):
         return cls._make([*nodes, np.zeros(count, np.int64), ranks])
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
     members: Any  # the rows, with each node's together
     spare: Any
     sums: Any  # (rows, SUMS)
@@ -98,7 +102,7 @@ class Room(NamedTuple):
     gumbel: Any
 
     @classmethod
-    def allocate(cls, rows: Rows) -> "Room":
+    def allocate(cls, rows: Rows) -> "Workspace":
         n, cells, stack = rows.n_rows + _BLOCK, rows.n_columns * rows.width, DEPTH + 2
         return cls(
             members=scratch(n, np.uint32),
@@ -117,7 +121,7 @@ class Room(NamedTuple):
 
 
 @kernel
-def add_rounds(rows_: Rows, settings: Settings, booster_: Booster, room_: Room, rounds_: Rounds) -> None:
+def add_rounds(rows_: Rows, settings: Settings, booster_: Booster, room_: Workspace, rounds_: Rounds) -> None:
     rows, booster, room, rounds = pointers(rows_), pointers(booster_), pointers(room_), pointers(rounds_)
     for number in range(len(rounds_.n_nodes)):
         at = number * NODES
@@ -152,7 +156,7 @@ def _grow(rows: Any, settings: Any, booster: Any, room: Any, tree: Any) -> tuple
         link, cut, chi_square, deepest = -1, 0, np.float32(0), max(deepest, depth)
         if depth < DEPTH and total[PEOPLE] >= 2 * settings.min_leaf:
             link, cut, chi_square = _draw_split(rows, settings, booster.state, room, histogram, total, left)
-        link = where(chi_square >= settings.least or depth == 0, link, -1)
+        link = where(chi_square >= settings.min_chi_square or depth == 0, link, -1)
         _set_node(rows, room, tree, node, link, cut, n_nodes)
         if link < 0:
             continue
@@ -184,18 +188,19 @@ def _grow(rows: Any, settings: Any, booster: Any, room: Any, tree: Any) -> tuple
 @step
 def _start(rows: Any, settings: Any, booster: Any, room: Any, tree: Any) -> int:
     """Set up the root, and return its number of rows."""
-    size, most = 0, 0.0
-    for row in range(rows.n_rows):
-        room.members[size], size = row, size + (rows.fold[row] != booster.fold)
-        sums, expected = advance(room.sums, row * SUMS), rows.expected[row] * booster.ratio[row]
-        sums[RESIDUAL], sums[EXPECTED] = rows.observed[row] - expected, expected
-        sums[PEOPLE] = rows.people[row]
+    size, most, stride = 0, 0.0, 1 + rows.n_rows // settings.most_rows
+    for first in range(_RUN * random_below(booster.state, stride), rows.n_rows, _RUN * stride):
+        for row in range(first, min(first + _RUN, rows.n_rows)):
+            room.members[size], size = row, size + (rows.fold[row] != booster.fold)
+            sums, expected = advance(room.sums, row * SUMS), rows.expected[row] * booster.ratio[row]
+            sums[RESIDUAL], sums[EXPECTED] = rows.observed[row] - expected, expected
+            sums[PEOPLE] = rows.people[row]
     _count(rows, room, 0, size, room.histograms)
     for j in range(rows.n_columns):
         most = max(most, booster.use[j])
-        _rank_bands(rows, room, j, advance(tree.rank, j * rows.width))
+        _rank_bands(rows, room, settings.ridge, j, advance(tree.rank, j * rows.width))
     for j in range(rows.n_columns):
-        room.penalty[j] = settings.habit * np.log(most / booster.use[j])
+        room.penalty[j] = settings.rarity * np.log(most / booster.use[j])
     for k in range(SUMS):
         room.totals[k] = 0
     for band in range(rows.n_bands[0]):
@@ -220,14 +225,14 @@ def _count(rows: Any, room: Any, start: int, stop: int, histogram: Any) -> None:
 
 
 @step
-def _rank_bands(rows: Any, room: Any, j: int, rank: Any) -> None:
+def _rank_bands(rows: Any, room: Any, ridge: float, j: int, rank: Any) -> None:
     """A number's bands stay in order. Levels are sorted by their shrunken (O - E) / E at the root."""
     order, own = advance(room.order, j * rows.width), advance(room.histograms, j * rows.width * SUMS)
     for band in range(rows.n_bands[j]):
         place = band
         while rows.levels[j] > 0 and place > 1:
             this, other = advance(own, band * SUMS), advance(own, np.int64(order[place - 1]) * SUMS)
-            if this[RESIDUAL] * (other[EXPECTED] + 5) >= other[RESIDUAL] * (this[EXPECTED] + 5):
+            if this[RESIDUAL] * (other[EXPECTED] + ridge) >= other[RESIDUAL] * (this[EXPECTED] + ridge):
                 break
             order[place], place = order[place - 1], place - 1
         order[place] = band
