@@ -1,6 +1,6 @@
 """Every public function, class and method has an example, and every example in the package runs.
 
-An example may use np, pd, the public names, and `X, y = small_cohort()` without saying so.
+An example may use np, pd, the public names, `small_clinic` and `X, y = small_cohort()` without saying so.
 """
 
 import doctest
@@ -16,7 +16,7 @@ import subforest
 from subforest.cohort.reader import Cohort
 from subforest.examples.flchain import flchain
 from subforest.examples.kidney import kidney_registry
-from subforest.examples.small import small_cohort
+from subforest.examples.small import small_clinic, small_cohort
 from subforest.tasks.cumulative_incidence import Incidence
 from subforest.validation.cross_validation.cross_validate import CrossValidation
 from subforest.validation.tables import Validation
@@ -65,7 +65,14 @@ def test_it_has_an_example(thing):
 def test_its_examples_run(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = small_cohort()
-    given = NAMES | {"np": np, "pd": pd, "small_cohort": small_cohort, "X": X, "y": y}
+    given = NAMES | {
+        "np": np,
+        "pd": pd,
+        "small_cohort": small_cohort,
+        "small_clinic": small_clinic,
+        "X": X,
+        "y": y,
+    }
     module, runner = (
         importlib.import_module(module),
         doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE),

@@ -1,6 +1,10 @@
 from .cohort.reader import read_cohort as read_cohort
+from .cohort.visits.reader import read_visits as read_visits
 from .core.errors import InputError as InputError
 from .core.notes import NoteWarning as NoteWarning
+from .landmarking.by_landmark import cross_validate_landmarks as cross_validate_landmarks
+from .landmarking.by_landmark import validate_landmarks as validate_landmarks
+from .landmarking.dynamic_risk import DynamicRisk as DynamicRisk
 from .models.covariates.imputation import impute as impute
 from .models.ensemble.estimator import RiskEnsemble as RiskEnsemble
 from .models.forest.estimator import SubdistributionForest as SubdistributionForest

@@ -1,7 +1,7 @@
 """Which columns become covariates, and why each of the others does not."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -40,6 +40,7 @@ CONSTANT = "it is the same in every row"
 EMPTY = "it is empty"
 _ASKED = "the run stops to ask about it"
 _KINDS = {"dates": "it holds dates", "other": "it holds neither numbers nor text"}
+_Results = dict[str, tuple[Values | str, list[Note]]]
 
 
 @dataclass(frozen=True)
@@ -65,15 +66,9 @@ def choose_covariates(
     """
     choice = _choice(table, spec, roles)
     others = [name for name in table.names if name not in choice.outcome]
-    ticks = {name: recoding for name in others if (recoding := tick_box(table.stored[name]))}
-    table = table.recoded(ticks)
-    results = _read_all(table, choice, strict)
+    table, results, ticks, spellings = _read_recoded(table, choice, strict)
     columns = {name: values for name, (values, _) in results.items() if not isinstance(values, str)}
     reasons = {name: reason for name, (reason, _) in results.items() if isinstance(reason, str)}
-    labelled = {name: values for name, values in columns.items() if isinstance(values, pd.Categorical)}
-    spellings = {name: found for name, values in labelled.items() if (found := second_spellings(values))}
-    table = table.recoded(spellings)
-    columns |= {name: table.labels(name) for name in spellings}
 
     # Columns that are not used can still show that there is another endpoint.
     unread = [name for name in others if name not in columns]
@@ -127,6 +122,46 @@ def choose_covariates(
     return table, frame, reasons
 
 
+def read_measurements(
+    table: Table, choice: Choice, screen: Callable[[str, Values], str]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """As `choose_covariates`, for rows that are visits. `screen` gives any reason to set a column aside."""
+    table, results, ticks, spellings = _read_recoded(table, choice, strict=True)
+    columns, reasons = dict[str, Values](), dict[str, str]()
+    for name, (values, notes) in results.items():
+        if isinstance(values, str) or (name not in choice.kept and screen(name, values)):
+            reasons[name] = values if isinstance(values, str) else screen(name, values)
+            continue
+        columns[name] = values
+        for each in notes:
+            note(each.code, each, each.severity)
+        with postponing_error():
+            ambiguities.stated_units(table, name, in_training=True)
+            if name not in choice.kept:
+                ambiguities.refuse_codes(table, name, values)
+    recodings = {name: each for name, each in (ticks | spellings).items() if name in columns}
+    _note_readings(table, columns, recodings)
+    _note_set_aside(table, reasons)
+    frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
+    frame.attrs["reading"] = _reading(table, columns, recodings, choice)
+    return frame, reasons
+
+
+def _read_recoded(
+    table: Table, choice: Choice, strict: bool
+) -> tuple[Table, _Results, dict[str, Recoding], dict[str, Recoding]]:
+    """The table with tick boxes and second spellings recoded, its columns, and those two recodings."""
+    others = [name for name in table.names if name not in choice.outcome]
+    ticks = {name: recoding for name in others if (recoding := tick_box(table.stored[name]))}
+    table = table.recoded(ticks)
+    results = _read_all(table, choice, strict)
+    labelled = {name: values for name, (values, _) in results.items() if isinstance(values, pd.Categorical)}
+    spellings = {name: found for name, values in labelled.items() if (found := second_spellings(values))}
+    table = table.recoded(spellings)
+    results |= {name: (table.labels(name), results[name][1]) for name in spellings}
+    return table, results, ticks, spellings
+
+
 def _design_columns(
     table: Table, roles: dict[str, str], outcome: Outcome, sample: Sample, others: list[str], choice: Choice
 ) -> dict[str, str]:
@@ -174,7 +209,7 @@ def _suspects(sample: Sample, endpoints: list[Endpoint], names: list[str]) -> di
     return suspects | leaks.outcome_leaks(sample)
 
 
-def _read_all(table: Table, choice: Choice, strict: bool) -> dict[str, tuple[Values | str, list[Note]]]:
+def _read_all(table: Table, choice: Choice, strict: bool) -> _Results:
     """Each candidate's values or the reason to set it aside, with its notes, to be told later in order."""
 
     def read(name: str) -> tuple[Values | str, list[Note], ColumnError | None]:

@@ -1,5 +1,6 @@
 """The reader's options. Each is also a flag of the commands, and a key under `read` in the config."""
 
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -112,4 +113,24 @@ class CohortOptions(TableOptions):
             raise InputError(f"Give {option('weights')} or {option('subcohort')}, not both.")
         if self.cohort_size and not self.subcohort:
             raise InputError(f"{option('cohort_size')} goes with {option('subcohort')}.")
+        return self
+
+
+class VisitOptions(Spec):
+    """Where the visits are, and how they are laid out."""
+
+    visits: Path | None = described(
+        "FILE", "The patients' visits: a row for each visit or for each test. Default: the rows of COHORT."
+    )
+    visit_time: str | None = described(
+        "COLUMN", "The date of each visit, or its time on the scale of follow-up. Default: the entry."
+    )
+    visit_id: str | None = described("COLUMN", "The visits' identifier of patients, if it has another name.")
+    visit_test: str | None = described("COLUMN", "In a file with a row for each test: the name of the test.")
+    visit_value: str | None = described("COLUMN", "In a file with a row for each test: its result.")
+
+    @model_validator(mode="after")
+    def _has_test_and_value(self) -> Self:
+        if bool(self.visit_test) != bool(self.visit_value):
+            raise InputError(f"{option('visit_test')} and {option('visit_value')} go together.")
         return self

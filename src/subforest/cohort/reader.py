@@ -152,7 +152,7 @@ class Cohort:
         [1096.0, 730.0]
         """
         start = self.roles.get("start")
-        if end in self.table and (start is None or not self._holds_dates(end)):
+        if end in self.table and (start is None or not self.table.holds_dates(end)):
             return to_ten_digits(time_and_status.read_time(self.table, end, self.time_unit)[0])
         if start is None:
             raise InputError(f"{self.name} has no column {quoted(end)}, and a date needs {option('start')}.")
@@ -165,10 +165,6 @@ class Cohort:
             time_and_status.time_between(began, np.asarray(until), self.time_unit or "years")
         )
 
-    def _holds_dates(self, column: str) -> bool:
-        kind = self.table.kind(column)
-        return kind == "dates" or (kind == "numbers" and bool(np.any(self.table.numbers(column) > 25_000)))
-
 
 def read_table(
     source: Any, wanted: Iterable[str] = (), spec: TableOptions | None = None, **options: Any
@@ -179,12 +175,17 @@ def read_table(
         table = read_file(Path(source), frozenset(map(fold, wanted)), spec)
     else:
         table = from_frame(source)
+    for reason, rows in table.skipped.items():
+        note_left_out(reason, rows)
+    return with_options(table, spec)
+
+
+def with_options(table: Table, spec: TableOptions) -> Table:
+    """The table, to be read as the user says that its cells are written."""
     for entry in spec.missing:
         column, equals, _ = entry.rpartition("=")
         if equals and any(map(str.isalpha, column)):
             table.find(column)  # a misspelt name would leave the code among the measurements
-    for reason, rows in table.skipped.items():
-        note_left_out(reason, rows)
     return replace(
         table.recoded(_recodings(table, spec.recode)),
         missing=tuple(spec.missing),
@@ -234,7 +235,7 @@ def read_cohort(
     named = spec.model_dump(include=with_role, exclude_none=True)
     named |= {} if imputation is None else {"imputation": imputation}
     with collecting() as notes, gathering_errors():
-        table = read_table(source, named.values(), spec)
+        table = source if isinstance(source, Table) else read_table(source, named.values(), spec)
         roles = _found(table, named)
         try:
             cohort = _follow_up(table, roles, spec)

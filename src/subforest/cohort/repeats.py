@@ -15,7 +15,7 @@ from subforest.core.cohort_design import clashing_rows, copies_of, first_rows
 from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.outcome import Outcome
-from subforest.core.phrases import option, quoted
+from subforest.core.phrases import in_library, option, quoted
 
 ROWS = 2000  # that the comparisons use
 _IMPUTATION = (".imp", "_mi_m", "_mj", "imputation_", "_imputation_")  # of mice, Stata, ice, SPSS and SAS
@@ -33,6 +33,7 @@ def refuse_repeated_identifiers(table: Table, roles: dict[str, str], has_outcome
 
     def refuse(name: str, repeated: np.ndarray) -> None:
         reshape = "records span rows, as in REDCap's longitudinal exports: reshape to one row per patient"
+        reshape += f", or {_as_visits(name)}"
         remedy = reshape if np.any(repeated & ~has_outcome) else _remedy(name)
         table.refuse(repeated, name, "repeats identifiers", remedy)
 
@@ -82,6 +83,7 @@ def check_patients(table: Table, roles: dict[str, str], spec: CohortOptions, out
     if max(map(abs, signs)) > SIGNIFICANT:
         problem = "repeats identifiers, as visits do: how many rows a patient has depends on how they fared"
         remedy = f"keep each patient's first row, or name the time of each visit with {option('entry')}"
+        remedy += f", or {_as_visits(column)}"
         if not stated:
             remedy += f", or to take later values as known at the start say {anyway}"
             raise table.error(column, problem, remedy)
@@ -137,7 +139,15 @@ def _remedy(id: str | None = None) -> str:
     return (
         f"keep one row per patient, or name their identifier with {option('id', id)} (of stacked imputed "
         f"sets, {_stacked_remedy()}), but if these are different patients say {option('allow_repeats', True)}"
+        f"; or {_as_visits(id)}"
     )
+
+
+def _as_visits(id: str | None) -> str:
+    if in_library():
+        return "for a risk that is updated at each visit, use `read_visits` and `DynamicRisk`"
+    flags = f"{option('id', id)}, {option('visit_time')}, {option('landmark')} and {option('window')}"
+    return f"for a risk that is updated at each visit, fit with {flags}"
 
 
 def _stop(table: Table, sign: str) -> NoReturn:

@@ -134,6 +134,19 @@ class Table:
     def subset(self, mask: np.ndarray | slice) -> "Table":
         return replace(self, rows=self.rows[mask], positions=self.positions[mask])
 
+    def with_columns(self, columns: dict[str, tuple["Table", str, np.ndarray]]) -> "Table":
+        """These rows with other cells. Each new column is some rows of a table's column, or -1 for no cell."""
+        stored, books, labels, declared = {}, {}, {}, {}
+        for name, (table, old, rows) in columns.items():
+            stored[name] = table.column(old).take(pa.array(rows, mask=rows < 0))
+            books |= {name: table.value_labels[old]} if old in table.value_labels else {}
+            labels |= {name: table.variable_labels[old]} if old in table.variable_labels else {}
+            if old in table.declared_missing:
+                declared[name] = table.declared_missing[old][table.positions[rows]] & (rows >= 0)
+        new = Table.of(self.name, list(stored), list(stored.values()))
+        cells = {key: getattr(new, key) for key in ("stored", "positions", "spellings", "unit_names")}
+        return replace(self, **cells, value_labels=books, variable_labels=labels, declared_missing=declared)
+
     def column(self, column: str) -> pa.ChunkedArray:
         """These rows' cells, as stored."""
         values = self.stored[self.find(column)]
@@ -236,6 +249,11 @@ class Table:
         if len(values) > SAMPLE:
             values = cells.take(values, np.linspace(0, len(values) - 1, SAMPLE).astype(int))
         return self._kind_of(column, cells.as_text(values))
+
+    def holds_dates(self, column: str) -> bool:
+        """Whether a column that may hold times or dates holds dates, perhaps as serial numbers."""
+        kind = self.kind(column)
+        return kind == "dates" or (kind == "numbers" and bool(np.any(self.numbers(column) > 25_000)))
 
     def is_factor(self, column: str) -> bool:
         """Whether the file declares the column's levels, and so their order."""

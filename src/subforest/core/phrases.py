@@ -11,7 +11,15 @@ from typing import Literal
 
 Interface = Literal["library", "command", "config"]
 _interface: ContextVar[Interface] = ContextVar("interface", default="library")
-_PLURAL_KEYS = ("horizon", "window", "model", "risk", "subgroup", "threshold")  # lists in the config
+_PLURAL_KEYS = (
+    "horizon",
+    "window",
+    "model",
+    "risk",
+    "subgroup",
+    "threshold",
+    "landmark",
+)  # the config's lists
 _PLAIN_YAML = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z][\w/-]*", re.IGNORECASE)
 
 
@@ -56,6 +64,10 @@ def option(name: str, value: object = None) -> str:
         else json.dumps(value, ensure_ascii=False)
     )
     return f"`{key}: [{text}]`" if key != name and not isinstance(value, list) else f"`{key}: {text}`"
+
+
+def in_library() -> bool:
+    return _interface.get() == "library"
 
 
 def options(**values: object) -> str:

@@ -36,11 +36,7 @@ def kidney_registry(n: int = PATIENTS, seed: int = 0, *, acr_gaps: bool = False)
     >>> kidney_registry(100)["outcome"].value_counts().to_dict()
     {'censored': 48, 'death': 30, 'kidney failure': 22}
     """
-    rng = np.random.default_rng([seed, 2012])
-    patients = _demographics(rng, n)
-    patients = patients.assign(**_measurements(rng, patients))
-    failure, death = _event_years(rng, patients)
-
+    rng, patients, failure, death = _draw(n, seed)
     window = (CLOSES - OPENS).astype(int)
     possible = np.ceil(window * rng.random(n) ** 1.03).astype(int)
     days = np.ceil(365.25 * np.minimum(failure, death))
@@ -61,6 +57,48 @@ def kidney_registry(n: int = PATIENTS, seed: int = 0, *, acr_gaps: bool = False)
     for column in ("heart_failure", "cardiovascular_disease", "hypertension", "diabetes"):
         patients[column] = np.where(patients[column], "yes", "no")
     return pd.concat([follow_up, patients], axis=1).assign(synthetic="yes")
+
+
+def kidney_visits(n: int = PATIENTS, seed: int = 0) -> pd.DataFrame:
+    """The later visits of the same synthetic patients, whose first values are those of `kidney_registry`.
+
+    Each one's eGFR heads for about 7 at the time when their kidneys fail, or would have. Every value has
+    noise, not every test is done each time, and visits are more frequent where the eGFR is low.
+
+    >>> list(kidney_visits(100))
+    ['patient_id', 'visit_date', 'egfr', 'acr_mg_mmol', 'phosphate_mmol_l', 'synthetic']
+    """
+    registry, (rng, patients, failure, _) = kidney_registry(n, seed), _draw(n, seed)
+    days = (registry["end_date"] - registry["index_date"]).dt.days.to_numpy()
+    start = patients["egfr"].to_numpy()
+    slope = rng.normal(0, 0.5, n) - (start - rng.normal(7, 2, n)) / np.maximum(failure, 0.5)
+    # Visits are drawn at the highest rate, of 6 a year, and then thinned.
+    who = np.repeat(np.arange(n), rng.poisson(6 * days / 365.25))
+    day = np.ceil(days[who] * rng.random(len(who))).astype(int)
+    egfr = np.maximum(start[who] + slope[who] * day / 365.25, 4)
+    kept, fall = rng.random(len(who)) < 9 / np.maximum(egfr, 9), np.log(start[who] / egfr)
+
+    def measured(column: str, effect: float, noise: float, share: float) -> np.ndarray:
+        values = patients[column].to_numpy()[who] * np.exp(rng.normal(effect * fall, noise))
+        return np.where(rng.random(len(who)) < share, values, np.nan)
+
+    visits = {
+        "patient_id": registry["patient_id"].to_numpy()[who],
+        "visit_date": registry["index_date"].to_numpy()[who] + day * np.timedelta64(1, "D"),
+        "egfr": measured("egfr", -1, 0.12, 1).round(1),
+        "acr_mg_mmol": measured("acr_mg_mmol", 0.4, 0.5, 0.4).round(1).clip(0.1),
+        "phosphate_mmol_l": measured("phosphate_mmol_l", 0.25, 0.12, 0.8).round(2),
+        "synthetic": "yes",
+    }
+    return pd.DataFrame(visits)[kept].sort_values(["patient_id", "visit_date"], ignore_index=True)
+
+
+def _draw(n: int, seed: int) -> tuple[np.random.Generator, pd.DataFrame, np.ndarray, np.ndarray]:
+    """The patients, their years to kidney failure and to death, and the stream to draw the rest from."""
+    rng = np.random.default_rng([seed, 2012])
+    patients = _demographics(rng, n)
+    patients = patients.assign(**_measurements(rng, patients))
+    return rng, patients, *_event_years(rng, patients)
 
 
 def _lacks_acr(rng: np.random.Generator, patients: pd.DataFrame, outcome: np.ndarray) -> np.ndarray:

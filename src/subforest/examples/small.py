@@ -3,7 +3,7 @@
 import pandas as pd
 
 from subforest.core.outcome import DAYS
-from subforest.examples.kidney import kidney_registry
+from subforest.examples.kidney import kidney_registry, kidney_visits
 
 
 def small_cohort(n: int = 1000, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -19,3 +19,15 @@ def small_cohort(n: int = 1000, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFra
     years = (registry["end_date"] - registry["index_date"]).dt.days / DAYS["years"]
     status = registry["outcome"].map({"censored": 0, "kidney failure": 1, "death": 2}).astype(int)
     return registry[["age", "sex", "egfr"]], pd.DataFrame({"time": years, "status": status})
+
+
+def small_clinic(n: int = 500, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """X and y as in `small_cohort`, and the later visits at which these patients' eGFR was measured again.
+
+    >>> list(small_clinic()[2])
+    ['id', 'time', 'egfr']
+    """
+    registry, visits = kidney_registry(n, seed), kidney_visits(n, seed)
+    who = pd.Index(registry["patient_id"]).get_indexer(visits["patient_id"])
+    years = (visits["visit_date"] - registry["index_date"].to_numpy()[who]).dt.days / DAYS["years"]
+    return *small_cohort(n, seed), pd.DataFrame({"id": who, "time": years, "egfr": visits["egfr"]})

@@ -67,10 +67,12 @@ _RECORDS = [
     ),
 ]
 METHODS = {method.name: method for method in _RECORDS}
+DYNAMIC = "dynamic"  # the kind of a model file whose risks need visits
 # Models that are stored and used like the others, but that no method fits to a cohort.
 _DERIVED = [
     Method("equation", "Equation", "Equation", "An equation, read from its file."),
     Method("recalibrated", "Recalibrated", "Recalibrated", "A model recalibrated to another cohort."),
+    Method(DYNAMIC, "DynamicRisk", "Landmark model", "A model of what was known at several landmarks."),
 ]
 KINDS = METHODS | {kind.name: kind for kind in _DERIVED}
 DEFAULT = "ensemble"

@@ -232,7 +232,8 @@ def _note_changing_covariates(cohort: Cohort) -> None:
         ):
             text = (
                 f"The values of {changing} change between a patient's periods. Hazard ratios allow for that. "
-                "But a risk takes them to stay as they are, so it is too low if patients tend to worsen."
+                "But a risk takes them to stay as they are, so it is too low if patients tend to worsen. "
+                f"For risks that allow for it, fit with {option('landmark')} and {option('window')}."
             )
             note("changing-covariates", text, "caution")
 

@@ -153,7 +153,7 @@ def cross_validate(
         added = {name: fit for name, fit in added.items() if name not in fits}
         limit(len(fits) + len(added), MAX_MODELS, "models")
         check_size(len(fits) + len(added), len(horizons), len(masks), len(outcome.causes))
-        comparison = _Comparison(
+        comparison = Comparison(
             X, outcome, horizons, window is not None, _for_censoring(X, covariates, centres), spec, verbose
         )
         assigned = assign_folds(outcome, random_state, folds)
@@ -166,7 +166,7 @@ def cross_validate(
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class Comparison:
     """The patients and horizons on which all models are fitted and measured."""
 
     X: pd.DataFrame
@@ -177,6 +177,9 @@ class _Comparison:
     spec: MeasureOptions
     verbose: bool
     widenings: dict[str, float] = field(default_factory=dict)  # of the models that were fitted last
+    external: tuple[
+        str, ...
+    ] = ()  # the models that were fitted elsewhere, so that folds mean nothing to them
 
     def risks(
         self, fits: dict[str, Fit], folds: np.ndarray, label: str, watch: Callable | None = None
@@ -257,6 +260,7 @@ class _Comparison:
                     outcome.against_rest(k + 1), own, self.horizons[reached], known, masks, choice
                 )
                 aligned = _aligned(data, folds[known][data.first_rows])
+                aligned |= {name: data.risks[name] for name in self.external if name in own}
                 data = replace(data, aligned=aligned, widening=dict(self.widenings))
                 choice = data.dependence.choice  # the first cause settles it for the others
                 pairs = [(first, other) for other in own if other != first]

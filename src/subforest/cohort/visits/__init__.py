@@ -1,0 +1,1 @@
+"""Reading a cohort whose patients have visits, in any of the layouts that clinics export."""
