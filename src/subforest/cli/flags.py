@@ -8,7 +8,7 @@ import typer
 import typer.core
 from pydantic.fields import FieldInfo
 
-from subforest.cohort.options import DESIGN_ROLES, CohortOptions, TableOptions
+from subforest.cohort.options import DESIGN_ROLES, CohortOptions, TableOptions, VisitOptions
 from subforest.core.errors import InputError
 from subforest.core.phrases import option
 from subforest.core.spec import Spec
@@ -18,6 +18,7 @@ _DESIGN = (*DESIGN_ROLES, "cohort_size", "id", "allow_repeats")
 _HEADINGS = {
     "Follow-up and outcome": CohortOptions.model_fields,
     "Delayed entry, sampling and clusters": _DESIGN,
+    "Visits and landmarks": ("landmark", "at", "plot", *VisitOptions.model_fields),
     "Covariates": ("covariates", "exclude", "keep", "categorical"),
     "How the file is written": TableOptions.model_fields,
 }

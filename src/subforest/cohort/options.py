@@ -129,6 +129,10 @@ class VisitOptions(Spec):
     visit_test: str | None = described("COLUMN", "In a file with a row for each test: the name of the test.")
     visit_value: str | None = described("COLUMN", "In a file with a row for each test: its result.")
 
+    @property
+    def names_visits(self) -> bool:
+        return any(getattr(self, name) for name in VisitOptions.model_fields)
+
     @model_validator(mode="after")
     def _has_test_and_value(self) -> Self:
         if bool(self.visit_test) != bool(self.visit_value):

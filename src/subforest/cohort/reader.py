@@ -188,7 +188,7 @@ def with_options(table: Table, spec: TableOptions) -> Table:
             table.find(column)  # a misspelt name would leave the code among the measurements
     return replace(
         table.recoded(_recodings(table, spec.recode)),
-        missing=tuple(spec.missing),
+        missing=tuple(dict.fromkeys([*table.missing, *spec.missing])),
         detection_limits=spec.detection_limits,
         date_order=spec.date_order,
         decimal=spec.decimal or table.decimal,

@@ -135,8 +135,8 @@ class Table:
         return replace(self, rows=self.rows[mask], positions=self.positions[mask])
 
     def with_columns(self, columns: dict[str, tuple["Table", str, np.ndarray]]) -> "Table":
-        """These rows with other cells. Each new column is some rows of a table's column, or -1 for no cell."""
-        stored, books, labels, declared = {}, {}, {}, {}
+        """These rows with other cells. Each column is some rows of a table's column, with -1 for no cell."""
+        stored, books, labels, declared = (dict[str, Any]() for _ in range(4))
         for name, (table, old, rows) in columns.items():
             stored[name] = table.column(old).take(pa.array(rows, mask=rows < 0))
             books |= {name: table.value_labels[old]} if old in table.value_labels else {}
@@ -146,6 +146,11 @@ class Table:
         new = Table.of(self.name, list(stored), list(stored.values()))
         cells = {key: getattr(new, key) for key in ("stored", "positions", "spellings", "unit_names")}
         return replace(self, **cells, value_labels=books, variable_labels=labels, declared_missing=declared)
+
+    def repeated(self, rows: np.ndarray, names: Iterable[str]) -> "Table":
+        """Those of the columns that there are, in these rows, which may repeat."""
+        columns = {name: (self, name, rows) for name in map(self.find, filter(self.__contains__, names))}
+        return replace(self, rows=self.rows[rows]).with_columns(columns)
 
     def column(self, column: str) -> pa.ChunkedArray:
         """These rows' cells, as stored."""
@@ -165,7 +170,7 @@ class Table:
     def numbers(self, column: str) -> np.ndarray:
         """The column as float64, with NaN where missing. A unit in its cells is recorded in `units`."""
         column = self.find(column)
-        values, missing = self.column(column), self._missing(column)
+        values, missing = self.column(column), self.missing_in(column)
         unit = self.units.get(column, "")
         with self._naming(column):
             if pa.types.is_duration(values.type):
@@ -189,7 +194,7 @@ class Table:
         column = self.find(column)
         with self._naming(column):
             result, merged = read_labels(
-                self.column(column), self.value_labels.get(column, {}), self._missing(column), merge
+                self.column(column), self.value_labels.get(column, {}), self.missing_in(column), merge
             )
         if merged:
             common = self.common_categories(result)
@@ -213,7 +218,7 @@ class Table:
     def dates(self, column: str, beside: Sequence[str] = ()) -> np.ndarray:
         """The column as datetime64, with NaT where missing. Those `beside` help to tell days from months,
         and the century of a birth."""
-        values, missing = self.column(column), self._missing(column)
+        values, missing = self.column(column), self.missing_in(column)
         if not missing and (plain := dates.plain_dates(values)) is not None:
             return plain
         with self._naming(column):
@@ -274,7 +279,7 @@ class Table:
                 values = pc.utf8_trim_whitespace(cells.as_text(values))
         encoded = pc.dictionary_encode(values).combine_chunks()
         text = pc.utf8_lower(cells.as_text(pa.chunked_array([encoded.dictionary])).fill_null(""))
-        absent = pc.is_in(text, pa.array(MISSING_WORDS | self._missing(column))).to_numpy()
+        absent = pc.is_in(text, pa.array(MISSING_WORDS | self.missing_in(column))).to_numpy()
         index = encoded.indices.fill_null(len(absent)).to_numpy()
         return np.where(np.append(absent, True)[index], -1, index)
 
@@ -291,7 +296,7 @@ class Table:
             raise self.error(column, problem, remedy, bad)
 
     def _kind_of(self, column: str, sample: pa.ChunkedArray) -> str:
-        book, missing = self.value_labels.get(column), self._missing(column)
+        book, missing = self.value_labels.get(column), self.missing_in(column)
         tally = pc.value_counts(sample)
         if len(tally) > 30 and not book and numbers.plain_numbers(sample, "point") is not None:
             return "numbers"
@@ -311,7 +316,8 @@ class Table:
             return "numbers"
         return "labels"
 
-    def _missing(self, column: str) -> frozenset[str]:
+    def missing_in(self, column: str) -> frozenset[str]:
+        """The values that the user says mean missing in this column."""
         words = []
         for entry in self.missing:
             name, equals, value = entry.rpartition("=")

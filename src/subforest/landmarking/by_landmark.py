@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subforest.core.disclosure import too_few
 from subforest.core.errors import InputError
 from subforest.core.estimator import clone
 from subforest.core.inputs import as_pandas, whole_number
@@ -220,9 +221,9 @@ class _Trial:
             known, outcome, self.windows, False, known, self.spec, self.verbose, self.widenings, external
         )
         risks = {name: risk[rows] for name, risk in self.risks.items()}
-        return comparison.measure(
-            risks, self.folds[patient], {name: mask[patient] for name, mask in masks.items()}, self.seed
-        )
+        own = {name: mask[patient] for name, mask in masks.items()}
+        own = {n: m for n, m in own.items() if m.any() and not too_few(np.bincount(m, minlength=2)).any()}
+        return comparison.measure(risks, self.folds[patient], own, self.seed)
 
 
 def _places(outcome: Outcome, causes: list[Any]) -> list[int]:

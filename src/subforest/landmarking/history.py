@@ -105,7 +105,11 @@ class History:
                 add_flag(
                     flags, (odd >= 0) & (place >= 0), f"an earlier {name} is far outside the training range"
                 )
-        add_flag(flags, np.isnan(last).all(axis=1) & bool(last.size), "nothing had been measured by then")
+        add_flag(
+            flags,
+            np.asarray(np.isnan(last).all(axis=1) & bool(last.size)),
+            "nothing had been measured by then",
+        )
         fixed = X.drop(columns=[*self.schema.names, *columns, LANDMARK], errors="ignore").iloc[patient]
         parts = fixed.reset_index(drop=True), self.schema.decode(last), pd.DataFrame(columns | {LANDMARK: at})
         table = pd.concat(parts, axis=1)
@@ -135,7 +139,7 @@ class History:
     def from_state(cls, state: dict[str, Any]) -> Self:
         trends = {name: Trend(*trend) for name, trend in state["trends"].items()}
         require(all(np.shape(trend.parameters) == (8,) for trend in trends.values()), "trends")
-        return cls(**state | {"schema": Schema(**state["schema"]), "trends": trends})
+        return cls(state["summary"], Schema(**state["schema"]), state["at_start"], state["aged"], trends)
 
 
 def _read(values: np.ndarray, place: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ class Trend(NamedTuple):
     def fit(cls, series: Series) -> "Trend":
         """By maximum likelihood, of the values or of their logarithms: whichever fits better."""
         series = series.take(series.patient % -(-len(series.value) // _MOST_MEASUREMENTS) == 0)
-        fits = [(*_maximum_likelihood(series), None)]
+        fits: list[tuple[float, np.ndarray, float | None]] = [(*_maximum_likelihood(series), None)]
         if series.value.min() >= 0 and (floor := float(shared_quantiles(series.value, [0.01])[0]) / 4) > 0:
             logs = np.log(series.value.clip(floor))
             deviance, parameters = _maximum_likelihood(series._replace(value=logs))

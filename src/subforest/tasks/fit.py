@@ -132,12 +132,16 @@ def check_fit(cohort: Cohort) -> None:
 
 def _fit(spec: FitSpec, X: Any, y: Outcome, verbose: bool = False) -> RiskModel:
     """All that is learnt from the data, tuning included, is learnt here, so each fold learns it anew."""
+    model, horizons = unfitted(spec, verbose), np.minimum(spec.times, y.time.max())
+    return model.tune(X, y, horizons) if spec.tune else model.fit(X, y)
+
+
+def unfitted(spec: FitSpec, verbose: bool) -> RiskModel:
     method = METHODS[spec.method]
     model = method.build(**spec.settings_of(method.name) | spec.parameters | {"verbose": verbose})
     if unused := listing(name for name in spec.settings if name not in [*model.get_params(), "random_state"]):
         note("unused-setting", f"The method {method.name} has no setting {unused}, so that is ignored.")
-    horizons = np.minimum(spec.times, y.time.max())
-    return model.tune(X, y, horizons) if spec.tune else model.fit(X, y)
+    return model
 
 
 def _assess(

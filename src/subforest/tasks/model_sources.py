@@ -17,7 +17,7 @@ from subforest.core.outcome import DAYS, EVENT, Outcome, check_horizons
 from subforest.core.phrases import option, quoted
 from subforest.models.base.conditional import cif_on_entry, outside_model, starts_late
 from subforest.models.formulas.parser import spelled
-from subforest.models.registry import METHODS, method_of
+from subforest.models.registry import DYNAMIC, METHODS, method_of
 from subforest.tasks.risk_sources import Source, named_causes, refuse_event
 from subforest.tasks.specs import ValidateSpec
 
@@ -31,12 +31,15 @@ def within_saved(cohort: Cohort, spec: ValidateSpec) -> tuple[Cohort, dict[Path,
         return cohort, {}
     from subforest.tasks.predict import allow_extrapolation, open_model
 
-    models = {
-        path: allow_extrapolation(open_model(path, spec), cohort.table, spec.extrapolate)
-        for path in spec.model
-    }
+    models = {path: open_model(path, spec) for path in spec.model}
     for path, model in models.items():
-        factor = _time_factor(cohort, path, model, spec)
+        if model.kind == DYNAMIC:
+            remedy = (
+                f"name them with {option('visits')} and {option('visit_time')}, or give {option('landmark')}"
+            )
+            raise InputError(f"{path.name} is a landmark model, which needs the patients' visits: {remedy}.")
+        allow_extrapolation(model, cohort.table, spec.extrapolate)
+        factor = time_factor(cohort, path, model, spec)
         if cohort.follow_up.entry is None and starts_late(model):
             raise InputError(
                 f"{path.name} was fitted with delayed entry, and begins at time {model.first_time_:g}: name "
@@ -56,7 +59,7 @@ def _counts_from_entry(cohort: Cohort, model: "RiskModel", spec: ValidateSpec, f
     return bool(spec.window and not model.metadata_.get("entry") and typical_entry > model.last_time_)
 
 
-def _time_factor(cohort: Cohort, path: Path, model: "RiskModel", spec: ValidateSpec) -> float:
+def time_factor(cohort: Cohort, path: Path, model: "RiskModel", spec: ValidateSpec) -> float:
     """What turns the cohort's times into the model's."""
     unit = model.time_unit_ or spec.model_unit
     if unit and not cohort.time_unit:
@@ -70,7 +73,7 @@ def from_saved(cohort: Cohort, path: Path, model: "RiskModel", spec: ValidateSpe
     from subforest.models.regression.equation import as_listed
 
     method, unit = method_of(model), model.time_unit_ or spec.model_unit
-    outcome, factor = cohort.follow_up, _time_factor(cohort, path, model, spec)
+    outcome, factor = cohort.follow_up, time_factor(cohort, path, model, spec)
     if _counts_from_entry(cohort, model, spec, factor):
         outcome = outcome.from_entry()
     outcome = outcome.scaled(factor)
@@ -86,18 +89,19 @@ def from_saved(cohort: Cohort, path: Path, model: "RiskModel", spec: ValidateSpe
     check_horizons(horizons, model.last_time_, str(path), unit)
     cause = _cause_of(model, cohort, spec, path.name)
     _note_origin(model, cohort, outcome, path.name)
-    name = method.name if path.stem == "model" else path.stem
-    if len(alike := [other.absolute() for other in spec.model if other.stem == path.stem]) > 1:
-        name = (
-            path.absolute()
-            .with_suffix("")
-            .relative_to(commonpath([each.parent for each in alike]))
-            .as_posix()
-        )
+    name = saved_name(path, method.name, spec)
     origin = f"The saved model {path.name}. {method.description}"
     origin += "" if unit else " Its unit of time is not recorded."
     origin += "" if cause == EVENT else f" The risks are those of its cause {quoted(cause)}."
     return _of_model(name, origin, model, horizons.tolist(), outcome, spec, cause)
+
+
+def saved_name(path: Path, kind: str, spec: ValidateSpec) -> str:
+    """What a report calls a saved model: its file's name, with as much of its path as it needs."""
+    if len(alike := [other.absolute() for other in spec.model if other.stem == path.stem]) > 1:
+        common = commonpath([each.parent for each in alike])
+        return path.absolute().with_suffix("").relative_to(common).as_posix()
+    return kind if path.stem == "model" else path.stem
 
 
 def _of_model(

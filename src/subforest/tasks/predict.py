@@ -54,7 +54,7 @@ def allow_extrapolation(model: RiskModel, table: Table, columns: Sequence[str]) 
     return model.extrapolate(n for n in model.schema_.names if n in table and table.find(n) in chosen)
 
 
-class _Found(NamedTuple):
+class Found(NamedTuple):
     """The results at some times. All are NaN for a patient who can have no risk."""
 
     risks: np.ndarray  # (patients, times, causes)
@@ -63,12 +63,15 @@ class _Found(NamedTuple):
     flags: dict[int, str]
 
 
-def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str]:
+def predict_cohort(spec: PredictSpec, model: RiskModel | None = None) -> tuple[pd.DataFrame, str]:
     """A line for each patient, and what a reader must know of the times, in sentences."""
-    model = open_model(spec.model, spec)
+    model = model or open_model(spec.model, spec)
+    if spec.names_visits or spec.at or spec.plot:
+        raise InputError(
+            f"This model takes no visits: fit one with {option('landmark')}, or for a risk from a later time, "
+            f"use {option('given')}."
+        )
     asked = _asked(model, spec)
-    if spec.cause and not spec.explain:
-        raise InputError(f"{option('cause')} goes with {option('explain')}.")
     table = read_table(spec.cohort, model.schema_.names, spec.read)
     identifier = table.find(spec.id) if spec.id else model.metadata_.get("id")
     with collecting(), naming_rows(table):  # so that each note is told once
@@ -78,18 +81,9 @@ def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str]:
             given, when = given_times(model, table, spec.given)
             asked = asked if given is None else one_by_one(model, asked, given, len(table))
             flagged = [(times, *model.predict_flagged(X, **times.keywords(given))) for times in asked]
-        found = _joined([_complete(model, X, given, spec, *each) for each in flagged], asked)
+        found = _joined([complete(model, X, given, spec, *each) for each in flagged], asked)
     risks, limits, points, flags = found
-    for name, rows in rows_without_risk(model.schema_, X.x).items():
-        for values in [risks, *points.values(), *([] if limits is None else [limits])]:
-            values[rows] = np.nan
-        note(
-            "no-risk",
-            f"There is no risk for {counted(rows.sum(), 'patient')} with a rare value of {quoted(name)}: in "
-            "training, too few had it to learn from, and their outcomes clearly differed. A regression can "
-            f"estimate its effect; to give them the others' risk, say {option('extrapolate', name)}.",
-            "caution",
-        )
+    withhold_rare(model, X, found)
     result = prediction_table(
         table, model, asked, risks, identifier, spec.copy_, flags, limits, points, given
     )
@@ -101,6 +95,21 @@ def predict_cohort(spec: PredictSpec) -> tuple[pd.DataFrame, str]:
     return result, which + (f" Horizons are in {model.time_unit_}." if model.time_unit_ else "")
 
 
+def withhold_rare(model: RiskModel, X: Coded, found: Found) -> None:
+    """Blank the results of patients with a rare value whose carriers fared clearly differently."""
+    risks, limits, points, _ = found
+    for name, rows in rows_without_risk(model.schema_, X.x).items():
+        for values in [risks, *points.values(), *([] if limits is None else [limits])]:
+            values[rows] = np.nan
+        note(
+            "no-risk",
+            f"There is no risk for {counted(rows.sum(), 'patient')} with a rare value of {quoted(name)}: in "
+            "training, too few had it to learn from, and their outcomes clearly differed. A regression can "
+            f"estimate its effect; to give them the others' risk, say {option('extrapolate', name)}.",
+            "caution",
+        )
+
+
 def _asked(model: RiskModel, spec: PredictSpec) -> list[RiskTimes]:
     if spec.lifetime:
         others = risk_times(model, spec.horizon, spec.window) if spec.horizon or spec.window else []
@@ -110,7 +119,7 @@ def _asked(model: RiskModel, spec: PredictSpec) -> list[RiskTimes]:
     raise InputError(f"The model names no horizon of its own: give one with {option('horizon')}.")
 
 
-def _complete(
+def complete(
     model: RiskModel,
     X: Coded,
     given: Any,
@@ -118,7 +127,7 @@ def _complete(
     times: RiskTimes,
     risks: np.ndarray,
     flags: dict[int, str],
-) -> _Found:
+) -> Found:
     """The risks, with the limits and explanations of those patients who have one."""
     known = ~np.isnan(risks[:, 0, 0])
     others, given = Coded(X.x if known.all() else X.x[known]), given[known] if np.ndim(given) else given
@@ -127,10 +136,10 @@ def _complete(
     if times.kind == "lifetime":
         add_flag(flags, outliving(risks[:, 0]), OUTLIVES)
     points = {name: among_all(values, known) for name, values in points.items()}
-    return _Found(risks, None if limits is None else among_all(limits, known), points, flags)
+    return Found(risks, None if limits is None else among_all(limits, known), points, flags)
 
 
-def _joined(parts: list[_Found], asked: list[RiskTimes]) -> _Found:
+def _joined(parts: list[Found], asked: list[RiskTimes]) -> Found:
     if len(parts) == 1:
         return parts[0]
     reasons: dict[int, list[str]] = {}
@@ -138,7 +147,7 @@ def _joined(parts: list[_Found], asked: list[RiskTimes]) -> _Found:
         for row, flag in part.flags.items():
             reasons.setdefault(row, []).extend(flag.replace("no risk:", f"no risk {times}:").split("; "))
     limits = [part.limits for part in parts if part.limits is not None]
-    return _Found(
+    return Found(
         np.concatenate([part.risks for part in parts], axis=1),
         np.concatenate(limits, axis=1) if len(limits) == len(parts) else None,
         {name: values for part in parts for name, values in part.points.items()},

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
-from subforest.cohort.options import CohortOptions, TableOptions, Unit
+from subforest.cohort.options import CohortOptions, TableOptions, Unit, VisitOptions
 from subforest.core.censoring_option import CensoringChoice
 from subforest.core.errors import InputError
 from subforest.core.limits import MAX_HORIZONS, MAX_IMPUTATIONS, MAX_ROWS, MAX_TREES
@@ -20,6 +20,7 @@ from subforest.papers.ramspek.options import KfreOptions
 from subforest.validation.options import MeasureOptions
 
 MethodName: Any = Literal[tuple(METHODS)]
+_Text = Annotated[str | None, BeforeValidator(lambda time: time if time is None else str(time))]
 _REGRESSIONS = [name for name, method in METHODS.items() if method.is_linear]
 _ANY_REGRESSION = " or ".join(_REGRESSIONS)
 _COHORT = described("COHORT", "One row per patient: CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or RDS.", ...)
@@ -35,7 +36,7 @@ _HORIZONS = described(
 )
 _WINDOWS = described(
     "LENGTH",
-    "In place of a horizon: a length of time from each patient's entry or given time. Repeatable.",
+    "In place of a horizon: a time from each patient's entry, given time or landmark. Repeatable.",
     [],
     alias="windows",
     max_length=MAX_HORIZONS,
@@ -119,7 +120,28 @@ class TimeOptions(Spec):
         return self
 
 
-class _Analysis(ModelOptions, MeasureOptions, TimeOptions):
+class _Analysis(ModelOptions, MeasureOptions, TimeOptions, VisitOptions):
+    landmark: list[float] = described(
+        "TIME",
+        "Risks from this time on, for those still free of events, from their visits so far. Repeatable.",
+        [],
+        alias="landmarks",
+        max_length=MAX_HORIZONS,
+    )
+
+    @property
+    def at_landmarks(self) -> bool:
+        return bool(self.landmark) or self.names_visits
+
+    def _check_landmarks(self, *unsuited: str) -> None:
+        if self.at_landmarks and self.horizon:
+            raise InputError(
+                f"A risk from a landmark has no {option('horizon')}: give its {option('window')}."
+            )
+        for name in unsuited if self.at_landmarks else ():
+            if getattr(self, name):
+                raise InputError(f"{option(name)} does not go with landmarks and visits.")
+
     def settings_of(self, method: str) -> dict[str, Any]:
         """A method's parameters for this cohort. Only Fine-Gray's regression has weights for censoring."""
         censoring = {"censoring": self.censoring} if method == "fine-gray" else {}
@@ -148,6 +170,9 @@ class FitOptions(_Analysis):
             raise InputError(f"{given} is for a regression: give {option('method')} {_ANY_REGRESSION}.")
         if self.complete_cases and self.impute:
             raise InputError(f"Give {option('complete_cases', True)} or {option('impute')}, not both.")
+        if self.names_visits and not self.landmark:
+            raise InputError(f"Say from which times the risks are to run, with {option('landmark')}.")
+        self._check_landmarks("centre", "tune", "complete_cases")
         return self
 
 
@@ -157,12 +182,16 @@ class FitSpec(RunOptions, FitOptions):
     read: CohortOptions
 
 
-class PredictOptions(Spec):
+class PredictOptions(VisitOptions):
     horizon: list[float] = _SAVED_HORIZONS
     window: list[float] = _WINDOWS
-    given: Annotated[str | None, BeforeValidator(lambda time: time if time is None else str(time))] = (
-        described("TIME", "Risks for someone still free of events at this time: a number, or a column.")
+    given: _Text = described(
+        "TIME", "Risks for someone still free of events at this time: a number, or a column."
     )
+    at: _Text = described(
+        "TIME", "When a landmark model's risks start: a time, a date, a column, last (default) or visits."
+    )
+    plot: Path | None = described("FILE", "Draw the first patients' risks at each visit: .png, .pdf or .svg.")
     lifetime: bool = described("", "The risk over the rest of life, from a model that runs so far.", False)
     id: str | None = described("COLUMN", "Column that identifies patients, to copy into the result.")
     copy_: Texts = described("COLUMNS", "Copy these into the result.", [], alias="copy")
@@ -170,6 +199,12 @@ class PredictOptions(Spec):
     no_intervals: bool = described("", "Leave out the 95% limits, which take longer than the risks.", False)
     explain: bool = described("", "Add the points of risk that each covariate adds or takes away.", False)
     cause: str | None = described("LABEL", "Explain this cause's risk (default: the event of interest).")
+
+    @model_validator(mode="after")
+    def _explains_the_cause(self) -> Self:
+        if self.cause and not self.explain:
+            raise InputError(f"{option('cause')} goes with {option('explain')}.")
+        return self
 
 
 class PredictSpec(RunOptions, PredictOptions):
@@ -259,6 +294,8 @@ class ValidationOptions(_Analysis):
                 raise InputError(f"Give {option(first)} or {option(second)}, not both.")
         if self.holdout and self.imputation:
             raise InputError(f"{holdout} would put copies of a patient on both sides; use {train} instead.")
+        self._check_landmarks("risk", "kfre", "compare", "impute", "imputation", "admin_time", "model_event")
+        self._check_landmarks("recalibrate", "recalibrate_intercept")
         return self
 
 
@@ -289,8 +326,9 @@ class IncidenceSpec(RunOptions, IncidenceOptions):
 
 
 class ExampleSpec(Spec):
-    name: Literal["flchain", "kidney"] = described("NAME", "flchain or kidney.", ...)
+    name: Literal["flchain", "kidney", "pbcseq"] = described("NAME", "flchain, kidney or pbcseq.", ...)
     out: Path = _FILE
+    visits: Path | None = described("FILE", "kidney and pbcseq: also write the patients' visits there.")
     seed: int = described("N", "kidney: each seed gives other patients.", 0, ge=0)
     patients: int | None = described("N", "kidney: how many (default 13,489).", ge=1, le=MAX_ROWS)
     force: bool = described("", "Replace FILE even if it is no example.", False)

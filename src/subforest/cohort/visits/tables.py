@@ -18,7 +18,7 @@ from subforest.cohort.values.spelling import fold, tidy
 from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.outcome import DAYS, to_ten_digits
-from subforest.core.phrases import counted, listing, option, quoted
+from subforest.core.phrases import listing, option, quoted
 
 AnyOptions = TypeVar("AnyOptions", bound=TableOptions)
 _TEST = re.compile(r"(lab )?(test|analyte|parameter|param|item|variable|measure(ment)?)( ?(name|code|cd))?")
@@ -39,21 +39,32 @@ class Files(NamedTuple):
         return self.patients is self.visits
 
 
-def open_files(source: Any, visits: Any, wanted: list[str], spec: TableOptions, how: VisitOptions) -> Files:
-    """`wanted` shows the patients' header. An option that names a column holds in whichever file has that."""
+def open_files(
+    source: Any, visits: Any, wanted: list[str], spec: TableOptions, how: VisitOptions, usual: Any = ()
+) -> Files:
+    """An option that names a column holds in whichever file has that.
+
+    `wanted` shows the patients' header. The `usual` columns of tests and results are taken if they are there.
+    """
     plain, own = for_columns(spec, lambda _: False), [str(how.visit_id), str(how.visit_time)]
     patients = read_table(source, wanted, plain)
     table = patients if visits is None else read_table(visits, own, plain, sheet=None)
     (id, time), as_read = map(table.find, own), table
-    if test := _test_columns(table, id, time, how):
-        table = _by_test(with_options(table, for_columns(spec, table.__contains__)), *test, id, time)
-    late = for_columns(spec, lambda name: name in table and not (test and name in as_read))
-    table = replace(with_options(table, late), missing=tuple(for_columns(spec, table.__contains__).missing))
-    # A name that is in neither file is left to the patients' table, which refuses it.
-    rest = for_columns(
-        spec, lambda name: (visits is not None and name in patients) or not (name in table or name in as_read)
-    )
-    patients = with_options(patients, rest)
+    table = with_options(table, for_columns(spec, as_read.__contains__))
+    named = [how.visit_test, how.visit_value] if how.visit_test else [n for n in usual if n and n in table]
+    if (
+        test := [table.find(str(name)) for name in named]
+        if len(named) == 2
+        else _test_columns(table, id, time)
+    ):
+        table = _by_test(table, test[0], test[1], id, time)
+        table = with_options(table, for_columns(spec, lambda name: name in table and name not in as_read))
+
+    def is_the_patients(name: str) -> bool:
+        """So is a name that neither file has, which their table then refuses."""
+        return (visits is not None and name in patients) or not (name in table or name in as_read)
+
+    patients = with_options(patients, for_columns(spec, is_the_patients))
     return Files(table if visits is None else patients, table, id, time, bool(test))
 
 
@@ -71,10 +82,8 @@ def for_columns(spec: AnyOptions, wanted: Callable[[str], bool]) -> AnyOptions:
     return spec.model_copy(update=kept)
 
 
-def _test_columns(table: Table, id: str, time: str, how: VisitOptions) -> list[str]:
+def _test_columns(table: Table, id: str, time: str) -> list[str]:
     """The columns of the tests' names and of their results, if the file has a row for each test."""
-    if how.visit_test and how.visit_value:
-        return [table.find(how.visit_test), table.find(how.visit_value)]
     others = [name for name in table.names if name not in (id, time)]
     tests, values = ([n for n in others if pattern.fullmatch(words(n))] for pattern in (_TEST, _VALUE))
     if len(tests) == len(values) == 1:
@@ -109,7 +118,8 @@ def _by_test(table: Table, test: str, value: str, id: str, time: str) -> Table:
             raise table.error(test, f"has the test {quoted(name)}, which is also a column", "rename one")
         rows = np.where(tests.codes == code, everyone, -1)
         columns |= {name: (table, value, rows)} | ({f"{name} unit": (table, unit, rows)} if unit else {})
-    return table.with_columns(columns)
+    codes = [f"{name}={code}" for name in map(tidy, tests.categories) for code in table.missing_in(value)]
+    return replace(table.with_columns(columns), missing=(*table.missing, *codes))
 
 
 def differing(table: Table, column: str, group: np.ndarray) -> np.ndarray:
@@ -162,15 +172,11 @@ def placed_visits(
         )
         raise table.error(files.id, f"has no patient of {patients.name}: it has {theirs}, and not {ours}")
     if (patient < 0).any() and not files.is_long:
-        without = np.count_nonzero(np.bincount(patient + 1, minlength=len(ids) + 1)[1:] == 0)
-        # Visits without patients beside patients without visits suggest that identifiers are misspelt.
+        without = len(ids) - len(np.unique(patient[patient >= 0]))
+        # Beside patients without visits, visits without patients suggest that identifiers are misspelt.
         both = min(without / len(ids), np.mean(patient < 0)) > 0.05
-        reason = f"Of {table.name}: no patient of {patients.name}, in which {counted(without, 'patient')} had no visit"
-        note_left_out(
-            reason if without else reason.partition(", in which")[0],
-            table.rows[patient < 0],
-            "caution" if both else "remark",
-        )
+        reason = f"Visits of nobody in the cohort{f', which has {without:,} without any' if both else ''}"
+        note_left_out(reason, table.rows[patient < 0], "caution" if both else "remark")
     table, patient = table.subset(patient >= 0), patient[patient >= 0]
     if table.kind(files.time) == "dates" or (start and table.holds_dates(files.time)):
         dates = table.dates(files.time)
@@ -180,7 +186,7 @@ def placed_visits(
     else:
         time = in_unit(table, files.time, unit)
     if (untimed := np.isnan(time)).any():
-        note_left_out(f"Of {table.name}: no time in column {quoted(files.time)}", table.rows[untimed])
+        note_left_out(f"Visits with no time in column {quoted(files.time)}", table.rows[untimed])
     return table.subset(~untimed), patient[~untimed], time[~untimed]
 
 

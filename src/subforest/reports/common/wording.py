@@ -25,7 +25,8 @@ class Wording:
     unit: str | None = None
     synthetic: bool = False
     labels: dict[str, str] = field(default_factory=dict)  # of the columns, where the file has any
-    window: bool = False  # whether time counts from each patient's delayed entry
+    window: bool = False  # whether time counts from each patient's delayed entry, or from this:
+    origin: str = "entry"
 
     @classmethod
     def of(cls, cohort: "Cohort", window: bool = False) -> "Wording":
@@ -45,14 +46,14 @@ class Wording:
     def at(self, horizon: float) -> str:
         """'5 years', '1 year', or 'time 5' where the unit is unknown."""
         if self.window:
-            return f"{replace(self, window=False).at(horizon)} from entry"
+            return f"{replace(self, window=False).at(horizon)} from {self.origin}"
         if self.unit is None:
             return f"time {horizon:.10g}"
         return f"{horizon:.10g} {self.unit.removesuffix('s') if horizon == 1 else self.unit}"
 
     @property
     def time_axis(self) -> str:
-        return "Time" + " from entry" * self.window + (f" ({self.unit})" if self.unit else "")
+        return "Time" + f" from {self.origin}" * self.window + (f" ({self.unit})" if self.unit else "")
 
 
 def in_words(items: Sequence[str], joint: str = "and") -> str:

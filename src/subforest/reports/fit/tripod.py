@@ -13,8 +13,11 @@ CREDIT = (
 )
 
 
-def checklist(has_dates: bool, has_centres: bool, has_subgroups: bool) -> pd.DataFrame:
+def checklist(
+    has_dates: bool, has_centres: bool, has_subgroups: bool, landmarks: bool = False
+) -> pd.DataFrame:
     centres = "" if has_centres else f"If there are several centres or periods, fit with {option('centre')}."
+    centres = "If there are several centres, results for each as a subgroup." if landmarks else centres
     groups = "" if has_subgroups else f"Results by sex, age and other groups: fit with {option('subgroup')}."
     dates = "Where the data come from, why they were chosen, and whom they represent."
     dates += "" if has_dates else " When recruitment began and ended, and when follow-up closed."

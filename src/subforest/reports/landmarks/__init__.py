@@ -1,0 +1,1 @@
+"""The reports and figures of risks that are updated at visits."""
