@@ -4,6 +4,7 @@ incidences:
 
 fits:
   flchain: {horizons: [1826, 3652]}  # 5 and 10 years, by the default method
+  kidney_visits: {cohort: kidney, landmarks: [0, 1, 2, 3], windows: [2]}  # updated at the example's visits
 
 predictions:
   flchain: {explain: true}  # from the fit of this name, for the cohort of this name

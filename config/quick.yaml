@@ -18,6 +18,7 @@ validations:
   kidney: {impute: 2}
 fits:
   flchain: {trees: 50, dependence: 2}
+  kidney_visits: {trees: 10, landmarks: [1, 2], bootstrap: 0}
 
 included_studies:
   ignoring:

@@ -12,6 +12,17 @@ use rule job as example_cohort with:
         **request(250, 5, 1),
 
 
+use rule job as example_visits with:
+    input:
+        job=example_visits_job,
+    output:
+        RESULTS / "examples" / "kidney_{seed,[0-9]+}_visits.csv",
+    log:
+        LOGS / "example_kidney_{seed}_visits.log",
+    resources:
+        **request(300, 5, 1),
+
+
 use rule job as compare_on_cohort with:
     input:
         unpack(inputs_of("apply")),

@@ -16,9 +16,15 @@ TASKS = {
     "apply": (CONFIG.application_spec, "subforest.reports.behning.application"),
     "incidence": (CONFIG.incidence_spec, "subforest.tasks.incidence", "subforest.reports.incidence"),
     "fit": (CONFIG.fit_spec, "subforest.tasks.fit", "subforest.reports.fit.report"),
-    "predict": (CONFIG.prediction_spec, "subforest.tasks.predict", "subforest.reports.common.tables"),
+    "predict": (
+        CONFIG.prediction_spec,
+        "subforest.tasks.predict_at_visits",
+        "subforest.reports.common.tables",
+    ),
     "validate": (CONFIG.validation_spec, "subforest.tasks.validate", "subforest.reports.validation.report"),
 }
+AT_LANDMARKS = ["subforest.reports.landmarks.report"]  # in place of those of `fit` or `validate`
+LANDMARK_FITS = [name for name in CONFIG.active("fits") if CONFIG.fits[name].landmark]
 
 
 wildcard_constraints:
@@ -26,7 +32,7 @@ wildcard_constraints:
 
 
 def cohort_files(spec):
-    return [path for path in (spec.cohort, getattr(spec, "train", None)) if path]
+    return [path for path in (getattr(spec, key, None) for key in ("cohort", "train", "visits")) if path]
 
 
 def inputs_of(task):
@@ -35,6 +41,7 @@ def inputs_of(task):
     def inputs(wildcards):
         make_spec, *modules = TASKS[task]
         spec = make_spec(wildcards.name)
+        modules = AT_LANDMARKS if getattr(spec, "at_landmarks", False) else modules
         given = spec.model_dump(mode="json", exclude_unset=True)
         hashes = source_hash(*modules) if task == "predict" else page_hashes(*modules)
         job = job_file(f"{task}_{wildcards.name}", "cli.jobs:run_task", hashes, task=task, spec=given)
@@ -49,6 +56,12 @@ def example_job(wildcards):
     spec = {"name": wildcards.example, "seed": wildcards.seed, "out": out, "quiet": True}
     hashes = source_hash("subforest.examples.flchain", "subforest.examples.kidney")
     return job_file(f"example_{name}", "cli.commands:example", hashes, spec=spec)
+
+
+def example_visits_job(wildcards):
+    name, hashes = f"kidney_{wildcards.seed}_visits", source_hash("subforest.examples.kidney")
+    out = RESULTS / "examples" / f"{name}.csv"
+    return job_file(f"example_{name}", "cli.jobs:example_visits", hashes, seed=wildcards.seed, out=out)
 
 
 def is_example(path):
@@ -115,14 +128,22 @@ def fit_needs(spec):
     return 600 + size * (20 + 0.12 * trees), 5 + minutes, 6 + 60 * minutes / 100
 
 
+def landmark_needs(spec):
+    """The ensemble is fitted to up to six more landmarks than it is asked for."""
+    size = megabytes(cohort_files(spec)) + megabytes([spec.cohort]) * (len(spec.landmark) + 6)
+    return 700 + 30 * size, 5 + size, 10 + 2 * size
+
+
 def prediction_needs(spec):
-    size = megabytes([spec.cohort])
+    size = megabytes(cohort_files(spec))
     memory = 500 + models_memory([spec.model]) + size * (60 if spec.explain else 20)
     minutes = size * (5 if spec.explain else 0.1)
     return memory, 5 + minutes, 1 + 60 * minutes / 200
 
 
 def validation_needs(spec):
+    if spec.at_landmarks:
+        return landmark_needs(spec)
     size, trees = megabytes(cohort_files(spec)), (spec.trees or 500) if spec.compare else 0
     memory = 480 + models_memory(spec.model) + size * (10 + 0.06 * trees + 2 * (spec.impute or 0))
     minutes = size * (1 / 20 + trees * len(spec.compare) / 2000) * (spec.impute or 1)

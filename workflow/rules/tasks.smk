@@ -39,6 +39,31 @@ use rule job as fit_model with:
         **request_for("fit", fit_needs),
 
 
+use rule job as fit_at_landmarks with:
+    input:
+        unpack(inputs_of("fit")),
+        ancient(COMPILED),
+    output:
+        page=report(
+            RESULTS / "fits" / "{name}" / "report.html",
+            category="Models",
+            subcategory="{name}",
+            labels={"Shows": "Risks updated at visits"},
+        ),
+        model=RESULTS / "fits" / "{name}" / "model.npz",
+        measures=RESULTS / "fits" / "{name}" / "measures.csv",
+    log:
+        LOGS / "fit_{name}.log",
+    wildcard_constraints:
+        name="|".join(LANDMARK_FITS) or "(?!)",
+    threads: 4
+    resources:
+        **request_for("fit", landmark_needs),
+
+
+ruleorder: fit_at_landmarks > fit_model
+
+
 use rule job as predict_cohort with:
     input:
         unpack(inputs_of("predict")),

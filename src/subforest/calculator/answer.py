@@ -42,6 +42,7 @@ class Answer:
     entries: list[tuple[Field, Entry]] = field(default_factory=list)
     risks: Risks | None = None
     reason: str = ""  # why there are no risks
+    covariates: list[tuple[Field, Entry]] = field(default_factory=list)  # the model's, if not the entries
 
     @property
     def flagged(self) -> list[tuple[int, Field, Entry]]:
@@ -50,7 +51,10 @@ class Answer:
     @property
     def unknown(self) -> str:
         """The fields without a value, as a list in words."""
-        return listing((each.label for each, entry in self.entries if entry.value is None), 8)
+        entries = self.covariates or self.entries
+        return listing(
+            (each.label for each, entry in entries if entry.value is None and not each.is_derived), 8
+        )
 
 
 class Calculator:

@@ -32,6 +32,9 @@ class Field:
     typical: float | str | None = None
     usual: list[float] = field(default_factory=list)
     plausible: list[float] = field(default_factory=list)
+    span: list[float] = field(default_factory=list)  # the only values that the model takes
+    visit: str = ""  # the heading of the visit that it belongs to
+    is_derived: bool = False  # from other fields, and so never typed
 
     def read(self, text: str) -> Entry:
         """A choice arrives as its position. A decimal comma is as good as a point."""
@@ -45,6 +48,8 @@ class Field:
         value = float(text.replace(",", "."))
         if _THOUSANDS.fullmatch(text):
             return Entry(None, "unreadable", f"Write {text.replace(',', '')} or {text.replace(',', '.')}.")
+        if self.span and not self.span[0] <= value <= self.span[1]:
+            return Entry(None, "unreadable", f"The model gives risks only {self.hint}.")
         if self.plausible and not self.plausible[0] <= value <= self.plausible[1]:
             return Entry(value, "odd", "The model saw nothing like this. Check the value and its unit.")
         if self.usual and not self.usual[0] <= value <= self.usual[1]:
@@ -58,6 +63,8 @@ class Field:
 
     @property
     def hint(self) -> str:
+        if self.span:
+            return f"from {self.span[0]:.10g} to {self.span[1]:.10g}"
         return f"usually {self.usual[0]:.10g} to {self.usual[1]:.10g}" if self.usual else ""
 
     @property

@@ -41,7 +41,7 @@ class Page:
         are_whole = np.all(np.abs(years - years.round()) < 0.005 * years.round())
         if are_whole and self.words.unit != "years" and not calculator.asks_start:
             self.words, self.scale = Wording(unit="years"), years[-1].round() / times[-1]
-        self.by_age = is_by_age(self.model)
+        self.by_age = calculator.asks_start and is_by_age(self.model)
         self.axis = "Age" if self.by_age else self.words.time_axis
 
     def form(self) -> str:
@@ -172,7 +172,9 @@ def _drivers(answer: Answer, points: np.ndarray) -> list[dict[str, Any]]:
             "typical": each.shown(each.typical),
             "points": size,
         }
-        for (each, entry), size in zip(answer.entries[-len(points) :], points.tolist(), strict=True)
+        for (each, entry), size in zip(
+            (answer.covariates or answer.entries)[-len(points) :], points.tolist(), strict=True
+        )
         if entry.value != each.typical
     ]
     rows.sort(key=lambda row: -abs(row["points"]))

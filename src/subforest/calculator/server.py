@@ -13,10 +13,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from subforest.calculator.answer import Answer, Calculator
+from subforest.calculator.history import HistoryCalculator
 from subforest.calculator.page import Page
 from subforest.core.errors import InputError
 from subforest.core.notes import note
 from subforest.core.phrases import option
+from subforest.landmarking.dynamic_risk import DynamicRisk
 from subforest.models.base.risk_model import RiskModel
 from subforest.models.wrappers import opened
 
@@ -33,7 +35,7 @@ _HEADERS = {
 
 
 def calculator(
-    model: RiskModel,
+    model: RiskModel | DynamicRisk,
     horizons: Sequence[float] = (),
     title: str = TITLE,
     local: bool = False,
@@ -54,12 +56,7 @@ def calculator(
         )
     from shiny import App, Inputs, render, ui
 
-    chain = opened(model)
-    if chain.steps:
-        raise InputError(
-            "The calculator cannot run a pipeline: fit the model to covariates as they are entered."
-        )
-    page = Page(Calculator(chain.model, horizons, windows, given), title)
+    page = Page(_calculator_of(model, horizons, windows, given), title)
     # The first answer loads the compiled code, which nobody should wait for.
     page.answer(page.calculator.answer([each.example for each in page.calculator.fields]))
 
@@ -80,7 +77,7 @@ def calculator(
 
 
 def serve(
-    model: RiskModel,
+    model: RiskModel | DynamicRisk,
     horizons: Sequence[float] = (),
     title: str = TITLE,
     host: str = "127.0.0.1",
@@ -107,6 +104,23 @@ def serve(
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         config = uvicorn.Config(app, log_level="critical", access_log=False, ws_max_size=2**20)
         uvicorn.Server(config).run([listener])
+
+
+def _calculator_of(
+    model: Any, horizons: Sequence[float], windows: Sequence[float], given: float | None
+) -> Calculator:
+    if isinstance(model, DynamicRisk):
+        if len(horizons) or given is not None:
+            raise InputError(
+                f"A landmark model's page asks for the time now: give at most a {option('window')}."
+            )
+        return HistoryCalculator(model, windows)
+    chain = opened(model)
+    if chain.steps:
+        raise InputError(
+            "The calculator cannot run a pipeline: fit the model to covariates as they are entered."
+        )
+    return Calculator(chain.model, horizons, windows, given)
 
 
 def _answer(page: Page, patient: Any) -> str:

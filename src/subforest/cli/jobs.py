@@ -44,6 +44,14 @@ def run_task(task: str, spec: dict[str, Any], threads: int) -> None:
         raise
 
 
+def example_visits(seed: int, out: Path) -> None:
+    """Write the visits of the synthetic kidney registry."""
+    from subforest.examples.kidney import kidney_visits
+    from subforest.reports.common.tables import write_csv
+
+    write_csv(kidney_visits(seed=seed), out)
+
+
 def _places(message: str, spec: Spec) -> list[str]:
     """Sentences that say where in the config the options in a message go, if they are nested there."""
     named, sentences = dict.fromkeys(re.findall(r"`(\w+)[:`]", message)), []

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from subforest.cohort.options import DESIGN_ROLES, CohortOptions, TableOptions
 from subforest.core.errors import InputError, gathering_errors, raise_later
 from subforest.core.phrases import entered_by
-from subforest.examples import KEYWORDS
+from subforest.examples import KEYWORDS, VISITS
 from subforest.papers.behning.config import StudyOptions, check_study
 from subforest.papers.behning.design import Design
 from subforest.papers.behning.options import Forests, Grouping, Plan
@@ -97,6 +97,8 @@ class PredictionEntry(PredictOptions):
             raise InputError("Give either `fit` or `model`, and either `cohort` or `file`.")
         if self.file and not Path(self.file).expanduser().is_file():
             raise InputError(f"The file {self.file} does not exist.")
+        if self.plot:
+            raise InputError("`plot` is only for the command `predict`.")
         return self
 
 
@@ -161,7 +163,9 @@ class Config(StudyOptions):
         return ApplicationSpec(name=name, example=entry.example, plan=plan, figures=figures, **paths)
 
     def fit_spec(self, name: str) -> FitSpec:
-        return FitSpec(**_given(self.fits[name]) | self._paths("fits", name, self.fits[name]))
+        entry: Any = self.fits[name]
+        visits = self._visits(name, entry, bool(entry.landmark))
+        return FitSpec(**_given(entry) | visits | self._paths("fits", name, entry))
 
     def incidence_spec(self, name: str) -> IncidenceSpec:
         entry = self.incidences[name]
@@ -183,6 +187,9 @@ class Config(StudyOptions):
             cohort, own = self.cohort_file(source), self._cohort(source).read
             read = TableOptions(**own.model_dump(include=set(TableOptions.model_fields)))
             values = {"id": own.id} | values
+        values |= self._visits(
+            name, entry, not entry.model and bool(getattr(self.fits[fit], "landmark", None))
+        )
         out = Path(self.results, "predictions", name, "risks.csv")
         return PredictSpec(**values, model=model, cohort=cohort, read=entry.read or read, out=out)
 
@@ -206,8 +213,21 @@ class Config(StudyOptions):
     def validation_spec(self, name: str) -> ValidateSpec:
         values = _given(self.validation) | _given(self.validations[name])
         values |= {"train": self.cohort_file(str(values["train"]))} if values.get("train") else {}
+        values |= self._visits(name, self.validations[name], bool(values.get("landmark")))
         paths = self._paths("validation", name, self.validations[name])
         return ValidateSpec(**values | paths, figures=Path(self.figures, "validation", name))
+
+    def _visits(self, name: str, entry: Any, needed: bool) -> dict[str, Any]:
+        """An entry's own file of visits, or else, if it needs any, that of the kidney example."""
+        if entry.visits:
+            if not (path := entry.visits.expanduser()).is_file():
+                raise InputError(f"The file {entry.visits} does not exist.")
+            return {"visits": path}
+        cohort = _cohort_of(name, entry)
+        if not needed or getattr(entry, "file", None) or self._cohort(cohort).example != "kidney":
+            return {}
+        path = self.cohort_file(cohort)
+        return {"visits": path.with_stem(f"{path.stem}_visits"), "visit_time": VISITS["kidney"]["visit_time"]}
 
     def _cohort(self, name: str) -> CohortEntry:
         if not (entry := self.cohorts.get(name)):

@@ -17,7 +17,7 @@ from subforest.core.outcome import CENSORED, to_ten_digits
 from subforest.core.phrases import option
 from subforest.landmarking.by_landmark import LandmarkValidation, cross_validate_landmarks, validate_landmarks
 from subforest.landmarking.dynamic_risk import DynamicRisk
-from subforest.models.registry import DYNAMIC, METHODS
+from subforest.models.registry import DYNAMIC, KINDS, METHODS
 from subforest.tasks.fit import check_fit, unfitted
 from subforest.tasks.model_sources import saved_name, time_factor
 from subforest.tasks.predict import open_model, prediction_table
@@ -77,7 +77,7 @@ def validate_at_landmarks(spec: ValidateSpec) -> AtLandmarks:
                     f"follow-up in that unit, and say so with {option('time_unit')}."
                 )
             named = [name.strip() for entry in spec.extrapolate for name in entry.split(",")]
-            models[saved_name(path, "landmark model", spec)] = model.extrapolate(named)
+            models[saved_name(path, KINDS[DYNAMIC].label, spec)] = model.extrapolate(named)
         first = next(iter(models.values()))
         options = _options(spec, cohort, spec.landmark or first.landmarks_)
         X, seen = _spelled_as(first, cohort.covariates, visits)

@@ -68,8 +68,8 @@ def predict_cohort(spec: PredictSpec, model: RiskModel | None = None) -> tuple[p
     model = model or open_model(spec.model, spec)
     if spec.names_visits or spec.at or spec.plot:
         raise InputError(
-            f"This model takes no visits: fit one with {option('landmark')}, or for a risk from a later time, "
-            f"use {option('given')}."
+            f"This model takes no visits: fit one with {option('landmark')}, or for a risk from a later "
+            f"time, use {option('given')}."
         )
     asked = _asked(model, spec)
     table = read_table(spec.cohort, model.schema_.names, spec.read)

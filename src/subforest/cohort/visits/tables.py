@@ -174,7 +174,7 @@ def placed_visits(
     if (patient < 0).any() and not files.is_long:
         without = len(ids) - len(np.unique(patient[patient >= 0]))
         # Beside patients without visits, visits without patients suggest that identifiers are misspelt.
-        both = min(without / len(ids), np.mean(patient < 0)) > 0.05
+        both = min(without / len(ids), float(np.mean(patient < 0))) > 0.05
         reason = f"Visits of nobody in the cohort{f', which has {without:,} without any' if both else ''}"
         note_left_out(reason, table.rows[patient < 0], "caution" if both else "remark")
     table, patient = table.subset(patient >= 0), patient[patient >= 0]

@@ -27,7 +27,7 @@ def overview_plot(measures: pd.DataFrame, title: str, words: Wording) -> Figure:
         for place, (model, shift) in enumerate(zip(models, shifts, strict=True)):
             own, colour = select(measures, model=model, measure=measure), PALETTE[place % len(PALETTE)]
             axes.vlines(own["landmark"] + shift, own["lower"], own["upper"], color=colour, linewidth=0.7)
-            line = {"color": colour, "marker": "os^Dv"[place % 5], "linestyle": "--" if place else "-"}
+            line: dict = {"color": colour, "marker": "os^Dv"[place % 5], "linestyle": "--" if place else "-"}
             axes.plot(own["landmark"] + shift, own["estimate"], label=model, **line)
         axes.set(title=name, xlabel=words.time_axis.replace("Time", "Landmark"))
         if len(landmarks) <= 6:
@@ -40,7 +40,7 @@ def overview_plot(measures: pd.DataFrame, title: str, words: Wording) -> Figure:
 
 
 def overview_table(measures: pd.DataFrame, counts: pd.DataFrame, words: Wording) -> pd.DataFrame:
-    """A band for each landmark, with a line for each model. Both tables are of one cause, window and group."""
+    """A band for each landmark, with a line for each model. The inputs are of one cause and window."""
     lines = []
     for count in counts.to_dict("records"):
         band = f"{capital(landmark_name(count['landmark'], words))}: {count['n']:,} at risk, of whom "
@@ -75,6 +75,7 @@ def findings(measures: pd.DataFrame, differences: pd.DataFrame, span: str, words
     off = ratios[(ratios["upper"] < 1) | (ratios["lower"] > 1)].to_dict("records")
     for row in off:
         side = "high" if row["upper"] < 1 else "low"
-        yield f"{capital(landmark_name(row['landmark'], words))}, the risks are too {side}: O/E is {with_interval(row)}."
+        when = capital(landmark_name(row["landmark"], words))
+        yield f"{when}, the risks are too {side}: O/E is {with_interval(row)}."
     if not off and ratios["lower"].notna().all():
         yield "At every landmark, the mean risk agrees with the observed one within chance."

@@ -45,15 +45,15 @@ ALWAYS_WRITTEN = ["report.html", "measures.csv", "comparison.csv", "differences.
 Shared = dict[float, dict[Any, SharedValidation]]  # by landmark and cause
 
 _LANDMARKING = (
-    "At each landmark, the patients who had had a visit and were still free of events were described by what "
-    "was known up to and including then, and followed from there (van Houwelingen 2007). The model is one fit "
-    "to all those rows, in which each patient counts as one cluster."
+    "At each landmark, the patients who had had a visit and were still free of events were described by "
+    "what was known up to and including then, and followed from there (van Houwelingen 2007). The model is "
+    "one fit to all those rows, in which each patient counts as one cluster."
 )
 _NEARBY = " It also learnt from further landmarks between these, and up to one window before and after them."
 _DERIVED = (
     "A measurement's own name stands for its last value, and NAME_age for the time since. NAME_level and "
-    "NAME_trend are the value behind the noise and its change per unit of time, from a mixed model of all the "
-    "patient's measurements so far."
+    "NAME_trend are the value behind the noise and its change per unit of time, from a mixed model of all "
+    "the patient's measurements so far."
 )
 _FOLDS = (
     "{} were cross-validated in five folds of patients, and all that they learn was learnt anew in each. The "
@@ -61,8 +61,8 @@ _FOLDS = (
 )
 _IMPORTANCE = (
     "How much worse the model predicts patients whom it did not see once a covariate is shuffled, with 95% "
-    "intervals. A measurement's last value, age, level and trend are shuffled together. Correlated covariates "
-    "share their importance, and it is no measure of causal effect."
+    "intervals. A measurement's last value, age, level and trend are shuffled together. Correlated "
+    "covariates share their importance, and it is no measure of causal effect."
 )
 
 
@@ -110,11 +110,13 @@ def write_landmarks(found: AtLandmarks, folder: Path, figures: Path) -> list[str
 def _tables(found: AtLandmarks, shared: Shared) -> dict[str, pd.DataFrame]:
     cohort, result, every = found.cohort, found.result, stacked(shared, "measures")
     event = {time: {cohort.causes[0]: own[cohort.causes[0]]} for time, own in shared.items()}
+    columns = covariate_table(cohort)
+    columns.loc[columns["Column"].isin(found.visits.columns[2:]), "Use"] = "measured at visits"
     tables = {
         "participant_flow": participant_flow(cohort),
         "left_out": left_out_table(cohort),
         "baseline": baseline_table(cohort),
-        "covariates": covariate_table(cohort),
+        "covariates": columns,
         "measures": every,
         "comparison": every,
         "differences": stacked(shared, "differences"),
@@ -162,16 +164,19 @@ def _overview(
 def _methods(
     found: AtLandmarks, covariates: pd.DataFrame, event: dict[float, SharedValidation]
 ) -> list[Block]:
-    inner, first = found.model.model_, next(iter(event.values()))
+    inner = found.model.model_
     landmarks = f"The landmarks are {listing((f'{time:.10g}' for time in event), 30)}"
     landmarks += f" {found.cohort.time_unit}. " if found.cohort.time_unit else ". "
     which = "All models" if found.risks is not None else "The saved model was used as it is. The Cox models"
-    how = design_paragraph(first, found.cohort.follow_up, found.spec.censoring)
+    censoring: dict[str, list[str]] = {}
+    for time, result in event.items():
+        how = design_paragraph(result, found.cohort.follow_up, found.spec.censoring)
+        censoring.setdefault(how, []).append(f"{time:.10g}")
     return [
         landmarks + _LANDMARKING + _NEARBY * (inner.kind == DEFAULT),
         method_of(inner).description,
         _FOLDS.format(which),
-        f"At the first landmark: {how} The file censoring.csv has the same for each.",
+        *(f"From {listing(times, 30)}. " * (len(censoring) > 1) + how for how, times in censoring.items()),
         TableBlock(covariates, "The columns, and how each was read."),
     ]
 
