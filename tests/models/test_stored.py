@@ -8,7 +8,7 @@ import pytest
 
 from subforest import Cox, InputError, load
 from subforest.examples.small import small_cohort
-from subforest.models.registry import KINDS, method_of
+from subforest.models.registry import DYNAMIC, KINDS, method_of
 
 STORED = Path(__file__).parent / "stored"
 RISKS = pd.concat(map(pd.read_csv, sorted(STORED.glob("synthetic_risks*.csv"))), axis=1)
@@ -21,7 +21,8 @@ def test_a_stored_model_gives_the_risks_that_it_gave(name):
 
 
 def test_every_kind_of_model_has_a_stored_example():
-    assert {method_of(load(STORED / name)).name for name in FILES} == set(KINDS)
+    """That of a landmark model, which needs visits, is in tests/landmarking/stored."""
+    assert {method_of(load(STORED / name)).name for name in FILES} == set(KINDS) - {DYNAMIC}
 
 
 def test_a_new_equation_keeps_the_logic_of_its_fit(tmp_path):

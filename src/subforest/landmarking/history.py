@@ -117,10 +117,12 @@ class History:
         return table, flags
 
     def redundant(self, table: pd.DataFrame) -> list[str]:
-        """The landmark if there is only one, and the ages that are constant or the same as an earlier one."""
+        """The landmark if there is only one, and the ages that are constant or mostly the same as another."""
         times, kept = [LANDMARK, *(f"{name}_age" for name in self.aged)], list[str]()
         for name in times:
-            if table[name].nunique() > 1 and not any(table[name].equals(table[other]) for other in kept):
+            if table[name].nunique() > 1 and all(
+                np.mean(table[name] == table[other]) < 0.8 for other in kept
+            ):
                 kept.append(name)
         return [name for name in times if name not in kept]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from subforest.core.phrases import counted
 from subforest.landmarking.by_landmark import FIRST_VISIT, LAST_VALUES
 from subforest.reports.common.wording import Wording, capital, in_words
 from subforest.reports.plots.panels import add_legend, in_percent, new_panels
@@ -65,11 +66,9 @@ def findings(measures: pd.DataFrame, differences: pd.DataFrame, span: str, words
     yield text + (f". That of a Cox model is {in_words(others)}." if others else ".")
     for rival, what in _RIVALS.items():
         if len(gains := select(differences, model=first, versus=rival, measure="ipa")):
-            ahead, behind = (gains["lower"] > 0).sum(), (gains["upper"] < 0).sum()
-            sides = [
-                f"clearly {side} at {n} of {count}" for side, n in (("better", ahead), ("worse", behind)) if n
-            ]
-            verdict = f"{in_words(sides)} landmarks" if sides else "within chance of it at every landmark"
+            sides = {"better": (gains["lower"] > 0).sum(), "worse": (gains["upper"] < 0).sum()}
+            clear = [f"clearly {side} at {counted(n, 'landmark')}" for side, n in sides.items() if n]
+            verdict = f"{in_words(clear)} of {count}" if clear else "within chance of it at every landmark"
             yield f"Beside the Cox model of {what}, the model is {verdict}."
     ratios = select(measures, model=first, measure="oe")
     off = ratios[(ratios["upper"] < 1) | (ratios["lower"] > 1)].to_dict("records")
