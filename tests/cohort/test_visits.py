@@ -73,8 +73,8 @@ LAYOUTS = {
     "the outcome again in the visits": lambda: (PEOPLE, LONG.assign(fu=LONG.days, how=LONG.status), {}),
     "weeks": lambda: (
         PEOPLE,
-        VISITS.assign(day=VISITS.day / 7).rename(columns={"day": "weeks"}),
-        {"visit_time": "weeks"},
+        VISITS.assign(day=VISITS.day / 7).rename(columns={"day": "week"}),
+        {"visit_time": "week"},
     ),
     "dates": lambda: (*dated(), {"time": None, "start": "start", "end": "end", "time_unit": "days"}),
     "one long file": lambda: (LONG.sample(frac=1, random_state=0), None, {}),
@@ -137,7 +137,7 @@ def test_a_value_that_came_later_is_no_fixed_covariate(tmp_path):
 
 STOPS = {
     "has no patient of people.csv": (PEOPLE, VISITS.assign(id="P" + VISITS.id), {}),
-    "ends at .* but follow-up at": (PEOPLE, VISITS.assign(day=VISITS.day / 365), {}),
+    "ends at .* but follow-up at": (PEOPLE, VISITS.assign(t=VISITS.day / 365), {"visit_time": "t"}),
     "most visits after the end": (PEOPLE, VISITS.assign(day=VISITS.day + 9000), {}),
     "no date of the start is known": (PEOPLE, dated()[1], {}),
     "if it names tests": (PEOPLE, by_test(VISITS).rename(columns={"Test": "what"}), {}),

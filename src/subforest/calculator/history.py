@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -88,8 +89,9 @@ class HistoryCalculator(Calculator):
             "level": (f"{own.label}, smoothed", own.unit),
             "trend": (f"Change in {own.label}", f"{own.unit} {per}".strip()),
         }[kind]
-        return replace(column, label=label, unit=unit, is_derived=True)
+        typical = _shown(column.typical).value
+        return replace(column, label=label, unit=unit, typical=typical, is_derived=True)
 
 
-def _shown(value: float | str) -> Entry:
+def _shown(value: Any) -> Entry:
     return Entry(None if pd.isna(value) else value if isinstance(value, str) else significant(value, 4))

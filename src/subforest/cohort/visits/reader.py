@@ -10,12 +10,20 @@ from subforest.cohort.covariates import Choice, read_measurements
 from subforest.cohort.options import CohortOptions, VisitOptions
 from subforest.cohort.reader import Cohort, read_cohort
 from subforest.cohort.table import Table
-from subforest.cohort.time_and_status import days_in_unit, named_unit
+from subforest.cohort.time_and_status import named_unit
 from subforest.cohort.visits.leaks import Hindsight
 from subforest.cohort.visits.long_file import Grouped, outcome_columns, patients_of_long
-from subforest.cohort.visits.tables import Files, for_columns, match_ids, open_files, placed_visits
+from subforest.cohort.visits.tables import (
+    Files,
+    for_columns,
+    match_ids,
+    open_files,
+    placed_visits,
+    unit_in_days,
+)
 from subforest.core.errors import InputError, gathering_errors
 from subforest.core.notes import collecting
+from subforest.core.outcome import Outcome
 from subforest.core.phrases import listing, option, quoted
 
 
@@ -57,7 +65,7 @@ def read_with_visits(
         table, patient, when = placed_visits(
             files, cohort.table, roles["id"], roles.get("start"), cohort.time_unit, files.time in choice.kept
         )
-        _check_scale(table, files.time, when, cohort.time[patient], files.time in choice.kept)
+        _check_scale(table, files.time, when, cohort.follow_up.take(patient), files.time in choice.kept)
         hindsight = Hindsight(patient, when, cohort.follow_up)
         frame, set_aside = read_measurements(table, choice, hindsight.why)
         frame = frame.rename(columns={name: patients.find(name) for name in frame if name in patients})
@@ -87,7 +95,7 @@ def _with_fixed(files: Files, spec: CohortOptions) -> tuple[Table, list[str]]:
 
 def _with_unit(cohort: Cohort, files: Files, spec: CohortOptions) -> Cohort:
     """If the names of follow-up and of the visits' time both give a unit, the first is the cohort's."""
-    if cohort.time_unit or not days_in_unit(files.visits, files.time):
+    if cohort.time_unit or not unit_in_days(files.visits, files.time):
         return cohort
     unit = named_unit(cohort.table, cohort.roles["time"], spec)
     return replace(cohort, follow_up=replace(cohort.follow_up, unit=unit))
@@ -116,16 +124,18 @@ def _choice(files: Files, cohort: Cohort, spec: CohortOptions, lent: list[str]) 
     )
 
 
-def _check_scale(table: Table, column: str, time: np.ndarray, end: np.ndarray, kept: bool) -> None:
+def _check_scale(table: Table, column: str, time: np.ndarray, outcome: Outcome, kept: bool) -> None:
     """Visits in years beside follow-up in days would all count as known at the first landmark."""
     if not len(time):
         raise table.error(column, "is empty")
     remedy = f"give it the origin and the unit of follow-up, or if it has them say {option('keep', column)}"
-    if not kept and np.mean(time > end) > 0.5:
+    if not kept and np.mean(time > outcome.time) > 0.5:
         raise table.error(column, "puts most visits after the end of follow-up", remedy)
-    is_vague = table.kind(column) != "dates" and 0 < time.max() < end.max() / 5
-    if not kept and is_vague:
-        raise table.error(column, f"ends at {time.max():.4g}, but follow-up at {end.max():.4g}", remedy)
+    has_unit = table.kind(column) == "dates" or (outcome.unit and unit_in_days(table, column))
+    if not (kept or has_unit) and 0 < time.max() < outcome.time.max() / 5:
+        raise table.error(
+            column, f"ends at {time.max():.4g}, but follow-up at {outcome.time.max():.4g}", remedy
+        )
 
 
 def _check_measurements(

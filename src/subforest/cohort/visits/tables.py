@@ -206,8 +206,13 @@ def since_start(
 
 def in_unit(table: Table, column: str, unit: str | None) -> np.ndarray:
     """A column of times, converted if its cells or its name give another unit."""
-    time, days = table.numbers(column), days_in_unit(table, table.find(column))
+    time, days = table.numbers(column), unit_in_days(table, table.find(column))
     if days and unit and days != DAYS[unit]:
         note("converted", f"Column {quoted(column)} was converted to {unit}.")
         time = time * days / DAYS[unit]
     return to_ten_digits(time)
+
+
+def unit_in_days(table: Table, column: str) -> float | None:
+    """As for follow-up. But a visit's time is also named in the singular, as `week` is."""
+    return days_in_unit(table, column) or days_in_unit(table, f"{column}s")
