@@ -75,7 +75,7 @@ def test_boosted_trees_follow_a_wave_and_the_intervals_cover_it(models, monkeypa
     monkeypatch.setattr(fitting, "_BOOSTING_FROM", np.inf)
     without = wave.fit()
     assert components(model) == {"boosted trees"} and wave.error(model) < wave.error(without) / 4
-    without._hazards = replace(model._hazards, misfit=None)
+    without._hazards = replace(model._hazards, further=model._hazards.further._replace(misfit=np.zeros(1)))
     assert wave.coverage(model) > 0.9 and wave.coverage(without) < 0.7
     assert model.predict_cif(wave.new, 4).mean() == pytest.approx(wave.truth(4).mean(), abs=0.015)
 
@@ -177,20 +177,44 @@ def test_a_covariate_that_matters_only_beside_another_passes_the_screen():
 
 def test_a_linear_cohort_gets_nothing_more():
     model = Cohort(10_000, lambda x: 0.6 * x[0] - 0.4 * x[1], p=12).fit()
-    assert not components(model) and not model._hazards.misfit.any() and not model._hazards.blend
+    assert not components(model) and not model._hazards.further.misfit.any() and not model._hazards.blend
 
 
 def test_a_bend_along_the_score_widens_the_intervals(monkeypatch):
     cohort = Cohort(2500, lambda x: 1.3 * np.tanh(x.sum(axis=0)), p=6)
-    widened = cohort.fit()._hazards.misfit[0]
+    widened = cohort.fit()._hazards.further.misfit[0]
     monkeypatch.setattr(misfit, "_CLEAR_LINK", np.inf)
-    assert widened > 0.05 and cohort.fit()._hazards.misfit[0] < widened / 2
+    assert widened > 0.05 and cohort.fit()._hazards.further.misfit[0] < widened / 2
+
+
+def test_a_large_category_that_only_interacts_is_noticed():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"dose": rng.normal(size=6000), "site": pd.Categorical(np.arange(6000) % 54)})
+    time = rng.exponential(10 * np.exp(0.8 * X.dose * (-1) ** np.arange(6000)))
+    model = RiskEnsemble(random_state=0).fit(X, np.column_stack([np.minimum(time, 6), time < 6]))
+    assert "boosted trees" in components(model)
+
+
+@pytest.mark.parametrize("name", ["operation", "genes"])
+def test_a_gap_that_training_lacked_widens_the_interval_over_what_it_hides(name, models):
+    new, time = COHORTS[name].new[:200].copy(), 0.08 if name == "operation" else 4
+    known = np.diff(models[name].predict_interval(new, time)).mean()
+    new[1:, 1 if name == "operation" else slice(300)] = np.nan
+    limits = models[name].predict_interval(new, time)[:, 0]
+    assert np.diff(limits).mean() > 1.2 * known and limits[:, 1].mean() > COHORTS[name].truth(time).mean()
+
+
+def test_a_pattern_takes_a_burst_over_from_the_forest():
+    cohort = Cohort(5000, lambda x: 3.5 * (x[1] > 0), lambda x: -0.7 * (x[1] > 0), 0.085)
+    model = cohort.fit()
+    assert components(model) == {"pattern over time"} and not model._hazards.blend
+    assert np.diff(model.predict_interval([[0, 1, 0, 0]], 0.08)) < 0.1
 
 
 def test_the_variance_of_a_misfit_is_limited_by_its_size():
     trees = type("Trees", (), {"gain": 1.0, "variance": 0.3})
-    assert misfit.Misfit(20.0, (0, 0), [], 500).variance(trees) == 0.3
-    assert misfit.Misfit(20.0, (0, 0), [], 500_000).variance(trees) < 0.001
+    assert misfit.Misfit(30.0, (0, 0), [], 500).variance(trees) == 0.3
+    assert misfit.Misfit(30.0, (0, 0), [], 500_000).variance(trees) < 0.001
     assert misfit.Misfit(2.0, (0, 0), [5.0, 10.0, 200.0], 500).variance(trees) == 0.03
 
 
@@ -213,7 +237,7 @@ def test_each_part_is_saved_whole_and_explained_rightly(name, models, tmp_path):
     np.testing.assert_array_equal(
         loaded.predict_interval(new, [0.05, 4]), model.predict_interval(new, [0.05, 4])
     )
-    assert components(loaded) == components(model)
+    assert loaded.predict_cif(new[:0], 4).shape == (0, 1) and components(loaded) == components(model)
     early, late = model.predict_cif(new, [0.05, 4]).T
     np.testing.assert_allclose(model.predict_cif(new, 4, given=0.05)[:, 0], (late - early) / (1 - early))
     assert_walks_as_it_predicts(model, new, np.random.default_rng(0), 600)
@@ -223,7 +247,7 @@ def test_each_part_is_saved_whole_and_explained_rightly(name, models, tmp_path):
     ("name", "key"),
     [
         ("wave", "boosted.kept"),
-        ("wave", "misfit"),
+        ("wave", "further.misfit"),
         ("operation", "patterns.0.table"),
         ("genes", "ridge.coef"),
     ],

@@ -39,7 +39,7 @@ def latin_square():
 def test_the_forest_finds_what_the_regression_cannot(latin_square, monkeypatch):
     X, y, truth = latin_square
     monkeypatch.setattr(fitting, "_BOOSTING_FROM", np.inf)
-    monkeypatch.setattr(fitting, "find_patterns", lambda *_: [])
+    monkeypatch.setattr(fitting, "find_patterns", lambda *_: ([], 0))
     risks = (fitted(X, y, trees).predict_cif(X, 3)[:, 0] for trees in (100, 0))
     blended, alone = (np.abs(own - truth).mean() for own in risks)
     assert blended < 0.04 and alone > 0.2

@@ -33,7 +33,8 @@ _RECORDS = [
         "RiskEnsemble",
         "Ensemble",
         "A Bayesian regression of each cause's hazard, with whatever curves, interactions and changes over "
-        "time the data support, blended with a random forest or boosted trees.",
+        "time the data support, blended with a random forest or boosted trees. It adds short bursts of "
+        "hazard where a scan finds them, and a ridge regression where there are over 100 numbers.",
     ),
     Method(
         "forest",

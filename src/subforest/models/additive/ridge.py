@@ -35,6 +35,10 @@ class Ridge(NamedTuple):
         """(causes, subjects)"""
         return np.vecdot(self.coef[:, None], self.standardised(x))  # each row alone, whoever else is in x
 
+    def variances(self, x: np.ndarray) -> np.ndarray:
+        """Those of the errors in `log_ratios`, to which each gap adds its unknown effect."""
+        return self.variance[:, None] + self.coef**2 @ np.isnan(x).T
+
     def log_ratios_along(self, walk: Walk) -> np.ndarray:
         """(causes, steps). A step changes one column, from the value that its last step there left."""
         z, order = self.standardised(walk.rows), np.argsort(walk.column, kind="stable")

@@ -103,7 +103,7 @@ class BoostedTrees:
         """What the trees add to the parts (causes, 2, subjects), from their own columns."""
         means = np.empty((len(x), self.grown.leaves.width))
         self.grown.by_blocks(lambda rows: self.grown.mean(x, rows), means, workers)
-        return means.T.reshape(-1, 2, len(x)) * self.grown.n_trees
+        return means.T.reshape(len(self.kept), 2, len(x)) * self.grown.n_trees
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"grown": trees_state(self.grown, self.grown.leaves.width)}

@@ -1,6 +1,7 @@
 """Fits the ensemble's components in turn. Each is kept if it helps patients whom it has not seen."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from subforest.models.additive.selection import MATTERS
 from subforest.models.additive.short_follow_up import ShortFollowUp
 from subforest.models.ensemble.blend import MOST_NOISE, Blend
 from subforest.models.ensemble.boosted import BoostedFit, BoostedTrees
+from subforest.models.ensemble.further_errors import FurtherErrors, stand_ins
 from subforest.models.ensemble.hazards import Hazards
 from subforest.models.ensemble.misfit import Misfit
 from subforest.models.ensemble.time_patterns import PARTS, Pattern, baseline_with, find_patterns
@@ -28,7 +30,7 @@ _EXTRA_COVARIATES = 12  # the trees get so many besides those that matter to the
 _BOOSTED_COVARIATES = 30  # and boosting at least so many in all
 _FOREST_BELOW = 3000  # events of interest. With more, the other components leave a forest nothing
 _BOOSTING_FROM = 100  # events of a cause
-_BOOSTING_LEAD = 2.0  # in the held-out log likelihood, from which boosted trees take the forest's place
+_LEAD = 2.0  # in the held-out log likelihood, from which one choice of components counts as the better
 
 
 class TreeSizes(NamedTuple):
@@ -43,54 +45,55 @@ def fit_hazards(
     seeds, fold = np.random.SeedSequence(seed).spawn(3), assign_folds(exposure.outcome, seed)
     ridge, exposure.known_ratios, clear = fit_ridge(x, levels, exposure, fold)
     additive, fits = fit_additive(x, levels, exposure, clear, seeds[0], workers)
-    hazards, causes = Hazards(additive, ridge), [_Cause(fit) for fit in fits]
-    if sizes.n_trees and len(additive.columns) and exposure.outcome.n_patients >= 4 * MIN_PATIENTS:
+    causes, blend, columns = [_Cause(fit) for fit in fits], None, additive.columns
+    if sizes.n_trees and len(columns) and exposure.outcome.n_patients >= 4 * MIN_PATIENTS:
         for_forest, columns = _tree_columns(additive, fits)
         if exposure.events[0].sum() < _FOREST_BELOW:
             blend, forest = Blend.learn(x, for_forest, levels, fits, *sizes, seeds[1], workers)
-            hazards = replace(hazards, blend=blend)
             for cause, own in zip(causes, forest, strict=True):
                 cause.add_forest(blend, own)
-        people = np.zeros(len(x))
+        people, settings = np.zeros(len(x)), Settings(float(sizes.min_leaf or 2 * MIN_PATIENTS))
         people[one_row_each(exposure.outcome)] = 1
-        banded = Banded.of(x[:, columns], levels[columns], people)
         boosting = Boosting(
-            banded, fold, Settings(float(sizes.min_leaf or 2 * MIN_PATIENTS)), seeds[2], workers
+            Banded.of(x[:, columns], levels[columns], people), fold, settings, seeds[2], workers
         )
         for cause in causes:
             if cause.fit.events[0].sum() >= 2 * MIN_PATIENTS:
                 cause.add_patterns(cause.try_boosting(boosting), columns)
-        boosted = {k: cause.trees for k, cause in enumerate(causes) if cause.trees}
-        hazards = replace(
-            hazards,
-            blend=hazards.blend and hazards.blend.without(list(boosted)),
-            boosted=BoostedTrees.of(boosted, len(fits), columns) if boosted else None,
-            patterns=tuple(pattern for cause in causes for pattern in cause.patterns),
-            misfit=np.array([cause.misfit for cause in causes]),
-        )
-    additive = replace(
-        additive,
-        baselines=np.array([cause.baseline(x) for cause in causes]),
-        baseline_covariance=exposure.baseline_covariance([cause.fitted for cause in causes]),
+    baselines = np.array([cause.baseline(x) for cause in causes])
+    covariance = exposure.baseline_covariance([cause.fitted for cause in causes])
+    boosted = {k: cause.trees for k, cause in enumerate(causes) if cause.trees}
+    misfit = np.array([cause.misfit for cause in causes])
+    hazards = Hazards(
+        replace(additive, baselines=baselines, baseline_covariance=covariance),
+        FurtherErrors(misfit, stand_ins(additive, fits[0].places, len(levels))),
+        ridge,
+        blend and blend.without([k for k, cause in enumerate(causes) if not cause.by_forest]),
+        BoostedTrees.of(boosted, len(fits), columns) if boosted else None,
+        tuple(pattern for cause in causes for pattern in cause.patterns),
     )
-    short = ShortFollowUp.of(additive.columns, additive.knots, fits[0].places, exposure)
-    return replace(hazards, additive=additive), short
+    return hazards, ShortFollowUp.of(additive.columns, additive.knots, fits[0].places, exposure)
 
 
 class _Cause:
-    """One cause's components so far, and the training patients' log ratios (periods, subjects) under them."""
+    """One cause's components so far."""
 
     def __init__(self, fit: CauseFit) -> None:
-        self.fit, self.fitted = fit, fit.log_ratios(fit.parts)
-        self.by_forest: np.ndarray | float = 0.0  # what it adds to the held-out regression
+        self.fit, self.misfit, self.patterns = fit, 0.0, list[Pattern]()
         self.trees: BoostedFit | None = None
-        self.misfit, self.patterns = 0.0, list[Pattern]()
+        # What a forest adds to the patients' log ratios (periods, subjects): as fitted, and held out.
+        self.by_forest: list[np.ndarray] | None = None
+
+    @property
+    def fitted(self) -> np.ndarray:
+        return self.fit.log_ratios((self.trees or self.fit).parts) + (self.by_forest or [0])[0]
 
     def add_forest(self, blend: Blend, forest: np.ndarray) -> None:
         """`forest` has its out-of-bag log ratios for this cause."""
         fit = self.fit
-        self.fitted += blend.shift(forest, self.fitted, fit.cause)
-        self.by_forest = blend.shift(forest, fit.log_ratios(fit.left_out), fit.cause)
+        self.by_forest = [
+            blend.shift(forest, fit.log_ratios(own), fit.cause) for own in (fit.parts, fit.left_out)
+        ]
 
     def try_boosting(self, boosting: Boosting) -> BoostedFit:
         """Grow trees where the regression misfits. Returns them if they beat the forest, or else no trees."""
@@ -101,17 +104,25 @@ class _Cause:
         if signs.events >= _BOOSTING_FROM and signs.in_varying_part:
             trees.grow_varying()
         self.misfit = signs.variance(trees)
-        if trees.gain > _BOOSTING_LEAD:
-            forest = fit.gain(fit.log_ratios(fit.left_out) + self.by_forest) / effect
-            if trees.gain > forest + _BOOSTING_LEAD:
-                self.trees, self.fitted, self.by_forest = trees, fit.log_ratios(trees.parts), 0.0
+        forest = (self.by_forest or [0, 0])[1] + fit.log_ratios(fit.left_out)
+        if trees.gain > _LEAD and trees.gain > fit.gain(forest) / effect + _LEAD:
+            self.trees, self.by_forest = trees, None
         return self.trees or BoostedFit(fit, boosting, effect)
 
     def add_patterns(self, trees: BoostedFit, columns: np.ndarray) -> None:
-        """A part that was fitted to these very patients is scanned only if it is well determined."""
+        """A forest takes up a burst only roughly, and hides it from the scan. So patterns are sought without
+        it first, and it stays only if it adds to them."""
+        # A part that was fitted to these very patients is scanned only if it is well determined.
         x, is_sure = trees.boosting.x, [0 in trees.grown or self.fit.noise() < MOST_NOISE, 1 in trees.grown]
         parts = Banded.of(trees.parts.T.round(9) * is_sure, np.zeros(2, np.int64), x.people)
-        self.patterns += find_patterns(trees, x.beside(parts), np.append(columns, PARTS), self.by_forest)
+        find = partial(find_patterns, trees, x.beside(parts), np.append(columns, PARTS))
+        self.patterns, alone = find(held_out := self.fit.log_ratios(trees.held_out))
+        if self.patterns and self.by_forest:
+            beside, together = find(held_out + self.by_forest[1])
+            if together > alone + _LEAD:
+                self.patterns = beside
+            else:
+                self.by_forest = None
 
     def baseline(self, x: np.ndarray) -> np.ndarray:
         """That under which all the components together expect the events that were seen."""
@@ -138,4 +149,4 @@ def _tree_columns(additive: Additive, fits: list[CauseFit]) -> tuple[np.ndarray,
     count = np.count_nonzero(strength > MATTERS) + _EXTRA_COVARIATES
     ranked = additive.columns[np.argsort(-strength, kind="stable")]
     large = additive.large[additive.large[:, 1] <= MAX_BANDS, 0]
-    return np.sort(ranked[:count]), np.append(ranked[: max(count, _BOOSTED_COVARIATES)], large)
+    return np.sort(ranked[:count]), np.append(large, ranked[: max(count, _BOOSTED_COVARIATES)])

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from subforest.core.compilation import kernel
-from subforest.core.errors import require
 from subforest.core.threads import SERIAL, Workers
 from subforest.explain.walk import Walk
 from subforest.models.additive.model import Additive
@@ -20,8 +19,8 @@ from subforest.models.additive.ridge import Ridge
 from subforest.models.base.conditional import Span
 from subforest.models.ensemble.blend import Blend
 from subforest.models.ensemble.boosted import BoostedTrees
+from subforest.models.ensemble.further_errors import FurtherErrors
 from subforest.models.ensemble.time_patterns import PARTS, Pattern
-from subforest.models.trees.storage import within
 from subforest.stats.exp_log import exp_minus
 from subforest.stats.piecewise.risks import absolute_risks, conditional_risks
 from subforest.stats.piecewise.timeline import MAX_LOG_RATIO
@@ -37,11 +36,11 @@ class _Inputs(NamedTuple):
 @dataclass(frozen=True)
 class Hazards:
     additive: Additive
+    further: FurtherErrors
     ridge: Ridge | None = None
     blend: Blend | None = None
     boosted: BoostedTrees | None = None
     patterns: tuple[Pattern, ...] = ()
-    misfit: np.ndarray | None = None  # (causes,): the variance of log ratios that no part has caught
 
     def risks(self, x: np.ndarray, times: np.ndarray | Span) -> np.ndarray:
         """The risks (subjects, times, causes)."""
@@ -55,20 +54,30 @@ class Hazards:
 
     def errors(self, x: np.ndarray, span: Span, cause: int) -> np.ndarray:
         """Standard errors (subjects, times) of a cause's ln(-ln(risk))."""
+        log_ratios, by_forest, of_patterns = self._by_interval(x)
+        variance = self.further.misfit[:, None] + (self.ridge.variances(x) if self.ridge else 0)
+        extra = [by_forest, of_patterns]
+        extra.append(np.broadcast_to(np.sqrt(variance)[:, None], log_ratios.shape))
+        # A gap of a kind that training lacked hides a value, and the risk depends on that.
+        hidden = np.isnan(x) & ~np.isnan(self.further.stand_ins).all(axis=0)
+        if (rows := hidden.any(axis=1)).any():
+            tried = [self._by_interval(np.where(hidden, own, x)[rows])[0] for own in self.further.stand_ins]
+            extra.append(np.zeros(log_ratios.shape))
+            extra[-1][..., rows] = np.sqrt(np.mean((np.array(tried) - log_ratios[..., rows]) ** 2, axis=0))
+        return self.additive.errors(x, log_ratios, span, cause, extra)
+
+    def _by_interval(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The log ratios (causes, intervals, subjects), the forest's moves, and the patterns' errors."""
         inputs, line = self._inputs(x), self.additive.timeline
         parts = self._with_boosted(inputs, SERIAL)
         log_ratios = np.log(self._by_period(inputs, parts, len(line.lateness), SERIAL))
         by_forest = (log_ratios - self.additive.by_period(parts) - inputs.ridge[:, None])[:, line.period]
-        log_ratios = log_ratios[:, line.period]
-        variance = (0 if self.misfit is None else self.misfit) + (self.ridge.variance if self.ridge else 0)
-        extra = [by_forest, np.broadcast_to(np.sqrt(variance), log_ratios.T.shape).T]
-        if self.patterns:
-            extra.append(np.zeros(log_ratios.shape))
+        log_ratios, errors = log_ratios[:, line.period], np.zeros(by_forest.shape)
         for pattern in self.patterns:
-            own, errors = pattern.table[..., self._bands(pattern, inputs, parts)]
+            own, error = pattern.table[..., self._bands(pattern, inputs, parts)]
             log_ratios[pattern.cause] += own
-            extra[-1][pattern.cause] = np.hypot(extra[-1][pattern.cause], errors)
-        return self.additive.errors(x, log_ratios, span, cause, extra)
+            errors[pattern.cause] = np.hypot(errors[pattern.cause], error)
+        return log_ratios, by_forest, errors
 
     def used_columns(self) -> np.ndarray:
         wide = np.flatnonzero(self.ridge.coef.any(axis=0) if self.ridge else False)
@@ -81,17 +90,14 @@ class Hazards:
         for own in self.patterns:
             covariate = "the model's own score" if own.column in PARTS else names[own.column]
             rows.append((own.cause, "pattern over time", covariate))
-        table = pd.DataFrame(
-            sorted({(str(causes[k]), *rest) for k, *rest in rows}),
-            columns=["cause", "component", "covariates"],
-        )
+        named = sorted({(str(causes[k]), *rest) for k, *rest in rows})
+        table = pd.DataFrame(named, columns=["cause", "component", "covariates"])
         caption = (
             "What the model uses beyond the regression's effects. Boosted trees replace a share of those. A "
             "pattern is a table of hazard ratios by time and one covariate, and may also correct their level."
         )
-        return self.additive.details(names, causes) | (
-            {"further_components": (table, caption)} if rows else {}
-        )
+        further = {"further_components": (table, caption)} if rows else {}
+        return self.additive.details(names, causes) | further
 
     def _inputs(self, x: np.ndarray) -> _Inputs:
         parts = self.additive.parts(x)
@@ -170,22 +176,21 @@ class Hazards:
             "boosted": self.boosted and self.boosted.state(),
             "ridge": self.ridge and self.ridge._asdict(),
             "patterns": {str(number): own._asdict() for number, own in enumerate(self.patterns)},
-            "misfit": self.misfit,
+            "further": self.further._asdict(),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any], levels: np.ndarray, n_causes: int) -> Self:
         additive = Additive.from_state(state["additive"], len(levels), n_causes)
-        blend, boosted, ridge, misfit = map(state.get, ("blend", "boosted", "ridge", "misfit"))
+        blend, boosted, ridge = map(state.get, ("blend", "boosted", "ridge"))
         patterns = state.get("patterns", {}).values()
-        require(misfit is None or (misfit.shape == (n_causes,) and within(misfit, np.inf)), "misfit")
         return cls(
             additive,
+            FurtherErrors.from_state(state.get("further"), n_causes, len(levels)),
             ridge and Ridge.from_state(ridge, (n_causes, len(levels))),
             blend and Blend.from_state(blend, levels, (n_causes, len(additive.timeline.lateness))),
             boosted and BoostedTrees.from_state(boosted, levels, n_causes),
             tuple(Pattern.from_state(own, len(levels), additive.baselines.shape) for own in patterns),
-            misfit,
         )
 
 

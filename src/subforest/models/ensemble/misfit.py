@@ -14,20 +14,19 @@ from subforest.models.additive.selection import PAIR, STEP, TRIPLE
 from subforest.models.ensemble.boosted import BoostedFit
 from subforest.models.trees.boosting import Banded
 
-_CLEAR_LINK = 12.0  # a chi-square on 2 degrees of freedom
+_CLEAR_LINK = 10.0  # a chi-square on 2 degrees of freedom
 _CLEAR_TABLE = 5.5  # standard deviations
-_CLEAR_GAIN = 3.0  # in the held-out log likelihood
+_CLEAR_GAIN = 2.5  # in the held-out log likelihood
+_CLEAR_TERMS = 12.0  # the summed chi-square of two or more steps and interactions
 _FOUND, _FAINT = 2.0, 20.0  # the chi-squares from which a term counts, and below which it was barely found
 _SIDE = 8  # bands of each covariate in a two-way table
 _MOST_COLUMNS = 40  # for those tables
-_MOST_HIDDEN = 12.0  # the whole misfit, over what the tests and the trees show of it
+_MOST_HIDDEN = 25.0  # the whole misfit, over what the tests and the trees show beyond chance
 
 
 class Misfit(NamedTuple):
     link: float  # the chi-square of the link test
-    tables: tuple[
-        float, float
-    ]  # the largest lack of fit in any table, for the constant part and for the varying one
+    tables: tuple[float, float]  # as `table_tests` gives them
     term_chi_squares: list[float]  # of the steps and interactions, with which a regression mimics a tree
     events: float
 
@@ -43,12 +42,9 @@ class Misfit(NamedTuple):
         )
 
     @property
-    def is_clear(self) -> bool:
-        return self.link > _CLEAR_LINK or max(self.tables) > _CLEAR_TABLE
-
-    @property
     def in_constant_part(self) -> bool:
-        return self.link > _CLEAR_LINK or self.tables[0] > _CLEAR_TABLE or len(self.term_chi_squares) >= 2
+        mimics_tree = len(self.term_chi_squares) >= 2 and sum(self.term_chi_squares) > _CLEAR_TERMS
+        return self.link > _CLEAR_LINK or self.tables[0] > _CLEAR_TABLE or mimics_tree
 
     @property
     def in_varying_part(self) -> bool:
@@ -62,9 +58,8 @@ class Misfit(NamedTuple):
         cohort makes even a trifle clear, so the variance is limited by the size of what was seen.
         """
         missed = sum(own for own in self.term_chi_squares if own < _FAINT) / self.events
-        if not (self.is_clear or trees.gain > _CLEAR_GAIN):
-            return missed
-        shown = max(2 * trees.gain, self.link, max(self.tables) * _SIDE * 2**0.5)  # chi-squares
+        in_tables = (max(self.tables) - _CLEAR_TABLE) * _SIDE * 2**0.5
+        shown = max(2 * (trees.gain - _CLEAR_GAIN), self.link - _CLEAR_LINK, in_tables)  # chi-squares
         return max(missed, min(trees.variance, _MOST_HIDDEN * shown / self.events))
 
 
@@ -85,11 +80,13 @@ def table_tests(x: Banded, residuals: np.ndarray, variances: np.ndarray) -> tupl
     beyond their margins, since a pattern over time follows one covariate better than trees do.
     """
     fine, coarse = (x.merged(most).bands[:, :_MOST_COLUMNS] for most in (_SIDE**2, _SIDE))
-    first, second = np.tril_indices(fine.shape[1])
-    sums = np.zeros((len(first), _SIDE + 1, _SIDE + 1, 2, 2), np.float32)
+    order = np.argsort(
+        coarse.max(axis=0), kind="stable"
+    )  # so a large category is down the side of its tables
+    first, second = np.tril_indices(len(order))
+    sums = np.zeros((len(first), max(int(coarse.max()), _SIDE) + 1, _SIDE + 1, 2, 2), np.float32)
     values = np.ascontiguousarray(np.array([residuals, variances]).T, np.float32).reshape(-1, 4)
-    # The levels of a large category share cells.
-    _add_to_tables(fine % (_SIDE + 1) ** 2, coarse % (_SIDE + 1), values, sums.reshape(len(first), -1, 4))
+    _add_to_tables(fine.take(order, 1), coarse.take(order, 1), values, sums.reshape(len(first), -1, 4))
     excess, variance = _pearson(sums)
     for axis in (1, 2):
         excess[:, 1] -= _pearson(sums.sum(axis=axis, keepdims=True))[0][:, 1]
@@ -101,10 +98,8 @@ def _pearson(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pearson's chi-square less its mean, and its variance, from each cell's residual and variance along the
     last axis. A sparse cell counts for less."""
     residual, variance = np.moveaxis(tables, -1, 0)
-    excess, spread = (
-        (residual**2 - variance) / (variance + 3),
-        2 * variance * (variance + 1) / (variance + 3) ** 2,
-    )
+    excess = (residual**2 - variance) / (variance + 3)
+    spread = 2 * variance * (variance + 1) / (variance + 3) ** 2
     return excess.sum(axis=(1, 2)), spread.sum(axis=(1, 2))
 
 
@@ -115,6 +110,8 @@ def _add_to_tables(fine: np.ndarray, coarse: np.ndarray, values: np.ndarray, sum
         table = 0
         for j in range(fine.shape[1]):
             for other in range(j + 1):
-                cell = np.uintp(fine[i, j] if other == j else coarse[i, j] * (_SIDE + 1) + coarse[i, other])
+                across = coarse[i, other]
+                across = across if across <= _SIDE else across % (_SIDE + 1)  # of two large categories
+                cell = np.uintp(fine[i, j] if other == j else coarse[i, j] * (_SIDE + 1) + across)
                 own, table = sums[np.uintp(table), cell], table + 1
                 own[0], own[1], own[2], own[3] = own[0] + a, own[1] + b, own[2] + c, own[3] + d

@@ -44,43 +44,42 @@ class Pattern(NamedTuple):
 
 
 def find_patterns(
-    trees: BoostedFit, x: Banded, columns: np.ndarray, by_forest: np.ndarray | float
-) -> Iterator[Pattern]:
-    """Each pattern that the other components miss, in these `columns`, which x has. `by_forest` is what a
-    forest adds to the held-out log ratios (periods, subjects)."""
-    fit, boosting, design_effect = trees.fit, trees.boosting, trees.design_effect
-    exposure, cases = fit.exposure, np.flatnonzero(fit.exposure.outcome.status == fit.cause + 1)
-    observed = np.zeros((len(cases), exposure.n_intervals), np.float32)
-    observed[np.arange(len(cases)), exposure.exit.interval[cases]] = fit.events[0, cases] / design_effect
-
-    def expect(log_ratios: np.ndarray) -> np.ndarray:
-        expected = np.empty((log_ratios.shape[1], exposure.n_intervals), np.float32)
-        for rows, at_risk in _at_risk(exposure, fit.cause, log_ratios):
-            expected[rows] = at_risk.T
-        return expected
-
-    # The first scan leaves out the forest, which takes up a part of a burst and would hide the rest.
-    held_out = fit.log_ratios(trees.held_out)
-    coarse, expected = x.merged(_SCANNED_BANDS), expect(held_out)
-    untried, n_folds = np.ones(len(columns), bool), boosting.fold.max() + 1
-    for attempt in range(_MOST):
+    trees: BoostedFit, x: Banded, columns: np.ndarray, held_out: np.ndarray
+) -> tuple[list[Pattern], float]:
+    """Each pattern that the `held_out` log ratios (periods, subjects) miss, in these `columns`, which x has;
+    and the held-out log likelihood with them."""
+    fit, boosting, exposure = trees.fit, trees.boosting, trees.fit.exposure
+    cases = np.flatnonzero(exposure.outcome.status == fit.cause + 1)
+    observed, expected = (
+        np.zeros((n, exposure.n_intervals), np.float32) for n in (len(cases), len(x.people))
+    )
+    observed[np.arange(len(cases)), exposure.exit.interval[cases]] = (
+        fit.events[0, cases] / trees.design_effect
+    )
+    for rows, at_risk in _at_risk(exposure, fit.cause, held_out):
+        expected[rows] = at_risk.T
+    coarse, x, n_folds = x.merged(_SCANNED_BANDS), x.merged(_BANDS), boosting.fold.max() + 1
+    untried, patterns = np.ones(len(columns), bool), []
+    for _ in range(_MOST):
         chi_squares = _scan(coarse, cases, observed, _scaled_to(observed, expected)) * untried
         if chi_squares[j := chi_squares.argmax()] < _CLEAR:
-            return
-        if attempt == 0:
-            x, expected = x.merged(_BANDS), expect(held_out + by_forest)
-        untried[j] = False
-        n_bands = int(x.bands[:, j].max()) + 1
+            break
+        n_bands, untried[j] = int(x.bands[:, j].max()) + 1, False
         cell, size = (boosting.fold * n_bands + x.bands[:, j])[:, None], n_folds * n_bands
-        people = (expected > 0) * np.float32(x.people[:, None])
-        pairs = (cell[cases], observed), (cell, _scaled_to(observed, expected)), (cell, people)
+        pairs = (
+            (cell[cases], observed),
+            (cell, expected),
+            (cell, (expected > 0) * np.float32(x.people[:, None])),
+        )
         counts = np.array([_sums(own, values, size).reshape(n_folds, n_bands, -1) for own, values in pairs])
         if (tables := _fill_tables(boosting, x.levels[j], counts)) is not None:
             expected *= np.exp(tables).reshape(size, -1)[cell[:, 0]]
             jackknife = np.sqrt((n_folds - 1) * tables.var(axis=0))
             table = np.array([tables.mean(axis=0).T, jackknife.T], np.float64)
             edges, bands = _edges_and_bands(x, j)
-            yield Pattern(fit.cause, int(columns[j]), edges, table[..., bands])
+            patterns.append(Pattern(fit.cause, int(columns[j]), edges, table[..., bands]))
+    own = _scaled_to(observed, expected)[cases, exposure.exit.interval[cases]]
+    return patterns, float(observed.sum(axis=1) @ np.log(own + 1e-30, dtype=np.float64))
 
 
 def baseline_with(
