@@ -86,7 +86,7 @@ class _Cause:
 
     @property
     def fitted(self) -> np.ndarray:
-        return self.fit.log_ratios((self.trees or self.fit).parts) + (self.by_forest or [0])[0]
+        return self.fit.log_ratios((self.trees or self.fit).parts) + (self.by_forest[0] if self.by_forest else 0)
 
     def add_forest(self, blend: Blend, forest: np.ndarray) -> None:
         """`forest` has its out-of-bag log ratios for this cause."""
@@ -104,7 +104,7 @@ class _Cause:
         if signs.events >= _BOOSTING_FROM and signs.in_varying_part:
             trees.grow_varying()
         self.misfit = signs.variance(trees)
-        forest = (self.by_forest or [0, 0])[1] + fit.log_ratios(fit.left_out)
+        forest = fit.log_ratios(fit.left_out) + (self.by_forest[1] if self.by_forest else 0)
         if trees.gain > _LEAD and trees.gain > fit.gain(forest) / effect + _LEAD:
             self.trees, self.by_forest = trees, None
         return self.trees or BoostedFit(fit, boosting, effect)
