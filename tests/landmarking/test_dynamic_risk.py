@@ -169,6 +169,15 @@ def test_the_ensemble_also_learns_from_nearby_landmarks(model):
     assert len(np.unique(x[:, -1])) == 5 and outcome.n_clusters == len(set(outcome.patient)) < len(X)
 
 
+def test_a_large_stack_is_thinned_evenly(model, monkeypatch):
+    monkeypatch.setattr("subforest.landmarking.stacking.MOST_ROWS", 100)
+    thinned = DynamicRisk([1, 2], 2, history="last", random_state=0).fit(X, Y, VISITS)
+    whole, part = (
+        np.unique(each.model_._kept()[0][:, -1], return_counts=True)[1] for each in (model, thinned)
+    )
+    np.testing.assert_allclose(part, whole / 3, atol=12)
+
+
 def test_a_saved_model_predicts_alike_and_holds_nobody(model, tmp_path):
     visits = model.seen.assign(grade=model.seen.grade.mask(model.seen.id == 3, "Fabry"))
     fitted = DynamicRisk([1, 2], 2, model=COX).fit(X, Y, visits)

@@ -95,6 +95,7 @@ class DynamicRisk(Estimator):
         times = with_nearby(self.landmarks_, self.window_) if model.kind == DEFAULT else self.landmarks_
         visits = visits.until(np.minimum(outcome.time, times[-1]))
         stack, history = Stack.of(X, outcome, visits, times), History.learn(X, outcome, visits, self.history)
+        stack = stack.thinned(times) if model.kind == DEFAULT else stack
         table = history.describe(X, visits, stack.patient, stack.landmark)[0]
         if not getattr(model, "formula", None):
             table = table.drop(columns=history.redundant(table))

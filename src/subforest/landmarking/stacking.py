@@ -18,6 +18,7 @@ from subforest.core.phrases import counted, quoted
 from subforest.landmarking.visits import Visits, as_patients, measured_at_start
 from subforest.models.base.predicting import check_lengths
 
+MOST_ROWS = 300_000  # that the ensemble gets without thinning
 _MOST_BETWEEN = 20  # landmarks that are added between the user's
 _TRIED = 5000  # rows that show whether a column is the outcome
 
@@ -43,6 +44,15 @@ class Stack(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Stack":
         return Stack(self.patient[rows], self.landmark[rows], self.outcome.take(rows))
+
+    def thinned(self, landmarks: np.ndarray) -> "Stack":
+        """Of a large stack, every third landmark of each patient. Patients take turns, so all landmarks stay.
+
+        Windows that are a third of their length apart repeat the same events, so little is lost.
+        """
+        if len(self.patient) <= MOST_ROWS:
+            return self
+        return self.take((self.patient + np.searchsorted(landmarks, self.landmark)) % 3 == 0)
 
     def within(self, window: float) -> Outcome:
         """The outcome, censored at the end of the window."""
