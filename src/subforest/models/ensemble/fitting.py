@@ -86,7 +86,9 @@ class _Cause:
 
     @property
     def fitted(self) -> np.ndarray:
-        return self.fit.log_ratios((self.trees or self.fit).parts) + (self.by_forest[0] if self.by_forest else 0)
+        return self.fit.log_ratios((self.trees or self.fit).parts) + (
+            self.by_forest[0] if self.by_forest else 0
+        )
 
     def add_forest(self, blend: Blend, forest: np.ndarray) -> None:
         """`forest` has its out-of-bag log ratios for this cause."""

@@ -16,9 +16,10 @@ from subforest.models.trees.boosting import Banded
 
 _CLEAR_LINK = 10.0  # a chi-square on 2 degrees of freedom
 _CLEAR_TABLE = 5.5  # standard deviations
-_CLEAR_GAIN = 2.5  # in the held-out log likelihood
+_CLEAR_GAIN = 4.0  # in the held-out log likelihood
 _CLEAR_TERMS = 12.0  # the summed chi-square of two or more steps and interactions
 _FOUND, _FAINT = 2.0, 20.0  # the chi-squares from which a term counts, and below which it was barely found
+_MISSED = 3.0  # the size of the terms that were missed, over that of the faint ones, if all are faint
 _SIDE = 8  # bands of each covariate in a two-way table
 _MOST_COLUMNS = 40  # for those tables
 _MOST_HIDDEN = 25.0  # the whole misfit, over what the tests and the trees show beyond chance
@@ -53,11 +54,14 @@ class Misfit(NamedTuple):
     def variance(self, trees: BoostedFit) -> float:
         """Of the error that the form adds to a patient's log hazard ratio.
 
-        Where terms were barely found, as much again is taken to have been barely missed. Where the form is
-        clearly wrong, the ratio is as uncertain as boosted trees find it, which assume no form. But a large
-        cohort makes even a trifle clear, so the variance is limited by the size of what was seen.
+        Where much of what was found was barely found, more is taken to have been barely missed. Where the
+        form is clearly wrong, the ratio is as uncertain as boosted trees find it, which assume no form. But a
+        large cohort makes even a trifle clear, so the variance is limited by the size of what was seen.
         """
-        missed = sum(own for own in self.term_chi_squares if own < _FAINT) / self.events
+        terms, missed = np.array(self.term_chi_squares), 0.0
+        if len(terms) >= 2:
+            faint = terms[terms < _FAINT].sum()
+            missed = _MISSED * faint * np.sqrt(faint / terms.sum()) / self.events
         in_tables = (max(self.tables) - _CLEAR_TABLE) * _SIDE * 2**0.5
         shown = max(2 * (trees.gain - _CLEAR_GAIN), self.link - _CLEAR_LINK, in_tables)  # chi-squares
         return max(missed, min(trees.variance, _MOST_HIDDEN * shown / self.events))
