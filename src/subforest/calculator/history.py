@@ -25,12 +25,19 @@ class HistoryCalculator(Calculator):
         super().__init__(dynamic.model_, windows)
         self.dynamic, unit, history = dynamic, dynamic.time_unit_ or "", dynamic.history_
         measured, inner = {each.name: each for each in fields_of(history.schema)}, self.fields
-        repeated = [name for name in measured if name in history.aged or name in history.trends]
+        repeated = [name for name in measured if name in history.changing or name in history.trends]
         span = dynamic.landmarks_[[0, -1]].tolist()
         label = "Age now" if is_by_age(self.model) else "Time since the start"
         now = Field(
             LANDMARK, label, unit, typical=dynamic.landmarks_[len(dynamic.landmarks_) // 2], span=span
         )
+        then = "at the start" if history.from_start else "at entry"
+        inner = [
+            replace(each, label=f"{each.label} {then}")
+            if each.name in dynamic.fixed_ and each.name.lower() not in ("sex", "gender")
+            else each
+            for each in inner
+        ]
         self.fields = [now, *(each for each in inner if each.name in dynamic.fixed_)]
         self.fields += [each for name, each in measured.items() if name not in repeated]
         for visit in VISITS if repeated else ():
@@ -85,7 +92,7 @@ class HistoryCalculator(Calculator):
             return column
         own, per = measured[name], f"per {now.unit.removesuffix('s') or 'unit of time'}"
         label, unit = {
-            "age": (f"Time since the last {own.label}", now.unit),
+            "time_since": (f"Time since the last {own.label}", now.unit),
             "level": (f"{own.label}, smoothed", own.unit),
             "trend": (f"Change in {own.label}", f"{own.unit} {per}".strip()),
         }[kind]

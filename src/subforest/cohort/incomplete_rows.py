@@ -13,14 +13,17 @@ FEW = 5  # the fewest rows that are taken for a pattern, and not for strays
 SIGNIFICANT = 3.3  # standard errors: p < 0.001
 
 
-def why_not_left_out(lacking: np.ndarray, outcome: Outcome) -> str:
-    """Why the marked rows cannot be left out, or nothing. An unknown status is negative, and a time NaN."""
+def why_not_left_out(lacking: np.ndarray, outcome: Outcome, one_of_many: bool = False) -> str:
+    """Why the marked rows cannot be left out, or nothing. An unknown status is negative, and a time NaN.
+
+    A test that is `one_of_many` needs stronger evidence.
+    """
     time, status = outcome.time, outcome.status
     count, known = int(lacking.sum()), status >= 0
     many = count >= FEW and count > 0.05 * len(lacking)
     if known[lacking].all():
         code, p_value = _commonest_excess(status[lacking], status[known])
-        if p_value > (0.05 if many else 0.001):
+        if p_value > (0.05 if many and not one_of_many else 0.001):
             return ""
         who = {CENSORED: "are censored", EVENT: "had the event"}.get(code, "had a competing event")
         theirs, others = np.mean(status[lacking] == code), np.mean(status[known & ~lacking] == code)

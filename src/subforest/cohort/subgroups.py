@@ -54,6 +54,11 @@ def _safe_masks(table: Table, texts: Sequence[str], beside: Sequence[np.ndarray]
         labels = merge_rare(table.labels(column))
         levels = [labels.codes == code for code in range(len(labels.categories))]
         shown += levels if levels and not few_set_apart([*shown, *levels]).any() else []
+    return safe_together(wanted, shown)
+
+
+def safe_together(wanted: dict[str, np.ndarray], shown: list[np.ndarray]) -> dict[str, np.ndarray]:
+    """The subgroups, changed or left out until they set no few apart, even beside the groups `shown`."""
     if not wanted or not few_set_apart([*shown, *wanted.values()]).any():
         return wanted
     safe: dict[str, dict[str, np.ndarray]] = {}

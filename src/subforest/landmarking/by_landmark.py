@@ -1,19 +1,18 @@
 """How well a `DynamicRisk` does at each landmark, beside Cox models of the first and of the last values."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from subforest.core.disclosure import too_few
+from subforest.cohort.subgroups import safe_together
 from subforest.core.errors import InputError
 from subforest.core.estimator import clone
 from subforest.core.inputs import as_pandas, whole_number
 from subforest.core.notes import Note, collecting, note
 from subforest.core.outcome import Outcome, check_horizons, to_ten_digits
-from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut, Importance
 from subforest.landmarking.dynamic_risk import DynamicRisk
 from subforest.landmarking.history import LANDMARK, History
@@ -22,16 +21,14 @@ from subforest.landmarking.visits import Visits
 from subforest.models.base.folds import as_held_out
 from subforest.models.covariates.flags import refuse_empty
 from subforest.models.registry import DYNAMIC, KINDS, METHODS
-from subforest.stats.resampling import FOLDS, assign_folds
+from subforest.stats.resampling import assign_folds
 from subforest.validation.cross_validation.cross_validate import REPLICATES, Comparison
-from subforest.validation.cross_validation.fold_alignment import widening
 from subforest.validation.inputs import EVERYONE, check_subgroups
 from subforest.validation.options import MeasureOptions
 from subforest.validation.tables import Validation, select
 from subforest.validation.validate import check_size
 
 FIRST_VISIT, LAST_VALUES = "Cox, first visit", "Cox, last values"
-_SHARED = 200  # rows that every fold's model predicts, to show how far these agree
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,98 +129,100 @@ def _compare(
     for name, summary in ((FIRST_VISIT, "first"), (LAST_VALUES, "last")) if simple else ():
         models.setdefault(name, DynamicRisk(times, longest, model=cox, history=summary))
     check_size(len(models), len(windows) * len(times), len(masks), len(outcome.causes))
+    fitted = {name: model for name, model in models.items() if model._is_fitted}
+    for history in (model.history_ for model in fitted.values()):
+        if outcome.entry is not None or not history.from_start:  # then X holds no values of time 0
+            X = X.drop(columns=history.schema.names, errors="ignore")
     with collecting() as notes:
         stack = Stack.of(X, outcome, own, times)
-        stack.check(outcome, times, longest)
+        stack.check(outcome, own, times, longest)
         folds = assign_folds(outcome, whole_number("random_state", random_state, 0))
-        trial = _Trial(X, outcome, own, stack, windows, folds, spec, random_state, verbose)
-        for name, model in models.items():
-            try:
-                trial.add(name, model)
-            except InputError as error:
-                if name not in (FIRST_VISIT, LAST_VALUES):
-                    raise
-                note("not-compared", f"{name} is left out of the comparison.", aside=str(error))
-        external = tuple(name for name, model in models.items() if model._is_fitted)
-        by_landmark = {time: trial.measure(time, masks, external) for time in times.tolist()}
-    return LandmarkValidation(by_landmark, stack, trial.risks, folds, trial.importance, notes)
-
-
-@dataclass
-class _Trial:
-    """The patients, landmarks and folds on which all models are compared, and the models' risks so far."""
-
-    X: pd.DataFrame
-    outcome: Outcome
-    visits: Visits
-    stack: Stack
-    windows: np.ndarray
-    folds: np.ndarray
-    spec: MeasureOptions
-    seed: int
-    verbose: bool
-
-    def __post_init__(self) -> None:
-        self.risks, self.widenings = dict[str, np.ndarray](), dict[str, float]()
-        self.importance: pd.DataFrame | None = None
         with collecting(pass_on=False):  # censoring may depend on the last values
-            history = History.learn(self.X, self.outcome, self.visits.until(self.outcome.time), "last")
-            self.known = history.describe(self.X, self.visits, self.stack.patient, self.stack.landmark)[0]
-
-    def add(self, name: str, model: DynamicRisk) -> None:
-        if model._is_fitted:
-            table = model._within_landmarks(*model.history_.describe(self.X, self.visits, *self.stack[:2]))
-            refuse_empty(model.model_, model.model_.schema_.encode(table))
-            risks = model.model_.predict_causes(table, model._times(self.windows))
-            self.risks[name] = risks[..., _places(self.outcome, model.causes_)]
-            return
-        risks = np.empty((len(self.stack.patient), len(self.windows), len(self.outcome.causes)))
-        importance, shared = None, []
-        if not self.risks:
-            names = [*self.known.columns.drop(LANDMARK)]
-            about = names, self.seed, self.known, self.spec.censoring
-            importance = Importance(self.stack.outcome, self.windows, [[0]], *about)
-        for part, on_shared, sources in self._held_out(name, model):
-            risks[part.rows] = part.predict(part.x)
-            shared.append(on_shared)
-            if importance:
-                importance.add(_by_measurement(part, sources, importance.names))
-        self.risks[name], self.widenings[name] = risks, widening(np.array(shared))
-        self.importance = importance.table().reset_index() if importance else self.importance
-
-    def _held_out(self, name: str, model: DynamicRisk) -> Iterator[tuple[HeldOut, np.ndarray, list[str]]]:
-        """For each fold: its rows with the model of the other patients, that model's risks for some rows that
-        all share, and the measurement behind each of its covariates."""
-        with Progress(f"Cross-validating: {name}", FOLDS, self.verbose) as progress:
-            for fold in range(FOLDS):
-                rest = self.folds != fold
-                with collecting(pass_on=False):  # what concerns the data is said of the whole cohort
-                    fitted = clone(model)._fit(
-                        self.X[rest], self.outcome.take(rest), self.visits.of_patients(rest)
-                    )
-                    fitted.extrapolate([*fitted.fixed_, *fitted.history_.schema.names])
-                    table = fitted.history_.describe(self.X, self.visits, *self.stack[:2])[0]
-                    times = np.minimum(fitted._times(self.windows), fitted.model_.last_time_)
-                    part = as_held_out(fitted.model_, fitted._within_landmarks(table, {}), None, times)
-                rows = np.flatnonzero(~rest[self.stack.patient])
-                on_shared = part.predict(part.x[:: len(table) // _SHARED + 1])[:, -1, 0]
-                sources = [*map(fitted.history_.source, fitted.model_.schema_.names)]
-                yield part._replace(rows=rows, x=part.x[rows]), on_shared, sources
-                progress.step()
-
-    def measure(self, landmark: float, masks: dict, external: tuple[str, ...]) -> dict[Any, Validation]:
-        rows = self.stack.landmark == landmark
-        patient, known = self.stack.patient[rows], self.known[rows].drop(columns=LANDMARK)
-        outcome = replace(
-            self.stack.outcome.take(rows), patient=None, cluster=self.outcome.take(patient).cluster
+            known = History.learn(X, outcome, own, "last").describe(X, own, *stack[:2])[0]
+        rows = pd.DataFrame(index=range(len(known)))
+        about = rows, stack.outcome, windows, False, known.drop(columns=LANDMARK), spec, verbose
+        comparison = _StackedComparison(
+            *about, external=tuple(fitted), cohort=(X, outcome, own), stack=stack, folds=folds
         )
-        comparison = Comparison(
-            known, outcome, self.windows, False, known, self.spec, self.verbose, self.widenings, external
+        importance = None
+        if fitted:
+            risks = comparison.validated(models)
+        else:
+            names = [*comparison.covariates]
+            importance = Importance(stack.outcome, windows, [[0]], names, random_state, known, spec.censoring)
+            risks = comparison.cross_validated(models, importance.add)
+        by_landmark = {time: comparison.at(time, risks, masks, random_state) for time in times.tolist()}
+        table = importance.table().reset_index() if importance else None
+    return LandmarkValidation(by_landmark, stack, risks, folds, table, notes)
+
+
+@dataclass(frozen=True)
+class _StackedComparison(Comparison):
+    """Its rows are those of the stack. Each model describes them in its own way, so X only numbers them."""
+
+    cohort: tuple[pd.DataFrame, Outcome, Visits] = field(kw_only=True)
+    stack: Stack = field(kw_only=True)
+    folds: np.ndarray = field(kw_only=True)  # of the patients
+
+    def cross_validated(self, models: dict[str, Any], watch: Any = None) -> dict[str, np.ndarray]:
+        return self.risks(models, self.folds[self.stack.patient], "Cross-validating", watch)
+
+    def validated(self, models: dict[str, DynamicRisk]) -> dict[str, np.ndarray]:
+        """The fitted models' risks, and those of any others that can be fitted in every fold."""
+        (X, outcome, visits), found = self.cohort, {}
+        for name, model in models.items():
+            if model._is_fitted:
+                table = model._within_landmarks(*model.history_.describe(X, visits, *self.stack[:2]))
+                refuse_empty(model.model_, model.model_.schema_.encode(table))
+                risks = model.model_.predict_causes(table, model._times(self.horizons))
+                found[name] = risks[..., _places(outcome, model.causes_)]
+                continue
+            with collecting(pass_on=False):
+                risks = self.cross_validated({name: model})[name]
+            if np.isnan(risks).any():
+                note("not-compared", f"{name} is left out of the comparison: a fold could not be fitted.")
+            else:
+                found[name] = risks
+        return found
+
+    def held_out(self, fit: Any, rows: np.ndarray) -> HeldOut:
+        """The part's x has a column for each covariate or measurement, which says from which row to take all
+        that is made of it. Shuffling that column then shuffles last value, level and trend together."""
+        (X, outcome, visits), names = self.cohort, [*self.covariates, LANDMARK]
+        rest = self.folds != self.folds[self.stack.patient[rows[0]]]
+        with collecting(pass_on=False):  # what concerns the data is said of the whole cohort
+            model = clone(fit)._fit(X[rest], outcome.take(rest), visits.of_patients(rest), in_fold=True)
+            model.extrapolate([*model.fixed_, *model.history_.schema.names])
+            table = model._within_landmarks(model.history_.describe(X, visits, *self.stack[:2])[0], {})
+            times = np.minimum(model._times(self.horizons), model.model_.last_time_)
+            whole = as_held_out(model.model_, table, None, times)
+            whole.predict(whole.x[np.isnan(whole.x).any(axis=1)][:1])  # a model may refuse missing values
+        columns = [names.index(model.history_.source(name)) for name in model.model_.schema_.names]
+
+        def encode(numbered: pd.DataFrame, entry: None = None) -> np.ndarray:
+            return numbered.index.to_numpy()[:, None].repeat(len(names), axis=1)
+
+        def predict(x: np.ndarray) -> np.ndarray:
+            return whole.predict(np.take_along_axis(whole.x, x[:, columns], axis=0))
+
+        return HeldOut(rows, encode(self.X.iloc[rows]), predict, encode)
+
+    def at(self, landmark: float, risks: dict, masks: dict, seed: int) -> dict[Any, Validation]:
+        """The measures at one landmark. Its risk set is smaller than the cohort, and so are its subgroups."""
+        rows = (self.stack.landmark == landmark) & ~np.isnan(next(iter(risks.values()))[:, 0, 0])
+        if not rows.any():
+            raise InputError(f"{next(iter(risks))} could be fitted in no fold.", code="no-folds")
+        patient, known = self.stack.patient[rows], self.covariates[rows]
+        outcome = replace(self.outcome.take(rows), patient=None, cluster=self.cohort[1].take(patient).cluster)
+        groups = {name: mask[patient] for name, mask in masks.items() if name != EVERYONE}
+        with collecting(pass_on=False) as changes:
+            groups = safe_together({name: mask for name, mask in groups.items() if mask.any()}, [])
+        for each in changes:
+            note(each.code, f"At the landmark {landmark:.10g}: {each}")
+        risks = {name: risk[rows] for name, risk in risks.items()}
+        return replace(self, X=known, outcome=outcome, covariates=known).measure(
+            risks, self.folds[patient], groups, seed
         )
-        risks = {name: risk[rows] for name, risk in self.risks.items()}
-        own = {name: mask[patient] for name, mask in masks.items()}
-        own = {n: m for n, m in own.items() if m.any() and not too_few(np.bincount(m, minlength=2)).any()}
-        return comparison.measure(risks, self.folds[patient], own, self.seed)
 
 
 def _places(outcome: Outcome, causes: list[Any]) -> list[int]:
@@ -232,15 +231,3 @@ def _places(outcome: Outcome, causes: list[Any]) -> list[int]:
     return (
         Outcome(np.ones(count), np.arange(1, count + 1), outcome.causes).among(causes).status - 1
     ).tolist()
-
-
-def _by_measurement(part: HeldOut, sources: list[str], names: list[str]) -> HeldOut:
-    """The part with a column for each of the `names`, which says from which row to take all that is made of
-    it. Shuffling that column then shuffles a measurement's last value, age, level and trend together."""
-    columns = [[*names, LANDMARK].index(source) for source in sources]
-    own = np.arange(len(part.x))[:, None].repeat(len(names) + 1, axis=1)
-
-    def predict(rows: np.ndarray) -> np.ndarray:
-        return part.predict(np.take_along_axis(part.x, rows[:, columns], axis=0))
-
-    return HeldOut(part.rows, own, predict)

@@ -15,7 +15,7 @@ from subforest.core.inputs import check_aligned, naming_rows, refuse_rows
 from subforest.core.notes import note
 from subforest.core.outcome import EVENT, Outcome, to_ten_digits
 from subforest.core.phrases import counted
-from subforest.landmarking.history import LANDMARK, History
+from subforest.landmarking.history import FEWEST_FOR_TREND, LANDMARK, History
 from subforest.landmarking.stacking import Stack, checked_inputs, checked_times, with_nearby
 from subforest.landmarking.visits import Visits, as_patients
 from subforest.models.base import model_file
@@ -38,13 +38,13 @@ class DynamicRisk(Estimator):
     landmarks : the times from which risks are wanted. The model also serves any time between them.
     window : how far ahead the risks reach, at most.
     model : `RiskEnsemble()` by default, or a regression. A formula may name any column of `describe`.
-    history : "trend" describes a measurement by its last value, that value's age, and its level and trend;
+    history : "trend" describes a measurement by its last value, the time since, and its level and trend;
         "last" by its last value alone; and "first" by its first.
     random_state : the seed of the default model.
 
-    X is indexed by patient, and y is as for any model. `visits` has the columns id and time, and one for each
-    measurement, which is empty where that was not made. A column of both X and `visits` is in X the value at
-    time 0. After `fit` there are `model_`, `landmarks_` and `window_`.
+    X is indexed by patient, or has a column id, and y is as for any model. `visits` has the columns id and
+    time, and one for each measurement, which is empty where that was not made. A measurement in X is the
+    value at time 0. After `fit` there are `model_`, `landmarks_` and `window_`.
 
     Examples
     --------
@@ -81,10 +81,10 @@ class DynamicRisk(Estimator):
         """
         X, outcome, own = checked_inputs(X, y, visits)
         landmarks, window = checked_times(self.landmarks, self.window)
-        Stack.of(X, outcome, own, landmarks).check(outcome, landmarks, window)
+        Stack.of(X, outcome, own, landmarks).check(outcome, own, landmarks, window)
         return self._fit(X, outcome, own)
 
-    def _fit(self, X: pd.DataFrame, outcome: Outcome, visits: Visits) -> Self:
+    def _fit(self, X: pd.DataFrame, outcome: Outcome, visits: Visits, in_fold: bool = False) -> Self:
         """All that is learnt from the data is learnt here, so that each fold learns it anew."""
         model = METHODS[DEFAULT].build(random_state=self.random_state) if self.model is None else self.model
         if not isinstance(model, RiskModel):
@@ -93,11 +93,14 @@ class DynamicRisk(Estimator):
         self.landmarks_, self.window_ = checked_times(self.landmarks, self.window)
         # Only the ensemble finds for itself how risks change with the landmark, and so can learn from others.
         times = with_nearby(self.landmarks_, self.window_) if model.kind == DEFAULT else self.landmarks_
-        visits = visits.until(np.minimum(outcome.time, times[-1]))
-        stack, history = Stack.of(X, outcome, visits, times), History.learn(X, outcome, visits, self.history)
+        formula = getattr(model, "formula", None)
+        # A fold has fewer patients, and must still make any trend that the formula names.
+        fewest = FEWEST_FOR_TREND // 2 if in_fold and formula else FEWEST_FOR_TREND
+        history = History.learn(X, outcome, visits, self.history, times[-1], fewest)
+        stack = Stack.of(X, outcome, visits, times)
         stack = stack.thinned(times) if model.kind == DEFAULT else stack
         table = history.describe(X, visits, stack.patient, stack.landmark)[0]
-        if not getattr(model, "formula", None):
+        if not formula:
             table = table.drop(columns=history.redundant(table))
         with naming_rows(table.set_axis(X.index[stack.patient])):
             self.model_: RiskModel = clone(model).fit(table, stack.within(self.window_))
@@ -132,7 +135,11 @@ class DynamicRisk(Estimator):
         >>> model.predict_flagged({"age": 70, "sex": "male"}, visits=seen, at=1)[1]
         {0: 'nothing had been measured by then'}
         """
-        table, flags = self._described(X, visits, at)
+        return self._flagged(*self._described(X, visits, at), times)
+
+    def _flagged(
+        self, table: pd.DataFrame, flags: dict[int, str], times: Any
+    ) -> tuple[np.ndarray, dict[int, str]]:
         served, problem = self._served(table)
         if not served.any():
             refuse_rows(~served, problem)
@@ -190,7 +197,7 @@ class DynamicRisk(Estimator):
         >>> X, y, visits = small_clinic()
         >>> model = DynamicRisk([1, 2], 2, model=CauseSpecificCox()).fit(X, y, visits)
         >>> list(model.explain(X[:1], visits=visits, at=1))
-        ['age', 'sex', 'egfr', 'egfr_age', 'egfr_level', 'egfr_trend', 'landmark']
+        ['age', 'sex', 'egfr', 'egfr_time_since', 'egfr_level', 'egfr_trend', 'landmark']
         """
         table = self._checked(X, visits, at)
         return self.model_.explain(table, self._times(time), cause)

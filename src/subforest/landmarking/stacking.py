@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from subforest.cohort.incomplete_rows import why_not_left_out
 from subforest.core.disclosure import MIN_PATIENTS
 from subforest.core.errors import InputError
 from subforest.core.inputs import check_aligned
@@ -56,13 +57,11 @@ class Stack(NamedTuple):
 
     def within(self, window: float) -> Outcome:
         """The outcome, censored at the end of the window."""
-        later = self.outcome.time > window
-        ended = np.where(later, CENSORED, self.outcome.status).astype(np.int8)
-        return replace(self.outcome, time=np.minimum(self.outcome.time, window), status=ended)
+        return _censored(self.outcome, window)
 
-    def check(self, whole: Outcome, landmarks: np.ndarray, window: float) -> None:
-        """Refuse landmarks at which nothing can be learnt or measured, and say who had no visit yet."""
-        unseen = np.zeros(len(whole), bool)
+    def check(self, whole: Outcome, visits: Visits, landmarks: np.ndarray, window: float) -> None:
+        """Refuse landmarks at which nothing can be learnt or measured, and say who had no visit."""
+        unseen, never = np.zeros(len(whole), bool), np.isinf(visits.first_times(len(whole)))
         for landmark in landmarks:
             own = self.take(self.landmark == landmark)
             if len(own.patient) < MIN_PATIENTS:
@@ -75,16 +74,35 @@ class Stack(NamedTuple):
                     f"Nobody was followed for the window of {window:.10g} from the landmark {landmark:.10g}: "
                     "choose an earlier landmark, or a shorter window."
                 )
-            at_risk = (whole.entries <= landmark) & (whole.time > landmark)
-            unseen[np.setdiff1d(np.flatnonzero(at_risk), own.patient, assume_unique=True)] = True
-        if unseen.any():
-            text = f"Left out at the landmarks before their first visit: {counted(unseen.sum(), 'patient')}."
-            note("not-yet-seen", text, "caution" if unseen.mean() > 0.1 else "remark")
+            at_risk = np.flatnonzero((whole.entries <= landmark) & (whole.time > landmark))
+            absent = ~np.isin(at_risk, own.patient)
+            unseen[at_risk[absent]] = True
+            ahead = _censored(whole.take(at_risk), landmark + window)
+            # Those who are never seen always fare worse than those seen later, so both groups must differ.
+            without = absent & never[at_risk]
+            if without.any() and all(why := [why_not_left_out(x, ahead, True) for x in (absent, without)]):
+                raise InputError(
+                    f"Leaving out {counted(without.sum(), 'patient')} with no visit could bias the risks at "
+                    f"the landmark {landmark:.10g}, as within the window {why[1]}: add their visits, or if "
+                    "the risks are only for patients who are seen, remove them from the cohort.",
+                    code="incomplete",
+                )
+        reasons = {"at the landmarks before their first visit": ~never, "as they have no visit": never}
+        for reason, who in reasons.items():
+            if count := np.sum(unseen & who):
+                text = f"Left out {reason}: {counted(count, 'patient')}."
+                note("not-yet-seen", text, "caution" if unseen.mean() > 0.1 else "remark")
+
+
+def _censored(outcome: Outcome, end: float) -> Outcome:
+    status = np.where(outcome.time > end, CENSORED, outcome.status).astype(np.int8)
+    return replace(outcome, time=np.minimum(outcome.time, end), status=status)
 
 
 def with_nearby(landmarks: np.ndarray, window: float) -> np.ndarray:
-    """The landmarks, and more of them between and around, a third of a window apart and up to a window away.
+    """The landmarks, and more of them between and around, up to a window away.
 
+    They are a third of a window apart, or a twentieth of the landmarks' span if that is more.
     Events outside the user's own windows then count too, and the times between the landmarks are learnt.
     """
     step = max(window / 3, np.ptp(landmarks) / _MOST_BETWEEN)
@@ -121,8 +139,9 @@ def checked_inputs(X: Any, y: Any, visits: Any) -> tuple[pd.DataFrame, Outcome, 
 
 def _is_outcome(values: np.ndarray, outcome: Outcome, patient: Any) -> bool:
     """Whether these are the patients' follow-up in any unit, or their status under any codes."""
-    values, time, status = values[:_TRIED], outcome.time[patient][:_TRIED], outcome.status[patient][:_TRIED]
-    if np.bincount(status).max() > len(status) - MIN_PATIENTS or not np.ptp(values) > 0:
+    known = np.flatnonzero(~np.isnan(values))[:_TRIED]
+    values, time, status = values[known], outcome.time[patient][known], outcome.status[patient][known]
+    if np.bincount(status, minlength=1).max() > len(status) - MIN_PATIENTS or not np.ptp(values) > 0:
         return False
     by_status = len(set(zip(values, status, strict=True))) == len(set(status))
     return by_status or np.allclose(values * time.sum(), time * values.sum(), rtol=1e-3)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from subforest.cohort.column_names import named_as_patient
 from subforest.core.errors import InputError
 from subforest.core.inputs import as_pandas, naming_rows, refuse_rows
 from subforest.core.outcome import Outcome, to_ten_digits
@@ -28,7 +29,7 @@ class Visits(NamedTuple):
             repeated = listing(map(quoted, X.index[X.index.duplicated()].unique()))
             raise InputError(f"X must have one row for each patient, but its index repeats {repeated}.")
         patient, time = X.index.get_indexer(visits["id"]), to_ten_digits(visits["time"], "The visits' time")
-        if len(visits) and patient.max() < 0:
+        if len(visits) and (patient.max() < 0 or _only_numbers_rows(X, visits["id"])):
             ids, index = (listing(map(repr, each.unique().tolist()), 3) for each in (visits["id"], X.index))
             raise InputError(f"X must be indexed by the visits' id ({ids}), but its index is {index}.")
         with naming_rows(visits):
@@ -64,11 +65,23 @@ class Visits(NamedTuple):
 
 
 def as_patients(X: Any) -> pd.DataFrame:
-    """X as a table. A dict is one patient, whose id is 0."""
+    """X as a table. A column id becomes its index. A dict without one is a patient whose id is 0."""
     X = pd.DataFrame([X]) if isinstance(X, dict) else as_pandas(X)
     if not isinstance(X, pd.DataFrame):
         raise InputError("X must be a table with a row for each patient, indexed by the id of their visits.")
-    return X.rename(columns=str)
+    return (X.set_index("id") if "id" in X else X).rename(columns=str)
+
+
+def _only_numbers_rows(X: pd.DataFrame, ids: pd.Series) -> bool:
+    """Whether X's index matches the ids by accident: a column fits them as well, or they count from 1."""
+    if X.index.name is not None or X.index.dtype.kind != "i":
+        return False
+    ids = pd.Series(ids.unique())
+    others = [X[name] for name in X if named_as_patient(name) and not np.array_equal(X[name], X.index)]
+    from_one = len(X) > 2 and ids.dtype.kind in "if" and (ids.min(), ids.max()) == (1, len(X))
+    return bool(from_one and (X.index.min(), X.index.max()) == (0, len(X) - 1)) or any(
+        ids.isin(column).sum() >= ids.isin(X.index).sum() for column in others
+    )
 
 
 def measured_at_start(X: pd.DataFrame, outcome: Outcome, visits: Visits) -> list[str]:

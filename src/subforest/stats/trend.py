@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from subforest.core.compilation import kernel
-from subforest.core.disclosure import shared_quantiles, significant
+from subforest.core.disclosure import shared_values, significant
 
 _MOST_MEASUREMENTS = 30_000  # the eight parameters gain nothing from more
 
@@ -43,7 +43,9 @@ class Trend(NamedTuple):
         """By maximum likelihood, of the values or of their logarithms: whichever fits better."""
         series = series.take(series.patient % -(-len(series.value) // _MOST_MEASUREMENTS) == 0)
         fits: list[tuple[float, np.ndarray, float | None]] = [(*_maximum_likelihood(series), None)]
-        if series.value.min() >= 0 and (floor := float(shared_quantiles(series.value, [0.01])[0]) / 4) > 0:
+        lowest = np.minimum.reduceat(series.value, np.unique(series.patient, return_index=True)[1])
+        floor = float(shared_values(np.quantile(series.value, [0.01]), among=lowest)[0]) / 4
+        if lowest.min() >= 0 and floor > 0:
             logs = np.log(series.value.clip(floor))
             deviance, parameters = _maximum_likelihood(series._replace(value=logs))
             fits.append((deviance + 2 * logs.sum(), parameters, floor))  # with the Jacobian

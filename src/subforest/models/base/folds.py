@@ -19,10 +19,15 @@ def cross_fit(
     fit: Fit, X: Any, outcome: Outcome, folds: np.ndarray, times: Any, window: bool = False
 ) -> Iterator[HeldOut]:
     """Hold out each fold in turn. Subjects whose fold is negative are never held out."""
+    return each_fold(lambda rows: hold_out(fit, X, outcome, rows, times, window), folds)
+
+
+def each_fold(held_out: Callable[[np.ndarray], HeldOut], folds: np.ndarray) -> Iterator[HeldOut]:
+    """Each fold's rows as `held_out` gives them, unless no model can be fitted without them."""
     for fold in np.unique(folds[folds >= 0]):
         try:
-            part = hold_out(fit, X, outcome, np.flatnonzero(folds == fold), times, window)
-        except InputError as error:
+            part = held_out(np.flatnonzero(folds == fold))
+        except (InputError, ArithmeticError, np.linalg.LinAlgError) as error:
             text = "A fold is left out of the cross-validation, as no model could be fitted to predict it."
             note("fold-left-out", text, "caution", once=True, aside=str(error))  # it may name a rare level
         else:

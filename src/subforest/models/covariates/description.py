@@ -37,8 +37,8 @@ class Description:
     def decode(self, x: np.ndarray) -> pd.DataFrame:
         """A table that `Schema.encode` turns into x."""
         frame = pd.DataFrame(x, columns=self.names)
-        for name, levels in self.categories.items():
-            codes = frame[name].fillna(-1).to_numpy(int)
+        for name in self.categories.keys() & self.names:
+            levels, codes = self.categories[name], frame[name].fillna(-1).to_numpy(int)
             frame[name] = pd.Categorical.from_codes(
                 codes, pd.Index(levels, dtype=object), name in self.ordered
             )

@@ -23,6 +23,7 @@ from subforest.models.covariates.unit_changes import moved_columns
 # A column is refused if at least this many of its values are implausible, and over this share of them.
 FEW, SHARE = 5, 0.1
 _NAMED = 20  # the most columns that a message names
+UNSEEN_CATEGORY = "has a category that the model does not know, which counts as missing"
 CODE_FOR_MISSING = re.compile(r"-?(9+(\.9+)?|9+[78]|8{2,}|7{2,})|-\d")
 
 

@@ -30,7 +30,7 @@ _NEGATIONS = NO | {"not", "none", "never", "without", "absent", "negative"}
 def with_tick_boxes(schema: Description, table: Table) -> Table:
     """The table with its empty cells read as no, in tick boxes that had a 0 or a 'no' in training."""
     boxes = {}
-    for name in schema.names:
+    for name in schema.names if schema.reading.get("tick_boxes", True) else ():
         levels, is_indicator = schema.categories.get(name, []), _is_indicator(schema, name)
         box = tick_box(table.column(name)) if is_indicator or len(levels) in (1, 2) else {}
         if box and (box[""] not in _value_labels(table, name) if is_indicator else matcher(levels)(box[""])):

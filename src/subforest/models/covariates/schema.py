@@ -29,7 +29,7 @@ from subforest.core.notes import note
 from subforest.core.outcome import Outcome
 from subforest.core.phrases import counted, listing, quoted
 from subforest.models.covariates.description import Description
-from subforest.models.covariates.flags import add_flag, flag_rows, plausible
+from subforest.models.covariates.flags import UNSEEN_CATEGORY, add_flag, flag_rows, plausible
 from subforest.models.covariates.new_columns import read_levels, read_numbers, screen_file, with_tick_boxes
 from subforest.models.covariates.summaries import summarise
 from subforest.stats.piecewise.design_effects import one_row_each
@@ -67,7 +67,7 @@ class Schema(Description):
         _refuse_repeats(names := frame.columns.tolist())
         reading = dict(frame.attrs.get("reading", {}))
         from_text = set(reading.pop("text", ()))
-        incomplete = compress(names, frame.isna().to_numpy().any(axis=0))
+        incomplete = compress(names, frame.isna().to_numpy().any(axis=0) & reading.get("tick_boxes", True))
         if ticks := {name: box for name in incomplete if (box := tick_box(as_column(frame[name])))}:
             note_tick_boxes(sorted(ticks.keys() - reading.get("recode", {}).keys()))
             reading["recode"] = reading.get("recode", {}) | ticks
@@ -120,9 +120,7 @@ class Schema(Description):
         x, unseen = self.read(X)
         flags = flag_rows(self, x)
         for name, rows in unseen:
-            add_flag(
-                flags, rows, f"{name} has a category that the model does not know, which counts as missing"
-            )
+            add_flag(flags, rows, f"{name} {UNSEEN_CATEGORY}")
         return x, flags
 
     def typical_of(self, x: np.ndarray) -> np.ndarray:

@@ -51,9 +51,9 @@ _LANDMARKING = (
 )
 _NEARBY = " It also learnt from further landmarks between these, and up to one window before and after them."
 _DERIVED = (
-    "A measurement's own name stands for its last value, and NAME_age for the time since. NAME_level and "
-    "NAME_trend are the value behind the noise and its change per unit of time, from a mixed model of all "
-    "the patient's measurements so far."
+    "A measurement's own name stands for its last value, and NAME_time_since for the time since. "
+    "NAME_level and NAME_trend are the value behind the noise and its change per unit of time, from a mixed "
+    "model of all the patient's measurements so far."
 )
 _FOLDS = (
     "{} were cross-validated in five folds of patients, and all that they learn was learnt anew in each. The "
@@ -61,7 +61,7 @@ _FOLDS = (
 )
 _IMPORTANCE = (
     "How much worse the model predicts patients whom it did not see once a covariate is shuffled, with 95% "
-    "intervals. A measurement's last value, age, level and trend are shuffled together. Correlated "
+    "intervals. All that is made of one measurement is shuffled together. Correlated "
     "covariates share their importance, and it is no measure of causal effect."
 )
 

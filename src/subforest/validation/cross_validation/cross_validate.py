@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from subforest.core.outcome import Outcome, check_horizons, to_ten_digits
 from subforest.core.outcome_frames import as_outcome
 from subforest.core.progress import Progress
 from subforest.explain.importance import HeldOut
-from subforest.models.base.folds import Fit, cross_fit, hold_out
+from subforest.models.base.folds import Fit, each_fold, hold_out
 from subforest.models.base.predicting import check_lengths
 from subforest.stats.followup import from_each_entry, needs_risk
 from subforest.stats.resampling import FOLDS, assign_folds
@@ -188,7 +188,7 @@ class Comparison:
         """Each model's held-out risks. A fold counts if the first model can be fitted without it, and any
         other model must predict all such folds, or is left out."""
         (first, fit), *others = fits.items()
-        parts = cross_fit(fit, self.X, self.outcome, folds, self.horizons, self.window)
+        parts = each_fold(partial(self.held_out, fit), folds)
         with Progress(label, len(np.unique(folds[folds >= 0])), self.verbose) as progress:
             found = {first: self._gather(first, parts, *filter(None, [watch, progress.step]))}
         known = ~np.isnan(found[first][:, 0, 0])
@@ -196,10 +196,7 @@ class Comparison:
         with Progress("Fitting the other models", len(others) * len(members), self.verbose) as progress:
             for name, fit in others if members else ():
                 try:
-                    parts = (
-                        hold_out(fit, self.X, self.outcome, rows, self.horizons, self.window)
-                        for rows in members
-                    )
+                    parts = (self.held_out(fit, rows) for rows in members)
                     risks = self._gather(name, parts, progress.step)
                     if np.isnan(risks[np.concatenate(members), :, 0]).any():
                         raise InputError("Some of its risks are not numbers.")
@@ -208,6 +205,9 @@ class Comparison:
                     why = error if isinstance(error, InputError) else "Its fit broke down."
                     note("not-compared", f"{name} is left out of the comparison. {why}")
         return found
+
+    def held_out(self, fit: Fit, rows: np.ndarray) -> HeldOut:
+        return hold_out(fit, self.X, self.outcome, rows, self.horizons, self.window)
 
     def _gather(self, name: str, parts: Iterable[HeldOut], *watchers: Callable) -> np.ndarray:
         """The risks (subjects, horizons, causes), with NaN for whoever was in no part."""
