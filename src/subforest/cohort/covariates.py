@@ -123,14 +123,18 @@ def choose_covariates(
 
 
 def read_measurements(
-    table: Table, choice: Choice, screen: Callable[[str, Values], str]
+    table: Table, choice: Choice, screen: Callable[[dict[str, Values]], dict[str, str]]
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    """As `choose_covariates`, for rows that are visits. `screen` gives any reason to set a column aside."""
-    table, results, ticks, spellings = _read_recoded(table, choice, strict=True)
+    """As `choose_covariates`, for rows that are visits. `screen` gives reasons to set columns aside.
+
+    An empty cell means that nothing was measured, so no column is a tick box.
+    """
+    table, results, _, spellings = _read_recoded(table, choice, strict=True, tick_boxes=False)
+    suspects = screen({name: values for name, (values, _) in results.items() if not isinstance(values, str)})
     columns, reasons = dict[str, Values](), dict[str, str]()
     for name, (values, notes) in results.items():
-        if isinstance(values, str) or (name not in choice.kept and screen(name, values)):
-            reasons[name] = values if isinstance(values, str) else screen(name, values)
+        if isinstance(values, str) or (name in suspects and name not in choice.kept):
+            reasons[name] = values if isinstance(values, str) else suspects[name]
             continue
         columns[name] = values
         for each in notes:
@@ -139,7 +143,7 @@ def read_measurements(
             ambiguities.stated_units(table, name, in_training=True)
             if name not in choice.kept:
                 ambiguities.refuse_codes(table, name, values)
-    recodings = {name: each for name, each in (ticks | spellings).items() if name in columns}
+    recodings = {name: each for name, each in spellings.items() if name in columns}
     _note_readings(table, columns, recodings)
     _note_set_aside(table, reasons)
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
@@ -148,10 +152,10 @@ def read_measurements(
 
 
 def _read_recoded(
-    table: Table, choice: Choice, strict: bool
+    table: Table, choice: Choice, strict: bool, tick_boxes: bool = True
 ) -> tuple[Table, _Results, dict[str, Recoding], dict[str, Recoding]]:
     """The table with tick boxes and second spellings recoded, its columns, and those two recodings."""
-    others = [name for name in table.names if name not in choice.outcome]
+    others = [name for name in table.names if name not in choice.outcome and tick_boxes]
     ticks = {name: recoding for name in others if (recoding := tick_box(table.stored[name]))}
     table = table.recoded(ticks)
     results = _read_all(table, choice, strict)

@@ -32,7 +32,7 @@ class Files(NamedTuple):
     visits: Table  # with a column for each measurement
     id: str  # the visits' columns
     time: str
-    by_test: bool  # whether the file has a row for each test
+    tests: list[str]  # their names, if the file has a row for each test
 
     @property
     def is_long(self) -> bool:
@@ -40,23 +40,25 @@ class Files(NamedTuple):
 
 
 def open_files(
-    source: Any, visits: Any, wanted: list[str], spec: TableOptions, how: VisitOptions, usual: Any = ()
+    source: Any, visits: Any, wanted: list[str], spec: TableOptions, how: VisitOptions, in_training: Any = ()
 ) -> Files:
     """An option that names a column holds in whichever file has that.
 
-    `wanted` shows the patients' header. The `usual` columns of tests and results are taken if they are there.
+    `wanted` shows the patients' header. The columns of tests and results `in_training` are taken if there.
     """
     plain, own = for_columns(spec, lambda _: False), [str(how.visit_id), str(how.visit_time)]
     patients = read_table(source, wanted, plain)
     table = patients if visits is None else read_table(visits, own, plain, sheet=None)
     (id, time), as_read = map(table.find, own), table
     table = with_options(table, for_columns(spec, as_read.__contains__))
-    named = [how.visit_test, how.visit_value] if how.visit_test else [n for n in usual if n and n in table]
+    named = [how.visit_test, how.visit_value] if how.visit_test else [n for n in in_training if n and n in table]
+    tests = list[str]()
     if (
         test := [table.find(str(name)) for name in named]
         if len(named) == 2
         else _test_columns(table, id, time)
     ):
+        tests = list(map(tidy, table.labels(test[0]).categories))
         table = _by_test(table, test[0], test[1], id, time)
         table = with_options(table, for_columns(spec, lambda name: name in table and name not in as_read))
 
@@ -65,7 +67,7 @@ def open_files(
         return (visits is not None and name in patients) or not (name in table or name in as_read)
 
     patients = with_options(patients, for_columns(spec, is_the_patients))
-    return Files(table if visits is None else patients, table, id, time, bool(test))
+    return Files(table if visits is None else patients, table, id, time, tests)
 
 
 def for_columns(spec: AnyOptions, wanted: Callable[[str], bool]) -> AnyOptions:
