@@ -89,7 +89,7 @@ def fit_cohort(spec: FitSpec, announce: Callable[[Cohort], None]) -> Fitted:
         asked = RiskTimes(horizons, "window" if window else "horizon")
         check_size(1 + MOST_ADDED, len(horizons), 1 + len(subgroups), len(outcome.causes))
         announce(cohort)
-        _note_scarcity(outcome, horizons, window)
+        note_scarcity(outcome, horizons, window)
         _note_changing_covariates(cohort)
         if centres is not None:  # any refusal comes before the work
             places, names = group_centres(centres, outcome, horizons.max(), window)
@@ -242,7 +242,7 @@ def _note_changing_covariates(cohort: Cohort) -> None:
             note("changing-covariates", text, "caution")
 
 
-def _note_scarcity(outcome: Outcome, horizons: np.ndarray, window: bool) -> None:
+def note_scarcity(outcome: Outcome, horizons: np.ndarray, window: bool, origin: str = "") -> None:
     reasons, table = [], RiskTable.of(from_each_entry(outcome, horizons, window)[0])
     for horizon in to_ten_digits(horizons):
         events = int(table.heads.events[table.times <= horizon, 0].sum())
@@ -253,4 +253,4 @@ def _note_scarcity(outcome: Outcome, horizons: np.ndarray, window: bool) -> None
         elif followed < FEW_AT_RISK:
             reasons.append(f"at {when}, follow-up goes on for only {counted(followed, 'subject')}")
     if reasons:
-        note("few-events", f"Risks are uncertain: {'; '.join(reasons[:3])}.", "caution")
+        note("few-events", f"Risks{origin} are uncertain: {'; '.join(reasons[:3])}.", "caution")
