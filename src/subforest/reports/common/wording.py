@@ -25,8 +25,8 @@ class Wording:
     unit: str | None = None
     synthetic: bool = False
     labels: dict[str, str] = field(default_factory=dict)  # of the columns, where the file has any
-    window: bool = False  # whether time counts from each patient's delayed entry, or from this:
-    origin: str = "entry"
+    window: bool = False  # whether time counts from each patient's own `origin`
+    origin: str = "entry"  # or a landmark
 
     @classmethod
     def of(cls, cohort: "Cohort", window: bool = False) -> "Wording":

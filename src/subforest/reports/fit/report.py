@@ -45,6 +45,20 @@ def opening_lines(cohort: Cohort) -> list[str]:
     ]
 
 
+def cohort_tables(cohort: Cohort) -> dict[str, pd.DataFrame]:
+    return {
+        "participant_flow": participant_flow(cohort),
+        "left_out": left_out_table(cohort),
+        "baseline": baseline_table(cohort),
+        "covariates": covariate_table(cohort),
+    }
+
+
+def checklist_section(table: pd.DataFrame) -> Section:
+    blocks: list[Block] = [tripod.CREDIT, TableBlock(table, "The checklist, which is also in tripod.csv.")]
+    return Section("What the author must still supply", blocks, folded=True, hint="TRIPOD+AI, item by item")
+
+
 def write_fit(fitted: Fitted, folder: Path) -> list[str]:
     """Write everything but the model into the folder, and return the main findings as sentences."""
     cohort, words, figures = fitted.cohort, Wording.of(fitted.cohort, fitted.window), folder / "figures"
@@ -58,13 +72,11 @@ def write_fit(fitted: Fitted, folder: Path) -> list[str]:
         title = f"Cross-validated risks of {words.event}"
         brief += overview(result, drawn, figures / "overview", title, words)
     participants = Section("Participants", cohort_sections(cohort, fitted.notes, tables["baseline"]))
-    checklist = TableBlock(tables["tripod"], "The checklist, which is also in tripod.csv.")
-    to_supply: list[Block] = [tripod.CREDIT, checklist]
     sections = [
         methods_section(fitted, tables["covariates"], words),
         replace(participants, folded=True, hint="TRIPOD+AI 20"),
         *results.sections(fitted, figures, words),
-        Section("What the author must still supply", to_supply, folded=True, hint="TRIPOD+AI, item by item"),
+        checklist_section(tables["tripod"]),
         settings_section(fitted),
     ]
     lead = [*notices(cohort, fitted.notes), Section("In brief", [*brief, Bullets(sentences)])]
@@ -86,11 +98,7 @@ def _opening_paragraph(fitted: Fitted) -> str:
 
 def _tables(fitted: Fitted) -> dict[str, pd.DataFrame]:
     cohort, compared, (event, *others) = fitted.cohort, fitted.compared, fitted.causes
-    tables = {
-        "participant_flow": participant_flow(cohort),
-        "left_out": left_out_table(cohort),
-        "baseline": baseline_table(cohort),
-        "covariates": covariate_table(cohort),
+    tables = cohort_tables(cohort) | {
         "measures": pd.DataFrame(
             columns=[*KEYS, "measure", "estimate", "lower", "upper", "se", "note", "cause"]
         ),
@@ -98,7 +106,8 @@ def _tables(fitted: Fitted) -> dict[str, pd.DataFrame]:
         "partial_dependence": event.dependence,
         "out_of_bag_risks": fitted.risks,
         "tripod": tripod.checklist("start" in cohort.roles, bool(fitted.centre), bool(fitted.spec.subgroup)),
-    } | {name: table for name, (table, _) in fitted.model.details().items()}
+    }
+    tables |= {name: table for name, (table, _) in fitted.model.details().items()}
     if others:
         tables["importance_competing"] = pd.concat(c.importance.assign(cause=c.label) for c in others)
         tables["partial_dependence_competing"] = pd.concat(c.dependence.assign(cause=c.label) for c in others)

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from subforest.cohort.baseline_table import baseline_table, covariate_table, left_out_table, participant_flow
 from subforest.core.disclosure import too_few
 from subforest.core.outcome import EVENT
 from subforest.core.phrases import counted, listing
@@ -25,7 +24,7 @@ from subforest.reports.common.page import (
 from subforest.reports.common.tables import write_csv
 from subforest.reports.common.wording import Wording, capital
 from subforest.reports.fit import tripod
-from subforest.reports.fit.report import opening_lines
+from subforest.reports.fit.report import checklist_section, cohort_tables, opening_lines
 from subforest.reports.landmarks.overview import findings, landmark_name, overview_plot, overview_table
 from subforest.reports.plots.importance import importance_plot
 from subforest.reports.validation.design import design_paragraph
@@ -94,7 +93,7 @@ def write_landmarks(found: AtLandmarks, folder: Path, figures: Path) -> list[str
         Section("The model", _model(found, tables, figures, words)),
         Section("Performance", _performance(event, tables, figures, words), hint="At each landmark"),
         *_further(tables, cohort.causes, words),
-        *([_checklist(tables["tripod"])] if is_fit else []),
+        *([checklist_section(tables["tripod"])] if is_fit else []),
         Section("Settings and versions", [_settings(found), versions_table()]),
     ]
     lead = [
@@ -110,13 +109,10 @@ def write_landmarks(found: AtLandmarks, folder: Path, figures: Path) -> list[str
 def _tables(found: AtLandmarks, shared: Shared) -> dict[str, pd.DataFrame]:
     cohort, result, every = found.cohort, found.result, stacked(shared, "measures")
     event = {time: {cohort.causes[0]: own[cohort.causes[0]]} for time, own in shared.items()}
-    columns = covariate_table(cohort)
+    tables = cohort_tables(cohort)
+    columns = tables["covariates"]
     columns.loc[columns["Column"].isin(found.visits.columns[2:]), "Use"] = "measured at visits"
-    tables = {
-        "participant_flow": participant_flow(cohort),
-        "left_out": left_out_table(cohort),
-        "baseline": baseline_table(cohort),
-        "covariates": columns,
+    tables |= {
         "measures": every,
         "comparison": every,
         "differences": stacked(shared, "differences"),
@@ -221,11 +217,6 @@ def _further(tables: dict[str, pd.DataFrame], causes: list[Any], words: Wording)
         own = replace(words, event=f"competing event {cause}" if str(cause).isdigit() else cause)
         competing.append(Section(capital(own.event), _overview(tables, cause, EVERYONE, None, own)[0]))
     return [Section(*each) for each in (("Subgroups", subgroups), ("Competing events", competing)) if each[1]]
-
-
-def _checklist(table: pd.DataFrame) -> Section:
-    blocks: list[Block] = [tripod.CREDIT, TableBlock(table, "The checklist, which is also in tripod.csv.")]
-    return Section("What the author must still supply", blocks, hint="TRIPOD+AI, item by item")
 
 
 def _settings(found: AtLandmarks) -> TableBlock:
