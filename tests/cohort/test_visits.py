@@ -118,6 +118,9 @@ HINDSIGHT = {
     "gap": periods().days - LONG.day,
     "next": periods().status == 1,
     "died": LONG.day % 2,
+    "k": LONG.groupby("id").cumcount(ascending=False),
+    "kind": np.select([LONG.day == 0, LONG.id.duplicated(keep="last")], ["first", "routine"], "closing"),
+    "egfr2": LONG.groupby("id").egfr.shift(-1),
 }
 
 
@@ -135,7 +138,47 @@ def test_a_value_that_came_later_is_no_fixed_covariate(tmp_path):
     assert list(X) == ["age", "sex"] and "biopsy" in visits
 
 
+def test_the_value_of_the_visit_before_is_no_hindsight(tmp_path):
+    visits = read(tmp_path, PEOPLE, VISITS.assign(before=VISITS.groupby("id").egfr.shift()), {})[2]
+    assert {"egfr", "before"} <= set(visits)
+
+
+def test_an_empty_cell_is_no_answer(tmp_path):
+    yes = (VISITS.day == 0) & (VISITS.id.astype(int) % 2 == 0)
+    X, y, visits = read(tmp_path, PEOPLE, VISITS.assign(diabetes=np.where(yes, "yes", None)), {})
+    assert (described(X, y, visits).diabetes == "yes").sum() == yes.sum()
+
+
+def test_a_single_repeat_measurement_is_kept(tmp_path):
+    second = VISITS[VISITS.day > 0].groupby("id").head(1).merge(PEOPLE[["id", "sex"]])
+    assert list(read(tmp_path, PEOPLE.assign(egfr=X.egfr), second, {})[2]) == ["id", "time", "egfr", "dip"]
+
+
+def test_a_treatment_may_start_once_and_early(tmp_path):
+    treated = PEOPLE[(PEOPLE.index % 3 > 0) & (PEOPLE.days > 40)].assign(
+        day=lambda d: 10 + d.index % 20, rx=1
+    )
+    before = PEOPLE.assign(day=0, rx=0)
+    before.loc[treated.index, "days"], before.loc[treated.index, "status"] = treated.day, 0
+    rows = pd.concat([before, treated]).rename(columns={"day": "t0"})
+    visits = read(tmp_path, rows.assign(copy=rows.status == 1), None, {"visit_time": None, "entry": "t0"})[2]
+    assert list(visits) == ["id", "time", "rx"]
+
+
+def test_a_visit_keeps_its_local_date(tmp_path):
+    people, visits = dated()
+    evening = pd.to_datetime(visits.day, dayfirst=True).dt.strftime("%Y-%m-%dT20:30:00-05:00")
+    options = {"time": None, "start": "start", "end": "end", "time_unit": "days"}
+    assert read(tmp_path, people, visits.assign(day=evening), options)[2].time.tolist() == VISITS.day.tolist()
+
+
 STOPS = {
+    "'egfr' holds the values of the last": (
+        PEOPLE.assign(egfr=VISITS.groupby("id").egfr.last().values.round()),
+        VISITS,
+        {},
+    ),
+    "each patient's lowest value": (PEOPLE.assign(egfr=VISITS.groupby("id").egfr.min().values), VISITS, {}),
     "has no patient of people.csv": (PEOPLE, VISITS.assign(id="P" + VISITS.id), {}),
     "ends at .* but follow-up at": (PEOPLE, VISITS.assign(t=VISITS.day / 365), {"visit_time": "t"}),
     "most visits after the end": (PEOPLE, VISITS.assign(day=VISITS.day + 9000), {}),
@@ -232,6 +275,61 @@ def test_a_saved_model_takes_any_layout(command, tmp_path, monkeypatch):
     assert measures.groupby(["model", "subgroup", "landmark"]).ngroups == 9
 
 
+@pytest.fixture
+def predict(command, tmp_path, monkeypatch):
+    """Runs `predict` with a saved model, and gives its lines, or else what it said."""
+    monkeypatch.chdir(tmp_path)
+    model = DynamicRisk([200, 400], 500, model=CauseSpecificCox(missing="indicator"), history="last")
+    roles = {"id": "id", "visit_time": "day", "start": "start", "end": "days"}
+    model.fit(*read(tmp_path, PEOPLE, VISITS, {})).model_.time_unit_ = "days"
+    model.save("model.npz", roles | {"event_labels": {"status": ["1", "2"]}})
+
+    def run(people, visits, *more):
+        people.to_csv("new.csv", index=False)
+        visits.to_csv("seen.csv", index=False)
+        code, said = command(
+            "predict", "model.npz", "new.csv", "--visits", "seen.csv", *more, "--out", "r.csv"
+        )
+        return said if code else pd.read_csv("r.csv")
+
+    return run
+
+
+def test_at_is_a_keyword_a_column_or_a_date(predict):
+    people = PEOPLE.assign(last=250, review=300 + PEOPLE.index % 7, start="2020-01-01")
+    assert predict(people, VISITS, "--at", "last")["at"].tolist() == VISITS.groupby("id").day.max().tolist()
+    assert predict(people, VISITS, "--at", "review")["at"].tolist() == people.review.tolist()
+    assert set(predict(people, VISITS, "--at", "2020-10-01")["at"]) == {274}
+
+
+def test_predict_flags_unknown_categories_and_earlier_events(predict):
+    people = PEOPLE.assign(sex=PEOPLE.sex.astype(str).mask(PEOPLE.index == 5, "other"))
+    lines = predict(people, VISITS.assign(dip=VISITS.dip.mask(VISITS.id == "0008", "odd")), "--at", 300)
+    assert "sex has a category" in lines.flag[5] and "dip has a category" in lines.flag[7]
+    ended = (PEOPLE.status > 0) & (PEOPLE.days <= 300)
+    assert lines.risk_next_500.isna().equals(ended) and lines.flag[ended].str.contains("had an event").all()
+
+
+def test_predict_stops_at_a_history_that_it_would_misread(predict):
+    tests = by_test(VISITS)
+    renamed = tests.assign(Test=tests.Test.mask((tests.Test == "egfr") & (tests.day > 0), "eGFR CKD-EPI"))
+    assert "'eGFR CKD-EPI', which the model does not know" in predict(PEOPLE, renamed, "--at", 300)
+    assert len(predict(PEOPLE, renamed, "--at", 300, "--recode", "Test:eGFR CKD-EPI=egfr")) == 200
+    hours = VISITS.assign(t=VISITS.day * 24)
+    assert "long after the model's last window" in predict(PEOPLE, hours, "--at", 300, "--visit-time", "t")
+
+
+def test_a_model_is_validated_where_a_covariate_is_constant(predict, command):
+    men = PEOPLE[PEOPLE.sex == "male"]
+    men.to_csv("men.csv", index=False)
+    words = "men.csv --time days --time-unit days --id id --visits visits.csv --visit-time day --window 500"
+    more = "--model model.npz --landmark 300 --bootstrap 0 --out v"
+    code, said = command("validate", *words.split(), *more.split())
+    assert code == 0, said
+    found = pd.read_csv("v/measures.csv").query("measure == 'mean_predicted' and cause == 1").estimate.iloc[0]
+    assert found == pytest.approx(predict(men[men.days > 300], VISITS, "--at", 300).risk_next_500.mean())
+
+
 def test_the_pipeline_gives_the_kidney_example_its_visits():
     parts = [
         yaml.safe_load((ROOT / f"config/{name}.yaml").read_text())
@@ -267,5 +365,6 @@ def test_the_manual_runs_as_printed(command, tmp_path, monkeypatch):
         "utf-8"
     )
     expected = load("fitted/model.npz").predict_cif(names["X"], visits=names["visits"], at=730)
+    expected[((names["y"].time <= 730) & (names["y"].status.astype(str) != "0")).to_numpy()] = np.nan
     np.testing.assert_allclose(pd.read_csv("risks.csv")["risk_next_1095"], expected[:, 0])
     assert len(pd.read_csv("course.csv")) == 1945 and Path("course.png").stat().st_size

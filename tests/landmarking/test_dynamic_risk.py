@@ -20,8 +20,12 @@ from subforest import (
 )
 from subforest.calculator.history import HistoryCalculator
 from subforest.calculator.page import Page
+from subforest.core.outcome import Outcome
 from subforest.examples.small import small_clinic
+from subforest.landmarking.by_landmark import _places
+from subforest.landmarking.history import History
 from subforest.landmarking.stacking import with_nearby
+from subforest.stats.trend import Series, Trend
 
 HERE = Path(__file__).parent
 X, Y, VISITS = small_clinic(600)
@@ -108,7 +112,7 @@ def test_the_description_is_what_a_reader_of_the_notes_would_give(model):
     patient = pd.DataFrame({"age": 70, "sex": "male", "egfr": 25}, ["a"] * 2)
     table = model.describe(patient, visits=seen, at=[1.5, 0.2])
     assert table[["egfr", "grade", "landmark"]].values.tolist() == [[16, "low", 1.5], [25, "high", 0.2]]
-    np.testing.assert_allclose(table["egfr_age"], [0.3, 0.2])
+    np.testing.assert_allclose(table["egfr_time_since"], [0.3, 0.2])
     assert 12 < table["egfr_level"].iloc[0] < 20 and table["egfr_trend"].iloc[0] < -2
 
 
@@ -209,6 +213,7 @@ def test_flags_and_explanations(model):
 def test_the_calculator_takes_a_history(model):
     calculator = HistoryCalculator(model)
     assert [each.name for each in calculator.fields[:6]] == ["landmark", "age", "sex", "", "egfr", "grade"]
+    assert calculator.fields[1].label.lower() == "age at the start"
     texts = ["1.5", "70", "1", "", "15", "", "1", "25", "0"] + [""] * 12
     answer = calculator.answer(texts)
     seen = {"id": 0, "time": [1.5, 0.5], "egfr": [15, 25], "grade": [None, "high"]}
@@ -223,13 +228,99 @@ def test_the_calculator_takes_a_history(model):
     assert "from 1 to 2" in calculator.answer(["3", *texts[1:]]).entries[0][1].remark
 
 
+def test_an_id_column_says_whose_the_visits_are():
+    visits = VISITS.assign(id=VISITS.id + 1)
+    by_column = DynamicRisk([1, 2], 2, model=COX, history="last").fit(X.assign(id=X.index + 1), Y, visits)
+    by_index = DynamicRisk([1, 2], 2, model=COX, history="last").fit(X, Y, VISITS)
+    pd.testing.assert_frame_equal(by_column.model_.summary(), by_index.model_.summary())
+
+
+def test_x_holds_first_values_exactly_when_time_0_is_the_start():
+    def last_egfr(y, visits):
+        fitted = DynamicRisk([1, 2], 2, model=COX, history="last").fit(X[["age"]], y, VISITS)
+        return fitted.describe({"age": 70, "egfr": 25}, visits=visits, at=1)["egfr"].item()
+
+    later, delayed = {"id": [0], "time": [1.5], "egfr": [9]}, Y.assign(entry=Y.time / 10)
+    assert last_egfr(Y, later) == 25 and np.isnan(last_egfr(delayed, later))
+    with pytest.raises(InputError, match="lacks the model's columns 'egfr'"):
+        last_egfr(delayed, {"id": [0], "time": [0.5]})
+
+
+def test_a_formula_may_leave_out_a_categorical_measurement(model):
+    fitted = DynamicRisk([1, 2], 2, model=CauseSpecificCox(formula="age + egfr")).fit(X, Y, model.seen)
+    assert np.isfinite(fitted.predict_cif(X[:2], visits=VISITS, at=1)).all()
+
+
+def test_unknown_and_stale_values_are_flagged(model):
+    seen = {"id": [0, 0, 1], "time": [0.5, 0.9, -9], "egfr": 20, "grade": ["low", "odd", "low"]}
+    people = X[:2].drop(columns="egfr")
+    assert model.describe(people, visits=seen, at=1)["grade"].isna().tolist() == [True, False]
+    flags = model.predict_flagged(people, visits=seen, at=1)[1]
+    assert "grade has a category" in flags[0] and "older" not in flags[0] and "egfr is far older" in flags[1]
+
+
+def test_no_subgroup_at_a_landmark_follows_from_the_others():
+    rare = (Y.time < 1) & (X.index % 2 == 0) | (X.index == Y.time.idxmax())
+    groups = np.where(rare, "c", np.where(X.sex == "male", "a", "b"))
+    fitted = DynamicRisk([1], 2, model=COX, history="last").fit(X, Y, VISITS)
+    result = validate_landmarks(fitted, X, Y, VISITS, subgroups=groups, **QUICK)
+    names = result.measures.subgroup.unique()
+    assert len(names) == 3 and any("a few others" in name for name in names)
+    assert any(each.startswith("At the landmark 1: 'c' forms no subgroup") for each in result.notes)
+
+
+def test_a_fold_that_cannot_be_fitted_is_left_out(monkeypatch):
+    learn = History.learn
+
+    def fails_without_patient_0(X, *others):
+        if 0 not in X.index:
+            raise np.linalg.LinAlgError
+        return learn(X, *others)
+
+    monkeypatch.setattr(History, "learn", fails_without_patient_0)
+    result = cross_validate_landmarks(DynamicRisk([1], 2, model=COX, history="last"), X, Y, VISITS, **QUICK)
+    lacking = np.isnan(result.risks["Landmark model"][:, 0, 0])
+    np.testing.assert_array_equal(lacking, result.folds[result.stack.patient] == result.folds[0])
+    assert "fold-left-out" in [each.code for each in result.notes] and len(result.measures)
+
+
+def test_folds_make_a_trend_that_the_cohort_just_allows():
+    repeated = VISITS.id.isin(VISITS[VISITS.time < 1].id.unique()[:22])
+    unfitted = DynamicRisk([1], 2, model=CauseSpecificCox(formula="age + egfr_level"))
+    result = cross_validate_landmarks(unfitted, X, Y, VISITS[repeated], **QUICK)
+    assert np.isfinite(result.risks["Landmark model"]).all()
+
+
+def test_validation_keeps_weights_clusters_and_the_order_of_causes():
+    fitted = DynamicRisk([1], 2, model=COX, history="last").fit(X, Y, VISITS)
+    y, at_risk = Y.assign(weight=1 + X.index % 3, cluster=X.index // 4), Y.time > 1
+    risk = fitted.predict_cif(X[at_risk], visits=VISITS, at=1)[:, 0]
+    result = validate_landmarks(fitted, X, y, VISITS, **QUICK)
+    found = result.measures.query("cause == 1 and measure == 'mean_predicted'").estimate.item()
+    assert found == pytest.approx(np.average(risk, weights=y.weight[at_risk]))
+    folds = cross_validate_landmarks(fitted, X, y, VISITS, **QUICK).folds
+    assert pd.Series(folds).groupby(y.cluster).nunique().max() == 1
+    causes = Outcome(np.ones(3), np.arange(1, 4), ["failure", "transplant", "death"])
+    assert _places(causes, ["failure", "death", "transplant"]) == [0, 2, 1]
+
+
+def test_the_floor_of_a_logarithm_is_no_one_patient_s():
+    rng = np.random.default_rng(0)
+    patient, time = np.arange(60).repeat(6), np.tile(np.arange(6.0), 60)
+    value = np.where(patient == 0, 0.1237, rng.lognormal(1 + rng.normal(size=60)[patient] / 2, 0.3))
+    assert Trend.fit(Series(patient, time, value)).floor != pytest.approx(0.1237 / 4)
+
+
 BAD = {
+    "but its index is 0, 1, 2": {"visits": VISITS.assign(id=VISITS.id + 7), "X": X.assign(mrn=X.index + 7)},
+    "with no visit could bias": {"X": X[["age"]], "visits": VISITS[(Y.time > 3)[VISITS.id].values]},
+    "'left' of X is the outcome": {"X": X.assign(left=Y.time.mask(X.index == 3))},
     "indexed by the visits' id": {"X": X.set_axis(X.index.astype(str)), "y": Y.to_numpy()},
     "columns id and time": {"visits": VISITS.rename(columns={"time": "day"})},
     "time is missing": {"visits": VISITS.assign(time=VISITS.time.mask(VISITS.index == 5))},
     "'futime' of visits is the outcome": {"visits": VISITS.assign(futime=365 * Y.time[VISITS.id].values)},
     "'end' of visits is the outcome": {"visits": VISITS.assign(end=2 - Y.status[VISITS.id].values)},
-    "Rename the column 'egfr_age'": {"X": X.assign(egfr_age=X.age)},
+    "Rename the column 'egfr_time_since'": {"X": X.assign(egfr_time_since=X.age)},
     "one row for each patient": {"y": Y.assign(id=X.index // 2)},
     "at the landmark 365": {"landmarks": [1, 365]},
     "Nobody was followed for the window of 6": {"window": 6},

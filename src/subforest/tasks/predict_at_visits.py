@@ -6,7 +6,14 @@ import pandas as pd
 from subforest.cohort.table import Table
 from subforest.cohort.time_and_status import closing_day
 from subforest.cohort.visits.long_file import Grouped
-from subforest.cohort.visits.tables import Files, in_unit, open_files, placed_visits, since_start, unit_in_days
+from subforest.cohort.visits.tables import (
+    Files,
+    in_unit,
+    open_files,
+    placed_visits,
+    since_start,
+    unit_in_days,
+)
 from subforest.core.errors import InputError, gathering_errors
 from subforest.core.notes import collecting, note
 from subforest.core.phrases import counted, option, quoted
@@ -77,7 +84,9 @@ def _opened(spec: PredictSpec, model: DynamicRisk) -> tuple[Files, Table, str]:
         return files, files.patients, files.patients.find(id)
     rows, measured = Grouped(files), {*filter(files.visits.__contains__, model.history_.schema.names)}
     others = [name for name in files.visits.names if name not in files.visits.find_all(measured)]
-    ending = [name for name in (*then.get("event_labels", ()), then.get("end")) if name and name in files.visits]
+    ending = [
+        name for name in (*then.get("event_labels", ()), then.get("end")) if name and name in files.visits
+    ]
     last = {name: rows.filled(name, last=True) for name in files.visits.find_all(ending)}
     return files, rows.patients(dict.fromkeys(others, rows.first) | last), files.id
 
@@ -90,9 +99,17 @@ def _read(
     X, values = as_in_training(model, files, patients, table, spec.extrapolate)
     reach, unit = model.landmarks_[-1] + model.window_, model.time_unit_
     has_unit = table.kind(files.time) == "dates" or (unit and unit_in_days(table, files.time))
-    if not has_unit and files.time not in spec.extrapolate and np.sum(time > 3 * reach) > np.sum(time > 0) / 2:
-        problem = f"puts most visits long after the model's last window, which ends at {reach:.4g} {unit or ''}"
-        remedy = f"give it the model's origin and unit, or if it has them say {option('extrapolate', files.time)}"
+    if (
+        not has_unit
+        and files.time not in spec.extrapolate
+        and np.sum(time > 3 * reach) > np.sum(time > 0) / 2
+    ):
+        problem = (
+            f"puts most visits long after the model's last window, which ends at {reach:.4g} {unit or ''}"
+        )
+        remedy = (
+            f"give it the model's origin and unit, or if it has them say {option('extrapolate', files.time)}"
+        )
         raise table.error(files.time, problem.rstrip(), remedy)
     return X, values.assign(id=patient, time=time)
 

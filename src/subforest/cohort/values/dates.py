@@ -124,7 +124,9 @@ def _parse(cells: list[str], order: str, first_serial: int) -> np.ndarray:
 
 def _datetimes(text: pd.Series, pattern: str) -> np.ndarray:
     """The local date and time, as written: moving them to UTC could change the day."""
-    text = text.astype(object).replace(r"(:\d\d(?:\.\d+)?(?: ?[AP]M)?) ?[+-]\d\d(?::?\d\d)?$", r"\1", regex=True)
+    text = text.astype(object).replace(
+        r"(:\d\d(?:\.\d+)?(?: ?[AP]M)?) ?[+-]\d\d(?::?\d\d)?$", r"\1", regex=True
+    )
     return (
         pd.to_datetime(text, format=pattern, errors="coerce", utc=True)
         .dt.tz_localize(None)

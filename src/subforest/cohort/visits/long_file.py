@@ -34,7 +34,9 @@ class Grouped:
     def patients_with_repeats(self, column: str, time: str) -> int:
         """How many have a cell in this column at more than one time."""
         known = self.table.codes(column) >= 0
-        return int((pd.Series(self.table.codes(time)[known]).groupby(self.patient[known]).nunique() > 1).sum())
+        return int(
+            (pd.Series(self.table.codes(time)[known]).groupby(self.patient[known]).nunique() > 1).sum()
+        )
 
     def filled(self, column: str, last: bool = False) -> np.ndarray:
         """Each patient's first or last row with a cell in this column, or else their first row."""

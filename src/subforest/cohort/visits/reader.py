@@ -53,9 +53,7 @@ def read_visits(
     return cohort.covariates.set_axis(ids), cohort.outcome.set_axis(ids), seen.assign(id=ids[seen["id"]])
 
 
-def read_with_visits(
-    source: Any, visits: Any, spec: CohortOptions, how: VisitOptions
-) -> WithVisits:
+def read_with_visits(source: Any, visits: Any, spec: CohortOptions, how: VisitOptions) -> WithVisits:
     if not spec.id:
         raise InputError(f"Name the column that tells whose each visit is, with {option('id')}.")
     if not (time := how.visit_time or (visits is None and spec.entry)):
@@ -63,7 +61,9 @@ def read_with_visits(
     how = how.model_copy(update={"visit_id": how.visit_id or spec.id, "visit_time": time})
     with collecting() as notes, gathering_errors():
         files = open_files(source, visits, [spec.id, spec.status], spec, how)
-        patients, from_visits = (patients_of_long(files, spec), []) if files.is_long else _with_fixed(files, spec)
+        patients, from_visits = (
+            (patients_of_long(files, spec), []) if files.is_long else _with_fixed(files, spec)
+        )
         own = for_columns(spec, lambda name: name in patients or name not in files.visits)
         cohort = _with_unit(read_cohort(patients, own), files, spec)
         roles, choice = cohort.roles, _choice(files, cohort, spec, from_visits)
@@ -89,7 +89,9 @@ def read_with_visits(
     roles = roles | {"visit_id": files.id, "visit_time": files.time}
     set_aside = {name: why for name, why in (cohort.set_aside | set_aside).items() if name not in frame}
     cohort = replace(cohort, covariates=X, roles=roles, set_aside=set_aside, notes=notes)
-    return WithVisits(cohort, frame, files._replace(visits=table, patients=table if files.is_long else files.patients))
+    return WithVisits(
+        cohort, frame, files._replace(visits=table, patients=table if files.is_long else files.patients)
+    )
 
 
 def _with_fixed(files: Files, spec: CohortOptions) -> tuple[Table, list[str]]:
@@ -99,7 +101,9 @@ def _with_fixed(files: Files, spec: CohortOptions) -> tuple[Table, list[str]]:
     """
     patients, rows = files.patients, Grouped(files)
     new = [name for name in files.visits.names if name not in (files.id, files.time) and name not in patients]
-    if not (from_visits := [name for name in new if rows.is_fixed(name) and name not in files.visits.unit_names]):
+    if not (
+        from_visits := [name for name in new if rows.is_fixed(name) and name not in files.visits.unit_names]
+    ):
         return patients, []
     found = match_ids(rows.table.text(files.id).iloc[rows.first], patients.text(str(spec.id)).fillna(""))
     columns = {name: (patients, name, np.arange(len(patients))) for name in patients.names}
@@ -135,7 +139,9 @@ def _choice(files: Files, cohort: Cohort, spec: CohortOptions, from_visits: list
         frozenset(table.find_all(names)) for names in (own.covariates, own.keep, own.exclude, own.categorical)
     )
     wanted = table.names if spec.covariates is None else listed | kept
-    candidates = [name for name in table.names if name in wanted and name not in roles | of_patients | excluded]
+    candidates = [
+        name for name in table.names if name in wanted and name not in roles | of_patients | excluded
+    ]
     return Choice(
         candidates, kept | listed, kept, categorical, excluded, frozenset(), frozenset(roles | of_patients)
     )
@@ -150,7 +156,9 @@ def _is_copy(files: Files, rows: Grouped, cohort: Cohort, column: str) -> bool:
     whose = match_ids(cohort.table.text(cohort.roles["id"]), rows.table.text(files.id))
     known = (whose >= 0) & (rows.table.codes(column) >= 0) & (cohort.table.codes(column)[whose] >= 0)
     ours, theirs = (
-        table.numbers(column) if table.kind(column) == "numbers" else table.text(column).str.lower().to_numpy()
+        table.numbers(column)
+        if table.kind(column) == "numbers"
+        else table.text(column).str.lower().to_numpy()
         for table in (cohort.table, rows.table)
     )
     return bool(np.all(ours[whose[known]] == theirs[known]))

@@ -51,7 +51,9 @@ def open_files(
     table = patients if visits is None else read_table(visits, own, plain, sheet=None)
     (id, time), as_read = map(table.find, own), table
     table = with_options(table, for_columns(spec, as_read.__contains__))
-    named = [how.visit_test, how.visit_value] if how.visit_test else [n for n in in_training if n and n in table]
+    named = (
+        [how.visit_test, how.visit_value] if how.visit_test else [n for n in in_training if n and n in table]
+    )
     tests = list[str]()
     if (
         test := [table.find(str(name)) for name in named]
