@@ -164,7 +164,7 @@ class History:
     def from_state(cls, state: dict[str, Any]) -> Self:
         trends = {name: Trend(*trend) for name, trend in state["trends"].items()}
         require(all(np.shape(trend.parameters) == (8,) for trend in trends.values()), "trends")
-        return cls(**state | {"schema": Schema(**state["schema"]), "trends": trends})
+        return replace(cls(**state), schema=Schema(**state["schema"]), trends=trends)
 
 
 def _longest_gap(series: Series, end: np.ndarray) -> float:

@@ -45,7 +45,8 @@ def _check_tests(schema: Schema, tests: list[str], absent: list[str], file: str)
             recode = option("recode", f"COLUMN:{alike[0]}={name}")
             raise InputError(
                 f"{file} has the test {quoted(alike[0])}, which the model does not know: if it is "
-                f"{quoted(name)}, say {recode} of the column of tests, or if not, {option('extrapolate', name)}."
+                f"{quoted(name)}, say {recode} with the column of the tests' names, or if it is not, "
+                f"{option('extrapolate', name)}."
             )
     if new:
         note("unknown-test", f"The model does not know the tests {listing(map(quoted, new), 10)}.", "caution")

@@ -65,7 +65,7 @@ def read_with_visits(source: Any, visits: Any, spec: CohortOptions, how: VisitOp
             (patients_of_long(files, spec), []) if files.is_long else _with_fixed(files, spec)
         )
         own = for_columns(spec, lambda name: name in patients or name not in files.visits)
-        cohort = _with_unit(read_cohort(patients, own), files, spec)
+        cohort = _with_unit(read_cohort(patients, own), files, own)
         roles, choice = cohort.roles, _choice(files, cohort, spec, from_visits)
         table, patient, when = placed_visits(
             files, cohort.table, roles["id"], roles.get("start"), cohort.time_unit, files.time in choice.kept
