@@ -315,8 +315,8 @@ def test_predict_stops_at_a_history_that_it_would_misread(predict):
     renamed = tests.assign(Test=tests.Test.mask((tests.Test == "egfr") & (tests.day > 0), "eGFR CKD-EPI"))
     assert "'eGFR CKD-EPI', which the model does not know" in predict(PEOPLE, renamed, "--at", 300)
     assert len(predict(PEOPLE, renamed, "--at", 300, "--recode", "Test:eGFR CKD-EPI=egfr")) == 200
-    hours = VISITS.assign(t=VISITS.day * 24)
-    assert "long after the model's last window" in predict(PEOPLE, hours, "--at", 300, "--visit-time", "t")
+    finer = VISITS.assign(t=VISITS.day * 8)
+    assert "long after the model's last window" in predict(PEOPLE, finer, "--at", 300, "--visit-time", "t")
 
 
 def test_a_model_is_validated_where_a_covariate_is_constant(predict, command):

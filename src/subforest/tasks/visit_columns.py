@@ -1,12 +1,12 @@
 """The columns of new patients and of their visits, read as a landmark model's were in training."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from subforest.cohort.column_names import words
 from subforest.cohort.table import Table
 from subforest.cohort.values.spelling import fold
 from subforest.cohort.visits.tables import Files
@@ -41,7 +41,7 @@ def _check_tests(schema: Schema, tests: list[str], absent: list[str], file: str)
     known = set(map(fold, [*schema.names, *schema.typical]))  # the latter also has those of no use to it
     new = [test for test in tests if fold(test) not in known]
     for name in sorted(set(schema.names) - set(schema.trusted)):
-        if alike := [test for test in new if set(words(name).split()) <= set(words(test).split())]:
+        if alike := [test for test in new if _words(name) <= _words(test)]:
             recode = option("recode", f"COLUMN:{alike[0]}={name}")
             raise InputError(
                 f"{file} has the test {quoted(alike[0])}, which the model does not know: if it is "
@@ -52,6 +52,10 @@ def _check_tests(schema: Schema, tests: list[str], absent: list[str], file: str)
         note("unknown-test", f"The model does not know the tests {listing(map(quoted, new), 10)}.", "caution")
     if absent:
         note("absent-test", f"Nobody in {file} had the tests {listing(map(quoted, absent), 10)}.", "caution")
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", name.casefold()))
 
 
 def _columns(schema: Schema, names: list[str], table: Table) -> pd.DataFrame:
