@@ -330,6 +330,19 @@ def test_a_model_is_validated_where_a_covariate_is_constant(predict, command):
     assert found == pytest.approx(predict(men[men.days > 300], VISITS, "--at", 300).risk_next_500.mean())
 
 
+def test_the_report_gives_no_patient_back_at_a_late_landmark(predict, command):
+    rare = PEOPLE.days.between(200, 400) | (PEOPLE.index == PEOPLE.days.idxmax())
+    PEOPLE.assign(ward=np.where(rare, "c", np.where(PEOPLE.index % 2, "a", "b"))).to_csv(
+        "wards.csv", index=False
+    )
+    words = "wards.csv --time days --time-unit days --id id --visits visits.csv --visit-time day --window 500"
+    more = "--model model.npz --exclude ward --subgroup ward --bootstrap 0 --out v"
+    code, said = command("validate", *words.split(), *more.split())
+    assert code == 0, said
+    groups = pd.read_csv("v/measures.csv").groupby("landmark").subgroup.unique()
+    assert "ward=c" in groups[200] and sum("a few others" in name for name in groups[400]) == 1
+
+
 def test_the_pipeline_gives_the_kidney_example_its_visits():
     parts = [
         yaml.safe_load((ROOT / f"config/{name}.yaml").read_text())
