@@ -20,7 +20,7 @@ from designs import HARD_DESIGNS, TIMES, Design, genes, small_effects
 from harness import HERE, report
 from subforest import RiskEnsemble
 
-REPLICATES = {2000: 10, 20_000: 3, 100_000: 2}
+REPLICATES = {2000: 5, 20_000: 2, 100_000: 1}
 
 
 def timed(work):
