@@ -22,9 +22,9 @@ from subforest.models.trees.kernels.leaves import SparseLeaves
 from subforest.models.trees.storage import restore_trees, trees_state, within
 
 _PRIORS = np.array([[0.5, 0.0], [0.5, 0.5]])  # the means and SDs of the two shares
-# The mean squared error of a blend is the trees' share of the trees' own. With their bias, that is about
-# three times their variance in simulations. The share is uncertain, so the product is kept within limits.
-_WITH_BIAS, _LEAST_ERROR, _MOST_ERROR = 3.0, 0.4, 1.9
+# The mean squared error of a blend is the trees' share of the trees' own. With their bias, that is
+# about 3.5 times their variance in simulations. The share is uncertain, so the product is kept within limits.
+_WITH_BIAS, _LEAST_ERROR, _MOST_ERROR = 3.5, 0.4, 2.0
 _SHRUNK = 3.0  # slopes over time are boosted at this fraction of their size, where exp() is nearly straight
 
 

@@ -16,7 +16,7 @@ from subforest.models.trees.boosting import Banded
 
 _CLEAR_LINK = 10.0  # a chi-square on 2 degrees of freedom
 _CLEAR_TABLE = 5.5  # standard deviations
-_CLEAR_GAIN = 4.0  # in the held-out log likelihood
+_CLEAR_GAIN = 3.0  # in the held-out log likelihood
 _CLEAR_TERMS = 12.0  # the summed chi-square of two or more steps and interactions
 _FOUND, _FAINT = 2.0, 20.0  # the chi-squares from which a term counts, and below which it was barely found
 _MISSED = 3.0  # the size of the terms that were missed, over that of the faint ones, if all are faint
