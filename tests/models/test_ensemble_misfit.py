@@ -215,7 +215,7 @@ def test_the_variance_of_a_misfit_is_limited_by_its_size():
     trees = type("Trees", (), {"gain": 1.0, "variance": 0.3})
     assert misfit.Misfit(30.0, (0, 0), [], 500).variance(trees) == 0.3
     assert misfit.Misfit(30.0, (0, 0), [], 500_000).variance(trees) == pytest.approx(0.001)
-    assert misfit.Misfit(2.0, (0, 0), [5.0, 10.0, 45.0], 500).variance(trees) == pytest.approx(0.045)
+    assert misfit.Misfit(2.0, (0, 0), [5.0, 10.0, 45.0], 500).variance(trees) == pytest.approx(0.0375)
 
 
 def test_the_tests_of_fit_hold_their_levels():

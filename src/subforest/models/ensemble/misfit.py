@@ -19,7 +19,7 @@ _CLEAR_TABLE = 5.5  # standard deviations
 _CLEAR_GAIN = 3.0  # in the held-out log likelihood
 _CLEAR_TERMS = 12.0  # the summed chi-square of two or more steps and interactions
 _FOUND, _FAINT = 2.0, 20.0  # the chi-squares from which a term counts, and below which it was barely found
-_MISSED = 3.0  # the size of the terms that were missed, over that of the faint ones, if all are faint
+_MISSED = 5.0  # the size of the terms that were missed, over that of the faint ones, if all are faint
 _SIDE = 8  # bands of each covariate in a two-way table
 _MOST_COLUMNS = 40  # for those tables
 _MOST_HIDDEN = 25.0  # the whole misfit, over what the tests and the trees show beyond chance
@@ -61,9 +61,10 @@ class Misfit(NamedTuple):
         terms, missed = np.array(self.term_chi_squares), 0.0
         if len(terms) >= 2:
             faint = terms[terms < _FAINT].sum()
-            missed = _MISSED * faint * np.sqrt(faint / terms.sum()) / self.events
+            missed = _MISSED * faint**2 / terms.sum() / self.events
+        by_chance = max(_CLEAR_GAIN, terms.sum() / 60)  # trees gain a little on the edges of true steps
         in_tables = (max(self.tables) - _CLEAR_TABLE) * _SIDE * 2**0.5
-        shown = max(2 * (trees.gain - _CLEAR_GAIN), self.link - _CLEAR_LINK, in_tables)  # chi-squares
+        shown = max(2 * (trees.gain - by_chance), self.link - _CLEAR_LINK, in_tables)  # chi-squares
         return max(missed, min(trees.variance, _MOST_HIDDEN * shown / self.events))
 
 
