@@ -140,7 +140,7 @@ def test_each_page_has_a_job_file_of_its_own_which_follows_its_template_and_its_
     applications = {"apply_flchain", "apply_kidney"}
     # The page of a study of the config loads modules by name, so it follows all of them.
     assert changed_by("reports/behning/application.py") == applications | {"report_page"}
-    others = {"incidence_flchain", "fit_flchain", "validate_flchain", "validate_kidney"}
+    others = {"incidence_flchain", "fit_flchain", "fit_kidney_visits", "validate_flchain", "validate_kidney"}
     assert (
         changed_by("reports/common/templates/page.html")
         == {"behning_page", "report_page"} | applications | others

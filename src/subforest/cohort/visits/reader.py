@@ -60,7 +60,7 @@ def read_with_visits(
         files = open_files(source, visits, [spec.id, spec.status], spec, how)
         patients, lent = (patients_of_long(files, spec), []) if files.is_long else _with_fixed(files, spec)
         own = for_columns(spec, lambda name: name in patients or name not in files.visits)
-        cohort = _with_unit(read_cohort(patients, own), files, spec)
+        cohort = _with_unit(read_cohort(patients, own), files, own)
         roles, choice = cohort.roles, _choice(files, cohort, spec, lent)
         table, patient, when = placed_visits(
             files, cohort.table, roles["id"], roles.get("start"), cohort.time_unit, files.time in choice.kept
