@@ -1,11 +1,13 @@
-"""Twelve synthetic scenarios. None played a part in choosing any method's settings.
+"""Fifteen synthetic scenarios. protocol.md says which of them are neutral.
 
-Eleven come from the built-in generator `hazards`, and one is a Fine-Gray model. Time is in months, and
-follow-up ends at 72. Unless a scenario's line in scenarios.py says otherwise, there are 500 subjects and 10
-covariates, each cause has a risk of 30% by month 60, and 30% drop out.
+Eleven come from the built-in generator `hazards`, one is a Fine-Gray model, and three are like health
+records. Time is in months, and follow-up ends at 72. Unless the study or a scenario's line in scenarios.py
+says otherwise, there are 500 subjects. The eleven likewise have 10 covariates, a risk of 30% by month 60 for
+each cause, and 30% who drop out.
 """
 
 import fine_gray_model
+import records
 
 from subforest.simulation.generators import hazards
 
@@ -29,6 +31,8 @@ SCENARIOS = {
     "worst-organ": {"effects": "worst", "timing": "fading"},
     "two-profiles": {"predictors": 4, "effects": "distance"},
     "wave": {"predictors": 3, "effects": "wave"},
+    # Kinds on which no part of the ensemble was developed.
+    **{kind: {"kind": kind} for kind in records.KINDS},
 }
 
 
@@ -41,4 +45,6 @@ def true_risk(X, times, scenario, **changes):
 
 
 def _generator(scenario):
+    if scenario in records.KINDS:
+        return records
     return fine_gray_model if scenario == "fine-gray" else hazards
