@@ -4,7 +4,7 @@ cross-validation.
 """
 
 import numpy as np
-from choosing import best_on_path
+from cross_validation import best_on_path
 from sksurv.ensemble import GradientBoostingSurvivalAnalysis
 
 from subforest import ImputeOnce

@@ -4,7 +4,7 @@ cross-validation. This is the usual choice where covariates outnumber subjects.
 """
 
 import numpy as np
-from choosing import best_on_path
+from cross_validation import best_on_path
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sksurv.linear_model import CoxnetSurvivalAnalysis

@@ -1,16 +1,16 @@
 # randomForestSRC at its defaults, but that it imputes gaps instead of dropping those subjects. With tune = TRUE
 # it first tries twelve settings: from the defaults, each change is kept if it lowers the out-of-bag Brier score
-# of the event of interest at the study's times.
+# of the event of interest at the study's times. Further settings go to rfsrc.
 suppressMessages(library(randomForestSRC))
 options(rf.cores = 1, mc.cores = 1)
 
-fit_predict <- function(X, y, X_new, times, seed, tune = FALSE, trees = 500) {
+fit_predict <- function(X, y, X_new, times, seed, tune = FALSE, trees = 500, ...) {
   cohort <- cbind(y[c("time", "status")], X)
   grow <- function(settings, ntree, stream = 0) {
     fixed <- list(ntree = ntree, na.action = "na.impute", perf.type = "none", seed = -1 - seed %/% 4 - stream)
     do.call(rfsrc, c(list(Surv(time, status) ~ ., quote(cohort)), fixed, settings))
   }
-  forest <- grow(if (tune) best_settings(grow, y, times, ncol(X), ceiling(trees / 20)), trees)
+  forest <- grow(if (tune) best_settings(grow, y, times, ncol(X), ceiling(trees / 20)) else list(...), trees)
   predicted <- predict(forest, X_new, na.action = "na.impute")
   risks_at(predicted$cif, predicted$time.interest, times)
 }

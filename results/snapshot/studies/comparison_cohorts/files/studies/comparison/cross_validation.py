@@ -16,6 +16,12 @@ def best_on_path(path, X, y, folds):
     return int(np.nanargmax(total))
 
 
+def sums_at_risk(y, values):
+    """For each event, the sum of `values` (subjects, ...) over those who are then at risk."""
+    order = np.argsort(y["time"])
+    from_each_on = np.cumsum(values[order[::-1]], axis=0)[::-1]
+    return from_each_on[np.searchsorted(y["time"][order], y["time"][y["event"]])]
+
+
 def _log_likelihood(y, scores):
-    at_risk = y["time"] >= y["time"][y["event"], None]
-    return np.sum(scores[y["event"]] - np.log(at_risk @ np.exp(scores)), axis=0)
+    return np.sum(scores[y["event"]] - np.log(sums_at_risk(y, np.exp(scores))), axis=0)
