@@ -134,7 +134,7 @@ def other_components():
             clues.append(np.column_stack([own, usual]))
             events.append(((outcome.status == 1) & (outcome.time <= 4)).to_numpy())
         known = np.concatenate([clue[event] for clue, event in zip(clues, events, strict=True)])
-        row = {"model with": name, "is used": model.details()["further_components"][0].component[0]}
+        row = {"model with": name, "is used": "further_components" in model.details()}
         row["member, given the event: AUC"] = best_auc(known, np.repeat([1, 0], list(map(sum, events))))
         row["outcome in members: AUC"], row["in strangers"] = map(best_auc, clues, events)
         rows.append(row)
