@@ -118,9 +118,6 @@ def other_components():
         "boosted trees": replace(HARD_DESIGNS["rules"], n=4000),
         "a pattern over time": replace(HARD_DESIGNS["operation"], n=10_000),
         "a ridge, 4 patients to a column": Design(1200, 300, small_effects, lambda x, t: 0.0, genes),
-        "a ridge, 15 columns to a patient": Design(
-            200, 3000, lambda x, t: x.mean(0) * 8, lambda x, t: 0.0, genes
-        ),
     }
     rows = []
     for name, design in designs.items():
